@@ -1,0 +1,1 @@
+"""Fleet: a runtime for a team of AI agents that live in folders."""

@@ -1,0 +1,128 @@
+"""An agent, as its folder describes it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from fleet.contracts.checks import Check
+from fleet.contracts.messages import Json, ModelSpec
+
+Effect = Literal["read", "write", "external"]
+
+BUILT_IN_TOOLS: Mapping[str, Effect] = {
+    "read_file": "read",
+    "write_file": "write",
+    "edit_file": "write",
+    "glob": "read",
+    "grep": "read",
+    "bash": "write",
+    "web_fetch": "read",
+    "web_search": "read",
+    "list_parked": "read",
+    "park_item": "read",
+}
+ORCHESTRATOR_TOOLS = frozenset({"park_item", "list_parked"})
+
+
+@dataclass(frozen=True, slots=True)
+class Grant:
+    """Leave to use one tool. A denied tool has no grant. None for `paths` or `hosts` sets no bound."""
+
+    mode: Literal["allow", "ask"] = "allow"
+    paths: tuple[str, ...] | None = None
+    hosts: tuple[str, ...] | None = None
+    network: bool = False
+    timeout: float = 120
+
+
+@dataclass(frozen=True, slots=True)
+class OwnTool:
+    """A function under `tools/`, as read from its source without running it."""
+
+    name: str
+    file: Path
+    effect: Effect
+    network: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Skill:
+    name: str
+    description: str
+    folder: Path
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    """`turns` and `minutes` bound one attempt, `attempts` a part, and `parts` a plan."""
+
+    turns: int = 30
+    attempts: int = 3
+    minutes: float | None = 10
+    parts: int = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Budget:
+    usd: float | None = None
+    tokens: int | None = None
+    minutes: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Rubric:
+    name: str
+    criteria: Mapping[str, str]
+    checks: tuple[Check, ...] = ()
+
+
+GENERAL_RUBRIC = Rubric(
+    "general",
+    {
+        "completeness": "The output does all that the task asks.",
+        "correctness": "The output is right, and claims nothing that the evidence contradicts.",
+    },
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Agent:
+    """`instructions` is final text. `rubric` is None when the folder has none."""
+
+    name: str
+    folder: Path
+    description: str
+    instructions: str
+    model: ModelSpec
+    subagents: tuple[str, ...] = ()
+    fallback: str | None = None
+    limits: Limits = Limits()
+    budget: Budget = Budget()
+    output_schema: Json | None = None
+    grants: Mapping[str, Grant] = field(default_factory=dict)
+    own_tools: Mapping[str, OwnTool] = field(default_factory=dict)
+    skills: tuple[Skill, ...] = ()
+    rubric: Rubric | None = None
+
+    @property
+    def is_orchestrator(self) -> bool:
+        return bool(self.subagents)
+
+    @property
+    def reaches(self) -> tuple[str, ...]:
+        """The agents that this one can call."""
+        return tuple(dict.fromkeys((*self.subagents, *filter(None, [self.fallback]))))
+
+    def effect_of(self, tool: str) -> Effect:
+        return self.own_tools[tool].effect if tool in self.own_tools else BUILT_IN_TOOLS[tool]
+
+    @property
+    def write_paths(self) -> tuple[str, ...] | None:
+        """The globs that bind all that the agent writes, by any tool. None when its policy names none."""
+        bounds = [
+            grant.paths
+            for tool, grant in self.grants.items()
+            if grant.paths is not None and self.effect_of(tool) == "write"
+        ]
+        return tuple(glob for paths in bounds for glob in paths) if bounds else None

@@ -1,0 +1,53 @@
+"""A loaded home: its settings and its agents."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from fleet.contracts.agent import Agent, Budget
+from fleet.contracts.messages import ModelSpec
+
+SandboxChoice = Literal["auto", "bubblewrap", "landlock", "seatbelt", "none"]
+
+
+@dataclass(frozen=True, slots=True)
+class Search:
+    """The provider behind `web_search`."""
+
+    provider: Literal["searxng", "brave", "tavily"]
+    url: str | None = None
+    api_key_env: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Home:
+    """`env` is the process's environment laid over the home's `.env`. It holds keys, so it is never shown."""
+
+    path: Path
+    agents: Mapping[str, Agent]
+    root: str = "orchestrator"
+    grader: str = "eval-grader"
+    models: Mapping[str, ModelSpec] = field(default_factory=dict)
+    concurrency: int = 16
+    budget: Budget = Budget()
+    vars: Mapping[str, Any] = field(default_factory=dict)
+    search: Search | None = None
+    sandbox: SandboxChoice = "auto"
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+    @property
+    def state(self) -> Path:
+        return self.path / "state"
+
+    @property
+    def protected(self) -> tuple[Path, ...]:
+        """The folders that no tool may touch."""
+        return self.path / "agents", self.path / "evals", self.state
+
+    def team(self, name: str) -> list[Agent]:
+        """An agent and every agent that it can reach, each once."""
+        names = [name]
+        for member in names:
+            names += [other for other in self.agents[member].reaches if other not in names]
+        return [self.agents[member] for member in names]

@@ -1,0 +1,173 @@
+"""What is said to a model and what it says back. Replies are what the journal stores."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from fleet.contracts.work import Evidence, Task
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """What model calls consumed. `usd` is None when a price is not known."""
+
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    usd: float | None = 0.0
+    estimated: bool = False
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.calls + other.calls,
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            None if self.usd is None or other.usd is None else self.usd + other.usd,
+            self.estimated or other.estimated,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class ToolSpec:
+    """A tool as it is offered to a model. `parameters` is a JSON Schema."""
+
+    name: str
+    description: str
+    parameters: Json
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    """`id` only pairs a call with its result. `broken` says why the arguments could not be read."""
+
+    id: str
+    name: str
+    arguments: Json
+    broken: str | None = None
+    opaque: Json | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ToolResult:
+    call_id: str
+    name: str
+    content: str
+    is_error: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    """A user turn."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """A model's turn. `opaque` holds the provider's own fields, which go back to it as they came.
+
+    Nothing is run or accepted from a reply whose `finish` is not `stop`: `length` was cut at the token
+    limit, `malformed` is a tool call that the provider could not read, `refused` was turned down on content
+    grounds, and `prompt_cut` answers a prompt whose start the server dropped.
+    """
+
+    text: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    finish: Literal["stop", "length", "malformed", "refused", "prompt_cut"] = "stop"
+    usage: Usage = Usage(calls=1, usd=None)
+    opaque: Json | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ToolResults:
+    """The results of all the calls in one reply, in the order of the calls."""
+
+    results: tuple[ToolResult, ...]
+
+
+Message = Prompt | Reply | ToolResults
+
+
+@dataclass(frozen=True, slots=True)
+class Planning:
+    """`agents` maps each subagent to its description. `complaint` is the verdict on an earlier plan."""
+
+    goal: str
+    agents: Mapping[str, str]
+    complaint: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Grading:
+    """`of_plan` is true when `output` is a plan, as JSON, and `task` is the goal."""
+
+    task: Task
+    criteria: Mapping[str, str]
+    output: str
+    evidence: Evidence
+    of_plan: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Working:
+    """`checks` names the kinds of check that the result will meet."""
+
+    task: Task
+    description: str
+    checks: tuple[str, ...] = ()
+    output_schema: Json | None = None
+
+
+Job = Planning | Grading | Working
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """One call to a model.
+
+    `schema` asks for the provider's schema mode; the reply is validated by the caller in any case. `job` is
+    the data that the first prompt was made from, for a model too small to follow that prompt as it stands.
+    """
+
+    system: str
+    messages: tuple[Message, ...]
+    tools: tuple[ToolSpec, ...] = ()
+    schema: Json | None = None
+    job: Job | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Price:
+    """US dollars for a million tokens."""
+
+    input: float
+    output: float
+
+
+@dataclass(frozen=True, slots=True)
+class ModelSpec:
+    """A model as a home names it. `provider` is `local`, a hosted one, or None for any `base_url`."""
+
+    provider: str | None
+    name: str
+    base_url: str | None = None
+    api_key_env: str | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    context: int | None = None
+    price: Price | None = None
+    timeout: float | None = None
+    retries: int | None = None
+
+    def __str__(self) -> str:
+        return ":".join(word for word in (self.provider, self.name) if word)
+
+
+class Model(Protocol):
+    async def complete(self, request: Request) -> Reply:
+        """Answer one request, or raise `ModelError`."""

@@ -1,0 +1,101 @@
+"""What an agent is given and what it hands back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from fleet.contracts.verdict import Verdict
+
+
+@dataclass(frozen=True, slots=True)
+class FileState:
+    """One version of a file. `blob` names its bytes (a link's target) in the run's store."""
+
+    blob: str
+    mode: Literal["file", "executable", "link"] = "file"
+
+
+@dataclass(frozen=True, slots=True)
+class FileChange:
+    """`path` is relative to the workspace, with forward slashes. None means that there is no file."""
+
+    path: str
+    before: FileState | None
+    after: FileState | None
+
+
+Patch = tuple[FileChange, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    """A command that ran. `output` is stdout and stderr together."""
+
+    command: str
+    exit_code: int
+    output: str
+    timed_out: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """A file or page that an agent really opened."""
+
+    name: str
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Action:
+    """An external tool call that was made, and cannot be taken back."""
+
+    tool: str
+    arguments: dict[str, Any]
+    result: str
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """What the runtime saw an attempt do, as opposed to what the agent says it did.
+
+    `tools` names each call that ran. `excerpted` names the tools whose output the agent saw only in part.
+    """
+
+    tools: tuple[str, ...] = ()
+    commands: tuple[Command, ...] = ()
+    sources: tuple[Source, ...] = ()
+    actions: tuple[Action, ...] = ()
+    denied: tuple[str, ...] = ()
+    excerpted: tuple[str, ...] = ()
+    patch: Patch = ()
+    diff: str = ""
+
+    def __add__(self, later: "Evidence") -> "Evidence":
+        """Both in turn. A patch covers all changes so far, so it is not summed: the gate sets it."""
+        return Evidence(
+            self.tools + later.tools,
+            self.commands + later.commands,
+            self.sources + later.sources,
+            self.actions + later.actions,
+            self.denied + later.denied,
+            self.excerpted + later.excerpted,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Feedback:
+    """What a retry is told about the attempt before it."""
+
+    output: str
+    diff: str
+    verdict: Verdict
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    """`inputs` holds the outputs of the parts that this one needs, by part id."""
+
+    text: str
+    inputs: Mapping[str, str] = field(default_factory=dict)
+    feedback: Feedback | None = None
+    actions: tuple[Action, ...] = ()

@@ -1,0 +1,1 @@
+"""One agent's conversation with its model and tools."""

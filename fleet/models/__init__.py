@@ -1,0 +1,1 @@
+"""Providers and the embedded model, behind one protocol."""

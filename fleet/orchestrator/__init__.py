@@ -1,0 +1,1 @@
+"""Splitting a goal into parts and sending each to a declared subagent."""

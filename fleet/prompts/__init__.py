@@ -1,0 +1,44 @@
+"""Every prompt that Fleet writes, as Jinja files in this folder."""
+
+import functools
+import hashlib
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+
+def render(name: str, /, **values: object) -> str:
+    """Fill in `<name>.j2`. Values are inserted as they are and never read as a template."""
+    return _environment().get_template(f"{name}.j2").render(values).strip()
+
+
+def delimit(text: str, tag: str) -> str:
+    """Wrap text from a user, tool or worker in tags that it cannot close. The text is not altered."""
+    if "</" in text:
+        tag += "-" + hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]
+    return f"<{tag}>\n{text}\n</{tag}>"
+
+
+def excerpt(text: str, limit: int) -> str:
+    """At most about `limit` characters: the start and the end, with a mark where the middle was."""
+    if len(text) <= limit:
+        return text
+    head, tail = limit * 2 // 3, max(1, limit // 3)
+    return f"{text[:head]}\n[… {len(text) - head - tail:,} characters left out …]\n{text[-tail:]}"
+
+
+@functools.cache
+def _environment() -> "Environment":
+    import jinja2
+
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.filters.update(data=delimit, excerpt=excerpt)
+    return environment

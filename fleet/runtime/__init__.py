@@ -1,0 +1,1 @@
+"""Wiring the layers below into a run."""

@@ -1,0 +1,1 @@
+"""What a run keeps on disk: steps and their journal, budgets, approvals and the parked list."""

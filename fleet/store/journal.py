@@ -1,0 +1,138 @@
+"""The journal: one line of JSON for each finished step, on disk before its result is used."""
+
+import asyncio
+import json
+import os
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fleet.contracts.errors import FleetError
+from fleet.store.disk import DiskError, sync_folder, writing
+
+VERSION = 1
+_sync = getattr(os, "fdatasync", os.fsync)
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A finished step. `at` is when it ended, and `value` is plain JSON."""
+
+    key: str
+    kind: str
+    value: Any
+    at: float = 0.0
+    seconds: float = 0.0
+
+
+class Journal:
+    """Entries by key, in the order written. With no path it lives in memory."""
+
+    def __init__(self, path: Path | None = None, entries: Iterable[Entry] = ()) -> None:
+        self.path = path
+        self._entries = {entry.key: entry for entry in entries}
+        self._earlier = {key[:at] for key in self._entries for at, mark in enumerate(key) if mark == "/"}
+        self._file: int | None = None
+        self._syncing: asyncio.Future[None] | None = None
+        self._failure: DiskError | None = None
+
+    @classmethod
+    def read(cls, path: Path) -> "Journal":
+        """What a run has journaled so far. The run may still be going."""
+        return cls(None, _parse(path)[0])
+
+    @classmethod
+    def open(cls, path: Path) -> "Journal":
+        """Open for appending, dropping a last line that a crash cut short."""
+        entries, whole = _parse(path)
+        journal = cls(path, entries)
+        with writing(path):
+            journal._file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+            os.ftruncate(journal._file, whole)
+            if not whole:
+                journal._write({"version": VERSION})
+                sync_folder(path.parent)
+        return journal
+
+    def close(self) -> None:
+        if self._file is not None:
+            os.close(self._file)
+            self._file = None
+
+    def get(self, key: str) -> Entry | None:
+        return self._entries.get(key)
+
+    def __iter__(self) -> Iterator[Entry]:
+        return iter(list(self._entries.values()))
+
+    def began_earlier(self, key: str) -> bool:
+        """Whether steps below this key were already there when the journal was opened."""
+        return key in self._earlier
+
+    async def add(self, key: str, kind: str, value: Any, seconds: float = 0.0) -> None:
+        """Append an entry, which replaces an earlier one with its key, and wait until it is on disk."""
+        entry = Entry(key, kind, value, round(time.time(), 3), round(seconds, 3))
+        if self.path is not None:
+            self._write({"key": key, "kind": kind, "at": entry.at, "seconds": entry.seconds, "value": value})
+        self._entries[key] = entry
+        if self.path is not None:
+            await self._synced()
+
+    def _write(self, record: dict[str, Any]) -> None:
+        # After half a line, another would bury the damage in the middle of the file.
+        if self._failure:
+            raise self._failure
+        assert self.path is not None and self._file is not None
+        line = json.dumps(record, separators=(",", ":")).encode() + b"\n"
+        try:
+            with writing(self.path):
+                while line:
+                    line = line[os.write(self._file, line) :]
+        except DiskError as error:
+            self._failure = error
+            raise
+
+    async def _synced(self) -> None:
+        """Steps that end in the same turn of the event loop share one sync."""
+        if self._syncing is None:
+            loop = asyncio.get_running_loop()
+            self._syncing = loop.create_future()
+            loop.call_soon(self._sync_now, self._syncing)
+        await asyncio.shield(self._syncing)
+        if self._failure:
+            raise self._failure
+
+    def _sync_now(self, done: asyncio.Future[None]) -> None:
+        self._syncing = None
+        try:
+            if self.path is not None and self._file is not None:
+                with writing(self.path):
+                    _sync(self._file)
+        except DiskError as error:
+            self._failure = error
+        done.set_result(None)
+
+
+def _parse(path: Path) -> tuple[list[Entry], int]:
+    """The entries on whole lines, and the number of bytes that those lines take."""
+    try:
+        content = path.read_bytes()
+    except FileNotFoundError:
+        return [], 0
+    whole = content.rfind(b"\n") + 1
+    entries = []
+    for number, line in enumerate(content[:whole].splitlines(), 1):
+        try:
+            record = json.loads(line)
+            if number > 1:
+                entries.append(Entry(**record))
+            elif record["version"] != VERSION:
+                raise FleetError(f"{path}: journal version {record['version']} needs a newer Fleet.")
+        except (ValueError, TypeError, KeyError):
+            raise FleetError(
+                f"{path}:{number}: this line of the journal is damaged. "
+                "Delete it and all after it to resume from there."
+            ) from None
+    return entries, whole

@@ -1,0 +1,71 @@
+"""The kernel: work that happens once, under a key that is its path in the run."""
+
+import functools
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter
+
+from fleet.store.journal import Entry, Journal
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """A place in a run, such as `a/attempt-2/turn-3/call-1`. The same work always gets the same key.
+
+    A `shape` is the type of a step's result: a dataclass, or anything else that pydantic can read back.
+    """
+
+    journal: Journal
+    key: str = ""
+
+    def __truediv__(self, name: str) -> "Step":
+        return Step(self.journal, f"{self.key}/{name}" if self.key else name)
+
+    @property
+    def done(self) -> bool:
+        return self.journal.get(self.key) is not None
+
+    @property
+    def resumed(self) -> bool:
+        """Whether an earlier process finished some step below this one."""
+        return self.journal.began_earlier(self.key)
+
+    async def once(self, kind: str, shape: type[T], work: Callable[[], Awaitable[T]]) -> T:
+        """The journaled result if there is one. Else do the work, and journal it before returning."""
+        if entry := self.journal.get(self.key):
+            return load(shape, entry.value)
+        started = time.monotonic()
+        result = await work()
+        await self.record(kind, shape, result, time.monotonic() - started)
+        return result
+
+    async def record(self, kind: str, shape: type[T], value: T, seconds: float = 0.0) -> None:
+        await self.journal.add(self.key, kind, dump(shape, value), seconds)
+
+    def result(self, shape: type[T]) -> T | None:
+        entry = self.journal.get(self.key)
+        return load(shape, entry.value) if entry else None
+
+    def below(self, *kinds: str) -> Iterator[Entry]:
+        """The finished steps of these kinds under this one, oldest first. It reads the whole journal."""
+        prefix = f"{self.key}/" if self.key else ""
+        return (entry for entry in self.journal if entry.kind in kinds and entry.key.startswith(prefix))
+
+
+def dump(shape: type[T], value: T) -> Any:
+    return _adapter(shape).dump_python(value)
+
+
+def load(shape: type[T], value: Any) -> T:
+    result: T = _adapter(shape).validate_python(value)
+    return result
+
+
+@functools.cache
+def _adapter(shape: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(shape)

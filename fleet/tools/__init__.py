@@ -1,0 +1,1 @@
+"""Built-in tools, an agent's own tools, and the policy that grants them."""

@@ -1,0 +1,1 @@
+"""Private copies, the sandbox and the merge gate."""

@@ -1,0 +1,39 @@
+"""What every test gets: an environment with no keys, seeded property tests, and scripted servers."""
+
+import os
+import re
+
+import pytest
+from hypothesis import settings
+
+from tests.support.server import ScriptedServer
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+NOT_OURS = re.compile(
+    r"^(FLEET|OPENAI|ANTHROPIC|GOOGLE|GEMINI|DEEPSEEK|OPENROUTER|OLLAMA|AZURE|GITHUB|GH)_"
+    r"|(_KEY|_TOKEN|_SECRET|_BASE_URL|_API_BASE)$",
+    re.IGNORECASE,
+)
+
+
+@pytest.fixture(autouse=True)
+def no_keys(monkeypatch):
+    for name in list(os.environ):
+        if NOT_OURS.search(name):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def serve():
+    """`serve(script)` starts a scripted server, which stops when the test ends."""
+    servers = []
+
+    def start(script):
+        servers.append(ScriptedServer(script))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.stop()
