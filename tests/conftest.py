@@ -6,6 +6,7 @@ import re
 import pytest
 from hypothesis import settings
 
+from tests.support.command import FLEET, run_command
 from tests.support.server import ScriptedServer
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -37,3 +38,13 @@ def serve():
     yield start
     for server in servers:
         server.stop()
+
+
+@pytest.fixture
+def fleet(tmp_path):
+    """`fleet("run", "a goal")` runs the real command in the test's folder."""
+
+    def run(*words, cwd=tmp_path, env=None, stdin=""):
+        return run_command([*FLEET, *words], cwd, env, stdin)
+
+    return run

@@ -1,1 +1,60 @@
-"""The commands."""
+"""The `fleet` command. Each subcommand parses, calls and prints, and is imported only when it is used."""
+
+import importlib
+import sys
+from typing import Any
+
+import click
+
+from fleet.contracts.errors import FleetError
+from fleet.reports.text import plain
+
+COMMANDS = {
+    "run": "run:run",
+    "show": "runs:show",
+    "parked": "parked:parked",
+    "check": "folders:check",
+    "list": "folders:list_agents",
+    "init": "folders:init",
+    "new": "folders:new",
+}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        module, name = COMMANDS[cmd_name].split(":")
+        command: click.Command = getattr(importlib.import_module(f"fleet.cli.{module}"), name)
+        return command
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="fleet-agents", prog_name="fleet")
+def fleet() -> None:
+    """Run a goal with a team of AI agents that live in folders."""
+
+
+def execute(command: click.Command, name: str) -> None:
+    """Run a command so that a user's mistake exits 2 and Ctrl-C exits 130, with no traceback."""
+    streams: Any = sys.stdout, sys.stderr
+    for stream in streams:
+        stream.reconfigure(errors="backslashreplace")
+    try:
+        sys.exit(command.main(prog_name=name, standalone_mode=False) or 0)
+    except click.ClickException as error:
+        error.show()
+        sys.exit(2)
+    except FleetError as error:
+        click.echo(plain(str(error)), err=True)
+        sys.exit(2)
+    except click.Abort:
+        click.echo("Interrupted. Run the command again to start over.", err=True)
+        sys.exit(130)
+
+
+def main() -> None:
+    execute(fleet, "fleet")

@@ -4,7 +4,7 @@ import functools
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from pydantic import TypeAdapter
 
@@ -57,12 +57,12 @@ class Step:
         return (entry for entry in self.journal if entry.kind in kinds and entry.key.startswith(prefix))
 
 
-def dump(shape: type[T], value: T) -> Any:
+def dump(shape: Any, value: object) -> Any:
     return _adapter(shape).dump_python(value)
 
 
 def load(shape: type[T], value: Any) -> T:
-    result: T = _adapter(shape).validate_python(value)
+    result: T = _adapter(cast(Any, shape)).validate_python(value)
     return result
 
 
