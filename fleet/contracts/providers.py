@@ -1,0 +1,36 @@
+"""The providers that `provider:name` can name: where each listens, and how it is spoken to."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True, slots=True)
+class Provider:
+    """`protocol` is `chat` for Chat Completions; any other is also the name of the extra that speaks it.
+
+    `key_variable` is None when no key is needed. `free` marks a model that runs on the user's own machine.
+    """
+
+    protocol: Literal["chat", "openai", "anthropic", "google", "local"]
+    base_url: str | None = None
+    key_variable: str | None = None
+    free: bool = False
+
+
+PROVIDERS: Mapping[str, Provider] = {
+    "local": Provider("local", free=True),
+    "openai": Provider("openai", "https://api.openai.com/v1", "OPENAI_API_KEY"),
+    "anthropic": Provider("anthropic", "https://api.anthropic.com", "ANTHROPIC_API_KEY"),
+    "google": Provider("google", "https://generativelanguage.googleapis.com", "GOOGLE_API_KEY"),
+    "cerebras": Provider("chat", "https://api.cerebras.ai/v1", "CEREBRAS_API_KEY"),
+    "deepseek": Provider("chat", "https://api.deepseek.com", "DEEPSEEK_API_KEY"),
+    "fireworks": Provider("chat", "https://api.fireworks.ai/inference/v1", "FIREWORKS_API_KEY"),
+    "groq": Provider("chat", "https://api.groq.com/openai/v1", "GROQ_API_KEY"),
+    "mistral": Provider("chat", "https://api.mistral.ai/v1", "MISTRAL_API_KEY"),
+    "moonshotai": Provider("chat", "https://api.moonshot.ai/v1", "MOONSHOTAI_API_KEY"),
+    "ollama": Provider("chat", "http://127.0.0.1:11434/v1", free=True),
+    "openrouter": Provider("chat", "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
+    "together": Provider("chat", "https://api.together.xyz/v1", "TOGETHER_API_KEY"),
+    "xai": Provider("chat", "https://api.x.ai/v1", "XAI_API_KEY"),
+}
