@@ -1,0 +1,135 @@
+"""Keeping keys out of all that is journaled, reported or shown to a model."""
+
+import base64
+import io
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, Self, TypeVar, cast
+from urllib.parse import quote, quote_plus, unquote
+
+from fleet.contracts.home import Home
+
+T = TypeVar("T")
+
+# A shorter value turns up in ordinary text, which its marker would corrupt.
+SHORTEST = 8
+
+_SAYS_KEY = re.compile(r"(key|token|secret|passw(or)?d|passphrase|credential)s?(?![a-z])", re.IGNORECASE)
+_SAYS_SETTING = re.compile(r"(^|_)(model|tokens(?=$))$|_(path|file|dir|env)$", re.IGNORECASE)
+_PLACEHOLDER = re.compile(r"password|postgres|changeme|disabled|not[-_]?(needed|required)|lm-studio", re.I)
+_PATH = re.compile(r"(~|\.{1,2})?(/[\w. @-]+)+/?|[\w.-]+(/[\w.-]+)*\.[a-z]{2,6}")
+_ORDINARY = re.compile(
+    r"""[\d.:]{1,21}                                          # a number, a version or an address
+      | [a-z][a-z\d.-]{,11}                                   # a word, such as production or us-east-1
+      | (local|openai|anthropic|google|deepseek|openrouter|ollama):[\w./:-]+
+      | ([a-z+]+://[\w.-]+|localhost)(:\d+)?(/[\w.-]{,12})*   # a URL with no room for a key
+    """,
+    re.VERBOSE,
+)
+_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
+_ONE_LINE = str.maketrans("", "", "\r\n")
+
+
+class Secrets:
+    """Replaces each key, as it stands or in a usual encoding, with a marker that names its variable."""
+
+    def __init__(self, keys: Iterable[tuple[str, str]] = ()) -> None:
+        """`keys` pairs each variable's name with its value."""
+        self._variables: dict[str, str] = {}
+        for name, value in keys:
+            for form in _forms(value):
+                self._variables.setdefault(form.translate(_ONE_LINE), name)
+
+    @classmethod
+    def of(cls, home: Home) -> Self:
+        return cls(_keys(home))
+
+    def redact(self, text: str) -> str:
+        if not self._variables:
+            return text
+        pieces, done = [], 0
+        for start, end, name in sorted(self._find(text), key=lambda span: (span[0], -span[1])):
+            if start >= done:
+                pieces += [text[done:start], f"[redacted:{name}]"]
+            done = max(done, end)
+        return "".join([*pieces, text[done:]])
+
+    def redact_json(self, value: T) -> T:
+        """The value with every string in it redacted, the keys of objects too."""
+        return cast(T, self._redact_within(value)) if self._variables else value
+
+    def _redact_within(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return self.redact(value)
+        if isinstance(value, Mapping):
+            return {self._redact_within(key): self._redact_within(each) for key, each in value.items()}
+        if isinstance(value, list | tuple):
+            return type(value)(map(self._redact_within, value))
+        return value
+
+    def _find(self, text: str) -> Iterator[tuple[int, int, str]]:
+        # `base64` and terminals wrap long lines, so a line break may fall anywhere in a key.
+        unwrapped = text.replace("\n", "").replace("\r", "")
+        for form, name in self._variables.items():
+            if form in unwrapped:
+                for found in re.finditer(r"[\r\n]*".join(map(re.escape, form)), text):
+                    yield found.start(), found.end(), name
+
+
+def _keys(home: Home) -> Iterator[tuple[str, str]]:
+    specs = [*home.models.values(), *(agent.model for agent in home.agents.values())]
+    declared = {spec.api_key_env for spec in specs} | {home.search and home.search.api_key_env}
+    models = {word for spec in specs for word in (spec.name, str(spec))}
+    # The file is read too, since `home.env` hides a value of its that the environment overrides.
+    in_file = _dotenv(home.path / ".env")
+    for name, given in [*home.env.items(), *in_file.items()]:
+        if name not in declared and name not in in_file and not _SAYS_KEY.search(name):
+            continue
+        value = given.strip()
+        if _is_key(value) if name in declared else value not in models and _may_be_key(name, value):
+            yield name, value
+        for password in _URL_PASSWORD.findall(value):
+            if _is_key(unquote(password)):
+                yield name, unquote(password)
+
+
+def _is_key(value: str) -> bool:
+    return len(value) >= SHORTEST and not _PLACEHOLDER.fullmatch(value)
+
+
+def _may_be_key(name: str, value: str) -> bool:
+    if not _is_key(value):
+        return False
+    if _SAYS_KEY.search(name) and not _SAYS_SETTING.search(name):
+        # A key in base64 can look like a path, so only the disk can tell.
+        return not (_PATH.fullmatch(value) and os.path.exists(os.path.expanduser(value)))
+    return not (name.upper().endswith("MODEL") or _ORDINARY.fullmatch(value) or _PATH.fullmatch(value))
+
+
+def _dotenv(path: Path) -> dict[str, str]:
+    try:
+        content = path.read_bytes()
+    except OSError:
+        return {}
+    from dotenv.parser import parse_stream
+
+    lines = parse_stream(io.StringIO(content.decode(json.detect_encoding(content), "replace")))
+    return {line.key: line.value for line in lines if line.key and line.value}
+
+
+def _forms(value: str) -> Iterator[str]:
+    yield value
+    for escaped in json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1]:
+        yield from (escaped, escaped.replace("/", r"\/"))
+    raw = value.encode(errors="surrogateescape")
+    for quoted in quote(raw), quote(raw, safe=""), quote_plus(raw):
+        yield from (quoted, re.sub("%..", lambda code: code[0].lower(), quoted))
+    for encode in base64.b64encode, base64.urlsafe_b64encode:
+        whole = encode(raw).decode()
+        yield from (whole, whole.rstrip("="))
+        # Within longer data the key starts at one of three offsets. Its neighbours alter only the edges.
+        for offset, edge in enumerate((0, 2, 3)):
+            yield encode(bytes(offset) + raw).decode()[edge : (offset + len(raw)) * 4 // 3]
