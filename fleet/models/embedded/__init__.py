@@ -1,0 +1,39 @@
+"""The model that needs no key: llama.cpp on this machine, started at the first call."""
+
+import ctypes
+import importlib.util
+import sys
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
+
+from fleet.contracts.errors import FleetError
+from fleet.contracts.messages import ModelSpec
+from fleet.models.embedded.profile import Profile
+
+if TYPE_CHECKING:
+    from fleet.models.embedded.model import EmbeddedModel
+
+
+def preflight(spec: ModelSpec) -> None:
+    """Refuse a model that cannot start here. Touches no network and imports nothing heavy."""
+    Profile.of(spec)
+    if not all(map(importlib.util.find_spec, ("xllamacpp", "huggingface_hub", "gguf"))):
+        raise FleetError(f'the model "{spec}" needs an extra: pip install "fleet-agents[local]"')
+    if sys.platform == "linux":
+        try:
+            ctypes.CDLL("libgomp.so.1")
+        except OSError:
+            raise FleetError(
+                f'the model "{spec}" needs the system library libgomp.so.1: '
+                "install libgomp1 (Debian, Ubuntu) or libgomp (Fedora, Alpine)"
+            ) from None
+
+
+def window(spec: ModelSpec) -> int:
+    return Profile.of(spec).context
+
+
+def open_embedded(spec: ModelSpec, env: Mapping[str, str], notify: Callable[[str], None]) -> "EmbeddedModel":
+    from fleet.models.embedded.model import EmbeddedModel
+
+    return EmbeddedModel(Profile.of(spec), env, notify)

@@ -1,0 +1,152 @@
+"""Turn a Llama-architecture model in safetensors into one GGUF file at Q8_0, with no PyTorch."""
+
+import json
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import gguf
+import numpy as np
+from numpy.typing import NDArray
+
+from fleet.contracts.errors import FleetError
+from fleet.contracts.messages import Json
+
+_STORED_AS = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}
+_Q8_BLOCK = 32
+
+# llama.cpp knows a tokenizer's way of splitting text by name only.
+_SPLITTERS = {("ByteLevel",): "gpt-2", ("Digits", "ByteLevel"): "smollm"}
+_USE_A_GGUF = "Name a GGUF version of it instead: local:owner/repo-GGUF or local:/path/to/model.gguf."
+
+
+@dataclass(frozen=True, slots=True)
+class Description:
+    """All of a model but its weights: config.json, tokenizer.json and tokenizer_config.json."""
+
+    config: Json
+    tokenizer: Json
+    tokenizer_config: Json
+
+    @property
+    def splitter(self) -> str | None:
+        step = self.tokenizer.get("pre_tokenizer") or {}
+        return _SPLITTERS.get(tuple(each.get("type") for each in step.get("pretokenizers", [step])))
+
+    def check(self, name: str) -> None:
+        """Refuse what would convert to a model that writes nonsense."""
+        if self.config.get("model_type") != "llama":
+            why = f'its architecture is "{self.config.get("model_type")}", and Fleet converts only Llama'
+        elif self.config.get("rope_scaling") or self.config.get("quantization_config"):
+            why = "Fleet does not convert scaled positions or quantized weights"
+        elif self.tokenizer.get("model", {}).get("type") != "BPE" or not self.splitter:
+            why = "Fleet converts only the byte-level tokenizers of GPT-2 and SmolLM"
+        elif not isinstance(self.tokenizer_config.get("chat_template"), str):
+            why = "its tokenizer_config.json has no chat template"
+        else:
+            return
+        raise FleetError(f"cannot convert {name}: {why}. {_USE_A_GGUF}")
+
+
+def convert(
+    model: Description, shards: Sequence[Path], target: Path, progress: Callable[[float], None]
+) -> None:
+    """Write `target`, holding one tensor in memory at a time. `progress` gets the fraction done."""
+    writer = gguf.GGUFWriter(target, "llama")
+    _describe_network(writer, model.config)
+    _describe_tokenizer(writer, model)
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, model.config["num_hidden_layers"])
+    tensors = {}
+    for name, stored in (tensor for shard in shards for tensor in _read(shard)):
+        if not name.endswith("rotary_emb.inv_freq"):
+            if not (known := names.get_name(name, try_suffixes=(".weight",))):
+                raise FleetError(f'cannot convert the tensor "{name}". {_USE_A_GGUF}')
+            tensors[known] = stored
+    for name, stored in tensors.items():
+        kind = _kind(stored)
+        size = math.prod(gguf.quant_shape_to_byte_shape(stored.shape, kind))
+        writer.add_tensor_info(name, stored.shape, np.dtype(np.float32), size, kind)
+    try:
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_ti_data_to_file()
+        for done, (name, stored) in enumerate(tensors.items(), 1):
+            weights = _for_rotation(name, _widen(stored), model.config)
+            writer.write_tensor_data(gguf.quantize(weights, _kind(stored)))
+            progress(done / len(tensors))
+    finally:
+        writer.close()
+
+
+def _read(shard: Path) -> Iterator[tuple[str, NDArray[Any]]]:
+    data = np.memmap(shard, mode="r")
+    body = 8 + int.from_bytes(bytes(data[:8]), "little")
+    for name, entry in json.loads(bytes(data[8:body])).items():
+        if name == "__metadata__":
+            continue
+        if entry["dtype"] not in _STORED_AS:
+            raise FleetError(f'cannot convert the {entry["dtype"]} tensor "{name}". {_USE_A_GGUF}')
+        start, end = entry["data_offsets"]
+        yield name, data[body + start : body + end].view(_STORED_AS[entry["dtype"]]).reshape(entry["shape"])
+
+
+def _kind(stored: NDArray[Any]) -> gguf.GGMLQuantizationType:
+    in_blocks = stored.ndim == 2 and stored.shape[1] % _Q8_BLOCK == 0
+    return gguf.GGMLQuantizationType.Q8_0 if in_blocks else gguf.GGMLQuantizationType.F32
+
+
+def _widen(stored: NDArray[Any]) -> NDArray[np.float32]:
+    if stored.dtype.kind == "u":  # NumPy has no bfloat16, which is the top half of a float32.
+        return (np.asarray(stored, np.uint32) << 16).view(np.float32)
+    return np.asarray(stored, np.float32)
+
+
+def _for_rotation(name: str, weights: NDArray[np.float32], config: Json) -> NDArray[np.float32]:
+    """The hub's layout rotates the two halves of a head against each other; llama.cpp rotates neighbours."""
+    heads = {"attn_q": config["num_attention_heads"], "attn_k": _kv_heads(config)}.get(name.split(".")[-2])
+    if heads is None:
+        return weights
+    return weights.reshape(heads, 2, -1, weights.shape[1]).swapaxes(1, 2).reshape(weights.shape)
+
+
+def _kv_heads(config: Json) -> int:
+    return int(config.get("num_key_value_heads") or config["num_attention_heads"])
+
+
+def _describe_network(writer: gguf.GGUFWriter, config: Json) -> None:
+    head = config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"]
+    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
+    writer.add_block_count(config["num_hidden_layers"])
+    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_feed_forward_length(config["intermediate_size"])
+    writer.add_head_count(config["num_attention_heads"])
+    writer.add_head_count_kv(_kv_heads(config))
+    writer.add_key_length(head)
+    writer.add_value_length(head)
+    writer.add_rope_dimension_count(head)
+    writer.add_rope_freq_base(float((config.get("rope_parameters") or config).get("rope_theta", 10_000)))
+    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+
+
+def _describe_tokenizer(writer: gguf.GGUFWriter, model: Description) -> None:
+    pieces, added = model.tokenizer["model"], model.tokenizer.get("added_tokens", [])
+    ids = pieces["vocab"] | {token["content"]: token["id"] for token in added}
+    tokens = [f"[PAD{number}]" for number in range(model.config["vocab_size"])]
+    kinds = [gguf.TokenType.UNUSED] * len(tokens)
+    for text, number in ids.items():
+        tokens[number], kinds[number] = text, gguf.TokenType.NORMAL
+    for token in added:
+        kinds[token["id"]] = gguf.TokenType.CONTROL if token["special"] else gguf.TokenType.USER_DEFINED
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre(str(model.splitter))
+    writer.add_token_list(tokens)
+    writer.add_token_types(kinds)
+    writer.add_token_merges([pair if isinstance(pair, str) else " ".join(pair) for pair in pieces["merges"]])
+    for key, add in (("bos_token", writer.add_bos_token_id), ("eos_token", writer.add_eos_token_id)):
+        if token := model.tokenizer_config.get(key):
+            add(ids[token if isinstance(token, str) else token["content"]])
+    writer.add_add_bos_token(bool(model.tokenizer_config.get("add_bos_token")))
+    writer.add_chat_template(model.tokenizer_config["chat_template"])

@@ -1,0 +1,86 @@
+"""The child process that fetches a model and serves it with llama.cpp.
+
+It reads one JSON order from stdin, reports in JSON lines on stdout, and ends when stdin closes, so it cannot
+outlive Fleet however Fleet ends. As a process, it can be stopped in the middle of a download or a reply, and
+neither llama.cpp's logging nor a crash in it reaches the run.
+"""
+
+import json
+import os
+import sys
+import threading
+from pathlib import Path
+from typing import Any
+
+from fleet.contracts.errors import FleetError
+from fleet.contracts.messages import Json
+
+PROMPT_CACHE_MIB = 512
+
+
+def main() -> None:
+    order = json.loads(sys.stdin.readline())
+    reports = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+
+    def report(**fields: str) -> None:
+        print(json.dumps(fields), file=reports, flush=True)
+
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    try:
+        path = Path(order["source"])
+        if not path.is_absolute():
+            from fleet.models.embedded.fetch import fetch
+
+            path = fetch(order["source"], Path(order["cache"]), lambda line: report(note=line))
+    except FleetError as error:
+        return report(error=str(error))
+    except Exception as error:  # The hub's client, its transport and the disk each have their own kinds.
+        return report(
+            error=f"cannot fetch {order['source']}: {' '.join(str(error).split())[:300]} "
+            f"Check the name, the network and the free space in {order['cache']}, then try again."
+        )
+    try:
+        server = _serve(path, order)
+    except RuntimeError:
+        return report(
+            error=f"llama.cpp cannot load {path}. Check that there is memory enough; "
+            "if the file is damaged, delete it and fetch it again."
+        )
+    report(address=server.listening_address)
+    threading.Event().wait()
+
+
+def _end_with_parent() -> None:
+    while os.read(0, 1):
+        pass
+    os._exit(0)
+
+
+def _serve(path: Path, order: Json) -> Any:
+    # Read at import. Threads that spin while they wait make a busy machine many times slower.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    import xllamacpp  # type: ignore[import-untyped]
+
+    params = xllamacpp.CommonParams()
+    params.model.path = str(path)
+    params.hostnames = ["127.0.0.1"]
+    params.port = 0
+    params.api_keys = [order["key"]]
+    params.ui = False
+    params.n_ctx = order["context"]
+    params.n_parallel = 1
+    params.cache_ram_mib = PROMPT_CACHE_MIB
+    params.warmup = False
+    params.verbosity = 1
+    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = order["threads"] or _cores()
+    return xllamacpp.Server(params)
+
+
+def _cores() -> int:
+    """Past eight threads, memory is the limit and more of them only contend."""
+    return min(8, len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,72 @@
+"""Starting and stopping the child process that serves the model."""
+
+import asyncio
+import contextlib
+import json
+import os
+import re
+import secrets
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from fleet.contracts.errors import ModelError
+from fleet.models.embedded.profile import Profile
+
+# What Python, the hub's client and llama.cpp need. No provider's key is among them.
+_PASSED_ON = re.compile(
+    r"(HF|XDG|OMP|GGML|CUDA|LC|LD|DYLD|SSL_CERT)_.*|PYTHON.*|.*_(PROXY|CA_BUNDLE)|PATH|HOME|LANG|TMPDIR",
+    re.IGNORECASE,
+)
+
+
+class Host:
+    """One child process. `key` guards its loopback port from the machine's other users."""
+
+    def __init__(self, profile: Profile, env: Mapping[str, str], notify: Callable[[str], None]) -> None:
+        self.key = secrets.token_urlsafe(24)
+        self._profile = profile
+        self._env = {
+            name: value for name, value in {**os.environ, **env}.items() if _PASSED_ON.fullmatch(name)
+        }
+        self._notify = notify
+        self._child: asyncio.subprocess.Process | None = None
+
+    async def start(self) -> str:
+        """Fetch and load the model, and return the server's address."""
+        self._child = child = await asyncio.create_subprocess_exec(
+            # -P keeps the current folder, which agents write to, off the import path.
+            *(sys.executable, "-P", "-m", "fleet.models.embedded.host"),
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.DEVNULL,
+            env=self._env,
+            start_new_session=True,
+        )
+        assert child.stdin and child.stdout
+        order = {
+            "source": self._profile.source,
+            "context": self._profile.context,
+            "threads": self._profile.threads,
+            "cache": str(Path(self._env.get("XDG_CACHE_HOME") or Path.home() / ".cache", "fleet", "models")),
+            "key": self.key,
+        }
+        child.stdin.write(json.dumps(order).encode() + b"\n")
+        async for line in child.stdout:
+            match json.loads(line):
+                case {"note": note}:
+                    self._notify(note)
+                case {"error": error}:
+                    raise ModelError(error)
+                case {"address": address}:
+                    return str(address)
+        raise ModelError(
+            f"the embedded model ended with code {await child.wait()} while it loaded {self._profile.source}. "
+            "Check that there is memory enough, or name a smaller model."
+        )
+
+    async def stop(self) -> None:
+        if self._child:
+            with contextlib.suppress(ProcessLookupError):
+                self._child.kill()
+            await self._child.wait()

@@ -1,0 +1,57 @@
+"""What a `local` model's spec means: where its weights are, and how it is run and prompted."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from fleet.contracts.errors import FleetError
+from fleet.contracts.messages import ModelSpec
+
+DEFAULT_REPO = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+DEFAULT_CONTEXT = 8192
+SMALL_BELOW_PARAMETERS = 4_000_000_000
+
+_ON_THE_HUB = re.compile(r"\w[\w.-]*/\w[\w.-]*(/(\w[\w.-]*/)*\w[\w.-]*\.gguf)?")
+
+
+@dataclass(frozen=True, slots=True)
+class Profile:
+    """`source` is a GGUF file's absolute path, a hub repo, or a GGUF file in a hub repo."""
+
+    source: str
+    context: int = DEFAULT_CONTEXT
+    threads: int | None = None
+    small: bool | None = None
+
+    @classmethod
+    def of(cls, spec: ModelSpec) -> "Profile":
+        for key, value in spec.settings.items():
+            is_count = type(value) is int and value > 0
+            if not ((key == "threads" and is_count) or (key == "small" and isinstance(value, bool))):
+                raise FleetError(
+                    f'the model "{spec}" cannot take the setting "{key}: {value}". '
+                    "Its settings are threads (1 or more) and small (true or false)."
+                )
+        return cls(_source(spec.name or DEFAULT_REPO), spec.context or DEFAULT_CONTEXT, **spec.settings)
+
+    def is_small(self, parameters: int) -> bool:
+        """Whether a model of this size gets the accommodations for small models."""
+        return parameters < SMALL_BELOW_PARAMETERS if self.small is None else self.small
+
+
+def _source(name: str) -> str:
+    if Path(name).is_absolute():
+        try:
+            with open(name, "rb") as file:
+                if file.read(4) != b"GGUF":
+                    raise FleetError(f"the model file {name} is not in the GGUF format. Name a .gguf file.")
+        except OSError as error:
+            raise FleetError(
+                f"cannot read the model file {name}: {error.strerror}. Check the path."
+            ) from None
+    elif not _ON_THE_HUB.fullmatch(name):
+        raise FleetError(
+            f'"local:{name}" names neither a .gguf file nor a hub repo. '
+            "Write local:/path/to/model.gguf or local:owner/repo."
+        )
+    return name
