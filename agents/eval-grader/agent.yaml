@@ -1,0 +1,1 @@
+description: Scores one result against a rubric, from the output and the recorded evidence.

@@ -1,0 +1,2 @@
+# The grader judges what it is shown. Any tool is a load error here.
+tools: []

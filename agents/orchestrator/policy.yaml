@@ -1,0 +1,2 @@
+# An orchestrator plans and delegates. A tool that could do the work itself is a load error here.
+tools: [park_item]

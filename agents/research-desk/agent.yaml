@@ -1,0 +1,1 @@
+description: Answers a question from the workspace's files or allowed web pages, with exact quotations. Changes nothing.

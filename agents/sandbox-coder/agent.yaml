@@ -1,0 +1,1 @@
+description: Changes code in the workspace, to fix a bug or add a small feature, and runs the project's tests. Has no network.

@@ -1,0 +1,8 @@
+tools:
+  read_file: allow
+  glob: allow
+  grep: allow
+  write_file: allow
+  edit_file: allow
+  bash: {mode: allow, network: false, timeout: 120}
+  park_item: allow
