@@ -39,9 +39,8 @@ def list_items(home: Path | None, as_json: bool) -> None:
     if as_json:
         emit_json({"version": VERSION, "items": items})
     elif items:
-        emit(
-            f"{_table(items)}\n\n{count(len(items), 'parked item')}. `fleet parked show ID` gives one in full."
-        )
+        emit(_table(items))
+        emit(f"\n{count(len(items), 'parked item')}. `fleet parked show ID` gives one in full.")
     else:
         emit("Nothing is parked.")
 
