@@ -1,0 +1,72 @@
+"""The `python` check: a user's own function decides."""
+
+import asyncio
+import copy
+import inspect
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from fleet.contracts.checks import CheckResult, Function
+from fleet.contracts.errors import Reason, Stop
+from fleet.contracts.work import Evidence
+from fleet.gate.checks.subject import Subject, scratch
+from fleet.gate.checks.wording import short, tail
+from fleet.tools import load_function
+from fleet.workspace import PrivateCopy
+
+
+@dataclass(frozen=True, slots=True)
+class CheckContext:
+    """The optional second argument of a user's function. `workspace` holds the attempt's changes."""
+
+    task: str
+    evidence: Evidence
+    workspace: Path
+
+
+async def python(function: Function, subject: Subject) -> CheckResult:
+    name = f"{function.file.name}:{function.name}"
+    label = f"python {name}"
+    try:
+        returned = await _call(function, subject)
+    except AssertionError as error:
+        return CheckResult(label, False, tail(str(error)) or "an assertion failed")
+    except Stop:
+        raise
+    except (Exception, SystemExit) as error:
+        raise Stop(Reason.AGENT_ERROR, f"the check {name} raised {type(error).__name__}: {error}") from error
+    match returned:
+        case bool(held):
+            return CheckResult(label, held, "" if held else "the function returned False")
+        case (bool(held), str(detail)):
+            return CheckResult(label, held, tail(detail))
+    raise Stop(
+        Reason.AGENT_ERROR,
+        f'the check {name} returned {short(repr(returned))}; return True, False or (False, "what is wrong")',
+    )
+
+
+async def _call(function: Function, subject: Subject) -> object:
+    decide = load_function(function.file, function.name)
+
+    async def call(*arguments: object) -> object:
+        returned = await asyncio.to_thread(decide, *arguments)
+        return await returned if inspect.isawaitable(returned) else returned
+
+    try:
+        inspect.signature(decide).bind("output", "context")
+    except TypeError:
+        return await call(subject.output)
+    async with _files(subject) as root:
+        return await call(subject.output, CheckContext(subject.task, copy.deepcopy(subject.evidence), root))
+
+
+@asynccontextmanager
+async def _files(subject: Subject) -> AsyncIterator[Path]:
+    if isinstance(subject.workspace, PrivateCopy):
+        async with scratch(subject.workspace, await subject.workspace.changes()) as tree:
+            yield tree.root
+    else:
+        yield subject.workspace.root

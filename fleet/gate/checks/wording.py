@@ -1,0 +1,26 @@
+"""Keeping labels and details short, whatever an agent wrote."""
+
+from collections.abc import Iterable
+
+MOST_LISTED = 8
+
+
+def short(text: str, width: int = 60) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= width else f"{line[: width - 1]}…"
+
+
+def quoted(text: str, width: int = 60) -> str:
+    return f'"{short(text, width)}"'
+
+
+def listed(names: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    shown = ", ".join(short(name, 200) for name in distinct[:MOST_LISTED]) or "none"
+    return shown if len(distinct) <= MOST_LISTED else f"{shown} and {len(distinct) - MOST_LISTED} more"
+
+
+def tail(text: str, width: int = 2500) -> str:
+    """The end of a command's output, which is where it says what went wrong."""
+    text = text.strip()
+    return text if len(text) <= width else f"…{text[-width:]}"
