@@ -1,0 +1,71 @@
+"""Where a model listens and which key it gets."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+from fleet.contracts.errors import FleetError, ModelError
+from fleet.contracts.messages import ModelSpec
+from fleet.contracts.providers import PROVIDERS, Provider
+from fleet.models.faults import ContextOverflow, Fault, Kind
+
+_LONGEST_QUOTE = 500
+
+
+@dataclass(frozen=True, slots=True)
+class Address:
+    model: str
+    protocol: str
+    url: str
+    key_variable: str | None
+    key: str | None = field(repr=False)
+
+    def __str__(self) -> str:
+        return f"model {self.model} at {urlsplit(self.url).netloc.rpartition('@')[2]}"
+
+    def quote(self, fault: Fault) -> str:
+        """What went wrong, short, and without the key: servers echo it whole or with its middle starred."""
+        text = str(fault).replace(self.key, "[key]") if self.key else str(fault)
+        text = re.sub(r"[\w-]*\*{3,}[\w-]*", "[key]", text[: 2 * _LONGEST_QUOTE])
+        text = re.sub(r"(?<=://)[^/\s]*@", "", text)
+        return text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}…"
+
+    def error(self, fault: Fault) -> ModelError:
+        """For a fault that no retry will mend."""
+        key = f"the key in {self.key_variable}" if self.key_variable else None
+        advice = {
+            Kind.KEY: f"Check {key}." if key else "No key was sent: name its variable in api_key_env.",
+            Kind.CREDIT: f"Add credit to the account{f' behind {key}' if key else ''}.",
+            Kind.MISSING: f"Check the model's name and base_url{f', and that {key} may use it' if key else ''}.",
+            Kind.OVERFLOW: "The prompt is too long for this model.",
+        }.get(fault.kind, "")
+        shape = ContextOverflow if fault.kind is Kind.OVERFLOW else ModelError
+        return shape(f"{self}: {self.quote(fault).rstrip('.')}. {advice}".rstrip())
+
+
+def address_of(spec: ModelSpec, env: Mapping[str, str]) -> Address:
+    """Raises `FleetError` when the model cannot be called as it is set up."""
+    provider = PROVIDERS.get(spec.provider) if spec.provider else Provider("chat")
+    if provider is None:
+        raise FleetError(
+            f'model {spec}: unknown provider "{spec.provider}"; use one of {", ".join(PROVIDERS)}'
+        )
+    url = spec.base_url or provider.base_url or ""
+    if not _is_http(url):
+        raise FleetError(f"model {spec}: base_url must look like http://127.0.0.1:8080/v1")
+    variable = spec.api_key_env or provider.key_variable
+    key = env.get(variable, "").strip() if variable else None
+    if key == "":
+        raise FleetError(f"model {spec} needs a key: set {variable} in the environment or in the home's .env")
+    if key and not (key.isascii() and key.isprintable()):
+        raise FleetError(f"model {spec}: {variable} holds a character that no key has; paste the key again")
+    return Address(str(spec), provider.protocol, url, variable, key)
+
+
+def _is_http(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False

@@ -1,0 +1,152 @@
+"""The Chat Completions protocol, written plainly and read leniently."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Literal
+from urllib.parse import urlsplit
+
+from fleet.contracts.messages import Json, Prompt, Reply, Request, ToolCall
+from fleet.models.address import Address
+from fleet.models.concessions import EMPTY_CONTENT, NULL_CONTENT
+from fleet.models.endpoint import NOTHING, Tokens, mapping, read_body, read_call, with_ids
+from fleet.models.faults import Fault, Kind
+from fleet.models.json_text import encode
+
+if TYPE_CHECKING:
+    from fleet.models.connection import Connection
+
+_TURN_FIELDS = frozenset(
+    {"role", "content", "tool_calls", "function_call", "refusal", "annotations", "index"}
+)
+_CALL_FIELDS = frozenset({"id", "type", "function", "index"})
+_SERVER_FAILED = ("error", "abort", "insufficient_system_resource")
+_FINISHES: dict[str, Literal["length", "malformed", "refused"]] = {
+    "length": "length",
+    "max_tokens": "length",
+    "model_length": "length",
+    "content_filter": "refused",
+    "refusal": "refused",
+    "safety": "refused",
+    "malformed_function_call": "malformed",
+}
+
+
+class ChatEndpoint:
+    def __init__(self, name: str, address: Address, connection: "Connection") -> None:
+        base = urlsplit(address.url)
+        path = base.path.rstrip("/").removesuffix("/chat/completions")
+        self._url = base._replace(path=f"{path}/chat/completions").geturl()
+        self._name = name
+        self._connection = connection
+        self._headers = {"Content-Type": "application/json"}
+        if address.key:
+            self._headers["Authorization"] = f"Bearer {address.key}"
+
+    async def send(self, request: Request, settings: Json, without: frozenset[str]) -> tuple[Reply, Tokens]:
+        body = encode({**settings, "model": self._name, **write_request(request, without)})
+        text = await self._connection.post(self._url, self._headers, body.encode(errors="replace"))
+        return read_reply(read_body(text), request)
+
+
+def write_request(request: Request, without: frozenset[str]) -> Json:
+    """A message is written the same way at every turn, so that the server's prompt cache hits."""
+    body: Json = {"stream": False}
+    if request.tools:
+        body["tools"] = [
+            {
+                "type": "function",
+                "function": {
+                    "name": tool.name,
+                    "description": tool.description,
+                    "parameters": tool.parameters,
+                },
+            }
+            for tool in request.tools
+        ]
+    if request.schema:
+        shape = {"name": "reply", "schema": request.schema}
+        body["response_format"] = {"type": "json_schema", "json_schema": shape}
+    return {**body, "messages": list(_write_messages(request, without))}
+
+
+def _write_messages(request: Request, without: frozenset[str]) -> Iterator[Json]:
+    if request.system.strip():
+        yield {"role": "system", "content": request.system}
+    for message in request.messages:
+        if isinstance(message, Prompt):
+            yield {"role": "user", "content": message.text if message.text.strip() else NOTHING}
+        elif isinstance(message, Reply):
+            yield _write_turn(message, without)
+        else:
+            for result in message.results:
+                content = result.content if result.content.strip() else NOTHING
+                yield {"role": "tool", "tool_call_id": result.call_id, "content": content}
+
+
+def _write_turn(reply: Reply, without: frozenset[str]) -> Json:
+    turn: Json = {"role": "assistant", "content": reply.text}
+    if not reply.text.strip():
+        if not reply.calls or EMPTY_CONTENT in without:
+            turn["content"] = NOTHING
+        else:
+            turn["content"] = "" if NULL_CONTENT in without else None
+    if reply.calls:
+        turn["tool_calls"] = [_write_call(call, without) for call in reply.calls]
+    return turn | _other_fields(reply.opaque, without) if reply.opaque else turn
+
+
+def _write_call(call: ToolCall, without: frozenset[str]) -> Json:
+    function = {"name": call.name, "arguments": encode(call.arguments)}
+    written = {"id": call.id, "type": "function", "function": function}
+    return written | _other_fields(call.opaque, without) if call.opaque else written
+
+
+def read_reply(body: Json, request: Request) -> tuple[Reply, Tokens]:
+    choices = body.get("choices")
+    choice = mapping(choices[0]) if isinstance(choices, list) and choices else {}
+    reason = str(choice.get("finish_reason")).lower()
+    finish: Literal["stop", "length", "malformed", "refused"] = _FINISHES.get(reason) or "stop"
+    turn = mapping(choice.get("message"))
+    if reason in _SERVER_FAILED or (not turn and finish == "stop"):
+        raise Fault(Kind.PASSING, f"the reply holds no finished message: {encode(body)}")
+    tokens = _read_usage(mapping(body.get("usage")))
+    if refusal := turn.get("refusal"):
+        return Reply(str(refusal), finish="refused"), tokens
+    listed = turn.get("tool_calls") or []
+    calls = with_ids(map(_read_call, listed if isinstance(listed, list) else [listed]), request)
+    opaque = _other_fields(turn, _TURN_FIELDS) or None
+    return Reply(_read_text(turn.get("content")), calls, finish, opaque=opaque), tokens
+
+
+def _read_text(content: Any) -> str:
+    if isinstance(content, list):
+        return "".join(_read_text(part.get("text") if isinstance(part, dict) else part) for part in content)
+    return content if isinstance(content, str) else "" if content is None else encode(content)
+
+
+def _read_call(listed: Any) -> ToolCall:
+    call = mapping(listed)
+    function = mapping(call.get("function"))
+    opaque = _other_fields(call, _CALL_FIELDS) or None
+    return read_call(call.get("id"), function.get("name"), function.get("arguments"), opaque)
+
+
+def _read_usage(usage: Json) -> Tokens:
+    sent, received, total = (_count(usage, f"{side}_tokens") for side in ("prompt", "completion", "total"))
+    details = mapping(usage.get("prompt_tokens_details"))
+    cached = _count(details, "cached_tokens") or _count(usage, "prompt_cache_hit_tokens")
+    if sent:
+        received = max(received, total - sent)  # Some servers count reasoning only in the total.
+    elif received:
+        sent = max(0, total - received)
+    if cached > sent:
+        sent += cached  # This server counts only what it had not cached.
+    return Tokens(sent, received, cached, min(_count(details, "cache_write_tokens"), sent - cached))
+
+
+def _count(fields: Json, name: str) -> int:
+    value = fields.get(name)
+    return int(value) if isinstance(value, int | float) and 0 < value < 1e12 else 0
+
+
+def _other_fields(fields: Json, known: frozenset[str]) -> Json:
+    return {name: value for name, value in fields.items() if name not in known and value is not None}

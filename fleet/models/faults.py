@@ -1,0 +1,125 @@
+"""What a failed model call means, whichever protocol it came through."""
+
+import re
+import time
+from collections.abc import Mapping
+from enum import Enum, auto
+from typing import Any
+
+from fleet.contracts.errors import ModelError
+from fleet.models.json_text import decode, encode
+
+_LONGEST_READ = 20_000
+
+
+class ContextOverflow(ModelError):
+    """The server says that the prompt does not fit the model's window. A shorter one may."""
+
+
+class Kind(Enum):
+    PASSING = auto()  # The same request may work in a while.
+    REJECTED = auto()  # The server dislikes something in the request.
+    OVERFLOW = auto()
+    MALFORMED = auto()  # The model wrote a tool call that the server could not read.
+    REFUSED = auto()  # On content grounds.
+    KEY = auto()
+    CREDIT = auto()
+    MISSING = auto()
+    FATAL = auto()
+
+
+class Fault(Exception):
+    """One failed try. Its text may echo the key, so only `Address.error` turns it into words for the user."""
+
+    def __init__(self, kind: Kind, text: str, retry_after: float | None = None) -> None:
+        super().__init__(text)
+        self.kind = kind
+        self.retry_after = retry_after
+
+
+# Statuses alone mislead: no credit comes as 400, 402, 403 or 429, and a model's slip as 400 or 500.
+_SIGNS: tuple[tuple[Kind, tuple[int, ...], str], ...] = (
+    (
+        Kind.MALFORMED,
+        (400, 422, 500),
+        r"tool_use_failed|json_validate_failed|output_parse_failed|failed_generation|failed to call a function"
+        r"|malformed.(tool|function)|(pars(e|ing)|invalid) tool.call(?!.?id)|tool call validation failed",
+    ),
+    (
+        Kind.CREDIT,
+        (400, 403, 429),
+        r"insufficient.(quota|credit|balance|funds)|credit balance|out of credit|billing.hard.limit"
+        r"|spending limit|credits? (are |is )?(depleted|exhausted)",
+    ),
+    (Kind.KEY, (400,), r"api.key.(not.valid|invalid|expired)|(invalid|incorrect).api.key"),
+    (
+        Kind.OVERFLOW,
+        (400, 422, 500),
+        r"context.(length|window|size|limit)|(prompt|input) (is )?too long|maximum prompt length"
+        r"|input token count|too many tokens|reduce the length|exceeded model token limit",
+    ),
+    (
+        Kind.REFUSED,
+        (400, 403, 422, 451),
+        r"content.(filter|policy|management|exists risk)|usage polic|moderation|flagged|data_inspection",
+    ),
+    (Kind.REJECTED, (404, 500, 501), r"response_format|json_schema"),
+)
+_BY_STATUS = {
+    400: Kind.REJECTED,
+    401: Kind.KEY,
+    402: Kind.CREDIT,
+    403: Kind.KEY,
+    404: Kind.MISSING,
+    408: Kind.PASSING,
+    409: Kind.PASSING,
+    413: Kind.OVERFLOW,
+    422: Kind.REJECTED,
+    425: Kind.PASSING,
+    429: Kind.PASSING,
+}
+
+
+def http_fault(status: int, body: str, headers: Mapping[str, str]) -> Fault:
+    """Read an error response, whose body may be JSON of any shape, HTML or nothing."""
+    try:
+        said = _words_in(decode(body))[:_LONGEST_READ]
+    except (ValueError, RecursionError):
+        said = re.sub(r"(?is)<(style|script)\b.*?</\1>|<[^<>]*>", " ", body[:_LONGEST_READ])
+    if "Location" in headers:
+        said = f"it redirects to {headers['Location']}; correct the base_url"
+    text = f"HTTP {status}: {' '.join(said.split()) or 'no explanation'}"
+    return Fault(_kind(status, text), text, _retry_after(headers, body))
+
+
+def _kind(status: int, text: str) -> Kind:
+    for kind, statuses, sign in _SIGNS:
+        if status in statuses and re.search(sign, text, re.IGNORECASE):
+            return kind
+    return _BY_STATUS.get(status, Kind.PASSING if status >= 500 else Kind.FATAL)
+
+
+def _words_in(value: Any) -> str:
+    if isinstance(value, list):
+        return "; ".join(map(_words_in, value))
+    if not isinstance(value, dict):
+        return "" if value is None else str(value)
+    said = [_words_in(value[key]) for key in ("error", "message", "msg", "detail", "raw") if value.get(key)]
+    if not said:
+        return encode(value) if value else ""
+    labels = [_words_in(value[key]) for key in ("code", "param", "loc", "metadata") if value.get(key)]
+    return " ".join(said) + (f" ({', '.join(labels)})" if labels else "")
+
+
+def _retry_after(headers: Mapping[str, str], body: str) -> float | None:
+    """In seconds. Google puts it in the body."""
+    in_body = re.search(r'"retryDelay":\s*"([\d.]+)s"', body)
+    value = headers.get("Retry-After") or (in_body[1] if in_body else "")
+    if re.fullmatch(r"\d+(\.\d+)?", value):
+        return float(value)
+    from email.utils import parsedate_to_datetime
+
+    try:
+        return max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
+    except (ValueError, OverflowError):
+        return None

@@ -1,0 +1,68 @@
+"""JSON as models and their servers write it."""
+
+import json
+import math
+import re
+from typing import Any
+
+from fleet.contracts.errors import InvalidReply
+from fleet.contracts.messages import Json
+
+_OPENING = re.compile(r'\{\s*"')
+_EMPTY = re.compile(r"(```\w*)?\s*\{\s*\}\s*(```)?")
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+
+
+def find_json(text: str) -> Json:
+    """The one JSON object in a reply, bare or among fences and prose. Raises `InvalidReply`."""
+    text = text.strip()
+    if text.startswith("<think>"):
+        text = text.partition("</think>")[2].strip()
+    if _EMPTY.fullmatch(text):
+        return {}
+    opening = _OPENING.search(text)
+    if opening is None:
+        raise InvalidReply("The reply holds no JSON object. Reply with exactly one.")
+    try:
+        # No search goes on past a broken object: a whole one inside it is a fragment, not the answer.
+        found, end = _ANSWER.raw_decode(text, opening.start())
+    except (ValueError, RecursionError) as error:
+        raise InvalidReply(f"The reply's JSON is broken ({error}). Reply with one whole object.") from None
+    if _OPENING.search(text, end):
+        raise InvalidReply("The reply holds more than one JSON object. Reply with exactly one.")
+    answer: Json = _whole_characters(found, text)
+    return answer
+
+
+def decode(text: str) -> Any:
+    """A value that the journal can store, or `ValueError`."""
+    try:
+        return _whole_characters(_LENIENT.decode(text), text)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+
+
+def _whole_characters(value: Any, source: str) -> Any:
+    """Models sometimes write half of a surrogate pair, which no UTF-8 file can hold."""
+    return json.loads(encode(value).encode(errors="replace")) if _SURROGATE.search(source) else value
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text[:20]} is not a finite number")
+    return number
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> Json:
+    if len(found := dict(pairs)) < len(pairs):
+        raise ValueError("a key is given twice")
+    return found
+
+
+encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+
+# Not strict: a real line break inside a string has only one meaning.
+_LENIENT = json.JSONDecoder(strict=False, parse_constant=_finite, parse_float=_finite)
+_ANSWER = json.JSONDecoder(
+    strict=False, parse_constant=_finite, parse_float=_finite, object_pairs_hook=_without_repeats
+)

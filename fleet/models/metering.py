@@ -1,0 +1,48 @@
+"""How many tokens a call took, and whether the server read the whole prompt."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from fleet.contracts.messages import Prompt, Reply, Request
+from fleet.models.endpoint import Tokens
+from fleet.models.json_text import encode
+
+_CHARACTERS_PER_TOKEN = 4
+_SMALLEST_WINDOW = 2048
+# Tokenizers spend at least about one token on each of these.
+_PIECE = re.compile(r"[^\W\d_]{1,12}|\d{1,3}")
+
+
+def filled_in(tokens: Tokens, request: Request, reply: Reply) -> Tokens:
+    """The server's counts, with an estimate for each that it left out."""
+    if not tokens.input:
+        offered = [[tool.name, tool.description, tool.parameters] for tool in request.tools]
+        arguments = [c.arguments for turn in request.messages if isinstance(turn, Reply) for c in turn.calls]
+        tokens = replace(tokens, input=_estimate(*_texts(request), encode([offered, arguments])))
+    if not tokens.output:
+        written = [encode([call.name, call.arguments]) for call in reply.calls]
+        tokens = replace(tokens, output=_estimate(reply.text, *written))
+    return tokens
+
+
+def prompt_was_cut(request: Request, counted: int) -> bool:
+    """Whether the server counted fewer tokens than any tokenizer could make of this prompt."""
+    if not counted or sum(map(len, _texts(request))) < 5 * max(counted, _SMALLEST_WINDOW):
+        return False
+    fewest = 0.8 * sum(len(_PIECE.findall(text)) for text in _texts(request))
+    return fewest > max(counted, _SMALLEST_WINDOW)
+
+
+def _estimate(*texts: str) -> int:
+    return -(-sum(map(len, texts)) // _CHARACTERS_PER_TOKEN)
+
+
+def _texts(request: Request) -> Iterator[str]:
+    yield request.system
+    for message in request.messages:
+        if isinstance(message, Prompt | Reply):
+            yield message.text
+        else:
+            for result in message.results:
+                yield result.content

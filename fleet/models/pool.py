@@ -1,0 +1,96 @@
+"""The models of one run."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from contextlib import AsyncExitStack
+from dataclasses import replace
+from importlib.util import find_spec
+
+from fleet.contracts.errors import FleetError
+from fleet.contracts.messages import Model, ModelSpec
+from fleet.models.address import address_of
+from fleet.models.endpoint import Tokens
+from fleet.models.prices import cost, listed_window
+from fleet.models.retry import Patience, Retrier
+from fleet.models.served import ServedModel
+
+_SDKS = {"openai": "openai", "anthropic": "anthropic", "google": "google.genai"}
+
+
+class Models:
+    """Keys, proxies and certificates are read from `env` alone. `notify` gets one-line notices for the user."""
+
+    def __init__(
+        self,
+        env: Mapping[str, str],
+        concurrency: int,
+        notify: Callable[[str], None],
+        patience: Patience = Patience(),  # noqa: B008 (frozen)
+    ) -> None:
+        self._env = env
+        self._concurrency = concurrency
+        self._in_flight = asyncio.Semaphore(concurrency)
+        self._notify = notify
+        self._patience = patience
+        self._opened: list[tuple[ModelSpec, Model]] = []  # A spec holds a dict, so it cannot be a key.
+        self._closing = AsyncExitStack()
+
+    def preflight(self, spec: ModelSpec) -> None:
+        """Raise `FleetError` for a missing key or extra, with no network call."""
+        if spec.provider == "local":
+            from fleet.models import embedded
+
+            embedded.preflight(spec)
+            return
+        extra = address_of(spec, self._env).protocol
+        if extra in _SDKS and not (_installed("pydantic_ai") and _installed(_SDKS[extra])):
+            raise FleetError(f"model {spec} needs an extra: pip install 'fleet-agents[{extra}]'")
+
+    def get(self, spec: ModelSpec) -> Model:
+        for known, model in self._opened:
+            if known is spec or known == spec:
+                return model
+        self._opened.append((spec, model := self._open(spec)))
+        return model
+
+    def priced(self, spec: ModelSpec) -> bool:
+        return cost(spec, Tokens()) is not None
+
+    def window(self, spec: ModelSpec) -> int | None:
+        """The model's context in tokens, where it is known."""
+        if spec.provider == "local":
+            from fleet.models import embedded
+
+            return embedded.window(spec)
+        return spec.context or listed_window(spec)
+
+    async def aclose(self) -> None:
+        self._opened.clear()
+        await self._closing.aclose()
+
+    def _open(self, spec: ModelSpec) -> Model:
+        if spec.provider == "local":
+            from fleet.models.embedded import open_embedded
+
+            local = open_embedded(spec, self._env, self._notify)
+            self._closing.push_async_callback(local.aclose)
+            return local
+        self.preflight(spec)
+        address = address_of(spec, self._env)
+        patience = replace(
+            self._patience,
+            timeout=spec.timeout or self._patience.timeout,
+            retries=self._patience.retries if spec.retries is None else spec.retries,
+        )
+        slots = asyncio.Semaphore(self._concurrency), self._in_flight
+        retrier = Retrier(address, patience, slots, self._notify)
+        served = ServedModel(spec, address, self._env, retrier, self._notify)
+        self._closing.push_async_callback(served.aclose)
+        return served
+
+
+def _installed(module: str) -> bool:
+    try:
+        return find_spec(module) is not None
+    except ModuleNotFoundError:
+        return False
