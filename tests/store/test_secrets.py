@@ -1,0 +1,131 @@
+import base64
+import json
+from urllib.parse import quote, quote_plus
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fleet.contracts.agent import Agent
+from fleet.contracts.home import Home, Search
+from fleet.contracts.messages import ModelSpec
+from fleet.store.secrets import Secrets
+
+KEY = 'sk-made/up+for "tests"?>>é0123456789'
+MARKER = "[redacted:MY_KEY]"
+SECRETS = Secrets([("MY_KEY", KEY)])
+
+
+def from_dotenv(folder, text, encoding="utf-8", **env):
+    (folder / ".env").write_bytes(text.encode(encoding))
+    return Secrets.of(Home(folder, {}, env=env))
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        KEY,
+        quote(KEY),
+        quote(KEY, safe=""),
+        quote_plus(KEY),
+        json.dumps(KEY)[1:-1],
+        json.dumps(KEY, ensure_ascii=False)[1:-1].replace("/", "\\/"),
+        base64.b64encode(KEY.encode()).decode(),
+        base64.urlsafe_b64encode(KEY.encode()).decode().rstrip("="),
+        f"{KEY[:9]}\r\n{KEY[9:]}",
+    ],
+)
+def test_a_key_is_replaced_in_each_usual_encoding(form):
+    assert SECRETS.redact(f"a {form}\nb {form}") == f"a {MARKER}\nb {MARKER}"
+
+
+@given(st.binary(max_size=90), st.binary(max_size=9))
+def test_a_key_is_found_inside_longer_wrapped_base64(before, after):
+    redacted = SECRETS.redact(base64.encodebytes(before + KEY.encode() + after).decode())
+    left = redacted.replace(MARKER, "").replace("\n", "").rstrip("=")
+    assert MARKER in redacted
+    assert len(left) <= (len(before) + len(after)) * 4 // 3 + 4
+
+
+@given(st.text(), st.text())
+def test_only_the_key_is_changed(before, after):
+    assert SECRETS.redact(before + KEY + after) == before + MARKER + after
+
+
+def test_keys_that_overlap_leave_no_piece_of_either():
+    secrets = Secrets([("A", "first-0123456"), ("B", "0123456-second"), ("C", "first-01")])
+    assert secrets.redact("<first-0123456-second>") == "<[redacted:A]>"
+
+
+def test_every_string_in_json_is_redacted_and_the_rest_is_kept():
+    value = {KEY: [1, None, {"a": (f"x{KEY}", True)}]}
+    assert SECRETS.redact_json(value) == {MARKER: [1, None, {"a": (f"x{MARKER}", True)}]}
+    assert KEY in value
+
+
+def test_with_no_keys_nothing_is_copied(tmp_path):
+    value = {"a": ["text"]}
+    assert Secrets.of(Home(tmp_path, {}, env={"USER": "someone-0123456789"})).redact_json(value) is value
+
+
+@pytest.mark.parametrize(
+    "name", ["OPENAI_API_KEY", "GH_TOKEN", "AWS_SECRET_ACCESS_KEY", "PGPASSWORD", "apiKey", "APP_SECRET_2"]
+)
+@pytest.mark.parametrize("value", ["made-Up-0123456789", "swordfish", "123456789", "/made/Up0123456789"])
+def test_a_variable_whose_name_says_so_holds_a_key(tmp_path, name, value):
+    assert Secrets.of(Home(tmp_path, {}, env={name: f"{value}\n"})).redact(value) == f"[redacted:{name}]"
+
+
+def test_a_variable_that_a_setting_names_holds_a_key(tmp_path):
+    agent = Agent("a", tmp_path, "", "", ModelSpec(None, "m", api_key_env="ONE"))
+    home = Home(
+        tmp_path,
+        {"a": agent},
+        models={"judge": ModelSpec(None, "m", api_key_env="TWO")},
+        search=Search("brave", api_key_env="THREE"),
+        env={"ONE": "value-one", "TWO": "value-two", "THREE": "value-three", "FOUR": "value-four"},
+    )
+    redacted = Secrets.of(home).redact(" ".join(home.env.values()))
+    assert redacted == "[redacted:ONE] [redacted:TWO] [redacted:THREE] value-four"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_value_in_dotenv_is_a_key_even_where_the_environment_overrides_it(tmp_path, encoding):
+    secrets = from_dotenv(tmp_path, 'export ACME="in-File-0123" # ours\r\n', encoding, ACME="in-Shell-0123")
+    assert secrets.redact("in-File-0123 in-Shell-0123") == "[redacted:ACME] [redacted:ACME]"
+
+
+@pytest.mark.parametrize(
+    ("value", "shown"),
+    [
+        ("postgres://app:p%40ss-made-up@db/app", "p@ss-made-up"),
+        ("https://hooks.example/T1/madeUp0123456789abcdef", None),
+        ("https://api.example/v1?key=madeup01", None),
+        ("-----BEGIN KEY-----\nbWFkZSB1cA\n-----END KEY-----", None),
+    ],
+)
+def test_urls_that_carry_a_key_and_keys_of_several_lines_are_redacted(tmp_path, value, shown):
+    assert from_dotenv(tmp_path, f'ACME="{value}"').redact(shown or value) == "[redacted:ACME]"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "PORT=8080",
+        "DEBUG=true",
+        "API_KEY=",
+        "API_KEY=not-needed",
+        "POSTGRES_PASSWORD=postgres",
+        "MAX_TOKENS=100000000",
+        "STAGE=production",
+        "HOST=127.0.0.1",
+        "FLEET_MODEL=Qwen/Qwen3-Coder-30B",
+        "JUDGE=deepseek:deepseek-v4-pro",
+        "DATA=/srv/some project/data",
+        "SSH_KEY_PATH=~/.ssh/id_ed25519",
+        "SIGNING_KEY=/dev/null",
+        "BASE_URL=http://127.0.0.1:8080/v1",
+    ],
+)
+def test_a_plainly_harmless_value_is_left_alone(tmp_path, line):
+    assert from_dotenv(tmp_path, line).redact(line) == line
