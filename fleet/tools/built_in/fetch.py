@@ -1,0 +1,92 @@
+"""Fetching a web page, within the hosts that the policy allows."""
+
+import socket
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from fleet.contracts.errors import ToolError
+from fleet.tools.calling import call_built_in
+from fleet.tools.context import Refused, Scope
+from fleet.tools.declaring import tool
+from fleet.tools.web.addresses import Access, access, is_public
+from fleet.tools.web.pages import read_page
+from fleet.tools.web.requests import Response, request
+
+if TYPE_CHECKING:
+    from yarl import URL
+
+MAX_REDIRECTS = 10
+MAX_LINKS = 60
+
+
+@tool(effect="read", network=True)
+async def web_fetch(ctx: Scope, url: str) -> str:
+    """Fetch a web page and get its text.
+
+    Args:
+        url: The full address, starting with http:// or https://.
+    """
+    first = _parse(url)
+    address, response = await _follow(first, ctx.grant.hosts)
+    if response.status >= 300:
+        raise ToolError(f"{address} answered HTTP {response.status}.")
+    page = await call_built_in(read_page, response, str(address))
+    ctx.add_source(str(address), page.text)
+    moved = [f"[redirected to {address}]"] if address != first else []
+    links = [f"- {words}: {link}" for link, words in page.links.items()][:MAX_LINKS]
+    listing = ["\n".join(["Links:", *links])] if links else []
+    return "\n\n".join([*moved, page.text or "(the page has no text)", *listing])
+
+
+async def _follow(url: "URL", hosts: tuple[str, ...] | None) -> tuple["URL", Response]:
+    response = await _get(url, hosts)
+    for _ in range(MAX_REDIRECTS):
+        if response.redirect is None:
+            break
+        try:
+            target = _parse(response.redirect, base=url)
+            url, response = target, await _get(target, hosts)
+        except Refused as error:  # No longer a refusal of the call: a request has gone out.
+            raise ToolError(f"{url} redirects to an address that is refused. {error}") from error
+    if response.redirect is not None:
+        raise ToolError(f"Gave up after {MAX_REDIRECTS} redirects, at {url}.")
+    return url, response
+
+
+def _parse(text: str, base: "URL | None" = None) -> "URL":
+    # The same parser as the client's, so that the host which is judged is the host which is asked.
+    from yarl import URL
+
+    try:
+        url = base.join(URL(text.strip())) if base else URL(text.strip())
+        valid = url.scheme in ("http", "https") and url.host and url.port
+    except ValueError:
+        valid = False
+    if not valid:
+        raise Refused(f'"{text}" is not a web address. Give one that starts with http:// or https://.')
+    if url.user or url.password:
+        raise Refused("An address may not hold a user name or a password.")
+    return url.with_fragment(None)
+
+
+async def _get(url: "URL", hosts: tuple[str, ...] | None) -> Response:
+    allowed = access(url, hosts)
+    if allowed is Access.NONE:
+        raise Refused(f"{url.host} is not among the hosts that the policy allows: {', '.join(hosts or ())}")
+    return await request("GET", url, open_socket=_PublicOnly(url) if allowed is Access.PUBLIC else None)
+
+
+@dataclass(frozen=True, slots=True)
+class _PublicOnly:
+    """Judges an address as its socket is opened, so a name cannot resolve one way and connect another."""
+
+    url: "URL"
+
+    def __call__(self, candidate: tuple[Any, ...]) -> socket.socket:
+        family, kind, protocol, _, (address, *_) = candidate
+        if not is_public(address):
+            raise Refused(
+                f"{self.url.host} is a private, loopback or link-local address. "
+                "It is refused unless `hosts` in the policy names it."
+            )
+        return socket.socket(family, kind, protocol)

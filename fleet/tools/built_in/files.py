@@ -1,0 +1,146 @@
+"""Reading, writing and editing one file."""
+
+import difflib
+import io
+import posixpath
+import re
+import secrets
+import shutil
+import threading
+from pathlib import Path
+
+from fleet.contracts.errors import ToolError
+from fleet.tools.context import Scope
+from fleet.tools.declaring import tool
+from fleet.tools.decoding import MAX_BYTES, Decoded, read_text
+
+# The calls of one reply run at once, and two edits of a file must both land.
+_writing = threading.Lock()
+
+
+@tool(effect="read")
+def read_file(ctx: Scope, path: str, start_line: int = 1, end_line: int = 0) -> str:
+    """Read a text file in the workspace.
+
+    Args:
+        path: Relative to the workspace.
+        start_line: The first line to read, to get a part of a long file.
+        end_line: The last line to read; 0 reads to the end.
+    """
+    text = _open(ctx, ctx.path(path), path).text
+    if start_line > 1 or end_line > 0:
+        lines = io.StringIO(text, newline="\n").readlines()
+        text = "".join(lines[max(start_line, 1) - 1 : end_line if end_line > 0 else None])
+        if lines and not text:
+            raise ToolError(f'No lines in that range: "{path}" has lines 1 to {len(lines)}.')
+    ctx.add_source(ctx.real_name(path), text)
+    return text or "(the file is empty)"
+
+
+@tool(effect="write")
+def write_file(ctx: Scope, path: str, content: str) -> str:
+    """Create a file in the workspace, with its folders, or replace all that it holds.
+
+    Args:
+        path: Relative to the workspace.
+        content: The whole text of the file.
+    """
+    file = ctx.path(path, write=True)
+    if path.endswith("/") or (file.exists() and not file.is_file()):
+        raise ToolError(f'"{path}" is a folder or a special file. Give the path of a regular file.')
+    with _writing:
+        _save(file, path, Decoded(content, "utf-8"))
+    return f"Wrote {ctx.real_name(path)}."
+
+
+@tool(effect="write")
+def edit_file(ctx: Scope, path: str, old: str, new: str) -> str:
+    """Replace one piece of text in a file.
+
+    Args:
+        path: Relative to the workspace.
+        old: The exact text to replace. It must occur once, so include enough of what is around it.
+        new: The text to put in its place.
+    """
+    file = ctx.path(path, write=True)
+    with _writing:
+        before = _open(ctx, file, path)
+        _save(file, path, Decoded(replace_once(before.text, old, new), before.encoding, before.mark))
+    return f"Edited {ctx.real_name(path)}."
+
+
+def replace_once(text: str, old: str, new: str) -> str:
+    """Either line ending matches the other, and `new` takes the one in use where it goes."""
+    old, new = old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
+    if not old:
+        raise ToolError("`old` is empty. Give the text to replace.")
+    if old == new:
+        raise ToolError("`old` and `new` are the same, so nothing would change.")
+    plain = text.replace("\r\n", "\n")
+    start = plain.find(old)
+    if start < 0:
+        raise ToolError(f"`old` is not in the file. It must match exactly, spaces too.{_nearest(plain, old)}")
+    if (again := plain.find(old, start + 1)) >= 0:
+        first, second = (plain.count("\n", 0, place) + 1 for place in (start, again))
+        raise ToolError(
+            f"`old` occurs more than once (lines {first} and {second}). Include more of the text around it."
+        )
+    start, end = _with_returns(text, start), _with_returns(text, start + len(old))
+    line_end = text.find("\n", start) if "\n" in text[start:] else text.rfind("\n")
+    if line_end > 0 and text[line_end - 1] == "\r":
+        new = new.replace("\n", "\r\n")
+    return text[:start] + new + text[end:]
+
+
+def _with_returns(text: str, place: int) -> int:
+    """Where a place, counted as if each CRLF were one character, really is."""
+    for ending in re.finditer("\r\n", text):
+        if ending.start() >= place:
+            break
+        place += 1
+    return place
+
+
+def _nearest(text: str, old: str) -> str:
+    lines = {line.strip(): line for line in text.split("\n", 5000)[:5000] if len(line) < 300}
+    near = difflib.get_close_matches(old.strip().partition("\n")[0], lines, n=1, cutoff=0.8)
+    return f" The line most like its start is:\n{lines[near[0]]}" if near and near[0] else ""
+
+
+def _open(ctx: Scope, file: Path, name: str) -> Decoded:
+    if not file.exists():
+        raise missing(name, ctx.files())
+    return read_text(file, name)
+
+
+def missing(name: str, names: list[str]) -> ToolError:
+    """The error for a file that is not there, with those of `names` that may have been meant."""
+    by_base: dict[str, list[str]] = {}
+    for other in names:
+        by_base.setdefault(posixpath.basename(other).lower(), []).append(other)
+    bases = difflib.get_close_matches(posixpath.basename(name).lower(), by_base, cutoff=0.7)
+    near = [f'"{other}"' for base in bases for other in by_base[base]][:3]
+    return ToolError(f'"{name}" does not exist' + (f"; did you mean {' or '.join(near)}?" if near else "."))
+
+
+def _save(file: Path, name: str, content: Decoded) -> None:
+    try:
+        data = content.mark + content.text.encode(content.encoding)
+    except UnicodeEncodeError as error:
+        letter = ascii(error.object[error.start])
+        raise ToolError(f'"{name}" is saved as {content.encoding}, which cannot hold {letter}.') from error
+    if len(data) > MAX_BYTES:
+        raise ToolError(f"That is too large to write: {len(data):,} bytes, over {MAX_BYTES:,}.")
+    # A new file takes the old one's place: a failed write loses nothing, and a hard link is not followed.
+    draft = file.with_name(f".fleet-{secrets.token_hex(4)}.tmp")
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            draft.write_bytes(data)
+            if file.exists():
+                shutil.copymode(file, draft)
+            draft.replace(file)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise ToolError(f'Cannot write "{name}": {error.strerror}.') from error

@@ -1,0 +1,138 @@
+"""Finding files by name and lines by pattern."""
+
+import itertools
+import math
+import re
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from fleet.contracts.errors import ToolError
+from fleet.tools.built_in.files import missing
+from fleet.tools.context import Scope
+from fleet.tools.declaring import tool
+from fleet.tools.decoding import MAX_BYTES, read_text
+
+if TYPE_CHECKING:
+    from regex import Pattern
+
+MAX_NAMES = 1000
+MAX_MATCHES = 200
+MAX_LINE = 500
+MAX_REPEATS = 100_000
+SECONDS_A_LINE = 1.0
+
+
+@tool(effect="read")
+def glob(ctx: Scope, pattern: str) -> str:
+    """List the files in the workspace that match a pattern.
+
+    Args:
+        pattern: Such as `src/**/*.py`. `**` lists every file.
+    """
+    names = ctx.files(_within(ctx, pattern))
+    if len(names) > MAX_NAMES:
+        names[MAX_NAMES:] = [f"[… {len(names) - MAX_NAMES:,} more files; use a narrower pattern]"]
+    return "\n".join(names) or f'No files match "{pattern}".'
+
+
+@tool(effect="read")
+def grep(ctx: Scope, pattern: str, path: str = ".") -> str:
+    """Find the lines that match a regular expression. Each comes back as `file:line:text`.
+
+    Args:
+        pattern: A Python regular expression. Start it with `(?i)` to ignore case.
+        path: A file, a folder or a glob. The default is the whole workspace.
+    """
+    skipped: list[str] = []
+    found = _search(ctx, _compile(pattern), _texts(ctx, path, skipped))
+    hits = list(itertools.islice(found, MAX_MATCHES))
+    for name, group in itertools.groupby(hits, key=lambda hit: hit[0]):
+        ctx.add_source(name, _passages({number: line for _, number, line in group}))
+    lines = [f"{name}:{number}:{line}" for name, number, line in hits] or ["No lines match."]
+    if next(found, None):
+        lines.append(f"[… more than {MAX_MATCHES} lines match; use a narrower pattern or path]")
+    if skipped:
+        lines.append(f"[not searched, being over {MAX_BYTES:,} bytes: {', '.join(skipped[:10])}]")
+    return "\n".join(lines)
+
+
+def _within(ctx: Scope, pattern: str) -> str:
+    """A glob relative to the workspace. Its fixed start is resolved, so it cannot lead outside."""
+    parts = pattern.split("/")
+    fixed = list(itertools.takewhile(lambda part: not re.search(r"[*?\[{]", part), parts))
+    if pattern.startswith("/") or {".", ".."} & set(fixed):
+        start = ctx.real_name("/".join(fixed) or "/")
+        parts = ([] if start == "." else [start]) + parts[len(fixed) :]
+    return "/".join(parts) or "**"
+
+
+def _texts(ctx: Scope, path: str, skipped: list[str]) -> Iterator[tuple[str, str]]:
+    """The name and text of each file to search. Files that are too large are added to `skipped`."""
+    start = ctx.real_name(path or ".")
+    place = ctx.workspace / start
+    if place.is_dir():
+        names = [name for name in ctx.files() if start == "." or name.startswith(f"{start}/")]
+    elif place.exists():
+        yield start, read_text(ctx.path(path), path).text
+        return
+    elif not (names := ctx.files(_within(ctx, path))):
+        raise missing(path, ctx.files())
+    for name in names:
+        file = ctx.workspace / name
+        try:
+            yield name, read_text(file, name).text
+        except ToolError:
+            if file.is_file() and file.stat().st_size > MAX_BYTES:
+                skipped.append(name)
+
+
+def _compile(pattern: str) -> "Pattern[str]":
+    # Unlike `re`, it can be timed out, and lets other threads run while it matches.
+    import regex
+
+    # It unrolls counted repeats as it compiles, and those on groups can nest and so multiply.
+    counts = [(group, int(n) or 1) for group, n in re.findall(r"(\)?)\s*\{(\d{1,12})[,}]", pattern)]
+    widest = max((n for group, n in counts if not group), default=1)
+    if len(pattern) > 5000 or widest * math.prod(n for group, n in counts if group) > MAX_REPEATS:
+        raise ToolError("The pattern is too long, or repeats too often. Use a simpler one.")
+    try:
+        return regex.compile(pattern)
+    except regex.error as error:
+        raise ToolError(
+            f"The pattern is not a valid regular expression: {error}. "
+            "Put a backslash before a symbol that is meant literally."
+        ) from error
+
+
+def _search(
+    ctx: Scope, pattern: "Pattern[str]", texts: Iterator[tuple[str, str]]
+) -> Iterator[tuple[str, int, str]]:
+    deadline = time.monotonic() + ctx.grant.timeout
+    literal = "" if re.search(r"[][\\.^$*+?{}()|]", pattern.pattern) else pattern.pattern
+    for name, text in texts:
+        lines = text.replace("\r\n", "\n").removesuffix("\n").split("\n") if text and literal in text else []
+        for number, line in enumerate(lines, 1):
+            if time.monotonic() > deadline:  # The caller has given up; this thread should too.
+                raise ToolError(f"grep timed out after {ctx.grant.timeout:g} s.")
+            try:
+                match = literal in line and pattern.search(line, timeout=SECONDS_A_LINE)
+            except TimeoutError:
+                raise ToolError(
+                    f"The pattern takes too long on {name}:{number}. Use one without nested repeats."
+                ) from None
+            if match:
+                yield name, number, _around(line, match.start())
+
+
+def _around(line: str, place: int) -> str:
+    if len(line) <= MAX_LINE:
+        return line
+    start = max(0, place - MAX_LINE // 4)
+    return "…" * (start > 0) + line[start : start + MAX_LINE] + "…" * (start + MAX_LINE < len(line))
+
+
+def _passages(lines: dict[int, str]) -> str:
+    """Lines that are apart in the file stay apart, so that no quotation can run across the gap."""
+    marked = (line if number - 1 in lines else f"[line {number}]\n{line}" for number, line in lines.items())
+    return "\n".join(marked).partition("\n")[2]

@@ -1,0 +1,33 @@
+"""Seeing the parked list, and asking to add to it."""
+
+from fleet.contracts.errors import ToolError
+from fleet.contracts.messages import Json
+from fleet.prompts import excerpt
+from fleet.tools.context import Parking, Scope
+from fleet.tools.declaring import tool
+
+_SHOWN = ("id", "agent", "task", "reason", "detail", "parked_at", "times_parked")
+
+
+@tool(effect="read")
+def list_parked(ctx: Scope) -> list[Json]:
+    """List the work that is parked, from this run and earlier ones, with the reason for each."""
+    return [{key: _brief(item.get(key)) for key in _SHOWN} for item in ctx.parked]
+
+
+@tool(effect="read")
+async def park_item(ctx: Scope, reason: str, task: str = "") -> str:
+    """Park work that you cannot do, for a person to look at. Never guess instead.
+
+    Args:
+        reason: Why it cannot be done, and what is missing.
+        task: One piece of the work, to park while you do the rest. Leave it out to give up your whole task.
+    """
+    if not reason.strip():
+        raise ToolError("Give a reason: why the work cannot be done, and what is missing.")
+    ctx.parking = Parking(reason.strip(), task.strip() or None)
+    return "That piece is parked. Go on with the rest." if ctx.parking.task else "Your task is parked."
+
+
+def _brief(value: object) -> object:
+    return excerpt(value, 1000) if isinstance(value, str) else value

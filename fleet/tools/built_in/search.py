@@ -1,0 +1,79 @@
+"""Searching the web through the provider that fleet.yaml names."""
+
+import json
+from typing import Any
+
+from fleet.contracts.errors import ToolError
+from fleet.contracts.home import Search
+from fleet.tools.context import Refused, Scope
+from fleet.tools.declaring import tool
+from fleet.tools.web.pages import read_html
+from fleet.tools.web.requests import Response, request
+
+MAX_RESULTS = 8
+BRAVE = "https://api.search.brave.com/res/v1/web/search"
+TAVILY = "https://api.tavily.com/search"
+
+
+@tool(effect="read", network=True)
+async def web_search(ctx: Scope, query: str) -> str:
+    """Search the web, and get titles, addresses and snippets. Fetch a page before you quote it."""
+    search = ctx.home.search
+    if search is None:
+        raise Refused(
+            "Web search is not set up. A person must add `search: {provider: brave}` "
+            "(or tavily, or searxng with a `url`) to agents/fleet.yaml."
+        )
+    if not query.strip():
+        raise ToolError("The query is empty.")
+    response = await _ask(ctx, search, query)
+    if response.status != 200:
+        raise ToolError(
+            f"{search.provider} answered HTTP {response.status}.{_advice(search, response.status)}"
+        )
+    try:
+        found = json.loads(response.body)
+        results = (
+            (found.get("web") or {}).get("results", []) if search.provider == "brave" else found["results"]
+        )
+        return "\n\n".join(_entry(search, result) for result in results[:MAX_RESULTS]) or "No results."
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise ToolError(f"{search.provider} sent no search results. Check `search` in fleet.yaml.") from error
+
+
+async def _ask(ctx: Scope, search: Search, query: str) -> Response:
+    if search.provider == "searxng":
+        if not search.url:
+            raise Refused("searxng has no address. A person must add `url` under `search` in fleet.yaml.")
+        url = search.url.rstrip("/").removesuffix("/search") + "/search"
+        headers = {"Authorization": f"Bearer {ctx.key(search.api_key_env)}"} if search.api_key_env else {}
+        return await request("GET", url, headers=headers, params={"q": query, "format": "json"})
+    key = ctx.key(_key_variable(search))
+    if search.provider == "brave":
+        headers = {"X-Subscription-Token": key, "Accept": "application/json"}
+        return await request(
+            "GET", search.url or BRAVE, headers=headers, params={"q": query, "count": MAX_RESULTS}
+        )
+    headers = {"Authorization": f"Bearer {key}"}
+    return await request(
+        "POST", search.url or TAVILY, headers=headers, json={"query": query, "max_results": MAX_RESULTS}
+    )
+
+
+def _key_variable(search: Search) -> str:
+    return search.api_key_env or f"{search.provider.upper()}_API_KEY"
+
+
+def _advice(search: Search, status: int) -> str:
+    if status == 429:
+        return " Its rate limit or quota is used up."
+    if search.provider == "searxng":
+        return " Its settings.yml must list `json` under `search.formats`." if status == 403 else ""
+    return f" Check the key in {_key_variable(search)}." if status in (401, 403, 422) else ""
+
+
+def _entry(search: Search, result: dict[str, Any]) -> str:
+    title, snippet = result.get("title") or "", result.get("description") or result.get("content") or ""
+    if search.provider == "brave":  # It marks the query's words with tags.
+        title, snippet = read_html(title).text, read_html(snippet).text
+    return f"{title}\n{result['url']}\n{' '.join(snippet.split())}".strip()

@@ -1,0 +1,42 @@
+"""Loading a skill's files when they are needed."""
+
+from pathlib import Path
+
+from fleet.contracts.errors import ToolError
+from fleet.tools.built_in.files import missing
+from fleet.tools.context import Refused, Scope
+from fleet.tools.declaring import tool
+from fleet.tools.decoding import read_text
+
+
+@tool(effect="read")
+def load_skill(ctx: Scope, name: str, file: str = "") -> str:
+    """Load the instructions of a skill. Do so before work that the skill covers.
+
+    Args:
+        name: The skill's name.
+        file: Another file of that skill, to read instead of its instructions.
+    """
+    skills = {skill.name.lower(): skill for skill in ctx.agent.skills}
+    if (skill := skills.get(name.strip().lower())) is None:
+        raise ToolError(f'There is no skill "{name}". The skills are: {", ".join(skills)}.')
+    folder = skill.folder.resolve()
+    entries = (path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
+    names = sorted(entry for entry in entries if _is_inside(folder, entry))
+    if file:
+        if not _is_inside(folder, file):
+            raise Refused(f'"{file}" is hidden, or outside the folder of the skill "{skill.name}".')
+        if not (folder / file).exists():
+            raise missing(file, names)
+        return read_text(folder / file, file).text
+    main = next((path.name for path in folder.iterdir() if path.name.lower() == "skill.md"), "SKILL.md")
+    others = ", ".join([other for other in names if other != main][:100])
+    return read_text(folder / main, main).text + (
+        f"\n\nOther files of this skill: {others}" if others else ""
+    )
+
+
+def _is_inside(folder: Path, name: str) -> bool:
+    """Hidden files are kept out too, since one may be `.env`."""
+    path = (folder / name).resolve()
+    return path.is_relative_to(folder) and not any(part[0] == "." for part in path.relative_to(folder).parts)

@@ -1,0 +1,132 @@
+"""What a tool is given while it runs, and what it leaves there for the runtime."""
+
+import contextlib
+import copy
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fleet.contracts.agent import Agent, Grant
+from fleet.contracts.errors import ToolError
+from fleet.contracts.home import Home
+from fleet.contracts.messages import Json
+from fleet.contracts.work import Command, Source
+from fleet.store.parked import ParkedList
+from fleet.workspace import Workspace, matches
+
+
+class Refused(ToolError):
+    """The policy or the workspace's bounds forbid the call."""
+
+
+@dataclass(frozen=True, slots=True)
+class Parking:
+    """What `park_item` asked for. With no `task`, it is the agent's own part."""
+
+    reason: str
+    task: str | None = None
+
+
+class ToolContext:
+    """The optional first argument of a tool. Each call gets its own."""
+
+    def __init__(self, agent: Agent, home: Home, workspace: Workspace, grant: Grant) -> None:
+        self._agent = agent
+        self._home = home
+        self._workspace = workspace
+        self._grant = grant
+        self._sources: list[Source] = []
+
+    @property
+    def workspace(self) -> Path:
+        """The attempt's folder: a private copy, if the agent can write."""
+        return self._workspace.root
+
+    def path(self, name: str, *, write: bool = False) -> Path:
+        """A path in the workspace, links resolved. `ToolError` if it is out of this tool's bounds."""
+        path = self._resolve(name, write)
+        globs = self._grant.paths
+        if globs is None and write:
+            globs = self._agent.write_paths
+        if globs is not None and not matches(self._relative(path), globs):
+            raise Refused(f'"{name}" is outside the paths that the policy allows: {", ".join(globs)}')
+        return path
+
+    def files(self, pattern: str = "**") -> list[str]:
+        """The sorted names of the files that match a glob, but for those ignored or out of bounds."""
+        return [name for name in self._workspace.files() if matches(name, [pattern]) and self._allows(name)]
+
+    @property
+    def vars(self) -> Mapping[str, Any]:
+        """A copy of `vars` from fleet.yaml."""
+        return copy.deepcopy(dict(self._home.vars))
+
+    @property
+    def runs(self) -> list[Json]:
+        """The reports of past runs, newest first: the JSON of `fleet run --json`, with `started_at`."""
+        reports = []
+        for file in (self._home.state / "runs").glob("*/report.json"):
+            with contextlib.suppress(OSError, ValueError):  # One damaged run must not hide the others.
+                reports.append(json.loads(file.read_bytes()))
+        reports = [report for report in reports if isinstance(report, dict)]
+        return sorted(reports, key=lambda report: str(report.get("started_at", "")), reverse=True)
+
+    @property
+    def parked(self) -> list[Json]:
+        """The items on the parked list."""
+        return ParkedList(self._home.state).read()
+
+    def key(self, name: str, default: str | None = None) -> str:
+        """A variable from the environment or the home's `.env`. `ToolError` if unset, with no `default`."""
+        value = self._home.env.get(name) or default
+        if value is None:
+            raise ToolError(f"{name} is not set. A person must set it in the environment or the home's .env.")
+        return value
+
+    def add_source(self, name: str, text: str) -> None:
+        """Record a text that the agent was shown, so that quotations from it can be verified."""
+        self._sources.append(Source(storable(str(name)), storable(text)))
+
+    def _resolve(self, name: str, write: bool = False) -> Path:
+        try:
+            return self._workspace.resolve(str(name), write=write)
+        except ToolError as error:
+            raise Refused(str(error)) from error
+
+    def _relative(self, path: Path) -> str:
+        return path.relative_to(self._workspace.root).as_posix()
+
+    def _allows(self, name: str) -> bool:
+        # A link is judged by its name as well as by its target: the name is what a listing reveals.
+        if self._grant.paths is not None and not matches(name, self._grant.paths):
+            return False
+        try:
+            self.path(name)
+        except Refused:
+            return False
+        return True
+
+
+class Scope(ToolContext):
+    """The context with the runtime's side in view, which the toolbox and the built-in tools use."""
+
+    def __init__(self, agent: Agent, home: Home, workspace: Workspace, grant: Grant) -> None:
+        super().__init__(agent, home, workspace, grant)
+        self.agent = agent
+        self.home = home
+        self.sandbox = workspace
+        self.grant = grant
+        self.sources = self._sources
+        self.commands: list[Command] = []
+        self.parking: Parking | None = None
+
+    def real_name(self, name: str) -> str:
+        """The name of what `name` leads to, relative to the workspace."""
+        return self._relative(self._resolve(name))
+
+
+def storable(text: str) -> str:
+    """Text that UTF-8 can hold. A file's name, for one, may have lone surrogates."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()

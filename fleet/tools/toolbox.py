@@ -1,0 +1,175 @@
+"""The tools that one attempt may use: offering them, vetting a call, and running it."""
+
+import asyncio
+import difflib
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fleet.contracts.agent import Agent, Effect, Grant
+from fleet.contracts.errors import FleetError, Reason, Stop, ToolError
+from fleet.contracts.home import Home
+from fleet.contracts.messages import Json, ToolCall, ToolSpec
+from fleet.contracts.work import Evidence
+from fleet.store.disk import DiskError
+from fleet.tools.built_in import BUILT_IN, bash, load_skill
+from fleet.tools.calling import call_built_in, call_function
+from fleet.tools.context import Parking, Refused, Scope, storable
+from fleet.tools.declaring import declaration_of
+from fleet.tools.loading import describe, load_function
+from fleet.tools.signature import Signature, signature_of
+from fleet.workspace import Workspace
+
+
+@dataclass(frozen=True, slots=True)
+class Invocation:
+    """A call that the policy allows and whose arguments are valid."""
+
+    name: str
+    arguments: Json
+    effect: Effect
+    needs_approval: bool
+    reaches_outside: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    content: str
+    is_error: bool = False
+    evidence: Evidence = Evidence()
+    parking: Parking | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class _Tool:
+    """A granted tool. `file` is where an own tool is written, and None for a built-in one."""
+
+    function: Callable[..., Any]
+    signature: Signature
+    grant: Grant
+    effect: Effect
+    network: bool
+    file: Path | None = None
+    postscript: str = ""
+
+
+class Toolbox:
+    def __init__(self, agent: Agent, home: Home, workspace: Workspace) -> None:
+        self._agent = agent
+        self._home = home
+        self._workspace = workspace
+        self._tools = {
+            name: _own(agent, name) if name in agent.own_tools else _built_in(BUILT_IN[name], grant)
+            for name, grant in agent.grants.items()
+        }
+        if agent.skills:
+            listing = "".join(f"\n- {skill.name}: {skill.description}" for skill in agent.skills)
+            self._tools.setdefault("load_skill", _built_in(load_skill, Grant(), f"\nSkills:{listing}"))
+        self.specs = tuple(
+            ToolSpec(name, tool.signature.description + tool.postscript, tool.signature.schema)
+            for name, tool in self._tools.items()
+        )
+
+    def vet(self, call: ToolCall) -> Invocation:
+        """Raise `ToolError` unless the tool is granted and the arguments fit it. Nothing is run."""
+        tool = self._granted(call.name)
+        if call.broken:
+            raise ToolError(f"The arguments for {call.name} could not be read: {call.broken}")
+        try:
+            tool.signature.validate(call.arguments)
+        except Exception as error:  # A user's validator can raise anything.
+            raise ToolError(f"Invalid arguments for {call.name}: {_explain(error, tool)}") from error
+        external = tool.effect == "external"
+        return Invocation(
+            call.name,
+            call.arguments,
+            tool.effect,
+            needs_approval=external or tool.grant.mode == "ask",
+            reaches_outside=external or tool.network,
+        )
+
+    async def run(self, invocation: Invocation) -> Outcome:
+        """Run a vetted call. The tool's failure is an outcome, not an exception."""
+        tool = self._granted(invocation.name)
+        scope = Scope(self._agent, self._home, self._workspace, tool.grant)
+        ran = True
+        try:
+            content, is_error = await _call_in_time(tool, scope, invocation), False
+        except BaseException as error:
+            if _ends_the_run(error):
+                raise
+            content, is_error = _explain(error, tool), True
+            # An own tool may have done anything before it was refused; a built-in one has done nothing.
+            ran = tool.file is not None or not isinstance(error, Refused)
+        evidence = Evidence((invocation.name,) if ran else (), tuple(scope.commands), tuple(scope.sources))
+        return Outcome(storable(content), is_error, evidence, scope.parking)
+
+    def _granted(self, name: str) -> _Tool:
+        if name in self._tools:
+            return self._tools[name]
+        near = difflib.get_close_matches(name, self._tools, n=1, cutoff=0.8)
+        hint = f'; did you mean "{near[0]}"?' if near else "."
+        raise ToolError(
+            f'The tool "{name}" is not granted to this agent{hint} '
+            f"Its tools are: {', '.join(self._tools) or 'none'}."
+        )
+
+
+def _built_in(function: Callable[..., Any], grant: Grant, postscript: str = "") -> _Tool:
+    declared = declaration_of(function)
+    for kind, bounds in (("paths", grant.paths), ("hosts", grant.hosts)):
+        if bounds is not None:
+            postscript += f"\nOnly these {kind} are allowed: {', '.join(bounds)}"
+    signature = signature_of(function)
+    return _Tool(function, signature, grant, declared.effect, declared.network, postscript=postscript)
+
+
+def _own(agent: Agent, name: str) -> _Tool:
+    own = agent.own_tools[name]
+    function = load_function(own.file, name)
+    try:
+        signature = signature_of(function)
+    except Exception as error:
+        cause = describe(error).splitlines()[0]
+        raise Stop(Reason.AGENT_ERROR, f'{own.file}: "{name}" cannot be a tool: {cause}') from error
+    # The effect is the one read from the source, which is the one that `fleet audit` showed.
+    return _Tool(function, signature, agent.grants[name], agent.effect_of(name), own.network, own.file)
+
+
+async def _call_in_time(tool: _Tool, scope: Scope, invocation: Invocation) -> str:
+    arguments = tool.signature.validate(invocation.arguments)
+    context = (scope,) if tool.signature.takes_context else ()
+    call = call_function if tool.file else call_built_in
+    # The sandbox times a command itself, and keeps what it had printed by then.
+    limit = asyncio.timeout(None if tool.function is bash else tool.grant.timeout)
+    try:
+        async with limit:
+            return _as_text(await call(tool.function, *context, **arguments))
+    except TimeoutError:
+        if not limit.expired():
+            raise
+        doubt = "" if tool.effect == "read" else " It may still have taken effect."
+        raise ToolError(f"{invocation.name} timed out after {tool.grant.timeout:g} s.{doubt}") from None
+
+
+def _as_text(result: object) -> str:
+    if isinstance(result, str):
+        return result
+    if inspect.isasyncgen(result):
+        raise ToolError("The tool yields its result, and must return it.")
+    from pydantic_core import to_json
+
+    return to_json(result, fallback=str, inf_nan_mode="null").decode()
+
+
+def _ends_the_run(error: BaseException) -> bool:
+    if isinstance(error, asyncio.CancelledError):  # Unless it only leaked from a task of the tool's own.
+        task = asyncio.current_task()
+        return task is None or task.cancelling() > 0
+    return isinstance(error, KeyboardInterrupt | GeneratorExit | DiskError)
+
+
+def _explain(error: BaseException, tool: _Tool) -> str:
+    return str(error) if isinstance(error, ToolError | FleetError) else describe(error, tool.file)

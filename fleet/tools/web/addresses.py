@@ -1,0 +1,62 @@
+"""Which hosts and addresses `web_fetch` may reach. Nothing here connects to anything."""
+
+import ipaddress
+from enum import IntEnum
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from yarl import URL
+
+_NAT64 = ipaddress.ip_network("64:ff9b::/96")
+# Older Pythons call most of this block global.
+_PROTOCOL_ASSIGNMENTS = ipaddress.ip_network("192.0.0.0/24")
+
+
+class Access(IntEnum):
+    """The addresses at which a host may be reached."""
+
+    NONE = 0
+    PUBLIC = 1
+    ANY = 2
+
+
+def access(url: "URL", hosts: tuple[str, ...] | None) -> Access:
+    """Only a host that is named in full may be private. A wildcard admits public ones."""
+    if hosts is None:
+        return Access.PUBLIC
+    return max((_access_by(entry.strip(), url) for entry in hosts), default=Access.NONE)
+
+
+def _access_by(entry: str, url: "URL") -> Access:
+    from yarl import URL
+
+    if entry == "*":
+        return Access.PUBLIC
+    entry = entry.rpartition("://")[2]
+    wild = entry.startswith("*.")
+    if entry.count(":") > 1 and not entry.startswith("["):
+        entry = f"[{entry}]"
+    try:
+        named = URL(f"//{entry.removeprefix('*.')}")
+        if not named.raw_host or named.explicit_port not in (None, url.port):
+            return Access.NONE
+    except ValueError:
+        return Access.NONE
+    host, name = (url.raw_host or "").rstrip("."), named.raw_host.rstrip(".")
+    if wild:
+        return Access.PUBLIC if host.endswith(f".{name}") else Access.NONE
+    return Access.ANY if host == name else Access.NONE
+
+
+def is_public(address: str) -> bool:
+    """False for private, loopback, link-local and reserved addresses, also when wrapped in IPv6."""
+    try:
+        ip = ipaddress.ip_address(address)
+    except ValueError:
+        return False
+    if isinstance(ip, ipaddress.IPv6Address):
+        if ip.is_site_local:
+            return False
+        translated = ipaddress.IPv4Address(ip.packed[-4:]) if ip in _NAT64 else None
+        ip = ip.ipv4_mapped or ip.sixtofour or translated or ip
+    return ip.is_global and not (ip.is_multicast or ip.is_reserved or ip in _PROTOCOL_ASSIGNMENTS)

@@ -1,0 +1,52 @@
+"""One HTTP request, with a limit on the answer's size and no redirect followed."""
+
+import socket
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from fleet.contracts.errors import ToolError
+
+if TYPE_CHECKING:
+    from yarl import URL
+
+MAX_BYTES = 5_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class Response:
+    status: int
+    body: bytes = b""
+    content_type: str = ""
+    charset: str | None = None
+    redirect: str | None = None
+
+
+async def request(
+    method: str,
+    url: "URL | str",
+    *,
+    open_socket: Callable[[Any], socket.socket] | None = None,
+    **options: Any,
+) -> Response:
+    """No proxy, cookie or `.netrc` is used, and the tool's time limit is the only one."""
+    import aiohttp
+
+    # Addresses are tried in turn, not raced, so that a refusal from `open_socket` comes straight back.
+    connector = aiohttp.TCPConnector(socket_factory=open_socket, happy_eyeballs_delay=None)
+    session = aiohttp.ClientSession(
+        connector=connector, headers={"User-Agent": "Fleet"}, timeout=aiohttp.ClientTimeout(sock_connect=15)
+    )
+    try:
+        async with session, session.request(method, url, allow_redirects=False, **options) as answer:
+            if answer.status >= 300:
+                moved = answer.status in (301, 302, 303, 307, 308)
+                return Response(answer.status, redirect=answer.headers.get("Location") if moved else None)
+            body = bytearray()
+            async for chunk in answer.content.iter_chunked(65536):  # Counted as unpacked, not as sent.
+                body += chunk
+                if len(body) > MAX_BYTES:
+                    raise ToolError(f"{url} is too large: over {MAX_BYTES:,} bytes.")
+            return Response(answer.status, bytes(body), answer.content_type, answer.charset)
+    except aiohttp.ClientError as error:
+        raise ToolError(f"Cannot fetch {url}: {str(error) or type(error).__name__}") from error
