@@ -1,1 +1,20 @@
 """Private copies, the sandbox and the merge gate."""
+
+from fleet.workspace.copies import PrivateCopy, Workspace, open_workspace
+from fleet.workspace.globs import matches
+from fleet.workspace.landing import Landed, land, reland
+from fleet.workspace.merge import Conflict
+from fleet.workspace.sandbox import NoSandbox, sandbox_name
+
+__all__ = [
+    "Conflict",
+    "Landed",
+    "NoSandbox",
+    "PrivateCopy",
+    "Workspace",
+    "land",
+    "matches",
+    "open_workspace",
+    "reland",
+    "sandbox_name",
+]

@@ -1,0 +1,80 @@
+"""The run's store of file contents, by hash. It is one database, so 50,000 files cost a few syncs."""
+
+import contextlib
+import hashlib
+import sqlite3
+import threading
+import weakref
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from fleet.contracts.errors import FleetError
+from fleet.store.disk import writing
+
+VERSION = 1
+_SCHEMA = f"""
+    BEGIN IMMEDIATE;
+    CREATE TABLE IF NOT EXISTS blobs (name TEXT PRIMARY KEY, content BLOB NOT NULL);
+    PRAGMA user_version = {VERSION};
+    COMMIT;
+"""
+
+
+def blob_name(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+class Blobs:
+    """Any thread may use it. The first content stored under a name stays."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._lock = threading.Lock()
+        self._connection: sqlite3.Connection | None = None
+
+    def put(self, contents: Mapping[str, bytes]) -> None:
+        """Store all or none, durably."""
+        if contents:
+            with writing(self._path), self._database() as database, database:
+                database.executemany("INSERT OR IGNORE INTO blobs VALUES (?, ?)", contents.items())
+
+    def add(self, content: bytes) -> str:
+        self.put({(name := blob_name(content)): content})
+        return name
+
+    def find(self, name: str) -> bytes | None:
+        try:
+            with self._database() as database:
+                row = database.execute("SELECT content FROM blobs WHERE name = ?", (name,)).fetchone()
+        except OSError as error:
+            raise FleetError(
+                f"cannot use {self._path}: {error}. Check the folder, then try again."
+            ) from error
+        return row[0] if row else None
+
+    def get(self, name: str) -> bytes:
+        if (content := self.find(name)) is None:
+            raise FleetError(f"{self._path} has lost a file that this run stored. Start the goal again.")
+        return content
+
+    @contextlib.contextmanager
+    def _database(self) -> Iterator[sqlite3.Connection]:
+        with self._lock:
+            try:
+                self._connection = self._connection or self._open()
+                yield self._connection
+            except sqlite3.Error as error:
+                raise OSError(str(error)) from error
+
+    def _open(self) -> sqlite3.Connection:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        if not self._path.exists():
+            self._path.touch(0o600)
+        connection = sqlite3.connect(self._path, timeout=60, check_same_thread=False)
+        weakref.finalize(self, connection.close)
+        (version,) = connection.execute("PRAGMA user_version").fetchone()
+        if version > VERSION:
+            raise FleetError(f"{self._path}: store version {version} needs a newer Fleet.")
+        if not version:
+            connection.executescript(_SCHEMA)
+        return connection

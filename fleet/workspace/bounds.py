@@ -1,0 +1,103 @@
+"""What is off limits in a workspace, and where a path that an agent names really leads."""
+
+import contextlib
+import functools
+import os
+import sys
+from collections.abc import Container, Iterator
+from pathlib import Path
+
+from fleet.contracts.errors import ToolError
+from fleet.workspace.paths import below, lineage, within
+from fleet.workspace.repository import Repository, find_repository
+
+STAGING = ".fleet-landing"
+_MOST_LINKS = 16
+
+
+def is_protected_name(name: str) -> bool:
+    """Names that are off limits at any depth, in any case, since some disks ignore case."""
+    name = name.lower()
+    return name in (".env", ".git", STAGING) or name.startswith(".env.")
+
+
+class Bounds:
+    """The limits of one user's workspace, which hold in each of its copies too."""
+
+    def __init__(self, origin: Path, protected: tuple[Path, ...]) -> None:
+        self.origin = origin
+        self.homes = {_real(folder.parent) for folder in protected}
+        self._given = protected
+
+    @functools.cached_property
+    def repository(self) -> Repository | None:
+        return find_repository(self.origin)
+
+    @functools.cached_property
+    def places(self) -> frozenset[Path]:
+        """The protected folders, git's hooks, and whatever they or the keys' files are links to."""
+        named = list(self._given)
+        named += [link for folder in self._given for link in _links(folder)]
+        named += [link for top in (*self.homes, self.origin) for link in _links(top) if link.name == ".env"]
+        if self.repository and not self.origin.is_relative_to(self.repository.hooks):
+            named.append(self.repository.hooks)
+        return frozenset(place for path in named for place in (_real(path.parent) / path.name, _real(path)))
+
+    @functools.cached_property
+    def _inside(self) -> frozenset[str]:
+        return frozenset(_fold(path) for place in self.places if (path := below(place, self.origin)))
+
+    @functools.cached_property
+    def _sealed(self) -> bool:
+        return any(self.origin.is_relative_to(place) for place in self.places)
+
+    def protects(self, path: str) -> bool:
+        return any(map(self.protects_entry, lineage(path)))
+
+    def protects_entry(self, path: str) -> bool:
+        """As `protects`, for a path whose folder is known to be open."""
+        return self._sealed or _fold(path) in self._inside or is_protected_name(path.rpartition("/")[2])
+
+    def admits(self, path: str) -> bool:
+        """Whether a patch may name this path."""
+        return not ("\0" in path or {"", ".", ".."} & set(path.split("/")) or self.protects(path))
+
+    def locate(self, path: str, root: Path, borrowed: Container[str] = ()) -> tuple[Path, str]:
+        """The folder that really holds a path, which is `root` or the origin, and the path from there.
+
+        Commands see a copy at the origin's path, so whatever points into the origin means the copy.
+        """
+        try:
+            place = root / path
+            for _ in range(_MOST_LINKS):
+                holder, inner = self._place(place, root, borrowed)
+                if self.protects(inner):
+                    raise ToolError(f"{path} is protected: no tool may read or change it.")
+                place = holder / inner
+                if (real := _real(place)) == place:
+                    return holder, inner
+                place = real
+        except (OSError, ValueError) as error:
+            raise ToolError(f"{path!r} is not a usable path: {error}.") from None
+        raise ToolError(f"{path} leads through too many links.")
+
+    def _place(self, place: Path, root: Path, borrowed: Container[str]) -> tuple[Path, str]:
+        for candidate in (place, _real(place)):
+            for top in (root, self.origin):
+                inner = below(candidate, top)
+                if inner is not None and ".." not in inner.split("/"):
+                    return (self.origin if within(inner, borrowed) else root), inner
+        raise ToolError("That path is outside the workspace. Give a path inside it, such as src/app.py.")
+
+
+def _links(folder: Path) -> Iterator[Path]:
+    with contextlib.suppress(OSError), os.scandir(folder) as entries:
+        yield from (Path(entry) for entry in entries if entry.is_symlink())
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def _fold(path: str) -> str:
+    return path.lower() if sys.platform == "darwin" else path

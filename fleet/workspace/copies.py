@@ -1,0 +1,215 @@
+"""The user's workspace, and the private copies of it on which agents work."""
+
+import asyncio
+import os
+import secrets
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from fleet.contracts.errors import FleetError, Reason, Stop, ToolError
+from fleet.contracts.home import SandboxChoice
+from fleet.contracts.work import Command, FileState, Patch
+from fleet.store.disk import writing
+from fleet.workspace.blobs import Blobs, blob_name
+from fleet.workspace.bounds import Bounds
+from fleet.workspace.diff import render_diff
+from fleet.workspace.listing import Survey
+from fleet.workspace.paths import folders_of, within
+from fleet.workspace.repository import read_index
+from fleet.workspace.sandbox import choose_sandbox, run_confined
+from fleet.workspace.tree import LARGEST_FILE, Snapshot, Tree, compare, patched, remove
+from fleet.workspace.view import View
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Site:
+    """What a workspace shares with all its copies."""
+
+    bounds: Bounds
+    blobs: Blobs
+    copies: Path
+    sandbox: SandboxChoice
+
+
+def open_workspace(
+    root: Path, *, store: Path, protected: tuple[Path, ...], sandbox: SandboxChoice
+) -> "Workspace":
+    """`store` is the run's folder, where blobs and copies live. Nothing is read or written yet."""
+    if not root.is_dir():
+        raise FleetError(f"The workspace {root} is not a folder. Make it, or name another with --workspace.")
+    root, store = root.resolve(), store.resolve()
+    blobs, copies = store / "blobs.db", store / "copies"
+    own = (store,) if root in store.parents else ()
+    return Workspace(root, Site(Bounds(root, protected + own), Blobs(blobs), copies, sandbox))
+
+
+class Workspace:
+    """`root` is where its files really are, and `origin` is the user's workspace."""
+
+    def __init__(self, root: Path, site: Site, name: str = "") -> None:
+        self.root = root
+        self.origin = site.bounds.origin
+        self.site = site
+        self.name = name
+        self.landing = asyncio.Lock()
+        self._tree = Tree(root, site.blobs)
+        self._busy = threading.Lock()
+
+    def resolve(self, path: str, *, write: bool = False) -> Path:
+        """Where a path leads, links resolved. It is a ToolError if that is outside or protected."""
+        holder, inner = self.site.bounds.locate(path, self.root)
+        return holder / inner
+
+    def files(self) -> list[str]:
+        return sorted(self._survey().listing().files)
+
+    def read(self, state: FileState) -> bytes:
+        return self.site.blobs.get(state.blob)
+
+    def diff(self, patch: Patch) -> str:
+        """The patch as `git apply` takes it."""
+        return render_diff(patch, self.read)
+
+    async def run(
+        self,
+        command: str,
+        *,
+        timeout: float = 120,
+        network: bool = False,
+        env: Mapping[str, str] | None = None,
+    ) -> Command:
+        """Run a command that can write nothing. It sees a copy, so this holds with no sandbox too."""
+        copy = await self.copy_of(await self.snapshot(), secrets.token_hex(), writable=False)
+        try:
+            return await copy.run(command, timeout=timeout, network=network, env=env)
+        finally:
+            await copy.discard()
+
+    async def fork(self, key: str) -> "PrivateCopy":
+        """A clean copy. Its base is this workspace as it was when the key was first used in this run."""
+        return await self.copy_of(await self.exclusively(lambda: self._base_for(key)), f"fork/{key}")
+
+    async def snapshot(self) -> Snapshot:
+        return await self.exclusively(self._snapshot)
+
+    async def copy_of(
+        self, base: Snapshot, key: str, patch: Patch = (), writable: bool = True
+    ) -> "PrivateCopy":
+        copy = PrivateCopy(self.site, self._name_for(key), base, writable)
+        await copy.restore(patch)
+        return copy
+
+    async def exclusively(self, work: Callable[[], T]) -> T:
+        """Do blocking work off the event loop, while no other such work sees these files half changed."""
+
+        def guarded() -> T:
+            with self._busy, writing(self.root):
+                return work()
+
+        return await asyncio.to_thread(guarded)
+
+    def _name_for(self, key: str) -> str:
+        return blob_name(os.fsencode(f"{self.name}/{key}"))[:16]
+
+    def _base_for(self, key: str) -> Snapshot:
+        blobs, pointer = self.site.blobs, f"base/{self._name_for(key)}"
+        if name := blobs.find(pointer):
+            return Snapshot.load(blobs.get(name.decode()))
+        base = self._snapshot()
+        content = base.dump()
+        blobs.put({blob_name(content): content, pointer: blob_name(content).encode()})
+        return base
+
+    def _survey(self) -> Survey:
+        tracked, submodules = read_index(self.root) if self.site.bounds.repository else ([], [])
+        return Survey(self.root, self.site.bounds, tracked, submodules)
+
+    def _snapshot(self) -> Snapshot:
+        listing = self._survey().listing()
+        files, large = self._tree.read(listing)
+        empty = set(listing.folders) - folders_of(files)
+        return Snapshot(files, frozenset(empty), frozenset(listing.borrowed + large))
+
+
+class PrivateCopy(Workspace):
+    """A copy of `base` in the run's folder. `landed` holds the keys of the landings that it has received."""
+
+    def __init__(self, site: Site, name: str, base: Snapshot, writable: bool) -> None:
+        super().__init__(site.copies / name / "workspace", site, name)
+        self.base = base
+        self.landed: set[str] = set()
+        self._view = View(self.root, base, site.bounds, site.blobs, writable)
+
+    def resolve(self, path: str, *, write: bool = False) -> Path:
+        """What the copy borrows resolves into the origin, and only for reading."""
+        holder, inner = self.site.bounds.locate(path, self.root, self.base.borrowed)
+        if write and holder != self.root:
+            raise ToolError(f"{path} is read-only: it is a dependency, a submodule or a very large file.")
+        if write and inner and inner not in self.base.files and not self._survey().would_list(inner):
+            raise ToolError(f"{path} is ignored, so it would never reach the workspace. Choose another path.")
+        return holder / inner
+
+    async def run(
+        self,
+        command: str,
+        *,
+        timeout: float = 120,
+        network: bool = False,
+        env: Mapping[str, str] | None = None,
+    ) -> Command:
+        sandbox = await asyncio.to_thread(choose_sandbox, self.site.sandbox)
+        cell = await self.exclusively(lambda: self._view.prepare(sandbox.moves_folders))
+        return await run_confined(sandbox, cell, command, timeout, network, env or {})
+
+    async def changes(self) -> Patch:
+        """How it differs from its base. The new contents are on disk when this returns."""
+        return compare(self.base.files, (await self.snapshot()).files)
+
+    async def restore(self, patch: Patch) -> None:
+        """Make it the base and the patch, and nothing else."""
+        if refused := self.refused(patch):
+            raise FleetError(f"A patch may not change {refused}: it is protected or outside the workspace.")
+        await self.exclusively(lambda: self._restore(patch))
+
+    async def twin(self, key: str, patch: Patch) -> "PrivateCopy":
+        """Another copy of the same base, with `patch`."""
+        return await self.copy_of(self.base, f"twin/{key}", patch)
+
+    async def discard(self) -> None:
+        """Delete its files. Its base and its patches stay in the store."""
+        await self.exclusively(lambda: remove(self.root.parent))
+
+    def refused(self, patch: Patch) -> str | None:
+        """The first path in a patch that no patch may hold, quoted."""
+        for change in patch:
+            if not self.site.bounds.admits(change.path) or within(change.path, self.base.borrowed):
+                return repr(change.path)
+        return None
+
+    def _restore(self, patch: Patch) -> None:
+        self.root.mkdir(parents=True, exist_ok=True)
+        self.root.parent.chmod(0o700)
+        self.root.chmod(0o755)
+        self._tree.lay_out(self._survey().listing(), patched(self.base.files, patch), self.base.folders)
+        self._view.reset()
+        self.landed.clear()
+
+    def _survey(self) -> Survey:
+        return Survey(self.root, self.site.bounds, self.base.files, self.base.borrowed)
+
+    def _snapshot(self) -> Snapshot:
+        listing = self._survey().listing()
+        files, large = self._tree.read(listing)
+        if large:
+            raise Stop(
+                Reason.LIMIT, f"{large[0]} is over {LARGEST_FILE >> 20} MB, the limit for a changed file."
+            )
+        if listing.unreadable:
+            # Otherwise a file that a command locked would pass for deleted.
+            raise Stop(Reason.AGENT_ERROR, f"{listing.unreadable[0] or 'The workspace'} was left unreadable.")
+        return Snapshot(files, frozenset(set(listing.folders) - folders_of(files)), self.base.borrowed)

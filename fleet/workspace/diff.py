@@ -1,0 +1,78 @@
+"""A patch as text, in git's format."""
+
+import base64
+import difflib
+import hashlib
+import io
+import os
+import string
+import zlib
+from collections.abc import Callable, Iterator
+
+from fleet.contracts.work import FileState, Patch
+
+GIT_MODES = {"file": "100644", "executable": "100755", "link": "120000"}
+_LINE_LENGTHS = string.ascii_uppercase + string.ascii_lowercase
+Read = Callable[[FileState], bytes]
+
+
+def render_diff(patch: Patch, read: Read) -> str:
+    lines: list[str] = []
+    for change in patch:
+        before, after = change.before, change.after
+        if before and after and (before.mode == "link") != (after.mode == "link"):
+            lines += [*_section(change.path, before, None, read), *_section(change.path, None, after, read)]
+        else:
+            lines += _section(change.path, before, after, read)
+    return "".join(lines)
+
+
+def git_quoted(path: str) -> str:
+    if path.isprintable() and not {'"', "\\"} & set(path):
+        return path
+    plain = set(range(32, 127)) - set(b'"\\')
+    return '"' + "".join(chr(byte) if byte in plain else f"\\{byte:03o}" for byte in os.fsencode(path)) + '"'
+
+
+def _section(path: str, before: FileState | None, after: FileState | None, read: Read) -> Iterator[str]:
+    old_name, new_name = git_quoted(f"a/{path}"), git_quoted(f"b/{path}")
+    yield f"diff --git {old_name} {new_name}\n"
+    if before and after and before.mode != after.mode:
+        yield f"old mode {GIT_MODES[before.mode]}\nnew mode {GIT_MODES[after.mode]}\n"
+    elif before and not after:
+        yield f"deleted file mode {GIT_MODES[before.mode]}\n"
+    elif after and not before:
+        yield f"new file mode {GIT_MODES[after.mode]}\n"
+    old, new = (read(state) if state else b"" for state in (before, after))
+    if old == new:
+        return
+    old_lines, new_lines = _text_lines(old), _text_lines(new)
+    if old_lines is None or new_lines is None:
+        yield f"index {_git_name(before, old)}..{_git_name(after, new)}\nGIT binary patch\n"
+        yield from _literal(new)
+        return
+    end = "\t" if " " in path else ""
+    names = old_name + end if before else "/dev/null", new_name + end if after else "/dev/null"
+    for line in difflib.unified_diff(old_lines, new_lines, *names):
+        yield line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
+
+
+def _text_lines(content: bytes) -> list[str] | None:
+    try:
+        return None if b"\0" in content else [line.decode() for line in io.BytesIO(content)]
+    except UnicodeDecodeError:
+        return None
+
+
+def _git_name(state: FileState | None, content: bytes) -> str:
+    if not state:
+        return "0" * 40
+    return hashlib.sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False).hexdigest()
+
+
+def _literal(content: bytes) -> Iterator[str]:
+    yield f"literal {len(content)}\n"
+    packed = io.BytesIO(zlib.compress(content))
+    while piece := packed.read(len(_LINE_LENGTHS)):
+        yield f"{_LINE_LENGTHS[len(piece) - 1]}{base64.b85encode(piece, pad=True).decode()}\n"
+    yield "\n"

@@ -1,0 +1,164 @@
+"""The merge gate: an accepted patch reaches its target whole and once, or not at all."""
+
+import asyncio
+import contextlib
+import fcntl
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass
+
+from fleet.contracts.work import Patch
+from fleet.store.steps import Step, load
+from fleet.workspace.copies import PrivateCopy, Workspace
+from fleet.workspace.merge import Conflict
+from fleet.workspace.patching import apply, fit, undoing
+
+Recheck = Callable[[PrivateCopy, Patch], Awaitable[str | None]]
+_MOST_RECHECKS = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Landed:
+    """`patch` is what changed in the target, after merging."""
+
+    patch: Patch = ()
+
+
+@dataclass(frozen=True, slots=True)
+class _Intent:
+    """Journaled before the first file is touched. `target` is a copy's name, or empty for the workspace."""
+
+    target: str
+    patch: Patch
+
+
+async def land(
+    copy: PrivateCopy, patch: Patch, into: Workspace, step: Step, recheck: Recheck | None = None
+) -> Landed | Conflict:
+    """Merge a copy's patch into `into`. The same call again, after a crash too, ends the same way.
+
+    If `into` has moved on since the fork, `recheck` gets the combined tree and returns a failure or None.
+    """
+    async with _turn(into):
+        if outcome := await _resume(into, step):
+            return outcome
+        await _catch_up(into, step)
+        merged = await _vet(copy, patch, into, step, recheck)
+        if isinstance(merged, Conflict):
+            return await _refuse(step, merged)
+        await (step / "intent").record("landing", _Intent, _Intent(into.name, merged))
+        return await _finish(into, step, merged)
+
+
+async def reland(into: Workspace, step: Step) -> Landed | Conflict | None:
+    """Finish a landing from the journal alone, or give it again to a copy. None if it never began."""
+    async with _turn(into):
+        return await _resume(into, step)
+
+
+async def _vet(
+    copy: PrivateCopy, patch: Patch, into: Workspace, step: Step, recheck: Recheck | None
+) -> Patch | Conflict:
+    if refused := copy.refused(patch):
+        return Conflict(f"{refused} is protected or outside the workspace.")
+    merged = await _fit(into, patch)
+    for _ in range(_MOST_RECHECKS):
+        if isinstance(merged, Conflict) or not merged or not recheck:
+            return merged
+        now = await into.snapshot()
+        if now.files == copy.base.files:
+            return merged
+        combined = await into.copy_of(now, f"combined/{step.key}", merged)
+        try:
+            failure = await recheck(combined, merged)
+        finally:
+            await combined.discard()
+        if failure is not None:
+            return Conflict(failure)
+        # The user may have saved one of these files while the checks ran.
+        checked, merged = merged, await _fit(into, patch)
+        if merged == checked:
+            return merged
+    return Conflict("The same files kept changing in the workspace while the checks ran.")
+
+
+async def _resume(into: Workspace, step: Step) -> Landed | Conflict | None:
+    if (step / "intent").done:
+        await _catch_up(into, step)
+    return (step / "conflict").result(Conflict) or (step / "landed").result(Landed)
+
+
+async def _catch_up(into: Workspace, step: Step) -> None:
+    """Give the target the journaled landings that it lacks, in their first order, up to this step's own.
+
+    The workspace lacks at most the one that a crash cut short. A copy that was forked again lacks them all.
+    """
+    for entry in Step(step.journal).below("landing"):
+        earlier = Step(step.journal, entry.key.rpartition("/")[0])
+        if entry.value["target"] == into.name and _lacks(into, earlier):
+            patch = load(_Intent, entry.value).patch
+            await _finish(into, earlier, patch)
+        if earlier.key == step.key:
+            return
+
+
+def _lacks(into: Workspace, step: Step) -> bool:
+    if (step / "conflict").done:
+        return False
+    return step.key not in into.landed if isinstance(into, PrivateCopy) else not (step / "landed").done
+
+
+async def _finish(into: Workspace, step: Step, patch: Patch) -> Landed | Conflict:
+    """Write a journaled patch. Its files may be written already, or edited by the user since a crash."""
+    root, blobs = into.root, into.site.blobs
+    if isinstance(into, PrivateCopy):
+        await into.exclusively(lambda: apply(root, patch, blobs))
+        into.landed.add(step.key)
+    elif conflict := await into.exclusively(lambda: _write_or_undo(into, patch)):
+        return await _refuse(step, conflict)
+    if not (step / "landed").done:
+        await (step / "landed").record("landed", Landed, Landed(patch))
+    return Landed(patch)
+
+
+def _write_or_undo(into: Workspace, patch: Patch) -> Conflict | None:
+    root, blobs = into.root, into.site.blobs
+    left = fit(root, patch, blobs)
+    if isinstance(left, Conflict):
+        apply(root, undoing(root, patch, blobs), blobs)
+        return left
+    # Deletions that are done already may still have an empty folder to clear.
+    deletions = {change for change in patch if not change.after}
+    apply(root, (*deletions.difference(left), *left), blobs)
+    return None
+
+
+async def _fit(into: Workspace, patch: Patch) -> Patch | Conflict:
+    return await into.exclusively(lambda: fit(into.root, patch, into.site.blobs))
+
+
+async def _refuse(step: Step, conflict: Conflict) -> Conflict:
+    await (step / "conflict").record("conflict", Conflict, conflict)
+    return conflict
+
+
+@contextlib.asynccontextmanager
+async def _turn(into: Workspace) -> AsyncIterator[None]:
+    """One landing at a time, among processes too. The lock is on the folder itself, so it leaves no file."""
+    async with into.landing:
+        folder = await into.exclusively(lambda: os.open(into.root, os.O_RDONLY))
+        try:
+            while _is_taken(folder):
+                await asyncio.sleep(0.02)
+            yield
+        finally:
+            os.close(folder)
+
+
+def _is_taken(folder: int) -> bool:
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        # Any other error is a network disk that cannot lock a folder.
+        return isinstance(error, BlockingIOError)
+    return False

@@ -1,0 +1,97 @@
+"""Sorting what lies in a workspace: files that count, things that a copy borrows, and the rest."""
+
+import os
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from fleet.workspace.bounds import Bounds
+from fleet.workspace.ignores import CACHES, IgnoreFile, ignored
+from fleet.workspace.paths import folders_of, lineage
+
+# Ignored, yet the project's code does not run without them.
+_BUILT = (".py", ".so", ".dylib", ".node", ".egg-info", "vendor")
+Rules = tuple[IgnoreFile, ...]
+
+
+@dataclass(slots=True)
+class Listing:
+    """Only `files` and `folders` are looked into."""
+
+    files: list[str] = field(default_factory=list)
+    folders: list[str] = field(default_factory=list)
+    borrowed: list[str] = field(default_factory=list)
+    unreadable: list[str] = field(default_factory=list)
+    rest: list[str] = field(default_factory=list)
+
+
+class Survey:
+    """`tracked` files count even where a rule ignores them, and `borrowed` places never do."""
+
+    def __init__(
+        self, root: Path, bounds: Bounds, tracked: Collection[str], borrowed: Collection[str]
+    ) -> None:
+        self._root = root
+        self._bounds = bounds
+        self._tracked = folders_of(tracked).union(tracked)
+        self._borrowed = set(borrowed)
+        self._outer = bounds.repository.ignores if bounds.repository else ()
+
+    def listing(self) -> Listing:
+        found = Listing()
+        waiting = [("", self._outer, False)]
+        while waiting:
+            folder, rules, all_ignored = waiting.pop()
+            try:
+                entries = list(os.scandir(self._root / folder))
+            except OSError:
+                found.unreadable.append(folder)
+                continue
+            if any(entry.name == ".gitignore" for entry in entries):
+                rules = self._with_rules_of(folder, rules)
+            for entry in entries:
+                path = f"{folder}/{entry.name}" if folder else entry.name
+                is_ignored = all_ignored or ignored(path, entry.is_dir(follow_symlinks=False), rules)
+                kind = self._sort(entry, path, is_ignored, found)
+                kind.append(path)
+                if kind is found.folders:
+                    waiting.append((path, rules, is_ignored))
+        return found
+
+    def would_list(self, path: str) -> bool:
+        """Whether a file written at this path would count."""
+        rules, folder, is_ignored = self._outer, "", False
+        for place in lineage(path):
+            name = place.rpartition("/")[2]
+            rules = self._with_rules_of(folder, rules)
+            is_ignored = is_ignored or ignored(place, place != path, rules)
+            installed = place != path and _is_installed(self._root / place)
+            if name in CACHES or (place not in self._tracked and (is_ignored or installed)):
+                return False
+            folder = place
+        return True
+
+    def _with_rules_of(self, folder: str, rules: Rules) -> Rules:
+        path = self._root / folder / ".gitignore"
+        return rules if os.path.islink(path) else (*rules, IgnoreFile(path, folder=folder))
+
+    def _sort(self, entry: os.DirEntry[str], path: str, is_ignored: bool, found: Listing) -> list[str]:
+        is_folder, is_link = entry.is_dir(follow_symlinks=False), entry.is_symlink()
+        if entry.name in CACHES or self._bounds.protects_entry(path):
+            return found.rest
+        if path in self._borrowed:
+            return found.borrowed
+        if path not in self._tracked:
+            if (is_folder or is_link) and _is_installed(Path(entry)):
+                return found.borrowed
+            if is_ignored:
+                return found.borrowed if entry.name.endswith(_BUILT) and not is_link else found.rest
+        if is_folder:
+            return found.folders
+        return found.files if is_link or entry.is_file() else found.rest
+
+
+def _is_installed(folder: Path) -> bool:
+    """Whether it holds installed packages. Only a virtual environment may be a link to somewhere else."""
+    by_name = folder.name in ("node_modules", ".venv") and not os.path.islink(folder)
+    return by_name or os.path.isfile(folder / "pyvenv.cfg")

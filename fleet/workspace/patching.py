@@ -1,0 +1,149 @@
+"""Fitting a patch to a folder as it is now, and writing it there. No link is ever followed."""
+
+import os
+import shutil
+import stat
+from collections.abc import Collection
+from pathlib import Path
+
+from fleet.contracts.work import FileChange, FileState, Patch
+from fleet.store.disk import sync_folder
+from fleet.workspace.blobs import Blobs
+from fleet.workspace.bounds import STAGING
+from fleet.workspace.ignores import CACHES
+from fleet.workspace.merge import Conflict, merge_file
+from fleet.workspace.paths import folders_of, is_folder, lineage, reachable
+from fleet.workspace.tree import read_file, remove, write_file
+
+
+def fit(root: Path, patch: Patch, blobs: Blobs) -> Patch | Conflict:
+    """The patch merged with whatever has changed in `root`, as changes to what is there now."""
+    deleted = {change.path for change in patch if not change.after}
+    needed = folders_of(change.path for change in patch if change.after)
+    merged, problems = [], []
+    for change in patch:
+        try:
+            current = _state(root, change.path, blobs)
+            result = merge_file(change, current, blobs)
+            if isinstance(result, Conflict):
+                problems.append(result.detail)
+            elif result and change.path in needed:
+                problems.append(f"{change.path} would be both a file and a folder")
+            elif result != current:
+                merged.append(FileChange(change.path, current, result))
+                _check_way(root, change.path, deleted)
+        except OSError as error:
+            problems.append(f"{change.path} cannot be changed: {error.strerror or error}")
+    return Conflict("; ".join(problems) + ".") if problems else tuple(merged)
+
+
+def undoing(root: Path, patch: Patch, blobs: Blobs) -> Patch:
+    """What takes back those changes of a patch that stand in `root` as they were written."""
+    reverse = [FileChange(change.path, change.after, change.before) for change in patch]
+    deletions = tuple(one for one in reverse if not one.after and _stands(root, one, blobs, ()))
+    deleted = {change.path for change in deletions}
+    return deletions + tuple(one for one in reverse if one.after and _stands(root, one, blobs, deleted))
+
+
+def apply(root: Path, patch: Patch, blobs: Blobs) -> None:
+    """Write a patch that fits. Cut short at any point, it can be done again.
+
+    Every file is written aside first, so a full disk stops it before anything has changed.
+    """
+    staging = root / STAGING
+    remove(staging)
+    written = {change.path: change.after for change in patch if change.after}
+    deleted = [change.path for change in patch if not change.after]
+    try:
+        for number, (path, state) in enumerate(written.items()):
+            staging.mkdir(exist_ok=True)
+            write_file(staging / str(number), state, blobs.get(state.blob), sync=True)
+            _keep_access(root, path, staging / str(number), state)
+        for path in deleted:
+            if reachable(root, path) and not is_folder(root / path):
+                (root / path).unlink(missing_ok=True)
+        for number, path in enumerate(written):
+            _move(staging / str(number), root, path)
+    finally:
+        remove(staging)
+    _tidy(root, deleted)
+    for folder in ("", *folders_of(change.path for change in patch)):
+        if reachable(root, folder) and is_folder(root / folder):
+            sync_folder(root / folder)
+
+
+def _status(root: Path, path: str) -> os.stat_result | None:
+    return os.lstat(root / path) if reachable(root, path) and os.path.lexists(root / path) else None
+
+
+def _state(root: Path, path: str, blobs: Blobs) -> FileState | None:
+    status = _status(root, path)
+    if not status or stat.S_ISDIR(status.st_mode):
+        return None
+    if not (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)):
+        raise OSError("it is not an ordinary file")
+    state, content = read_file(root / path, status)
+    blobs.put({state.blob: content})
+    return state
+
+
+def _stands(root: Path, change: FileChange, blobs: Blobs, deleted: Collection[str]) -> bool:
+    try:
+        _check_way(root, change.path, deleted)
+        return _state(root, change.path, blobs) == change.before
+    except OSError:
+        return False
+
+
+def _check_way(root: Path, path: str, deleted: Collection[str]) -> None:
+    """Raise if the file could not be written, or only by removing what the patch does not delete."""
+    nearest = root
+    for folder in lineage(path)[:-1]:
+        if not is_folder(root / folder):
+            if os.path.lexists(root / folder) and folder not in deleted:
+                raise OSError(f"{folder} is a file or a link, not a folder")
+            break
+        nearest = root / folder
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        raise OSError("its folder is read-only")
+    if reachable(root, path) and is_folder(root / path) and not _is_emptied(root, path, deleted):
+        raise OSError("it is a folder with other files in it")
+
+
+def _is_emptied(root: Path, folder: str, deleted: Collection[str]) -> bool:
+    inside = (f"{folder}/{name}" for name in os.listdir(root / folder) if name not in CACHES)
+    return all(_is_emptied(root, one, deleted) if is_folder(root / one) else one in deleted for one in inside)
+
+
+def _keep_access(root: Path, path: str, draft: Path, state: FileState) -> None:
+    """A changed file keeps its owner and who may read it."""
+    old = _status(root, path)
+    if not old or not stat.S_ISREG(old.st_mode) or state.mode == "link":
+        return
+    mode = old.st_mode & 0o777
+    if bool(mode & stat.S_IXUSR) != (state.mode == "executable"):
+        mode = mode | stat.S_IXUSR | (mode & 0o044) >> 2 if state.mode == "executable" else mode & 0o666
+    draft.chmod(mode)
+    if os.geteuid() == 0:
+        os.chown(draft, old.st_uid, old.st_gid)
+
+
+def _move(draft: Path, root: Path, path: str) -> None:
+    for folder in lineage(path)[:-1]:
+        if not is_folder(root / folder):
+            (root / folder).mkdir()
+    place = root / path
+    if is_folder(place):
+        remove(place)
+    if draft.lstat().st_dev != place.parent.stat().st_dev:
+        # A rename is whole only within one disk.
+        remove(beside := place.with_name(STAGING))
+        draft = Path(shutil.move(draft, beside))
+    draft.replace(place)
+
+
+def _tidy(root: Path, deleted: list[str]) -> None:
+    """Remove the folders that deletions left empty, deepest first."""
+    for folder in sorted(folders_of(deleted), reverse=True):
+        if reachable(root, folder) and is_folder(root / folder) and not os.listdir(root / folder):
+            (root / folder).rmdir()

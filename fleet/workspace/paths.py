@@ -1,0 +1,35 @@
+"""Paths relative to a workspace, as text with forward slashes."""
+
+import os
+from collections.abc import Container, Iterable
+from pathlib import Path
+
+
+def lineage(path: str) -> list[str]:
+    """`a/b/c` gives `a`, `a/b` and `a/b/c`."""
+    return [path[:at] for at, mark in enumerate(path) if mark == "/"] + [path]
+
+
+def within(path: str, places: Container[str]) -> bool:
+    return any(place in places for place in lineage(path))
+
+
+def folders_of(paths: Iterable[str]) -> set[str]:
+    """Every folder that leads to one of the paths."""
+    nearest = {path.rpartition("/")[0] for path in paths} - {""}
+    return {folder for path in nearest for folder in lineage(path)}
+
+
+def below(place: Path, root: Path) -> str | None:
+    """The path from `root` to a place, which is empty for `root` itself and None outside it."""
+    return "/".join(place.relative_to(root).parts) if place.is_relative_to(root) else None
+
+
+def is_folder(place: Path) -> bool:
+    """A real folder, not a link to one."""
+    return os.path.isdir(place) and not os.path.islink(place)
+
+
+def reachable(root: Path, path: str) -> bool:
+    """Whether only real folders lead to the path."""
+    return all(is_folder(root / folder) for folder in lineage(path)[:-1])

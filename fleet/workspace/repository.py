@@ -1,0 +1,61 @@
+"""What git knows about the user's workspace. It is only ever asked, so the repository keeps no trace."""
+
+import os
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from fleet.workspace.ignores import IgnoreFile
+
+_SUBMODULE = "160000"
+
+
+@dataclass(frozen=True, slots=True)
+class Repository:
+    """`ignores` holds the rules from outside the workspace that apply inside it."""
+
+    top: Path
+    hooks: Path
+    ignores: tuple[IgnoreFile, ...]
+
+
+def find_repository(root: Path) -> Repository | None:
+    """None for a plain folder, which a folder that its enclosing repository ignores is too."""
+    if not any(os.path.lexists(folder / ".git") for folder in (root, *root.parents)):
+        return None
+    answer = _ask(root, "rev-parse", "--show-toplevel", "--git-path", "hooks", "--git-path", "info/exclude")
+    places = [(root / line).resolve() for line in answer.splitlines()]
+    if len(places) != 3 or not root.is_relative_to(places[0]):
+        return None
+    top, hooks, exclude = places
+    down = root.relative_to(top).parts
+    if down and _ask(top, "check-ignore", "--", str(root)):
+        return None
+    settings = Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"))
+    personal = _ask(root, "config", "--path", "core.excludesFile").strip() or settings / "git/ignore"
+    ignores = [IgnoreFile(path, above=down) for path in (top / personal, exclude)]
+    ignores += [
+        IgnoreFile(top.joinpath(*down[:at], ".gitignore"), above=down[at:]) for at in range(len(down))
+    ]
+    return Repository(top, hooks, tuple(ignores))
+
+
+def read_index(root: Path) -> tuple[list[str], list[str]]:
+    """The tracked files and the submodules below `root`."""
+    files: list[str] = []
+    submodules: list[str] = []
+    for line in _ask(root, "ls-files", "--stage", "-z").split("\0")[:-1]:
+        (submodules if line.startswith(_SUBMODULE) else files).append(line.partition("\t")[2])
+    return files, submodules
+
+
+def _ask(folder: Path, *words: str) -> str:
+    """Git's answer, which is empty if git is missing or says no."""
+    # Fleet may have been started by a hook, whose variables point at some other repository.
+    env = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith("GIT_CONFIG")}
+    argv = ["git", "-c", "core.fsmonitor=false", *words]
+    try:
+        done = subprocess.run(argv, cwd=folder, env=env, stdin=subprocess.DEVNULL, capture_output=True)
+    except OSError:
+        return ""
+    return os.fsdecode(done.stdout) if done.returncode == 0 else ""

@@ -1,0 +1,35 @@
+"""What a command may touch, in terms that every sandbox can enforce."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+_LINUX = "/usr /bin /sbin /lib /lib32 /lib64 /etc /opt /nix/store /run/current-system /run/systemd/resolve"
+_MACOS = "/System/Library /Library /private/etc /private/var/db/timezone /private/var/select"
+_SECRETS = "shadow shadow- gshadow gshadow- environment ssh ssl/private pki/tls/private sudoers sudoers.d"
+
+SYSTEM = tuple(map(Path, f"{_LINUX} {_MACOS}".split()))
+SYSTEM_SECRETS = tuple(Path("/etc", name) for name in _SECRETS.split())
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    """`at` is where the command sees the path, if that is somewhere else."""
+
+    access: Literal["read", "write", "hide"]
+    path: Path
+    at: Path | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Cell:
+    """A later rule overrides an earlier one, and what no rule names is out of reach."""
+
+    rules: tuple[Rule, ...]
+    folder: Path
+    env: Mapping[str, str]
+
+
+def under(place: Path, folders: Iterable[Path]) -> bool:
+    return any(place.is_relative_to(folder) for folder in folders)

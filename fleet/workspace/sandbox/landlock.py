@@ -1,0 +1,47 @@
+"""Linux's fallback, which needs nothing installed. It can only allow, so it allows around what is hidden."""
+
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from fleet.workspace.sandbox.cell import Cell, under
+
+# Of /proc only the facts about the machine: the rest holds other processes' environments.
+_READABLE = ("/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/sys/devices/system/cpu")
+_DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/shm")
+# Older versions let a command truncate any file.
+_OLDEST = 3
+
+
+def problem() -> str | None:
+    if sys.platform != "linux":
+        return "only on Linux"
+    from fleet.workspace.sandbox import lockdown
+
+    if os.uname().machine not in lockdown.MACHINES:
+        return "only on x86-64 and ARM64"
+    return None if lockdown.version() >= _OLDEST else "needs Linux 6.2 or later, with Landlock enabled"
+
+
+def wrap(cell: Cell, network: bool) -> list[str]:
+    grants = [f"read:{path}" for path in _READABLE] + [f"write:{path}" for path in _DEVICES]
+    for number, rule in enumerate(cell.rules):
+        if rule.access != "hide":
+            hidden = [later.path for later in cell.rules[number:] if later.access == "hide"]
+            grants += _around(rule.path, rule.access, hidden)
+    script = str(Path(__file__).with_name("lockdown.py"))
+    return [sys.executable, "-I", "-S", script, "online" if network else "offline", *grants, "--"]
+
+
+def _around(path: Path, access: str, hidden: list[Path]) -> Iterator[str]:
+    if under(path, hidden):
+        return
+    inside = [place for place in hidden if place.is_relative_to(path)]
+    if not inside:
+        yield f"{access}:{path}"
+    elif os.access(path, os.R_OK):
+        yield f"list:{path}"
+        for entry in path.iterdir():
+            if not entry.is_symlink():
+                yield from _around(entry, access, inside)

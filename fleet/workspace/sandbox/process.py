@@ -1,0 +1,93 @@
+"""One confined command: a clean environment, bounded output and time, and nothing left running."""
+
+import asyncio
+import contextlib
+import os
+import sys
+import tempfile
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from fleet.contracts.work import Command
+from fleet.workspace.sandbox.cell import Cell, Rule
+from fleet.workspace.sandbox.choice import Sandbox
+
+LONGEST_OUTPUT = 10 * 2**20
+TIMED_OUT, CANNOT_START = 124, 126
+_GRACE = 1.5
+_ENVIRONMENT = {
+    "LANG": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",
+    "TERM": "dumb",
+    # Bytecode is trusted by size and whole seconds, so it could outlive a quick edit.
+    "PYTHONDONTWRITEBYTECODE": "1",
+}
+
+
+class _Output:
+    """The start and the end of what a command prints."""
+
+    def __init__(self) -> None:
+        self._head, self._tail, self._dropped = bytearray(), bytearray(), 0
+
+    async def collect(self, process: asyncio.subprocess.Process) -> None:
+        assert process.stdout
+        half = LONGEST_OUTPUT // 2
+        while piece := await process.stdout.read(2**16):
+            room = half - len(self._head)
+            self._head += piece[:room]
+            self._tail += piece[room:]
+            excess = max(0, len(self._tail) - half)
+            del self._tail[:excess]
+            self._dropped += excess
+        await process.wait()
+
+    def text(self) -> str:
+        gap = f"\n[{self._dropped} bytes of output left out]\n" if self._dropped else ""
+        return (self._head + gap.encode() + self._tail).decode(errors="replace")
+
+
+async def run_confined(
+    sandbox: Sandbox, cell: Cell, command: str, timeout: float, network: bool, env: Mapping[str, str]
+) -> Command:
+    scratch = tempfile.TemporaryDirectory(prefix="fleet-", ignore_cleanup_errors=True)
+    try:
+        home = os.path.realpath(scratch.name)
+        cell = replace(cell, rules=(*cell.rules, Rule("write", Path(home))))
+        shell = "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"
+        argv = [*await asyncio.to_thread(sandbox.wrap, cell, network), shell, "-c", command]
+        env = {**_ENVIRONMENT, "HOME": home, "TMPDIR": home, **cell.env, **env}
+        return await _run(command, argv, cell.folder, env, timeout)
+    finally:
+        await asyncio.to_thread(scratch.cleanup)
+
+
+async def _run(
+    command: str, argv: list[str], folder: Path, env: Mapping[str, str], timeout: float
+) -> Command:
+    try:
+        process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-I", "-S", Path(__file__).with_name("keeper.py"), *argv),
+            cwd=folder,
+            env=env,
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.STDOUT,
+            start_new_session=True,
+        )
+    except (OSError, ValueError) as error:
+        return Command(command, CANNOT_START, f"The command could not be started: {error}")
+    assert process.stdin
+    output, timed_out = _Output(), False
+    try:
+        async with asyncio.timeout(timeout):
+            await output.collect(process)
+    except TimeoutError:
+        timed_out = True
+    finally:
+        process.stdin.close()
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_GRACE):
+                await output.collect(process)
+    code = TIMED_OUT if timed_out or process.returncode is None else process.returncode
+    return Command(command, code, output.text(), timed_out)

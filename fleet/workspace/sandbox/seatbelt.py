@@ -1,0 +1,43 @@
+"""macOS's sandbox. Only its profile is tested: it has not been run on a Mac."""
+
+import os
+
+from fleet.workspace.sandbox.cell import Cell
+
+_PROGRAM = "/usr/bin/sandbox-exec"
+_BASE = """\
+(version 1)
+(deny default)
+(allow process-exec process-fork ipc-posix-sem ipc-posix-shm file-read-metadata)
+(allow signal process-info* (target same-sandbox))
+(allow sysctl-read)
+(deny sysctl-read (sysctl-name-prefix "kern.procargs"))
+(allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo"))
+(allow file-read* (literal "/") (literal "/dev/random") (literal "/dev/urandom"))
+(allow file-read* (subpath "/System/Cryptexes") (subpath "/System/Volumes/Preboot/Cryptexes"))
+(allow file-read* (subpath "/Applications/Xcode.app"))
+(allow file-read* file-write-data (literal "/dev/null") (literal "/dev/zero") (subpath "/dev/fd"))"""
+_NETWORK = """\
+(allow system-socket)
+(allow network-outbound (remote ip) (literal "/private/var/run/mDNSResponder"))
+(allow network-bind network-inbound (local ip))
+(allow mach-lookup (global-name "com.apple.trustd.agent"))
+(allow mach-lookup (global-name "com.apple.SystemConfiguration.configd"))"""
+_ACCESS = {
+    "read": "(allow file-read* {0}) (deny file-write* {0})",
+    "write": "(allow file-read* file-write* {0})",
+    "hide": "(deny file-read-data file-write* {0})",
+}
+
+
+def problem() -> str | None:
+    return None if os.path.exists(_PROGRAM) else "only on macOS"
+
+
+def wrap(cell: Cell, network: bool) -> list[str]:
+    """Paths go in as parameters, so that no name can be read as part of the profile."""
+    profile, words = [_BASE, *([_NETWORK] if network else [])], [_PROGRAM]
+    for number, rule in enumerate(cell.rules):
+        profile.append(_ACCESS[rule.access].format(f'(subpath (param "P{number}"))'))
+        words += ["-D", f"P{number}={os.path.realpath(rule.path)}"]
+    return [*words, "-p", "\n".join(profile)]

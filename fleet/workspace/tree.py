@@ -1,0 +1,159 @@
+"""A folder's files as states: reading them into the store, and laying them out again."""
+
+import contextlib
+import json
+import os
+import shutil
+import stat
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from fleet.contracts.work import FileChange, FileState, Patch
+from fleet.workspace.blobs import Blobs, blob_name
+from fleet.workspace.listing import Listing
+from fleet.workspace.paths import folders_of, is_folder, within
+
+LARGEST_FILE = 100 * 2**20
+_BATCH = 16 * 2**20
+# Some disks keep times to two seconds, so a younger file could change again and look the same.
+_SETTLED_NS = 3 * 10**9
+Files = Mapping[str, FileState]
+
+
+class TooLarge(OSError):
+    """A file is over `LARGEST_FILE`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    """A workspace at one moment. `folders` are those without files; `borrowed` stays in the origin."""
+
+    files: Files
+    folders: frozenset[str]
+    borrowed: frozenset[str]
+
+    def dump(self) -> bytes:
+        files = [(path, state.blob, state.mode) for path, state in sorted(self.files.items())]
+        return json.dumps([files, sorted(self.folders), sorted(self.borrowed)]).encode()
+
+    @classmethod
+    def load(cls, content: bytes) -> "Snapshot":
+        files, folders, borrowed = json.loads(content)
+        states = {path: FileState(blob, mode) for path, blob, mode in files}
+        return cls(states, frozenset(folders), frozenset(borrowed))
+
+
+def compare(before: Files, after: Files) -> Patch:
+    changed = (path for path in before.keys() | after.keys() if before.get(path) != after.get(path))
+    return tuple(FileChange(path, before.get(path), after.get(path)) for path in sorted(changed))
+
+
+def patched(files: Files, patch: Patch) -> Files:
+    result = {**files, **{change.path: change.after for change in patch}}
+    return {path: state for path, state in result.items() if state}
+
+
+class Tree:
+    """It remembers what it has read and written, and reads a file again only if the disk says it changed."""
+
+    def __init__(self, root: Path, blobs: Blobs) -> None:
+        self._root = root
+        self._blobs = blobs
+        self._known: dict[str, tuple[tuple[int, ...], FileState]] = {}
+
+    def read(self, listing: Listing) -> tuple[Files, list[str]]:
+        """The listed files, stored, and those too large to store. Any that is barred joins `unreadable`."""
+        files, large, batch, size = {}, [], {}, 0
+        settled = time.time_ns() - _SETTLED_NS
+        learnt = {}
+        for path in listing.files:
+            try:
+                status = os.lstat(place := f"{self._root}/{path}")
+                if (known := self._known.get(path)) and known[0] == _signature(status):
+                    files[path] = known[1]
+                    continue
+                files[path], content = read_file(place, status)
+            except TooLarge:
+                large.append(path)
+                continue
+            except OSError:
+                listing.unreadable.append(path)
+                continue
+            if status.st_mtime_ns < settled:
+                learnt[path] = _signature(status), files[path]
+            batch[files[path].blob] = content
+            if (size := size + len(content)) > _BATCH:
+                self._blobs.put(batch)
+                batch, size = {}, 0
+        self._blobs.put(batch)
+        self._known |= learnt
+        return files, large
+
+    def lay_out(self, listing: Listing, files: Files, empty: frozenset[str]) -> None:
+        """Turn a folder that holds `listing` into one that holds these files and empty folders alone."""
+        present, _ = self.read(listing)
+        folders = folders_of([*files, *(f"{path}/" for path in empty if not within(path, files))])
+        stale = [path for path in listing.files if path not in files or present.get(path) != files[path]]
+        unwanted = [*listing.unreadable, *listing.rest, *listing.borrowed, *set(listing.folders) - folders]
+        for path in unwanted + stale:
+            remove(self._root / path)
+        for folder in ("", *sorted(folders)):
+            (self._root / folder).mkdir(exist_ok=True)
+            (self._root / folder).chmod(0o755)
+        # Dated in the past, so that any later write shows.
+        long_ago = time.time_ns() - 2 * _SETTLED_NS
+        for path, state in files.items():
+            if present.get(path) != state:
+                write_file(place := f"{self._root}/{path}", state, self._blobs.get(state.blob))
+                os.utime(place, ns=(long_ago, long_ago), follow_symlinks=False)
+                self._known[path] = _signature(os.lstat(place)), state
+
+
+def read_file(place: str | Path, status: os.stat_result) -> tuple[FileState, bytes]:
+    """A file or a link. The link is not followed."""
+    if stat.S_ISLNK(status.st_mode):
+        content = os.fsencode(os.readlink(place))
+        return FileState(blob_name(content), "link"), content
+    if status.st_size > LARGEST_FILE:
+        raise TooLarge(f"it is larger than {LARGEST_FILE >> 20} MB")
+    with open(os.open(place, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", buffering=0) as file:
+        content = file.readall()
+    return FileState(blob_name(content), "executable" if status.st_mode & stat.S_IXUSR else "file"), content
+
+
+def write_file(place: str | Path, state: FileState, content: bytes, *, sync: bool = False) -> None:
+    """Make a file or a link where there is nothing."""
+    if state.mode == "link":
+        os.symlink(content, place)
+        return
+    file = os.open(
+        place, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o777 if state.mode == "executable" else 0o666
+    )
+    try:
+        while content:
+            content = content[os.write(file, content) :]
+        if sync:
+            os.fsync(file)
+    finally:
+        os.close(file)
+
+
+def remove(place: Path) -> None:
+    """Delete whatever is there, even folders that a command has locked."""
+    if not is_folder(place):
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            place.unlink()
+        return
+    try:
+        shutil.rmtree(place)
+    except PermissionError:
+        place.chmod(0o700)
+        for inner in place.iterdir():
+            remove(inner)
+        place.rmdir()
+
+
+def _signature(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino, status.st_mode
