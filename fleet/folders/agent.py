@@ -1,0 +1,146 @@
+"""Reading one agent's folder."""
+
+import contextlib
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from fleet.contracts.agent import BUILT_IN_TOOLS, Agent, Budget, Limits, Rubric
+from fleet.contracts.home import Home
+from fleet.contracts.messages import ModelSpec
+from fleet.folders.checks import checks
+from fleet.folders.document import Node
+from fleet.folders.instructions import read_instructions
+from fleet.folders.json_schema import JSON_SCHEMA
+from fleet.folders.layout import AGENT_FILES, find_files, read_fields
+from fleet.folders.models import model
+from fleet.folders.names import quote
+from fleet.folders.own_tools import read_own_tools
+from fleet.folders.policy import Named, policy_file
+from fleet.folders.settings import BUDGET
+from fleet.folders.shapes import (
+    POSITIVE,
+    TRIMMED,
+    Shape,
+    located,
+    mapping_of,
+    name_of,
+    names_of,
+    optional,
+    record,
+    refused,
+    whole,
+)
+from fleet.folders.skills import read_skills
+from fleet.folders.source import Invalid, Source
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    """As much of an agent as could be read, and the places that the rules for a team point at."""
+
+    agent: Agent
+    folder: Source
+    agent_file: Source
+    described: bool
+    calls: Mapping[str, Node]
+    grants: Mapping[str, Node]
+
+
+_LIMITS = record(
+    {
+        "turns": whole(1).about("Model calls in one attempt. Default: 30."),
+        "attempts": whole(1).about("Tries before a part is parked. Default: 3; a nested orchestrator, 1."),
+        "minutes": optional(POSITIVE).about("Time for one attempt. Default: 10."),
+        "parts": whole(1).about("Parts in an orchestrator's plan. Default: 20."),
+    }
+)
+
+
+def agent_file(agents: Collection[str], aliases: Mapping[str, ModelSpec]) -> Shape[dict[str, Any]]:
+    other = located(name_of("agent", agents))
+    return record(
+        {
+            "description": TRIMMED.about("What this agent is for. Its parent routes work by this."),
+            "model": optional(model(aliases)).about("An alias, provider:name, local, or a mapping."),
+            "subagents": names_of(other).about("The only agents that this one can reach."),
+            "fallback": optional(other).about("Gives a best-effort answer when no subagent fits a part."),
+            "limits": _LIMITS,
+            "budget": BUDGET.about("The most that this agent may spend in one run."),
+            "output": optional(JSON_SCHEMA).about("A JSON Schema for its answer, inline or in a file."),
+            "remote": refused('this release cannot call remote agents; remove "remote"'),
+        }
+    )
+
+
+def rubric_file(tools: Collection[str]) -> Shape[dict[str, Any]]:
+    return record(
+        {
+            "name": TRIMMED,
+            "criteria": mapping_of(TRIMMED).about("Each is scored from 0 to 5 by the grader."),
+            "checks": checks(tools).about("Decided by code, before the grader is asked."),
+        }
+    )
+
+
+def read_agent(name: str, folder: Source, home: Home, agents: Collection[str]) -> Draft:
+    """`home` gives the fleet's settings, and `agents` the names that this one may refer to."""
+    files = find_files(folder, AGENT_FILES)
+    if graph := files.get("graph.yaml"):
+        graph.error(1, "this release cannot run graphs; remove the file")
+    instructions = ""
+    with contextlib.suppress(Invalid):
+        instructions = read_instructions(folder, files, home.vars)
+
+    fields = read_fields(files.get("agent.yaml"), agent_file(agents, home.models))
+    calls = dict(fields.get("subagents", ()))
+    subagents = tuple(calls)
+    fallback, place = fields.get("fallback") or (None, None)
+    if fallback and place:
+        calls.setdefault(fallback, place)
+        if not subagents and not folder.errors:
+            place.error('only an agent with "subagents" can have a fallback; add some, or remove it')
+    nested = {"attempts": 1} if subagents and name != home.root else {}
+
+    found = read_own_tools(files["tools"]) if "tools" in files else {}
+    own_tools = {tool.name: tool for tool, _ in found.values()}
+    named: Named = read_fields(files.get("policy.yaml"), policy_file(own_tools)).get("tools", {})
+    for tool, line in found.values():
+        if tool.name not in named:
+            folder.at(tool.file).warn(line, f"{quote(tool.name)} is denied until policy.yaml names it")
+
+    agent = Agent(
+        name=name,
+        folder=folder.path,
+        description=fields.get("description") or instructions.partition("\n")[0].lstrip("# ")[:200],
+        instructions=instructions,
+        model=fields.get("model") or home.models["default"],
+        subagents=subagents,
+        fallback=fallback,
+        limits=Limits(**nested | fields.get("limits", {})),
+        budget=fields.get("budget", Budget()),
+        output_schema=fields.get("output"),
+        grants={tool: grant for tool, (grant, _) in named.items() if grant},
+        own_tools=own_tools,
+        skills=read_skills(files["skills"]) if "skills" in files else (),
+        rubric=_read_rubric(name, files.get("rubric.yaml"), [*BUILT_IN_TOOLS, *own_tools]),
+    )
+    return Draft(
+        agent,
+        folder,
+        agent_file=files.get("agent.yaml") or folder.at(folder.path / "agent.yaml"),
+        described="description" in fields,
+        calls=calls,
+        grants={tool: place for tool, (grant, place) in named.items() if grant},
+    )
+
+
+def _read_rubric(agent: str, source: Source | None, tools: Collection[str]) -> Rubric | None:
+    if source is None:
+        return None
+    before = source.errors
+    fields = read_fields(source, rubric_file(tools))
+    rubric = Rubric(fields.get("name", agent), fields.get("criteria", {}), fields.get("checks", ()))
+    if not rubric.criteria and not rubric.checks and source.errors == before:
+        source.error(1, 'this would pass anything; add "criteria" or "checks", or remove the file')
+    return rubric

@@ -1,0 +1,82 @@
+"""A JSON Schema that a user wrote, inline or in a file, checked before anything depends on it."""
+
+import functools
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from fleet.contracts.messages import Json
+from fleet.folders.document import Node, read_yaml
+from fleet.folders.names import nearest, quote
+from fleet.folders.references import referenced
+from fleet.folders.shapes import DATA, TRIMMED, Shape
+
+
+def _read(node: Node) -> Json:
+    if isinstance(node.value, str):
+        node = read_yaml(referenced(TRIMMED.read(node), node))
+    if not isinstance(node.value, dict):
+        raise node.expected("a JSON Schema, which is a mapping")
+    schema: Json = DATA.read(node)
+    if fault := _fault(json.dumps(schema)):
+        path, message = fault
+        raise _descend(node, path).error(f"not a valid JSON Schema: {message}")
+    return schema
+
+
+JSON_SCHEMA = Shape(_read, {"type": ["object", "string"]})
+
+
+def _descend(node: Node, path: tuple[Any, ...]) -> Node:
+    for step in path:
+        members: Any = node.value
+        node = members[step]
+    return node
+
+
+@functools.lru_cache(maxsize=256)
+def _fault(text: str) -> tuple[tuple[Any, ...], str] | None:
+    """Where the schema is wrong, and how. Cached, since many eval cases share one schema."""
+    from jsonschema import Draft202012Validator, SchemaError, validators
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+    from referencing.jsonschema import DRAFT202012, specification_with
+
+    schema = json.loads(text)
+    if not isinstance(dialect := schema.get("$schema", ""), str):
+        return ("$schema",), '"$schema" must be an address'
+    validator = validators.validator_for(schema, default=Draft202012Validator)
+    try:
+        validator.check_schema(schema)
+    except SchemaError as error:
+        return tuple(error.absolute_path), error.message
+    draft = specification_with(dialect, default=DRAFT202012)
+    resolver = Registry().resolver_with_root(draft.create_resource(schema))
+    keywords = {*validator.VALIDATORS, "title", "description", "default", "definitions"} | _PAIRED
+    for part, path in _parts(schema, (), draft):
+        for key in part.keys() - keywords:
+            if meant := nearest(key, keywords, cutoff=0.8):
+                return (*path, key), f"unknown keyword {quote(key)}; did you mean {quote(meant)}?"
+        try:
+            resolver.lookup(part.get("$ref", "#"))
+        except (Unresolvable, ValueError):
+            return (*path, "$ref"), f"{quote(part['$ref'])} is not in this schema; put it under $defs"
+    return None
+
+
+# Keywords that the library reads along with another, and so does not list.
+_PAIRED = {"$defs", "$id", "minContains", "maxContains", "exclusiveMinimum", "exclusiveMaximum"}
+
+
+def _parts(schema: Json, path: tuple[Any, ...], draft: Any) -> Iterator[tuple[Json, tuple[Any, ...]]]:
+    """The schema and every schema inside it, each with its path."""
+    yield schema, path
+    inner = {id(part) for part in draft.subresources_of(schema)}
+    for key, value in schema.items():
+        members: Any = [((), value)]
+        if id(value) not in inner and isinstance(value, dict | list):
+            steps = value if isinstance(value, dict) else range(len(value))
+            members = [((step,), value[step]) for step in steps]
+        for rest, member in members:
+            if isinstance(member, dict) and id(member) in inner:
+                yield from _parts(member, (*path, key, *rest), draft)

@@ -1,0 +1,152 @@
+"""Reading a model: an alias, `provider:name`, `local`, or a mapping."""
+
+import contextlib
+import dataclasses
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from fleet.contracts.messages import ModelSpec, Price
+from fleet.contracts.providers import PROVIDERS
+from fleet.folders.document import Node
+from fleet.folders.names import match, nearest, quote
+from fleet.folders.shapes import (
+    AMOUNT,
+    DATA,
+    POSITIVE,
+    TRIMMED,
+    Shape,
+    choice,
+    located,
+    mapping_of,
+    record,
+    refused,
+    short_or_long,
+    whole,
+)
+from fleet.folders.source import Invalid
+
+LOCAL = ModelSpec("local", "")
+_PROVIDER = choice("provider", PROVIDERS)
+
+
+def _url(url: str, node: Node) -> str:
+    if not re.fullmatch(r"https?://[^\s/]+\S*", url, re.IGNORECASE):
+        raise node.expected('an address that starts with "http://" or "https://"')
+    return url
+
+
+def _variable(name: str, node: Node) -> str:
+    # The value is not shown, since the usual mistake is to paste the key itself.
+    if not re.fullmatch(r"[A-Z_][A-Z0-9_]*|[A-Za-z_]\w{0,29}", name, re.ASCII):
+        raise node.error("give the name of a variable, such as MY_KEY, and put the key itself in .env")
+    return name
+
+
+URL = TRIMMED.then(_url)
+KEY_VARIABLE = TRIMMED.then(_variable).about("The environment variable that holds the key.")
+NO_KEY_HERE = refused('a key does not belong in this file; put it in .env and name it with "api_key_env"')
+
+
+def _spec(provider: str, name: str, node: Node) -> ModelSpec:
+    if provider != "local" and not name:
+        raise node.error(f'name the model too, as "{provider}:name"')
+    if provider == "local" and name.lower().endswith(".gguf"):
+        name = os.path.abspath(node.source.home / os.path.expanduser(name))
+    return ModelSpec(provider, name)
+
+
+def _named(text: str, node: Node, aliases: Mapping[str, object]) -> ModelSpec:
+    provider, colon, name = text.partition(":")
+    if colon or match(provider, PROVIDERS):
+        return _spec(_PROVIDER.read(node.with_text(provider)), name.strip(), node)
+    meant = nearest(text, [*aliases, "local"])
+    if match(text.partition("/")[0], PROVIDERS):
+        meant = text.replace("/", ":", 1)
+    advice = f'write "provider:name", or one of: {", ".join([*aliases, "local"])}'
+    raise node.error(f"unknown model {quote(text)}; {f'did you mean {quote(meant)}?' if meant else advice}")
+
+
+def _described(fields: dict[str, Any], node: Node) -> ModelSpec:
+    provider, (name, place) = fields.pop("provider", None), fields.pop("name", ("", node))
+    if provider:
+        spec = _spec(provider, name, place)
+    elif name and "base_url" in fields:
+        spec = ModelSpec(None, name)
+    elif ":" in name or match(name, ["local"]):
+        spec = _named(name, place, {})
+    else:
+        raise node.error('a model needs a "name", and a "provider" or a "base_url"')
+    return dataclasses.replace(spec, **fields)
+
+
+_PRICE = record({"input": AMOUNT, "output": AMOUNT}, required=("input", "output"))
+_MAPPING = record(
+    {
+        "provider": _PROVIDER,
+        "name": located(TRIMMED),
+        "base_url": URL.about("Any server that speaks OpenAI Chat Completions."),
+        "api_key_env": KEY_VARIABLE,
+        "api_key": NO_KEY_HERE,
+        "settings": mapping_of(DATA).about("Sent with each request, such as temperature."),
+        "context": whole(1).about("The model's window, in tokens."),
+        "price": _PRICE.then(lambda price, _: Price(**price)).about("US dollars for a million tokens."),
+        "timeout": POSITIVE.about("Seconds to wait for one reply."),
+        "retries": whole(0).about("How often a failed call is made again."),
+    }
+)
+
+
+def _mapping(node: Node) -> ModelSpec:
+    before = node.source.errors
+    fields = _MAPPING.read(node)
+    # A key that was refused must not be reported again as missing.
+    if node.source.errors != before:
+        raise Invalid
+    return _described(fields, node)
+
+
+def model(aliases: Mapping[str, ModelSpec]) -> Shape[ModelSpec]:
+    def resolve(text: str, node: Node) -> ModelSpec:
+        alias = match(text, aliases)
+        return aliases[alias] if alias else _named(text, node, aliases)
+
+    return short_or_long(TRIMMED.then(resolve), Shape(_mapping, _MAPPING.schema))
+
+
+def read_aliases(written: Mapping[str, Node], override: Node | None) -> dict[str, ModelSpec]:
+    """Resolve the aliases of fleet.yaml, which may name each other. `override` replaces `default`."""
+    nodes = {match(name, ["default"]) or name: node for name, node in written.items()}
+    known = {"default": LOCAL} | dict.fromkeys(nodes, LOCAL)
+    specs = known | _resolved(nodes, known)
+    if override is None:
+        return specs
+    with contextlib.suppress(Invalid):
+        specs["default"] = model(specs).read(override)
+    for name in nodes:
+        if "default" in _chain(name, nodes, known):
+            specs[name] = specs["default"]
+    return specs
+
+
+def _chain(name: str, nodes: Mapping[str, Node], known: Mapping[str, ModelSpec]) -> list[str]:
+    """The alias, the alias that it names, and so on."""
+    chain = [name]
+    while (node := nodes.get(chain[-1])) and isinstance(node.value, str):
+        if (alias := match(node.value, known)) is None or alias in chain:
+            break
+        chain.append(alias)
+    return chain
+
+
+def _resolved(nodes: Mapping[str, Node], known: Mapping[str, ModelSpec]) -> dict[str, ModelSpec]:
+    specs = {}
+    for name in nodes:
+        if (last := nodes.get(_chain(name, nodes, known)[-1])) is None:
+            continue
+        with contextlib.suppress(Invalid):
+            if isinstance(last.value, str) and match(last.value, known) and not match(last.value, ["local"]):
+                raise nodes[name].error(f"the alias {quote(name)} leads in a circle; give it a model")
+            specs[name] = model(known).read(last)
+    return specs

@@ -1,0 +1,110 @@
+"""Finding an agent's own tools by reading their source. None of it is run."""
+
+import ast
+import contextlib
+import re
+from typing import Any, get_args
+
+from fleet.contracts.agent import BUILT_IN_TOOLS, Effect, OwnTool
+from fleet.folders.layout import is_folder
+from fleet.folders.names import match, quote, unknown
+from fleet.folders.references import read_python
+from fleet.folders.source import Invalid, Source
+
+Definition = ast.FunctionDef | ast.AsyncFunctionDef
+Found = dict[str, tuple[OwnTool, int]]
+
+_DECORATORS = ("fleet.tool", "fleet.tools.tool")
+
+
+def read_own_tools(folder: Source) -> Found:
+    """The tools in `tools/*.py` by name, each with its line."""
+    found: Found = {}
+    for path in folder.entries():
+        source = folder.at(path)
+        if path.suffix == ".py":
+            with contextlib.suppress(Invalid):
+                _read_module(source, found)
+        elif ".py" in path.name.lower() and not is_folder(path):
+            source.warn(1, 'Fleet does not read this; the name of a file of tools ends in ".py"')
+    return found
+
+
+def _read_module(source: Source, found: Found) -> None:
+    module = read_python(source)
+    spellings = _spellings(module)
+    for function in ast.walk(module):
+        if not isinstance(function, Definition):
+            continue
+        for decorator in function.decorator_list:
+            called = _dotted(decorator.func if isinstance(decorator, ast.Call) else decorator)
+            if called in spellings:
+                _vet(function, module, source, found)
+                options = {"effect": "external"} | _options(decorator, source)
+                found[function.name] = OwnTool(function.name, source.path, **options), function.lineno
+            elif called == "tool":
+                source.error(decorator.lineno, 'this is not Fleet\'s decorator; add "from fleet import tool"')
+
+
+def _dotted(node: ast.expr) -> str:
+    """A name such as `fleet.tool`, or nothing for any other expression."""
+    if isinstance(node, ast.Attribute) and (owner := _dotted(node.value)):
+        return f"{owner}.{node.attr}"
+    return node.id if isinstance(node, ast.Name) else ""
+
+
+def _spellings(module: ast.Module) -> set[str]:
+    """The expressions that mean Fleet's `tool` in this module, under whatever name it was imported."""
+    spellings: set[str] = set()
+    for node in ast.walk(module):
+        bound: dict[str, str] = {}
+        if isinstance(node, ast.Import):
+            bound = {alias.asname or "fleet": alias.name if alias.asname else "fleet" for alias in node.names}
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            names = [ast.alias("tool") if alias.name == "*" else alias for alias in node.names]
+            bound = {alias.asname or alias.name: f"{node.module}.{alias.name}" for alias in names}
+        elif isinstance(node, ast.Assign) and _dotted(node.value) in spellings:
+            spellings.update(filter(None, map(_dotted, node.targets)))
+        for name, origin in bound.items():
+            spellings.update(
+                name + full.removeprefix(origin)
+                for full in _DECORATORS
+                if f"{full}.".startswith(f"{origin}.")
+            )
+    return spellings
+
+
+def _vet(function: Definition, module: ast.Module, source: Source, found: Found) -> None:
+    name, line = function.name, function.lineno
+    if function not in module.body:
+        source.error(line, f"the tool {quote(name)} must be a function at the top level of its file")
+    if match(name, [*BUILT_IN_TOOLS, "load_skill"]):
+        source.error(line, f"{quote(name)} is a built-in tool; give yours another name")
+    elif twin := match(name, found):
+        first, first_line = found[twin]
+        source.error(line, f"{quote(twin)} is already a tool, at {first.file.name}:{first_line}; rename one")
+    elif not re.fullmatch(r"\w{1,64}", name, re.ASCII):
+        source.error(line, "a tool's name is at most 64 ASCII letters, digits and underscores; rename it")
+    if not ast.get_docstring(function):
+        source.warn(line, f"add a docstring to {quote(name)}; it tells the model what the tool does")
+
+
+def _options(decorator: ast.expr, source: Source) -> dict[str, Any]:
+    options: dict[str, Any] = {}
+    if not isinstance(decorator, ast.Call):
+        return options
+    if decorator.args:
+        source.error(decorator.lineno, 'name each option, as in @tool(effect="read")')
+    for keyword in decorator.keywords:
+        value = keyword.value.value if isinstance(keyword.value, ast.Constant) else None
+        if keyword.arg and keyword.arg not in ("effect", "network"):
+            source.error(keyword.lineno, unknown("option", keyword.arg, ("effect", "network")))
+        elif keyword.arg is None or value is None:
+            source.error(keyword.lineno, "write the option's value out; Fleet reads it without running code")
+        elif keyword.arg == "effect" and value not in get_args(Effect):
+            source.error(keyword.lineno, unknown("effect", str(value), get_args(Effect)))
+        elif keyword.arg == "network" and not isinstance(value, bool):
+            source.error(keyword.lineno, '"network" must be True or False')
+        else:
+            options[keyword.arg] = value
+    return options

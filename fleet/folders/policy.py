@@ -1,0 +1,99 @@
+"""Reading `policy.yaml`: the tools that an agent may use, and their bounds."""
+
+import contextlib
+import re
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+from fleet.contracts.agent import BUILT_IN_TOOLS, Grant
+from fleet.folders.document import Node, repeated
+from fleet.folders.names import quote
+from fleet.folders.references import GLOBS
+from fleet.folders.shapes import (
+    FLAG,
+    POSITIVE,
+    TRIMMED,
+    Shape,
+    choice,
+    entries,
+    members,
+    name_of,
+    names_of,
+    record,
+    refused,
+    short_or_long,
+    split_names,
+)
+from fleet.folders.source import Invalid
+
+# Each tool that the policy names: its grant, or None if it is denied, and where it is named.
+Named = dict[str, tuple[Grant | None, Node]]
+
+
+def _host(host: str, node: Node) -> str:
+    if not re.fullmatch(r"(\*\.)?[\w.:\[\]-]+", host):
+        raise node.expected('a host with no scheme or path, such as "docs.python.org" or "*.python.org"')
+    return host.lower()
+
+
+_MODE = choice("mode", ("allow", "ask", "deny"))
+_BOUNDS: Mapping[str, Shape[Any]] = {
+    "paths": GLOBS.about("The files that it may touch."),
+    "hosts": names_of(TRIMMED.then(_host), needs="host").about("Default: any public host."),
+    "network": FLAG.about("Whether commands can reach the network. Default: false."),
+}
+# A bound that nothing would enforce is refused, so that a policy never promises more than it keeps.
+_ENFORCED = {
+    **dict.fromkeys(("read_file", "write_file", "edit_file", "glob", "grep"), ("paths",)),
+    "bash": ("paths", "network"),
+    "web_fetch": ("hosts",),
+}
+
+
+def _grant(enforced: tuple[str, ...]) -> Shape[Grant | None]:
+    bounds = {
+        key: shape if key in enforced else refused(f'"{key}" would have no effect on this tool; remove it')
+        for key, shape in _BOUNDS.items()
+    }
+    long = record({"mode": _MODE, **bounds, "timeout": POSITIVE.about("Seconds for one call. Default: 120.")})
+    fields = short_or_long(_MODE.then(lambda mode, _: {"mode": mode}), long)
+    return fields.then(lambda given, _: None if given.get("mode") == "deny" else Grant(**given))
+
+
+_BUILT_IN = {tool: _grant(_ENFORCED.get(tool, ())) for tool in BUILT_IN_TOOLS}
+_OWN = _grant(("paths",))
+
+
+def _listed(node: Node) -> Iterator[tuple[Node, Node]]:
+    """Each tool's name and setting. A name alone is allowed."""
+    for member in members(split_names(node)):
+        if isinstance(member.value, dict):
+            yield from ((value.key or value, value) for _, value in entries(member))
+        else:
+            yield member, member.with_text("allow")
+
+
+def policy_file(own_tools: Collection[str]) -> Shape[dict[str, Any]]:
+    grants = dict.fromkeys(own_tools, _OWN) | _BUILT_IN
+    tool_name = name_of("tool", grants)
+
+    def read(node: Node) -> Named:
+        named: Named = {}
+        for place, setting in _listed(node):
+            with contextlib.suppress(Invalid):
+                if (tool := tool_name.read(place)) in named:
+                    raise place.error(repeated(tool, named[tool][1]))
+                named[tool] = None, place
+                if setting.is_null:
+                    raise place.error(f"give {quote(tool)} a mode: allow, ask or deny")
+                named[tool] = grants[tool].read(setting), place
+        return named
+
+    by_name = record(_BUILT_IN).schema | {"additionalProperties": _OWN.schema}
+    forms = [by_name, {"type": "array", "items": {"anyOf": [tool_name.schema, by_name]}}, tool_name.schema]
+    return record(
+        {
+            "tools": Shape(read, {"anyOf": forms}).about("What is not named here is denied."),
+            "mcp": refused('this release cannot use MCP servers; remove "mcp"'),
+        }
+    )

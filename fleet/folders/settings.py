@@ -1,0 +1,90 @@
+"""What applies to the whole fleet: `agents/fleet.yaml` and `.env`."""
+
+import io
+from collections.abc import Mapping
+from typing import Any, get_args
+
+from fleet.contracts.agent import Budget
+from fleet.contracts.home import SandboxChoice, Search
+from fleet.folders.document import Node
+from fleet.folders.models import KEY_VARIABLE, NO_KEY_HERE, URL, model
+from fleet.folders.shapes import (
+    AMOUNT,
+    DATA,
+    POSITIVE,
+    TRIMMED,
+    Shape,
+    choice,
+    located,
+    mapping_of,
+    optional,
+    record,
+    short_or_long,
+    whole,
+)
+from fleet.folders.source import Source
+
+BUDGET = record({"usd": optional(AMOUNT), "tokens": optional(whole(1)), "minutes": optional(POSITIVE)}).then(
+    lambda fields, _: Budget(**fields)
+)
+
+
+def _search(fields: dict[str, Any], node: Node) -> Search:
+    if fields["provider"] == "searxng" and "url" not in fields:
+        raise node.error('searxng needs the "url" of your server')
+    return Search(**fields)
+
+
+def _variable(node: Node) -> Any:
+    """A template shows `1.10` or `007` as it was typed, and not as the number that it would be."""
+    if isinstance(node.value, dict):
+        return {key: _variable(member) for key, member in node.value.items()}
+    if isinstance(node.value, list):
+        return [_variable(member) for member in node.value]
+    value = DATA.read(node)
+    return node.value if type(value) in (int, float) and str(value) != node.value else value
+
+
+_SEARCHER = choice("search provider", ("searxng", "brave", "tavily"))
+_SEARCH = short_or_long(
+    _SEARCHER.then(lambda provider, _: {"provider": provider}),
+    record(
+        {"provider": _SEARCHER, "url": URL, "api_key_env": KEY_VARIABLE, "api_key": NO_KEY_HERE},
+        required=("provider",),
+    ),
+).then(_search)
+
+# An alias may name another, so each stays a node until all are known.
+_ALIAS = Shape(lambda node: node, model({}).schema)
+
+FLEET_FILE = record(
+    {
+        "root": located(TRIMMED).about("The agent that takes a goal. Default: orchestrator."),
+        "grader": located(TRIMMED).about("The agent that scores results. Default: eval-grader."),
+        "models": mapping_of(_ALIAS).about("Aliases. An agent that names no model gets `default`."),
+        "concurrency": whole(1).about("Model calls in flight. Default: 16."),
+        "budget": BUDGET.about("The most that one run may spend."),
+        "vars": mapping_of(Shape(_variable, {})).about("Values for instructions.md.j2 and for own tools."),
+        "search": optional(_SEARCH).about("The provider behind web_search."),
+        "sandbox": choice("sandbox", get_args(SandboxChoice)).about("What confines commands. Default: auto."),
+    }
+)
+
+
+def read_dotenv(source: Source, env: Mapping[str, str]) -> dict[str, Node]:
+    """The variables of `.env`. A line that cannot be read is never shown, since it may hold a key."""
+    from dotenv.parser import parse_stream
+    from dotenv.variables import parse_variables
+
+    nodes: dict[str, Node] = {}
+    values: dict[str, str] = {}
+    for binding in parse_stream(io.StringIO(source.read_text())):
+        written = binding.original.string
+        line = binding.original.line + written.count("\n", 0, len(written) - len(written.lstrip()))
+        if binding.key and binding.value is not None:
+            known = values | dict(env)
+            values[binding.key] = "".join(atom.resolve(known) for atom in parse_variables(binding.value))
+            nodes[binding.key] = Node(values[binding.key], source, line)
+        elif binding.error or binding.key:
+            source.warn(line, "this line is skipped; write it as NAME=value")
+    return nodes
