@@ -1,16 +1,17 @@
 """Keeping keys out of all that is journaled, reported or shown to a model."""
 
 import base64
-import io
+import contextlib
 import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import Any, Self, TypeVar, cast
 from urllib.parse import quote, quote_plus, unquote
 
 from fleet.contracts.home import Home
+from fleet.folders.settings import read_dotenv
+from fleet.folders.source import Invalid, Source
 
 T = TypeVar("T")
 
@@ -30,7 +31,6 @@ _ORDINARY = re.compile(
     re.VERBOSE,
 )
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
-_ONE_LINE = str.maketrans("", "", "\r\n")
 
 
 class Secrets:
@@ -40,8 +40,8 @@ class Secrets:
         """`keys` pairs each variable's name with its value."""
         self._variables: dict[str, str] = {}
         for name, value in keys:
-            for form in _forms(value):
-                self._variables.setdefault(form.translate(_ONE_LINE), name)
+            for form in dict.fromkeys(_forms(value)):
+                self._variables.setdefault(_unwrapped(form), name)
 
     @classmethod
     def of(cls, home: Home) -> Self:
@@ -71,12 +71,16 @@ class Secrets:
         return value
 
     def _find(self, text: str) -> Iterator[tuple[int, int, str]]:
-        # `base64` and terminals wrap long lines, so a line break may fall anywhere in a key.
-        unwrapped = text.replace("\n", "").replace("\r", "")
+        unwrapped = _unwrapped(text)
         for form, name in self._variables.items():
             if form in unwrapped:
                 for found in re.finditer(r"[\r\n]*".join(map(re.escape, form)), text):
                     yield found.start(), found.end(), name
+
+
+def _unwrapped(text: str) -> str:
+    """`base64` and terminals wrap long lines, so a line break may fall anywhere in a key."""
+    return text.replace("\n", "").replace("\r", "")
 
 
 def _keys(home: Home) -> Iterator[tuple[str, str]]:
@@ -84,7 +88,7 @@ def _keys(home: Home) -> Iterator[tuple[str, str]]:
     declared = {spec.api_key_env for spec in specs} | {home.search and home.search.api_key_env}
     models = {word for spec in specs for word in (spec.name, str(spec))}
     # The file is read too, since `home.env` hides a value of its that the environment overrides.
-    in_file = _dotenv(home.path / ".env")
+    in_file = _dotenv(home)
     for name, given in [*home.env.items(), *in_file.items()]:
         if name not in declared and name not in in_file and not _SAYS_KEY.search(name):
             continue
@@ -109,15 +113,13 @@ def _may_be_key(name: str, value: str) -> bool:
     return not (name.upper().endswith("MODEL") or _ORDINARY.fullmatch(value) or _PATH.fullmatch(value))
 
 
-def _dotenv(path: Path) -> dict[str, str]:
-    try:
-        content = path.read_bytes()
-    except OSError:
-        return {}
-    from dotenv.parser import parse_stream
-
-    lines = parse_stream(io.StringIO(content.decode(json.detect_encoding(content), "replace")))
-    return {line.key: line.value for line in lines if line.key and line.value}
+def _dotenv(home: Home) -> dict[str, str]:
+    file = Source(home.path / ".env", home.path, home.path, [])
+    if os.path.isfile(file.path):
+        # A file that cannot be read is the loader's to report, and no run starts with one.
+        with contextlib.suppress(Invalid):
+            return {name: str(node.value) for name, node in read_dotenv(file, home.env).items()}
+    return {}
 
 
 def _forms(value: str) -> Iterator[str]:
