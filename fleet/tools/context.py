@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import json
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -56,7 +57,7 @@ class ToolContext:
 
     def files(self, pattern: str = "**") -> list[str]:
         """The sorted names of the files that match a glob, but for those ignored or out of bounds."""
-        return [name for name in self._workspace.files() if matches(name, [pattern]) and self._allows(name)]
+        return [name for name in self._workspace.files() if matches(name, [pattern]) and self._shows(name)]
 
     @property
     def vars(self) -> Mapping[str, Any]:
@@ -96,20 +97,23 @@ class ToolContext:
             raise Refused(str(error)) from error
 
     def _relative(self, path: Path) -> str:
-        return path.relative_to(self._workspace.root).as_posix()
+        # A private copy borrows dependencies and submodules, which stay in the user's workspace.
+        root = self._workspace.root
+        return path.relative_to(root if path.is_relative_to(root) else self._workspace.origin).as_posix()
 
-    def _allows(self, name: str) -> bool:
+    def _shows(self, name: str) -> bool:
         # A link is judged by its name as well as by its target: the name is what a listing reveals.
         if self._grant.paths is not None and not matches(name, self._grant.paths):
             return False
         try:
-            self.path(name)
+            if os.path.islink(f"{self.workspace}/{name}"):
+                self.path(name)
         except Refused:
             return False
         return True
 
 
-class Scope(ToolContext):
+class CallContext(ToolContext):
     """The context with the runtime's side in view, which the toolbox and the built-in tools use."""
 
     def __init__(self, agent: Agent, home: Home, workspace: Workspace, grant: Grant) -> None:
@@ -121,6 +125,10 @@ class Scope(ToolContext):
         self.sources = self._sources
         self.commands: list[Command] = []
         self.parking: Parking | None = None
+
+    def place(self, name: str) -> Path:
+        """As `path`, but not held to `paths`: a folder may be searched for the files in it that are."""
+        return self._resolve(name)
 
     def real_name(self, name: str) -> str:
         """The name of what `name` leads to, relative to the workspace."""

@@ -103,19 +103,25 @@ class _Loader(SourceFileLoader):
         self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
     ) -> ModuleType:
         top = name.partition(".")[0]
-        package = None if level else self._package_with(top)
-        if package is None:
+        sibling = None if level else self._sibling(top)
+        if sibling is None:
             return builtins.__import__(name, globals, locals, fromlist, level)
-        module = builtins.__import__(f"{package}.{name}", globals, locals, fromlist)
-        return module if fromlist else sys.modules[f"{package}.{top}"]
+        module = builtins.__import__(sibling + name.removeprefix(top), globals, locals, fromlist)
+        return module if fromlist else sys.modules[sibling]
 
-    def _package_with(self, sibling: str) -> str | None:
+    def _sibling(self, name: str) -> str | None:
+        """The full name of the module beside this one, if there is one."""
         file = Path(self.path)
         # A tool's file is often named after the library that it imports: `calendar.py`, `github.py`.
-        if sibling in sys.stdlib_module_names or sibling in ("fleet", file.stem):
+        if name in sys.stdlib_module_names or name in ("fleet", file.stem):
             return None
         root = Path(sys.modules[self.name.partition(".")[0]].__path__[0])
         for folder in (file.parent, root):
-            if (folder / f"{sibling}.py").is_file() or any((folder / sibling).glob("*.py")):
-                return _package(folder)
+            if (folder / f"{name}.py").is_file():
+                return f"{_package(folder)}.{name}"
+            if any((folder / name).glob("*.py")):
+                # A check that imports from `tools/` must get the very modules that the tools use.
+                return (
+                    _package((folder / name).resolve()) if name == "tools" else f"{_package(folder)}.{name}"
+                )
         return None

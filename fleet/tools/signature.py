@@ -38,6 +38,11 @@ class Signature:
             fields[f"argument{number}"] = (Annotated[hints.get(name, Any), field], default)
         self._model = create_model("arguments", __config__=ConfigDict(extra="forbid"), **fields)
         self.schema = _schema(self._model)
+        self._nullable = {
+            name
+            for name, schema in self.schema["properties"].items()
+            if {"type": "null"} in schema.get("anyOf", ())
+        }
 
     def validate(self, arguments: Json) -> dict[str, Any]:
         """The arguments as the function's own types, or a `ToolError` that names every fault."""
@@ -45,8 +50,11 @@ class Signature:
 
         names = [parameter.name for parameter in self._parameters]
         faults = [f'unknown argument "{name}"' for name in arguments if name not in names]
+        # Models send null for an argument that they mean to leave out.
+        given = {name: arguments[name] for name in names if name in arguments}
+        given = {name: value for name, value in given.items() if value is not None or name in self._nullable}
         try:
-            valid = self._model.model_validate({k: v for k, v in arguments.items() if k in names})
+            valid = self._model.model_validate(given)
         except ValidationError as invalid:
             faults += [f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in invalid.errors()]
         if faults:

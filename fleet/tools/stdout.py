@@ -35,7 +35,7 @@ class _Diversion:
         with self._lock:
             if not self._running:
                 real = self._undo.enter_context(_descriptor_moved(sys.stdout))
-                self._undo.enter_context(contextlib.redirect_stdout(_Switch(real)))  # type: ignore[type-var]
+                self._undo.enter_context(contextlib.redirect_stdout(_Switch(real)))
             self._running += 1
 
     def __exit__(self, *_: object) -> None:

@@ -16,7 +16,7 @@ from fleet.contracts.work import Evidence
 from fleet.store.disk import DiskError
 from fleet.tools.built_in import BUILT_IN, bash, load_skill
 from fleet.tools.calling import call_built_in, call_function
-from fleet.tools.context import Parking, Refused, Scope, storable
+from fleet.tools.context import CallContext, Parking, Refused, storable
 from fleet.tools.declaring import declaration_of
 from fleet.tools.loading import describe, load_function
 from fleet.tools.signature import Signature, signature_of
@@ -93,18 +93,20 @@ class Toolbox:
     async def run(self, invocation: Invocation) -> Outcome:
         """Run a vetted call. The tool's failure is an outcome, not an exception."""
         tool = self._granted(invocation.name)
-        scope = Scope(self._agent, self._home, self._workspace, tool.grant)
+        context = CallContext(self._agent, self._home, self._workspace, tool.grant)
         ran = True
         try:
-            content, is_error = await _call_in_time(tool, scope, invocation), False
+            content, is_error = await _call_in_time(tool, context, invocation), False
         except BaseException as error:
-            if _ends_the_run(error):
+            if _ends_the_attempt(error):
                 raise
             content, is_error = _explain(error, tool), True
             # An own tool may have done anything before it was refused; a built-in one has done nothing.
             ran = tool.file is not None or not isinstance(error, Refused)
-        evidence = Evidence((invocation.name,) if ran else (), tuple(scope.commands), tuple(scope.sources))
-        return Outcome(storable(content), is_error, evidence, scope.parking)
+        evidence = Evidence(
+            (invocation.name,) if ran else (), tuple(context.commands), tuple(context.sources)
+        )
+        return Outcome(storable(content), is_error, evidence, context.parking)
 
     def _granted(self, name: str) -> _Tool:
         if name in self._tools:
@@ -138,15 +140,15 @@ def _own(agent: Agent, name: str) -> _Tool:
     return _Tool(function, signature, agent.grants[name], agent.effect_of(name), own.network, own.file)
 
 
-async def _call_in_time(tool: _Tool, scope: Scope, invocation: Invocation) -> str:
+async def _call_in_time(tool: _Tool, context: CallContext, invocation: Invocation) -> str:
     arguments = tool.signature.validate(invocation.arguments)
-    context = (scope,) if tool.signature.takes_context else ()
+    first = (context,) if tool.signature.takes_context else ()
     call = call_function if tool.file else call_built_in
     # The sandbox times a command itself, and keeps what it had printed by then.
     limit = asyncio.timeout(None if tool.function is bash else tool.grant.timeout)
     try:
         async with limit:
-            return _as_text(await call(tool.function, *context, **arguments))
+            return _as_text(await call(tool.function, *first, **arguments))
     except TimeoutError:
         if not limit.expired():
             raise
@@ -164,11 +166,11 @@ def _as_text(result: object) -> str:
     return to_json(result, fallback=str, inf_nan_mode="null").decode()
 
 
-def _ends_the_run(error: BaseException) -> bool:
+def _ends_the_attempt(error: BaseException) -> bool:
     if isinstance(error, asyncio.CancelledError):  # Unless it only leaked from a task of the tool's own.
         task = asyncio.current_task()
         return task is None or task.cancelling() > 0
-    return isinstance(error, KeyboardInterrupt | GeneratorExit | DiskError)
+    return isinstance(error, KeyboardInterrupt | GeneratorExit | DiskError | Stop)
 
 
 def _explain(error: BaseException, tool: _Tool) -> str:

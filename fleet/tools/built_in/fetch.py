@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from fleet.contracts.errors import ToolError
 from fleet.tools.calling import call_built_in
-from fleet.tools.context import Refused, Scope
+from fleet.tools.context import CallContext, Refused
 from fleet.tools.declaring import tool
 from fleet.tools.web.addresses import Access, access, is_public
 from fleet.tools.web.pages import read_page
@@ -20,7 +20,7 @@ MAX_LINKS = 60
 
 
 @tool(effect="read", network=True)
-async def web_fetch(ctx: Scope, url: str) -> str:
+async def web_fetch(ctx: CallContext, url: str) -> str:
     """Fetch a web page and get its text.
 
     Args:

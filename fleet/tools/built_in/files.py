@@ -10,7 +10,7 @@ import threading
 from pathlib import Path
 
 from fleet.contracts.errors import ToolError
-from fleet.tools.context import Scope
+from fleet.tools.context import CallContext
 from fleet.tools.declaring import tool
 from fleet.tools.decoding import MAX_BYTES, Decoded, read_text
 
@@ -19,7 +19,7 @@ _writing = threading.Lock()
 
 
 @tool(effect="read")
-def read_file(ctx: Scope, path: str, start_line: int = 1, end_line: int = 0) -> str:
+def read_file(ctx: CallContext, path: str, start_line: int = 1, end_line: int = 0) -> str:
     """Read a text file in the workspace.
 
     Args:
@@ -38,7 +38,7 @@ def read_file(ctx: Scope, path: str, start_line: int = 1, end_line: int = 0) -> 
 
 
 @tool(effect="write")
-def write_file(ctx: Scope, path: str, content: str) -> str:
+def write_file(ctx: CallContext, path: str, content: str) -> str:
     """Create a file in the workspace, with its folders, or replace all that it holds.
 
     Args:
@@ -54,7 +54,7 @@ def write_file(ctx: Scope, path: str, content: str) -> str:
 
 
 @tool(effect="write")
-def edit_file(ctx: Scope, path: str, old: str, new: str) -> str:
+def edit_file(ctx: CallContext, path: str, old: str, new: str) -> str:
     """Replace one piece of text in a file.
 
     Args:
@@ -107,7 +107,7 @@ def _nearest(text: str, old: str) -> str:
     return f" The line most like its start is:\n{lines[near[0]]}" if near and near[0] else ""
 
 
-def _open(ctx: Scope, file: Path, name: str) -> Decoded:
+def _open(ctx: CallContext, file: Path, name: str) -> Decoded:
     if not file.exists():
         raise missing(name, ctx.files())
     return read_text(file, name)

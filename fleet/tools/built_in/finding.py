@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from fleet.contracts.errors import ToolError
 from fleet.tools.built_in.files import missing
-from fleet.tools.context import Scope
+from fleet.tools.context import CallContext
 from fleet.tools.declaring import tool
 from fleet.tools.decoding import MAX_BYTES, read_text
 
@@ -22,9 +22,12 @@ MAX_LINE = 500
 MAX_REPEATS = 100_000
 SECONDS_A_LINE = 1.0
 
+# Look-arounds, anchors of the whole text, and repeats that give nothing back.
+_SEES_PAST_A_LINE = re.compile(r"\(\?(?!i\)|:)|\(\*|\\[ABGXZz]|[*+?}]\+")
+
 
 @tool(effect="read")
-def glob(ctx: Scope, pattern: str) -> str:
+def glob(ctx: CallContext, pattern: str) -> str:
     """List the files in the workspace that match a pattern.
 
     Args:
@@ -37,7 +40,7 @@ def glob(ctx: Scope, pattern: str) -> str:
 
 
 @tool(effect="read")
-def grep(ctx: Scope, pattern: str, path: str = ".") -> str:
+def grep(ctx: CallContext, pattern: str, path: str = ".") -> str:
     """Find the lines that match a regular expression. Each comes back as `file:line:text`.
 
     Args:
@@ -57,7 +60,7 @@ def grep(ctx: Scope, pattern: str, path: str = ".") -> str:
     return "\n".join(lines)
 
 
-def _within(ctx: Scope, pattern: str) -> str:
+def _within(ctx: CallContext, pattern: str) -> str:
     """A glob relative to the workspace. Its fixed start is resolved, so it cannot lead outside."""
     parts = pattern.split("/")
     fixed = list(itertools.takewhile(lambda part: not re.search(r"[*?\[{]", part), parts))
@@ -67,12 +70,13 @@ def _within(ctx: Scope, pattern: str) -> str:
     return "/".join(parts) or "**"
 
 
-def _texts(ctx: Scope, path: str, skipped: list[str]) -> Iterator[tuple[str, str]]:
+def _texts(ctx: CallContext, path: str, skipped: list[str]) -> Iterator[tuple[str, str]]:
     """The name and text of each file to search. Files that are too large are added to `skipped`."""
-    start = ctx.real_name(path or ".")
-    place = ctx.workspace / start
+    start, place = ctx.real_name(path), ctx.place(path)
     if place.is_dir():
         names = [name for name in ctx.files() if start == "." or name.startswith(f"{start}/")]
+        if not names:
+            raise ToolError(f'Nothing to search in "{path}": it is empty, ignored or out of bounds.')
     elif place.exists():
         yield start, read_text(ctx.path(path), path).text
         return
@@ -97,7 +101,7 @@ def _compile(pattern: str) -> "Pattern[str]":
     if len(pattern) > 5000 or widest * math.prod(n for group, n in counts if group) > MAX_REPEATS:
         raise ToolError("The pattern is too long, or repeats too often. Use a simpler one.")
     try:
-        return regex.compile(pattern)
+        return regex.compile(pattern, regex.MULTILINE)
     except regex.error as error:
         raise ToolError(
             f"The pattern is not a valid regular expression: {error}. "
@@ -106,23 +110,34 @@ def _compile(pattern: str) -> "Pattern[str]":
 
 
 def _search(
-    ctx: Scope, pattern: "Pattern[str]", texts: Iterator[tuple[str, str]]
+    ctx: CallContext, pattern: "Pattern[str]", texts: Iterator[tuple[str, str]]
 ) -> Iterator[tuple[str, int, str]]:
     deadline = time.monotonic() + ctx.grant.timeout
-    literal = "" if re.search(r"[][\\.^$*+?{}()|]", pattern.pattern) else pattern.pattern
     for name, text in texts:
-        lines = text.replace("\r\n", "\n").removesuffix("\n").split("\n") if text and literal in text else []
-        for number, line in enumerate(lines, 1):
-            if time.monotonic() > deadline:  # The caller has given up; this thread should too.
-                raise ToolError(f"grep timed out after {ctx.grant.timeout:g} s.")
+        if time.monotonic() > deadline:  # The caller has given up; this thread should too.
+            raise ToolError(f"grep timed out after {ctx.grant.timeout:g} s.")
+        text = text.replace("\r\n", "\n")
+        if not text or not _may_match(pattern, text):
+            continue
+        for number, line in enumerate(text.removesuffix("\n").split("\n"), 1):
             try:
-                match = literal in line and pattern.search(line, timeout=SECONDS_A_LINE)
+                match = pattern.search(line, timeout=SECONDS_A_LINE)
             except TimeoutError:
                 raise ToolError(
                     f"The pattern takes too long on {name}:{number}. Use one without nested repeats."
                 ) from None
             if match:
                 yield name, number, _around(line, match.start())
+
+
+def _may_match(pattern: "Pattern[str]", text: str) -> bool:
+    """One search of a whole file rules out most files, far faster than a search of each line."""
+    if _SEES_PAST_A_LINE.search(pattern.pattern):
+        return True
+    try:
+        return pattern.search(text, timeout=0.05) is not None
+    except TimeoutError:
+        return True
 
 
 def _around(line: str, place: int) -> str:

@@ -3,20 +3,20 @@
 from fleet.contracts.errors import ToolError
 from fleet.contracts.messages import Json
 from fleet.prompts import excerpt
-from fleet.tools.context import Parking, Scope
+from fleet.tools.context import CallContext, Parking
 from fleet.tools.declaring import tool
 
 _SHOWN = ("id", "agent", "task", "reason", "detail", "parked_at", "times_parked")
 
 
 @tool(effect="read")
-def list_parked(ctx: Scope) -> list[Json]:
+def list_parked(ctx: CallContext) -> list[Json]:
     """List the work that is parked, from this run and earlier ones, with the reason for each."""
     return [{key: _brief(item.get(key)) for key in _SHOWN} for item in ctx.parked]
 
 
 @tool(effect="read")
-async def park_item(ctx: Scope, reason: str, task: str = "") -> str:
+async def park_item(ctx: CallContext, reason: str, task: str = "") -> str:
     """Park work that you cannot do, for a person to look at. Never guess instead.
 
     Args:

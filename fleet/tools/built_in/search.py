@@ -5,7 +5,7 @@ from typing import Any
 
 from fleet.contracts.errors import ToolError
 from fleet.contracts.home import Search
-from fleet.tools.context import Refused, Scope
+from fleet.tools.context import CallContext, Refused
 from fleet.tools.declaring import tool
 from fleet.tools.web.pages import read_html
 from fleet.tools.web.requests import Response, request
@@ -16,7 +16,7 @@ TAVILY = "https://api.tavily.com/search"
 
 
 @tool(effect="read", network=True)
-async def web_search(ctx: Scope, query: str) -> str:
+async def web_search(ctx: CallContext, query: str) -> str:
     """Search the web, and get titles, addresses and snippets. Fetch a page before you quote it."""
     search = ctx.home.search
     if search is None:
@@ -41,7 +41,7 @@ async def web_search(ctx: Scope, query: str) -> str:
         raise ToolError(f"{search.provider} sent no search results. Check `search` in fleet.yaml.") from error
 
 
-async def _ask(ctx: Scope, search: Search, query: str) -> Response:
+async def _ask(ctx: CallContext, search: Search, query: str) -> Response:
     if search.provider == "searxng":
         if not search.url:
             raise Refused("searxng has no address. A person must add `url` under `search` in fleet.yaml.")

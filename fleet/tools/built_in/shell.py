@@ -1,13 +1,13 @@
 """Running a command in the sandbox."""
 
 from fleet.contracts.errors import ToolError
-from fleet.tools.context import Refused, Scope
+from fleet.tools.context import CallContext, Refused
 from fleet.tools.declaring import tool
 from fleet.workspace import NoSandbox
 
 
 @tool(effect="write")
-async def bash(ctx: Scope, command: str) -> str:
+async def bash(ctx: CallContext, command: str) -> str:
     """Run a shell command in a sandbox, and get its exit code and output.
 
     Each call starts afresh in the workspace: `cd` and variables do not carry over, and there is no input.

@@ -4,13 +4,13 @@ from pathlib import Path
 
 from fleet.contracts.errors import ToolError
 from fleet.tools.built_in.files import missing
-from fleet.tools.context import Refused, Scope
+from fleet.tools.context import CallContext, Refused
 from fleet.tools.declaring import tool
 from fleet.tools.decoding import read_text
 
 
 @tool(effect="read")
-def load_skill(ctx: Scope, name: str, file: str = "") -> str:
+def load_skill(ctx: CallContext, name: str, file: str = "") -> str:
     """Load the instructions of a skill. Do so before work that the skill covers.
 
     Args:

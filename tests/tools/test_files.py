@@ -1,0 +1,204 @@
+import asyncio
+import codecs
+import os
+
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+from fleet.contracts.agent import Grant
+from fleet.contracts.errors import ToolError
+from fleet.contracts.work import Source
+from fleet.tools.built_in.files import replace_once
+from fleet.tools.decoding import MAX_BYTES, decode
+from tests.support.files import write
+
+FILE_TOOLS = ["read_file", "write_file", "edit_file", "glob", "grep"]
+SAVED = [
+    (b"", "utf-8"),
+    (codecs.BOM_UTF8, "utf-8"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (b"", "utf-16-le"),
+    (b"", "cp1252"),
+]
+
+
+def test_read_file_gives_plain_text_and_a_source_named_by_its_relative_path(bench):
+    agent = bench(FILE_TOOLS, {"docs/a.md": "one\ntwo\nthree"})
+    outcome = agent("read_file", path=str(agent.root / "docs/../docs/a.md"))
+    assert outcome.content == "one\ntwo\nthree"
+    assert outcome.evidence.sources == (Source("docs/a.md", "one\ntwo\nthree"),)
+    assert outcome.evidence.tools == ("read_file",)
+    part = agent("read_file", path="docs/a.md", start_line=2, end_line=2)
+    assert part.evidence.sources == (Source("docs/a.md", "two\n"),)
+    assert "lines 1 to 3" in agent.error("read_file", path="docs/a.md", start_line=9)
+
+
+def test_what_is_not_a_text_file_is_named_for_what_it_is(bench):
+    agent = bench(FILE_TOOLS, {"docs/guide.md": "", "logo.png": b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"})
+    os.mkfifo(agent.root / "pipe")
+    (agent.root / "huge.log").write_bytes(b"x" * (MAX_BYTES + 1))
+    said = {
+        "logo.png": "binary",
+        "docs": "folder",
+        "pipe": "pipe",
+        "huge.log": "too large",
+        "Giude.md": 'did you mean "docs/guide.md"',
+    }
+    for path, words in said.items():
+        assert words in agent.error("read_file", path=path)
+        assert words in agent.error("edit_file", path=path, old="x", new="y")
+    assert "special file" in agent.error("write_file", path="pipe", content="")
+    assert agent("grep", pattern="x|PNG").content.endswith("bytes: huge.log]")
+
+
+@pytest.mark.parametrize(("mark", "encoding"), SAVED)
+def test_a_file_is_read_searched_and_edited_as_it_was_saved(bench, mark, encoding):
+    agent = bench(FILE_TOOLS, {"a.txt": mark + "café “one”\r\ntwo\r\n".encode(encoding)})
+    file = agent.root / "a.txt"
+    file.chmod(0o750)
+    assert agent("read_file", path="a.txt").content == "café “one”\r\ntwo\r\n"
+    assert agent("grep", pattern="^café.*”$").content == "a.txt:1:café “one”"
+    assert not agent("edit_file", path="a.txt", old="”\ntwo", new="”\n2\n3").is_error
+    assert file.read_bytes() == mark + "café “one”\r\n2\r\n3\r\n".encode(encoding)
+    assert file.stat().st_mode & 0o777 == 0o750
+
+
+@given(st.sampled_from([mark for mark, _ in SAVED]), st.binary() | st.text().map(str.encode))
+def test_whatever_decodes_encodes_back_to_the_same_bytes(mark, data):
+    decoded = decode(mark + data)
+    assert decoded is None or decoded.mark + decoded.text.encode(decoded.encoding) == mark + data
+
+
+LINES = st.lists(st.sampled_from(["a", "b", " ", "\n", "\r\n"])).map("".join)
+
+
+@given(LINES, LINES, LINES)
+def test_an_edit_leaves_every_other_byte_alone_whatever_the_line_endings(before, inside, after):
+    assume(inside)
+    assert (
+        replace_once(f"{before}<{inside}>{after}", f"<{inside}>".replace("\r", ""), "X")
+        == f"{before}X{after}"
+    )
+
+
+@pytest.mark.parametrize(
+    ("old", "said"), [("aa", "more than once"), ("", "empty"), ("x", "the same"), ("return  1", "\treturn 1")]
+)
+def test_an_edit_needs_one_match(old, said):
+    with pytest.raises(ToolError, match=said):
+        replace_once("aaa\n\treturn 1\n", old, "x")
+
+
+def test_a_write_that_cannot_be_made_changes_nothing(bench):
+    agent = bench(FILE_TOOLS, {"old.txt": b"caf\xe9"})
+    assert "cp1252" in agent.error("edit_file", path="old.txt", old="caf", new="茶")
+    assert agent("write_file", path="old.txt/x", content="").is_error
+    assert asyncio.run(agent.workspace.changes()) == ()
+
+
+def test_write_file_makes_folders_and_writes_the_text_exactly(bench):
+    agent = bench(FILE_TOOLS)
+    assert agent("write_file", path="a/b/c.txt", content="é\r\n\n").content == "Wrote a/b/c.txt."
+    assert (agent.root / "a/b/c.txt").read_bytes() == "é\r\n\n".encode()
+
+
+def test_edits_of_one_file_at_the_same_time_all_land(bench):
+    agent = bench(FILE_TOOLS, {"a": "".join(f"<{n}>" for n in range(30))})
+
+    async def edit_all():
+        calls = [agent.vet("edit_file", path="a", old=f"<{n}>", new="x") for n in range(30)]
+        await asyncio.gather(*map(agent.toolbox.run, calls))
+
+    asyncio.run(edit_all())
+    assert (agent.root / "a").read_text() == "x" * 30
+
+
+def test_no_file_tool_reaches_outside_the_workspace_or_into_what_is_protected(bench, tmp_path):
+    write(tmp_path, {"beside/a.txt": "private"})
+    agent = bench(FILE_TOOLS, {".env": "K=private", "agents/scout/instructions.md": "private"})
+    (agent.root / "link").symlink_to(tmp_path / "beside/a.txt")
+    (agent.root / "door").symlink_to(tmp_path / "beside")
+    outside = (str(tmp_path / "beside/a.txt"), "../a.txt", "link", "door/a.txt")
+    for path in (*outside, ".env", "agents/scout/instructions.md"):
+        for outcome in (
+            agent("read_file", path=path),
+            agent("grep", pattern=".", path=path),
+            agent("write_file", path=path, content="x"),
+            agent("edit_file", path=path, old="private", new="x"),
+        ):
+            assert (outcome.is_error, outcome.evidence.tools) == (True, ()), path
+    assert agent("glob", pattern="**").content == "README.md"
+    assert agent("glob", pattern="../*").is_error
+    assert agent("grep", pattern="private").content == "No lines match."
+    assert (tmp_path / "beside/a.txt").read_text() == "private"
+
+
+def test_paths_bind_reads_listings_and_suggestions_after_links_are_resolved(bench):
+    agent = bench(
+        dict.fromkeys(FILE_TOOLS, Grant(paths=("docs/**",))), {"docs/a.md": "word", "pay.md": "word"}
+    )
+    (agent.root / "docs/link.md").symlink_to("../pay.md")
+    for path in ("pay.md", "docs/link.md", "docs/../pay.md"):
+        assert "outside the paths" in agent.error("read_file", path=path)
+        assert "outside the paths" in agent.error("write_file", path=path, content="")
+        assert agent("grep", pattern="word", path=path).is_error
+    assert agent("glob", pattern="**/*.md").content == "docs/a.md"
+    assert agent("grep", pattern="word").content == "docs/a.md:1:word"
+    assert "did you mean" not in agent.error("read_file", path="docs/pay.txt")
+
+
+def test_write_paths_on_one_tool_bind_the_other(bench):
+    agent = bench({"write_file": Grant(paths=("src/**",)), "edit_file": Grant()})
+    assert "src/**" in agent.error("edit_file", path="README.md", old="hello", new="x")
+
+
+def test_glob_and_grep_take_paths_as_models_write_them(bench):
+    agent = bench(FILE_TOOLS, {"src/a.py": "word", "src/b.md": "word", "src2/c.py": "word"})
+    for pattern in ("src/*.py", "./src/*.py", f"{agent.root}/src/*.py", "src/a.py"):
+        assert agent("glob", pattern=pattern).content == "src/a.py"
+        assert agent("grep", pattern="word", path=pattern).content == "src/a.py:1:word"
+    assert agent("grep", pattern="(?i)WORD", path="src/").content == "src/a.py:1:word\nsrc/b.md:1:word"
+    assert "does not exist" in agent.error("grep", pattern="word", path="lib")
+
+
+def test_matched_lines_are_a_source_that_keeps_its_gaps(bench):
+    outcome = bench(FILE_TOOLS, {"a": "x1\nx2\nno\nx4\n"})("grep", pattern="x")
+    assert outcome.evidence.sources == (Source("a", "x1\nx2\n[line 4]\nx4"),)
+
+
+@pytest.mark.parametrize("pattern", ["^two$", r"\Atwo\Z", r"(?<!\s)two(?!\s)", r"two\s*+$"])
+def test_a_pattern_sees_one_line_at_a_time(bench, pattern):
+    agent = bench(FILE_TOOLS, {"a": "one\ntwo\nthree\n"})
+    assert agent("grep", pattern=pattern).content == "a:2:two"
+    assert agent("grep", pattern=r"one\stwo").content == "No lines match."
+
+
+def test_grep_marks_what_it_leaves_out(bench):
+    agent = bench(FILE_TOOLS, {"many": "x\n" * 500, "wide": "." * 9000 + "needle" + "." * 9000})
+    assert "more than 200 lines" in agent("grep", pattern="x").content
+    line = agent("grep", pattern="needle").content
+    assert line.startswith("wide:1:…") and "needle" in line and len(line) < 600
+
+
+@pytest.mark.parametrize(
+    ("pattern", "said"),
+    [
+        ("(a|aa)+$", "takes too long on a:1"),
+        ("f(", "not a valid"),
+        ("((a{999}){999}){999}", "repeats too often"),
+    ],
+)
+def test_a_bad_or_catastrophic_pattern_is_an_error_and_not_a_hang(bench, pattern, said):
+    assert said in bench(FILE_TOOLS, {"a": "a" * 90 + "!"}).error("grep", pattern=pattern)
+
+
+def test_a_borrowed_dependency_can_be_read_by_name_and_not_written(bench):
+    agent = bench(FILE_TOOLS, {".gitignore": "node_modules/\n", "node_modules/x/index.js": "word"})
+    name = "node_modules/x/index.js"
+    assert agent("read_file", path=name).evidence.sources == (Source(name, "word"),)
+    assert agent("grep", pattern="word", path=name).content == f"{name}:1:word"
+    assert "ignored" in agent.error("grep", pattern="word", path="node_modules")
+    assert "read-only" in agent.error("write_file", path=name, content="")
