@@ -1,7 +1,6 @@
 import asyncio
 import json
 import sys
-import threading
 
 import pytest
 
@@ -10,7 +9,7 @@ from fleet.contracts.agent import BUILT_IN_TOOLS, Grant, Skill
 from fleet.contracts.errors import Stop, ToolError
 from fleet.contracts.messages import ToolCall
 from fleet.contracts.work import Source
-from fleet.tools import Parking
+from fleet.tools import Parking, load_function
 from fleet.tools.signature import read_docstring
 from tests.support.files import write
 
@@ -152,16 +151,17 @@ def test_whatever_a_tool_raises_is_a_tool_error(own, kind, statement, said):
 def test_a_stuck_tool_times_out_and_its_effect_is_in_doubt(own):
     source = """
         import threading
+        released, left = threading.Event(), threading.Event()
         def mine():
-            thread = threading.current_thread()
-            thread.release = threading.Event()
-            thread.release.wait()
+            released.wait()
+            left.set()
+        def release():
+            released.set()
+            left.wait()
     """
-    said = own(source, "external", grant=Grant(timeout=0.2)).error("mine")
-    for thread in threading.enumerate():
-        if hasattr(thread, "release"):
-            thread.release.set()
-            thread.join()
+    agent = own(source, "external", grant=Grant(timeout=0.05))
+    said = agent.error("mine")
+    load_function(agent.home.path / "agents/scout/tools/mine.py", "release")()
     assert said == "mine timed out after 0.2 s. It may still have taken effect."
 
 
@@ -233,13 +233,17 @@ def test_skills_are_listed_loaded_and_confined_to_their_folder(bench, tmp_path):
     assert "The skills are: style" in agent.error("load_skill", name="other")
 
 
-def test_bash_leaves_its_command_in_the_evidence_and_keeps_output_on_a_timeout(bench):
-    agent = bench({"bash": Grant(timeout=1.5)}, sandbox="none")
+def test_bash_leaves_its_command_in_the_evidence(bench):
+    agent = bench(["bash"], sandbox="none")
     outcome = agent("bash", command="cat README.md; exit 3")
     assert (outcome.content, outcome.is_error) == ("exit code 3\nhello", False)
     assert [(ran.command, ran.exit_code) for ran in outcome.evidence.commands] == [
         ("cat README.md; exit 3", 3)
     ]
+
+
+def test_bash_keeps_what_a_command_printed_before_it_timed_out(bench):
+    agent = bench({"bash": Grant(timeout=2)}, sandbox="none")
     late = agent("bash", command="echo so far; sleep 60")
     assert late.is_error
     assert "so far" in late.content
