@@ -23,8 +23,7 @@ LATEST = $(BIN)/fleet show --home . --json 2>/dev/null \
 demo: $(VENV)/.demo
 	@rm -rf .demo/tally && mkdir -p .demo && cp -R examples/tally .demo/tally
 	@before=$$($(call LATEST,run_id)); \
-	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/fleet run --home . --model '$(MODEL)' --workspace .demo/tally - \
-		< examples/tally-goal.txt; \
+	$(BIN)/fleet run --home . --model '$(MODEL)' --workspace .demo/tally - < examples/tally-goal.txt; \
 	code=$$?; \
 	[ $$code = 1 ] && [ "$$($(call LATEST,run_id))" != "$$before" ] \
 		&& [ "$$($(call LATEST,status))" = partial ] || exit $$code
