@@ -162,7 +162,7 @@ def test_a_stuck_tool_times_out_and_its_effect_is_in_doubt(own):
     agent = own(source, "external", grant=Grant(timeout=0.05))
     said = agent.error("mine")
     load_function(agent.home.path / "agents/scout/tools/mine.py", "release")()
-    assert said == "mine timed out after 0.2 s. It may still have taken effect."
+    assert said == "mine timed out after 0.05 s. It may still have taken effect."
 
 
 def test_cancelling_a_call_is_not_turned_into_a_tool_error(own):
