@@ -88,7 +88,7 @@ def checks(
     bare = [kind for kind in _BARE if kind in offered]
 
     def read(node: Node) -> list[Check]:
-        if not isinstance(node.value, str):
+        if node.is_null or not isinstance(node.value, str):
             return [Check(kind, value) for kind, value in pairs.read(node).items()]
         if kind := match(node.value, bare):
             return [Check(kind, _BARE[kind])]

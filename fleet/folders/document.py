@@ -13,6 +13,7 @@ MAX_DEPTH = 50
 MAX_VALUES = 500_000
 MAX_CHARACTERS = 20_000_000
 
+_TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels; flatten it"
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _STANDARD_TAG = re.compile(r"tag:yaml\.org,2002:(str|int|float|bool|null|seq|map)")
@@ -73,6 +74,8 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> tuple[int, str]:
     unclosed = any(word in context for word in ("quoted scalar", "flow", "simple key"))
     mark = error.context_mark if unclosed and "escape" not in str(error.problem) else error.problem_mark
     number = min(mark.line + 1 if mark else 1, len(lines))
+    if "nesting depth" in str(error.problem):
+        return number, _TOO_DEEP
     if re.match(r" *\t", lines[number - 1]):
         advice = "indent with spaces, not tabs"
     elif "quoted scalar" in context:
@@ -178,7 +181,7 @@ class _Composer:
         if depth > self.deepest:
             self.deepest = depth
         if depth > MAX_DEPTH:
-            raise self.source.error(line, f"nested deeper than the limit of {MAX_DEPTH} levels; flatten it")
+            raise self.source.error(line, _TOO_DEEP)
         if self.values > MAX_VALUES or self.characters > MAX_CHARACTERS:
             raise self.source.error(
                 line,

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,10 +12,17 @@ from fleet.folders.names import nearest, quote
 from fleet.folders.references import referenced
 from fleet.folders.shapes import DATA, TRIMMED, Shape
 
+_SURROGATES = re.compile(r"(?<!\\)\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re.IGNORECASE)
+
 
 def _read(node: Node) -> Json:
     if isinstance(node.value, str):
-        node = read_yaml(referenced(TRIMMED.read(node), node))
+        source = referenced(TRIMMED.read(node), node)
+        # JSON may have tabs and escaped surrogate pairs where YAML may not.
+        text = source.read_text()
+        if source.path.suffix.lower() == ".json":
+            text = _SURROGATES.sub(lambda pair: json.loads(f'"{pair[0]}"'), text.replace("\t", " "))
+        node = read_yaml(source, text)
     if not isinstance(node.value, dict):
         raise node.expected("a JSON Schema, which is a mapping")
     schema: Json = DATA.read(node)

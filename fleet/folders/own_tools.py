@@ -40,7 +40,7 @@ def _read_module(source: Source, found: Found) -> None:
             called = _dotted(decorator.func if isinstance(decorator, ast.Call) else decorator)
             if called in spellings:
                 _vet(function, module, source, found)
-                options = {"effect": "external"} | _options(decorator, source)
+                options = _options(decorator, source)
                 found[function.name] = OwnTool(function.name, source.path, **options), function.lineno
             elif called == "tool":
                 source.error(decorator.lineno, 'this is not Fleet\'s decorator; add "from fleet import tool"')
@@ -90,7 +90,7 @@ def _vet(function: Definition, module: ast.Module, source: Source, found: Found)
 
 
 def _options(decorator: ast.expr, source: Source) -> dict[str, Any]:
-    options: dict[str, Any] = {}
+    options: dict[str, Any] = {"effect": "external"}
     if not isinstance(decorator, ast.Call):
         return options
     if decorator.args:

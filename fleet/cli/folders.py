@@ -1,0 +1,137 @@
+"""`fleet check`, `list`, `init` and `new`: the commands for people who edit agent folders."""
+
+import dataclasses
+import os
+import shlex
+from pathlib import Path
+
+import click
+
+from fleet.cli.options import emit, emit_json, home_option, json_option, model_option, the_home
+from fleet.contracts.agent import Agent
+from fleet.contracts.home import Home
+from fleet.contracts.messages import Json
+from fleet.folders import load_home, read_home
+from fleet.reports.text import count, one_line
+
+
+@click.command()
+@home_option
+@model_option
+@json_option
+def check(home: Path | None, model: str | None, as_json: bool) -> int:
+    """List every problem in the agent folders. Calls no model."""
+    reading = read_home(the_home(home), os.environ, model)
+    errors = len(reading.errors)
+    if as_json:
+        emit_json(
+            {
+                "version": 1,
+                "ok": not errors,
+                "home": str(reading.home.path),
+                "agents": list(reading.home.agents),
+                "broken": list(reading.broken),
+                "problems": [dataclasses.asdict(problem) for problem in reading.problems],
+            }
+        )
+    else:
+        for problem in reading.problems:
+            emit(str(problem))
+        agents = count(len(reading.home.agents) + len(reading.broken), "agent")
+        warnings = count(len(reading.problems) - errors, "warning")
+        emit(f"Checked {agents}: {count(errors, 'error')}, {warnings}.")
+    return 2 if errors else 0
+
+
+@click.command("list")
+@home_option
+@model_option
+@json_option
+def list_agents(home: Path | None, model: str | None, as_json: bool) -> None:
+    """List the agents, with their roles and models."""
+    loaded = load_home(the_home(home), os.environ, model)
+    agents = sorted(loaded.agents.values(), key=lambda agent: agent.name != loaded.root)
+    described = [_describe(agent, loaded) for agent in agents]
+    if as_json:
+        emit_json({"version": 1, "home": str(loaded.path), "agents": described})
+        return
+    rows = [("AGENT", "ROLE", "MODEL", "DESCRIPTION")]
+    rows += [(row["name"], row["role"], row["model"], one_line(row["description"], 70)) for row in described]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        emit("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def _describe(agent: Agent, home: Home) -> Json:
+    roles = {home.root: "root", home.grader: "grader"}
+    return {
+        "name": agent.name,
+        "role": roles.get(agent.name, "orchestrator" if agent.is_orchestrator else "specialist"),
+        "description": agent.description,
+        "model": str(agent.model),
+        "subagents": list(agent.subagents),
+        "fallback": agent.fallback,
+        "tools": {tool: grant.mode for tool, grant in agent.grants.items()},
+        "skills": [skill.name for skill in agent.skills],
+        "rubric": agent.rubric.name if agent.rubric else None,
+    }
+
+
+@click.command()
+@click.argument("folder", metavar="[DIR]", default=".", type=click.Path(file_okay=False, path_type=Path))
+@json_option
+def init(folder: Path, as_json: bool) -> None:
+    """Make a home with the shipped agents. Overwrites nothing."""
+    from fleet.folders.scaffold import new_home
+
+    scaffold = new_home(folder.resolve())
+    written = _write(scaffold.home, scaffold.files)
+    if as_json:
+        emit_json({"version": 1, "home": str(scaffold.home), "written": written})
+        return
+    if not written:
+        emit(f"{scaffold.home} is already a home. Nothing was changed.")
+    else:
+        emit(f"Wrote {count(len(written), 'file')} in {scaffold.home}.")
+    if written and scaffold.home != folder.resolve():
+        emit("The home is .fleet/, so that it takes none of this folder's own names.")
+    emit("\nNext:")
+    if folder.resolve() != Path.cwd():
+        emit(f"  cd {shlex.quote(str(folder))}")
+    emit("  fleet list               see the agents")
+    emit('  fleet run "your goal"    uses the embedded model, until agents/fleet.yaml names another')
+    emit("  fleet new NAME           add an agent of your own")
+
+
+@click.command()
+@click.argument("name")
+@click.option("--parent", help="The orchestrator that gets it as a subagent. Default: the root.")
+@home_option
+@json_option
+def new(name: str, parent: str | None, home: Path | None, as_json: bool) -> None:
+    """Add an agent: a commented folder, and its name in a parent's subagents."""
+    from fleet.folders.scaffold import new_agent
+
+    name = name.strip()
+    scaffold = new_agent(read_home(the_home(home), os.environ), name, parent)
+    written = _write(scaffold.home, scaffold.files)
+    if as_json:
+        result = {"home": str(scaffold.home), "agent": name, "parent": scaffold.parent, "written": written}
+        emit_json({"version": 1, **result})
+        return
+    folder = os.path.relpath(scaffold.home / "agents" / name)
+    emit(
+        f"Made {folder}/, " + (f"a subagent of {scaffold.parent}." if scaffold.parent else "with no parent.")
+    )
+    emit("\nNext:")
+    emit("  Say what it is for in agent.yaml, and how it works in instructions.md.")
+    emit("  fleet check")
+    emit(f'  fleet run --agent {name} "a task"')
+
+
+def _write(home: Path, files: dict[Path, bytes]) -> list[str]:
+    from fleet.store.disk import write_whole
+
+    for path, content in files.items():
+        write_whole(path, content)
+    return [path.relative_to(home).as_posix() for path in files]

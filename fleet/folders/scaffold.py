@@ -1,0 +1,102 @@
+"""The files that `fleet init` and `fleet new` write. Nothing is written here."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from fleet.contracts.agent import ORCHESTRATOR_TOOLS
+from fleet.contracts.errors import FleetError, LoadError
+from fleet.folders.finding import home_in
+from fleet.folders.home import Reading
+from fleet.folders.layout import is_folder, names_in, standard_name
+from fleet.folders.names import match, quote, unknown
+from fleet.folders.schemas import schema_files, with_schema_comment
+from fleet.folders.source import Invalid, Source
+from fleet.folders.subagents import with_subagent
+
+_PACKAGE = Path(__file__).parent.parent
+_TEMPLATES = Path(__file__).with_name("templates")
+
+
+@dataclass(frozen=True, slots=True)
+class Scaffold:
+    """`files` are to be written in order. `parent` is the agent that is given a new one."""
+
+    home: Path
+    files: dict[Path, bytes]
+    parent: str | None = None
+
+
+def new_home(folder: Path) -> Scaffold:
+    """The shipped agents, but for what the home already has."""
+    home = home_in(folder) or (folder / ".fleet" if _has_other_uses(folder) else folder)
+    shipped = _PACKAGE / "starter" / "agents"
+    if not shipped.is_dir():
+        shipped = _PACKAGE.parent / "agents"
+    # A folder is left whole: a policy.yaml put back into it would grant tools that its owner took away.
+    present = names_in(home / "agents")
+    files = {}
+    for path in sorted(shipped.rglob("*")):
+        file = path.relative_to(shipped)
+        wanted = standard_name(Path(file.parts[0])) not in present and "__pycache__" not in file.parts
+        if wanted and path.is_file():
+            files[home / "agents" / file] = with_schema_comment(file, path.read_bytes())
+    files |= {home / "agents" / file: content for file, content in schema_files().items()}
+    files |= {home / "state" / ".gitignore": b"*\n!.gitignore\n", home / ".gitignore": b".env\n"}
+    return Scaffold(home, {path: content for path, content in files.items() if not os.path.lexists(path)})
+
+
+def _has_other_uses(folder: Path) -> bool:
+    """Whether a name that a home needs is taken. No tool may touch those folders, `evals/` included."""
+    ours = {"agents": {".schemas"}, "evals": set(), "state": {".gitignore", "parked.json", "runs"}}
+    return any(
+        names_in(folder / name).keys() - held if is_folder(folder / name) else os.path.lexists(folder / name)
+        for name, held in ours.items()
+    )
+
+
+def new_agent(reading: Reading, name: str, parent: str | None) -> Scaffold:
+    """A folder from the templates, fresh schemas, and the parent's agent.yaml with the new name in it."""
+    import jinja2
+
+    home, agents = reading.home, reading.home.path / "agents"
+    if not re.fullmatch(r"[^\W_][\w-]{0,63}", name):
+        raise FleetError(
+            f'{quote(name)} cannot name an agent; use letters, digits and "-", as in release-notes.'
+        )
+    if match(name, names_in(agents)):
+        raise FleetError(f"agents/{name} already exists; choose another name.")
+    if match(name, [home.root, home.grader]):
+        raise FleetError(f"{quote(name)} names the root or the grader; `fleet init` adds those.")
+    parent = _parent(reading, parent)
+    files = {agents / file: content for file, content in schema_files().items()}
+    for template in sorted(_TEMPLATES.rglob("*.j2")):
+        file = name / template.relative_to(_TEMPLATES).with_suffix("")
+        text = jinja2.Template(template.read_text("utf-8"), trim_blocks=True, keep_trailing_newline=True)
+        content = text.render(name=name, graded=home.grader in reading.names).encode()
+        files[agents / file] = with_schema_comment(file, content)
+    if parent:
+        folder = home.agents[parent].folder if parent in home.agents else agents / parent
+        source = Source(names_in(folder).get("agent.yaml", folder / "agent.yaml"), home.path, folder, [])
+        try:
+            files[source.path] = with_subagent(source, name)
+        except Invalid:
+            raise LoadError(source.errors) from None
+    return Scaffold(home.path, files, parent)
+
+
+def _parent(reading: Reading, asked: str | None) -> str | None:
+    home, agents = reading.home, [*reading.home.agents, *reading.broken]
+    if asked is None:
+        return home.root if home.root in agents else None
+    if (parent := match(asked, agents)) is None:
+        raise FleetError(f"--parent: {unknown('agent', asked, agents)}")
+    if parent == home.grader:
+        raise FleetError("--parent: the grader may have no subagents; choose an orchestrator.")
+    if parent in home.agents and home.agents[parent].grants.keys() - ORCHESTRATOR_TOOLS:
+        raise FleetError(
+            f"--parent: {quote(parent)} has tools, and an agent with subagents only plans and delegates; "
+            "choose an orchestrator."
+        )
+    return parent

@@ -1,0 +1,40 @@
+"""JSON Schemas for editors, from the same shapes that read the files."""
+
+import json
+from pathlib import PurePath
+
+from fleet.contracts.agent import BUILT_IN_TOOLS
+from fleet.contracts.messages import Json
+from fleet.folders.agent import agent_file, rubric_file
+from fleet.folders.policy import policy_file
+from fleet.folders.settings import FLEET_FILE
+
+
+def schemas() -> dict[str, Json]:
+    """The schema of each YAML file, by its stem."""
+    shapes = {
+        "fleet": FLEET_FILE,
+        "agent": agent_file((), {}),
+        "policy": policy_file(()),
+        "rubric": rubric_file(BUILT_IN_TOOLS),
+    }
+    return {
+        stem: {"$schema": "http://json-schema.org/draft-07/schema#", "title": f"{stem}.yaml", **shape.schema}
+        for stem, shape in shapes.items()
+    }
+
+
+def schema_files() -> dict[PurePath, bytes]:
+    """The files to write, relative to `agents/`."""
+    return {
+        PurePath(".schemas", f"{stem}.json"): f"{json.dumps(schema, indent=2)}\n".encode()
+        for stem, schema in schemas().items()
+    }
+
+
+def with_schema_comment(file: PurePath, content: bytes) -> bytes:
+    """Point an editor at the schema of a file, which is relative to `agents/`, if it has one."""
+    depth = len(file.parts) - 1
+    if depth > 1 or file.suffix != ".yaml" or file.stem not in schemas() or b"$schema=" in content:
+        return content
+    return f"# yaml-language-server: $schema={'../' * depth}.schemas/{file.stem}.json\n".encode() + content
