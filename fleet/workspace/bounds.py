@@ -82,11 +82,11 @@ class Bounds:
         raise ToolError(f"{path} leads through too many links.")
 
     def _place(self, place: Path, root: Path, borrowed: Container[str]) -> tuple[Path, str]:
-        for candidate in (place, _real(place)):
-            for top in (root, self.origin):
-                inner = below(candidate, top)
-                if inner is not None and ".." not in inner.split("/"):
-                    return (self.origin if within(inner, borrowed) else root), inner
+        if ".." in place.parts or below(place, root) is None:
+            place = _real(place)
+        for top in (root, self.origin):
+            if (inner := below(place, top)) is not None:
+                return (self.origin if within(inner, borrowed) else root), inner
         raise ToolError("That path is outside the workspace. Give a path inside it, such as src/app.py.")
 
 

@@ -34,7 +34,8 @@ def fits(names: Sequence[str], patterns: Sequence[str]) -> bool:
 
 @functools.lru_cache(maxsize=1024)
 def _forms(glob: str) -> list[list[str]]:
-    waiting, forms = [glob], []
+    waiting = [glob]
+    forms: list[list[str]] = []
     while waiting:
         text = waiting.pop()
         if len(forms) + len(waiting) < _MOST_CHOICES and (choice := _CHOICE.search(text)):

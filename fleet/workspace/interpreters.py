@@ -15,10 +15,11 @@ _PARTS = ("bin", "lib", "lib64", "include", "pyvenv.cfg")
 _MOST_LINKS = 16
 
 
-def find_programs(origin: Path, base: Snapshot) -> list[Path]:
-    """The project's Python, else the one that runs Fleet; and Node for a project that uses it."""
-    own = (origin / name / "bin/python" for name in (".venv", "venv", "env") if name in base.borrowed)
-    programs = [next(filter(os.path.exists, own), Path(sys.executable))]
+def find_programs(origin: Path, top: Path, base: Snapshot) -> list[Path]:
+    """The project's Python, looked for up to `top`, else Fleet's own; and Node if the project uses it."""
+    own = [origin / name for name in (".venv", "venv", "env") if name in base.borrowed]
+    own += [folder / ".venv" for folder in origin.parents if folder.is_relative_to(top)]
+    programs = [next(filter(os.path.exists, (venv / "bin/python" for venv in own)), Path(sys.executable))]
     if "package.json" in base.files and (node := shutil.which("node")):
         programs.append(Path(node))
     return programs

@@ -46,7 +46,7 @@ async def land(
         merged = await _vet(copy, patch, into, step, recheck)
         if isinstance(merged, Conflict):
             return await _refuse(step, merged)
-        await (step / "intent").record("landing", _Intent, _Intent(into.name, merged))
+        await (step / "intent").record("intent", _Intent, _Intent(into.name, merged))
         return await _finish(into, step, merged)
 
 
@@ -93,7 +93,7 @@ async def _catch_up(into: Workspace, step: Step) -> None:
 
     The workspace lacks at most the one that a crash cut short. A copy that was forked again lacks them all.
     """
-    for entry in Step(step.journal).below("landing"):
+    for entry in Step(step.journal).below("intent"):
         earlier = Step(step.journal, entry.key.rpartition("/")[0])
         if entry.value["target"] == into.name and _lacks(into, earlier):
             patch = load(_Intent, entry.value).patch

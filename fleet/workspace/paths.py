@@ -22,7 +22,8 @@ def folders_of(paths: Iterable[str]) -> set[str]:
 
 def below(place: Path, root: Path) -> str | None:
     """The path from `root` to a place, which is empty for `root` itself and None outside it."""
-    return "/".join(place.relative_to(root).parts) if place.is_relative_to(root) else None
+    depth = len(root.parts)
+    return "/".join(place.parts[depth:]) if place.parts[:depth] == root.parts else None
 
 
 def is_folder(place: Path) -> bool:

@@ -56,15 +56,17 @@ class View:
 
     @functools.cached_property
     def _programs(self) -> list[Path]:
-        return find_programs(self._origin, self._base)
+        return find_programs(self._origin, self._top, self._base)
+
+    @property
+    def _top(self) -> Path:
+        return self._bounds.repository.top if self._bounds.repository else self._origin
 
     @functools.cached_property
     def _private(self) -> list[Path]:
         """What must be cut out of the system's folders: a project may well live in /opt or /usr/src."""
-        repository = self._bounds.repository
-        places = {Path(os.path.expanduser("~")).resolve(), self._origin, self._root.parents[2]}
+        places = {Path(os.path.expanduser("~")).resolve(), self._top, self._root.parent.parent}
         places |= {*self._bounds.homes, *self._bounds.places, *SYSTEM_SECRETS}
-        places |= {repository.top} if repository else set()
         places |= {key for home in self._bounds.homes for key in home.glob(".env*")}
         return _outermost(one for one in places - set(SYSTEM) if under(one, SYSTEM) and os.path.exists(one))
 
@@ -93,7 +95,7 @@ class View:
         return not within(path, self._base.borrowed) and self._make_room(path, moved)
 
     def _make_room(self, path: str, moved: bool) -> bool:
-        """Ready a place in the copy for something of the origin's. False if a command has put a link there."""
+        """Ready a place in the copy for something of the origin's. False if a link is in the way."""
         source, place = self._origin / path, self._root / path
         for folder in lineage(path)[:-1]:
             if reachable(self._root, folder) and not os.path.lexists(self._root / folder):
