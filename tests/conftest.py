@@ -8,6 +8,7 @@ from hypothesis import settings
 
 from tests.support.command import FLEET, run_command
 from tests.support.server import ScriptedServer
+from tests.support.team import Team
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -48,3 +49,8 @@ def fleet(tmp_path):
         return run_command([*FLEET, *words], cwd, env, stdin)
 
     return run
+
+
+@pytest.fixture
+def team(tmp_path, serve, fleet):
+    return Team(tmp_path, serve, fleet)

@@ -11,6 +11,7 @@ from fleet.reports.text import plain
 
 COMMANDS = {
     "run": "run:run",
+    "resume": "run:resume",
     "show": "runs:show",
     "parked": "parked:parked",
     "check": "folders:check",

@@ -54,6 +54,8 @@ class ToolError(Exception):
 class InvalidReply(Exception):
     """For the model: its reply was not what was asked for, and it is asked again."""
 
+    text = ""
+
 
 class Stop(Exception):
     """For the gate: this attempt cannot go on."""

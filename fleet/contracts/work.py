@@ -52,6 +52,7 @@ class Action:
     tool: str
     arguments: dict[str, Any]
     result: str
+    failed: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +60,7 @@ class Evidence:
     """What the runtime saw an attempt do, as opposed to what the agent says it did.
 
     `tools` names each call that ran. `excerpted` names the tools whose output the agent saw only in part.
+    `accepted` has a line for each of an orchestrator's own parts that passed.
     """
 
     tools: tuple[str, ...] = ()
@@ -69,6 +71,7 @@ class Evidence:
     excerpted: tuple[str, ...] = ()
     patch: Patch = ()
     diff: str = ""
+    accepted: tuple[str, ...] = ()
 
     def __add__(self, later: "Evidence") -> "Evidence":
         """Both in turn. A patch covers all changes so far, so it is not summed: the gate sets it."""
@@ -79,6 +82,7 @@ class Evidence:
             self.actions + later.actions,
             self.denied + later.denied,
             self.excerpted + later.excerpted,
+            accepted=self.accepted + later.accepted,
         )
 
 

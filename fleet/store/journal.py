@@ -13,6 +13,7 @@ from fleet.contracts.errors import FleetError
 from fleet.store.disk import DiskError, sync_folder, writing
 
 VERSION = 1
+FORGOTTEN = "forgotten"
 _sync = getattr(os, "fdatasync", os.fsync)
 
 
@@ -33,7 +34,9 @@ class Journal:
     def __init__(self, path: Path | None = None, entries: Iterable[Entry] = ()) -> None:
         self.path = path
         self._entries = {entry.key: entry for entry in entries}
-        self._earlier = {key[:at] for key in self._entries for at, mark in enumerate(key) if mark == "/"}
+        self._parents: set[str] = set()
+        for key in self._entries:
+            self._note_parents(key)
         self._file: int | None = None
         self._syncing: asyncio.Future[None] | None = None
         self._failure: DiskError | None = None
@@ -62,14 +65,14 @@ class Journal:
             self._file = None
 
     def get(self, key: str) -> Entry | None:
-        return self._entries.get(key)
+        entry = self._entries.get(key)
+        return entry if entry and entry.kind != FORGOTTEN else None
 
     def __iter__(self) -> Iterator[Entry]:
         return iter(list(self._entries.values()))
 
-    def began_earlier(self, key: str) -> bool:
-        """Whether steps below this key were already there when the journal was opened."""
-        return key in self._earlier
+    def has_below(self, key: str) -> bool:
+        return key in self._parents
 
     async def add(self, key: str, kind: str, value: Any, seconds: float = 0.0) -> None:
         """Append an entry, which replaces an earlier one with its key, and wait until it is on disk."""
@@ -77,8 +80,13 @@ class Journal:
         if self.path is not None:
             self._write({"key": key, "kind": kind, "at": entry.at, "seconds": entry.seconds, "value": value})
         self._entries[key] = entry
+        self._note_parents(key)
         if self.path is not None:
             await self._synced()
+
+    def _note_parents(self, key: str) -> None:
+        while key and (key := key.rpartition("/")[0]) not in self._parents:
+            self._parents.add(key)
 
     def _write(self, record: dict[str, Any]) -> None:
         # After half a line, another would bury the damage in the middle of the file.

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 
 from pydantic import TypeAdapter
 
-from fleet.store.journal import Entry, Journal
+from fleet.store.journal import FORGOTTEN, Entry, Journal
 
 T = TypeVar("T")
 
@@ -31,9 +31,9 @@ class Step:
         return self.journal.get(self.key) is not None
 
     @property
-    def resumed(self) -> bool:
-        """Whether an earlier process finished some step below this one."""
-        return self.journal.began_earlier(self.key)
+    def begun(self) -> bool:
+        """Whether some step below this one has finished."""
+        return self.journal.has_below(self.key)
 
     async def once(self, kind: str, shape: type[T], work: Callable[[], Awaitable[T]]) -> T:
         """The journaled result if there is one. Else do the work, and journal it before returning."""
@@ -46,6 +46,11 @@ class Step:
 
     async def record(self, kind: str, shape: type[T], value: T, seconds: float = 0.0) -> None:
         await self.journal.add(self.key, kind, dump(shape, value), seconds)
+
+    async def forget(self) -> None:
+        """Make the step not done, if it was."""
+        if self.done:
+            await self.journal.add(self.key, FORGOTTEN, None)
 
     def result(self, shape: type[T]) -> T | None:
         entry = self.journal.get(self.key)

@@ -1,0 +1,123 @@
+"""One attempt at a part: the work, its verdict, and the landing of its changes if it passed."""
+
+import contextlib
+import time
+from dataclasses import dataclass, replace
+
+from fleet.contracts.agent import Agent
+from fleet.contracts.checks import COMMAND_CHECKS
+from fleet.contracts.errors import Stop
+from fleet.contracts.outcomes import REOPENED, Accepted, Approval, Halt, Outcome, Result, flatten, settled
+from fleet.contracts.verdict import Verdict
+from fleet.contracts.work import Evidence, Patch, Task
+from fleet.gate.checks import Subject
+from fleet.gate.copies import enter_copy, needs_copy
+from fleet.gate.judge import check, judge
+from fleet.loop.scope import Scope
+from fleet.workspace import Conflict, PrivateCopy, land
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """It has a verdict, a halt or approvals. `conflict` says why passing work could not land."""
+
+    output: str = ""
+    verdict: Verdict | None = None
+    halt: Halt | None = None
+    approvals: tuple[Approval, ...] = ()
+    conflict: str | None = None
+    patch: Patch = ()
+    diff: str = ""
+    denied: tuple[str, ...] = ()
+    parts: tuple[Outcome, ...] = ()
+
+    @property
+    def settled(self) -> bool:
+        reopened = self.halt is not None and self.halt.reason in REOPENED
+        return not self.approvals and not reopened and settled(self.parts)
+
+
+async def attempt(agent: Agent, task: Task, scope: Scope) -> Attempt:
+    if earlier := scope.step.result(Attempt):
+        return earlier
+    # An orchestrator that held a place while its parts waited for one could wait for ever.
+    async with contextlib.nullcontext() if agent.subagents else scope.run.workers:
+        started, copy = time.monotonic(), None
+        if needs_copy(agent, scope.run.home):
+            copy, inside = await enter_copy(scope)
+            made = await _landed(agent, task, await _judged(agent, task, inside, copy), copy, scope)
+        else:
+            made = await _judged(agent, task, scope, None)
+        if made.settled:
+            await scope.step.record("attempt", Attempt, made, time.monotonic() - started)
+            if copy:
+                await copy.discard()
+    return made
+
+
+async def produce(agent: Agent, task: Task, scope: Scope, copy: PrivateCopy | None) -> Result:
+    """An agent's result, with the changes that its copy shows, whatever made them."""
+    result = Result()
+    try:
+        result = await scope.run.invoke(agent, task, scope)
+        if copy is None:
+            return result
+        patch = await copy.changes()
+    except Stop as stop:
+        return replace(result, halt=Halt(stop.reason, stop.detail))
+    diff = scope.run.secrets.redact(copy.diff(patch))
+    return replace(result, evidence=replace(result.evidence, patch=patch, diff=diff))
+
+
+async def _judged(agent: Agent, task: Task, scope: Scope, copy: PrivateCopy | None) -> Attempt:
+    passed = (scope / "passed").step
+    if earlier := passed.result(Attempt):
+        return earlier
+    result = await produce(agent, task, scope, copy)
+    evidence = result.evidence
+    made = Attempt(
+        result.output,
+        None,
+        result.halt,
+        result.approvals,
+        None,
+        evidence.patch,
+        evidence.diff,
+        evidence.denied,
+        result.parts,
+    )
+    if result.halt or result.approvals:
+        return made
+    scope.tell("judging", agent=agent.name)
+    try:
+        verdict = await judge(agent, task, result.output, evidence, scope)
+    except Stop as stop:
+        return replace(made, halt=Halt(stop.reason, stop.detail))
+    made = replace(made, verdict=verdict)
+    if verdict.passed and made.patch:
+        await passed.record("passed", Attempt, made)
+    return made
+
+
+async def _landed(agent: Agent, task: Task, made: Attempt, copy: PrivateCopy, scope: Scope) -> Attempt:
+    if not (made.verdict and made.verdict.passed and made.patch):
+        return made
+    # An orchestrator's changes are its parts' changes, so their commands must hold on the combined tree too.
+    team = {agent.name, *(p.part.agent for p in flatten(made.parts) if isinstance(p, Accepted) and p.files)}
+    rubrics = [member.rubric for member in scope.run.home.team(agent.name) if member.name in team]
+    commands = [each for rubric in rubrics if rubric for each in rubric.checks if each.kind in COMMAND_CHECKS]
+
+    async def recheck(combined: PrivateCopy, patch: Patch) -> str | None:
+        subject = Subject(task.text, made.output, Evidence(patch=patch), combined)
+        missed = [
+            result for result in await check(dict.fromkeys(commands), subject, scope) if not result.held
+        ]
+        return "\n".join(f"{result.label}: {result.detail}" for result in missed) or None
+
+    try:
+        end = await land(
+            copy, made.patch, scope.workspace, scope.step / "landing", recheck if commands else None
+        )
+    except Stop as stop:
+        return replace(made, halt=Halt(stop.reason, stop.detail))
+    return replace(made, conflict=end.detail) if isinstance(end, Conflict) else made

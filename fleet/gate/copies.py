@@ -1,0 +1,32 @@
+"""Who works on a private copy, and entering one."""
+
+from dataclasses import replace
+
+from fleet.contracts.agent import Agent
+from fleet.contracts.checks import COMMAND_CHECKS
+from fleet.contracts.home import Home
+from fleet.loop.scope import Scope
+from fleet.workspace import PrivateCopy, reland
+
+
+def needs_copy(agent: Agent, home: Home) -> bool:
+    return any(
+        any(member.effect_of(tool) == "write" for tool in member.grants)
+        or (member.rubric and any(check.kind in COMMAND_CHECKS for check in member.rubric.checks))
+        for member in home.team(agent.name)
+    )
+
+
+async def enter_copy(scope: Scope) -> tuple[PrivateCopy, Scope]:
+    """A copy of the scope's workspace, holding what earlier landed in it, and the scope that works there."""
+    copy = await scope.workspace.fork(scope.step.key or "run")
+    inside = replace(scope, workspace=copy)
+    await finish_landings(inside)
+    return copy, inside
+
+
+async def finish_landings(scope: Scope) -> None:
+    """Give a workspace the journaled landings that it lacks, before anyone looks at it."""
+    for entry in scope.step.below("landing") if scope.step.begun else ():
+        if entry.value["target"] == scope.workspace.name:
+            await reland(scope.workspace, replace(scope.step, key=entry.key.rpartition("/")[0]))

@@ -1,0 +1,70 @@
+"""Asking the grader for scores. The verdict is built from them here, and nothing else that it says counts."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from fleet.contracts.agent import Rubric
+from fleet.contracts.checks import CheckResult
+from fleet.contracts.errors import InvalidReply, Reason, Stop
+from fleet.contracts.messages import Grading, Json
+from fleet.contracts.schemas import strict_object
+from fleet.contracts.verdict import TOP_SCORE, Score, Verdict
+from fleet.loop.converse import Ask, converse, room_for
+from fleet.loop.scope import Scope
+from fleet.models import find_json
+from fleet.prompts import render
+
+
+async def grade(rubric: Rubric, job: Grading, checks: Sequence[CheckResult], scope: Scope) -> Verdict:
+    """The grader starts afresh with no tools. `job` has no room for a worker's transcript."""
+    grader = scope.run.home.agents[scope.run.home.grader]
+    sources = list(dict.fromkeys(job.evidence.sources))
+    prompt = render(
+        "grade", rubric=rubric.name, job=job, checks=checks, sources=sources, room=room_for(grader, scope)
+    )
+    ask = Ask(prompt, lambda text: read_verdict(text, rubric), _schema(rubric.criteria), job)
+    try:
+        return await converse(grader, ask, scope)
+    except InvalidReply as error:
+        raise Stop(Reason.GRADER_ERROR, f"The grader gave no usable verdict. {error}") from None
+    except Stop as stop:
+        reason = Reason.GRADER_ERROR if stop.reason is Reason.LIMIT else stop.reason
+        raise Stop(reason, f"While grading: {stop.detail}") from None
+
+
+def read_verdict(text: str, rubric: Rubric) -> Verdict:
+    reply = find_json(text)
+    rows = reply.get("criteria")
+    if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
+        raise InvalidReply('"criteria" must be a list of objects with "name", "justification" and "score".')
+    scored = [_fold(row.get("name")) for row in rows]
+    if sorted(scored) != sorted(map(_fold, rubric.criteria)):
+        raise InvalidReply(
+            f"Score each of these criteria exactly once: {', '.join(rubric.criteria)}. "
+            f"The reply scored: {', '.join(scored) or 'none'}."
+        )
+    by_name = dict(zip(scored, rows, strict=True))
+    scores = tuple(_score(name, by_name[_fold(name)]) for name in rubric.criteria)
+    return Verdict(rubric.name, scores, str(reply.get("summary") or ""))
+
+
+def _score(name: str, row: Json) -> Score:
+    score = row.get("score")
+    if isinstance(score, bool) or score not in range(TOP_SCORE + 1):
+        raise InvalidReply(
+            f"The score for {name} must be a whole number from 0 to {TOP_SCORE}, not {score!r}."
+        )
+    return Score(name, str(row.get("justification") or ""), int(score))
+
+
+def _fold(name: Any) -> str:
+    return str(name).strip().casefold()
+
+
+def _schema(criteria: Mapping[str, str]) -> Json:
+    score = strict_object(
+        name={"type": "string", "enum": list(criteria)},
+        justification={"type": "string"},
+        score={"type": "integer", "enum": list(range(TOP_SCORE + 1))},
+    )
+    return strict_object(criteria={"type": "array", "items": score}, summary={"type": "string"})

@@ -1,0 +1,61 @@
+"""From a result to a verdict: checks first, and the grader only if they all hold."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from fleet.contracts.agent import GENERAL_RUBRIC, Agent
+from fleet.contracts.checks import Check, CheckResult
+from fleet.contracts.messages import Grading
+from fleet.contracts.verdict import Score, Verdict
+from fleet.contracts.work import Evidence, Patch, Task
+from fleet.gate.checks import Subject, run_checks
+from fleet.gate.grader import grade
+from fleet.loop.scope import Scope
+from fleet.prompts import excerpt
+from fleet.workspace import matches
+
+LONGEST_DETAIL = 4000
+
+
+async def judge(
+    agent: Agent, task: Task, output: str, evidence: Evidence, scope: Scope, *, of_plan: bool = False
+) -> Verdict:
+    rubric = agent.rubric or GENERAL_RUBRIC
+    results = _out_of_bounds(agent, evidence.patch)
+    if rubric.checks and not results:
+        subject = Subject(task.text, output, evidence, scope.workspace)
+        step = (scope / "checks").step
+        results = await step.once(
+            "checks", tuple[CheckResult, ...], lambda: check(rubric.checks, subject, scope)
+        )
+    if missed := [result for result in results if not result.held]:
+        return failing(rubric.name, missed)
+    if not rubric.criteria:
+        return Verdict(rubric.name, (), f"All checks held: {', '.join(result.label for result in results)}.")
+    # The grader judges this attempt alone, so it is not told of earlier ones.
+    job = Grading(Task(task.text, task.inputs), rubric.criteria, output, evidence, of_plan)
+    return await grade(rubric, job, results, scope / "grading")
+
+
+async def check(checks: Iterable[Check], subject: Subject, scope: Scope) -> tuple[CheckResult, ...]:
+    return tuple(
+        replace(result, detail=excerpt(scope.run.secrets.redact(result.detail), LONGEST_DETAIL))
+        for result in await run_checks(checks, subject)
+    )
+
+
+def failing(rubric: str, missed: Sequence[CheckResult]) -> Verdict:
+    """Each check that did not hold becomes a criterion scored 0."""
+    scores = tuple(Score(result.label, result.detail, 0) for result in missed)
+    return Verdict(rubric, scores, f"Failed: {'; '.join(result.label for result in missed)}.")
+
+
+def _out_of_bounds(agent: Agent, patch: Patch) -> tuple[CheckResult, ...]:
+    bounds = agent.write_paths
+    outside = [change.path for change in patch if bounds is not None and not matches(change.path, bounds)]
+    if not outside:
+        return ()
+    detail = (
+        f"It changed {', '.join(outside[:20])}, but may write only to {', '.join(bounds or ['nothing'])}."
+    )
+    return (CheckResult("write paths", False, detail),)

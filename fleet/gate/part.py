@@ -1,0 +1,100 @@
+"""The gate: attempt a part until it is accepted, or park it."""
+
+from dataclasses import replace
+from urllib.parse import quote
+
+from fleet.contracts.agent import GENERAL_RUBRIC, Agent
+from fleet.contracts.checks import CheckResult
+from fleet.contracts.errors import Reason
+from fleet.contracts.outcomes import Accepted, Halt, Outcome, Parked, Part, Waiting
+from fleet.contracts.verdict import Verdict
+from fleet.contracts.work import Feedback, Task
+from fleet.gate.attempt import Attempt, attempt
+from fleet.gate.judge import failing
+from fleet.loop.scope import Scope
+from fleet.store.disk import write_whole
+
+RETRIED = frozenset({Reason.FAILED_GRADING, Reason.LIMIT})
+
+
+async def work_on(part: Part, agent: Agent, task: Task, scope: Scope) -> Outcome:
+    scope = scope.paid_by(agent)
+    tried: list[Attempt] = []
+    while True:
+        last = await _attended(agent, task, scope, len(tried) + 1)
+        tried.append(last)
+        if last.approvals:
+            return Waiting(part, len(tried), last.approvals, last.parts)
+        if last.verdict and last.verdict.passed and not (last.conflict or last.halt):
+            files = tuple(change.path for change in last.patch)
+            return Accepted(part, len(tried), last.output, last.verdict, files, last.parts)
+        if not _may_retry(tried, agent.limits.attempts):
+            return _parked(part, task, tried, scope)
+        verdict = _objection(agent, last)
+        scope.tell("retry", agent=agent.name, attempt=len(tried), verdict=verdict.to_json())
+        actions = tuple(scope.run.actions.get(scope.part, ()))
+        task = replace(task, feedback=Feedback(last.output, last.diff, verdict), actions=actions)
+
+
+async def _attended(agent: Agent, task: Task, scope: Scope, number: int) -> Attempt:
+    """An attempt. If it waits and a person is at hand, they are asked, and it goes on from its journal."""
+    run, here = scope.run, scope / f"attempt-{number}"
+    scope.tell("attempt", agent=agent.name, attempt=number)
+    while (made := await attempt(agent, task, here)).approvals and run.person and not made.parts:
+        for approval in made.approvals:
+            async with run.locks["person"]:
+                with run.ledger.paused():
+                    decision = await run.person(approval)
+            if decision is None:
+                return made
+            run.decisions.decide(approval.id, decision)
+    return made
+
+
+def _failure(made: Attempt) -> Halt:
+    if made.conflict:
+        return Halt(Reason.MERGE_CONFLICT, made.conflict)
+    return made.halt or Halt(Reason.FAILED_GRADING, made.verdict.summary if made.verdict else "")
+
+
+def _may_retry(tried: list[Attempt], limit: int) -> bool:
+    """Good work that met a conflict is redone once, and that does not use up an attempt."""
+    conflicts = sum(each.conflict is not None for each in tried)
+    if tried[-1].conflict:
+        return conflicts == 1
+    return tried[-1].settled and _failure(tried[-1]).reason in RETRIED and len(tried) - conflicts < limit
+
+
+def _objection(agent: Agent, made: Attempt) -> Verdict:
+    if made.verdict and not made.verdict.passed:
+        return made.verdict
+    failure = _failure(made)
+    return failing(
+        (agent.rubric or GENERAL_RUBRIC).name, [CheckResult(failure.reason, False, failure.detail)]
+    )
+
+
+def _parked(part: Part, task: Task, tried: list[Attempt], scope: Scope) -> Parked:
+    last, failure = tried[-1], _failure(tried[-1])
+    reason, detail = failure.reason, failure.detail
+    denied = sorted({tool for each in tried for tool in each.denied})
+    if denied and reason in RETRIED | {Reason.DECLINED}:
+        reason, detail = Reason.DENIED, f"A person denied {', '.join(denied)}. {detail}"
+    elif reason in RETRIED and any(each.conflict for each in tried):
+        reason, detail = Reason.MERGE_CONFLICT, f"It passed, met a conflict, and failed when redone. {detail}"
+    patch = None
+    if diff := next((each.diff for each in reversed(tried) if each.diff), None):
+        patch = scope.run.folder / "patches" / f"{quote(part.id, safe='')}.patch"
+        write_whole(patch, diff.encode(errors="surrogateescape"))
+    return Parked(
+        part,
+        reason,
+        detail,
+        attempts=len(tried),
+        last_output=next((each.output for each in reversed(tried) if each.output), None),
+        verdict=next((each.verdict for each in reversed(tried) if each.verdict), None),
+        inputs=task.inputs,
+        actions=tuple(scope.run.actions.get(scope.part, ())),
+        patch=str(patch) if patch else None,
+        parts=last.parts,
+    )

@@ -1,0 +1,137 @@
+"""One attempt's tool calls: each is vetted, approved where it must be, run once and journaled."""
+
+import asyncio
+import time
+from dataclasses import dataclass, replace
+
+from fleet.contracts.agent import Agent
+from fleet.contracts.errors import Reason, Stop, ToolError
+from fleet.contracts.messages import Json, ToolCall, ToolResult, ToolResults
+from fleet.contracts.outcomes import Approval, Parked, Part, Wait
+from fleet.contracts.work import Evidence, Patch
+from fleet.loop.consent import Consent
+from fleet.loop.output import presentable
+from fleet.loop.scope import Scope
+from fleet.loop.together import together
+from fleet.store.approvals import digest
+from fleet.store.steps import Step
+from fleet.tools import Invocation, Outcome, Parking
+from fleet.workspace import PrivateCopy
+
+
+@dataclass(frozen=True, slots=True)
+class Ran:
+    """A tool call as it is journaled. After a write, `patch` is all that the attempt has changed."""
+
+    tool: str
+    arguments: Json
+    outcome: Outcome
+    patch: Patch | None = None
+    payers: tuple[str, ...] = ()
+
+
+class Calls:
+    def __init__(self, agent: Agent, scope: Scope) -> None:
+        self._agent = agent
+        self._scope = scope
+        self._toolbox = scope.run.toolbox(agent, scope.run.home, scope.workspace)
+        self._unrestored: Patch | None = None
+        self._restoring = asyncio.Lock()
+        self.specs = self._toolbox.specs
+        self.evidence = Evidence()
+
+    async def run(self, calls: tuple[ToolCall, ...], scope: Scope) -> ToolResults:
+        """Calls run together, except that a write waits for those before it and holds up those after."""
+        outcomes: list[Outcome] = []
+        waiting: list[Approval] = []
+        for group in self._groups(calls, scope):
+            if waiting:
+                waiting += [approval for each in group if (approval := self._would_wait(*each))]
+                continue
+            for end in await together(self._one(*each) for each in group):
+                if isinstance(end, Approval):
+                    waiting.append(end)
+                else:
+                    outcomes.append(end)
+                    self.evidence += end.evidence
+        if waiting:
+            raise Wait(waiting)
+        for outcome in outcomes:
+            if outcome.parking:
+                await self._park(outcome.parking)
+        return ToolResults(
+            tuple(
+                ToolResult(call.id, call.name, outcome.content, outcome.is_error)
+                for call, outcome in zip(calls, outcomes, strict=True)
+            )
+        )
+
+    async def catch_up(self) -> None:
+        """Give a fresh copy the writes that the journal says were made."""
+        async with self._restoring:
+            if self._unrestored is not None and isinstance(self._scope.workspace, PrivateCopy):
+                await self._scope.workspace.restore(self._unrestored)
+                self._unrestored = None
+
+    def _groups(self, calls: tuple[ToolCall, ...], scope: Scope) -> list[list[tuple[ToolCall, Scope]]]:
+        groups: list[list[tuple[ToolCall, Scope]]] = [[]]
+        for number, call in enumerate(calls, 1):
+            placed = call, scope / f"call-{number}"
+            if call.name in self._agent.grants and self._agent.effect_of(call.name) == "write":
+                groups += [[placed], []]
+            else:
+                groups[-1].append(placed)
+        return groups
+
+    def _would_wait(self, call: ToolCall, scope: Scope) -> Approval | None:
+        try:
+            return Consent(self._agent, self._toolbox.vet(call), scope).needed()
+        except ToolError:
+            return None
+
+    async def _one(self, call: ToolCall, scope: Scope) -> Outcome | Approval:
+        if ran := scope.step.result(Ran):
+            self._unrestored = self._unrestored if ran.patch is None else ran.patch
+            return ran.outcome
+        try:
+            invocation = self._toolbox.vet(call)
+        except ToolError as error:
+            return await self._record(scope.step, "tool", call, Outcome(str(error), is_error=True))
+        started = time.monotonic()
+        end = await Consent(self._agent, invocation, scope).run(lambda: self._run(invocation, scope))
+        if isinstance(end, Approval):
+            return end
+        patch = None
+        if invocation.effect == "write" and isinstance(scope.workspace, PrivateCopy):
+            await self.catch_up()
+            patch = await scope.workspace.changes()
+        kind = "outside" if invocation.reaches_outside and patch is None else "tool"
+        return await self._record(scope.step, kind, call, end, patch, time.monotonic() - started)
+
+    async def _run(self, invocation: Invocation, scope: Scope) -> Outcome:
+        await self.catch_up()
+        scope.tell("tool", agent=self._agent.name, tool=invocation.name, arguments=invocation.arguments)
+        return presentable(invocation.name, await self._toolbox.run(invocation), scope)
+
+    async def _record(
+        self,
+        step: Step,
+        kind: str,
+        call: ToolCall,
+        outcome: Outcome,
+        patch: Patch | None = None,
+        seconds: float = 0,
+    ) -> Outcome:
+        payers = self._scope.payers
+        self._scope.run.ledger.charge_time(payers, seconds)
+        await step.record(kind, Ran, Ran(call.name, call.arguments, outcome, patch, payers), seconds)
+        return outcome
+
+    async def _park(self, parking: Parking) -> None:
+        if not parking.task:
+            raise Stop(Reason.DECLINED, parking.reason)
+        name = f"aside-{digest(self._scope.part, parking.task)[:6]}"
+        part = Part(f"{self._scope.part}/{name}".lstrip("/"), self._agent.name, parking.task)
+        aside = Parked(part, Reason.DECLINED, parking.reason)
+        await replace(self._scope.step, key=name).record("aside", Parked, aside)
+        await self._scope.run.park(aside)

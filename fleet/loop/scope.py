@@ -1,0 +1,74 @@
+"""Where work happens: the run's services, and one place in that run."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Protocol
+
+from fleet.contracts.agent import Agent
+from fleet.contracts.home import Home
+from fleet.contracts.messages import Model, ModelSpec
+from fleet.contracts.outcomes import Approval, Invoke, Outcome
+from fleet.contracts.work import Action
+from fleet.store.approvals import Decision, Decisions
+from fleet.store.budget import Ledger
+from fleet.store.events import Event, Watcher
+from fleet.store.secrets import Secrets
+from fleet.store.steps import Step
+from fleet.tools import Toolbox
+from fleet.workspace import Workspace
+
+Person = Callable[[Approval], Awaitable[Decision | None]]
+
+
+class ModelSource(Protocol):
+    def get(self, spec: ModelSpec) -> Model: ...
+
+    def window(self, spec: ModelSpec) -> int | None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    """What every part of one run shares.
+
+    `park` puts whatever is parked in an outcome on the parked list. `person` is there only on a terminal.
+    `actions` holds the external calls made so far, by part. `workers` bounds the attempts under way.
+    """
+
+    id: str
+    home: Home
+    folder: Path
+    models: ModelSource
+    invoke: Invoke["Scope"]
+    park: Callable[[Outcome], Awaitable[None]]
+    ledger: Ledger
+    decisions: Decisions
+    secrets: Secrets
+    workers: asyncio.Semaphore
+    watch: Watcher
+    person: Person | None = None
+    toolbox: Callable[[Agent, Home, Workspace], Toolbox] = Toolbox
+    actions: defaultdict[str, list[Action]] = field(default_factory=lambda: defaultdict(list))
+    locks: defaultdict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """`part` is the id of the part being worked on, and `payers` the agents whose budgets that draws on."""
+
+    run: Run
+    step: Step
+    workspace: Workspace
+    part: str = ""
+    payers: tuple[str, ...] = ()
+
+    def __truediv__(self, name: str) -> "Scope":
+        return Scope(self.run, self.step / name, self.workspace, self.part, self.payers)
+
+    def paid_by(self, agent: Agent) -> "Scope":
+        return self if agent.name in self.payers else replace(self, payers=(*self.payers, agent.name))
+
+    def tell(self, kind: str, /, **data: Any) -> None:
+        self.run.watch(Event(kind, self.part, data))

@@ -1,0 +1,63 @@
+"""A specialist doing one task, once."""
+
+import asyncio
+import json
+
+from fleet.contracts.agent import Agent
+from fleet.contracts.errors import InvalidReply, Reason, Stop
+from fleet.contracts.messages import Json, Working
+from fleet.contracts.outcomes import Halt, Result, Wait
+from fleet.contracts.schemas import violations
+from fleet.contracts.work import Task
+from fleet.loop.calls import Calls
+from fleet.loop.converse import Ask, CutOff, converse, room_for
+from fleet.loop.scope import Scope
+from fleet.models import find_json
+from fleet.prompts import render
+
+
+async def work(agent: Agent, task: Task, scope: Scope) -> Result:
+    minutes = agent.limits.minutes
+    calls = Calls(agent, scope)
+    output, halt = "", None
+    try:
+        async with asyncio.timeout(minutes and minutes * 60):
+            output = await converse(agent, _ask(agent, task, calls, scope), scope, calls)
+    except Wait as wait:
+        return Result(evidence=calls.evidence, approvals=wait.approvals)
+    except Stop as stop:
+        halt = Halt(stop.reason, stop.detail)
+    except InvalidReply as error:
+        reason = Reason.LIMIT if isinstance(error, CutOff) else Reason.FAILED_GRADING
+        output, halt = error.text, Halt(reason, str(error))
+    except TimeoutError:
+        halt = Halt(Reason.LIMIT, f"{agent.name} gave no answer within its limit of {minutes:g} minutes.")
+    await calls.catch_up()
+    return Result(output, calls.evidence, halt)
+
+
+def _ask(agent: Agent, task: Task, calls: Calls, scope: Scope) -> Ask[str]:
+    schema = agent.output_schema
+    checks = tuple(check.kind for check in agent.rubric.checks) if agent.rubric else ()
+    return Ask(
+        render("task", task=task, schema=schema and json.dumps(schema), room=room_for(agent, scope)),
+        lambda text: read_output(text, schema),
+        # Many servers call no tools once they are held to a schema.
+        schema=None if calls.specs else schema,
+        job=Working(task, agent.description, checks, schema),
+    )
+
+
+def read_output(text: str, schema: Json | None) -> str:
+    """The text, or with a schema the JSON in it."""
+    if not text.strip():
+        raise InvalidReply("The reply was empty.")
+    if schema is None:
+        return text
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        value = find_json(text)
+    if problems := violations(schema, value):
+        raise InvalidReply(f"The reply does not fit the schema: {'; '.join(problems)}")
+    return json.dumps(value, ensure_ascii=False)

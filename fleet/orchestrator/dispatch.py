@@ -1,0 +1,103 @@
+"""Sending a plan's parts to their agents, each the moment that what it needs is accepted."""
+
+import asyncio
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from fleet.contracts.agent import Agent
+from fleet.contracts.errors import Reason
+from fleet.contracts.outcomes import Accepted, Outcome, Parked, Part, Waiting, settled
+from fleet.contracts.work import Task
+from fleet.gate.attempt import produce
+from fleet.gate.copies import enter_copy, needs_copy
+from fleet.gate.part import work_on
+from fleet.loop.scope import Scope
+from fleet.loop.together import together
+
+
+@dataclass(frozen=True, slots=True)
+class Ended:
+    """An outcome as it is journaled."""
+
+    outcome: Outcome
+
+
+async def dispatch(
+    parts: Sequence[Part],
+    scope: Scope,
+    fallback: str | None = None,
+    given: Mapping[str, Mapping[str, str]] | None = None,
+) -> list[Outcome]:
+    """The outcome of every part, in the plan's order. `given` holds further inputs, by part."""
+    ends: dict[str, asyncio.Future[Outcome]] = {part.id: asyncio.Future() for part in parts}
+    prefix = f"{scope.part}/" if scope.part else ""
+
+    async def see_through(planned: Part) -> Outcome:
+        needed = {need: await asyncio.shield(ends[need]) for need in planned.needs}
+        part = replace(planned, id=prefix + planned.id, needs=tuple(prefix + need for need in planned.needs))
+        here = replace(scope / f"part-{planned.id}", part=part.id)
+        earlier = here.step.result(Ended)
+        if earlier and settled([earlier.outcome]) and not _was_blocked(earlier.outcome):
+            outcome = earlier.outcome
+        else:
+            started = time.monotonic()
+            outcome = await _outcome(part, needed, (given or {}).get(planned.id, {}), fallback, here)
+            await here.step.record("part", Ended, Ended(outcome), time.monotonic() - started)
+        ends[planned.id].set_result(outcome)
+        _announce(outcome, here)
+        if not scope.part:
+            await scope.run.park(outcome)
+        return outcome
+
+    planned = [{"id": prefix + part.id, "agent": part.agent, "task": part.task} for part in parts]
+    scope.tell("plan", parts=planned)
+    return await together(see_through(part) for part in parts)
+
+
+async def _outcome(
+    part: Part, needed: Mapping[str, Outcome], given: Mapping[str, str], fallback: str | None, scope: Scope
+) -> Outcome:
+    inputs = {**given, **{name: each.output for name, each in needed.items() if isinstance(each, Accepted)}}
+    if parked := [each.part.id for each in needed.values() if isinstance(each, Parked)]:
+        return Parked(
+            part, Reason.BLOCKED, f"It needs {', '.join(parked)}, which did not pass.", inputs=inputs
+        )
+    if any(isinstance(each, Waiting) for each in needed.values()):
+        return Waiting(part)
+    agents = scope.run.home.agents
+    task = Task(part.task, inputs, actions=tuple(scope.run.actions.get(part.id, ())))
+    if part.agent is not None:
+        return await work_on(part, agents[part.agent], task, scope)
+    unhandled = Parked(part, Reason.NO_SPECIALIST, "No declared subagent does this.", inputs=inputs)
+    return await _best_effort(unhandled, agents[fallback], task, scope) if fallback else unhandled
+
+
+async def _best_effort(parked: Parked, agent: Agent, task: Task, scope: Scope) -> Outcome:
+    """The fallback's answer is not graded, so the part stays parked and no file that it changes lands."""
+    scope, copy = (scope / "fallback").paid_by(agent), None
+    if needs_copy(agent, scope.run.home):
+        copy, scope = await enter_copy(scope)
+    result = await produce(agent, task, scope, copy)
+    if result.approvals:
+        return Waiting(parked.part, approvals=result.approvals)
+    if copy:
+        await copy.discard()
+    parked = replace(parked, actions=tuple(scope.run.actions.get(scope.part, ())))
+    if result.halt:
+        return replace(parked, detail=f"{parked.detail} The fallback gave no answer: {result.halt.detail}")
+    detail = f"{parked.detail} {agent.name} gave a best-effort answer, which was not graded."
+    return replace(parked, detail=detail, last_output=result.output, best_effort=agent.name)
+
+
+def _was_blocked(outcome: Outcome) -> bool:
+    return isinstance(outcome, Parked) and outcome.reason is Reason.BLOCKED
+
+
+def _announce(outcome: Outcome, scope: Scope) -> None:
+    data: dict[str, object] = {"agent": outcome.part.agent, "attempts": outcome.attempts}
+    if isinstance(outcome, Accepted):
+        data["verdict"] = outcome.verdict.to_json()
+    elif isinstance(outcome, Parked):
+        data |= {"reason": outcome.reason.value, "detail": outcome.detail}
+    scope.tell(outcome.status, **data)

@@ -1,0 +1,30 @@
+"""The few ungraded sentences that open a report."""
+
+from collections.abc import Sequence
+
+from fleet.contracts.agent import Agent
+from fleet.contracts.errors import InvalidReply, Stop
+from fleet.contracts.outcomes import Accepted, Outcome
+from fleet.loop.converse import Ask, converse, room_for
+from fleet.loop.scope import Scope
+from fleet.prompts import render
+from fleet.store.approvals import digest
+
+MOST_PARTS = 20
+MOST_CHARACTERS = 12_000
+
+
+async def write_lead(root: Agent, outcomes: Sequence[Outcome], scope: Scope) -> str | None:
+    """None with fewer than two accepted parts, or when the call fails: a report does not depend on it."""
+    accepted = [each for each in outcomes if isinstance(each, Accepted)]
+    if len(accepted) < 2:
+        return None
+    shown = accepted[:MOST_PARTS]
+    share = min(MOST_CHARACTERS, room_for(root, scope) // 2) // len(shown)
+    prompt = render("lead", accepted=shown, share=share, left_out=len(shown) < len(outcomes))
+    scope.tell("summarising", agent=root.name)
+    try:
+        step = f"lead-{digest([each.part.id for each in accepted])}"
+        return await converse(root, Ask(prompt, str.strip), scope / step) or None
+    except (Stop, InvalidReply):
+        return None

@@ -1,0 +1,38 @@
+"""An orchestrator as another's subagent: it plans, dispatches, and hides nothing of how that went."""
+
+from fleet.contracts.agent import Agent
+from fleet.contracts.errors import Reason, Stop
+from fleet.contracts.outcomes import Accepted, Halt, Parked, Result, Wait, Waiting
+from fleet.contracts.work import Evidence, Task
+from fleet.loop.scope import Scope
+from fleet.orchestrator.dispatch import dispatch
+from fleet.orchestrator.planner import make_plan
+
+
+async def orchestrate(agent: Agent, task: Task, scope: Scope) -> Result:
+    try:
+        plan = await make_plan(agent, task, scope / "plan")
+    except Stop as stop:
+        return Result(halt=Halt(stop.reason, stop.detail))
+    except Wait as wait:
+        return Result(approvals=wait.approvals)
+    if plan.question:
+        return Result(halt=Halt(Reason.DECLINED, f"{agent.name} needs to know: {plan.question}"))
+    given = dict.fromkeys((part.id for part in plan.parts), task.inputs)
+    parts = tuple(await dispatch(plan.parts, scope, agent.fallback, given))
+    accepted = [each for each in parts if isinstance(each, Accepted)]
+    output = "\n\n".join(
+        each.output if len(parts) == 1 else f"## {each.part.task}\n\n{each.output}" for each in accepted
+    )
+    approvals = tuple(approval for each in parts if isinstance(each, Waiting) for approval in each.approvals)
+    parked = [each for each in parts if isinstance(each, Parked)]
+    halt = None
+    if parked and not approvals:
+        cause = next(each for each in parked if each.reason is not Reason.BLOCKED)
+        names = ", ".join(each.part.id for each in parked)
+        halt = Halt(cause.reason, f"{names} did not pass, so none of this part's file changes were applied.")
+    return Result(output, Evidence(accepted=tuple(_vouch(each) for each in accepted)), halt, approvals, parts)
+
+
+def _vouch(each: Accepted) -> str:
+    return f"{each.part.agent} passed {each.verdict.rubric}: {each.verdict.summary}"

@@ -1,0 +1,99 @@
+"""What a plan is, and reading one from a model's reply."""
+
+import graphlib
+import json
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from fleet.contracts.errors import InvalidReply
+from fleet.contracts.messages import Json
+from fleet.contracts.outcomes import Part
+from fleet.contracts.schemas import strict_object
+from fleet.models import find_json
+
+PART_ID = re.compile(r"\w[\w .:-]{0,39}")
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """Either parts, or a question for a person."""
+
+    parts: tuple[Part, ...] = ()
+    question: str | None = None
+
+    def to_text(self) -> str:
+        parts = [{"id": p.id, "agent": p.agent, "task": p.task, "needs": p.needs} for p in self.parts]
+        return json.dumps({"parts": parts}, ensure_ascii=False)
+
+
+class Undeclared(InvalidReply):
+    """The plan is sound but for agents that cannot be reached. In `plan`, their parts have no agent."""
+
+    def __init__(self, message: str, plan: Plan) -> None:
+        super().__init__(message)
+        self.plan = plan
+
+
+def plan_schema(subagents: Sequence[str]) -> Json:
+    text, nothing = {"type": "string"}, {"type": "null"}
+    part = strict_object(
+        id=text,
+        agent={"anyOf": [{"type": "string", "enum": list(subagents)}, nothing]},
+        task=text,
+        needs={"type": "array", "items": text},
+    )
+    return strict_object(question={"anyOf": [text, nothing]}, parts={"type": "array", "items": part})
+
+
+def read_plan(text: str, subagents: Sequence[str], limit: int) -> Plan:
+    reply = find_json(text)
+    question, rows = reply.get("question"), reply.get("parts")
+    if isinstance(question, str) and question.strip():
+        return Plan(question=question.strip())
+    if not isinstance(rows, list) or not rows:
+        raise InvalidReply('The plan is empty. Give a list of "parts", or a "question".')
+    if len(rows) > limit:
+        raise InvalidReply(f"The plan has {len(rows)} parts, and the limit is {limit}.")
+    names = {name.casefold(): name for name in subagents}
+    parts = [_part(row, number, names) for number, row in enumerate(rows, 1)]
+    strangers = sorted({part.agent for part in parts if part.agent and part.agent not in subagents})
+    unknown = [f'"{name}" is not one of your subagents: {", ".join(subagents)}.' for name in strangers]
+    if problems := _shape_problems(parts):
+        raise InvalidReply("\n".join(problems + unknown))
+    if unknown:
+        parts = [part if part.agent in subagents else replace(part, agent=None) for part in parts]
+        raise Undeclared("\n".join(unknown), Plan(tuple(parts)))
+    return Plan(tuple(parts))
+
+
+def _part(row: Any, number: int, names: dict[str, str]) -> Part:
+    if not isinstance(row, dict):
+        raise InvalidReply(f'Part {number} must be an object with "id", "agent", "task" and "needs".')
+    name, agent, task, needs = row.get("id"), row.get("agent"), row.get("task"), row.get("needs") or []
+    if not isinstance(name, str | int) or not PART_ID.fullmatch(str(name).strip()):
+        raise InvalidReply(f'Part {number} needs an "id" of up to 40 letters, digits or dashes.')
+    if not isinstance(task, str) or not task.strip():
+        raise InvalidReply(f'Part {number} needs a "task" in words.')
+    if not isinstance(needs, list):
+        raise InvalidReply(f'The "needs" of part {number} must be a list of ids.')
+    agent = names.get(str(agent).strip().casefold(), str(agent)) if agent else None
+    return Part(str(name).strip(), agent, task, tuple(dict.fromkeys(str(need).strip() for need in needs)))
+
+
+def _shape_problems(parts: Sequence[Part]) -> list[str]:
+    ids = Counter(part.id for part in parts)
+    problems = [f'The id "{name}" is used {times} times.' for name, times in ids.items() if times > 1]
+    problems += [
+        f'Part "{part.id}" needs "{need}", which is not in the plan.'
+        for part in parts
+        for need in part.needs
+        if need not in ids
+    ]
+    try:
+        graphlib.TopologicalSorter({part.id: part.needs for part in parts}).prepare()
+    except graphlib.CycleError as error:
+        problems.append(f"These parts need each other in a cycle: {' -> '.join(error.args[1])}.")
+    return problems

@@ -1,0 +1,75 @@
+"""Getting a plan from an orchestrator's model, and holding the root's plan to its goal."""
+
+from dataclasses import replace
+
+from fleet.contracts.agent import ORCHESTRATOR_TOOLS, Agent
+from fleet.contracts.errors import InvalidReply, Reason, Stop
+from fleet.contracts.home import Home
+from fleet.contracts.messages import Json, Planning
+from fleet.contracts.outcomes import REOPENED, Halt
+from fleet.contracts.verdict import Verdict
+from fleet.contracts.work import Evidence, Feedback, Task
+from fleet.gate.judge import judge
+from fleet.loop.calls import Calls
+from fleet.loop.converse import Ask, converse, room_for
+from fleet.loop.scope import Scope
+from fleet.orchestrator.plan import Plan, Undeclared, plan_schema, read_plan
+from fleet.prompts import render
+
+
+async def make_plan(agent: Agent, task: Task, scope: Scope) -> Plan:
+    home, limit = scope.run.home, agent.limits.parts
+    subagents = [_card(home, name) for name in agent.subagents]
+    complaint = task.feedback.verdict.summary if task.feedback else None
+    ask = Ask(
+        render("plan", task=task, subagents=subagents, limit=limit, room=room_for(agent, scope)),
+        lambda text: read_plan(text, agent.subagents, limit),
+        plan_schema(agent.subagents),
+        Planning(task.text, {card["name"]: card["description"] for card in subagents}, complaint),
+    )
+    scope.tell("planning", agent=agent.name)
+    try:
+        return await converse(agent, ask, scope, Calls(agent, scope))
+    except Undeclared as error:
+        return error.plan
+    except InvalidReply as error:
+        raise Stop(Reason.AGENT_ERROR, f"{agent.name} gave no usable plan. {error}") from None
+
+
+async def graded_plan(root: Agent, goal: Task, scope: Scope) -> tuple[Plan, Halt | None]:
+    """A plan, redone once if it fails the root's rubric, and what is still not known to be covered."""
+    plan = await make_plan(root, goal, scope / "draft-1")
+    if plan.question or root.rubric is None:
+        return plan, None
+    try:
+        verdict = await _grade(root, goal, plan, scope / "draft-1")
+        if not verdict.passed:
+            scope.tell("retry", agent=root.name, attempt=1, verdict=verdict.to_json())
+            plan, verdict = await _redo(root, goal, plan, verdict, scope / "draft-2")
+    except Stop as stop:
+        if stop.reason in REOPENED:
+            raise
+        return plan, Halt(Reason.GRADER_ERROR, f"The plan may not cover the goal. {stop.detail}")
+    if plan.question or verdict.passed:
+        return plan, None
+    return plan, Halt(Reason.UNPLANNED, verdict.summary or "The plan did not pass its rubric.")
+
+
+async def _redo(root: Agent, goal: Task, plan: Plan, verdict: Verdict, scope: Scope) -> tuple[Plan, Verdict]:
+    try:
+        second = await make_plan(root, replace(goal, feedback=Feedback(plan.to_text(), "", verdict)), scope)
+    except Stop as stop:
+        if stop.reason in REOPENED:
+            raise
+        return plan, verdict
+    return second, verdict if second.question else await _grade(root, goal, second, scope)
+
+
+async def _grade(root: Agent, goal: Task, plan: Plan, scope: Scope) -> Verdict:
+    scope.tell("judging", agent=root.name)
+    return await judge(root, goal, plan.to_text(), Evidence(), scope, of_plan=True)
+
+
+def _card(home: Home, name: str) -> Json:
+    reach = {tool for member in home.team(name) for tool in member.grants} - ORCHESTRATOR_TOOLS
+    return {"name": name, "description": home.agents[name].description, "reach": sorted(reach)}

@@ -1,0 +1,44 @@
+"""A run's progress as plain lines, one for each event worth a line."""
+
+from fleet.reports.run import score
+from fleet.reports.text import count, one_line
+from fleet.store.events import Event
+
+
+def progress_line(event: Event) -> str | None:
+    words = _words(event)
+    return words and (f"[{event.part}] {words}" if event.part else words)
+
+
+def _words(event: Event) -> str | None:
+    data = event.data
+    match event.kind:
+        case "started":
+            return f"Run {data['run_id']}"
+        case "notice":
+            return str(data["text"])
+        case "planning" | "summarising":
+            return f"{data['agent']} is {event.kind}"
+        case "plan":
+            lines = [
+                f"  {p['id']}: {p['agent'] or 'no agent'}: {one_line(p['task'], 80)}" for p in data["parts"]
+            ]
+            return "\n".join([f"Plan of {count(len(lines), 'part')}", *lines])
+        case "attempt":
+            return f"{data['agent']}, attempt {data['attempt']}"
+        case "tool":
+            return f"{data['tool']} {tool_subject(event)}".strip()
+        case "judging":
+            return "checking and grading" + ("" if event.part else " the plan")
+        case "retry":
+            return f"did not pass: {one_line(data['verdict']['summary'], 160)}"
+        case "accepted":
+            return f"✔ accepted ({score(data['verdict'])})"
+        case "parked":
+            return f"✖ parked: {data['reason']}. {one_line(data['detail'], 160)}"
+    return "waiting for approval" if event.kind == "waiting" else None
+
+
+def tool_subject(event: Event) -> str:
+    """A call's first argument, which for most tools says what it is about."""
+    return one_line(str(next(iter(event.data["arguments"].values()), "")), 70)

@@ -1,0 +1,126 @@
+"""A run's report as Markdown."""
+
+import json
+
+from fleet.contracts.messages import Json
+from fleet.reports.text import count, one_line
+
+MARKS = {"accepted": "✔", "parked": "✖", "waiting": "…"}
+
+
+def run_markdown(report: Json) -> str:
+    sections = [f"# {_headline(report)}", f"Goal: {_indented(report['goal'], '  ').lstrip()}"]
+    if report["error"]:
+        sections.append(f"No plan could be had. {report['error']}")
+    if report["question"]:
+        sections.append(f"Question: {report['question']}")
+    if report["summary"]:
+        sections.append(f"Summary (written by the root's model, not graded):\n\n{_quoted(report['summary'])}")
+    sections += map(_part, report["parts"])
+    sections += [_approvals(report), _parked_list(report), _cost(report), *_notes(report)]
+    return "\n\n".join(filter(None, sections))
+
+
+def cost(usage: Json) -> str:
+    tokens = (
+        f"{'about ' if usage['estimated'] else ''}{usage['input_tokens'] + usage['output_tokens']:,} tokens"
+    )
+    money = "price unknown" if usage["usd"] is None else f"${usage['usd']:.4f}"
+    return f"{count(usage['calls'], 'call')}, {tokens}, {money}"
+
+
+def score(verdict: Json) -> str:
+    return f"{verdict['overallScore']}/{verdict['maxScore']}" if verdict["maxScore"] else "checks only"
+
+
+def _headline(report: Json) -> str:
+    statuses = [part["status"] for part in report["parts"]]
+    tally = ", ".join(f"{statuses.count(status)} {status}" for status in MARKS if status in statuses)
+    return f"Run {report['run_id']}: {report['status']}{f' ({tally})' if tally else ''}"
+
+
+def _part(part: Json) -> str:
+    facts = [f"Task: {_indented(part['task'], '  ').lstrip()}"]
+    if part["needs"]:
+        facts.append(f"Needs: {', '.join(part['needs'])}")
+    tries = f" after {count(part['attempts'], 'attempt')}" if part["attempts"] else ""
+    output = ""
+    if part["status"] == "accepted":
+        facts.append(
+            f"accepted{tries}, {score(part['verdict'])}: {one_line(part['verdict']['summary'], 1000)}"
+        )
+        output = _quoted(part["output"])
+    elif part["status"] == "parked":
+        facts.append(f"parked: {part['reason']}{tries}. {one_line(part['detail'], 1000)}")
+        if best := part["best_effort"]:
+            output = f"Best-effort answer from {best['agent']}, not graded:\n\n{_quoted(best['output'])}"
+    else:
+        facts.append("not finished")
+    if part["files"]:
+        facts.append(f"Changed: {one_line(', '.join(part['files']), 1000)}")
+    if part["patch"]:
+        facts.append(f"Its changes were not applied: {part['patch']}")
+    if part["usage"]["calls"]:
+        facts.append(f"Cost: {cost(part['usage'])}")
+    heading = f"## {MARKS[part['status']]} {part['id']}: {part['agent'] or 'no agent'}"
+    return "\n\n".join(filter(None, [heading, "\n".join(f"- {fact}" for fact in facts), output]))
+
+
+def _approvals(report: Json) -> str:
+    entries = [
+        f"{each['id']}: {each['agent']} wants to call {each['tool']}. {each['note'] or ''}".strip()
+        + f"\n\n{_indented(json.dumps(each['arguments'], indent=2, ensure_ascii=False), '    ')}"
+        for each in report["approvals"]
+    ]
+    return "\n\n".join(["## Waiting for approval", *entries]) if entries else ""
+
+
+def _parked_list(report: Json) -> str:
+    if report["parked"] is None:
+        return (
+            f"## Parked list\n\nIt cannot be read: {report['parked_error']}\n"
+            f"This run's items are kept in its folder. Mend the file, then: fleet resume {report['run_id']}"
+        )
+    lines = [
+        f"- {item['id']} {item['reason']}{'' if item['run_id'] == report['run_id'] else ' (another run)'}: "
+        f"{one_line(str(item['task']), 200)}"
+        for item in report["parked"]
+    ]
+    return "## Parked list\n\n" + ("\n".join(lines) or "Nothing is parked.")
+
+
+def _cost(report: Json) -> str:
+    lines = [f"- {agent}: {cost(usage)}" for agent, usage in report["usage_by_agent"].items()]
+    return f"## Cost\n\n{cost(report['usage'])}, {report['seconds']:g} s\n\n" + "\n".join(lines)
+
+
+def _notes(report: Json) -> list[str]:
+    resume, notes = f"fleet resume {report['run_id']}", []
+    reasons = {part["reason"] for part in report["parts"]}
+    if report["graded_by_embedded_model"]:
+        notes.append(
+            "The embedded model did the grading, and it is a weak grader. "
+            "Name a better one with --model, or under `models` in agents/fleet.yaml."
+        )
+    if report["patch"]:
+        notes.append(f"No file was changed. To apply the accepted work: git apply {report['patch']}")
+    if report["question"]:
+        notes.append(f'To answer: {resume} --answer "…"')
+    if report["approvals"]:
+        notes.append(f"Decide each with `fleet approve ID` or `fleet deny ID`, then: {resume}")
+    if "budget" in reasons:
+        notes.append(f"To go on with a larger budget: {resume} --budget usd=… (or tokens=…, minutes=…)")
+    if "model_error" in reasons:
+        notes.append(f"To go on once the model answers again: {resume}")
+    if report["status"] == "interrupted":
+        notes.append(f"This run was cut short. To go on: {resume}")
+    return notes
+
+
+def _quoted(text: str) -> str:
+    """A model's text, set off so that it cannot pass for the report's own lines."""
+    return _indented(text, "> ")
+
+
+def _indented(text: str, mark: str) -> str:
+    return "\n".join((mark + line).rstrip() for line in text.strip("\n").splitlines())

@@ -1,0 +1,101 @@
+"""A goal from plan to last outcome. All that the report needs is left in the journal."""
+
+import itertools
+from dataclasses import dataclass, replace
+
+from fleet.contracts.errors import Reason, Stop
+from fleet.contracts.outcomes import Approval, Halt, Parked, Part, Wait, Waiting
+from fleet.contracts.work import Task
+from fleet.gate.copies import enter_copy, finish_landings
+from fleet.loop.scope import Scope
+from fleet.orchestrator.dispatch import dispatch
+from fleet.orchestrator.lead import write_lead
+from fleet.orchestrator.plan import Plan
+from fleet.orchestrator.planner import graded_plan
+from fleet.prompts import render
+from fleet.store.disk import write_whole
+from fleet.store.runs import Order
+from fleet.store.steps import Step
+from fleet.workspace import PrivateCopy
+
+
+@dataclass(frozen=True, slots=True)
+class Ending:
+    """How a sitting ended, besides its parts' outcomes. `approvals` are the root's own."""
+
+    question: str | None = None
+    summary: str | None = None
+    error: str | None = None
+    patch: str | None = None
+    approvals: tuple[Approval, ...] = ()
+
+
+async def pursue(order: Order, scope: Scope) -> Ending:
+    home = scope.run.home
+    try:
+        plan = await (scope / "plan").step.once("plan", Plan, lambda: _plan(order, scope))
+    except Question as asked:
+        return Ending(question=str(asked))
+    except Wait as wait:
+        return Ending(approvals=wait.approvals)
+    except Stop as stop:
+        return Ending(error=stop.detail)
+    await finish_landings(scope)
+    if not order.apply:
+        _, scope = await enter_copy(scope)
+    root = None if order.parts else home.agents[home.root]
+    outcomes = await dispatch(plan.parts, scope, root and root.fallback, order.inputs)
+    ending = Ending(patch=await _keep_patch(scope))
+    if root and not any(isinstance(each, Waiting) for each in outcomes):
+        ending = replace(ending, summary=await write_lead(root, outcomes, scope.paid_by(root)))
+    return ending
+
+
+class Question(Exception):
+    """The root cannot plan until a person has answered."""
+
+
+async def answer(text: str, step: Step) -> None:
+    """Record the answer to the question that the run waits on."""
+    rounds = (step / f"round-{number}" / "answer" for number in itertools.count(1))
+    await next(each for each in rounds if not each.done).record("answer", str, text)
+
+
+async def _plan(order: Order, scope: Scope) -> Plan:
+    if order.parts:
+        return Plan(order.parts)
+    root = scope.run.home.agents[scope.run.home.root]
+    answers: list[tuple[str, str]] = []
+    while True:
+        here = (scope / f"round-{len(answers) + 1}").paid_by(root)
+        goal = render("goal", goal=order.goal, answers=answers)
+        try:
+            plan, gap = await graded_plan(root, Task(goal), here)
+        except Stop as stop:
+            if stop.reason is not Reason.DECLINED:
+                raise
+            plan, gap = Plan(), Halt(stop.reason, stop.detail)
+        if plan.question is None:
+            return await _with_gap(plan, gap, goal, scope)
+        given = (here / "answer").step.result(str)
+        if given is None:
+            raise Question(plan.question)
+        answers.append((plan.question, given))
+
+
+async def _with_gap(plan: Plan, gap: Halt | None, goal: str, scope: Scope) -> Plan:
+    """Park what the plan leaves out, so that a run is never done on half a goal."""
+    if gap:
+        task = gap.detail if gap.reason is Reason.UNPLANNED else goal
+        left_out = Parked(Part("(unplanned)", None, task), gap.reason, gap.detail)
+        await (scope / "unplanned").step.record("aside", Parked, left_out)
+        await scope.run.park(left_out)
+    return plan
+
+
+async def _keep_patch(scope: Scope) -> str | None:
+    if not isinstance(scope.workspace, PrivateCopy) or not (patch := await scope.workspace.changes()):
+        return None
+    path = scope.run.folder / "changes.patch"
+    write_whole(path, scope.workspace.diff(patch).encode(errors="surrogateescape"))
+    return str(path)

@@ -1,0 +1,97 @@
+"""All that can be found wrong with a run before it spends anything."""
+
+import difflib
+from collections.abc import Iterable
+from pathlib import Path
+
+from fleet.contracts.agent import GENERAL_RUBRIC, Agent
+from fleet.contracts.errors import FleetError
+from fleet.contracts.home import Home
+from fleet.models import Models
+from fleet.runtime.wiring import laid_over
+from fleet.store.parked import ParkedList
+from fleet.store.runs import Order
+
+LONGEST_GOAL = 100_000
+
+
+def preflight(home: Home, order: Order, models: Models) -> None:
+    require_words(order.goal, "goal")
+    workspace = Path(order.workspace)
+    if not workspace.is_dir():
+        raise FleetError(f"The workspace {workspace} is not a folder.")
+    if any(workspace.is_relative_to(folder.resolve()) for folder in home.protected):
+        raise FleetError(
+            f"The workspace {workspace} is inside the home's own folders, which no agent may touch. "
+            "Name another with --workspace."
+        )
+    ParkedList(home.state).read()
+    members = cast(home, order)
+    for agent in members:
+        models.preflight(agent.model)
+    tools = {tool for agent in members for tool in agent.grants}
+    for tool in order.approve:
+        if tool not in tools:
+            raise FleetError(f'--approve: no agent in this run has a tool "{tool}"{hint(tool, tools)}')
+    if laid_over(home.budget, order.budget).usd is not None:
+        _require_prices("The run", members, models)
+    for agent in members:
+        if agent.budget.usd is not None:
+            _require_prices(agent.name, _with_grader(home, home.team(agent.name)), models)
+
+
+def require_words(text: str, what: str) -> None:
+    if not text.strip():
+        raise FleetError(f"The {what} is empty. Say what you want done.")
+    if len(text) > LONGEST_GOAL:
+        raise FleetError(
+            f"The {what} is longer than the limit of {LONGEST_GOAL:,} characters. "
+            "Put the material in a file in the workspace, and name the file instead."
+        )
+
+
+def cast(home: Home, order: Order) -> list[Agent]:
+    """Every agent that the run can call."""
+    if not order.parts and not (home.root in home.agents and home.agents[home.root].is_orchestrator):
+        raise FleetError(
+            f"There is no root with subagents in agents/{home.root}/. "
+            "Give it some, or send the goal to one specialist with --agent."
+        )
+    tops = (
+        [agent_named(home, part.agent).name for part in order.parts if part.agent]
+        if order.parts
+        else [home.root]
+    )
+    return _with_grader(home, [member for top in tops for member in home.team(top)])
+
+
+def agent_named(home: Home, name: str) -> Agent:
+    for known, agent in home.agents.items():
+        if known.casefold() == name.strip().casefold():
+            return agent
+    raise FleetError(f'There is no agent "{name}"{hint(name, home.agents)} `fleet list` names them.')
+
+
+def hint(name: str, known: Iterable[str]) -> str:
+    near = difflib.get_close_matches(name, list(known), n=1)
+    return f'; did you mean "{near[0]}"?' if near else "."
+
+
+def _with_grader(home: Home, agents: list[Agent]) -> list[Agent]:
+    names = [agent.name for agent in agents]
+    if home.grader in home.agents and any(
+        (agent.rubric or GENERAL_RUBRIC).criteria
+        for agent in agents
+        if agent.rubric or agent.name != home.root
+    ):
+        names.append(home.grader)
+    return [home.agents[name] for name in dict.fromkeys(names)]
+
+
+def _require_prices(owner: str, agents: list[Agent], models: Models) -> None:
+    for agent in agents:
+        if not models.priced(agent.model):
+            raise FleetError(
+                f"{owner} has a budget in usd, but the price of {agent.model} (the model of {agent.name}) is "
+                "not known. Give the model a `price` in fleet.yaml, or set the budget in tokens."
+            )

@@ -1,0 +1,144 @@
+"""The report on a run. Code writes it from the journal, so it reads the same during, after and long after."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from fleet.contracts.messages import Json, Usage
+from fleet.contracts.outcomes import Accepted, Outcome, Parked, Waiting, flatten
+from fleet.orchestrator.dispatch import Ended
+from fleet.orchestrator.plan import Plan
+from fleet.runtime.goal import Ending
+from fleet.store.journal import Journal
+from fleet.store.parked import BrokenList, ParkedList
+from fleet.store.runs import Header, RunFolder
+from fleet.store.steps import Step, load
+
+VERSION = 1
+EXIT_CODES = {"done": 0, "partial": 1, "failed": 1, "needs_input": 3, "waiting": 3}
+
+
+def read_report(folder: RunFolder, state: Path) -> Json:
+    """The report as things stand now, with the parked list as it is on disk."""
+    report = report_on(folder.id, folder.header(), Step(Journal.read(folder.journal)))
+    if report["status"] == "interrupted" and folder.is_running():
+        report["status"] = "running"
+    return with_parked(report, state)
+
+
+def with_parked(report: Json, state: Path) -> Json:
+    try:
+        return {**report, "parked": ParkedList(state).read()}
+    except BrokenList as error:
+        return {**report, "parked": None, "parked_error": str(error)}
+
+
+def exit_code(report: Json) -> int:
+    return 2 if report.get("parked_error") else EXIT_CODES.get(report["status"], 1)
+
+
+def outcomes_in(step: Step) -> list[Outcome]:
+    """The planned parts, then what was parked beside them. A part that has not ended counts as waiting."""
+    plan = (step / "plan").result(Plan) or Plan()
+    ends = [(part, (step / f"part-{part.id}").result(Ended)) for part in plan.parts]
+    asides = [load(Parked, entry.value) for entry in step.below("aside")]
+    return [*(end.outcome if end else Waiting(part) for part, end in ends), *asides]
+
+
+def report_on(run_id: str, header: Header, step: Step) -> Json:
+    ending = (step / "ending").result(Ending)
+    outcomes = outcomes_in(step)
+    end = ending or Ending()
+    approvals = [
+        *end.approvals,
+        *(a for each in outcomes if isinstance(each, Waiting) for a in each.approvals),
+    ]
+    total, by_part, by_agent, local_grader = _usage(step)
+    return {
+        "version": VERSION,
+        "run_id": run_id,
+        "goal": header.order.goal,
+        "status": _status(ending, outcomes),
+        "question": end.question,
+        "summary": end.summary,
+        "error": end.error,
+        "parts": [_part(each, by_part) for each in flatten(outcomes)],
+        "parked": [],
+        "approvals": [asdict(each) for each in approvals],
+        "usage": asdict(total),
+        "usage_by_agent": {agent: asdict(usage) for agent, usage in by_agent.items()},
+        "started_at": header.started_at,
+        "seconds": round(active_seconds(step), 1),
+        "workspace": header.order.workspace,
+        "patch": end.patch,
+        "graded_by_embedded_model": local_grader,
+    }
+
+
+def active_seconds(step: Step) -> float:
+    """Each sitting counts from its start to its last step. The time between sittings does not."""
+    spans: list[list[float]] = []
+    for entry in sorted(step.journal, key=lambda entry: entry.at):
+        if entry.kind == "sitting":
+            spans.append([entry.at, entry.at])
+        elif spans and entry.kind != "answer":
+            spans[-1][1] = entry.at
+    return sum(end - start for start, end in spans)
+
+
+def _status(ending: Ending | None, outcomes: Sequence[Outcome]) -> str:
+    if ending is None:
+        return "interrupted"
+    if ending.error is not None:
+        return "failed"
+    if ending.question:
+        return "needs_input"
+    if ending.approvals or any(isinstance(each, Waiting) for each in outcomes):
+        return "waiting"
+    return "done" if outcomes and all(isinstance(each, Accepted) for each in outcomes) else "partial"
+
+
+def _part(outcome: Outcome, usage: dict[str, Usage]) -> Json:
+    part = outcome.part
+    row: Json = {
+        "id": part.id,
+        "agent": part.agent,
+        "task": part.task,
+        "needs": list(part.needs),
+        "parent": part.id.rpartition("/")[0] or None,
+        "status": outcome.status,
+        "attempts": outcome.attempts,
+        "output": None,
+        "verdict": None,
+        "reason": None,
+        "detail": None,
+        "files": [],
+        "patch": None,
+        "best_effort": None,
+        "usage": asdict(usage.get(part.id, Usage())),
+    }
+    if isinstance(outcome, Accepted):
+        row |= {"output": outcome.output, "verdict": outcome.verdict.to_json(), "files": list(outcome.files)}
+    elif isinstance(outcome, Parked):
+        row |= {"reason": outcome.reason.value, "detail": outcome.detail, "patch": outcome.patch}
+        row["verdict"] = outcome.verdict.to_json() if outcome.verdict else None
+        if outcome.best_effort:
+            row["best_effort"] = {"agent": outcome.best_effort, "output": outcome.last_output}
+    return row
+
+
+def _usage(step: Step) -> tuple[Usage, dict[str, Usage], dict[str, Usage], bool]:
+    """In all, by part (with the parts nested in it) and by agent; and whether `local` did any grading."""
+    total, local_grader = Usage(), False
+    by_part: dict[str, Usage] = defaultdict(Usage)
+    by_agent: dict[str, Usage] = defaultdict(Usage)
+    for entry in step.below("model"):
+        usage, part = Usage(**entry.value["reply"]["usage"]), entry.value["part"]
+        total += usage
+        by_agent[entry.value["agent"]] += usage
+        while part:
+            by_part[part] += usage
+            part = part.rpartition("/")[0]
+        local_grader |= "/grading/" in entry.key and entry.value["model"].partition(":")[0] == "local"
+    return total, by_part, by_agent, local_grader

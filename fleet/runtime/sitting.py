@@ -1,0 +1,94 @@
+"""Starting a run and resuming one. Each is a sitting: one process's turn at the run's journal."""
+
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass, replace
+
+from fleet.contracts.errors import FleetError
+from fleet.contracts.home import Home
+from fleet.contracts.messages import Json
+from fleet.loop.scope import Person
+from fleet.models import Models
+from fleet.runtime.goal import Ending, answer, pursue
+from fleet.runtime.parking import Parker
+from fleet.runtime.preflight import preflight, require_words
+from fleet.runtime.report import outcomes_in, report_on, with_parked
+from fleet.runtime.wiring import open_scope
+from fleet.store.events import Event, Watcher
+from fleet.store.journal import Journal
+from fleet.store.parked import ParkedList
+from fleet.store.runs import Header, Order, RunFolder
+from fleet.store.secrets import Secrets
+from fleet.store.steps import Step
+
+
+@dataclass(frozen=True, slots=True)
+class Audience:
+    """Who follows a sitting, and who decides its approvals and answers its questions if anyone is at hand."""
+
+    watch: Watcher = lambda event: None
+    person: Person | None = None
+    ask: Callable[[str], Awaitable[str | None]] | None = None
+
+
+async def start(home: Home, order: Order, audience: Audience) -> Json:
+    redact = Secrets.of(home).redact
+    parts = tuple(replace(part, task=redact(part.task)) for part in order.parts)
+    order = replace(order, goal=redact(order.goal), parts=parts)
+    async with _models(home, audience) as models:
+        preflight(home, order, models)
+        folder = RunFolder.create(home.state, order, {})
+        with folder.held(), contextlib.closing(Journal.open(folder.journal)) as journal:
+            return await _sit(home, folder, folder.header(), Step(journal), models, audience)
+
+
+async def resume(home: Home, folder: RunFolder, order: Order, reply: str | None, audience: Audience) -> Json:
+    """Go on with a run. `order` is its own, perhaps with a new budget or more tools approved."""
+    async with _models(home, audience) as models:
+        preflight(home, order, models)
+        with folder.held(), contextlib.closing(Journal.open(folder.journal)) as journal:
+            header, step = replace(folder.header(), order=order), Step(journal)
+            if reply is not None:
+                ending = (step / "ending").result(Ending)
+                if not (ending and ending.question):
+                    raise FleetError(f"Run {folder.id} has asked no question. Resume it without --answer.")
+                require_words(reply, "answer")
+                await answer(Secrets.of(home).redact(reply), step)
+            folder.save_header(header)
+            return await _sit(home, folder, header, step, models, audience)
+
+
+@contextlib.asynccontextmanager
+async def _models(home: Home, audience: Audience) -> AsyncIterator[Models]:
+    def notify(text: str) -> None:
+        audience.watch(Event("notice", data={"text": text}))
+
+    async with contextlib.aclosing(Models(home.env, home.concurrency, notify)) as models:
+        yield models
+
+
+async def _sit(
+    home: Home, folder: RunFolder, header: Header, step: Step, models: Models, audience: Audience
+) -> Json:
+    order = header.order
+    parker = Parker(ParkedList(home.state), folder, order, step)
+    scope = open_scope(
+        home, order, folder, step, models=models, parker=parker, watch=audience.watch, person=audience.person
+    )
+    scope.tell("started", run_id=folder.id, goal=order.goal)
+    await (step / f"sitting-{len(list(step.below('sitting'))) + 1}").record("sitting", bool, True)
+    await (step / "ending").forget()
+    ending = await pursue(order, scope)
+    while ending.question and audience.ask:
+        with scope.run.ledger.paused():
+            reply = await audience.ask(f"{ending.question}\n(Answer, or press Enter to leave it for later.)")
+        if reply is None:
+            break
+        await answer(scope.run.secrets.redact(reply), step)
+        ending = await pursue(order, scope)
+    await parker.settle(outcomes_in(step))
+    await (step / "ending").record("ending", Ending, ending)
+    report = report_on(folder.id, header, step)
+    folder.save("report.json", {name: value for name, value in report.items() if name != "parked"})
+    scope.tell("finished", run_id=folder.id, status=report["status"])
+    return with_parked(report, home.state)

@@ -1,0 +1,79 @@
+"""Putting a run's services together, and choosing how each kind of agent is called."""
+
+import asyncio
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from fleet.contracts.agent import Agent, Budget
+from fleet.contracts.home import Home
+from fleet.contracts.outcomes import Result
+from fleet.contracts.work import Task
+from fleet.loop.consent import Taken
+from fleet.loop.scope import ModelSource, Person, Run, Scope
+from fleet.loop.specialist import work
+from fleet.orchestrator.nested import orchestrate
+from fleet.runtime.parking import Parker
+from fleet.runtime.report import active_seconds
+from fleet.store.approvals import Decisions
+from fleet.store.budget import RUN, Call, Ledger
+from fleet.store.events import Watcher
+from fleet.store.runs import Order, RunFolder
+from fleet.store.secrets import Secrets
+from fleet.store.steps import Step, load
+from fleet.workspace import open_workspace
+
+
+async def invoke(agent: Agent, task: Task, scope: Scope) -> Result:
+    return await (orchestrate if agent.is_orchestrator else work)(agent, task, scope)
+
+
+def open_scope(
+    home: Home,
+    order: Order,
+    folder: RunFolder,
+    step: Step,
+    *,
+    models: ModelSource,
+    parker: Parker,
+    watch: Watcher,
+    person: Person | None = None,
+) -> Scope:
+    """The top of a run, knowing what its journal says was already spent and done."""
+    run = Run(
+        id=folder.id,
+        home=home,
+        folder=folder.path,
+        models=models,
+        invoke=invoke,
+        park=parker.park,
+        ledger=_ledger(home, order, step),
+        decisions=Decisions(folder.path, order.approve),
+        secrets=Secrets.of(home),
+        # Twice the calls in flight, so that the model is kept busy while other attempts run their tools.
+        workers=asyncio.Semaphore(2 * home.concurrency),
+        watch=watch,
+        person=person,
+    )
+    for part, actions in order.actions.items():
+        run.actions[part] += actions
+    for entry in step.below("action"):
+        taken = load(Taken, entry.value)
+        run.actions[taken.part] = taken.after(run.actions[taken.part])
+    workspace = open_workspace(
+        Path(order.workspace), store=folder.path, protected=home.protected, sandbox=home.sandbox
+    )
+    return Scope(run, step, workspace)
+
+
+def laid_over(lower: Budget, upper: Budget) -> Budget:
+    return replace(lower, **{name: value for name, value in asdict(upper).items() if value is not None})
+
+
+def _ledger(home: Home, order: Order, step: Step) -> Ledger:
+    budgets = {name: agent.budget for name, agent in home.agents.items()}
+    ledger = Ledger({**budgets, RUN: laid_over(home.budget, order.budget)}, active_seconds(step))
+    for entry in step.below("model", "tool", "outside"):
+        ledger.charge_time(entry.value["payers"], entry.seconds)
+        if entry.kind == "model":
+            ledger.charge(load(Call, entry.value))
+    return ledger

@@ -1,0 +1,136 @@
+"""A run's folder under `state/runs/`: what was asked, the journal, and the report."""
+
+import contextlib
+import json
+import secrets
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+
+from fleet.contracts.agent import Budget
+from fleet.contracts.errors import FleetError
+from fleet.contracts.messages import Json
+from fleet.contracts.outcomes import Part
+from fleet.contracts.work import Action
+from fleet.store.disk import write_whole, writing
+from fleet.store.steps import dump, load
+
+VERSION = 1
+
+
+class Busy(FleetError):
+    """Another process holds the run."""
+
+
+@dataclass(frozen=True, slots=True)
+class Order:
+    """What a run was asked to do. With `parts`, no plan is made.
+
+    `budget` lies over the home's. `inputs` and `actions` are what a part had in an earlier run, by part id.
+    `clears` names the parked item that each part stands for.
+    """
+
+    goal: str
+    workspace: str
+    parts: tuple[Part, ...] = ()
+    model: str | None = None
+    apply: bool = True
+    approve: tuple[str, ...] = ()
+    budget: Budget = Budget()
+    inputs: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    actions: Mapping[str, tuple[Action, ...]] = field(default_factory=dict)
+    clears: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Header:
+    """`files` holds the hash of each file of each agent in the run."""
+
+    started_at: str
+    order: Order
+    files: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class RunFolder:
+    path: Path
+
+    @classmethod
+    def create(cls, state: Path, order: Order, files: Mapping[str, Mapping[str, str]]) -> "RunFolder":
+        now = datetime.now(UTC)
+        # Names sort by time, down to the millisecond.
+        folder = cls(
+            state / "runs" / f"{now:%Y%m%d-%H%M%S}-{now.microsecond // 1000:03x}{secrets.token_hex(2)}"
+        )
+        if not (state / ".gitignore").exists() and not (state / "runs").exists():
+            write_whole(state / ".gitignore", b"*\n!.gitignore\n")
+        folder.save_header(Header(now.strftime("%Y-%m-%dT%H:%M:%SZ"), order, files))
+        return folder
+
+    @classmethod
+    def all(cls, state: Path) -> list["RunFolder"]:
+        """Oldest first."""
+        return [cls(header.parent) for header in sorted(state.glob("runs/*/run.json"))]
+
+    @classmethod
+    def find(cls, state: Path, name: str | None) -> "RunFolder":
+        """The run whose id is, starts or ends with `name`. With no name, the latest."""
+        runs = cls.all(state)
+        if not runs:
+            raise FleetError(f'There are no runs in {state}. Start one with: fleet run "your goal"')
+        if name is None:
+            return runs[-1]
+        found = [run for run in runs if run.id.startswith(name) or run.id.endswith(name)]
+        if len(found) != 1:
+            problem = f"fits {len(found)} runs" if found else "is not the id of a run"
+            raise FleetError(f'"{name}" {problem}. `fleet runs` lists them.')
+        return found[0]
+
+    @property
+    def id(self) -> str:
+        return self.path.name
+
+    @property
+    def journal(self) -> Path:
+        return self.path / "journal.jsonl"
+
+    def header(self) -> Header:
+        path = self.path / "run.json"
+        try:
+            stored = json.loads(path.read_bytes())
+            if stored["version"] != VERSION:
+                raise FleetError(f"{path}: version {stored['version']} needs a newer Fleet.")
+            return load(Header, stored)
+        except (OSError, ValueError, TypeError, KeyError) as error:
+            raise FleetError(f"{path}: cannot be read ({str(error).splitlines()[0]}).") from None
+
+    def save_header(self, header: Header) -> None:
+        self.save("run.json", {"version": VERSION, **dump(Header, header)})
+
+    def save(self, name: str, content: Json) -> None:
+        write_whole(self.path / name, json.dumps(content, indent=2).encode())
+
+    @contextlib.contextmanager
+    def held(self) -> Iterator[None]:
+        """Be the one process that works on this run. The lock ends with the process, however that ends."""
+        from filelock import FileLock, Timeout
+
+        lock = FileLock(self.path / "lock", thread_local=False)
+        with writing(self.path / "lock"):
+            try:
+                # The wait lets a passing `is_running` finish.
+                lock.acquire(timeout=0.2, poll_interval=0.02)
+            except Timeout:
+                raise Busy(f"Run {self.id} is running in another process. Wait for it, or end it.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def is_running(self) -> bool:
+        try:
+            with self.held():
+                return False
+        except FleetError as error:
+            return isinstance(error, Busy)
