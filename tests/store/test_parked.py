@@ -57,7 +57,7 @@ def test_an_item_is_stored_with_all_that_a_retry_needs(parked):
                 "part": "b",
                 "needs": ["abc"],
                 "inputs": {"a": "facts"},
-                "actions": [{"tool": "post", "arguments": {"n": 1}, "result": "posted"}],
+                "actions": [{"tool": "post", "arguments": {"n": 1}, "result": "posted", "failed": False}],
                 "patch": "runs/run-1/b.patch",
                 "times_parked": 1,
                 "earlier": [],
