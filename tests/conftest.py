@@ -13,6 +13,9 @@ from tests.support.team import Team
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
+# Hundreds of commands start during a test run, and each would compile the package again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 NOT_OURS = re.compile(
     r"^(FLEET|OPENAI|ANTHROPIC|GOOGLE|GEMINI|DEEPSEEK|OPENROUTER|OLLAMA|AZURE|GITHUB|GH)_"
     r"|(_KEY|_TOKEN|_SECRET|_BASE_URL|_API_BASE)$",

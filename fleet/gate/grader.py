@@ -49,7 +49,7 @@ def read_verdict(text: str, rubric: Rubric) -> Verdict:
 
 
 def _score(name: str, row: Json) -> Score:
-    score = row.get("score")
+    score: Any = row.get("score")
     if isinstance(score, bool) or score not in range(TOP_SCORE + 1):
         raise InvalidReply(
             f"The score for {name} must be a whole number from 0 to {TOP_SCORE}, not {score!r}."

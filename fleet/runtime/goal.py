@@ -44,7 +44,7 @@ async def pursue(order: Order, scope: Scope) -> Ending:
     if not order.apply:
         _, scope = await enter_copy(scope)
     root = None if order.parts else home.agents[home.root]
-    outcomes = await dispatch(plan.parts, scope, root and root.fallback, order.inputs)
+    outcomes = await dispatch(plan.parts, scope, root.fallback if root else None, order.inputs)
     ending = Ending(patch=await _keep_patch(scope))
     if root and not any(isinstance(each, Waiting) for each in outcomes):
         ending = replace(ending, summary=await write_lead(root, outcomes, scope.paid_by(root)))
