@@ -112,7 +112,7 @@ def read_agent(name: str, folder: Source, home: Home, agents: Collection[str]) -
     agent = Agent(
         name=name,
         folder=folder.path,
-        description=fields.get("description") or instructions.partition("\n")[0].lstrip("# ")[:200],
+        description=fields.get("description") or instructions.partition("\n")[0].strip("# \t")[:200],
         instructions=instructions,
         model=fields.get("model") or home.models["default"],
         subagents=subagents,

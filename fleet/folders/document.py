@@ -17,7 +17,8 @@ _TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels; flatten it"
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _STANDARD_TAG = re.compile(r"tag:yaml\.org,2002:(str|int|float|bool|null|seq|map)")
-_PASTED_INDENT = re.compile(r"^[ \xa0]*\xa0", re.MULTILINE)
+# A line's indent, dash and key. Text pasted from a web page has no-break spaces there.
+_LINE_START = re.compile(r"^[ \xa0]*(-[ \xa0]+)?([\w-]+:[ \xa0]+)?", re.MULTILINE)
 _LOST_NUMBER = re.compile(r" +#\d")
 
 
@@ -58,7 +59,7 @@ def read_yaml(source: Source, text: str | None = None) -> Node:
     """Parse the file, or `text` from the start of it. An empty file is a null node."""
     text = source.read_text() if text is None else text
     if "\xa0" in text:
-        text = _PASTED_INDENT.sub(lambda found: " " * len(found[0]), text)
+        text = _LINE_START.sub(lambda found: found[0].replace("\xa0", " "), text)
     try:
         return _Composer(source, text).document()
     except yaml.MarkedYAMLError as error:
@@ -78,6 +79,10 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> tuple[int, str]:
         return number, _TOO_DEEP
     if re.match(r" *\t", lines[number - 1]):
         advice = "indent with spaces, not tabs"
+    elif lines[number - 1].startswith("```"):
+        advice = "remove the Markdown fence"
+    elif any(line.lstrip().startswith("//") for line in lines[max(0, number - 2) : number]):
+        advice = 'remove the "//" comment'
     elif "quoted scalar" in context:
         advice = "close the quote, and use 'single quotes' around text with a backslash"
     elif "flow" in context:

@@ -57,7 +57,8 @@ def _fault(text: str) -> tuple[tuple[Any, ...], str] | None:
     try:
         validator.check_schema(schema)
     except SchemaError as error:
-        return tuple(error.absolute_path), error.message
+        cause = error.context[0] if error.context else error
+        return tuple(error.absolute_path), cause.message
     draft = specification_with(dialect, default=DRAFT202012)
     resolver = Registry().resolver_with_root(draft.create_resource(schema))
     keywords = {*validator.VALIDATORS, "title", "description", "default", "definitions"} | _PAIRED

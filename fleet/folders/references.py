@@ -72,6 +72,8 @@ def _glob(glob: str, node: Node) -> str:
     # Each of these would match nothing, and `unchanged` would then always hold.
     if ", " in glob and "{" not in glob:
         raise node.error(f"{quote(glob)} is read as one glob; write a list, such as [a, b]")
+    if glob.startswith("!"):
+        raise node.error(f'{quote(glob)} cannot leave files out; list those that count, with no "!"')
     glob = glob.replace("\\", "/")
     if glob.startswith(("/", "~/")) or ".." in glob.split("/"):
         raise node.error(f'{quote(glob)} must be relative to the workspace, such as "src/**"')

@@ -42,7 +42,8 @@ def _variable(node: Node) -> Any:
     if isinstance(node.value, list):
         return [_variable(member) for member in node.value]
     value = DATA.read(node)
-    return node.value if type(value) in (int, float) and str(value) != node.value else value
+    altered = type(value) in (int, float) and str(value) != node.value
+    return node.value if altered or not node.value else value
 
 
 _SEARCHER = choice("search provider", ("searxng", "brave", "tavily"))

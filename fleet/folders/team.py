@@ -25,6 +25,8 @@ def check_team(home: Home, drafts: Drafts, root: Node, grader: Node) -> None:
             f"{_missing('grader', home.grader, drafts)} {quote(graded[0])} needs it, unless its rubric.yaml "
             "has checks and no criteria"
         )
+    elif grader.value and home.grader not in drafts:
+        grader.warn(_missing("grader", home.grader, drafts))
     if home.root in drafts:
         _check_reach(home, drafts)
     else:

@@ -124,7 +124,7 @@ def test_an_own_tool_is_read_without_being_run(load, head, decorator, effect, ne
 
 def template(text):
     return {
-        "fleet.yaml": "vars: {author: Sam, version: 1.10, most: 3}",
+        "fleet.yaml": "vars: {author: Sam, version: 1.10, most: 3, title: }",
         "_shared/tone.md": "Be kind.",
         "scout/instructions.md": None,
         "scout/instructions.md.j2": text,
@@ -132,7 +132,9 @@ def template(text):
 
 
 def test_a_template_gets_the_fleets_vars_and_shared_files(load):
-    home = load(template("{{ author }} {{ vars.version }} {{ most + 1 }} {% include '_shared/tone.md' %}"))
+    home = load(
+        template("{{ title }}{{ author }} {{ vars.version }} {{ most + 1 }} {% include '_shared/tone.md' %}")
+    )
     assert home.agents["scout"].instructions == "Sam 1.10 4 Be kind."
 
 

@@ -34,8 +34,8 @@ def test_a_merge_gives_way_to_the_mappings_own_keys():
     assert data("a: &a {x: 1, y: 2}\nb: {y: 3, <<: *a}")["b"] == {"x": 1, "y": 3}
 
 
-def test_an_indent_pasted_from_a_web_page_still_nests():
-    assert data("a:\n\xa0\xa0b: 1") == {"a": {"b": 1}}
+def test_no_break_spaces_count_as_layout_but_stay_in_text():
+    assert data("a:\n\xa0\xa0-\xa0b:\xa01\xa0km") == {"a": [{"b": "1\xa0km"}]}
 
 
 DOUBLING = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 40))

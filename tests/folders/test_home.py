@@ -160,3 +160,9 @@ def test_a_plain_home_loads_without_the_heavy_libraries(load):
         "print(*{'jinja2', 'jsonschema', 'pydantic', 'dotenv', 'asyncio', 'yaml'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", script, load().path], text=True).split() == ["yaml"]
+
+
+def test_a_named_grader_with_no_folder_is_a_warning_while_nothing_needs_it(read):
+    files = {"fleet.yaml": "grader: judge", "scout/rubric.yaml": "checks: tests_pass"}
+    [problem] = read(files | {"eval-grader/instructions.md": None}).problems
+    assert problem.warning and 'the grader "judge" has no folder' in problem.message
