@@ -81,7 +81,7 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> tuple[int, str]:
         advice = "indent with spaces, not tabs"
     elif lines[number - 1].startswith("```"):
         advice = "remove the Markdown fence"
-    elif any(line.lstrip().startswith("//") for line in lines[max(0, number - 2) : number]):
+    elif any(line.lstrip().startswith("//") for line in lines[:number]):
         advice = 'remove the "//" comment'
     elif "quoted scalar" in context:
         advice = "close the quote, and use 'single quotes' around text with a backslash"

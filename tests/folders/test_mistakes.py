@@ -21,6 +21,7 @@ ERRORS = [
     (AGENT, "```yaml\ndescription: x\n```", 1, "remove the Markdown fence"),
     (AGENT, "output: {type: Object}", 1, "is not one of ['array'"),
     (POLICY, "tools:\n  write_file: {paths: ['**', '!tests/**']}", 2, "cannot leave files out"),
+    (AGENT, "// mine\n{\n model: local\n}", 3, 'remove the "//" comment'),
     (AGENT, "Just some words", 1, '"key: value" pairs'),
     (AGENT, "limits:\n\tturns: 3", 2, "spaces, not tabs"),
     (AGENT, "limits: {turns: 0}", 1, '"turns" must be a whole number, 1 or more'),
