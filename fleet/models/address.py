@@ -37,7 +37,7 @@ class Address:
         advice = {
             Kind.KEY: f"Check {key}." if key else "No key was sent: name its variable in api_key_env.",
             Kind.CREDIT: f"Add credit to the account{f' behind {key}' if key else ''}.",
-            Kind.MISSING: f"Check the model's name and base_url{f', and that {key} may use it' if key else ''}.",
+            Kind.MISSING: f"Check the model's name{f', its base_url and {key}' if key else ' and base_url'}.",
             Kind.OVERFLOW: "The prompt is too long for this model.",
         }.get(fault.kind, "")
         shape = ContextOverflow if fault.kind is Kind.OVERFLOW else ModelError

@@ -29,7 +29,7 @@ class Connection:
         )
 
     async def post(self, url: str, headers: Mapping[str, str], body: bytes) -> str:
-        """The body of a successful response, or a `Fault`. A redirect is not followed: it would take the key."""
+        """The body of a successful response, or a `Fault`. Following a redirect could leak the key."""
         try:
             async with self._session.post(
                 url, data=body, headers=headers, proxy=self._proxy, allow_redirects=False

@@ -15,7 +15,7 @@ NOTHING = "(empty)"
 
 @dataclass(frozen=True, slots=True)
 class Tokens:
-    """As the server counted them; 0 where it did not. `input` includes what was read from or put in a cache."""
+    """As the server counted them; 0 where it did not. `input` includes both cache counts."""
 
     input: int = 0
     output: int = 0

@@ -42,8 +42,8 @@ _SIGNS: tuple[tuple[Kind, tuple[int, ...], str], ...] = (
     (
         Kind.MALFORMED,
         (400, 422, 500),
-        r"tool_use_failed|json_validate_failed|output_parse_failed|failed_generation|failed to call a function"
-        r"|malformed.(tool|function)|(pars(e|ing)|invalid) tool.call(?!.?id)|tool call validation failed",
+        r"tool_use_failed|json_validate_failed|output_parse_failed|failed to call a function"
+        r"|malformed.(tool|function)|pars(e|ing) tool.call|tool call validation failed",
     ),
     (
         Kind.CREDIT,

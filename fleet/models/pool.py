@@ -18,7 +18,7 @@ _SDKS = {"openai": "openai", "anthropic": "anthropic", "google": "google.genai"}
 
 
 class Models:
-    """Keys, proxies and certificates are read from `env` alone. `notify` gets one-line notices for the user."""
+    """Keys, proxies and certificates are read from `env` alone. `notify` tells the user a line."""
 
     def __init__(
         self,

@@ -1,0 +1,49 @@
+"""Proxies and certificates."""
+
+import shutil
+import ssl
+import subprocess
+
+import pytest
+
+from fleet.contracts.errors import ModelError
+from fleet.contracts.messages import ModelSpec
+from fleet.models.connection import proxy_for
+from tests.models.wires import ask
+
+
+def test_calls_go_through_the_proxy(serve):
+    proxy = serve(lambda _: "ok")
+    assert ask(ModelSpec(None, "m", "http://model.invalid/v1"), env={"HTTP_PROXY": proxy.origin}).text == "ok"
+    assert proxy.seen[0].path == "http://model.invalid/v1/chat/completions"
+
+
+@pytest.mark.parametrize(
+    ("url", "env", "proxy"),
+    [
+        ("https://a.invalid", {"https_proxy": "p:1"}, "http://p:1"),
+        ("https://a.invalid", {"HTTP_PROXY": "http://p"}, None),
+        ("https://a.invalid", {"ALL_PROXY": "http://p"}, "http://p"),
+        ("https://b.a.invalid:8", {"HTTPS_PROXY": "http://p", "NO_PROXY": "x, .a.invalid"}, None),
+        ("http://localhost:11434", {"HTTP_PROXY": "http://p"}, None),
+    ],
+)
+def test_the_proxy_is_chosen_by_scheme_and_no_proxy(url, env, proxy):
+    assert proxy_for(url, env) == proxy
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
+def test_a_private_certificate_is_trusted_only_when_named(serve, tmp_path):
+    make = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=test"
+    command = [*make.split(), "-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(tmp_path / "cert.pem", tmp_path / "key.pem")
+    server = serve(lambda _: "ok")
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+    spec = ModelSpec(None, "m", server.url.replace("http", "https"))
+    with pytest.raises(ModelError, match="SSL_CERT_FILE"):
+        ask(spec)
+    with pytest.raises(ModelError, match="cannot read the certificates"):
+        ask(spec, env={"SSL_CERT_FILE": str(tmp_path / "missing.pem")})
+    assert ask(spec, env={"SSL_CERT_FILE": str(tmp_path / "cert.pem")}).text == "ok"
