@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=.schemas/fleet.json
 # Settings for the whole fleet. Every key is optional.
 root: orchestrator
 grader: eval-grader

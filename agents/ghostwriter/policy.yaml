@@ -1,2 +1,3 @@
+# yaml-language-server: $schema=../.schemas/policy.json
 # Its facts come in its task, or from the parts that it needs.
 tools: [park_item]

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../.schemas/rubric.json
 name: ghostwriter-draft-quality
 criteria:
   brief: The output is the text that the task asks for, at the length asked for, with the facts it was given.

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../.schemas/rubric.json
 # An orchestrator's rubric judges its plan against the goal, before any part starts.
 name: orchestrator-plan-quality
 criteria:

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../.schemas/rubric.json
 name: research-desk-answer-quality
 criteria:
   answers: The output gives a direct answer to the question in the task.

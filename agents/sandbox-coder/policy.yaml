@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../.schemas/policy.json
 tools:
   read_file: allow
   glob: allow

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../.schemas/rubric.json
 name: sandbox-coder-fix-quality
 criteria:
   correctness: The changed code does what the task asks for any input, not only for the values in the tests.

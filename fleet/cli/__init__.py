@@ -14,6 +14,8 @@ COMMANDS = {
     "resume": "run:resume",
     "show": "runs:show",
     "parked": "parked:parked",
+    "scorecard": "scorecard:scorecard",
+    "calibrate": "calibrate:calibrate",
     "check": "folders:check",
     "list": "folders:list_agents",
     "init": "folders:init",
