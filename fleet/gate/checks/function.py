@@ -1,6 +1,5 @@
 """The `python` check: a user's own function decides."""
 
-import asyncio
 import copy
 import inspect
 from collections.abc import AsyncIterator
@@ -13,7 +12,7 @@ from fleet.contracts.errors import Reason, Stop
 from fleet.contracts.work import Evidence
 from fleet.gate.checks.subject import Subject, scratch
 from fleet.gate.checks.wording import short, tail
-from fleet.tools import load_function
+from fleet.tools import call_function, load_function
 from fleet.workspace import PrivateCopy
 
 
@@ -50,17 +49,13 @@ async def python(function: Function, subject: Subject) -> CheckResult:
 
 async def _call(function: Function, subject: Subject) -> object:
     decide = load_function(function.file, function.name)
-
-    async def call(*arguments: object) -> object:
-        returned = await asyncio.to_thread(decide, *arguments)
-        return await returned if inspect.isawaitable(returned) else returned
-
     try:
         inspect.signature(decide).bind("output", "context")
     except TypeError:
-        return await call(subject.output)
+        return await call_function(decide, subject.output)
     async with _files(subject) as root:
-        return await call(subject.output, CheckContext(subject.task, copy.deepcopy(subject.evidence), root))
+        context = CheckContext(subject.task, copy.deepcopy(subject.evidence), root)
+        return await call_function(decide, subject.output, context)
 
 
 @asynccontextmanager

@@ -83,7 +83,7 @@ def _refuse(constant: str) -> NoReturn:
 
 
 async def _ask(label: str, question: str, arguments: list[Any], *, apart: bool) -> Any:
-    """The answer of `patterns`, from a process of its own if `apart`. TimeoutError if that ran out of time."""
+    """The answer of `patterns`, from its own process if `apart`. TimeoutError if that ran out of time."""
     if apart:
         # Without site packages the process starts in half the time, and only a schema needs them.
         command = [sys.executable, "-P" if question == "violations" else "-IS", patterns.__file__]

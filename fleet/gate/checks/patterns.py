@@ -1,6 +1,6 @@
 """Matching with a user's patterns. Run as a script, it answers one question within a time limit.
 
-A match that backtracks without end holds the interpreter's lock and cannot be cancelled, so it gets a process.
+A match that backtracks without end blocks every thread and cannot be cancelled, so it gets a process.
 """
 
 import json

@@ -21,7 +21,7 @@ _INLINE = re.compile(
     r'“((?:[^“”]|“[^“”]*+”)++)”|„([^„“”]++)[“”]|(?:“|(?<![A-Za-z0-9])")([^"“”]++)["”]|'
     r'(?<![A-Za-z0-9])"([^"]++)"'
 )
-# What may follow the quoted words in a block: a credit on its own line or after the closing mark, or a citation.
+# What may end a block unquoted: a credit on its own line or after the closing mark, or a citation.
 _CREDIT = re.compile(
     r'(?:\n|(?<=["”]))[ \t]*+(?:[—–―(\[]|--|(?<=["”] )-|Source:).{0,200}\Z'
     r"|(?:\[\^?\d+\]|\([^\s()]{1,200}\.[a-z][^\s()]{0,200}\))\Z"
@@ -67,7 +67,8 @@ def quotations(text: str) -> Iterator[str]:
     text = _CODE_SPAN.sub(lambda span: re.sub('["“”„\n]', " ", span[0]), text)
     for block in _BLOCK.findall(text):
         for paragraph in _BLOCK_MARK.sub("", block).split("\n\n"):
-            yield _CREDIT.sub("", f"\n{paragraph.strip()}" if paragraph[:1] in "—–―" else paragraph.strip())
+            if not paragraph.startswith(("—", "–", "―")):
+                yield _CREDIT.sub("", paragraph.strip())
     for marked in _INLINE.findall(_BLOCK.sub("\n", text)):
         yield "".join(marked)
 

@@ -14,7 +14,7 @@ from fleet.gate.checks.suite.runners import UNITTEST, Runner
 from fleet.workspace import PrivateCopy
 
 REPORT = ".fleet-tests.xml"
-NOTHING_COLLECTED = 5
+NOTHING_COLLECTED, NO_SUCH_COMMAND = 5, 127
 
 # pytest expands the variable itself, so the path needs no quoting. One failure must not hide other results.
 _PYTEST_FLAGS = "'--junitxml=$FLEET_TEST_REPORT' --continue-on-collection-errors --maxfail=0"
@@ -55,6 +55,11 @@ class Trial:
         return [test for test, found in self.outcomes.items() if found is outcome]
 
     @property
+    def lacks_runner(self) -> bool:
+        missing = self.done.exit_code == NO_SUCH_COMMAND or "No module named pytest" in self.done.output
+        return self.runner.itemised and not self.outcomes and missing
+
+    @property
     def found_no_tests(self) -> bool:
         return self.runner.itemised and not self.outcomes and self.done.exit_code in (0, NOTHING_COLLECTED)
 
@@ -93,6 +98,8 @@ def _reported(report: Path) -> Iterator[tuple[str, Outcome]]:
         return
     for case in cases:
         name = ".".join(filter(None, (case.get("classname"), case.get("name"))))
+        if name == "pytest.internal":  # pytest's own crash, which is not a test to mend or to keep.
+            continue
         tags = {child.tag for child in case}
         if tags & {"failure", "error"}:
             yield name, Outcome.FAILED
@@ -102,7 +109,9 @@ def _reported(report: Path) -> Iterator[tuple[str, Outcome]]:
 
 def _printed(output: str) -> Iterator[tuple[str, Outcome]]:
     for line in output.splitlines():
-        if found := next(filter(None, (form.fullmatch(line[:1000].strip()) for form in _LINES)), None):
+        found = next(filter(None, (form.fullmatch(line[:1000].strip()) for form in _LINES)), None)
+        # Node names a file in place of its tests when it exits or crashes before they run.
+        if found and not re.fullmatch(r"\S+\.[cm]?[jt]s", found["test"]):
             yield found["test"], _WORDS.get(found["word"], Outcome.FAILED)
     # Behind a script, unittest gives only a count; numbering its tests shows when fewer of them run.
     ran = sum(int(total) - int(skipped or 0) for total, skipped in _UNITTEST_ENDING.findall(output))

@@ -23,7 +23,9 @@ _PYTHON = r"python[\d.]*(?: +-\w+)*? +"
 _ARGUMENTS = r"(?: [^;&|<>#`\n]*)?"
 _PYTEST = re.compile(rf"{_LEAD}(?:{_PYTHON}-m +pytest|pytest|py\.test){_ARGUMENTS}")
 UNITTEST = re.compile(rf"(?P<python>{_LEAD}{_PYTHON})-m +unittest(?P<arguments>{_ARGUMENTS})")
-_SCRIPT = re.compile(r"(?:^|[;&|]|\b(?:python[\d.]*|node|bash|sh|ruby|perl) )[ \t@]*([\w./-]+)", re.MULTILINE)
+_SCRIPT = re.compile(
+    r"(?:^|[;&|]|\b(?:python[\d.]*|node|bash|sh|ruby|perl) (?:-[eux]+ )?)(?=[ \t@]*([\w./-]+))", re.MULTILINE
+)
 _TEST_RECIPE = re.compile(r"^test[ \t]*:(?!=).*((?:\n\t.*)*)", re.MULTILINE)
 
 
