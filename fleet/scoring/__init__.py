@@ -1,0 +1,1 @@
+"""Evals: running cases, and comparing their scorecards."""
