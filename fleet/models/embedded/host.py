@@ -9,6 +9,7 @@ import json
 import os
 import sys
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -28,27 +29,30 @@ def main() -> None:
 
     threading.Thread(target=_end_with_parent, daemon=True).start()
     try:
-        path = Path(order["source"])
-        if not path.is_absolute():
-            from fleet.models.embedded.fetch import fetch
-
-            path = fetch(order["source"], Path(order["cache"]), lambda line: report(note=line))
+        server = _serve(_file(order, lambda line: report(note=line)), order)
     except FleetError as error:
-        return report(error=str(error))
-    except Exception as error:  # The hub's client, its transport and the disk each have their own kinds.
-        return report(
-            error=f"cannot fetch {order['source']}: {' '.join(str(error).split())[:300]} "
-            f"Check the name, the network and the free space in {order['cache']}, then try again."
-        )
+        report(error=str(error))
+    else:
+        report(address=server.listening_address)
+        threading.Event().wait()
+
+
+def _file(order: Json, notify: Callable[[str], None]) -> Path:
+    source, cache = order["source"], Path(order["cache"])
+    if Path(source).is_absolute():
+        return Path(source)
+    from fleet.models.embedded.fetch import fetch
+
     try:
-        server = _serve(path, order)
-    except RuntimeError:
-        return report(
-            error=f"llama.cpp cannot load {path}. Check that there is memory enough; "
-            "if the file is damaged, delete it and fetch it again."
-        )
-    report(address=server.listening_address)
-    threading.Event().wait()
+        return fetch(source, cache, notify)
+    except FleetError:
+        raise
+    except Exception as error:  # The hub's client, its transport and the disk each have their own kinds.
+        cause = " ".join(str(error).split())[:300].rstrip(".")
+        raise FleetError(
+            f"cannot fetch {source}: {cause}. "
+            f"Check the name, the network and the free space in {cache}, then try again."
+        ) from error
 
 
 def _end_with_parent() -> None:
@@ -74,7 +78,13 @@ def _serve(path: Path, order: Json) -> Any:
     params.warmup = False
     params.verbosity = 1
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = order["threads"] or _cores()
-    return xllamacpp.Server(params)
+    try:
+        return xllamacpp.Server(params)
+    except RuntimeError as error:
+        raise FleetError(
+            f"llama.cpp cannot load {path}. Check that there is memory enough; "
+            "if the file is damaged, delete it and fetch it again."
+        ) from error
 
 
 def _cores() -> int:

@@ -2,43 +2,65 @@
 
 import asyncio
 import dataclasses
+from collections import Counter
 from collections.abc import Callable, Mapping
 
-from fleet.contracts.messages import Reply, Request, Usage
-from fleet.models.embedded import plain
-from fleet.models.embedded.client import Client
+from fleet.contracts.messages import Planning, Prompt, Reply, Request, Working
+from fleet.models.embedded import plain, small
+from fleet.models.embedded.client import Client, Server
 from fleet.models.embedded.process import Host
 from fleet.models.embedded.profile import Profile
 
 
-class EmbeddedModel:
-    def __init__(self, profile: Profile, env: Mapping[str, str], notify: Callable[[str], None]) -> None:
-        self._profile = profile
-        self._host = Host(profile, env, notify)
-        self._starting: asyncio.Task[Client] | None = None
-        self._client: Client | None = None
-        self._small = False
+class ServedModel:
+    """A model on a llama.cpp server that is running."""
+
+    def __init__(self, server: Server, is_small: bool) -> None:
+        self._server = server
+        self._answer = small.answer if is_small else plain.answer
+        self._retries: Counter[str] = Counter()
         # Requests that took turns would push each other's prompts out of the server's cache.
         self._turn = asyncio.Lock()
 
     async def complete(self, request: Request) -> Reply:
+        async with self._turn:
+            client = Client(self._server, self._seed(request))
+            return dataclasses.replace(await self._answer(client, request), usage=client.spent)
+
+    def _seed(self, request: Request) -> int:
+        """0 for a first try. Each retry and re-ask gets its own, or it would only say the same again."""
+        re_asks = sum(isinstance(message, Prompt) for message in request.messages[1:])
+        match request.job:
+            case Working(task=task) if task.feedback:
+                self._retries[task.text] += len(request.messages) == 1
+                return 10 * max(1, self._retries[task.text]) + re_asks
+            case Planning(complaint=str()):
+                return 10 + re_asks
+        return re_asks
+
+
+class EmbeddedModel:
+    """Fetches the model and starts its server at the first call."""
+
+    def __init__(self, profile: Profile, env: Mapping[str, str], notify: Callable[[str], None]) -> None:
+        self._profile = profile
+        self._host = Host(profile, env, notify)
+        self._starting: asyncio.Task[ServedModel] | None = None
+        self._server: Server | None = None
+
+    async def complete(self, request: Request) -> Reply:
         # One start serves every caller: a cancelled caller does not end it, and a failed one is not repeated.
         self._starting = self._starting or asyncio.create_task(self._start())
-        client = await asyncio.shield(self._starting)
-        async with self._turn:
-            client.spent = Usage(calls=1)
-            reply = await plain.answer(client, request)
-            return dataclasses.replace(reply, usage=client.spent)
+        return await (await asyncio.shield(self._starting)).complete(request)
 
     async def aclose(self) -> None:
         if self._starting:
             self._starting.cancel()
             await asyncio.gather(self._starting, return_exceptions=True)
         await self._host.stop()
-        if self._client:
-            await self._client.aclose()
+        if self._server:
+            await self._server.aclose()
 
-    async def _start(self) -> Client:
-        self._client = Client(await self._host.start(), self._host.key)
-        self._small = self._profile.is_small(await self._client.parameters())
-        return self._client
+    async def _start(self) -> ServedModel:
+        self._server = Server(await self._host.start(), self._host.key)
+        return ServedModel(self._server, self._profile.is_small(await self._server.parameters()))

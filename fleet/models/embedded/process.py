@@ -61,8 +61,8 @@ class Host:
                 case {"address": address}:
                     return str(address)
         raise ModelError(
-            f"the embedded model ended with code {await child.wait()} while it loaded {self._profile.source}. "
-            "Check that there is memory enough, or name a smaller model."
+            f"the embedded model ended with code {await child.wait()} while it loaded "
+            f"{self._profile.source}. Check that there is memory enough, or name a smaller model."
         )
 
     async def stop(self) -> None:

@@ -1,0 +1,71 @@
+"""Doing a task, in the way that suits the agent's checks and tools."""
+
+from dataclasses import replace
+
+from fleet.contracts.messages import Prompt, Reply, Request, Working
+from fleet.models.embedded import plain
+from fleet.models.embedded.client import Client
+from fleet.models.embedded.small.finding import named_files
+from fleet.models.embedded.small.fixing import fix
+from fleet.models.embedded.small.quoting import quote
+from fleet.models.embedded.small.steps import Steps, Turn
+from fleet.models.embedded.small.words import turns
+from fleet.prompts import excerpt, render
+
+REPLY_TOKENS = 600
+INSTRUCTION_CHARACTERS = 700
+REFUSAL = "Cannot:"
+
+_ASIDE = {"park_item", "list_parked", "load_skill"}
+
+
+async def work(client: Client, job: Working, request: Request) -> Reply:
+    steps = Steps(request)
+    try:
+        if job.output_schema is None:
+            if "tests_pass" in job.checks and {"read_file", "write_file"} <= steps.granted:
+                return await fix(client, job, steps)
+            if "quotes_in_sources" in job.checks and {"read_file", "web_fetch"} & steps.granted:
+                return await quote(client, job, steps)
+            if steps.granted <= _ASIDE:
+                return await _draft(client, job, request, steps)
+        return await _act(client, job, request, steps)
+    except Turn as turn:
+        return turn.reply
+
+
+async def _draft(client: Client, job: Working, request: Request, steps: Steps) -> Reply:
+    chat = turns("draft", instructions=_brief(request), task=job.task, refusal=REFUSAL)
+    reply = await client.write(chat, REPLY_TOKENS)
+    if reply.text.startswith(REFUSAL):
+        steps.decline(reply.text.removeprefix(REFUSAL).strip() or "The task gives nothing to work with.")
+    return reply
+
+
+async def _act(client: Client, job: Working, request: Request, steps: Steps) -> Reply:
+    if "read_file" in steps.granted and not steps.results("read_file"):
+        for path in named_files(steps, job.task.text):
+            steps.call("read_file", path=path)
+    # Offered a way out from the start, the model takes it. So it may park only once a call has failed.
+    failed = any(result.is_error for _, result in steps.made)
+    tools = tuple(tool for tool in request.tools if failed or tool.name != "park_item")
+    messages = (Prompt(render("small/task", task=job.task)), *request.messages[1:])
+    short = Request(_brief(request), messages, tools, job.output_schema)
+    reply = await plain.answer(client, short, REPLY_TOKENS)
+    for call in reply.calls:
+        if call.name == "park_item":
+            steps.decline(call.arguments.get("reason") or "A tool call failed.")
+        if any(arguments == call.arguments for arguments, _ in steps.results(call.name)):
+            # It is going round in circles, so it has all that it will get.
+            return await plain.answer(client, replace(short, tools=()), REPLY_TOKENS)
+    return reply
+
+
+def _brief(request: Request) -> str:
+    """The instructions' first paragraph of prose. A small model reads slowly, and loses its way in more."""
+    paragraphs = [each.strip() for each in request.system.replace("\r\n", "\n").split("\n\n")]
+    prose = (each for each in paragraphs if each and not (each[0] == "#" and "\n" not in each))
+    whole = request.system.strip()
+    return (
+        whole if len(whole) <= INSTRUCTION_CHARACTERS else excerpt(next(prose, whole), INSTRUCTION_CHARACTERS)
+    )
