@@ -12,7 +12,7 @@ from fleet.gate.checks.wording import listed, quoted
 LABEL = "quotes_in_sources"
 FEWEST_WORDS = 3
 
-_FENCE = re.compile(r"^[ \t]*(`{3,}+(?!.*`)|~{3,}+)(?s:.*?)^[ \t]*\1[`~]*[ \t]*$", re.MULTILINE)
+_FENCE = re.compile(r"^[ \t]*(`{3,}+(?!.*`)|~{3,}+)(?s:.*?)(?:^[ \t]*\1[`~]*[ \t]*$|\Z)", re.MULTILINE)
 _CODE_SPAN = re.compile(r"(?<!`)(`++)(?:[^\n]|\n(?!\n)){1,1000}?(?<!`)\1(?!`)")
 _BLOCK = re.compile(r"(?:^[ \t]*+(?:(?:[-*+]|\d+\.) +)?>.*\n?)+", re.MULTILINE)
 _BLOCK_MARK = re.compile(r"^[ \t]*+(?:(?:[-*+]|\d+\.) +)?(?:>[ \t]*)+", re.MULTILINE)

@@ -34,6 +34,7 @@ SOURCES = (
         "\"We call this 'the slow path' in the user guide\"",
         'On a 27" screen, run `echo "made up words here"`: "Backups run every night"',
         '```\n> not a quotation\nx = "nor is this one"\n```\r\n"Backups run every night"',
+        '"Backups run every night"\n```py\nx = "in a fence that never closes"',
         "文中说“不会在重启时清空”。",
         json.dumps({"answer": 'It says "Backups run every night"'}),
     ],
