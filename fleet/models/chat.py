@@ -43,7 +43,7 @@ class ChatEndpoint:
 
     async def send(self, request: Request, settings: Json, without: frozenset[str]) -> tuple[Reply, Tokens]:
         body = encode({**settings, "model": self._name, **write_request(request, without)})
-        text = await self._connection.post(self._url, self._headers, body.encode(errors="replace"))
+        text = await self._connection.post(self._url, self._headers, body.encode())
         return read_reply(read_body(text), request)
 
 

@@ -45,11 +45,11 @@ def conceding(request: Request, settings: Mapping[str, Any], without: frozenset[
 def _candidates(request: Request, settings: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     """What this request could do without, each with the words that would blame it."""
     replies = [message for message in request.messages if isinstance(message, Reply)]
-    opaque = [part.opaque or {} for reply in replies for part in (reply, *reply.calls)]
+    opaque = [reply.opaque for reply in replies] + [call.opaque for reply in replies for call in reply.calls]
     if "max_tokens" in settings:
         yield OLD_TOKEN_LIMIT, "max_completion_tokens"
         yield "max_tokens", "(?i)max_?output_?tokens"
-    for name in (*settings, *(name for fields in opaque for name in fields)):
+    for name in (*settings, *(name for fields in opaque for name in fields or ())):
         yield name, rf"(?i)\b{re.escape(name).replace('_', '_?')}\b"
     schemas = [request.schema, *(tool.parameters for tool in request.tools)]
     if _unbounded(schemas) != schemas:

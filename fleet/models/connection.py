@@ -20,6 +20,10 @@ class Connection:
 
     def __init__(self, url: str, env: Mapping[str, str]) -> None:
         self._proxy = proxy_for(url, env)
+        if self._proxy and not self._proxy.startswith(("http://", "https://")):
+            raise Fault(
+                Kind.FATAL, "only HTTP proxies are supported; name one in HTTPS_PROXY, or set NO_PROXY"
+            )
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(
                 limit=0, ssl=_certificates(env) if url.startswith("https") else True

@@ -5,12 +5,13 @@ import math
 import re
 from typing import Any
 
+from pydantic_core import PydanticSerializationError, from_json, to_json
+
 from fleet.contracts.errors import InvalidReply
 from fleet.contracts.messages import Json
 
 _OPENING = re.compile(r'\{\s*"')
 _EMPTY = re.compile(r"(```\w*)?\s*\{\s*\}\s*(```)?")
-_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
 def find_json(text: str) -> Json:
@@ -26,25 +27,33 @@ def find_json(text: str) -> Json:
     try:
         # No search goes on past a broken object: a whole one inside it is a fragment, not the answer.
         found, end = _ANSWER.raw_decode(text, opening.start())
+        answer: Json = _storable(found)
     except (ValueError, RecursionError) as error:
         raise InvalidReply(f"The reply's JSON is broken ({error}). Reply with one whole object.") from None
     if _OPENING.search(text, end):
         raise InvalidReply("The reply holds more than one JSON object. Reply with exactly one.")
-    answer: Json = _whole_characters(found, text)
     return answer
 
 
 def decode(text: str) -> Any:
     """A value that the journal can store, or `ValueError`."""
     try:
-        return _whole_characters(_LENIENT.decode(text), text)
+        return _storable(_LENIENT.decode(text))
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
 
 
-def _whole_characters(value: Any, source: str) -> Any:
-    """Models sometimes write half of a surrogate pair, which no UTF-8 file can hold."""
-    return json.loads(encode(value).encode(errors="replace")) if _SURROGATE.search(source) else value
+def encode(value: Any) -> str:
+    """Compact JSON. Half of a surrogate pair, which no UTF-8 text can hold, becomes a question mark."""
+    try:
+        return to_json(value).decode()
+    except PydanticSerializationError:
+        return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace").decode()
+
+
+def _storable(value: Any) -> Any:
+    """Without half characters, and within the depth that pydantic reads and writes (else `ValueError`)."""
+    return from_json(encode(value))
 
 
 def _finite(text: str) -> float:
@@ -58,8 +67,6 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> Json:
         raise ValueError("a key is given twice")
     return found
 
-
-encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
 # Not strict: a real line break inside a string has only one meaning.
 _LENIENT = json.JSONDecoder(strict=False, parse_constant=_finite, parse_float=_finite)

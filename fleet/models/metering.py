@@ -19,7 +19,8 @@ def filled_in(tokens: Tokens, request: Request, reply: Reply) -> Tokens:
     if not tokens.input:
         offered = [[tool.name, tool.description, tool.parameters] for tool in request.tools]
         arguments = [c.arguments for turn in request.messages if isinstance(turn, Reply) for c in turn.calls]
-        tokens = replace(tokens, input=_estimate(*_texts(request), encode([offered, arguments])))
+        estimate = _estimate(*_texts(request), encode([offered, arguments]))
+        tokens = replace(tokens, input=max(estimate, tokens.cache_read + tokens.cache_write))
     if not tokens.output:
         written = [encode([call.name, call.arguments]) for call in reply.calls]
         tokens = replace(tokens, output=_estimate(reply.text, *written))

@@ -9,7 +9,7 @@ from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.tools import ToolDefinition
 
-from fleet.contracts.messages import Message, Prompt, Reply, Request, ToolResult
+from fleet.contracts.messages import Json, Message, Prompt, Reply, Request, ToolResult
 from fleet.models.endpoint import NOTHING, Tokens, read_call, with_ids
 from fleet.models.faults import Fault, Kind
 
@@ -65,12 +65,16 @@ def _write_turn(reply: Reply) -> theirs.ModelResponse:
     for part in response.parts:
         if isinstance(part, theirs.ToolCallPart):
             if call := next(calls, None):
-                parts.append(replace(part, tool_name=call.name, args=call.arguments, tool_call_id=call.id))
+                parts.append(_as_call(part, call.name, call.arguments, call.id))
         elif not isinstance(part, theirs.TextPart) or part.content.strip():
             parts.append(part)
     if not reply.calls and not reply.text.strip():
         parts.append(theirs.TextPart(NOTHING))
     return replace(response, parts=parts)
+
+
+def _as_call(part: theirs.ToolCallPart, name: str, arguments: Json, call_id: str) -> theirs.ToolCallPart:
+    return replace(part, tool_name=name, args=arguments, tool_call_id=call_id)
 
 
 def read_response(response: theirs.ModelResponse, request: Request) -> tuple[Reply, Tokens]:
@@ -84,9 +88,7 @@ def read_response(response: theirs.ModelResponse, request: Request) -> tuple[Rep
         text = str(details.get("refusal") or text or details.get("finish_reason") or "")
     # The reply itself holds each call's id and arguments.
     parts = [
-        replace(part, args=None, tool_call_id="", tool_name="")
-        if isinstance(part, theirs.ToolCallPart)
-        else part
+        _as_call(part, "", {}, "") if isinstance(part, theirs.ToolCallPart) else part
         for part in response.parts
     ]
     kept = _RESPONSE.dump_python(

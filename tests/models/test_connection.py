@@ -18,6 +18,15 @@ def test_calls_go_through_the_proxy(serve):
     assert proxy.seen[0].path == "http://model.invalid/v1/chat/completions"
 
 
+def test_a_socks_proxy_is_refused_at_once(serve):
+    proxy = serve(lambda _: "ok")
+    with pytest.raises(ModelError, match="only HTTP proxies"):
+        ask(
+            ModelSpec(None, "m", "http://model.invalid"),
+            env={"ALL_PROXY": proxy.origin.replace("http", "socks5")},
+        )
+
+
 @pytest.mark.parametrize(
     ("url", "env", "proxy"),
     [

@@ -27,6 +27,7 @@ from tests.models.wires import (
 from tests.support.server import DROP, HANG, Http
 
 SIGNATURE = "c2lnbmVkIHRob3VnaHQh"
+DEEP = pytest.param('{"a":' * 400 + "1" + "}" * 400, id="deep")
 # Google's arguments are a typed object on the wire; broken ones come as a finish reason.
 with_arguments_as_text = pytest.mark.parametrize(
     "wire", [CHAT, OPENAI, ANTHROPIC], ids=lambda wire: wire.name
@@ -83,7 +84,7 @@ def test_arguments_are_read_as_text_or_null(serve, wire, given, read):
     assert (reply.calls[0].arguments, reply.calls[0].broken) == (read, None)
 
 
-@pytest.mark.parametrize("given", ['{"score": oops', "[1]", '{"score": NaN}'])
+@pytest.mark.parametrize("given", ['{"score": oops', "[1]", '{"score": NaN}', DEEP])
 @with_arguments_as_text
 def test_broken_arguments_are_marked_and_never_sent_back(serve, wire, given):
     reply, sent = two_turns(serve, wire, wire.reply(calls=[("a", given)]))
