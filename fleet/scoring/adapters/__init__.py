@@ -1,0 +1,72 @@
+"""Scoring a folder with another tool: run its command, and read its report as a row."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from fleet.contracts.home import Home
+from fleet.folders.adapter import read_adapter
+from fleet.folders.source import Source
+from fleet.prompts import excerpt
+from fleet.scoring.adapters.command import Ran, run_tool
+from fleet.scoring.adapters.eve import read_eve
+from fleet.scoring.adapters.junit import read_junit
+from fleet.scoring.adapters.promptfoo import read_promptfoo
+from fleet.scoring.adapters.report import Unreadable
+from fleet.scoring.card import CaseResult, Row
+from fleet.store.secrets import Secrets
+
+LONGEST_TEXT = 2000
+
+_READERS = {"eve": read_eve, "junit": read_junit, "promptfoo": read_promptfoo}
+
+
+async def score_adapter(name: str, folder: Path, home: Home) -> Row:
+    """Whatever the tool or its file does, the result is a row."""
+    source = Source(folder, home.path, folder, [])
+    secrets = Secrets.of(home)
+    if (adapter := read_adapter(source)) is None:
+        problems = "\n".join(map(str, source.errors)) or f"{source.label} has no evals/adapter.yaml"
+        return Row(name, error=secrets.redact(problems))
+    ran = await run_tool(adapter, folder)
+    return await asyncio.to_thread(row_from, name, adapter.format, ran, secrets)
+
+
+def row_from(name: str, format: str, ran: Ran, secrets: Secrets) -> Row:
+    def shown(text: str) -> str:
+        # In this order, since a key that is cut in two can no longer be found.
+        return excerpt(secrets.redact(text).strip(), LONGEST_TEXT).encode(errors="replace").decode()
+
+    def red(cause: str, cases: tuple[CaseResult, ...] = ()) -> Row:
+        return Row(name, cases, f"{shown(cause)}\n{shown(ran.log)}".strip(), ran.exit_code or None)
+
+    if ran.problem:
+        return red(ran.problem)
+    try:
+        cases = tuple(_presented(_READERS[format](ran.report), shown))
+    except Unreadable as error:
+        return red(str(error))
+    if not cases:
+        return red("the report holds no tests")
+    if ran.exit_code and not any(case.red for case in cases):
+        return red(f"exited {ran.exit_code}, though no case failed", cases)
+    return Row(name, cases, exit_code=ran.exit_code)
+
+
+def _presented(cases: Iterable[CaseResult], shown: Callable[[str], str]) -> Iterator[CaseResult]:
+    """A repeated name is numbered in the report's order, and never takes a name that the tool gave."""
+    named = [(" ".join(shown(case.name).split()) or "unnamed", case) for case in cases]
+    taken = {name for name, _ in named}
+    numbers: Counter[str] = Counter()
+    for name, case in named:
+        numbers[name] += 1
+        while numbers[name] > 1 and f"{name} #{numbers[name]}" in taken:
+            numbers[name] += 1
+        yield replace(
+            case,
+            name=name if numbers[name] == 1 else f"{name} #{numbers[name]}",
+            detail=case.detail and shown(case.detail),
+            output=case.output and shown(case.output),
+        )
