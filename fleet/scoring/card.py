@@ -1,10 +1,12 @@
 """A scorecard: one row for each agent, one result for each case. Counts and colours are computed."""
 
+import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from typing import Literal
 
 from fleet.contracts.messages import Json, Usage
+from fleet.scoring.noise import Tally
 
 VERSION = 1
 
@@ -16,7 +18,7 @@ Mode = Literal["live", "replay", "scripted", "adapter"]
 class CaseResult:
     """`scored` marks a pass that missed a soft check. `output` is an excerpt.
 
-    `seconds` is for progress and JUnit. It stays out of the JSON, so that a replayed baseline is stable in git.
+    `seconds` stays out of the JSON, so that a replayed baseline is stable in git.
     """
 
     name: str
@@ -34,8 +36,21 @@ class CaseResult:
     def red(self) -> bool:
         return self.verdict in ("failed", "errored")
 
+    @property
+    def judged(self) -> bool:
+        return self.verdict in ("passed", "failed")
+
+    @property
+    def repeated(self) -> bool:
+        return self.judged and self.trials > 1
+
+    @property
+    def tally(self) -> Tally:
+        return Tally(self.passes, self.trials)
+
     def to_json(self) -> Json:
-        return {key: value for key, value in asdict(self).items() if key != "seconds"}
+        stored = {field.name: getattr(self, field.name) for field in fields(self) if field.name != "seconds"}
+        return stored | (_rate(self.tally) if self.repeated else {})
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +74,12 @@ class Row:
         return not self.red
 
     @property
+    def fault(self) -> str | None:
+        """Why the row is red, where its cases do not say."""
+        unexplained = self.exit_code and not any(case.red for case in self.cases)
+        return self.error or (f"the command exited {self.exit_code}" if unexplained else None)
+
+    @property
     def counts(self) -> dict[str, int]:
         verdicts = [case.verdict for case in self.cases]
         counts = {verdict: verdicts.count(verdict) for verdict in ("passed", "failed", "skipped", "errored")}
@@ -68,6 +89,17 @@ class Row:
     def exit(self) -> int:
         return self.exit_code or int(self.red)
 
+    @property
+    def reliability(self) -> Json:
+        """The pass rate over the repeated cases, and pass^k: the chance that k trials of one all pass."""
+        tallies = [case.tally for case in self.cases if case.repeated]
+        if not tallies:
+            return {}
+        k = min(tally.trials for tally in tallies)
+        chances = [math.comb(tally.passes, k) / math.comb(tally.trials, k) for tally in tallies]
+        pooled = Tally(sum(tally.passes for tally in tallies), sum(tally.trials for tally in tallies))
+        return {**_rate(pooled), "k": k, "pass_k": round(sum(chances) / len(chances), 4)}
+
     def to_json(self) -> Json:
         return {
             "agent": self.agent,
@@ -75,6 +107,7 @@ class Row:
             **self.counts,
             "exit_code": self.exit,
             "error": self.error,
+            **self.reliability,
             "cases": [case.to_json() for case in self.cases],
             "files": dict(sorted(self.files.items())),
             "capabilities": list(self.capabilities),
@@ -87,6 +120,14 @@ class Scorecard:
     generated_at: str
     rows: tuple[Row, ...]
 
+    @property
+    def stale(self) -> list[str]:
+        return [f"{row.agent}/{case.name}" for row in self.rows for case in row.cases if case.stale]
+
     def to_json(self) -> Json:
         rows = [row.to_json() for row in self.rows]
         return {"version": VERSION, "generated_at": self.generated_at, "rows": rows}
+
+
+def _rate(tally: Tally) -> Json:
+    return {"pass_rate": round(tally.rate, 4), "interval": [round(end, 4) for end in tally.interval]}
