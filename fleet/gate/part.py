@@ -4,17 +4,17 @@ from dataclasses import replace
 from urllib.parse import quote
 
 from fleet.contracts.agent import GENERAL_RUBRIC, Agent
-from fleet.contracts.checks import CheckResult
 from fleet.contracts.errors import Reason
 from fleet.contracts.outcomes import Accepted, Halt, Outcome, Parked, Part, Waiting
-from fleet.contracts.verdict import Verdict
+from fleet.contracts.verdict import Score, Verdict
 from fleet.contracts.work import Feedback, Task
 from fleet.gate.attempt import Attempt, attempt
-from fleet.gate.judge import failing
 from fleet.loop.scope import Scope
+from fleet.store.approvals import digest
 from fleet.store.disk import write_whole
 
 RETRIED = frozenset({Reason.FAILED_GRADING, Reason.LIMIT})
+LONGEST_FILE_NAME = 100
 
 
 async def work_on(part: Part, agent: Agent, task: Task, scope: Scope) -> Outcome:
@@ -69,9 +69,13 @@ def _objection(agent: Agent, made: Attempt) -> Verdict:
     if made.verdict and not made.verdict.passed:
         return made.verdict
     failure = _failure(made)
-    return failing(
-        (agent.rubric or GENERAL_RUBRIC).name, [CheckResult(failure.reason, False, failure.detail)]
-    )
+    rubric = agent.rubric or GENERAL_RUBRIC
+    return Verdict(rubric.name, (Score(failure.reason.value, "The attempt ended so.", 0),), failure.detail)
+
+
+def _patch_name(part: Part) -> str:
+    name = quote(part.id, safe="")
+    return f"{name if len(name) <= LONGEST_FILE_NAME else digest(part.id)}.patch"
 
 
 def _parked(part: Part, task: Task, tried: list[Attempt], scope: Scope) -> Parked:
@@ -84,7 +88,7 @@ def _parked(part: Part, task: Task, tried: list[Attempt], scope: Scope) -> Parke
         reason, detail = Reason.MERGE_CONFLICT, f"It passed, met a conflict, and failed when redone. {detail}"
     patch = None
     if diff := next((each.diff for each in reversed(tried) if each.diff), None):
-        patch = scope.run.folder / "patches" / f"{quote(part.id, safe='')}.patch"
+        patch = scope.run.folder / "patches" / _patch_name(part)
         write_whole(patch, diff.encode(errors="surrogateescape"))
     return Parked(
         part,

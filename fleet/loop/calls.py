@@ -56,9 +56,10 @@ class Calls:
                     self.evidence += end.evidence
         if waiting:
             raise Wait(waiting)
-        for outcome in outcomes:
-            if outcome.parking:
-                await self._park(outcome.parking)
+        # Declining ends the attempt, so what the same turn sets aside goes first.
+        parkings = [outcome.parking for outcome in outcomes if outcome.parking]
+        for parking in sorted(parkings, key=lambda each: not each.task):
+            await self._park(parking)
         return ToolResults(
             tuple(
                 ToolResult(call.id, call.name, outcome.content, outcome.is_error)

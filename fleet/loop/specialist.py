@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 
 from fleet.contracts.agent import Agent
 from fleet.contracts.errors import InvalidReply, Reason, Stop
@@ -13,7 +14,10 @@ from fleet.loop.calls import Calls
 from fleet.loop.converse import Ask, CutOff, converse, room_for
 from fleet.loop.scope import Scope
 from fleet.models import find_json
+from fleet.models.json_text import decode
 from fleet.prompts import render
+
+FENCED = re.compile(r"```\w*\r?\n(.*)```", re.DOTALL)
 
 
 async def work(agent: Agent, task: Task, scope: Scope) -> Result:
@@ -55,8 +59,8 @@ def read_output(text: str, schema: Json | None) -> str:
     if schema is None:
         return text
     try:
-        value = json.loads(text)
-    except (ValueError, RecursionError):
+        value = decode(fenced[1] if (fenced := FENCED.fullmatch(text.strip())) else text)
+    except ValueError:
         value = find_json(text)
     if problems := violations(schema, value):
         raise InvalidReply(f"The reply does not fit the schema: {'; '.join(problems)}")

@@ -58,7 +58,11 @@ async def dispatch(
 async def _outcome(
     part: Part, needed: Mapping[str, Outcome], given: Mapping[str, str], fallback: str | None, scope: Scope
 ) -> Outcome:
-    inputs = {**given, **{name: each.output for name, each in needed.items() if isinstance(each, Accepted)}}
+    # By full id, since a nested plan may use the same short ids as the plan above it.
+    inputs = {
+        **given,
+        **{each.part.id: each.output for each in needed.values() if isinstance(each, Accepted)},
+    }
     if parked := [each.part.id for each in needed.values() if isinstance(each, Parked)]:
         return Parked(
             part, Reason.BLOCKED, f"It needs {', '.join(parked)}, which did not pass.", inputs=inputs

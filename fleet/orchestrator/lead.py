@@ -21,7 +21,8 @@ async def write_lead(root: Agent, outcomes: Sequence[Outcome], scope: Scope) -> 
         return None
     shown = accepted[:MOST_PARTS]
     share = min(MOST_CHARACTERS, room_for(root, scope) // 2) // len(shown)
-    prompt = render("lead", accepted=shown, share=share, left_out=len(shown) < len(outcomes))
+    left_out = len(shown) < len(outcomes) or any(scope.step.below("aside"))
+    prompt = render("lead", accepted=shown, share=share, left_out=left_out)
     scope.tell("summarising", agent=root.name)
     try:
         step = f"lead-{digest([each.part.id for each in accepted])}"

@@ -30,7 +30,7 @@ async def orchestrate(agent: Agent, task: Task, scope: Scope) -> Result:
     if parked and not approvals:
         cause = next(each for each in parked if each.reason is not Reason.BLOCKED)
         names = ", ".join(each.part.id for each in parked)
-        halt = Halt(cause.reason, f"{names} did not pass, so none of this part's file changes were applied.")
+        halt = Halt(cause.reason, f"{names} did not pass. {cause.part.id}: {cause.detail}")
     return Result(output, Evidence(accepted=tuple(_vouch(each) for each in accepted)), halt, approvals, parts)
 
 

@@ -15,6 +15,8 @@ from fleet.contracts.schemas import strict_object
 from fleet.models import find_json
 
 PART_ID = re.compile(r"\w[\w .:-]{0,39}")
+# Models that are not held to the schema write null as a word.
+NO_QUESTION = frozenset({"", "null", "none", "n/a"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +53,7 @@ def plan_schema(subagents: Sequence[str]) -> Json:
 def read_plan(text: str, subagents: Sequence[str], limit: int) -> Plan:
     reply = find_json(text)
     question, rows = reply.get("question"), reply.get("parts")
-    if isinstance(question, str) and question.strip():
+    if isinstance(question, str) and question.strip().casefold() not in NO_QUESTION:
         return Plan(question=question.strip())
     if not isinstance(rows, list) or not rows:
         raise InvalidReply('The plan is empty. Give a list of "parts", or a "question".')

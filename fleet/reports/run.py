@@ -11,12 +11,12 @@ MARKS = {"accepted": "✔", "parked": "✖", "waiting": "…"}
 def run_markdown(report: Json) -> str:
     sections = [f"# {_headline(report)}", f"Goal: {_indented(report['goal'], '  ').lstrip()}"]
     if report["error"]:
-        sections.append(f"No plan could be had. {report['error']}")
+        sections.append(f"No plan could be had. {one_line(report['error'], 2000)}")
     if report["question"]:
-        sections.append(f"Question: {report['question']}")
+        sections.append(f"Question:\n\n{_quoted(report['question'])}")
     if report["summary"]:
         sections.append(f"Summary (written by the root's model, not graded):\n\n{_quoted(report['summary'])}")
-    sections += map(_part, report["parts"])
+    sections += [_part(part, bool(part["files"]) and _applied(part, report)) for part in report["parts"]]
     sections += [_approvals(report), _parked_list(report), _cost(report), *_notes(report)]
     return "\n\n".join(filter(None, sections))
 
@@ -39,7 +39,13 @@ def _headline(report: Json) -> str:
     return f"Run {report['run_id']}: {report['status']}{f' ({tally})' if tally else ''}"
 
 
-def _part(part: Json) -> str:
+def _applied(part: Json, report: Json) -> bool:
+    """A nested part's changes reach the workspace only with those of every part above it."""
+    above = [each for each in report["parts"] if part["id"].startswith(f"{each['id']}/")]
+    return not report["patch"] and all(each["status"] == "accepted" for each in above)
+
+
+def _part(part: Json, applied: bool) -> str:
     facts = [f"Task: {_indented(part['task'], '  ').lstrip()}"]
     if part["needs"]:
         facts.append(f"Needs: {', '.join(part['needs'])}")
@@ -52,12 +58,17 @@ def _part(part: Json) -> str:
         output = _quoted(part["output"])
     elif part["status"] == "parked":
         facts.append(f"parked: {part['reason']}{tries}. {one_line(part['detail'], 1000)}")
+        facts += [
+            one_line(f"Last verdict, {each['name']}, {each['score']}/5: {each['justification']}", 300)
+            for each in (part["verdict"]["criteria"] if part["verdict"] else ())
+        ]
         if best := part["best_effort"]:
             output = f"Best-effort answer from {best['agent']}, not graded:\n\n{_quoted(best['output'])}"
     else:
         facts.append("not finished")
     if part["files"]:
-        facts.append(f"Changed: {one_line(', '.join(part['files']), 1000)}")
+        label = "Changed" if applied else "Changed in its copy, not applied"
+        facts.append(f"{label}: {one_line(', '.join(part['files']), 1000)}")
     if part["patch"]:
         facts.append(f"Its changes were not applied: {part['patch']}")
     if part["usage"]["calls"]:
@@ -102,6 +113,8 @@ def _notes(report: Json) -> list[str]:
             "The embedded model did the grading, and it is a weak grader. "
             "Name a better one with --model, or under `models` in agents/fleet.yaml."
         )
+    if any(reasons):
+        notes.append("To see a parked item's last output and verdict: fleet parked show ID")
     if report["patch"]:
         notes.append(f"No file was changed. To apply the accepted work: git apply {report['patch']}")
     if report["question"]:

@@ -1,6 +1,7 @@
 """Keeping the parked list in step with one run."""
 
 import asyncio
+from dataclasses import replace
 
 from fleet.contracts.outcomes import Accepted, Outcome, Parked, flatten
 from fleet.store.parked import BrokenList, Item, ParkedList, item_id
@@ -19,8 +20,7 @@ class Parker:
         self._writing = asyncio.Lock()
 
     async def park(self, outcome: Outcome) -> None:
-        parked = [each for each in flatten([outcome]) if isinstance(each, Parked)]
-        self._ids |= {each.part.id: item_id(each.part.agent, each.part.task) for each in parked}
+        parked = [await self._distinct(each) for each in flatten([outcome]) if isinstance(each, Parked)]
         for item in map(self._item, parked):
             if (self._step / item.id).result(str) != item.reason:
                 self._pending[item.id] = item
@@ -48,6 +48,17 @@ class Parker:
         for name in reopened:
             await (self._step / name).record("listed", str, "")
         (self._folder.path / "unlisted.json").unlink(missing_ok=True)
+
+    async def _distinct(self, parked: Parked) -> Parked:
+        """An item's id is its agent and task. Where parts share those, the later ones name their part."""
+        part = parked.part
+        first = self._step / "first" / item_id(part.agent, part.task)
+        if first.result(str) not in (None, part.id):
+            part = replace(part, task=f"{part.task} (part {part.id})")
+        self._ids[part.id] = item_id(part.agent, part.task)
+        if not first.done:
+            await first.record("first", str, part.id)
+        return replace(parked, part=part)
 
     async def _write(self, items: dict[str, Item]) -> None:
         try:

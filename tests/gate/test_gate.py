@@ -179,3 +179,15 @@ def test_each_way_of_stopping_parks_with_its_own_reason_in_bounded_calls(team, r
     team.agent("writer", reply, tools=["park_item"])
     assert endings(team.run("--agent", "writer").json) == {"a": reason}
     assert len(team.server.seen) == calls
+
+
+def test_a_part_with_a_long_id_in_any_script_keeps_its_patch(team):
+    script = turns([call("write_file", path="f", content="kept")], "bad work")
+    team.agent("writer", script, tools=["write_file"], limits={"attempts": 1})
+    team.plans(part("部" * 40, "writer", "x"))
+    assert "+kept" in Path(team.run().json["parts"][0]["patch"]).read_text()
+
+
+def test_the_progress_says_why_an_attempt_stopped_short(team):
+    team.agent("writer", [call("glob", pattern="*")], tools=["glob"], limits={"attempts": 2, "turns": 1})
+    assert "did not pass: writer gave no answer within" in team.run("--agent", "writer").err

@@ -106,3 +106,20 @@ def test_a_history_stays_in_its_room_with_the_task_and_whole_pairs(turns):
         assert task.text == "the task" and rest[-2].calls == calls
         assert [len(reply.calls) for reply in rest[::2]] == [len(each.results) for each in rest[1::2]]
         assert sum(len(result.content) for each in rest[1::2] for result in each.results) <= 20_000
+
+
+def test_an_output_with_a_number_that_json_cannot_hold_is_asked_for_again(team):
+    team.agent("writer", turns('{"n": NaN}', '{"n": 1e999}', '{"n": 1}'), output={"type": "object"})
+    assert team.run("--agent", "writer").json["parts"][0]["output"] == '{"n": 1}'
+
+
+def test_work_set_aside_in_the_turn_that_declines_is_kept(team):
+    calls = [call("park_item", reason="Not mine."), call("park_item", reason="No ink.", task="Print it.")]
+    team.agent("writer", calls, tools=["park_item"])
+    parked = team.run("--agent", "writer").json["parked"]
+    assert {item["task"] for item in parked} == {"Do the job.", "Print it."}
+
+
+def test_a_list_in_a_code_fence_fits_a_schema_for_a_list(team):
+    team.agent("writer", '```json\n[{"n": 1}]\n```', output={"type": "array"})
+    assert team.run("--agent", "writer").json["parts"][0]["output"] == '[{"n": 1}]'

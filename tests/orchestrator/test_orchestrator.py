@@ -146,3 +146,27 @@ def test_work_that_an_agent_sets_aside_is_parked_and_the_run_is_not_done(team):
     ran = team.run("--agent", "writer")
     assert (ran.code, by_id(ran.json)["a"]["status"]) == (1, "accepted")
     assert [(item["task"], item["reason"]) for item in ran.json["parked"]] == [("Print it.", "declined")]
+
+
+@pytest.mark.parametrize("word", ["null", "None", " N/A "])
+def test_null_written_as_a_word_is_no_question(word):
+    reply = {**plan(part("a", "writer", "x")), "question": word}
+    assert len(read_plan(json.dumps(reply), ["writer"], 20).parts) == 1
+
+
+def test_a_nested_part_gets_its_parents_input_even_when_the_ids_are_the_same(team):
+    team.scripts["writer"] = lambda seen: f"result of {tagged(seen, 'task')}"
+    team.agent(
+        "lower", plan(part("a", "writer", "inner"), part("b", "writer", "last", "a")), subagents=["writer"]
+    )
+    team.plans(part("a", "writer", "outer"), part("b", "lower", "rest", "a"))
+    assert team.run().code == 0
+    last = team.seen("writer")[-1].text
+    assert "result of outer" in last and "result of inner" in last
+
+
+def test_the_lead_and_the_progress_are_told_when_the_plan_left_something_out(team):
+    team.plans(part("a", "writer", "x"), part("b", "writer", "y"), rubric=PLAN_RUBRIC)
+    team.scripts["eval-grader"] = lambda seen: scores(seen, 1 if tagged(seen, "plan") else 5)
+    assert "✖ parked: unplanned" in team.run().err
+    assert "do not say that the whole goal was met" in team.server.seen[-1].text

@@ -93,3 +93,12 @@ def test_no_tool_reaches_outside_the_workspace_a_key_or_the_agents_own_folder(te
     assert not any(text in sent for text in [*keys.values(), "not for agents"])
     assert "URLError" in team.seen("writer")[1].results[-1]
     assert policy.read_bytes() == before
+
+
+def test_parked_parts_with_the_same_agent_and_task_are_each_kept(team):
+    team.scripts["writer"] = "bad work"
+    team.plans(part("a", "writer", "same"), part("b", "writer", "same", "a"))
+    first, second = parked = team.run().json["parked"]
+    assert (first["task"], first["reason"], first["last_output"]) == ("same", "failed_grading", "bad work")
+    assert (second["task"], second["reason"], second["needs"]) == ("same (part b)", "blocked", [first["id"]])
+    assert team.fleet("resume", "--json").json["parked"] == parked
