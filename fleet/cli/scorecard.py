@@ -1,0 +1,189 @@
+"""`scorecard`: run the eval cases, and compare the result with a baseline."""
+
+import asyncio
+import contextlib
+import json
+import os
+import signal
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+import click
+
+from fleet.cli import execute
+from fleet.cli.options import emit, emit_json, home_option, json_option, model_option, the_home
+from fleet.contracts.messages import Json
+from fleet.reports.junit import card_junit
+from fleet.reports.scorecard import card_text, case_line, diff_text
+from fleet.reports.scorecard_markdown import card_markdown
+from fleet.reports.text import count, one_line
+from fleet.scoring.baseline import read_baseline
+from fleet.scoring.card import CaseResult, Scorecard
+from fleet.scoring.card_file import MAX_TRIALS
+from fleet.scoring.diff import Diff, Rules, compare, exit_code, narrowed, suspects
+from fleet.scoring.noise import Key
+from fleet.scoring.runner import Selection, Suite, load_suite
+from fleet.store.disk import write_whole, writing
+
+FILE = click.Path(dir_okay=False, writable=True, readable=False, path_type=Path)
+Source = Literal["live", "record", "replay"]
+
+
+@click.command(context_settings={"help_option_names": ["-h", "--help"]})
+@click.argument("agents", metavar="[AGENT]...", nargs=-1)
+@click.option("--diff", "old", metavar="OLD", help="Compare with this scorecard: a file, or GITREF:path.")
+@click.option("--allow", multiple=True, metavar="AGENT/CASE", help="Waive a case's or an agent's regression.")
+@click.option("--strict-policy", is_flag=True, help="Count a wider policy as a regression.")
+@click.option("--record", is_flag=True, help="Call the model for stale cases, and keep its replies.")
+@click.option("--replay", is_flag=True, help="Use the recordings: no key, network or model.")
+@click.option("--trials", type=click.IntRange(1, MAX_TRIALS), default=1, help="Runs of each model case.")
+@click.option("--tag", "tags", multiple=True, help="Run only the cases with this tag.")
+@click.option("--case", "cases", multiple=True, metavar="NAME", help="Run only this case.")
+@click.option("--list", "only_list", is_flag=True, help="List the cases, and run none.")
+@click.option(
+    "--out", type=FILE, default="scorecard.json", show_default=True, help="Write the scorecard here."
+)
+@click.option("--junit", type=FILE, help="Also write JUnit XML.")
+@click.option("--markdown", type=FILE, help="Also write Markdown, for a pull request.")
+@model_option
+@home_option
+@json_option
+def scorecard(
+    agents: tuple[str, ...],
+    old: str | None,
+    allow: tuple[str, ...],
+    strict_policy: bool,
+    record: bool,
+    replay: bool,
+    trials: int,
+    tags: tuple[str, ...],
+    cases: tuple[str, ...],
+    only_list: bool,
+    out: Path,
+    junit: Path | None,
+    markdown: Path | None,
+    model: str | None,
+    home: Path | None,
+    as_json: bool,
+) -> int:
+    """Run the agents' eval cases, and compare with a baseline.
+
+    Exits 1 on a red row (with --diff, on a regression), and 4 if only stale recordings are wrong.
+    """
+    if record and replay:
+        raise click.UsageError("Give --record or --replay, not both.")
+    if old is None and (allow or strict_policy):
+        raise click.UsageError("--allow and --strict-policy need --diff OLD.")
+    _refuse_clashes(old, out, junit, markdown)
+    baseline = None if old is None else read_baseline(old)
+    suite = load_suite(the_home(home), os.environ, model, Selection(agents, tags, cases))
+    if only_list:
+        _print_listing(suite.listing(), as_json)
+        return 0
+
+    source: Source = "record" if record else "replay" if replay else "live"
+    try:
+        card, cleared = asyncio.run(_score(suite, source, trials, baseline))
+    except (KeyboardInterrupt, asyncio.CancelledError):
+        emit(f"\nInterrupted. No scorecard was written{'; finished recordings are kept' * record}.", err=True)
+        return 130
+
+    partial, diff = bool(agents or tags or cases), None
+    if old and baseline:
+        baseline = narrowed(baseline, card, by_case=bool(tags or cases)) if partial else baseline
+        diff = compare(baseline, card, old, Rules(allow, strict_policy, cleared))
+    code = exit_code(card, diff)
+    if old and (code or partial) and _same(Path(old), out):
+        out = _beside(out)
+        cause = {1: "regressed", 4: "has stale cases", 0: "covered only some cases"}[code]
+        emit(f"{old} is left as it was, since this run {cause}. Writing {out}.", err=True)
+    _report(card, diff, as_json, out, junit, markdown)
+    return code
+
+
+def main() -> None:
+    execute(scorecard, "scorecard")
+
+
+async def _score(
+    suite: Suite, source: Source, trials: int, baseline: Scorecard | None
+) -> tuple[Scorecard, set[Key]]:
+    """The scorecard, and the cases that flipped but passed when they were run again."""
+    task = asyncio.current_task()
+    assert task is not None
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+    card = await suite.score(mode=source, trials=trials, watch=_watch, notify=_say)
+    # What was just recorded is what CI will replay, so a second try could not clear it.
+    flipped = suspects(baseline, card) if baseline and source == "live" else []
+    if not flipped:
+        return card, set()
+    _say(f"Running {count(len(flipped), 'case')} again, to tell a regression from noise.")
+    again = await suite.rerun(flipped, watch=_watch, notify=_say)
+    return card, {key for key, result in again.items() if result.verdict == "passed"}
+
+
+def _watch(agent: str, case: CaseResult) -> None:
+    _say(case_line(agent, replace(case, detail=None)))
+
+
+def _say(line: str) -> None:
+    with contextlib.suppress(BrokenPipeError):
+        emit(line, err=True)
+
+
+def _print_listing(listing: list[Json], as_json: bool) -> None:
+    if as_json:
+        emit_json(listing)
+        return
+    for case in listing:
+        emit(one_line(f"{case['agent']}/{case['name']}", 300))
+
+
+def _report(
+    card: Scorecard, diff: Diff | None, as_json: bool, out: Path, junit: Path | None, markdown: Path | None
+) -> None:
+    """Print and write the result. It may have cost money, so a failure of one does not stop the other."""
+    document = card.to_json()
+    try:
+        _write(out, json.dumps(document, indent=2, ensure_ascii=False) + "\n")
+        if junit:
+            _write(junit, card_junit(card))
+        if markdown:
+            _write(markdown, card_markdown(card, diff))
+    finally:
+        if as_json:
+            emit_json(document | ({"diff": diff.to_json()} if diff else {}))
+        else:
+            emit(card_text(card) + (f"\n\n{diff_text(diff)}" if diff else ""))
+
+
+def _write(path: Path, text: str) -> None:
+    # A lone surrogate has no UTF-8 form, and its backslash form is JSON's own escape for it.
+    content = text.encode(errors="backslashreplace")
+    if path.exists() and not path.is_file():
+        # A pipe or /dev/null is written to, never replaced.
+        with writing(path):
+            path.write_bytes(content)
+    else:
+        write_whole(path, content)
+
+
+def _refuse_clashes(old: str | None, out: Path, junit: Path | None, markdown: Path | None) -> None:
+    taken = {"--out": out, **({"--diff": Path(old)} if old else {})}
+    for option, path in (("--junit", junit), ("--markdown", markdown)):
+        if path is not None:
+            if other := next((name for name, each in taken.items() if _same(path, each)), None):
+                raise click.UsageError(f"{option} and {other} both name {path}. Give each its own file.")
+            taken[option] = path
+
+
+def _same(one: Path, other: Path) -> bool:
+    if one.exists() and other.exists():
+        return one.is_file() and one.samefile(other)
+    return one.resolve() == other.resolve()
+
+
+def _beside(baseline: Path) -> Path:
+    spare = baseline.with_name("scorecard.new.json")
+    return spare.with_suffix(".new.json") if spare == baseline else spare
