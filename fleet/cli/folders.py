@@ -12,6 +12,7 @@ from fleet.contracts.agent import Agent
 from fleet.contracts.home import Home
 from fleet.contracts.messages import Json
 from fleet.folders import load_home, read_home
+from fleet.folders.evals import read_evals
 from fleet.reports.text import count, one_line
 
 
@@ -20,9 +21,10 @@ from fleet.reports.text import count, one_line
 @model_option
 @json_option
 def check(home: Path | None, model: str | None, as_json: bool) -> int:
-    """List every problem in the agent folders. Calls no model."""
+    """List every problem in the agent folders and evals. Calls no model."""
     reading = read_home(the_home(home), os.environ, model)
-    errors = len(reading.errors)
+    problems = [*reading.problems, *(each for evals in read_evals(reading) for each in evals.problems)]
+    errors = sum(not problem.warning for problem in problems)
     if as_json:
         emit_json(
             {
@@ -31,14 +33,14 @@ def check(home: Path | None, model: str | None, as_json: bool) -> int:
                 "home": str(reading.home.path),
                 "agents": list(reading.home.agents),
                 "broken": list(reading.broken),
-                "problems": [dataclasses.asdict(problem) for problem in reading.problems],
+                "problems": [dataclasses.asdict(problem) for problem in problems],
             }
         )
     else:
-        for problem in reading.problems:
+        for problem in problems:
             emit(str(problem))
         agents = count(len(reading.home.agents) + len(reading.broken), "agent")
-        warnings = count(len(reading.problems) - errors, "warning")
+        warnings = count(len(problems) - errors, "warning")
         emit(f"Checked {agents}: {count(errors, 'error')}, {warnings}.")
     return 2 if errors else 0
 

@@ -22,7 +22,10 @@ class Search:
 
 @dataclass(frozen=True, slots=True)
 class Home:
-    """`env` is the process's environment laid over the home's `.env`. It holds keys, so it is never shown."""
+    """`env` is the process's environment laid over the home's `.env`. It holds keys, so it is never shown.
+
+    `state_elsewhere` stands in for `state/` in an eval case.
+    """
 
     path: Path
     agents: Mapping[str, Agent]
@@ -35,15 +38,16 @@ class Home:
     search: Search | None = None
     sandbox: SandboxChoice = "auto"
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    state_elsewhere: Path | None = None
 
     @property
     def state(self) -> Path:
-        return self.path / "state"
+        return self.state_elsewhere or self.path / "state"
 
     @property
     def protected(self) -> tuple[Path, ...]:
         """The folders that no tool may touch."""
-        return self.path / "agents", self.path / "evals", self.state
+        return self.path / "agents", self.path / "evals", self.path / "state"
 
     def team(self, name: str) -> list[Agent]:
         """An agent and every agent that it can reach, each once."""

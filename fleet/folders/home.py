@@ -27,14 +27,19 @@ class Reading:
     """What a home holds, however much of it is wrong.
 
     `home` has the agents that loaded, and in it a parent lists only those. `broken` has the errors of each
-    of the others; an error in fleet.yaml or `.env` breaks them all. `names` has every folder, those that only
-    hold an adapter too.
+    of the others; an error in fleet.yaml or `.env` breaks them all. `written` has every agent as far as it
+    could be read. `folders` has every folder, those that only hold an adapter too.
     """
 
     home: Home
     problems: tuple[Problem, ...]
     broken: Mapping[str, tuple[Problem, ...]]
-    names: tuple[str, ...]
+    written: Mapping[str, Agent]
+    folders: Mapping[str, Path]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self.folders)
 
     @property
     def errors(self) -> tuple[Problem, ...]:
@@ -63,15 +68,15 @@ def read_home(path: Path, env: Mapping[str, str], model: str | None = None) -> R
         home, root=match(home.root, names) or home.root, grader=match(home.grader, names) or home.grader
     )
     drafts = {name: read_agent(name, folders[name], home, names) for name in names}
-    check_team(
-        replace(home, agents={name: draft.agent for name, draft in drafts.items()}), drafts, root, grader
-    )
+    written = {name: draft.agent for name, draft in drafts.items()}
+    check_team(replace(home, agents=written), drafts, root, grader)
 
     broken = {name: errors for name in names if (errors := shared + folders[name].errors)}
     agents = _loaded(drafts, broken)
     found = {problem: None for source in (top, *folders.values()) for problem in source.problems}
     problems = sorted(found, key=lambda problem: (problem.file, problem.line))
-    return Reading(replace(home, agents=agents), tuple(problems), broken, tuple(folders))
+    paths = {name: folder.path for name, folder in folders.items()}
+    return Reading(replace(home, agents=agents), tuple(problems), broken, written, paths)
 
 
 def _read_settings(top: Source, env: Mapping[str, str], model: str | None) -> tuple[Home, Node, Node]:

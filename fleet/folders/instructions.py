@@ -4,9 +4,13 @@ import os
 import re
 import traceback
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-from fleet.folders.layout import Files
+from fleet.contracts.agent import Agent
+from fleet.contracts.errors import LoadError
+from fleet.contracts.home import Home
+from fleet.folders.layout import Files, find_files
 from fleet.folders.names import quote, unknown
 from fleet.folders.skills import FRONT_MATTER
 from fleet.folders.source import MAX_BYTES, Invalid, Source
@@ -27,6 +31,16 @@ def read_instructions(folder: Source, files: Files, variables: Mapping[str, Any]
     if front and re.search(r"^(tools|model|description):", front[0], re.MULTILINE):
         source.warn(1, "front matter is only text here; put settings in agent.yaml and tools in policy.yaml")
     return text.strip()
+
+
+def refilled(agent: Agent, home: Home) -> Agent:
+    """The agent with its template filled in from this home's `vars`. `LoadError` if it cannot be."""
+    folder = Source(agent.folder, home.path, agent.folder, [])
+    files = find_files(folder, ("instructions.md", "instructions.md.j2"))
+    try:
+        return replace(agent, instructions=read_instructions(folder, files, home.vars))
+    except Invalid:
+        raise LoadError(folder.errors) from None
 
 
 def _render(source: Source, variables: Mapping[str, Any]) -> str:

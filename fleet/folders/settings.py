@@ -46,6 +46,7 @@ def _variable(node: Node) -> Any:
     return node.value if altered or not node.value else value
 
 
+VARS = mapping_of(Shape(_variable, {}))
 _SEARCHER = choice("search provider", ("searxng", "brave", "tavily"))
 _SEARCH = short_or_long(
     _SEARCHER.then(lambda provider, _: {"provider": provider}),
@@ -65,7 +66,7 @@ FLEET_FILE = record(
         "models": mapping_of(_ALIAS).about("Aliases. An agent that names no model gets `default`."),
         "concurrency": whole(1).about("Model calls in flight. Default: 16."),
         "budget": BUDGET.about("The most that one run may spend."),
-        "vars": mapping_of(Shape(_variable, {})).about("Values for instructions.md.j2 and for own tools."),
+        "vars": VARS.about("Values for instructions.md.j2 and for own tools."),
         "search": optional(_SEARCH).about("The provider behind web_search."),
         "sandbox": choice("sandbox", get_args(SandboxChoice)).about("What confines commands. Default: auto."),
     }

@@ -1,0 +1,40 @@
+"""What a recording depends on: the things that people wrote and that a model was shown."""
+
+import functools
+from pathlib import Path
+
+from fleet.contracts.agent import Agent
+from fleet.contracts.messages import ModelSpec
+from fleet.folders.fingerprint import fixture_hashes, folder_hashes
+from fleet.scoring.trial import Setting
+from fleet.store.approvals import digest
+
+
+class Fingerprints:
+    """Reads each folder once."""
+
+    def __init__(self) -> None:
+        self._folder = functools.cache(lambda folder: digest(folder_hashes(folder)))
+        self._fixture = functools.cache(lambda folder: digest(fixture_hashes(folder)))
+
+    def of(self, setting: Setting, cast: list[Agent]) -> dict[str, str]:
+        """A short hash for each thing, under the name by which a stale case reports it."""
+        case = setting.case
+        sample = case.grade and (case.grade.output, list(case.grade.criteria.items()))
+        # Other agents see `vars` only through their instructions.
+        variables = setting.home.vars if any(agent.own_tools for agent in cast) else {}
+        prints = {
+            "input": digest(case.input, sample, case.stubs, case.approve),
+            "files": self._fixture(case.files) if case.files else "none",
+            "vars": digest(variables, case.vars),
+        }
+        for agent in cast:
+            prints[f"agents/{agent.name}"] = digest(self._folder(agent.folder), agent.instructions)
+            prints[f"model of {agent.name}"] = _model(agent.model)
+        return prints
+
+
+def _model(spec: ModelSpec) -> str:
+    """The same wherever the model is served from or its file is kept."""
+    name = f"local:{Path(spec.name).name}" if spec.name.lower().endswith(".gguf") else str(spec)
+    return f"{name} {digest(spec.settings)}" if spec.settings else name

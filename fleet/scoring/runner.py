@@ -1,0 +1,195 @@
+"""The suite: choosing rows and cases, and running them into a scorecard."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from fleet.contracts.errors import FleetError
+from fleet.contracts.messages import Json, Usage
+from fleet.folders import Reading, read_home
+from fleet.folders.cases import Case
+from fleet.folders.evals import Evals, read_evals, row_names
+from fleet.folders.fingerprint import folder_hashes
+from fleet.folders.names import fold, match, unknown
+from fleet.loop.together import together
+from fleet.scoring.capabilities import capabilities
+from fleet.scoring.card import CaseResult, Row, Scorecard
+from fleet.scoring.examiner import Source, examining, load_error
+from fleet.scoring.recordings import remove_others
+
+Watch = Callable[[str, CaseResult], None]
+Notify = Callable[[str], None]
+Key = tuple[str, str]
+
+ADAPTERS_AT_ONCE = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    """Each field that is not empty narrows the run. A case is `NAME` or `AGENT/NAME`, or a glob of one."""
+
+    agents: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    cases: tuple[str, ...] = ()
+
+    def takes(self, row: str, case: Case) -> bool:
+        if self.tags and not set(map(fold, self.tags)) & set(map(fold, case.tags)):
+            return False
+        return not self.cases or any(_names(pattern, row, case) for pattern in self.cases)
+
+
+@dataclass(frozen=True, slots=True)
+class Suite:
+    """`rows` hold all their cases, and `selection` says which of them run."""
+
+    reading: Reading
+    rows: tuple[Evals, ...]
+    selection: Selection = Selection()
+
+    def chosen(self, evals: Evals) -> list[Case]:
+        return [case for case in evals.cases if self.selection.takes(evals.row, case)]
+
+    def error_of(self, evals: Evals) -> str | None:
+        """What makes a row red before anything runs."""
+        if errors := evals.errors:
+            return str(errors[0]) + (
+                f" (and {len(errors) - 1} more: run `fleet check`)" if errors[1:] else ""
+            )
+        return None if evals.has_adapter else load_error(self.reading, evals.agent)
+
+    def listing(self) -> list[Json]:
+        return [
+            {
+                "agent": evals.row,
+                "name": case.name,
+                "tags": list(case.tags),
+                "skip": case.skip,
+                "scripted": case.script is not None,
+                "file": case.file.relative_to(self.reading.home.path).as_posix(),
+                "line": case.line,
+            }
+            for evals in self.rows
+            for case in self.chosen(evals)
+        ]
+
+    async def score(
+        self,
+        *,
+        mode: Source,
+        trials: int = 1,
+        watch: Watch = lambda row, result: None,
+        notify: Notify = lambda text: None,
+    ) -> Scorecard:
+        generated_at = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        jobs = [(evals, case) for evals in self.rows for case in self.chosen(evals)]
+        scored = await self._run(jobs, mode, trials, watch, notify)
+        places = asyncio.Semaphore(ADAPTERS_AT_ONCE)
+
+        async def row_of(evals: Evals) -> Row:
+            if not evals.has_adapter:
+                return self._row(evals, [scored[evals.row, case.name] for case in self.chosen(evals)])
+            from fleet.scoring.adapters import score_adapter
+
+            async with places:
+                row = await score_adapter(evals.row, evals.folder.parent, self.reading.home)
+            for result in row.cases:
+                watch(row.agent, result)
+            return row
+
+        rows = await together(map(row_of, self.rows))
+        if mode == "record":
+            self._remove_old_recordings(notify)
+        return Scorecard(generated_at, tuple(rows))
+
+    async def rerun(
+        self,
+        cases: Iterable[Key],
+        *,
+        watch: Watch = lambda row, result: None,
+        notify: Notify = lambda text: None,
+    ) -> Mapping[Key, CaseResult]:
+        """These cases once more, live. An adapter's cases cannot be run singly, and are left out."""
+        wanted = set(cases)
+        jobs = [
+            (evals, case) for evals in self.rows for case in evals.cases if (evals.row, case.name) in wanted
+        ]
+        return {key: result for key, (result, _) in (await self._run(jobs, "live", 1, watch, notify)).items()}
+
+    async def _run(
+        self, jobs: Sequence[tuple[Evals, Case]], mode: Source, trials: int, watch: Watch, notify: Notify
+    ) -> dict[Key, tuple[CaseResult, Usage]]:
+        scored, waiting = {}, iter(jobs)
+        async with examining(self.reading, mode, trials, notify) as examiner:
+
+            async def lane() -> None:
+                for evals, case in waiting:
+                    result, _ = scored[evals.row, case.name] = await examiner.score(evals, case)
+                    watch(evals.row, result)
+                    # A replayed case may never wait, and Ctrl-C is only seen when something does.
+                    await asyncio.sleep(0)
+
+            await together(lane() for _ in range(min(len(jobs), self.reading.home.concurrency)))
+        return scored
+
+    def _row(self, evals: Evals, scored: Sequence[tuple[CaseResult, Usage]]) -> Row:
+        home = replace(self.reading.home, agents=self.reading.written)
+        agent = home.agents.get(evals.agent)
+        return Row(
+            agent=evals.row,
+            cases=tuple(result for result, _ in scored),
+            error=self.error_of(evals),
+            files=folder_hashes(agent.folder) if agent else {},
+            capabilities=capabilities(agent, home) if agent else (),
+            usage=sum((usage for _, usage in scored), Usage()),
+        )
+
+    def _remove_old_recordings(self, notify: Notify) -> None:
+        # A case in a file that cannot be read is not gone.
+        for evals in self.rows:
+            if not (evals.errors or evals.has_adapter):
+                for path in remove_others(evals.folder, [c.name for c in evals.cases if c.script is None]):
+                    notify(f"Removed {path.relative_to(self.reading.home.path)}: no case uses it.")
+
+
+def load_suite(home_path: Path, env: Mapping[str, str], model: str | None, selection: Selection) -> Suite:
+    reading = read_home(home_path, env, model)
+    known = row_names(reading)
+    for name in selection.agents:
+        if not match(name, known):
+            raise FleetError(unknown("agent", name, known))
+    named = {match(name, known) or name for name in selection.agents}
+    suite = Suite(reading, tuple(read_evals(reading, named or None)), selection)
+    if selection.tags or selection.cases:
+        _require_known(selection, suite.rows)
+        suite = replace(suite, rows=tuple(each for each in suite.rows if suite.chosen(each) or each.errors))
+    if not any(suite.chosen(each) or each.has_adapter or suite.error_of(each) for each in suite.rows):
+        raise FleetError(
+            "There is nothing to run: no case fits all that was selected."
+            if selection.tags or selection.cases
+            else "There is nothing to run. Add a case in a YAML file under an agent's evals/ folder."
+        )
+    return suite
+
+
+def _require_known(selection: Selection, rows: Sequence[Evals]) -> None:
+    """A misspelt filter beside a right one would otherwise leave cases out unnoticed."""
+    if any(evals.errors for evals in rows):
+        return
+    cases = [(evals.row, case) for evals in rows for case in evals.cases]
+    tags = sorted({tag for _, case in cases for tag in case.tags})
+    for tag in selection.tags:
+        if not match(tag, tags):
+            raise FleetError(f"--tag: {unknown('tag', tag, tags)}")
+    for pattern in selection.cases:
+        if not any(_names(pattern, row, case) for row, case in cases):
+            raise FleetError(f"--case: {unknown('case', pattern, [case.name for _, case in cases])}")
+
+
+def _names(pattern: str, row: str, case: Case) -> bool:
+    wanted = fold(pattern)
+    return any(
+        name == wanted or fnmatchcase(name, wanted) for name in map(fold, (case.name, f"{row}/{case.name}"))
+    )
