@@ -1,0 +1,1 @@
+"""Measuring the grader against labelled examples."""
