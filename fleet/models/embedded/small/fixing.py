@@ -42,7 +42,7 @@ async def fix(client: Client, job: Working, steps: Steps) -> Reply:
     new = reply.text.partition("\n")[2].removesuffix("```").strip()
     if "\r\n" in text:
         new = new.replace("\r\n", "\n").replace("\n", "\r\n")
-    steps.send("write_file", [{"path": path, "content": text.replace(old.strip(), new, 1)}])
+    return steps.send("write_file", [{"path": path, "content": text.replace(old.strip(), new, 1)}])
 
 
 def _read(steps: Steps, task: str) -> tuple[str, str]:

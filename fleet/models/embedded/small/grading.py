@@ -13,6 +13,7 @@ from fleet.models.embedded.small.words import turns
 
 # The probabilities at which the scores 1 to 5 start. They are high because the model leans to yes.
 SCORE_FROM = (0.3, 0.5, 0.75, 0.88, 0.93)
+PLAN_SCORE_FROM = (0.3, 0.5, 0.7, 0.8, 0.9)
 SHOWN_CHARACTERS = 3000
 
 _CHANGED_LINE = re.compile(r"^(?!\+\+\+ |--- )[-+].*", re.MULTILINE)
@@ -23,7 +24,7 @@ async def grade(client: Client, job: Grading) -> Reply:
     for name, criterion in job.criteria.items():
         odds = await client.odds(_question(job, criterion))
         why = f"A small model's probability of yes was {odds:.0%}, when asked if this holds: {criterion}"
-        scores.append(Score(name, why, bisect.bisect(SCORE_FROM, odds)))
+        scores.append(Score(name, why, bisect.bisect(PLAN_SCORE_FROM if job.of_plan else SCORE_FROM, odds)))
     return Reply(json.dumps({"criteria": list(map(asdict, scores)), "summary": _summary(job, scores)}))
 
 

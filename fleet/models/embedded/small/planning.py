@@ -1,4 +1,4 @@
-"""Planning: code splits the goal, and the model says whether it is clear and who takes each task."""
+"""Planning: code splits the goal, and the model says who takes each task."""
 
 import json
 from collections.abc import Mapping
@@ -6,12 +6,10 @@ from dataclasses import asdict, dataclass
 
 from fleet.contracts.messages import Planning, Reply
 from fleet.models.embedded.client import Client, one_of
-from fleet.models.embedded.small.splitting import refers_to, split
-from fleet.models.embedded.small.words import files_in, turns
+from fleet.models.embedded.small.splitting import is_vague, refers_to, split
+from fleet.models.embedded.small.words import turns
 
 NOBODY = "nobody"
-QUESTION = "What would you like to have done? Name the work, and the files or facts that it needs."
-CLEAR_FROM = 0.5
 
 
 @dataclass(slots=True)
@@ -23,11 +21,13 @@ class _Part:
 
 
 async def plan(client: Client, job: Planning) -> Reply:
-    tasks = split(job.goal)
-    if len(tasks) == 1 and not await _is_clear(client, job.goal):
-        return Reply(json.dumps({"question": QUESTION, "parts": []}))
+    if is_vague(job.goal):
+        asked = await client.write(
+            turns("question", goal=job.goal), 220, grammar=r'root ::= [^\n?]{5,200} "?"'
+        )
+        return Reply(json.dumps({"question": asked.text, "parts": []}))
     parts: list[_Part] = []
-    for task in tasks:
+    for task in split(job.goal):
         agent = await _route(client, task, job.agents)
         needs = [parts[index].id for index in refers_to(task, [part.task for part in parts])]
         if parts and parts[-1].agent == agent and needs == [parts[-1].id]:
@@ -36,10 +36,6 @@ async def plan(client: Client, job: Planning) -> Reply:
         else:
             parts.append(_Part(str(len(parts) + 1), agent, task, needs))
     return Reply(json.dumps({"question": None, "parts": [asdict(part) for part in parts]}))
-
-
-async def _is_clear(client: Client, goal: str) -> bool:
-    return bool(files_in(goal)) or await client.odds(turns("clear", goal=goal)) >= CLEAR_FROM
 
 
 async def _route(client: Client, task: str, agents: Mapping[str, str]) -> str | None:

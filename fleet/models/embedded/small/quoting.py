@@ -49,7 +49,7 @@ def _open(steps: Steps, task: str) -> dict[str, str]:
         steps.decline(
             "The task names no source that can be opened, and no file in the workspace bears on it."
         )
-    steps.send("read_file", [{"path": path} for path in paths[:MOST_SOURCES]])
+    return steps.send("read_file", [{"path": path} for path in paths[:MOST_SOURCES]])
 
 
 def _sentences(text: str) -> list[str]:

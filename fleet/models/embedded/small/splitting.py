@@ -1,4 +1,4 @@
-"""Cutting an English goal into its tasks. Code does it, since a small model that rewrites a goal drops parts."""
+"""Reading an English goal as tasks. Code does it: a small model that rewrites a goal drops parts of it."""
 
 import re
 from collections.abc import Sequence
@@ -23,6 +23,18 @@ _REMARK = re.compile(
     re.IGNORECASE,
 )
 _BACKWARD = re.compile(r"^(?:then|after)\b|\b(?:it|them|above|the results?|what changed)\b", re.IGNORECASE)
+_EMPTY_WORD = re.compile(
+    r"an?|the|i|me|my|we|us|our|you|your|it|them|this|that|these|those|all|(?:any|every|some)?things?|stuff|"
+    r"please|kindly|just|now|thanks?|hi|hello|can|could|would|will|need|want|do|get|go|make|take|help|"
+    r"and|for|of|on|out|to|up|with|better|done"
+)
+
+
+def is_vague(goal: str) -> bool:
+    """Whether a goal lacks a verb or its object, once the words that name nothing are taken out."""
+    words = [word for word in re.findall(r"\w+", goal.lower()) if not _EMPTY_WORD.fullmatch(word)]
+    # Some scripts put no space between words.
+    return len(words) < 2 and all(word.isascii() for word in words)
 
 
 def split(goal: str) -> list[str]:

@@ -33,7 +33,7 @@ class Steps:
         for given, result in self.results(tool):
             if given == arguments:
                 return result
-        self.send(tool, [arguments])
+        return self.send(tool, [arguments])
 
     def send(self, tool: str, arguments: Iterable[Json]) -> NoReturn:
         calls = (ToolCall(f"call-{number}", tool, each) for number, each in enumerate(arguments, 1))

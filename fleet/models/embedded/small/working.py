@@ -1,5 +1,6 @@
 """Doing a task, in the way that suits the agent's checks and tools."""
 
+import re
 from dataclasses import replace
 
 from fleet.contracts.messages import Prompt, Reply, Request, Working
@@ -17,6 +18,12 @@ INSTRUCTION_CHARACTERS = 700
 REFUSAL = "Cannot:"
 
 _ASIDE = {"park_item", "list_parked", "load_skill"}
+# A short order to rework a text, with no colon or quotation mark that could bring that text in.
+_NO_MATERIAL = re.compile(
+    r"(?:please )?(?:summari[sz]e|rewrite|translate|proofread|shorten|write up) "
+    r"(?:the|this|that|it|my|our)\b[^:\"“'\n]{0,60}",
+    re.IGNORECASE,
+)
 
 
 async def work(client: Client, job: Working, request: Request) -> Reply:
@@ -35,6 +42,8 @@ async def work(client: Client, job: Working, request: Request) -> Reply:
 
 
 async def _draft(client: Client, job: Working, request: Request, steps: Steps) -> Reply:
+    if not job.task.inputs and _NO_MATERIAL.fullmatch(job.task.text.strip()):
+        steps.decline("The task does not include the text to work from. Put it in the task.")
     chat = turns("draft", instructions=_brief(request), task=job.task, refusal=REFUSAL)
     reply = await client.write(chat, REPLY_TOKENS)
     if reply.text.startswith(REFUSAL):
