@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 from fleet.scoring.card import CaseResult, Row, Scorecard
 from fleet.scoring.diff import Rules, compare, suspects
+from fleet.scoring.noise import DECISIVE_TRIALS
 
 CASES = 50
 Rates = list[float]
@@ -36,7 +37,8 @@ def alarms(change: str, *, rows: int, trials: int = 5, diffs: int = 2000) -> flo
     for _ in range(diffs):
         before, after = CHANGES[change]([rng.uniform(0.6, 1.0) for _ in range(CASES)])
         old, new = draw(rng, before, rows, trials), draw(rng, after, rows, trials)
-        cleared = {key for key in suspects(old, new) if rng.random() < after[int(key[1])]}
+        again = range(trials, DECISIVE_TRIALS)
+        cleared = {key for key in suspects(old, new) for _ in again if rng.random() < after[int(key[1])]}
         raised += compare(old, new, "old", Rules(cleared=cleared)).regressions > 0
     return raised / diffs
 

@@ -7,7 +7,6 @@ import os
 import signal
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
 
 import click
 
@@ -22,12 +21,12 @@ from fleet.scoring.baseline import read_baseline
 from fleet.scoring.card import CaseResult, Scorecard
 from fleet.scoring.card_file import MAX_TRIALS
 from fleet.scoring.diff import Diff, Rules, compare, exit_code, narrowed, suspects
-from fleet.scoring.noise import Key
+from fleet.scoring.examiner import Source
+from fleet.scoring.noise import DECISIVE_TRIALS, Key
 from fleet.scoring.runner import Selection, Suite, load_suite
 from fleet.store.disk import write_whole, writing
 
 FILE = click.Path(dir_okay=False, writable=True, readable=False, path_type=Path)
-Source = Literal["live", "record", "replay"]
 
 
 @click.command(context_settings={"help_option_names": ["-h", "--help"]})
@@ -39,7 +38,9 @@ Source = Literal["live", "record", "replay"]
 @click.option("--replay", is_flag=True, help="Use the recordings: no key, network or model.")
 @click.option("--trials", type=click.IntRange(1, MAX_TRIALS), default=1, help="Runs of each model case.")
 @click.option("--tag", "tags", multiple=True, help="Run only the cases with this tag.")
-@click.option("--case", "cases", multiple=True, metavar="NAME", help="Run only this case.")
+@click.option(
+    "--case", "cases", multiple=True, metavar="NAME", help="Run only this case: NAME, AGENT/NAME or a glob."
+)
 @click.option("--list", "only_list", is_flag=True, help="List the cases, and run none.")
 @click.option(
     "--out", type=FILE, default="scorecard.json", show_default=True, help="Write the scorecard here."
@@ -116,11 +117,14 @@ async def _score(
     card = await suite.score(mode=source, trials=trials, watch=_watch, notify=_say)
     # What was just recorded is what CI will replay, so a second try could not clear it.
     flipped = suspects(baseline, card) if baseline and source == "live" else []
-    if not flipped:
-        return card, set()
-    _say(f"Running {count(len(flipped), 'case')} again, to tell a regression from noise.")
-    again = await suite.rerun(flipped, watch=_watch, notify=_say)
-    return card, {key for key, result in again.items() if result.verdict == "passed"}
+    cleared: set[Key] = set()
+    for _ in range(trials, DECISIVE_TRIALS):
+        if flipped:
+            _say(f"Running {count(len(flipped), 'case')} again, to tell a regression from noise.")
+            again = await suite.rerun(flipped, watch=_watch, notify=_say)
+            cleared |= {key for key, result in again.items() if result.verdict == "passed"}
+            flipped = [key for key, result in again.items() if result.verdict == "failed"]
+    return card, cleared
 
 
 def _watch(agent: str, case: CaseResult) -> None:
@@ -137,7 +141,10 @@ def _print_listing(listing: list[Json], as_json: bool) -> None:
         emit_json(listing)
         return
     for case in listing:
-        emit(one_line(f"{case['agent']}/{case['name']}", 300))
+        marks = [f"#{tag}" for tag in case["tags"]] + [
+            f"({key})" for key in ("scripted", "skip") if case[key]
+        ]
+        emit(one_line(" ".join([f"{case['agent']}/{case['name']}", *marks]), 300))
 
 
 def _report(

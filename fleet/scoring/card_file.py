@@ -25,12 +25,20 @@ _WORDS = {
 }
 _CARD: Kinds = {"version": int, "generated_at": str, "rows": list}
 _ROW: Kinds = {
-    **{"agent": str, "cases": list, "error": str, "exit_code": int},
-    **{"files": dict, "capabilities": list, "usage": dict},
+    "agent": str,
+    "cases": list,
+    "error": str,
+    "exit_code": int,
+    "files": dict,
+    "capabilities": list,
+    "usage": dict,
 }
 _CASE: Kinds = {
     **dict.fromkeys(("name", "verdict", "mode", "detail", "output"), str),
-    **{"trials": int, "passes": int, "scored": bool, "stale": bool},
+    "trials": int,
+    "passes": int,
+    "scored": bool,
+    "stale": bool,
 }
 _USAGE: Kinds = {"calls": int, "input_tokens": int, "output_tokens": int, "usd": float, "estimated": bool}
 
