@@ -1,6 +1,8 @@
-"""`fleet parked`: list, show and drop the work that did not pass."""
+"""`fleet parked`: list, show, drop and promote the work that did not pass."""
 
 import json
+import os
+import shlex
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,7 +10,7 @@ from typing import Any
 
 import click
 
-from fleet.cli.options import emit, emit_json, home_option, json_option, the_home
+from fleet.cli.options import FOLDER, emit, emit_json, home_option, json_option, the_home
 from fleet.contracts.messages import Json
 from fleet.reports.text import count, one_line
 from fleet.store.parked import ParkedList
@@ -69,6 +71,33 @@ def drop(id_or_prefix: str, home: Path | None, as_json: bool) -> None:
         emit_json(item)
     else:
         emit(f"Dropped {item['id']}: {one_line(item['task'])}")
+
+
+@parked.command()
+@id_argument
+@click.option("--files", type=FOLDER, help="Copy this folder as the workspace that the case starts from.")
+@home_option
+@json_option
+def promote(id_or_prefix: str, files: Path | None, home: Path | None, as_json: bool) -> None:
+    """Turn one item into an eval case of its agent. The item stays on the list."""
+    from fleet.folders import read_home
+    from fleet.scoring.promote import promote as write_case
+
+    item, reading = _the_list(home).find(id_or_prefix), read_home(the_home(home), os.environ)
+    made = write_case(item, reading, files)
+    file = made.file.relative_to(reading.home.path).as_posix()
+    fixture = made.fixture and made.fixture.relative_to(reading.home.path).as_posix()
+    if as_json:
+        emit_json({"id": item["id"], "agent": made.row, "case": made.case, "file": file, "files": fixture})
+    else:
+        emit(f"Wrote {file}" + (f", with its files in {fixture}." if fixture else "."))
+        emit(f"Run it with: {shlex.join(['fleet', 'scorecard', made.row, '--case', made.case])}")
+    if made.lacks_files:
+        emit(
+            f"{made.row} works on files, and this case starts with none. If the task needs some, "
+            "delete the case and promote the item again with --files DIR.",
+            err=True,
+        )
 
 
 def _the_list(home: Path | None) -> ParkedList:

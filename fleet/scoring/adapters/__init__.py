@@ -1,6 +1,7 @@
 """Scoring a folder with another tool: run its command, and read its report as a row."""
 
 import asyncio
+import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -8,6 +9,7 @@ from pathlib import Path
 
 from fleet.contracts.home import Home
 from fleet.folders.adapter import read_adapter
+from fleet.folders.fingerprint import folder_hashes
 from fleet.folders.source import Source
 from fleet.prompts import excerpt
 from fleet.scoring.adapters.command import Ran, run_tool
@@ -30,8 +32,11 @@ async def score_adapter(name: str, folder: Path, home: Home) -> Row:
     if (adapter := read_adapter(source)) is None:
         problems = "\n".join(map(str, source.errors)) or f"{source.label} has no evals/adapter.yaml"
         return Row(name, error=secrets.redact(problems))
+    files = await asyncio.to_thread(folder_hashes, folder)
+    if adapter.output:
+        files.pop(os.path.relpath(folder / adapter.output, folder), None)
     ran = await run_tool(adapter, folder)
-    return await asyncio.to_thread(row_from, name, adapter.format, ran, secrets)
+    return replace(await asyncio.to_thread(row_from, name, adapter.format, ran, secrets), files=files)
 
 
 def row_from(name: str, format: str, ran: Ran, secrets: Secrets) -> Row:

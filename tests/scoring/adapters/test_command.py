@@ -45,6 +45,11 @@ def test_an_output_file_from_an_earlier_run_is_neither_read_nor_deleted(folder):
     assert (folder / "out.xml").exists()
 
 
+def test_the_row_lists_the_folders_files_but_not_the_report(folder):
+    write(folder, {"out.xml": "old"})
+    assert list(score(folder, "cp green.xml out.xml", output="./out.xml").files) == ["green.xml"]
+
+
 def test_a_report_in_utf_16_is_read(folder):
     write(folder, {"wide.xml": GREEN.encode("utf-16")})
     assert score(folder, "cat wide.xml").ok
