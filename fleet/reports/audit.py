@@ -1,0 +1,186 @@
+"""An audit as a tree, as JSON and as a Mermaid chart."""
+
+import re
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+
+from fleet.contracts.messages import Json
+from fleet.reports.text import count, plain
+from fleet.runtime.audit import Audit, Finding, Reach, Recipient
+from fleet.runtime.audit_powers import ANY_PUBLIC_HOST, WHOLE_WORKSPACE, Leg, Power
+
+_ALL_LEGS = "can read private files, take in untrusted text and send data out"
+_LEGS: dict[Leg, str] = {
+    "private": "reads private files",
+    "untrusted": "takes in untrusted text",
+    "outbound": "sends data out",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class _Branch:
+    text: str
+    below: Sequence["_Branch"] = ()
+
+
+def as_tree(audit: Audit) -> str:
+    shown: set[str] = set()
+    blocks = [f"Sandbox: {audit.sandbox or 'none works on this machine, so no command will run'}"]
+    for name in audit.agents:
+        if name not in shown:
+            blocks.append("\n".join(_draw(_branch(audit, name, "", shown))))
+    blocks += ["\n".join(_explain(finding)) for finding in audit.findings]
+    totals = count(audit.warnings, "warning"), count(len(audit.findings) - audit.warnings, "note")
+    return "\n\n".join([*blocks, f"Audited {count(len(audit.agents), 'agent')}: {', '.join(totals)}."])
+
+
+def as_json(audit: Audit) -> Json:
+    return {
+        "version": 1,
+        "ok": not audit.warnings,
+        "sandbox": audit.sandbox,
+        "agents": [asdict(reach) for reach in audit.agents.values()],
+        "findings": [
+            {
+                "agent": finding.agent,
+                "level": finding.level,
+                **{
+                    leg: [{"agent": power.agent, "name": power.name} for power in powers]
+                    for leg, powers in finding.legs.items()
+                },
+                "remedies": _remedies(finding),
+            }
+            for finding in audit.findings
+        ],
+    }
+
+
+def as_mermaid(audit: Audit) -> str:
+    ids = {name: f"a{number}" for number, name in enumerate(audit.agents)}
+    warned = {finding.agent for finding in audit.findings if finding.level == "warning"}
+    lines = ["classDef warning stroke:#d00,stroke-width:3px"]
+    for name, reach in audit.agents.items():
+        title = f"{name} (warning)" if name in warned else name
+        lines.append(f"{ids[name]}[{_label(title, *_models(reach))}]{':::warning' * (name in warned)}")
+        for number, power in enumerate(reach.own):
+            lines.append(f"{ids[name]} --- {ids[name]}p{number}([{_label(_title(power), *_facts(power))}])")
+        lines += [f"{ids[name]} --> {ids[other]}" for other in reach.subagents]
+        if reach.fallback:
+            lines.append(f"{ids[name]} -. fallback .-> {ids[reach.fallback]}")
+    return "flowchart LR\n" + textwrap.indent("\n".join(lines), "  ")
+
+
+def _label(*lines: str) -> str:
+    """Mermaid reads markup even inside quotes, so all but plain characters go as numbered entities."""
+    coded = (re.sub(r"[^A-Za-z0-9 ,./-]", lambda found: f"#{ord(found[0])};", plain(line)) for line in lines)
+    return f'"{"<br>".join(coded)}"'
+
+
+def _branch(audit: Audit, name: str, role: str, shown: set[str]) -> _Branch:
+    if name in shown:
+        return _Branch(f"{role}{name} (shown above)")
+    shown.add(name)
+    reach = audit.agents[name]
+    below = [_Branch(text) for text in _models(reach)]
+    below += [_Branch(_with_facts(_title(power), _facts(power))) for power in reach.own]
+    if len(reach.team) > 1:
+        below.append(_Branch("with all that it reaches", [_Branch(fact) for fact in _totals(reach)]))
+    below += [_branch(audit, other, "subagent ", shown) for other in reach.subagents]
+    if reach.fallback:
+        below.append(_branch(audit, reach.fallback, "fallback ", shown))
+    return _Branch(role + name, below)
+
+
+def _draw(branch: _Branch, first: str = "", rest: str = "") -> Iterator[str]:
+    # A command may have several lines, and none of them may pass for a branch.
+    yield first + " ".join(branch.text.replace("\n", "\\n").split())
+    for number, each in enumerate(branch.below, 1):
+        fork, stem = ("└─ ", "   ") if number == len(branch.below) else ("├─ ", "│  ")
+        yield from _draw(each, rest + fork, rest + stem)
+
+
+def _models(reach: Reach) -> Iterator[str]:
+    models = {recipient.agent: _model(recipient) for recipient in reach.models}
+    yield f"model {models[reach.name]}"
+    if reach.graded_by:
+        yield f"graded by {reach.graded_by}, on {models[reach.graded_by]}"
+
+
+def _model(recipient: Recipient) -> str:
+    return f"{recipient.model} ({f'at {recipient.host}' if recipient.host else 'embedded'})"
+
+
+def _title(power: Power) -> str:
+    return f"tool {power.name} ({power.effect})" if power.kind == "tool" else f"check {power.name}"
+
+
+def _with_facts(title: str, facts: Iterable[str]) -> str:
+    return " · ".join((title, *facts))
+
+
+def _facts(power: Power) -> Iterator[str]:
+    yield from _bounds([power])
+    if power.approval:
+        yield "waits for approval"
+    if power.unconfined:
+        yield f"own code in {power.file}, not sandboxed" if power.file else "not sandboxed"
+
+
+def _totals(reach: Reach) -> Iterator[str]:
+    yield from _bounds(reach.powers)
+    if waiting := [power for power in reach.powers if power.approval]:
+        yield f"waits for approval: {_by_agent(waiting)}"
+    if unconfined := [power for power in reach.powers if power.unconfined]:
+        yield f"not sandboxed: {_by_agent(unconfined)}"
+    yield f"data goes to {_listed(map(_model, reach.models))}"
+
+
+def _bounds(powers: Sequence[Power]) -> Iterator[str]:
+    reads = [path for power in powers for path in power.reads]
+    writes = [path for power in powers for path in power.writes]
+    for verb, paths in ("reads", reads), ("writes", writes):
+        if paths:
+            yield f"{verb} {'the workspace' if WHOLE_WORKSPACE[0] in paths else _listed(paths)}"
+    if any(power.network and not power.hosts for power in powers):
+        yield "reaches the whole network"
+    elif hosts := [host for power in powers for host in power.hosts]:
+        yield f"reaches {_listed('any public host' if host == ANY_PUBLIC_HOST else host for host in hosts)}"
+
+
+def _explain(finding: Finding) -> Iterator[str]:
+    holders = {power.agent for powers in finding.legs.values() for power in powers}
+    how = "" if holders == {finding.agent} else ", by passing one subagent's output to another"
+    yield f"{finding.level}: {finding.agent} {_ALL_LEGS}{how}."
+    for leg, powers in finding.legs.items():
+        yield f"  {_LEGS[leg]}: {_by_agent(powers)}"
+    if finding.level == "note":
+        yield "  Each way out goes only to fixed hosts, or waits for approval."
+        return
+    yield "  To break it, take away every tool of one line above, or guard each way out:"
+    yield from (f"    {remedy}" for remedy in _remedies(finding))
+
+
+def _remedies(finding: Finding) -> list[str]:
+    unguarded = (power for power in finding.legs["outbound"] if not power.guarded)
+    return list(dict.fromkeys(map(_remedy, unguarded)))
+
+
+def _remedy(power: Power) -> str:
+    if power.file:
+        return f'{power.agent}: give {power.name} `mode: ask`, or effect="external" in {power.file}'
+    if power.unconfined:
+        return "fleet.yaml: remove `sandbox: none`"
+    bound = "`hosts` with no wildcard" if power.hosts else "`network: false`"
+    return f"{power.agent}: give {power.name} {bound}, or `mode: ask`"
+
+
+def _by_agent(powers: Sequence[Power]) -> str:
+    names: dict[str, list[str]] = {}
+    for power in powers:
+        names.setdefault(power.agent, []).append(power.name.partition(":")[0])
+    return ", ".join(f"{agent} ({_listed(held)})" for agent, held in names.items())
+
+
+def _listed(words: Iterable[str]) -> str:
+    return ", ".join(dict.fromkeys(words))

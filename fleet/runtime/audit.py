@@ -1,0 +1,114 @@
+"""All that agents can cause, through their subagents too, and where private data has a way out."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from fleet.contracts.agent import GENERAL_RUBRIC, Agent
+from fleet.contracts.home import Home
+from fleet.contracts.providers import PROVIDERS
+from fleet.runtime.audit_powers import LEGS, Leg, Power, host_of, powers_of
+
+
+@dataclass(frozen=True, slots=True)
+class Recipient:
+    """A model that is sent an agent's data. `host` is None for the embedded one."""
+
+    agent: str
+    model: str
+    host: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Reach:
+    """`team` is the agent and all that it can reach; `powers` and `models` are the whole team's."""
+
+    name: str
+    subagents: tuple[str, ...]
+    fallback: str | None
+    graded_by: str | None
+    team: tuple[str, ...]
+    powers: tuple[Power, ...]
+    models: tuple[Recipient, ...]
+
+    @property
+    def own(self) -> tuple[Power, ...]:
+        return tuple(power for power in self.powers if power.agent == self.name)
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """An agent with all three legs. It is a note, not a warning, when every way out is guarded."""
+
+    agent: str
+    level: Literal["warning", "note"]
+    legs: Mapping[Leg, tuple[Power, ...]]
+
+
+@dataclass(frozen=True, slots=True)
+class Audit:
+    """`sandbox` is None where this machine has none, and so runs no command."""
+
+    sandbox: str | None
+    agents: Mapping[str, Reach]
+    findings: tuple[Finding, ...]
+
+    @property
+    def warnings(self) -> int:
+        return sum(finding.level == "warning" for finding in self.findings)
+
+
+def audit_home(home: Home, names: Sequence[str], sandbox: str | None) -> Audit:
+    """These agents and all that they reach. With no names, every agent, the root first."""
+    names = names or sorted(home.agents, key=lambda name: name != home.root)
+    members = {member.name: member for name in names for member in home.team(name)}
+    powers = {name: powers_of(member, home) for name, member in members.items()}
+    agents = {name: _reach(member, home, powers) for name, member in members.items()}
+    found = {name: finding for name, reach in agents.items() if (finding := _finding(reach))}
+    # A parent that adds nothing to a subagent's finding would only repeat it.
+    findings = [
+        finding
+        for name, finding in found.items()
+        if not any(other in found and _same(finding, found[other]) for other in members[name].reaches)
+    ]
+    return Audit(sandbox, agents, tuple(sorted(findings, key=lambda finding: finding.level != "warning")))
+
+
+def _reach(agent: Agent, home: Home, powers: Mapping[str, tuple[Power, ...]]) -> Reach:
+    team = home.team(agent.name)
+    graders = [home.agents[home.grader]] if any(_is_graded(member, home) for member in team) else []
+    return Reach(
+        agent.name,
+        agent.subagents,
+        agent.fallback,
+        home.grader if _is_graded(agent, home) else None,
+        tuple(member.name for member in team),
+        tuple(power for member in team for power in powers[member.name]),
+        tuple(dict.fromkeys(map(_recipient, (*team, *graders)))),
+    )
+
+
+def _is_graded(agent: Agent, home: Home) -> bool:
+    if agent.name == home.grader or (agent.name == home.root and not agent.rubric):
+        return False
+    return bool((agent.rubric or GENERAL_RUBRIC).criteria)
+
+
+def _recipient(agent: Agent) -> Recipient:
+    model = agent.model
+    url = model.base_url or (model.provider and PROVIDERS[model.provider].base_url)
+    return Recipient(agent.name, str(model), host_of(url) if url else None)
+
+
+def _finding(reach: Reach) -> Finding | None:
+    """An orchestrator can hand any part's output to any other, so a team's legs count together."""
+    legs = {leg: tuple(power for power in reach.powers if leg in power.legs) for leg in LEGS}
+    if not all(legs.values()):
+        return None
+    if unguarded := tuple(power for power in legs["outbound"] if not power.guarded):
+        return Finding(reach.name, "warning", {**legs, "outbound": unguarded})
+    return Finding(reach.name, "note", legs)
+
+
+def _same(one: Finding, other: Finding) -> bool:
+    return all(set(one.legs[leg]) == set(other.legs[leg]) for leg in LEGS)

@@ -1,0 +1,115 @@
+"""What one agent can do by itself, read from its folder. Each source of powers is one function here."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
+from urllib.parse import urlsplit
+
+from fleet.contracts.agent import Agent, Effect, Grant
+from fleet.contracts.checks import COMMAND_CHECKS
+from fleet.contracts.home import Home
+
+Leg = Literal["private", "untrusted", "outbound"]
+LEGS: tuple[Leg, ...] = ("private", "untrusted", "outbound")
+
+WHOLE_WORKSPACE = ("**",)
+ANY_PUBLIC_HOST = "*"
+
+
+@dataclass(frozen=True, slots=True)
+class Power:
+    """One way for an agent to cause something.
+
+    `hosts` bounds the network, which is open when `network` is true and there are none. `unconfined` means
+    that it runs with the user's rights, so that the other fields are only what it declares.
+    """
+
+    agent: str
+    kind: Literal["tool", "command", "function"]
+    name: str
+    effect: Effect = "read"
+    reads: tuple[str, ...] = ()
+    writes: tuple[str, ...] = ()
+    network: bool = False
+    hosts: tuple[str, ...] = ()
+    approval: bool = False
+    unconfined: bool = False
+    file: str | None = None
+    legs: tuple[Leg, ...] = ()
+
+    @property
+    def guarded(self) -> bool:
+        """Whether injected text cannot choose who gets the data. Anyone may own a host under a wildcard."""
+        return self.approval or (bool(self.hosts) and not any("*" in host for host in self.hosts))
+
+
+def powers_of(agent: Agent, home: Home) -> tuple[Power, ...]:
+    tools = (_tool(agent, name, grant, home) for name, grant in agent.grants.items())
+    skills = [Power(agent.name, "tool", "load_skill")] if agent.skills else []
+    return (*tools, *skills, *_checks(agent, home))
+
+
+def host_of(url: str) -> str:
+    """The host and port alone, since the rest of an address can hold a key."""
+    return urlsplit(url).netloc.rpartition("@")[2]
+
+
+def _tool(agent: Agent, name: str, grant: Grant, home: Home) -> Power:
+    effect = agent.effect_of(name)
+    power = Power(agent.name, "tool", name, effect, approval=grant.mode == "ask" or effect == "external")
+    paths = grant.paths or WHOLE_WORKSPACE
+    if effect == "write":
+        bounds = agent.write_paths if name == "bash" else grant.paths or agent.write_paths
+        power = replace(power, writes=bounds or WHOLE_WORKSPACE)
+    if own := agent.own_tools.get(name):
+        network = own.network or effect == "external"
+        legs: tuple[Leg, ...] = ("untrusted", "outbound") if network else ("private",)
+        if network and (grant.paths or effect == "write"):
+            legs = LEGS
+        reads = paths if "private" in legs else ()
+        file = _shown(own.file.as_posix(), home)
+        return replace(power, reads=reads, network=network, unconfined=True, file=file, legs=legs)
+    match name:
+        case "read_file" | "grep":
+            return replace(power, reads=paths, legs=("private",))
+        case "glob":
+            return replace(power, reads=paths)
+        # A retry is shown the diff, and so what a file held before.
+        case "write_file" | "edit_file" | "list_parked":
+            return replace(power, legs=("private",))
+        case "bash":
+            return _in_sandbox(power, grant.network, home)
+        case "web_fetch":
+            return _online(power, grant.hosts or (ANY_PUBLIC_HOST,))
+        case "web_search" if home.search:
+            return _online(power, (host_of(home.search.url or "") or home.search.provider,))
+    return power
+
+
+def _checks(agent: Agent, home: Home) -> Iterator[Power]:
+    writes = any(
+        member.effect_of(tool) == "write" for member in home.team(agent.name) for tool in member.grants
+    )
+    for check in agent.rubric.checks if agent.rubric else ():
+        if check.kind in COMMAND_CHECKS:
+            power = _in_sandbox(Power(agent.name, "command", f"{check.kind}: {check.value}"), False, home)
+            # The command is fixed, so an agent steers it only through files that it writes.
+            yield power if writes else replace(power, legs=())
+        elif check.kind == "python":
+            file = _shown(check.value.file.as_posix(), home)
+            yield Power(agent.name, "function", f"python: {check.value.name}", unconfined=True, file=file)
+
+
+def _in_sandbox(power: Power, network: bool, home: Home) -> Power:
+    unconfined = home.sandbox == "none"
+    network = network or unconfined
+    legs: tuple[Leg, ...] = LEGS if network else ("private",)
+    return replace(power, reads=WHOLE_WORKSPACE, network=network, unconfined=unconfined, legs=legs)
+
+
+def _online(power: Power, hosts: tuple[str, ...]) -> Power:
+    return replace(power, network=True, hosts=hosts, legs=("untrusted", "outbound"))
+
+
+def _shown(file: str, home: Home) -> str:
+    return file.removeprefix(f"{home.path.as_posix()}/")
