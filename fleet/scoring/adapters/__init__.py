@@ -45,7 +45,8 @@ def row_from(name: str, format: str, ran: Ran, secrets: Secrets) -> Row:
         return excerpt(secrets.redact(text).strip(), LONGEST_TEXT).encode(errors="replace").decode()
 
     def red(cause: str, cases: tuple[CaseResult, ...] = ()) -> Row:
-        return Row(name, cases, f"{shown(cause)}\n{shown(ran.log)}".strip(), ran.exit_code or None)
+        log = f"\n(log: {shown(ran.log)})" if ran.log.strip() else ""
+        return Row(name, cases, shown(cause) + log, ran.exit_code or None)
 
     if ran.problem:
         return red(ran.problem)

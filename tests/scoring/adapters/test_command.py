@@ -58,7 +58,7 @@ def test_a_report_in_utf_16_is_read(folder):
 @pytest.mark.parametrize(
     ("command", "settings", "error"),
     [
-        ("echo broke >&2; exit 7", {"format": "eve"}, "no parseable --json output\nbroke"),
+        ("echo broke >&2; exit 7", {"format": "eve"}, "no parseable --json output\n(log: broke)"),
         ("no-such-tool", {}, "not found"),
         ("cat green.xml; kill -9 $$", {}, "exited 137"),
         ("yes", {}, "larger than the limit"),
@@ -99,7 +99,7 @@ def test_a_server_left_behind_does_not_hold_up_the_row(folder):
 
 def test_the_keys_of_dotenv_do_not_reach_the_command(folder, monkeypatch):
     monkeypatch.setenv("BOT_SETTING", "given")
-    assert score(folder, 'echo "[$BOT_API_KEY][$BOT_SETTING]" >&2').error.endswith("[][given]")
+    assert score(folder, 'echo "[$BOT_API_KEY][$BOT_SETTING]" >&2').error.endswith("[][given])")
 
 
 def test_no_key_reaches_the_row(folder):
