@@ -5,13 +5,14 @@ import hashlib
 import sqlite3
 import threading
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from fleet.contracts.errors import FleetError
 from fleet.store.disk import writing
 
 VERSION = 1
+_AT_ONCE, _SMALL = 500, 2**17
 _SCHEMA = f"""
     BEGIN IMMEDIATE;
     CREATE TABLE IF NOT EXISTS blobs (name TEXT PRIMARY KEY, content BLOB NOT NULL);
@@ -43,19 +44,30 @@ class Blobs:
         return name
 
     def find(self, name: str) -> bytes | None:
+        return self._select([name]).get(name)
+
+    def get(self, name: str) -> bytes:
+        return next(self.each([name]))
+
+    def each(self, names: Sequence[str]) -> Iterator[bytes]:
+        """The contents in order. Small ones are fetched many at a time, since each query locks the file."""
+        for start in range(0, len(names), _AT_ONCE):
+            some = names[start : start + _AT_ONCE]
+            small = self._select(some, f"AND length(content) < {_SMALL}")
+            for name in some:
+                if (content := small[name] if name in small else self.find(name)) is None:
+                    raise FleetError(f"{self._path} has lost a file of this run. Start the goal again.")
+                yield content
+
+    def _select(self, names: Sequence[str], condition: str = "") -> dict[str, bytes]:
+        query = f"SELECT name, content FROM blobs WHERE name IN ({','.join('?' * len(names))}) {condition}"
         try:
             with self._database() as database:
-                row = database.execute("SELECT content FROM blobs WHERE name = ?", (name,)).fetchone()
+                return dict(database.execute(query, names))
         except OSError as error:
             raise FleetError(
                 f"cannot use {self._path}: {error}. Check the folder, then try again."
             ) from error
-        return row[0] if row else None
-
-    def get(self, name: str) -> bytes:
-        if (content := self.find(name)) is None:
-            raise FleetError(f"{self._path} has lost a file that this run stored. Start the goal again.")
-        return content
 
     @contextlib.contextmanager
     def _database(self) -> Iterator[sqlite3.Connection]:

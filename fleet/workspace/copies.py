@@ -65,10 +65,6 @@ class Workspace:
         holder, inner = self.site.bounds.locate(path, self.root)
         return holder / inner
 
-    def relative(self, place: Path) -> str:
-        """The name of a place that `resolve` gave."""
-        return place.relative_to(self.root if place.is_relative_to(self.root) else self.origin).as_posix()
-
     def files(self) -> list[str]:
         return sorted(self._survey().listing().files)
 

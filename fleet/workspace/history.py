@@ -40,13 +40,14 @@ def write_history(folder: Path, base: Snapshot, blobs: Blobs) -> None:
     # The commit holds the files as they are on disk, so git must not convert them.
     (folder / "info/attributes").write_text("* -text -eol -filter -ident -working-tree-encoding\n")
     git = shutil.which("git") or "git"
-    env = {"GIT_DIR": str(folder), "GIT_CONFIG_NOSYSTEM": "1"}
+    # Unpadded, glibc hands zlib's buffers back to the kernel after every file, which is slow.
+    env = {"GIT_DIR": str(folder), "GIT_CONFIG_NOSYSTEM": "1", "MALLOC_TOP_PAD_": str(2**24)}
     importing = [git, "fast-import", "--quiet", "--depth=0", "--date-format=now"]
     with subprocess.Popen(importing, env=env, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
         assert process.stdin
         process.stdin.write(_COMMIT)
-        for path, state in sorted(base.files.items()):
-            content = blobs.get(state.blob)
+        contents = blobs.each([state.blob for state in base.files.values()])
+        for (path, state), content in zip(base.files.items(), contents, strict=True):
             header = f"M {GIT_MODES[state.mode]} inline {git_quoted(path)}\ndata {len(content)}\n"
             process.stdin.write(header.encode() + content)
     if process.returncode:

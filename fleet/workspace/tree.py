@@ -97,18 +97,21 @@ class Tree:
         folders = folders_of([*files, *(f"{path}/" for path in empty if not within(path, files))])
         stale = [path for path in listing.files if path not in files or present.get(path) != files[path]]
         unwanted = [*listing.unreadable, *listing.rest, *listing.borrowed, *set(listing.folders) - folders]
+        for folder in listing.folders:
+            (self._root / folder).chmod(0o755)
         for path in unwanted + stale:
             remove(self._root / path)
-        for folder in ("", *sorted(folders)):
+        for folder in sorted(folders):
             (self._root / folder).mkdir(exist_ok=True)
-            (self._root / folder).chmod(0o755)
         # Dated in the past, so that any later write shows.
         long_ago = time.time_ns() - 2 * _SETTLED_NS
-        for path, state in files.items():
-            if present.get(path) != state:
-                write_file(place := f"{self._root}/{path}", state, self._blobs.get(state.blob))
-                os.utime(place, ns=(long_ago, long_ago), follow_symlinks=False)
-                self._known[path] = _signature(os.lstat(place)), state
+        missing = [path for path, state in files.items() if present.get(path) != state]
+        for path, content in zip(
+            missing, self._blobs.each([files[path].blob for path in missing]), strict=True
+        ):
+            write_file(place := f"{self._root}/{path}", files[path], content)
+            os.utime(place, ns=(long_ago, long_ago), follow_symlinks=False)
+            self._known[path] = _signature(os.lstat(place)), files[path]
 
 
 def read_file(place: str | Path, status: os.stat_result) -> tuple[FileState, bytes]:

@@ -102,8 +102,9 @@ async def test_an_edit_that_keeps_size_and_time_is_seen(tmp_path):
 async def test_the_same_key_gives_a_clean_copy_of_the_same_base(tmp_path):
     root = write(tmp_path / "p", EVERY_KIND)
     before = contents(root)
-    await edited(
-        opened(root), "a", EVERY_CHANGE + "mkdir -p .git locked/in; chmod 0 locked/in; chmod 500 locked"
+    shell(
+        (await opened(root).fork("a")).root,
+        EVERY_CHANGE + "mkdir -p .git locked/in; chmod 0 locked/in; chmod 500 locked",
     )
     write(root, {"text.txt": "the user moved on"})
     assert contents((await opened(root).fork("a")).root) == before
@@ -131,7 +132,6 @@ async def test_a_file_over_the_limit_is_borrowed_and_cannot_be_added(tmp_path):
     os.truncate(root / "big", 101 * 2**20)
     copy = await opened(root).fork("a")
     assert await copy.changes() == ()
-    assert copy.relative(copy.resolve("big")) == "big"
     assert copy.resolve("big").stat().st_size == 101 * 2**20
     os.truncate(write(copy.root, {"new": ""}) / "new", 101 * 2**20)
     with pytest.raises(Stop, match="new is over 100 MB"):
@@ -151,3 +151,10 @@ async def test_a_store_that_cannot_be_used_is_a_clear_error(tmp_path):
     write(tmp_path, {"home/state": "a file"})
     with pytest.raises(FleetError, match=r"blobs\.db"):
         await opened(root).fork("a")
+
+
+@pytest.mark.skipif(os.geteuid() == 0, reason="root reads everything")
+@in_loop
+async def test_a_locked_file_does_not_pass_for_deleted(tmp_path):
+    with pytest.raises(Stop, match="a was left unreadable"):
+        await edited(opened(write(tmp_path / "p", {"a": "x"})), "a", "chmod 0 a")
