@@ -1,18 +1,20 @@
 """The one loop: ask the model, run its tools, and go on until it answers. Planners and graders use it too."""
 
+import asyncio
 import itertools
+import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 from fleet.contracts.agent import Agent
 from fleet.contracts.errors import InvalidReply, ModelError, Reason, Stop
-from fleet.contracts.messages import Job, Json, Prompt, Reply, Request
+from fleet.contracts.messages import Job, Json, Model, Prompt, Reply, Request, ToolResults
 from fleet.loop.calls import Calls
 from fleet.loop.history import CHARACTERS_A_TOKEN, History, room_in
 from fleet.loop.scope import Scope
-from fleet.models import ContextOverflow
+from fleet.models import Caller, ContextOverflow, at_most
 from fleet.prompts import render
 from fleet.store.budget import Call
 from fleet.store.steps import dump
@@ -21,31 +23,69 @@ T = TypeVar("T")
 
 RE_ASKS = 2
 BROKEN_TURNS = 3
+MOST_CALLS = 64
 
 
 @dataclass(frozen=True, slots=True)
 class Ask(Generic[T]):
-    """`read` turns the model's last text into the answer, or raises `InvalidReply`."""
+    """`read` turns the model's last text into the answer, or raises `InvalidReply`.
+
+    `minutes` bounds the time in tools and in the tries that the model answered. Waiting for it is free.
+    """
 
     prompt: str
     read: Callable[[str], T]
     schema: Json | None = None
     job: Job | None = None
+    minutes: float | None = None
 
 
 class CutOff(InvalidReply):
     """The reply, or the prompt behind it, did not fit."""
 
 
+class _Clock:
+    """The time that a conversation has left."""
+
+    def __init__(self, agent: Agent, minutes: float | None) -> None:
+        self._agent, self._minutes = agent, minutes
+        self.left = minutes * 60 if minutes else math.inf
+
+    def require_time(self) -> None:
+        if self.left <= 0:
+            raise self._run_out()
+
+    async def run(self, calls: Calls, reply: Reply, scope: Scope) -> ToolResults:
+        self.require_time()
+        started = time.monotonic()
+        try:
+            async with asyncio.timeout(self.left if self._minutes else None):
+                return await calls.run(reply.calls, scope)
+        except TimeoutError:
+            raise self._run_out() from None
+        finally:
+            self.left -= time.monotonic() - started
+
+    def _run_out(self) -> Stop:
+        name = self._agent.name
+        return Stop(Reason.LIMIT, f"{name} gave no answer within its limit of {self._minutes:g} minutes.")
+
+
 async def converse(agent: Agent, ask: Ask[T], scope: Scope, calls: Calls | None = None) -> T:
     """The answer. When the re-asks run out, the last `InvalidReply` is raised."""
-    history = History(ask.prompt, room_for(agent, scope))
+    redact, room = scope.run.secrets.redact_json, room_for(agent, scope)
+    request = Request(
+        redact(agent.instructions), (), redact(calls.specs) if calls else (), ask.schema, ask.job
+    )
+    history = History(redact(ask.prompt), max(room // 2, room - len(str(request.tools))))
+    clock = _Clock(agent, ask.minutes)
     re_asks = broken = 0
     for turn in itertools.count(1):
         if turn - re_asks > agent.limits.turns:
             break
         here = scope / f"turn-{turn}"
-        reply = await _reply(agent, ask, history, calls, here)
+        clock.require_time()
+        reply = await _reply(agent, request, history, clock, here)
         try:
             _require_whole(reply, history)
             if not reply.calls:
@@ -62,7 +102,7 @@ async def converse(agent: Agent, ask: Ask[T], scope: Scope, calls: Calls | None 
         broken = broken + 1 if all(call.broken for call in reply.calls) else 0
         if broken >= BROKEN_TURNS:
             raise ModelError(f"{agent.model} sent unreadable tool arguments {broken} times in a row.")
-        history.add(reply, await calls.run(reply.calls, here))
+        history.add(reply, redact(await clock.run(calls, reply, here)))
     raise Stop(Reason.LIMIT, f"{agent.name} gave no answer within its limit of {agent.limits.turns} turns.")
 
 
@@ -83,26 +123,34 @@ def _require_whole(reply: Reply, history: History) -> None:
             raise CutOff("The server dropped the start of the prompt, so the reply was not used.")
         case "malformed":
             raise InvalidReply("The tool call was malformed, so nothing was run.")
+    if (count := len(reply.calls)) > MOST_CALLS:
+        raise CutOff(f"The reply made {count:,} tool calls, and the limit is {MOST_CALLS}. None was run.")
 
 
-async def _reply(agent: Agent, ask: Ask[T], history: History, calls: Calls | None, scope: Scope) -> Reply:
+async def _reply(agent: Agent, request: Request, history: History, clock: _Clock, scope: Scope) -> Reply:
     if journaled := scope.step.result(Call):
         return journaled.reply
-    run, tools = scope.run, calls.specs if calls else ()
-    started = time.monotonic()
-    async with run.ledger.admit(scope.payers, str(agent.model), history.size // CHARACTERS_A_TOKEN):
-        while True:
-            request = Request(agent.instructions, tuple(history.messages), tools, ask.schema, ask.job)
-            try:
-                reply = await run.models.get(agent.model).complete(request)
-                break
-            except ContextOverflow as error:
-                if not history.shrink():
-                    raise Stop(Reason.LIMIT, error.detail) from None
-        call = Call(scope.part, agent.name, str(agent.model), reply, scope.payers)
-        run.ledger.charge(call)
-    seconds = time.monotonic() - started
-    run.ledger.charge_time(scope.payers, seconds)
+    ledger, secrets = scope.run.ledger, scope.run.secrets
+    caller = Caller(lambda: ledger.require_room(scope.payers), secrets.redact)
+    characters = len(request.system) + len(str(request.tools)) + history.size
+    most = at_most(agent.model, characters // CHARACTERS_A_TOKEN)
+    async with ledger.admit(scope.payers, scope.part, agent.name, most):
+        started = time.monotonic()
+        with caller.calling():
+            reply = await _complete(scope.run.models.get(agent.model), request, history)
+        seconds = time.monotonic() - started - caller.waited
+        call = Call(scope.part, agent.name, str(agent.model), secrets.redact_json(reply), scope.payers)
+        ledger.charge(call, seconds)
+    clock.left -= seconds
     await scope.step.record("model", Call, call, seconds)
     scope.tell("model", agent=agent.name, usage=dump(type(reply.usage), reply.usage))
-    return reply
+    return call.reply
+
+
+async def _complete(model: Model, request: Request, history: History) -> Reply:
+    while True:
+        try:
+            return await model.complete(replace(request, messages=tuple(history.messages)))
+        except ContextOverflow as error:
+            if not history.shrink():
+                raise Stop(Reason.LIMIT, error.detail) from None

@@ -2,12 +2,14 @@
 
 from dataclasses import replace
 
-from fleet.contracts.messages import Message, Prompt, Reply, ToolResults
+from fleet.contracts.messages import Json, Message, Prompt, Reply, ToolResults
 from fleet.prompts import excerpt
 
 CHARACTERS_A_TOKEN = 3
 ASSUMED_WINDOW = 100_000
 SHORTEST_RESULT = 200
+# What a call or a result takes besides its text, and what an excerpt's mark takes.
+WRAPPING = 50
 
 
 def room_in(window: int | None) -> int:
@@ -20,51 +22,77 @@ class History:
 
     def __init__(self, prompt: str, room: int) -> None:
         self.messages: list[Message] = [Prompt(prompt)]
-        self.size = len(prompt)
+        self.size = self._task = len(prompt)
         self._room = room
 
     def add(self, reply: Reply, answer: Prompt | ToolResults) -> None:
         self.messages += [reply, answer]
         self.size += _size(reply) + _size(answer)
         if self.size > self._room:
-            self._cut_to(self._room // 2)
+            self._cut()
 
     def shrink(self) -> bool:
-        """The model said that this is too long. Halve it for good, and say whether that helped."""
+        """The model said that this is too long. Lower the room for good, and say whether that helped."""
         before = self.size
-        self._room = before * 3 // 4
-        self._cut_to(before // 2)
+        self._room = self._task + (before - self._task) * 3 // 4
+        self._cut()
         return self.size < before
 
-    def _cut_to(self, size: int) -> None:
+    def _cut(self) -> None:
         """Cut deep and seldom: every cut changes the prompt's start, and so misses the provider's cache."""
-        for index in range(2, len(self.messages) - 1, 2):
-            if self.size > size:
+        target = (self._task + self._room) // 2
+        for index in range(1, len(self.messages) - 2):
+            if self.size > target:
                 self._shorten(index, SHORTEST_RESULT)
-        while self.size > size and len(self.messages) > 3:
+        while self.size > target and len(self.messages) > 3:
             self.size -= _size(self.messages.pop(1)) + _size(self.messages.pop(1))
+        if self.size > self._room and len(self.messages) > 1:
+            self._cut_latest()
+
+    def _cut_latest(self) -> None:
+        """The model needs its latest results more than its own words, so the words go first."""
+        self._shorten(-2, SHORTEST_RESULT)
         latest = self.messages[-1]
-        if self.size > self._room and isinstance(latest, ToolResults):
-            left = self._room - (self.size - _size(latest))
-            self._shorten(-1, max(SHORTEST_RESULT, left * 9 // 10 // len(latest.results)))
+        limit = left = self._room - (self.size - _size(latest))
+        while limit > SHORTEST_RESULT and _size(_shortened(latest, limit)) > left:
+            limit = limit * 9 // 10
+        self._shorten(-1, max(limit, SHORTEST_RESULT))
 
     def _shorten(self, index: int, limit: int) -> None:
-        message = self.messages[index]
-        if isinstance(message, ToolResults):
-            self.messages[index] = ToolResults(
-                tuple(
-                    replace(result, content=excerpt(result.content, limit))
-                    if len(result.content) > limit + 50
-                    else result
-                    for result in message.results
-                )
-            )
-            self.size += _size(self.messages[index]) - _size(message)
+        whole = self.messages[index]
+        self.messages[index] = _shortened(whole, limit)
+        self.size += _size(self.messages[index]) - _size(whole)
+
+
+def _shortened(message: Message, limit: int) -> Message:
+    if isinstance(message, ToolResults):
+        return ToolResults(
+            tuple(replace(each, content=_text(each.content, limit)) for each in message.results)
+        )
+    if isinstance(message, Reply):
+        calls = tuple(replace(each, arguments=_arguments(each.arguments, limit)) for each in message.calls)
+        return replace(message, text=_text(message.text, limit), calls=calls)
+    return message
+
+
+def _arguments(arguments: Json, limit: int) -> Json:
+    """Short values, such as a path, stay as they are."""
+    kept = {
+        name: excerpt(str(value), limit) if len(str(value)) > limit + WRAPPING else value
+        for name, value in arguments.items()
+    }
+    return kept if len(str(kept)) <= 10 * limit else {"arguments": excerpt(str(kept), limit)}
+
+
+def _text(text: str, limit: int) -> str:
+    return excerpt(text, limit) if len(text) > limit + WRAPPING else text
 
 
 def _size(message: Message) -> int:
     if isinstance(message, ToolResults):
-        return sum(len(result.content) + 40 for result in message.results)
+        return sum(len(result.content) + WRAPPING for result in message.results)
     if isinstance(message, Reply):
-        return len(message.text) + sum(len(str(call.arguments)) + 40 for call in message.calls)
+        # A provider's own fields hold the model's reasoning, and often its text again.
+        said = max(len(message.text), len(str(message.opaque or "")))
+        return said + sum(len(str(call.arguments)) + WRAPPING for call in message.calls)
     return len(message.text)

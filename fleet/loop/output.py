@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from fleet.contracts.work import Source
 from fleet.loop.scope import Scope
 from fleet.prompts import excerpt
 from fleet.store.disk import write_whole
@@ -12,15 +11,10 @@ LONGEST_OUTPUT = 20_000
 
 
 def presentable(tool: str, outcome: Outcome, scope: Scope) -> Outcome:
-    redact, evidence = scope.run.secrets.redact, outcome.evidence
-    content = redact(outcome.content)
-    evidence = replace(
-        evidence,
-        commands=tuple(
-            replace(each, output=excerpt(redact(each.output), LONGEST_OUTPUT)) for each in evidence.commands
-        ),
-        sources=tuple(Source(redact(each.name), redact(each.text)) for each in evidence.sources),
-    )
+    outcome = scope.run.secrets.redact_json(outcome)
+    content, evidence = outcome.content, outcome.evidence
+    commands = tuple(replace(each, output=excerpt(each.output, LONGEST_OUTPUT)) for each in evidence.commands)
+    evidence = replace(evidence, commands=commands)
     if len(content) > LONGEST_OUTPUT:
         whole = scope.run.folder / "outputs" / f"{scope.step.key}.txt"
         write_whole(whole, content.encode(errors="replace"))

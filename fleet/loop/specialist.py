@@ -1,6 +1,5 @@
 """A specialist doing one task, once."""
 
-import asyncio
 import json
 import re
 
@@ -13,29 +12,28 @@ from fleet.contracts.work import Task
 from fleet.loop.calls import Calls
 from fleet.loop.converse import Ask, CutOff, converse, room_for
 from fleet.loop.scope import Scope
-from fleet.models import find_json
-from fleet.models.json_text import decode
+from fleet.models import decode, find_json
 from fleet.prompts import render
 
 FENCED = re.compile(r"```\w*\r?\n(.*)```", re.DOTALL)
 
 
 async def work(agent: Agent, task: Task, scope: Scope) -> Result:
-    minutes = agent.limits.minutes
-    calls = Calls(agent, scope)
+    redact = scope.run.secrets.redact
+    try:
+        calls = Calls(agent, scope)
+    except Stop as stop:  # An own tool failed to load, with words of its own.
+        raise Stop(stop.reason, redact(stop.detail)) from None
     output, halt = "", None
     try:
-        async with asyncio.timeout(minutes and minutes * 60):
-            output = await converse(agent, _ask(agent, task, calls, scope), scope, calls)
+        output = await converse(agent, _ask(agent, task, calls, scope), scope, calls)
     except Wait as wait:
         return Result(evidence=calls.evidence, approvals=wait.approvals)
     except Stop as stop:
-        halt = Halt(stop.reason, stop.detail)
+        halt = Halt(stop.reason, redact(stop.detail))
     except InvalidReply as error:
         reason = Reason.LIMIT if isinstance(error, CutOff) else Reason.FAILED_GRADING
         output, halt = error.text, Halt(reason, str(error))
-    except TimeoutError:
-        halt = Halt(Reason.LIMIT, f"{agent.name} gave no answer within its limit of {minutes:g} minutes.")
     await calls.catch_up()
     return Result(output, calls.evidence, halt)
 
@@ -49,6 +47,7 @@ def _ask(agent: Agent, task: Task, calls: Calls, scope: Scope) -> Ask[str]:
         # Many servers call no tools once they are held to a schema.
         schema=None if calls.specs else schema,
         job=Working(task, agent.description, checks, schema),
+        minutes=agent.limits.minutes,
     )
 
 

@@ -1,7 +1,9 @@
 """Providers and the embedded model, behind one protocol."""
 
+from fleet.models.caller import Caller
 from fleet.models.faults import ContextOverflow
-from fleet.models.json_text import find_json
+from fleet.models.json_text import decode, find_json
 from fleet.models.pool import Models
+from fleet.models.prices import at_most
 
-__all__ = ["ContextOverflow", "Models", "find_json"]
+__all__ = ["Caller", "ContextOverflow", "Models", "at_most", "decode", "find_json"]

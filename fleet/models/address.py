@@ -10,7 +10,9 @@ from fleet.contracts.messages import ModelSpec
 from fleet.contracts.providers import PROVIDERS, Provider
 from fleet.models.faults import ContextOverflow, Fault, Kind
 
+EXTRA_HEADERS = "extra_headers"
 _LONGEST_QUOTE = 500
+_HEADER_NAME = re.compile(r"(?!(content-length|transfer-encoding)$)[a-z\d_.-]+", re.ASCII)
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +22,7 @@ class Address:
     url: str
     key_variable: str | None
     key: str | None = field(repr=False)
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     def __str__(self) -> str:
         return f"model {self.model} at {urlsplit(self.url).netloc.rpartition('@')[2]}"
@@ -60,7 +63,25 @@ def address_of(spec: ModelSpec, env: Mapping[str, str]) -> Address:
         raise FleetError(f"model {spec} needs a key: set {variable} in the environment or in the home's .env")
     if key and not (key.isascii() and key.isprintable()):
         raise FleetError(f"model {spec}: {variable} holds a character that no key has; paste the key again")
-    return Address(str(spec), provider.protocol, url, variable, key)
+    return Address(str(spec), provider.protocol, url, variable, key, _headers(spec))
+
+
+def _headers(spec: ModelSpec) -> dict[str, str]:
+    """Names are in lower case, so that one header cannot be sent under two spellings."""
+    given = spec.settings.get(EXTRA_HEADERS) or {}
+    if not isinstance(given, Mapping):
+        raise FleetError(f"model {spec}: {EXTRA_HEADERS} must map names to values, as in {{X-Team: docs}}")
+    for name, value in given.items():
+        plain = isinstance(value, str | int | float) and str(value).isascii() and str(value).isprintable()
+        if not (plain and _HEADER_NAME.fullmatch(name.lower())):
+            raise FleetError(
+                f"model {spec}: cannot send the header {name!r} in {EXTRA_HEADERS}; "
+                "give it a plain name and one line of ASCII text"
+            )
+    return {
+        name.lower(): str(value).lower() if isinstance(value, bool) else str(value)
+        for name, value in given.items()
+    }
 
 
 def _is_http(url: str) -> bool:

@@ -37,9 +37,9 @@ class ChatEndpoint:
         self._url = base._replace(path=f"{path}/chat/completions").geturl()
         self._name = name
         self._connection = connection
-        self._headers = {"Content-Type": "application/json"}
+        self._headers = {"content-type": "application/json", **address.headers}
         if address.key:
-            self._headers["Authorization"] = f"Bearer {address.key}"
+            self._headers["authorization"] = f"Bearer {address.key}"
 
     async def send(self, request: Request, settings: Json, without: frozenset[str]) -> tuple[Reply, Tokens]:
         body = encode({**settings, "model": self._name, **write_request(request, without)})

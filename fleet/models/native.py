@@ -68,12 +68,12 @@ class _Transport(httpx2.AsyncBaseTransport):
 
     def __init__(self, address: Address, connection: Connection) -> None:
         header, prefix = _KEY_HEADERS[address.protocol]
-        self._key = {header: f"{prefix}{address.key}"}
+        self._headers = {**address.headers, header: f"{prefix}{address.key}"}
         self._connection = connection
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         headers = {name: request.headers[name] for name in _PROTOCOL_HEADERS if name in request.headers}
-        text = await self._connection.post(str(request.url), headers | self._key, await request.aread())
+        text = await self._connection.post(str(request.url), headers | self._headers, await request.aread())
         body = read_body(text)
         if "choices" in body:
             raise Fault(Kind.FATAL, "it answers in Chat Completions: keep its base_url and name no provider")

@@ -3,12 +3,22 @@
 import functools
 from typing import TYPE_CHECKING
 
-from fleet.contracts.messages import ModelSpec
+from fleet.contracts.messages import ModelSpec, Usage
 from fleet.contracts.providers import PROVIDERS
 from fleet.models.endpoint import Tokens
 
 if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation
+
+LONG_REPLY_TOKENS = 16_000
+_REPLY_LIMITS = ("max_tokens", "max_completion_tokens")
+
+
+def at_most(spec: ModelSpec, prompt_tokens: int) -> Usage:
+    """What a call takes if nothing is cached and the reply is as long as the settings allow."""
+    limits = (spec.settings.get(name) for name in _REPLY_LIMITS)
+    reply_tokens = next((each for each in limits if isinstance(each, int) and each > 0), LONG_REPLY_TOKENS)
+    return Usage(1, prompt_tokens, reply_tokens, cost(spec, Tokens(prompt_tokens, reply_tokens)), True)
 
 
 def cost(spec: ModelSpec, tokens: Tokens) -> float | None:
@@ -50,12 +60,12 @@ def _listed(provider: str, name: str) -> "PriceCalculation | None":
 
 
 def _calculate(provider: str, name: str, tokens: Tokens) -> "PriceCalculation":
-    from genai_prices import Usage, calc_price
+    import genai_prices
 
-    usage = Usage(
+    usage = genai_prices.Usage(
         input_tokens=tokens.input,
         output_tokens=tokens.output,
         cache_read_tokens=tokens.cache_read,
         cache_write_tokens=tokens.cache_write,
     )
-    return calc_price(usage, name, provider_id=provider)
+    return genai_prices.calc_price(usage, name, provider_id=provider)

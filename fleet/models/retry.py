@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from fleet.contracts.errors import ModelError
 from fleet.models.address import Address
+from fleet.models.caller import current_caller
 from fleet.models.faults import Fault, Kind
 
 T = TypeVar("T")
@@ -57,10 +58,13 @@ class Retrier:
 
     async def call(self, once: Callable[[], Awaitable[T]]) -> T:
         """Raises `ModelError` when patience runs out, and any `Fault` that waiting cannot mend."""
+        caller, started = current_caller(), time.monotonic()
         for tries in itertools.count(1):
             async with self._queue:
                 await self._wait_out_pause()
                 async with self._in_flight:
+                    caller.require_room()
+                    caller.waited += time.monotonic() - started
                     started = time.monotonic()
                     try:
                         return await self._try(once)

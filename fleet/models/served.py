@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from fleet.contracts.messages import ModelSpec, Reply, Request, Usage
-from fleet.models.address import Address
+from fleet.models.address import EXTRA_HEADERS, Address
+from fleet.models.caller import current_caller
 from fleet.models.chat import ChatEndpoint
 from fleet.models.concessions import conceding, next_concession
 from fleet.models.endpoint import Endpoint, Tokens
@@ -68,19 +69,22 @@ class ServedModel:
 
     async def _negotiate(self, endpoint: Endpoint, request: Request) -> tuple[Reply, Tokens]:
         """Send the request, giving up one rejected thing after another. Only what worked is remembered."""
-        settings, without = self._spec.settings, self._without
+        settings = {name: value for name, value in self._spec.settings.items() if name != EXTRA_HEADERS}
+        without = self._without
         while True:
             try:
                 answer = await endpoint.send(*conceding(request, settings, without), without)
-            except Fault as fault:
+            except Fault as echoed:
+                # Before it is shortened for the user, which could leave half of a key.
+                fault = Fault(echoed.kind, current_caller().redact(str(echoed)), echoed.retry_after)
                 if fault.kind is Kind.MALFORMED:
                     return Reply(self._address.quote(fault), finish="malformed"), Tokens()
                 if fault.kind is Kind.REFUSED:
                     return Reply(self._address.quote(fault), finish="refused"), Tokens()
                 if fault.kind is not Kind.REJECTED:
-                    raise
+                    raise fault from None
                 if not (concession := next_concession(str(fault), request, settings, without)):
-                    raise
+                    raise fault from None
                 without |= {concession}
             else:
                 self._remember(without)

@@ -12,7 +12,6 @@ from fleet.contracts.errors import Reason, Stop
 from fleet.contracts.messages import Reply, Usage
 
 RUN = ""
-EXPECTED_REPLY_TOKENS = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,16 +25,23 @@ class Call:
     payers: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True, slots=True)
+class Hold:
+    """The most that one call in flight is expected to take."""
+
+    tokens: int = 0
+    usd: float = 0.0
+    seconds: float = 0.0
+
+
 @dataclass(slots=True)
 class Account:
-    """`held` is the expected usage of each call in flight."""
-
     owner: str
     budget: Budget
     tokens: int = 0
     usd: float = 0.0
     seconds: float = 0.0
-    held: list[Usage] = field(default_factory=list)
+    held: list[Hold] = field(default_factory=list)
 
     def used_up(self, seconds: float) -> str | None:
         budget = self.budget
@@ -49,10 +55,17 @@ class Account:
 
     def spoken_for(self) -> bool:
         """Whether the calls in flight could use up what is left."""
-        usd, tokens = self.budget.usd, self.budget.tokens
-        return (usd is not None and self.usd + sum(each.usd or 0 for each in self.held) >= usd) or (
-            tokens is not None and self.tokens + sum(each.tokens for each in self.held) >= tokens
+        budget, held = self.budget, self.held
+        amounts = (
+            (budget.usd, self.usd + sum(each.usd for each in held)),
+            (budget.tokens, self.tokens + sum(each.tokens for each in held)),
+            # A run's minutes pass at the same rate however many calls are in flight.
+            (
+                budget.minutes if self.owner else None,
+                (self.seconds + sum(each.seconds for each in held)) / 60,
+            ),
         )
+        return any(limit is not None and amount >= limit for limit, amount in amounts)
 
 
 class Ledger:
@@ -62,9 +75,9 @@ class Ledger:
         self._accounts = {name: Account(name, each) for name, each in budgets.items() if each != Budget()}
         self._started = time.monotonic() - earlier_seconds
         self._paused_at: float | None = None
-        self._largest_call = 0
-        self._usd_a_token: dict[str, float] = {}
-        self._call_ended = asyncio.Event()
+        self._largest: dict[str, Hold] = {}
+        self._places: dict[str, int] = {}
+        self._waiting: list[tuple[int, asyncio.Event]] = []
 
     @property
     def active_seconds(self) -> float:
@@ -80,11 +93,12 @@ class Ledger:
             self._started += time.monotonic() - self._paused_at
             self._paused_at = None
 
-    def charge(self, call: Call) -> None:
-        usage = call.reply.usage
-        self._largest_call = max(self._largest_call, usage.tokens)
-        rate = (usage.usd or 0) / max(usage.tokens, 1)
-        self._usd_a_token[call.model] = max(rate, self._usd_a_token.get(call.model, 0))
+    def charge(self, call: Call, seconds: float = 0.0) -> None:
+        usage, largest = call.reply.usage, self._largest.get(call.agent, Hold())
+        self._largest[call.agent] = Hold(
+            max(largest.tokens, usage.tokens), max(largest.usd, usage.usd or 0), max(largest.seconds, seconds)
+        )
+        self.charge_time(call.payers, seconds)
         for account in self._of(call.payers):
             account.tokens += usage.tokens
             account.usd += usage.usd or 0
@@ -99,25 +113,33 @@ class Ledger:
                 raise Stop(Reason.BUDGET, f"{account.owner or 'The run'}'s budget of {spent}.")
 
     @contextlib.asynccontextmanager
-    async def admit(self, payers: tuple[str, ...], model: str, prompt_tokens: int) -> AsyncIterator[None]:
+    async def admit(self, payers: tuple[str, ...], part: str, agent: str, most: Usage) -> AsyncIterator[None]:
         """Hold room for a call, waiting while calls in flight could take the rest. Charge it inside."""
-        accounts = self._of(payers)
+        accounts, place = self._of(payers), self._places.setdefault(part, len(self._places))
         self.require_room(payers)
         while any(account.spoken_for() for account in accounts):
-            await self._call_ended.wait()
+            self._waiting.append((place, call_ended := asyncio.Event()))
+            await call_ended.wait()
             self.require_room(payers)
-        tokens = max(self._largest_call, prompt_tokens + EXPECTED_REPLY_TOKENS)
-        # Until a model has answered once its cost is unknown, so under a budget in money it goes alone.
-        expected = Usage(1, tokens, 0, tokens * self._usd_a_token.get(model, math.inf))
+        largest = self._largest.get(agent, Hold())
+        # Until an agent has been timed once, it goes alone under an agent's budget in minutes.
+        hold = Hold(
+            max(largest.tokens, most.tokens), max(largest.usd, most.usd or 0), largest.seconds or math.inf
+        )
         for account in accounts:
-            account.held.append(expected)
+            account.held.append(hold)
         try:
             yield
         finally:
             for account in accounts:
-                account.held.remove(expected)
-            self._call_ended.set()
-            self._call_ended.clear()
+                account.held.remove(hold)
+            self._wake()
+
+    def _wake(self) -> None:
+        """Older parts go first, so that a short budget finishes some parts and does not start them all."""
+        waiting, self._waiting = self._waiting, []
+        for _, call_ended in sorted(waiting, key=lambda waiter: waiter[0]):
+            call_ended.set()
 
     def _of(self, payers: Iterable[str]) -> list[Account]:
         return [self._accounts[name] for name in (RUN, *payers) if name in self._accounts]

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import dataclasses
 import json
 import os
 import re
@@ -58,12 +59,17 @@ class Secrets:
         return "".join([*pieces, text[done:]])
 
     def redact_json(self, value: T) -> T:
-        """The value with every string in it redacted, the keys of objects too."""
+        """The value with every string in it redacted, in the keys of objects and in dataclasses too."""
         return cast(T, self._redact_within(value)) if self._variables else value
 
     def _redact_within(self, value: Any) -> Any:
         if isinstance(value, str):
-            return self.redact(value)
+            return redacted if (redacted := self.redact(value)) != value else value  # An enum stays one.
+        if dataclasses.is_dataclass(value) and not isinstance(value, type):
+            names = (each.name for each in dataclasses.fields(value))
+            return dataclasses.replace(
+                value, **{name: self._redact_within(getattr(value, name)) for name in names}
+            )
         if isinstance(value, Mapping):
             return {self._redact_within(key): self._redact_within(each) for key, each in value.items()}
         if isinstance(value, list | tuple):
@@ -87,6 +93,8 @@ def _keys(home: Home) -> Iterator[tuple[str, str]]:
     specs = [*home.models.values(), *(agent.model for agent in home.agents.values())]
     declared = {spec.api_key_env for spec in specs} | {home.search and home.search.api_key_env}
     models = {word for spec in specs for word in (spec.name, str(spec))}
+    for spec in specs:
+        yield from _header_keys(spec.settings.get("extra_headers"))
     # The file is read too, since `home.env` hides a value of its that the environment overrides.
     in_file = _dotenv(home)
     for name, given in [*home.env.items(), *in_file.items()]:
@@ -98,6 +106,13 @@ def _keys(home: Home) -> Iterator[tuple[str, str]]:
         for password in _URL_PASSWORD.findall(value):
             if _is_key(unquote(password)):
                 yield name, unquote(password)
+
+
+def _header_keys(headers: object) -> Iterator[tuple[str, str]]:
+    for name, value in headers.items() if isinstance(headers, Mapping) else ():
+        key = str(value).strip().rpartition(" ")[2]  # Without a scheme, such as Bearer.
+        if (_SAYS_KEY.search(name) or "auth" in name.lower()) and _is_key(key):
+            yield name, key
 
 
 def _is_key(value: str) -> bool:

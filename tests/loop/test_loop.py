@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from fleet.contracts.messages import Reply, ToolCall, ToolResult, ToolResults
 from fleet.loop.history import History
 from tests.support.files import write
-from tests.support.server import HANG, Http, call
+from tests.support.server import Http, call
 from tests.support.team import endings, turns
 
 MEET = """
@@ -60,7 +60,8 @@ def test_an_attempt_ends_at_its_limit_of_turns(team):
 
 
 def test_an_attempt_ends_at_its_limit_of_minutes(team):
-    team.agent("writer", HANG, limits={"minutes": 0.005, "attempts": 1})
+    script = [call("bash", command="sleep 600")]
+    team.agent("writer", script, tools=["bash"], limits={"minutes": 0.005, "attempts": 1})
     assert "0.005 minutes" in team.run("--agent", "writer").json["parts"][0]["detail"]
 
 
