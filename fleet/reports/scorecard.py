@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from fleet.contracts.messages import Json, Usage
 from fleet.reports.run import cost
@@ -139,8 +139,12 @@ def _summary(row: RowDiff) -> str:
 
 def _findings(row: RowDiff) -> Iterator[str]:
     order = list(_HEADS)
-    for move in sorted(row.moves, key=lambda move: order.index(move.kind)):
-        yield _move_line(move, row.status)
+    # A cause that the whole row shares is said once.
+    shared = {move.detail for move in row.moves if move.case is None}
+    for move in sorted(row.moves, key=lambda move: (move.case is not None, order.index(move.kind))):
+        yield _move_line(
+            replace(move, detail=None) if move.case and move.detail in shared else move, row.status
+        )
     if row.changed_files:
         yield f"changed: {one_line(', '.join(row.changed_files), 1000)}"
     yield from (f"wider policy: {one_line(each, _DETAIL_WIDTH)}" for each in row.wider_policy)

@@ -1,6 +1,7 @@
 """A scorecard: one row for each agent, one result for each case. Counts and colours are computed."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from typing import Literal
@@ -13,12 +14,18 @@ VERSION = 1
 CaseVerdict = Literal["passed", "failed", "skipped", "errored"]
 Mode = Literal["live", "replay", "scripted", "adapter"]
 
+# What a failing command prints differently each time: temporary folders, durations and addresses.
+_FLEETING = re.compile(
+    r"(?<=/)(fleet-cases-\w+/trial-\d+|fleet-[a-z]+-\w{8}|tmp\w{8}|pytest-\d+)\b"
+    r"|\b\d+\.\d+(?= ?(s|ms|seconds)\b)|(?<=at 0x)[0-9a-f]{6,}"
+)
+
 
 @dataclass(frozen=True, slots=True)
 class CaseResult:
     """`scored` marks a pass that missed a soft check. `output` is an excerpt.
 
-    `seconds` stays out of the JSON, so that a replayed baseline is stable in git.
+    `seconds` and what is fleeting in `detail` stay out of the JSON, so that a baseline is stable in git.
     """
 
     name: str
@@ -50,6 +57,7 @@ class CaseResult:
 
     def to_json(self) -> Json:
         stored = {field.name: getattr(self, field.name) for field in fields(self) if field.name != "seconds"}
+        stored["detail"] = self.detail and _FLEETING.sub("…", self.detail)
         return stored | (_rate(self.tally) if self.repeated else {})
 
 

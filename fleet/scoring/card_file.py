@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any, get_args
 
 from fleet.contracts.errors import FleetError
@@ -121,7 +122,7 @@ def _given(value: Json, kinds: Kinds) -> Json:
 def _case(case: Json) -> CaseResult:
     trials = case.get("trials") or 1
     implied: Json = {"mode": "live", "passes": trials if case["verdict"] == "passed" else 0}
-    return CaseResult(**implied | _given(case, _CASE) | {"trials": trials})
+    return replace(CaseResult(**implied | _given(case, _CASE)), trials=trials)
 
 
 def _row(row: Json) -> Row:
@@ -135,5 +136,5 @@ def _row(row: Json) -> Row:
         None if explained else row.get("exit_code"),
         row.get("files") or {},
         tuple(row.get("capabilities") or ()),
-        Usage(**{"usd": None, **_given(row.get("usage") or {}, _USAGE)}),
+        replace(Usage(usd=None), **_given(row.get("usage") or {}, _USAGE)),
     )

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from fleet.contracts.errors import FleetError
 from fleet.scoring.baseline import read_baseline
 from fleet.scoring.card_file import parse_card
-from tests.support.cards import card, cards, row
+from tests.support.cards import card, cards, case, row
 
 GOOD = card(row(é="passed", b="failed"))
 TEXT = json.dumps(GOOD.to_json(), indent=2, ensure_ascii=False)
@@ -24,6 +24,15 @@ def test_a_baseline_opens_however_it_was_saved(encoding):
 @given(cards(st.text(min_size=1)))
 def test_what_is_written_reads_back(one):
     assert parse_card("old", json.dumps(one.to_json()).encode()).to_json() == one.to_json()
+
+
+def test_a_failing_command_leaves_no_churn_in_a_baseline():
+    def stored(folder, trial, seconds):
+        detail = f"/tmp/fleet-cases-{folder}/trial-{trial}/workspace/a.py:3: 2.5 != 3; 1 failed in {seconds}s"
+        return case("a", "failed", detail=detail, seconds=seconds).to_json()
+
+    assert stored("2eafqzyy", 2, 0.03) == stored("t9877p_q", 11, 1.2)
+    assert stored("2eafqzyy", 2, 0.03)["detail"] == "/tmp/…/workspace/a.py:3: 2.5 != 3; 1 failed in …s"
 
 
 def test_optional_keys_may_be_missing_and_unknown_ones_present():
