@@ -16,7 +16,7 @@ Mode = Literal["live", "replay", "scripted", "adapter"]
 
 # What a failing command prints differently each time: temporary folders, durations and addresses.
 _FLEETING = re.compile(
-    r"(?<=/)(fleet-cases-\w+/trial-\d+|fleet-[a-z]+-\w{8}|tmp\w{8}|pytest-\d+)\b"
+    r"(?<=/)(fleet-cases-\w+/trial-\d+|(fleet-|tmp)\w{8}|pytest-\d+)\b"
     r"|\b\d+\.\d+(?= ?(s|ms|seconds)\b)|(?<=at 0x)[0-9a-f]{6,}"
 )
 
