@@ -126,7 +126,17 @@ def case_shape(
 
 
 def case_file_shape(tools: Collection[str]) -> Shape[Any]:
-    return list_of(case_shape("", tools, (), of_grader=True))
+    """A case or a list of them. The schema of a case is long, so it is written once and referred to."""
+    case = case_shape("", tools, (), of_grader=True)
+    keys, checks_at = case.schema["properties"], "#/definitions/case/properties/expect"
+    prefer = {"description": keys["prefer"]["description"], "allOf": [{"$ref": checks_at}]}
+    file = list_of(Shape(case.read, {"$ref": "#/definitions/case"}))
+    written = {
+        **case.schema,
+        "properties": {**keys, "prefer": prefer},
+        "required": ["name", "input", "expect"],
+    }
+    return Shape(file.read, {**file.schema, "definitions": {"case": written}})
 
 
 def read_cases(folder: Source, shape: Shape[dict[str, Any]]) -> tuple[Case, ...]:

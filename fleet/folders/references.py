@@ -14,8 +14,11 @@ from fleet.folders.source import Source
 
 
 def referenced(name: str, node: Node) -> Source:
-    """The file that a value names."""
-    path = node.source.base / name.replace("\\", "/")
+    """The file that a value names. A case may also name one in the folder above its evals/."""
+    base, written = node.source.base, name.replace("\\", "/")
+    path = base / written
+    if base.name == "evals" and not os.path.isfile(path) and os.path.isfile(base.parent / written):
+        path = base.parent / written
     if not os.path.isfile(path):
         meant = "\0" not in name and nearest(
             path.name, [near.name for near in names_in(path.parent).values()]

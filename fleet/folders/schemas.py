@@ -5,7 +5,9 @@ from pathlib import PurePath
 
 from fleet.contracts.agent import BUILT_IN_TOOLS
 from fleet.contracts.messages import Json
+from fleet.folders.adapter import ADAPTER_FILE
 from fleet.folders.agent import agent_file, rubric_file
+from fleet.folders.cases import case_file_shape
 from fleet.folders.policy import policy_file
 from fleet.folders.settings import FLEET_FILE
 
@@ -17,6 +19,8 @@ def schemas() -> dict[str, Json]:
         "agent": agent_file((), {}),
         "policy": policy_file(()),
         "rubric": rubric_file(BUILT_IN_TOOLS),
+        "cases": case_file_shape(BUILT_IN_TOOLS),
+        "adapter": ADAPTER_FILE,
     }
     return {
         stem: {"$schema": "http://json-schema.org/draft-07/schema#", "title": f"{stem}.yaml", **shape.schema}
@@ -35,6 +39,13 @@ def schema_files() -> dict[PurePath, bytes]:
 def with_schema_comment(file: PurePath, content: bytes) -> bytes:
     """Point an editor at the schema of a file, which is relative to `agents/`, if it has one."""
     depth = len(file.parts) - 1
-    if depth > 1 or file.suffix != ".yaml" or file.stem not in schemas() or b"$schema=" in content:
+    in_evals = file.parts[1:-1] == ("evals",)
+    stem = "cases" if in_evals and file.stem != "adapter" else file.stem
+    if (
+        (depth > 1 and not in_evals)
+        or file.suffix != ".yaml"
+        or stem not in schemas()
+        or b"$schema=" in content
+    ):
         return content
-    return f"# yaml-language-server: $schema={'../' * depth}.schemas/{file.stem}.json\n".encode() + content
+    return f"# yaml-language-server: $schema={'../' * depth}.schemas/{stem}.json\n".encode() + content

@@ -7,7 +7,9 @@ from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from fleet.contracts.agent import Agent
 from fleet.contracts.errors import FleetError
+from fleet.contracts.home import Home
 from fleet.contracts.messages import Json, Usage
 from fleet.folders import Reading, read_home
 from fleet.folders.cases import Case
@@ -18,6 +20,7 @@ from fleet.loop.together import together
 from fleet.scoring.capabilities import capabilities
 from fleet.scoring.card import CaseResult, Row, Scorecard
 from fleet.scoring.examiner import Source, examining, load_error
+from fleet.scoring.play import asks_for_grading
 from fleet.scoring.recordings import remove_others
 
 Watch = Callable[[str, CaseResult], None]
@@ -141,7 +144,7 @@ class Suite:
             agent=evals.row,
             cases=tuple(result for result, _ in scored),
             error=self.error_of(evals),
-            files=folder_hashes(agent.folder) if agent else {},
+            files=_files(agent, evals.cases, home) if agent else {},
             capabilities=capabilities(agent, home) if agent else (),
             usage=sum((usage for _, usage in scored), Usage()),
         )
@@ -172,6 +175,18 @@ def load_suite(home_path: Path, env: Mapping[str, str], model: str | None, selec
             else "There is nothing to run. Add a case in a YAML file under an agent's evals/ folder."
         )
     return suite
+
+
+def _files(agent: Agent, cases: Sequence[Case], home: Home) -> dict[str, str]:
+    """The agent's files, and those of the others that can move its row, as `../NAME/FILE`."""
+    names = [member.name for member in home.team(agent.name)]
+    if home.grader in home.agents and (agent.is_orchestrator or any(map(asks_for_grading, cases))):
+        names.append(home.grader)
+    return {
+        path if name == agent.name else f"../{name}/{path}": digest
+        for name in dict.fromkeys(names)
+        for path, digest in folder_hashes(home.agents[name].folder).items()
+    }
 
 
 def _require_known(selection: Selection, rows: Sequence[Evals]) -> None:

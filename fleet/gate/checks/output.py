@@ -43,7 +43,7 @@ def max_words(limit: int, subject: Subject) -> CheckResult:
 async def matches(regexes: Sequence[str], subject: Subject) -> CheckResult:
     label = f"matches {listed(map(_slashed, regexes))}"
     try:
-        found = await _ask(label, "first_matches", [regexes, subject.output], apart=True)
+        found = await _ask(label, "first_matches", [regexes, subject.output], timed=True)
     except TimeoutError:
         return CheckResult(label, False, TOO_SLOW)
     missing = [f"/{regex}/" for regex, text in zip(regexes, found, strict=True) if text is None]
@@ -53,7 +53,7 @@ async def matches(regexes: Sequence[str], subject: Subject) -> CheckResult:
 async def not_matches(regexes: Sequence[str], subject: Subject) -> CheckResult:
     label = f"not_matches {listed(map(_slashed, regexes))}"
     try:
-        found = await _ask(label, "first_matches", [regexes, subject.output], apart=True)
+        found = await _ask(label, "first_matches", [regexes, subject.output], timed=True)
     except TimeoutError:
         return CheckResult(label, False, TOO_SLOW)
     return _result(label, "the output contains", [quoted(text, 200) for text in found if text is not None])
@@ -63,7 +63,7 @@ async def json_schema(schema: dict[str, Any], subject: Subject) -> CheckResult:
     label = "json_schema"
     try:
         arguments = [schema, _json_in(subject.output)]
-        wrong = await _ask(label, "violations", arguments, apart='"pattern' in json.dumps(schema))
+        wrong = await _ask(label, "violations", arguments, timed='"pattern' in json.dumps(schema))
     except (InvalidReply, RecursionError) as error:
         return CheckResult(label, False, f"the output is not one JSON value: {error}")
     except TimeoutError:
@@ -82,9 +82,10 @@ def _refuse(constant: str) -> NoReturn:
     raise InvalidReply(f"JSON has no {constant}")
 
 
-async def _ask(label: str, question: str, arguments: list[Any], *, apart: bool) -> Any:
-    """The answer of `patterns`, from its own process if `apart`. TimeoutError if that ran out of time."""
-    if apart:
+async def _ask(label: str, question: str, arguments: list[Any], *, timed: bool) -> Any:
+    """The answer of `patterns`. If `timed`, a slow one gets a process, and TimeoutError if that runs out."""
+    answer = (patterns.answer_at_once if timed else patterns.answer)(question, arguments)
+    if answer is None:
         # Without site packages the process starts in half the time, and only a schema needs them.
         command = [sys.executable, "-P" if question == "violations" else "-IS", patterns.__file__]
         asked = json.dumps([question, arguments])
@@ -92,8 +93,6 @@ async def _ask(label: str, question: str, arguments: list[Any], *, apart: bool) 
         if done.returncode == -signal.SIGVTALRM:
             raise TimeoutError
         answer = {"error": done.stderr} if done.returncode else json.loads(done.stdout)
-    else:
-        answer = patterns.answer(question, arguments)
     if "error" in answer:
         raise Stop(Reason.AGENT_ERROR, f"the check {label} cannot be used: {short(answer['error'], 300)}")
     return answer["value"]

@@ -1,15 +1,22 @@
 """Matching with a user's patterns. Run as a script, it answers one question within a time limit.
 
-A match that backtracks without end blocks every thread and cannot be cancelled, so it gets a process.
+A match that backtracks without end blocks every thread and cannot be cancelled. So one that is not done
+in a moment gets a process.
 """
 
 import json
 import re
 import signal
 import sys
-from typing import Any
+import threading
+from typing import Any, NoReturn
 
 CPU_SECONDS = 2
+MOMENT = 0.05
+
+
+class _Slow(BaseException):
+    """Not an `Exception`, so that nothing takes it for a broken pattern."""
 
 
 def first_matches(patterns: list[str], text: str) -> list[str | None]:
@@ -30,6 +37,29 @@ def answer(question: str, arguments: list[Any]) -> dict[str, Any]:
         return {"value": (violations if question == "violations" else first_matches)(*arguments)}
     except Exception as error:  # A broken pattern or schema can raise nearly anything.
         return {"error": str(error)}
+
+
+def answer_at_once(question: str, arguments: list[Any]) -> dict[str, Any] | None:
+    """None if it takes more than a moment. Only a signal can end a match, and only in the main thread."""
+    if threading.current_thread() is not threading.main_thread():
+        return None
+    if question == "violations":
+        violations({}, None)  # Its imports must not be cut short.
+    earlier = signal.signal(signal.SIGVTALRM, _give_up)
+    try:
+        try:
+            signal.setitimer(signal.ITIMER_VIRTUAL, MOMENT)
+            return answer(question, arguments)
+        finally:
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+    except _Slow:
+        return None
+    finally:
+        signal.signal(signal.SIGVTALRM, earlier)
+
+
+def _give_up(*_: object) -> NoReturn:
+    raise _Slow
 
 
 if __name__ == "__main__":

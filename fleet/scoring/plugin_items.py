@@ -1,0 +1,135 @@
+"""Eval cases as pytest items. A failed case fails its test, and an errored one is an error."""
+
+import asyncio
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from fleet.contracts.errors import FleetError
+from fleet.folders import read_home
+from fleet.folders.cases import Case
+from fleet.folders.evals import Evals, read_evals
+from fleet.folders.layout import standard_name
+from fleet.scoring.adapters import score_adapter
+from fleet.scoring.card import CaseResult, Row
+from fleet.scoring.examiner import Examiner, examining
+from fleet.scoring.plugin import SOURCE
+
+
+class Sitting:
+    """One home's cases share a loop and their models, so that the embedded one starts once."""
+
+    def __init__(self, home: Path, config: pytest.Config) -> None:
+        self._source, self._trials = config.getoption(SOURCE) or "live", config.getoption("fleet_trials")
+        if self._trials < 1:
+            raise pytest.UsageError("--fleet-trials must be 1 or more.")
+        try:
+            self.reading = read_home(home, os.environ, config.getoption("fleet_model"))
+        except FleetError as error:
+            raise pytest.UsageError(str(error)) from None
+        self.rows = read_evals(self.reading)
+        self._loop = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+        self._closing = contextlib.AsyncExitStack()
+        self._examiner: Examiner | None = None
+        config.add_cleanup(self._close)
+
+    def score(self, evals: Evals, case: Case) -> CaseResult:
+        if self._examiner is None:
+            opening = examining(self.reading, self._source, self._trials, _notify)
+            self._examiner = self._loop.run(self._closing.enter_async_context(opening))
+        return self._loop.run(self._examiner.score(evals, case))[0]
+
+    def adapted(self, evals: Evals) -> Row:
+        return self._loop.run(score_adapter(evals.row, evals.folder.parent, self.reading.home))
+
+    def _close(self) -> None:
+        with self._loop:
+            self._loop.run(self._closing.aclose())
+
+
+_SITTINGS = pytest.StashKey[dict[Path, Sitting]]()
+
+
+def case_file(path: Path, home: Path, parent: pytest.Collector) -> pytest.Collector:
+    sittings = parent.config.stash.setdefault(_SITTINGS, {})
+    if home not in sittings:
+        sittings[home] = Sitting(home, parent.config)
+    return CaseFile.from_parent(parent, path=path, sitting=sittings[home])
+
+
+class CaseFile(pytest.File):
+    def __init__(self, *, sitting: Sitting, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.sitting = sitting
+
+    def collect(self) -> Iterator[pytest.Item]:
+        path, home = self.path.resolve(), self.sitting.reading.home.path
+        for evals in self.sitting.rows:
+            if not path.is_relative_to(evals.folder.resolve()):
+                continue
+            if errors := [each for each in evals.errors if (home / each.file).resolve() == path]:
+                yield BrokenFile.from_parent(self, name="loads", message="\n".join(map(str, errors)))
+            elif evals.has_adapter and standard_name(path) == "adapter.yaml":
+                yield AdapterItem.from_parent(self, name="adapter", sitting=self.sitting, evals=evals)
+            files = {file for file in {case.file for case in evals.cases} if file.resolve() == path}
+            for case in evals.cases:
+                if case.file in files:
+                    name = case.name if case.script is None else f"{case.name}[scripted]"
+                    yield CaseItem.from_parent(self, name=name, sitting=self.sitting, evals=evals, case=case)
+
+
+class Item(pytest.Item):
+    line = 1
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, self.line - 1, self.name
+
+
+class BrokenFile(Item):
+    def __init__(self, *, message: str, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._message = message
+
+    def runtest(self) -> None:
+        pytest.fail(self._message, pytrace=False)
+
+
+class AdapterItem(Item):
+    def __init__(self, *, sitting: Sitting, evals: Evals, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._sitting, self._evals = sitting, evals
+
+    def runtest(self) -> None:
+        row = self._sitting.adapted(self._evals)
+        if row.red:
+            red = [f"{case.name}: {case.detail or case.verdict}" for case in row.cases if case.red]
+            pytest.fail("\n".join(filter(None, [row.fault, *red])), pytrace=False)
+
+
+class CaseItem(Item):
+    def __init__(self, *, sitting: Sitting, evals: Evals, case: Case, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._sitting, self._evals, self._case = sitting, evals, case
+        self.line = case.line
+        self.extra_keyword_matches.update(case.tags)
+        if case.skip:
+            self.add_marker(pytest.mark.skip(reason=case.skip))
+
+    def setup(self) -> None:
+        # Pytest calls it an error only if it happens here.
+        self._result = self._sitting.score(self._evals, self._case)
+        if self._result.verdict == "errored":
+            pytest.fail(self._result.detail or "errored", pytrace=False)
+
+    def runtest(self) -> None:
+        if self._result.red:
+            pytest.fail(f"{self._result.detail}\n\nOutput:\n{self._result.output}", pytrace=False)
+
+
+def _notify(text: str) -> None:
+    print(text, file=sys.stderr)
