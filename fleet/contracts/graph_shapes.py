@@ -1,0 +1,83 @@
+"""The five ready-made shapes of a graph's node, as its file describes them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from fleet.contracts.checks import Check
+from fleet.contracts.messages import ModelSpec
+
+if TYPE_CHECKING:
+    from fleet.contracts.graph import Action, Rule, Template
+
+BATCH = 40
+LENSES: Mapping[str, str] = {
+    "correctness": "Does the finding follow from the evidence that it gives?",
+    "recency": "Is the finding free of any sign that it is out of date?",
+    "source": "Does the finding name a source that could know this?",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    """`labels` maps each label to what it means. A `model` of None is the folder's, in every shape."""
+
+    labels: Mapping[str, str]
+    model: ModelSpec | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Skeptics:
+    """`over` is the channel of findings. `lenses` maps a name to a question; yes is a vote to keep.
+
+    With an `agent`, that subagent looks through each lens. `text` is what the `anchor` checks of an `item`.
+    """
+
+    over: str
+    lenses: Mapping[str, str] = field(default_factory=lambda: LENSES)
+    anchor: tuple[Check, ...] = ()
+    text: "Template | None" = None
+    agent: str | None = None
+    model: ModelSpec | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Summarize:
+    """`over` is the channel of items. The node's `input` says what the summary is for."""
+
+    over: str
+    batch: int = BATCH
+    model: ModelSpec | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Discover:
+    """`finder` gives a list each round, and its templates may use `seen` and `round`."""
+
+    finder: "Action"
+    key: str | None = None
+    dry_rounds: int = 2
+    rounds: int = 10
+    tokens: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Worker:
+    """`about` tells the supervising model what the worker is for."""
+
+    action: "Action"
+    writes: str
+    about: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Supervise:
+    """Each of the `rules` leads to one of the `workers`, to `end` or to `fail`."""
+
+    workers: Mapping[str, Worker]
+    rules: "tuple[Rule, ...]" = ()
+    turns: int = 20
+    model: ModelSpec | None = None
+
+
+ReadyMade = Route | Skeptics | Summarize | Discover | Supervise
