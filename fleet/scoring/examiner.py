@@ -10,24 +10,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from fleet.contracts.agent import Agent
-from fleet.contracts.errors import FleetError, LoadError
+from fleet.contracts.agent import GENERAL_RUBRIC, Agent
+from fleet.contracts.errors import FleetError
 from fleet.contracts.messages import Usage
-from fleet.contracts.outcomes import Part
 from fleet.folders import Reading
 from fleet.folders.cases import Case
 from fleet.folders.evals import Evals
 from fleet.folders.instructions import refilled
 from fleet.loop.together import together
 from fleet.models import Models
-from fleet.runtime.preflight import cast
 from fleet.scoring.card import CaseResult, Mode
 from fleet.scoring.fingerprint import Fingerprints
 from fleet.scoring.marking import Mark, result_of
 from fleet.scoring.play import asks_for_grading
 from fleet.scoring.recordings import Recording, Stale, Steps, path_of, read_recording, write_recording
 from fleet.scoring.trial import Setting, Trials
-from fleet.store.runs import Order
 
 Source = Literal["live", "record", "replay"]
 
@@ -88,10 +85,9 @@ class Examiner:
             raise FleetError(error)
         home = self._reading.home
         setting = Setting(case, home.agents[evals.agent], home)
-        if home.grader in self._reading.broken:
-            written = replace(setting, home=replace(home, agents=self._reading.written))
-            if any(agent.name == home.grader for agent in _cast(written)):
-                raise LoadError(self._reading.broken[home.grader][:1])
+        if home.grader not in home.agents and _needs_grader(setting):
+            missing = f'This case needs the grader "{home.grader}", which has no folder. Run `fleet check`.'
+            raise FleetError(self._errors.get(home.grader) or missing)
         if not case.vars:
             return setting
         home = replace(home, vars={**home.vars, **case.vars})
@@ -150,7 +146,14 @@ class Examiner:
 
 def _cast(setting: Setting) -> list[Agent]:
     """The agents that a case can call."""
-    agent, case = setting.agent, setting.case
-    if agent.is_orchestrator or asks_for_grading(case):
-        return cast(setting.home, Order(case.input, "", (Part(case.name, agent.name, case.input),)))
-    return [agent]
+    home = setting.home
+    return [*home.team(setting.agent.name), *([home.agents[home.grader]] if _needs_grader(setting) else [])]
+
+
+def _needs_grader(setting: Setting) -> bool:
+    agent, home = setting.agent, setting.home
+    if not (agent.is_orchestrator or asks_for_grading(setting.case)):
+        return False
+    # The root's plan is graded only if the root has a rubric.
+    judged = (m for m in home.team(agent.name) if m.rubric or m.name != home.root or not m.is_orchestrator)
+    return any((member.rubric or GENERAL_RUBRIC).criteria for member in judged)

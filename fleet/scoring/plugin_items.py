@@ -17,7 +17,7 @@ from fleet.folders.evals import Evals, read_evals
 from fleet.folders.layout import standard_name
 from fleet.scoring.adapters import score_adapter
 from fleet.scoring.card import CaseResult, Row
-from fleet.scoring.examiner import Examiner, examining
+from fleet.scoring.examiner import Examiner, Source, examining
 from fleet.scoring.plugin import SOURCE
 
 
@@ -25,7 +25,8 @@ class Sitting:
     """One home's cases share a loop and their models, so that the embedded one starts once."""
 
     def __init__(self, home: Path, config: pytest.Config) -> None:
-        self._source, self._trials = config.getoption(SOURCE) or "live", config.getoption("fleet_trials")
+        self._source: Source = config.getoption(SOURCE) or "live"
+        self._trials: int = config.getoption("fleet_trials")
         if self._trials < 1:
             raise pytest.UsageError("--fleet-trials must be 1 or more.")
         try:

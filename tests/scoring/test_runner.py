@@ -1,4 +1,5 @@
 import json
+import shutil
 
 from tests.support.evals import Scored, case, give
 from tests.support.files import write
@@ -98,6 +99,13 @@ def test_an_outage_an_unreadable_verdict_and_a_broken_folder_are_errored(team):
     assert scored.verdicts == dict.fromkeys(["outage", "verdict", "parent"], "errored") | {"sound": "passed"}
     assert "401" in scored.detail("outage") and "no usable verdict" in scored.detail("verdict")
     assert "raed_file" in scored.rows["orchestrator"]["error"] and not scored.rows["broken"]["ok"]
+
+
+def test_without_a_grader_only_the_cases_that_need_it_are_errored(team):
+    shutil.rmtree(team.home / "agents/eval-grader")
+    give(team, "writer", case("graded", "graded"), case("plain", GOOD))
+    give(team, "orchestrator", case("gated", GOOD))
+    assert Scored(team).verdicts == {"gated": "errored", "graded": "errored", "plain": "passed"}
 
 
 def test_a_case_of_the_grader_goes_through_the_grading_prompt(team):
