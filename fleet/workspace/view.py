@@ -11,6 +11,7 @@ from fleet.workspace.history import write_history
 from fleet.workspace.interpreters import editable_paths, find_programs, installation
 from fleet.workspace.paths import below, is_folder, lineage, reachable, within
 from fleet.workspace.sandbox.cell import SYSTEM, SYSTEM_SECRETS, Cell, Rule, under
+from fleet.workspace.toolchains import Toolchain, find_toolchains
 from fleet.workspace.tree import Snapshot, remove
 
 _MOVED_HISTORY = Path("/run/fleet/git")
@@ -52,7 +53,19 @@ class View:
             ]
         if self._bounds.repository:
             rules += self._git(_MOVED_HISTORY if moved else self._history)
-        return Cell(tuple(rules), folder, self._environment(folder))
+        links = {name: store for toolchain in self._toolchains for name, store in toolchain.stores.items()}
+        return Cell(tuple(rules), folder, self._environment(folder), links)
+
+    @functools.cached_property
+    def _toolchains(self) -> list[Toolchain]:
+        """Not one that overlaps the project or a home, which it would lay open."""
+        ours = {self._top, *self._bounds.homes, *self._bounds.places}
+        return [
+            toolchain
+            for toolchain in find_toolchains()
+            if not under(toolchain.programs.resolve(), [self._top])
+            and not any(under(place, map(Path.resolve, toolchain.folders)) for place in ours)
+        ]
 
     @functools.cached_property
     def _programs(self) -> list[Path]:
@@ -72,7 +85,8 @@ class View:
 
     @functools.cached_property
     def _interpreter(self) -> list[Path]:
-        needed = (place for program in self._programs for place in installation(program))
+        needed = [place for program in self._programs for place in installation(program)]
+        needed += [place for toolchain in self._toolchains for place in toolchain.folders]
         return [place for place in needed if not under(place, SYSTEM) or under(place, self._private)]
 
     @functools.cached_property
@@ -130,10 +144,11 @@ class View:
     def _environment(self, folder: Path) -> dict[str, str]:
         path = [program.parent for program in self._programs]
         path += [folder / "node_modules/.bin"] if "node_modules" in self._base.borrowed else []
+        lent = {toolchain.programs for toolchain in self._toolchains}
         path += [
             one
             for one in map(Path, os.get_exec_path())
-            if under(one, SYSTEM) and not under(one, self._private)
+            if one in lent or (under(one, SYSTEM) and not under(one, self._private))
         ]
         env = {
             "PATH": os.pathsep.join(dict.fromkeys([*map(str, path), *_SYSTEM_PATH])),

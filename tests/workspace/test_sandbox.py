@@ -217,3 +217,31 @@ def test_a_seatbelt_profile_denies_by_default_and_holds_no_path():
     assert parameter == 'P0=/a") (allow default'
     assert "(deny default)" in profile and "allow default" not in profile and "network" not in profile
     assert "network-outbound" in seatbelt.wrap(cell, network=True)[-1]
+
+
+@confining
+@in_loop
+async def test_toolchains_under_the_users_home_run_without_their_credentials(tmp_path, monkeypatch, sandbox):
+    keys = [".cargo/credentials.toml", ".cargo/config.toml", ".npmrc", ".nvm/versions/node/v22/etc/npmrc"]
+    keys += ["go/src/other/main.go", "bin/deploy"]
+    programs = {
+        ".cargo/bin/cargo": "cat ~/.rustup/toolchains/stable",
+        ".nvm/versions/node/v22/bin/npm": "cat ${0%/*}/../lib/npm",
+        "go/bin/lint": "cat ~/go/pkg/mod/module",
+    }
+    stores = {
+        ".rustup/toolchains/stable": "1",
+        ".nvm/versions/node/v22/lib/npm": "2",
+        "go/pkg/mod/module": "3",
+    }
+    user = write(tmp_path / "user", dict.fromkeys(keys, "hush") | stores)
+    for name, script in programs.items():
+        (write(user, {name: f"#!/bin/sh\n{script}\n"}) / name).chmod(0o755)
+    folders = [str((user / name).parent) for name in (*programs, "bin/deploy")]
+    monkeypatch.setenv("HOME", str(user))
+    monkeypatch.setenv("PATH", os.pathsep.join([*folders, os.environ["PATH"]]))
+    copy = await opened(user / "p", sandbox=sandbox).fork("a")
+    script = f"cargo; npm; lint; echo x > ~/go/pkg/mod/module; cd {user}; cat {' '.join(keys)}"
+    output = (await copy.run(script)).output
+    assert output.startswith("123") and "hush" not in output
+    assert (user / "go/pkg/mod/module").read_text() == "3"

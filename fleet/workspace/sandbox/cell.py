@@ -1,7 +1,7 @@
 """What a command may touch, in terms that every sandbox can enforce."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -24,11 +24,15 @@ class Rule:
 
 @dataclass(frozen=True, slots=True)
 class Cell:
-    """A later rule overrides an earlier one, and what no rule names is out of reach."""
+    """A later rule overrides an earlier one, and what no rule names is out of reach.
+
+    `links` are made in the command's temporary HOME, by their names there.
+    """
 
     rules: tuple[Rule, ...]
     folder: Path
     env: Mapping[str, str]
+    links: Mapping[str, Path] = field(default_factory=dict)
 
 
 def under(place: Path, folders: Iterable[Path]) -> bool:

@@ -53,6 +53,9 @@ async def run_confined(
     scratch = tempfile.TemporaryDirectory(prefix="fleet-", ignore_cleanup_errors=True)
     try:
         home = os.path.realpath(scratch.name)
+        for name, target in cell.links.items():
+            Path(home, name).parent.mkdir(parents=True, exist_ok=True)
+            Path(home, name).symlink_to(target)
         cell = replace(cell, rules=(*cell.rules, Rule("write", Path(home))))
         shell = "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"
         argv = [*await asyncio.to_thread(sandbox.wrap, cell, network), shell, "-c", command]
