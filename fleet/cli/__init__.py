@@ -2,22 +2,27 @@
 
 import importlib
 import sys
+import warnings
 from typing import Any
 
 import click
 
 from fleet.contracts.errors import FleetError
-from fleet.reports.text import plain
+from fleet.reports.text import one_line, plain
 
 COMMANDS = {
     "run": "run:run",
     "resume": "run:resume",
+    "runs": "runs:runs",
     "show": "runs:show",
+    "approve": "decide:approve",
+    "deny": "decide:deny",
     "parked": "parked:parked",
     "scorecard": "scorecard:scorecard",
     "calibrate": "calibrate:calibrate",
     "check": "folders:check",
     "list": "folders:list_agents",
+    "audit": "audit:audit",
     "init": "folders:init",
     "new": "folders:new",
 }
@@ -46,6 +51,7 @@ def execute(command: click.Command, name: str) -> None:
     streams: Any = sys.stdout, sys.stderr
     for stream in streams:
         stream.reconfigure(errors="backslashreplace")
+    warnings.showwarning = _show_warning
     try:
         sys.exit(command.main(prog_name=name, standalone_mode=False) or 0)
     except click.ClickException as error:
@@ -57,6 +63,10 @@ def execute(command: click.Command, name: str) -> None:
     except click.Abort:
         click.echo("Interrupted. Run the command again to start over.", err=True)
         sys.exit(130)
+
+
+def _show_warning(message: Warning | str, *where: object, **more: object) -> None:
+    click.echo(plain(f"warning: {one_line(str(message), 500)}"), err=True)
 
 
 def main() -> None:

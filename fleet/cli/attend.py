@@ -2,24 +2,25 @@
 
 import asyncio
 import contextlib
-import json
 import os
 import signal
 import sys
 from collections.abc import Callable, Coroutine
+from dataclasses import asdict
 from typing import Any
 
 from fleet.cli.options import emit, emit_json
 from fleet.contracts.messages import Json
 from fleet.contracts.outcomes import Approval
 from fleet.reports.progress import progress_line
-from fleet.reports.run import run_markdown
+from fleet.reports.run import approval_text, next_steps, run_markdown
 from fleet.runtime.report import exit_code
 from fleet.runtime.sitting import Audience
 from fleet.store.approvals import Decision
 from fleet.store.disk import DiskError
 from fleet.store.events import Event
 
+INTERRUPTED = 130
 Sitting = Callable[[Audience], Coroutine[Any, Any, Json]]
 
 
@@ -30,7 +31,7 @@ def attend(sitting: Sitting, as_json: bool) -> int:
         report = asyncio.run(terminal.follow(sitting))
     except (KeyboardInterrupt, asyncio.CancelledError):
         emit(f"\nInterrupted. {terminal.way_on() or 'Nothing was started.'}", err=True)
-        return 130
+        return INTERRUPTED
     except DiskError as error:
         raise DiskError(f"{error} {terminal.way_on()}".strip()) from None
     print_report(report, as_json)
@@ -38,12 +39,14 @@ def attend(sitting: Sitting, as_json: bool) -> int:
 
 
 def print_report(report: Json, as_json: bool) -> None:
-    if as_json:
-        emit_json(report)
-    else:
+    if not as_json:
         emit(run_markdown(report))
-    if report["error"] or report.get("parked_error"):
-        emit(report["error"] or report["parked_error"], err=True)
+    else:
+        emit_json(report)
+        if report["error"]:
+            emit("\n".join([report["error"], *next_steps(report)]), err=True)
+    if report.get("parked_error"):
+        emit(report["parked_error"], err=True)
 
 
 class Terminal:
@@ -75,11 +78,8 @@ class Terminal:
                 self._held.append(line)
 
     async def _decide(self, approval: Approval) -> Decision | None:
-        arguments = json.dumps(approval.arguments, indent=2, ensure_ascii=False)
-        request = f"[{approval.part}] {approval.agent} wants to call {approval.tool} with\n{arguments}"
-        said = await self._ask(
-            "\n".join(filter(None, [request, approval.note, "Allow it? [y]es, [n]o, [l]ater"]))
-        )
+        request = f"[{approval.part}] {approval_text(asdict(approval))}\n"
+        said = await self._ask(f"{request}\nAllow it? [y]es, [n]o, [l]ater")
         while said and said.lower() not in ("y", "yes", "n", "no", "l", "later"):
             said = await self._ask("Type y, n or l.")
         return Decision(said[0] in "yY") if said and said[0] not in "lL" else None

@@ -1,4 +1,4 @@
-"""`fleet parked`: list, show, drop and promote the work that did not pass."""
+"""`fleet parked`: list, show, retry, drop and promote the work that did not pass."""
 
 import json
 import os
@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from fleet.cli.options import FOLDER, emit, emit_json, home_option, json_option, the_home
+from fleet.cli.retry import retry
 from fleet.contracts.messages import Json
 from fleet.reports.text import count, one_line
 from fleet.store.parked import ParkedList
@@ -30,6 +31,9 @@ def parked(ctx: click.Context, home: Path | None, as_json: bool) -> None:
     else:
         # The options mean the same before the subcommand as after it.
         ctx.default_map = {ctx.invoked_subcommand: {"home": home, "as_json": as_json}}
+
+
+parked.add_command(retry)
 
 
 @parked.command("list")

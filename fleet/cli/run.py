@@ -1,6 +1,5 @@
 """`fleet run` and `fleet resume`."""
 
-import math
 import os
 import sys
 from dataclasses import replace
@@ -10,6 +9,7 @@ import click
 
 from fleet.cli.attend import attend
 from fleet.cli.options import FOLDER, home_option, json_option, model_option, the_home
+from fleet.cli.run_options import approve_option, budget_option
 from fleet.contracts.agent import Budget
 from fleet.contracts.outcomes import Part
 from fleet.folders import load_home
@@ -17,27 +17,6 @@ from fleet.runtime import sitting
 from fleet.runtime.preflight import LONGEST_GOAL, agent_named
 from fleet.runtime.wiring import laid_over
 from fleet.store.runs import Order, RunFolder
-
-
-def _budget(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> Budget:
-    amounts: dict[str, float] = {}
-    for value in (each for text in values for each in text.split(",")):
-        name, _, amount = value.strip().partition("=")
-        try:
-            amounts[name] = int(amount) if name == "tokens" else float(amount)
-        except ValueError:
-            amounts[name] = math.nan
-        if name not in ("usd", "tokens", "minutes") or not 0 < amounts[name] < math.inf:
-            raise click.BadParameter(f'"{value}" is not of the form usd=5, tokens=200000 or minutes=30.')
-    return Budget(amounts.get("usd"), int(amounts.get("tokens", 0)) or None, amounts.get("minutes"))
-
-
-budget_option = click.option(
-    "--budget", multiple=True, callback=_budget, metavar="KIND=N", help="usd=5, tokens=200000 or minutes=30."
-)
-approve_option = click.option(
-    "--approve", multiple=True, metavar="TOOL", help="Approve every call to this tool in this run."
-)
 
 
 @click.command()
@@ -68,10 +47,13 @@ def run(
     if goal == "-":
         goal = sys.stdin.buffer.read(4 * LONGEST_GOAL + 1).decode("utf-8-sig", errors="replace")
     goal = goal.strip()
+    chosen = None if agent is None else agent_named(loaded, agent)
+    if chosen and chosen.name == loaded.root and chosen.is_orchestrator:
+        chosen = None
     order = Order(
         goal,
         str(workspace.resolve()),
-        parts=(Part("a", agent_named(loaded, agent).name, goal),) if agent is not None else (),
+        parts=(Part("a", chosen.name, goal),) if chosen else (),
         model=model or loaded.env.get("FLEET_MODEL"),
         apply=not no_apply,
         approve=approve,
@@ -83,6 +65,11 @@ def run(
 @click.command()
 @click.argument("run_id", metavar="[RUN]", required=False)
 @click.option("--answer", help="Answer the root's question.")
+@click.option(
+    "--restart-edited",
+    is_flag=True,
+    help="Go on though agents were edited: restart their unfinished attempts.",
+)
 @approve_option
 @budget_option
 @model_option
@@ -91,6 +78,7 @@ def run(
 def resume(
     run_id: str | None,
     answer: str | None,
+    restart_edited: bool,
     approve: tuple[str, ...],
     budget: Budget,
     model: str | None,
@@ -108,4 +96,9 @@ def resume(
         budget=laid_over(order.budget, budget),
     )
     loaded = load_home(path, os.environ, order.model)
-    return attend(lambda audience: sitting.resume(loaded, folder, order, answer, audience), as_json)
+    return attend(
+        lambda audience: sitting.resume(
+            loaded, folder, order, answer, audience, restart_edited=restart_edited
+        ),
+        as_json,
+    )

@@ -1,13 +1,19 @@
-"""Looking back: `fleet show`."""
+"""Looking back: `fleet runs`, `fleet runs prune` and `fleet show`."""
 
+import re
+from datetime import timedelta
 from pathlib import Path
 
 import click
 
 from fleet.cli.attend import print_report
-from fleet.cli.options import home_option, json_option, the_home
-from fleet.runtime.report import read_report
+from fleet.cli.options import emit, emit_json, home_option, json_option, the_home
+from fleet.reports.runs import pruning_text, runs_table
+from fleet.runtime import past
+from fleet.runtime.report import VERSION, read_report, with_parked
 from fleet.store.runs import RunFolder
+
+UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
 @click.command()
@@ -17,6 +23,50 @@ from fleet.store.runs import RunFolder
 def show(run_id: str | None, home: Path | None, as_json: bool) -> int:
     """Print a run's report, by default the latest's."""
     state = the_home(home) / "state"
-    report = read_report(RunFolder.find(state, run_id), state)
+    report = with_parked(read_report(RunFolder.find(state, run_id)), state)
     print_report(report, as_json)
     return 2 if report.get("parked_error") else 0
+
+
+@click.group(invoke_without_command=True)
+@click.option("--limit", type=click.IntRange(min=1), metavar="N", help="List only the newest N.")
+@home_option
+@json_option
+@click.pass_context
+def runs(ctx: click.Context, limit: int | None, home: Path | None, as_json: bool) -> None:
+    """List the runs, newest first."""
+    if ctx.invoked_subcommand:
+        ctx.default_map = {ctx.invoked_subcommand: {"home": home, "as_json": as_json}}
+        return
+    found = [past.summary(folder) for folder in RunFolder.all(the_home(home) / "state")[::-1][:limit]]
+    if as_json:
+        emit_json({"version": VERSION, "runs": found})
+    else:
+        emit(runs_table(found) if found else 'There are no runs. Start one with: fleet run "your goal"')
+
+
+def _age(context: click.Context, option: click.Parameter, value: str | None) -> timedelta | None:
+    if value is None:
+        return None
+    if not (found := re.fullmatch(r"([0-9]{1,6})([mhdw])", value)):
+        raise click.BadParameter(f'"{value}" is not of the form 90m, 12h, 30d or 4w.')
+    return timedelta(**{UNITS[found[2]]: int(found[1])})
+
+
+@runs.command()
+@click.option("--older-than", callback=_age, metavar="AGE", help="Only runs begun longer ago: 12h, 30d, 4w.")
+@click.option("--keep", type=click.IntRange(min=0), metavar="N", help="Leave the newest N runs.")
+@click.option("--dry-run", is_flag=True, help="Say what would be deleted, and delete nothing.")
+@home_option
+@json_option
+def prune(
+    older_than: timedelta | None, keep: int | None, dry_run: bool, home: Path | None, as_json: bool
+) -> None:
+    """Delete old runs. Those that are unfinished or have parked items stay."""
+    if older_than is None and keep is None:
+        raise click.UsageError("Say which runs to delete, as in --older-than 30d or --keep 50.")
+    pruning = past.prune(the_home(home) / "state", keep or 0, older_than, dry_run=dry_run)
+    if as_json:
+        emit_json({"version": VERSION, **pruning})
+    else:
+        emit(pruning_text(pruning))

@@ -1,6 +1,7 @@
 """The gate: attempt a part until it is accepted, or park it."""
 
 from dataclasses import replace
+from functools import partial
 from urllib.parse import quote
 
 from fleet.contracts.agent import GENERAL_RUBRIC, Agent
@@ -9,6 +10,8 @@ from fleet.contracts.outcomes import Accepted, Halt, Outcome, Parked, Part, Wait
 from fleet.contracts.verdict import Score, Verdict
 from fleet.contracts.work import Feedback, Task
 from fleet.gate.attempt import Attempt, attempt
+from fleet.gate.person import attended
+from fleet.loop.consent import actions_under
 from fleet.loop.scope import Scope
 from fleet.store.approvals import digest
 from fleet.store.disk import write_whole
@@ -21,7 +24,9 @@ async def work_on(part: Part, agent: Agent, task: Task, scope: Scope) -> Outcome
     scope = scope.paid_by(agent)
     tried: list[Attempt] = []
     while True:
-        last = await _attended(agent, task, scope, len(tried) + 1)
+        here = scope / f"attempt-{len(tried) + 1}"
+        scope.tell("attempt", agent=agent.name, attempt=len(tried) + 1)
+        last = await attended(partial(attempt, agent, task, here), here)
         tried.append(last)
         if last.approvals:
             return Waiting(part, len(tried), last.approvals, last.parts)
@@ -32,23 +37,7 @@ async def work_on(part: Part, agent: Agent, task: Task, scope: Scope) -> Outcome
             return _parked(part, task, tried, scope)
         verdict = _objection(agent, last)
         scope.tell("retry", agent=agent.name, attempt=len(tried), verdict=verdict.to_json())
-        actions = tuple(scope.run.actions.get(scope.part, ()))
-        task = replace(task, feedback=Feedback(last.output, last.diff, verdict), actions=actions)
-
-
-async def _attended(agent: Agent, task: Task, scope: Scope, number: int) -> Attempt:
-    """An attempt. If it waits and a person is at hand, they are asked, and it goes on from its journal."""
-    run, here = scope.run, scope / f"attempt-{number}"
-    scope.tell("attempt", agent=agent.name, attempt=number)
-    while (made := await attempt(agent, task, here)).approvals and run.person and not made.parts:
-        for approval in made.approvals:
-            async with run.locks["person"]:
-                with run.ledger.paused():
-                    decision = await run.person(approval)
-            if decision is None:
-                return made
-            run.decisions.decide(approval.id, decision)
-    return made
+        task = replace(task, feedback=Feedback(last.output, last.diff, verdict), actions=actions_under(scope))
 
 
 def _failure(made: Attempt) -> Halt:
@@ -98,7 +87,7 @@ def _parked(part: Part, task: Task, tried: list[Attempt], scope: Scope) -> Parke
         last_output=next((each.output for each in reversed(tried) if each.output), None),
         verdict=next((each.verdict for each in reversed(tried) if each.verdict), None),
         inputs=task.inputs,
-        actions=tuple(scope.run.actions.get(scope.part, ())),
+        actions=actions_under(scope),
         patch=str(patch) if patch else None,
         parts=last.parts,
     )

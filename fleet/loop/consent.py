@@ -1,7 +1,7 @@
 """A person's say over one call, and the rule that an external call is never made twice."""
 
 import itertools
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, replace
 
 from fleet.contracts.agent import Agent
@@ -30,6 +30,27 @@ class Taken:
         """A part's actions with this one last, in place of an earlier word on the same call."""
         call = self.action.tool, self.action.arguments
         return [*(each for each in earlier if (each.tool, each.arguments) != call), self.action]
+
+
+def actions_under(scope: Scope) -> tuple[Action, ...]:
+    """The external calls of a part and of the parts nested in it, each once."""
+    calls = {
+        digest(action.tool, action.arguments): action
+        for part, actions in scope.run.actions.items()
+        if f"{part}/".startswith(f"{scope.part}/")
+        for action in actions
+    }
+    return tuple(calls.values())
+
+
+def hand_down(scope: Scope, parts: Iterable[str]) -> None:
+    """Bind an orchestrator's parts by the calls that were made for its task in an earlier run."""
+    actions = scope.run.actions
+    for part in parts:
+        known = actions.get(scope.part, [])
+        for action in actions[part]:
+            known = Taken(part, action).after(known)
+        actions[part] = known
 
 
 class Consent:

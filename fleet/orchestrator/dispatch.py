@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 
 from fleet.contracts.agent import Agent
 from fleet.contracts.errors import Reason
@@ -12,6 +12,8 @@ from fleet.contracts.work import Task
 from fleet.gate.attempt import produce
 from fleet.gate.copies import enter_copy, needs_copy
 from fleet.gate.part import work_on
+from fleet.gate.person import attended
+from fleet.loop.consent import actions_under
 from fleet.loop.scope import Scope
 from fleet.loop.together import together
 
@@ -27,9 +29,9 @@ async def dispatch(
     parts: Sequence[Part],
     scope: Scope,
     fallback: str | None = None,
-    given: Mapping[str, Mapping[str, str]] | None = None,
+    given: Mapping[str, Task] | None = None,
 ) -> list[Outcome]:
-    """The outcome of every part, in the plan's order. `given` holds further inputs, by part."""
+    """The outcome of every part, in the plan's order. `given` holds inputs and feedback, by part."""
     ends: dict[str, asyncio.Future[Outcome]] = {part.id: asyncio.Future() for part in parts}
     prefix = f"{scope.part}/" if scope.part else ""
 
@@ -42,7 +44,8 @@ async def dispatch(
             outcome = earlier.outcome
         else:
             started = time.monotonic()
-            outcome = await _outcome(part, needed, (given or {}).get(planned.id, {}), fallback, here)
+            task = (given or {}).get(planned.id, Task(part.task))
+            outcome = await _outcome(part, needed, task, fallback, here)
             await here.step.record("part", Ended, Ended(outcome), time.monotonic() - started)
         ends[planned.id].set_result(outcome)
         _announce(outcome, here)
@@ -56,23 +59,26 @@ async def dispatch(
 
 
 async def _outcome(
-    part: Part, needed: Mapping[str, Outcome], given: Mapping[str, str], fallback: str | None, scope: Scope
+    part: Part, needed: Mapping[str, Outcome], given: Task, fallback: str | None, scope: Scope
 ) -> Outcome:
     # By full id, since a nested plan may use the same short ids as the plan above it.
     inputs = {
-        **given,
+        **given.inputs,
         **{each.part.id: each.output for each in needed.values() if isinstance(each, Accepted)},
     }
     if parked := [each.part.id for each in needed.values() if isinstance(each, Parked)]:
-        return Parked(
-            part, Reason.BLOCKED, f"It needs {', '.join(parked)}, which did not pass.", inputs=inputs
-        )
+        detail = f"It needs {', '.join(parked)}, which did not pass."
+        return Parked(part, Reason.BLOCKED, detail, inputs=inputs, actions=actions_under(scope))
     if any(isinstance(each, Waiting) for each in needed.values()):
         return Waiting(part)
     agents = scope.run.home.agents
-    task = Task(part.task, inputs, actions=tuple(scope.run.actions.get(part.id, ())))
+    task = replace(given, inputs=inputs, actions=actions_under(scope))
     if part.agent is not None:
-        return await work_on(part, agents[part.agent], task, scope)
+        agent = agents[part.agent]
+        if agent.name == scope.run.home.root and agent.is_orchestrator:
+            # The root's rubric is for plans, and here its parts' output is what is judged.
+            agent = replace(agent, rubric=None)
+        return await work_on(part, agent, task, scope)
     unhandled = Parked(part, Reason.NO_SPECIALIST, "No declared subagent does this.", inputs=inputs)
     return await _best_effort(unhandled, agents[fallback], task, scope) if fallback else unhandled
 
@@ -82,12 +88,12 @@ async def _best_effort(parked: Parked, agent: Agent, task: Task, scope: Scope) -
     scope, copy = (scope / "fallback").paid_by(agent), None
     if needs_copy(agent, scope.run.home):
         copy, scope = await enter_copy(scope)
-    result = await produce(agent, task, scope, copy)
+    result = await attended(lambda: produce(agent, task, scope, copy), scope)
     if result.approvals:
         return Waiting(parked.part, approvals=result.approvals)
     if copy:
         await copy.discard()
-    parked = replace(parked, actions=tuple(scope.run.actions.get(scope.part, ())))
+    parked = replace(parked, actions=actions_under(scope))
     if result.halt:
         return replace(parked, detail=f"{parked.detail} The fallback gave no answer: {result.halt.detail}")
     detail = f"{parked.detail} {agent.name} gave a best-effort answer, which was not graded."
@@ -104,4 +110,6 @@ def _announce(outcome: Outcome, scope: Scope) -> None:
         data["verdict"] = outcome.verdict.to_json()
     elif isinstance(outcome, Parked):
         data |= {"reason": outcome.reason.value, "detail": outcome.detail}
+    else:
+        data["approvals"] = [asdict(approval) for approval in outcome.approvals if not outcome.parts]
     scope.tell(outcome.status, **data)

@@ -4,6 +4,7 @@ from fleet.contracts.agent import Agent
 from fleet.contracts.errors import Reason, Stop
 from fleet.contracts.outcomes import Accepted, Halt, Parked, Result, Wait, Waiting
 from fleet.contracts.work import Evidence, Task
+from fleet.loop.consent import hand_down
 from fleet.loop.scope import Scope
 from fleet.orchestrator.dispatch import dispatch
 from fleet.orchestrator.planner import make_plan
@@ -18,7 +19,8 @@ async def orchestrate(agent: Agent, task: Task, scope: Scope) -> Result:
         return Result(approvals=wait.approvals)
     if plan.question:
         return Result(halt=Halt(Reason.DECLINED, f"{agent.name} needs to know: {plan.question}"))
-    given = dict.fromkeys((part.id for part in plan.parts), task.inputs)
+    hand_down(scope, (f"{scope.part}/{part.id}".lstrip("/") for part in plan.parts))
+    given = {part.id: Task(part.task, task.inputs) for part in plan.parts}
     parts = tuple(await dispatch(plan.parts, scope, agent.fallback, given))
     accepted = [each for each in parts if isinstance(each, Accepted)]
     output = "\n\n".join(

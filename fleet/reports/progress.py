@@ -1,5 +1,6 @@
 """A run's progress as plain lines, one for each event worth a line."""
 
+from fleet.contracts.messages import Json
 from fleet.reports.run import score
 from fleet.reports.text import count, one_line
 from fleet.store.events import Event
@@ -36,7 +37,12 @@ def _words(event: Event) -> str | None:
             return f"✔ accepted ({score(data['verdict'])})"
         case "parked":
             return f"✖ parked: {data['reason']}. {one_line(data['detail'], 160)}"
-    return "waiting for approval" if event.kind == "waiting" else None
+    return _waiting(data["approvals"]) if event.kind == "waiting" else None
+
+
+def _waiting(approvals: list[Json]) -> str:
+    calls = ", ".join(f"{each['tool']} ({each['id']})" for each in approvals)
+    return f"waiting for approval: {calls}" if calls else "waiting on another part"
 
 
 def tool_subject(event: Event) -> str:

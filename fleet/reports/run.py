@@ -17,7 +17,13 @@ def run_markdown(report: Json) -> str:
     if report["summary"]:
         sections.append(f"Summary (written by the root's model, not graded):\n\n{_quoted(report['summary'])}")
     sections += [_part(part, bool(part["files"]) and _applied(part, report)) for part in report["parts"]]
-    sections += [_approvals(report), _parked_list(report), _cost(report), *_notes(report)]
+    sections += [
+        _approvals(report),
+        _parked_list(report),
+        _cost(report),
+        *_notes(report),
+        *next_steps(report),
+    ]
     return "\n\n".join(filter(None, sections))
 
 
@@ -33,10 +39,28 @@ def score(verdict: Json) -> str:
     return f"{verdict['overallScore']}/{verdict['maxScore']}" if verdict["maxScore"] else "checks only"
 
 
-def _headline(report: Json) -> str:
+def _arguments(arguments: Json) -> str:
+    """A call's arguments as JSON. Characters that would not show are escaped, so none is approved unseen."""
+    text = json.dumps(arguments, indent=2, ensure_ascii=False)
+    return "".join(each if each.isprintable() or each == "\n" else json.dumps(each)[1:-1] for each in text)
+
+
+def approval_text(approval: Json) -> str:
+    request = (
+        f"{approval['id']}: {approval['agent']} wants to call {approval['tool']}. {approval['note'] or ''}"
+    )
+    return f"{request.strip()}\n\n{_indented(_arguments(approval['arguments']), '    ')}"
+
+
+def tally(report: Json) -> str:
     statuses = [part["status"] for part in report["parts"]]
-    tally = ", ".join(f"{statuses.count(status)} {status}" for status in MARKS if status in statuses)
-    return f"Run {report['run_id']}: {report['status']}{f' ({tally})' if tally else ''}"
+    names = {"waiting": "unfinished"} if report["status"] in ("running", "interrupted") else {}
+    return ", ".join(f"{statuses.count(each)} {names.get(each, each)}" for each in MARKS if each in statuses)
+
+
+def _headline(report: Json) -> str:
+    parts = tally(report)
+    return f"Run {report['run_id']}: {report['status']}{f' ({parts})' if parts else ''}"
 
 
 def _applied(part: Json, report: Json) -> bool:
@@ -78,11 +102,7 @@ def _part(part: Json, applied: bool) -> str:
 
 
 def _approvals(report: Json) -> str:
-    entries = [
-        f"{each['id']}: {each['agent']} wants to call {each['tool']}. {each['note'] or ''}".strip()
-        + f"\n\n{_indented(json.dumps(each['arguments'], indent=2, ensure_ascii=False), '    ')}"
-        for each in report["approvals"]
-    ]
+    entries = [approval_text(each) for each in report["approvals"]]
     return "\n\n".join(["## Waiting for approval", *entries]) if entries else ""
 
 
@@ -106,21 +126,36 @@ def _cost(report: Json) -> str:
 
 
 def _notes(report: Json) -> list[str]:
-    resume, notes = f"fleet resume {report['run_id']}", []
-    reasons = {part["reason"] for part in report["parts"]}
+    notes = []
     if report["graded_by_embedded_model"]:
         notes.append(
             "The embedded model did the grading, and it is a weak grader. "
             "Name a better one with --model, or under `models` in agents/fleet.yaml."
         )
-    if any(reasons):
-        notes.append("To see a parked item's last output and verdict: fleet parked show ID")
+    if any(part["reason"] for part in report["parts"]):
+        notes.append("To see a parked item in full: fleet parked show ID. To redo it: fleet parked retry ID")
     if report["patch"]:
         notes.append(f"No file was changed. To apply the accepted work: git apply {report['patch']}")
+    return notes
+
+
+def next_steps(report: Json) -> list[str]:
+    """How to go on with a run that stopped short."""
+    resume, notes = f"fleet resume {report['run_id']}", []
+    reasons = {report["error_reason"], *(part["reason"] for part in report["parts"])}
+    if report["status"] == "running":
+        decide = (
+            " Decide each call with `fleet approve ID` or `fleet deny ID`." if report["approvals"] else ""
+        )
+        return [f"This run is still going.{decide}"]
+    if report["error"] and report["error_reason"] not in ("budget", "model_error"):
+        notes.append("Reword the goal, or name a stronger model with --model, and run it again.")
     if report["question"]:
         notes.append(f'To answer: {resume} --answer "…"')
     if report["approvals"]:
         notes.append(f"Decide each with `fleet approve ID` or `fleet deny ID`, then: {resume}")
+    elif report["status"] == "waiting":
+        notes.append(f"Every call is decided. To go on: {resume}")
     if "budget" in reasons:
         notes.append(f"To go on with a larger budget: {resume} --budget usd=… (or tokens=…, minutes=…)")
     if "model_error" in reasons:

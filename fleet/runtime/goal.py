@@ -28,6 +28,7 @@ class Ending:
     error: str | None = None
     patch: str | None = None
     approvals: tuple[Approval, ...] = ()
+    error_reason: Reason | None = None
 
 
 async def pursue(order: Order, scope: Scope) -> Ending:
@@ -39,12 +40,14 @@ async def pursue(order: Order, scope: Scope) -> Ending:
     except Wait as wait:
         return Ending(approvals=wait.approvals)
     except Stop as stop:
-        return Ending(error=stop.detail)
+        return Ending(error=stop.detail, error_reason=stop.reason)
     await finish_landings(scope)
     if not order.apply:
         _, scope = await enter_copy(scope)
     root = None if order.parts else home.agents[home.root]
-    outcomes = await dispatch(plan.parts, scope, root.fallback if root else None, order.inputs)
+    told = {part: retry.feedback for part, retry in order.retries.items()}
+    given = {p.id: Task(p.task, order.inputs.get(p.id, {}), told.get(p.id)) for p in plan.parts}
+    outcomes = await dispatch(plan.parts, scope, root.fallback if root else None, given)
     ending = Ending(patch=await _keep_patch(scope))
     if root and not any(isinstance(each, Waiting) for each in outcomes):
         ending = replace(ending, summary=await write_lead(root, outcomes, scope.paid_by(root)))

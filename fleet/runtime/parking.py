@@ -37,8 +37,9 @@ class Parker:
             entry.key.rpartition("/")[2] for entry in self._step.below("listed") if load(str, entry.value)
         }
         reopened = listed - set(self._ids.values())
-        passed = {each.part.id for each in outcomes if isinstance(each, Accepted)}
-        cleared = {item for part, item in self._order.clears.items() if part in passed}
+        cleared = {item for each in outcomes for item in self._dealt_with(each)}
+        # Only once, since a later run may park the same work again.
+        cleared = {item for item in cleared if not (self._step / "cleared" / item).done}
         try:
             self._list.clear(reopened, self._folder.id)
             self._list.clear(cleared - set(self._ids.values()))
@@ -47,11 +48,22 @@ class Parker:
             return
         for name in reopened:
             await (self._step / name).record("listed", str, "")
+        for name in cleared:
+            await (self._step / "cleared" / name).record("cleared", bool, True)
         (self._folder.path / "unlisted.json").unlink(missing_ok=True)
+
+    def _dealt_with(self, outcome: Outcome) -> tuple[str, ...]:
+        """The items that a retry is rid of: all if it passed, the nested ones if others replace them."""
+        retry = self._order.retries.get(outcome.part.id)
+        if retry and isinstance(outcome, Accepted):
+            return retry.item, *retry.nested
+        return retry.nested if retry and isinstance(outcome, Parked) and outcome.parts else ()
 
     async def _distinct(self, parked: Parked) -> Parked:
         """An item's id is its agent and task. Where parts share those, the later ones name their part."""
         part = parked.part
+        if retry := self._order.retries.get(part.id):
+            part = replace(part, agent=retry.agent, task=retry.task)
         first = self._step / "first" / item_id(part.agent, part.task)
         if first.result(str) not in (None, part.id):
             part = replace(part, task=f"{part.task} (part {part.id})")
@@ -75,9 +87,10 @@ class Parker:
 
     def _item(self, parked: Parked) -> Item:
         part = parked.part
+        retry = self._order.retries.get(part.id.partition("/")[0])
         return Item(
             run_id=self._folder.id,
-            goal=self._order.goal,
+            goal=retry.goal if retry else self._order.goal,
             agent=part.agent,
             task=part.task,
             reason=parked.reason,

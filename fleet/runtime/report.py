@@ -6,10 +6,11 @@ from dataclasses import asdict
 from pathlib import Path
 
 from fleet.contracts.messages import Json, Usage
-from fleet.contracts.outcomes import Accepted, Outcome, Parked, Waiting, flatten
+from fleet.contracts.outcomes import Accepted, Approval, Outcome, Parked, Waiting, flatten
 from fleet.orchestrator.dispatch import Ended
 from fleet.orchestrator.plan import Plan
 from fleet.runtime.goal import Ending
+from fleet.store.approvals import Decisions
 from fleet.store.journal import Journal
 from fleet.store.parked import BrokenList, ParkedList
 from fleet.store.runs import Header, RunFolder
@@ -19,12 +20,13 @@ VERSION = 1
 EXIT_CODES = {"done": 0, "partial": 1, "failed": 1, "needs_input": 3, "waiting": 3}
 
 
-def read_report(folder: RunFolder, state: Path) -> Json:
-    """The report as things stand now, with the parked list as it is on disk."""
+def read_report(folder: RunFolder) -> Json:
+    """The report as things stand now, but for the parked list."""
     report = report_on(folder.id, folder.header(), Step(Journal.read(folder.journal)))
     if report["status"] == "interrupted" and folder.is_running():
         report["status"] = "running"
-    return with_parked(report, state)
+    decisions = Decisions(folder.path)
+    return {**report, "approvals": [each for each in report["approvals"] if not decisions.on(each["id"])]}
 
 
 def with_parked(report: Json, state: Path) -> Json:
@@ -46,14 +48,16 @@ def outcomes_in(step: Step) -> list[Outcome]:
     return [*(end.outcome if end else Waiting(part) for part, end in ends), *asides]
 
 
+def approvals_in(step: Step) -> list[Approval]:
+    """The calls that were waiting when their attempts last stopped. Some may have been decided since."""
+    asked = [each for entry in step.below("asked") for each in load(tuple[Approval, ...], entry.value)]
+    return [*((step / "ending").result(Ending) or Ending()).approvals, *asked]
+
+
 def report_on(run_id: str, header: Header, step: Step) -> Json:
     ending = (step / "ending").result(Ending)
     outcomes = outcomes_in(step)
     end = ending or Ending()
-    approvals = [
-        *end.approvals,
-        *(a for each in outcomes if isinstance(each, Waiting) for a in each.approvals),
-    ]
     total, by_part, by_agent, local_grader = _usage(step)
     return {
         "version": VERSION,
@@ -63,9 +67,10 @@ def report_on(run_id: str, header: Header, step: Step) -> Json:
         "question": end.question,
         "summary": end.summary,
         "error": end.error,
+        "error_reason": end.error_reason,
         "parts": [_part(each, by_part) for each in flatten(outcomes)],
         "parked": [],
-        "approvals": [asdict(each) for each in approvals],
+        "approvals": [asdict(each) for each in approvals_in(step)],
         "usage": asdict(total),
         "usage_by_agent": {agent: asdict(usage) for agent, usage in by_agent.items()},
         "started_at": header.started_at,

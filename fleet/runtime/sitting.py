@@ -1,17 +1,19 @@
 """Starting a run and resuming one. Each is a sitting: one process's turn at the run's journal."""
 
 import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from dataclasses import dataclass, replace
 
 from fleet.contracts.errors import FleetError
 from fleet.contracts.home import Home
 from fleet.contracts.messages import Json
-from fleet.loop.scope import Person
+from fleet.contracts.outcomes import Waiting
+from fleet.loop.scope import Person, Scope
 from fleet.models import Models
+from fleet.runtime.edits import edited_agents, files_of, restart
 from fleet.runtime.goal import Ending, answer, pursue
 from fleet.runtime.parking import Parker
-from fleet.runtime.preflight import preflight, require_words
+from fleet.runtime.preflight import cast, preflight, require_words
 from fleet.runtime.report import outcomes_in, report_on, with_parked
 from fleet.runtime.wiring import open_scope
 from fleet.store.events import Event, Watcher
@@ -37,25 +39,33 @@ async def start(home: Home, order: Order, audience: Audience) -> Json:
     order = replace(order, goal=redact(order.goal), parts=parts)
     async with _models(home, audience) as models:
         preflight(home, order, models)
-        folder = RunFolder.create(home.state, order, {})
+        folder = RunFolder.create(home.state, order, files_of(home, cast(home, order)))
         with folder.held(), contextlib.closing(Journal.open(folder.journal)) as journal:
             return await _sit(home, folder, folder.header(), Step(journal), models, audience)
 
 
-async def resume(home: Home, folder: RunFolder, order: Order, reply: str | None, audience: Audience) -> Json:
+async def resume(
+    home: Home,
+    folder: RunFolder,
+    order: Order,
+    reply: str | None,
+    audience: Audience,
+    *,
+    restart_edited: bool = False,
+) -> Json:
     """Go on with a run. `order` is its own, perhaps with a new budget or more tools approved."""
     async with _models(home, audience) as models:
         preflight(home, order, models)
         with folder.held(), contextlib.closing(Journal.open(folder.journal)) as journal:
             header, step = replace(folder.header(), order=order), Step(journal)
+            edited = edited_agents(home, folder.id, header.files, allowed=restart_edited)
             if reply is not None:
                 ending = (step / "ending").result(Ending)
                 if not (ending and ending.question):
                     raise FleetError(f"Run {folder.id} has asked no question. Resume it without --answer.")
                 require_words(reply, "answer")
                 await answer(Secrets.of(home).redact(reply), step)
-            folder.save_header(header)
-            return await _sit(home, folder, header, step, models, audience)
+            return await _sit(home, folder, header, step, models, audience, edited)
 
 
 @contextlib.asynccontextmanager
@@ -68,7 +78,13 @@ async def _models(home: Home, audience: Audience) -> AsyncIterator[Models]:
 
 
 async def _sit(
-    home: Home, folder: RunFolder, header: Header, step: Step, models: Models, audience: Audience
+    home: Home,
+    folder: RunFolder,
+    header: Header,
+    step: Step,
+    models: Models,
+    audience: Audience,
+    edited: Collection[str] = (),
 ) -> Json:
     order = header.order
     parker = Parker(ParkedList(home.state), folder, order, step)
@@ -78,13 +94,17 @@ async def _sit(
     scope.tell("started", run_id=folder.id, goal=order.goal)
     await (step / f"sitting-{len(list(step.below('sitting'))) + 1}").record("sitting", bool, True)
     await (step / "ending").forget()
+    if edited:
+        scope.tell("notice", text=f"Restarting the unfinished attempts of {', '.join(edited)}.")
+        await restart(edited, step)
+        header = replace(
+            header, files=files_of(home, [*cast(home, order), *map(home.agents.__getitem__, header.files)])
+        )
+    # After the restart, so that a kill during it leaves the edits to be found again.
+    if header != folder.header():
+        folder.save_header(header)
     ending = await pursue(order, scope)
-    while ending.question and audience.ask:
-        with scope.run.ledger.paused():
-            reply = await audience.ask(f"{ending.question}\n(Answer, or press Enter to leave it for later.)")
-        if reply is None:
-            break
-        await answer(scope.run.secrets.redact(reply), step)
+    while await _can_go_on(ending, scope, audience):
         ending = await pursue(order, scope)
     await parker.settle(outcomes_in(step))
     await (step / "ending").record("ending", Ending, ending)
@@ -92,3 +112,16 @@ async def _sit(
     folder.save("report.json", {name: value for name, value in report.items() if name != "parked"})
     scope.tell("finished", run_id=folder.id, status=report["status"])
     return with_parked(report, home.state)
+
+
+async def _can_go_on(ending: Ending, scope: Scope, audience: Audience) -> bool:
+    """Whether a person has now answered the question, or decided a call while other parts worked."""
+    run = scope.run
+    if ending.question and audience.ask:
+        with run.ledger.paused():
+            reply = await audience.ask(f"{ending.question}\n(Answer, or press Enter to leave it for later.)")
+        if reply is not None:
+            await answer(run.secrets.redact(reply), scope.step)
+        return reply is not None
+    waiting = [each for each in outcomes_in(scope.step) if isinstance(each, Waiting)]
+    return any(run.decisions.on(approval.id) for each in waiting for approval in each.approvals)

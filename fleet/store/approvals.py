@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from fleet.store.disk import write_whole
+from fleet.contracts.errors import FleetError
+from fleet.store.disk import write_whole, writing
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,13 +24,23 @@ class Decisions:
         self.approved_tools = frozenset(approved_tools)
 
     def on(self, approval_id: str) -> Decision | None:
+        path = self._folder / f"{approval_id}.json"
         try:
-            return Decision(**json.loads((self._folder / f"{approval_id}.json").read_bytes()))
+            return Decision(**json.loads(path.read_bytes()))
         except FileNotFoundError:
             return None
+        except (OSError, ValueError, TypeError):
+            raise FleetError(f"{path}: this decision cannot be read. Delete it and decide again.") from None
 
-    def decide(self, approval_id: str, decision: Decision) -> None:
-        write_whole(self._folder / f"{approval_id}.json", json.dumps(asdict(decision)).encode())
+    def decide(self, approval_id: str, decision: Decision) -> bool:
+        """Whether this decision stands. The first one made on a call is never replaced."""
+        from filelock import FileLock
+
+        with writing(self._folder), FileLock(self._folder / "lock"):
+            if self.on(approval_id):
+                return False
+            write_whole(self._folder / f"{approval_id}.json", json.dumps(asdict(decision)).encode())
+        return True
 
 
 def digest(*values: object) -> str:

@@ -33,10 +33,10 @@ class Journal:
 
     def __init__(self, path: Path | None = None, entries: Iterable[Entry] = ()) -> None:
         self.path = path
-        self._entries = {entry.key: entry for entry in entries}
+        self._entries: dict[str, Entry] = {}
         self._parents: set[str] = set()
-        for key in self._entries:
-            self._note_parents(key)
+        for entry in entries:
+            self._keep(entry)
         self._file: int | None = None
         self._syncing: asyncio.Future[None] | None = None
         self._failure: DiskError | None = None
@@ -65,8 +65,7 @@ class Journal:
             self._file = None
 
     def get(self, key: str) -> Entry | None:
-        entry = self._entries.get(key)
-        return entry if entry and entry.kind != FORGOTTEN else None
+        return self._entries.get(key)
 
     def __iter__(self) -> Iterator[Entry]:
         return iter(list(self._entries.values()))
@@ -79,12 +78,16 @@ class Journal:
         entry = Entry(key, kind, value, round(time.time(), 3), round(seconds, 3))
         if self.path is not None:
             self._write({"key": key, "kind": kind, "at": entry.at, "seconds": entry.seconds, "value": value})
-        self._entries[key] = entry
-        self._note_parents(key)
+        self._keep(entry)
         if self.path is not None:
             await self._synced()
 
-    def _note_parents(self, key: str) -> None:
+    def _keep(self, entry: Entry) -> None:
+        key = entry.key
+        if entry.kind == FORGOTTEN:
+            self._entries.pop(key, None)
+            return
+        self._entries[key] = entry
         while key and (key := key.rpartition("/")[0]) not in self._parents:
             self._parents.add(key)
 

@@ -12,7 +12,7 @@ from fleet.contracts.agent import Budget
 from fleet.contracts.errors import FleetError
 from fleet.contracts.messages import Json
 from fleet.contracts.outcomes import Part
-from fleet.contracts.work import Action
+from fleet.contracts.work import Action, Feedback
 from fleet.store.disk import write_whole, writing
 from fleet.store.steps import dump, load
 
@@ -24,11 +24,23 @@ class Busy(FleetError):
 
 
 @dataclass(frozen=True, slots=True)
+class Retry:
+    """The parked item that a part stands for. `nested` holds the ids of the items that were parked in it."""
+
+    item: str
+    goal: str
+    agent: str | None
+    task: str
+    nested: tuple[str, ...] = ()
+    feedback: Feedback | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Order:
     """What a run was asked to do. With `parts`, no plan is made.
 
     `budget` lies over the home's. `inputs` and `actions` are what a part had in an earlier run, by part id.
-    `clears` names the parked item that each part stands for.
+    `retries` names the parked item that each part stands for.
     """
 
     goal: str
@@ -40,7 +52,7 @@ class Order:
     budget: Budget = Budget()
     inputs: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     actions: Mapping[str, tuple[Action, ...]] = field(default_factory=dict)
-    clears: Mapping[str, str] = field(default_factory=dict)
+    retries: Mapping[str, Retry] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)

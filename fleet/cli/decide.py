@@ -1,0 +1,48 @@
+"""`fleet approve` and `fleet deny`."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from fleet.cli.options import emit, emit_json, home_option, json_option, the_home
+from fleet.reports.run import approval_text
+from fleet.runtime.deciding import decide
+from fleet.runtime.report import VERSION
+from fleet.store.approvals import Decision
+
+id_argument = click.argument("approval_id", metavar="ID")
+
+
+@click.command()
+@id_argument
+@home_option
+@json_option
+def approve(approval_id: str, home: Path | None, as_json: bool) -> None:
+    """Let one waiting call be made."""
+    _decide(approval_id, Decision(approved=True), home, as_json)
+
+
+@click.command()
+@id_argument
+@click.option("--reason", help="What the agent is told.")
+@home_option
+@json_option
+def deny(approval_id: str, reason: str | None, home: Path | None, as_json: bool) -> None:
+    """Refuse one waiting call."""
+    _decide(approval_id, Decision(approved=False, reason=reason), home, as_json)
+
+
+def _decide(approval_id: str, decision: Decision, home: Path | None, as_json: bool) -> None:
+    folder, approval = decide(the_home(home) / "state", approval_id.strip().lower(), decision)
+    running = folder.is_running()
+    if as_json:
+        run = {"version": VERSION, "run_id": folder.id, "running": running}
+        emit_json(run | asdict(approval) | asdict(decision))
+        return
+    way_on = (
+        f"Run {folder.id} is still going, and will take it up."
+        if running
+        else f"To go on: fleet resume {folder.id}"
+    )
+    emit(f"{approval_text(asdict(approval))}\n\n{'Approved' if decision.approved else 'Denied'}. {way_on}")

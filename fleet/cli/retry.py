@@ -1,0 +1,66 @@
+"""`fleet parked retry`."""
+
+import os
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import click
+
+from fleet.cli.options import FOLDER, emit, emit_json, home_option, json_option, model_option, the_home
+from fleet.cli.run_options import approve_option, budget_option
+from fleet.contracts.agent import Budget
+from fleet.store.parked import ParkedList
+
+
+@click.command()
+@click.argument("ids", metavar="ID...", nargs=-1)
+@click.option("--all", "every", is_flag=True, help="Retry every item.")
+@click.option("--workspace", type=FOLDER, help="The folder to work on. Default: that of the item's run.")
+@approve_option
+@budget_option
+@model_option
+@home_option
+@json_option
+def retry(
+    ids: tuple[str, ...],
+    every: bool,
+    workspace: Path | None,
+    approve: tuple[str, ...],
+    budget: Budget,
+    model: str | None,
+    home: Path | None,
+    as_json: bool,
+) -> int:
+    """Try items again, then those that they blocked. An item that passes is cleared."""
+    # Imported here, so that the rest of `fleet parked` starts without the runtime.
+    from fleet.cli.attend import INTERRUPTED, attend
+    from fleet.folders import load_home
+    from fleet.runtime import sitting
+    from fleet.runtime.report import VERSION
+    from fleet.runtime.retrying import retry_orders
+
+    if bool(ids) == every:
+        raise click.UsageError("Give the ids of items, or --all. `fleet parked` lists them.")
+    path = the_home(home)
+    parked = ParkedList(path / "state")
+    items = parked.read() if every else [parked.find(each) for each in ids]
+    if not items:
+        if as_json:
+            emit_json({"version": VERSION, "run_id": None, "status": "done", "parts": [], "parked": []})
+        else:
+            emit("Nothing is parked.")
+        return 0
+    loaded, code = load_home(path, os.environ, model), 0
+    for first in retry_orders(loaded, [item["id"] for item in items], Path.cwd()):
+        order = replace(
+            first,
+            workspace=str(workspace.resolve()) if workspace else first.workspace,
+            model=model or loaded.env.get("FLEET_MODEL") or first.model,
+            approve=approve,
+            budget=budget,
+        )
+        start = partial(sitting.start, load_home(path, os.environ, order.model), order)
+        if (code := max(code, attend(start, as_json))) == INTERRUPTED:
+            break
+    return code

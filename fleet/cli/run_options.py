@@ -1,0 +1,28 @@
+"""The options of the commands that start or resume a run."""
+
+import math
+
+import click
+
+from fleet.contracts.agent import Budget
+
+
+def _budget(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> Budget:
+    amounts: dict[str, float] = {}
+    for value in (each for text in values for each in text.split(",")):
+        name, _, amount = value.strip().partition("=")
+        try:
+            amounts[name] = int(amount) if name == "tokens" else float(amount)
+        except ValueError:
+            amounts[name] = math.nan
+        if name not in ("usd", "tokens", "minutes") or not 0 < amounts[name] < math.inf:
+            raise click.BadParameter(f'"{value}" is not of the form usd=5, tokens=200000 or minutes=30.')
+    return Budget(amounts.get("usd"), int(amounts.get("tokens", 0)) or None, amounts.get("minutes"))
+
+
+budget_option = click.option(
+    "--budget", multiple=True, callback=_budget, metavar="KIND=N", help="usd=5, tokens=200000 or minutes=30."
+)
+approve_option = click.option(
+    "--approve", multiple=True, metavar="TOOL", help="Approve every call to this tool in this run."
+)

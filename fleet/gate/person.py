@@ -1,0 +1,48 @@
+"""Work that stops at calls which need approval, and goes on if a person is at hand to decide them."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from fleet.contracts.outcomes import Approval, Result
+from fleet.gate.attempt import Attempt
+from fleet.loop.scope import Person, Run, Scope
+
+Made = TypeVar("Made", Attempt, Result)
+LOOK_EVERY_SECONDS = 0.2
+
+
+async def attended(work: Callable[[], Awaitable[Made]], scope: Scope) -> Made:
+    """`work` goes on from its journal each time. What it waits for is journaled, for `fleet approve`."""
+    run, asked = scope.run, (scope / "asked").step
+    put_off: set[str] = set()
+    while True:
+        made = await work()
+        # An orchestrator's approvals are its parts' approvals, and each part has asked for its own.
+        if made.parts or not made.approvals:
+            await asked.forget()
+            return made
+        await asked.record("asked", tuple[Approval, ...], made.approvals)
+        for approval in made.approvals:
+            if run.person and approval.id not in put_off:
+                await _ask(run.person, approval, run)
+                put_off.add(approval.id)
+        if not any(run.decisions.on(approval.id) for approval in made.approvals):
+            return made
+
+
+async def _ask(person: Person, approval: Approval, run: Run) -> None:
+    """One question at a time. It is withdrawn if the call is decided from another terminal."""
+    async with run.locks["person"]:
+        if run.decisions.on(approval.id):
+            return
+        asking = asyncio.ensure_future(person(approval))
+        try:
+            with run.ledger.paused():
+                while not asking.done() and not run.decisions.on(approval.id):
+                    await asyncio.wait([asking], timeout=LOOK_EVERY_SECONDS)
+            if asking.done() and (decision := asking.result()):
+                run.decisions.decide(approval.id, decision)
+        finally:
+            asking.cancel()
+            await asyncio.wait([asking])

@@ -1,0 +1,22 @@
+"""The list of runs, and what pruning did, as text."""
+
+from fleet.contracts.messages import Json
+from fleet.reports.run import cost, tally
+from fleet.reports.text import count, one_line
+
+
+def runs_table(runs: list[Json]) -> str:
+    rows = [["RUN", "STATUS", "PARTS", "COST", "GOAL"]]
+    for run in runs:
+        spent = cost(run["usage"]) if run["usage"] else "-"
+        about = one_line(run["goal"], 60) if run["goal"] else run["error"]
+        rows.append([run["run_id"], run["status"], tally(run) or "-", spent, about])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def pruning_text(pruning: Json) -> str:
+    verb = "Would delete" if pruning["dry_run"] else "Deleted"
+    lines = [f"{verb} {run_id}" for run_id in pruning["pruned"]]
+    lines += [f"Kept {each['run_id']}: {each['why']}" for each in pruning["kept"]]
+    return "\n".join([*lines, f"{verb} {count(len(pruning['pruned']), 'run')}."])

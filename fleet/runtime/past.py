@@ -1,0 +1,66 @@
+"""Past runs: listing them, and pruning those that nothing depends on."""
+
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from fleet.contracts.errors import FleetError
+from fleet.contracts.messages import Json
+from fleet.runtime.report import read_report
+from fleet.store.disk import writing
+from fleet.store.parked import ParkedList
+from fleet.store.runs import Busy, RunFolder
+from fleet.workspace.tree import remove
+
+ENDED = ("done", "partial", "failed")
+
+
+def summary(folder: RunFolder) -> Json:
+    """A run in brief. One that cannot be read is `damaged`, and `error` says where."""
+    try:
+        report = read_report(folder)
+    except FleetError as error:
+        unknown = dict.fromkeys(("started_at", "goal", "usage"))
+        return {"run_id": folder.id, "status": "damaged", "error": str(error), "parts": [], **unknown}
+    brief = {name: report[name] for name in ("run_id", "status", "error", "started_at", "goal", "usage")}
+    return {**brief, "parts": [{"id": part["id"], "status": part["status"]} for part in report["parts"]]}
+
+
+def prune(state: Path, keep: int, older_than: timedelta | None, *, dry_run: bool) -> Json:
+    """Delete the runs past the newest `keep` that are old enough. `kept` names those spared, and why."""
+    items = ParkedList(state).read()
+    parked = {parking.get("run_id") for item in items for parking in (item, *item["earlier"])}
+    needed = {need for item in items for need in item["needs"]}
+    pruned, kept = [], []
+    for folder in RunFolder.all(state)[: -keep or None]:
+        run = summary(folder)
+        if older_than is not None and run["started_at"] and _age(run) < older_than:
+            continue
+        why = _why_kept(folder, run["status"], parked, needed)
+        if why or not (dry_run or _deleted(folder)):
+            kept.append({"run_id": folder.id, "why": why or "running"})
+        else:
+            pruned.append(folder.id)
+    return {"dry_run": dry_run, "pruned": pruned, "kept": kept}
+
+
+def _age(run: Json) -> timedelta:
+    return datetime.now(UTC) - datetime.fromisoformat(run["started_at"])
+
+
+def _why_kept(folder: RunFolder, status: str, parked: set[str], needed: set[str]) -> str | None:
+    if status not in ENDED:
+        return status
+    # A blocked item takes its inputs from the run that retried what blocked it.
+    feeds = any(retry.item in needed for retry in folder.header().order.retries.values())
+    return "parked" if folder.id in parked or feeds or (folder.path / "unlisted.json").exists() else None
+
+
+def _deleted(folder: RunFolder) -> bool:
+    try:
+        with folder.held(), writing(folder.path):
+            # Without its header a folder is no run, so a kill leaves no half of one.
+            (folder.path / "run.json").unlink()
+            remove(folder.path)
+    except Busy:
+        return False
+    return True

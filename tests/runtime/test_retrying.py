@@ -1,0 +1,58 @@
+import json
+
+from tests.support.files import write
+from tests.support.outside import poster, posts
+from tests.support.server import call
+from tests.support.team import endings, part, plan, tagged, turns
+
+ONCE = {"attempts": 1}
+
+
+def test_a_retry_has_the_items_inputs_actions_verdict_and_workspace_and_frees_what_it_blocked(team, tmp_path):
+    poster(team, turns([call("post", text="hi")], "bad"), limits=ONCE)
+    team.plans(part("a", "writer", "x"), part("b", "poster", "y", "a"), part("c", "writer", "z", "b"))
+    (tmp_path / "elsewhere").mkdir()
+    first = team.run("--approve", "post", "--workspace", tmp_path / "elsewhere").json
+    again = team.fleet("parked", "retry", first["parked"][0]["id"][:6], "--json")
+    assert again.code == 1 and [item["times_parked"] for item in again.json["parked"]] == [2, 2]
+
+    team.scripts["poster"] = turns([call("post", text="hi")], "good post")
+    report = team.fleet("parked", "retry", first["parked"][0]["id"], "--json").json
+    assert (endings(report), report["parked"]) == ({"b": "accepted", "c": "accepted"}, [])
+    assert (report["workspace"], posts(team)) == (first["workspace"], ["hi"])
+    told = team.seen("poster")[-1]
+    assert tagged(told, "input") == "good work" and "It is bad." in tagged(told, "verdict")
+    assert tagged(team.seen("writer")[-1], "input") == "good post"
+
+
+def test_nested_work_is_retried_once_with_its_parent_and_repeats_no_external_call(team):
+    poster(team, turns([call("post", text="hi")], "good"))
+    team.agent("writer", "bad", limits=ONCE)
+    inner = plan(part("x", "poster", "x"), part("y", "writer", "y"))
+    team.agent("manager", inner, subagents=["poster", "writer"])
+    assert len(team.run("--agent", "manager", "--approve", "post").json["parked"]) == 2
+    team.scripts |= {"writer": "good", "manager": plan(part("p", "poster", "p"), part("q", "writer", "q"))}
+    report = team.fleet("parked", "retry", "--all", "--json").json
+    assert (list(endings(report)), report["status"], report["parked"]) == (["a", "a/p", "a/q"], "done", [])
+    assert posts(team) == ["hi"]
+
+
+def test_an_item_with_no_agent_goes_to_the_root_and_stays_one_item(team):
+    write(team.home, {"state/parked.json": json.dumps({"items": [{"task": "Renew it", "owner": "ops"}]})})
+    team.scripts["orchestrator"] = "no plan"
+    (item,) = team.fleet("parked", "retry", "--all", "--json").json["parked"]
+    assert (item["agent"], item["owner"], item["times_parked"]) == (None, "ops", 2)
+    team.plans(part("a", "writer", "x"))
+    report = team.fleet("parked", "retry", "--all", "--json").json
+    assert (report["status"], report["parked"]) == ("done", [])
+    assert tagged(team.seen("orchestrator")[-1], "goal") == "Renew it"
+
+
+def test_an_item_blocked_by_two_gets_both_outputs_when_they_are_retried_apart(team):
+    team.agent("writer", "bad", limits=ONCE)
+    team.plans(part("a", "writer", "x"), part("b", "writer", "y"), part("c", "writer", "z", "a", "b"))
+    ids = {item["part"]: item["id"] for item in team.run().json["parked"]}
+    team.scripts["writer"] = lambda seen: f"good {tagged(seen, 'task')}"
+    assert endings(team.fleet("parked", "retry", ids["a"], "--json").json) == {"a": "accepted"}
+    assert team.fleet("parked", "retry", ids["b"], "--json").json["parked"] == []
+    assert all(output in team.seen("writer")[-1].text for output in ("good x", "good y"))
