@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from fleet.contracts.checks import Check
+from fleet.contracts.graph import Graph
 from fleet.contracts.messages import Json, ModelSpec
 
 Effect = Literal["read", "write", "external"]
@@ -104,10 +105,12 @@ class Agent:
     own_tools: Mapping[str, OwnTool] = field(default_factory=dict)
     skills: tuple[Skill, ...] = ()
     rubric: Rubric | None = None
+    graph: Graph | None = None
 
     @property
     def is_orchestrator(self) -> bool:
-        return bool(self.subagents)
+        """Whether a model plans its parts. A graph calls its subagents as its nodes say."""
+        return bool(self.subagents) and self.graph is None
 
     @property
     def reaches(self) -> tuple[str, ...]:

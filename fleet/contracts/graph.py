@@ -1,0 +1,159 @@
+"""A graph, as its graph.yaml describes it."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeVar
+
+from fleet.contracts.checks import Check, Function
+from fleet.contracts.messages import Json, ModelSpec
+
+T = TypeVar("T")
+
+END = "end"
+FAIL = "fail"
+BUILT_IN_NAMES = ("task", "visits", "transcripts", "item")
+
+Merge = Literal["replace", "append", "sum", "by_writer", "unique"]
+
+
+@dataclass(frozen=True, slots=True)
+class Template:
+    """A template or a `when`. `reads` has the channels and built-in names that it uses.
+
+    `transcripts` has the nodes that it names as `transcripts.<node>`.
+    """
+
+    text: str
+    reads: frozenset[str] = frozenset()
+    transcripts: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True, slots=True)
+class Channel:
+    """With `unique`, `key` names the field that tells items apart. Without one the whole item does."""
+
+    merge: Merge = "replace"
+    key: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    """The first rule of a node that matches is followed. A fixed edge is a lone rule with no `when`."""
+
+    when: Template | None
+    to: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class AgentCall:
+    """A subagent's loop. Its task is the node's `input`."""
+
+    agent: str
+    gated: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class PromptCall:
+    """One model call. With no `model` it is the folder's."""
+
+    prompt: Template
+    model: ModelSpec | None = None
+    schema: Json | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ToolUse:
+    """Each text in `arguments`, at any depth, is a `Template`."""
+
+    tool: str
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class RunCommand:
+    command: Template
+
+
+@dataclass(frozen=True, slots=True)
+class FunctionCall:
+    """`reads` has the channels and built-in names that the function takes as parameters."""
+
+    function: Function
+    reads: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True, slots=True)
+class RunChecks:
+    """The checks look at the node's `input`. The value is `{passed, failures}`."""
+
+    checks: tuple[Check, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Approve:
+    """Wait for a person. The value is `{approved, reason}`."""
+
+    question: Template
+
+
+@dataclass(frozen=True, slots=True)
+class ReadyMade:
+    """The base of the ready-made shapes."""
+
+
+Basic = AgentCall | PromptCall | ToolUse | RunCommand | FunctionCall | RunChecks | Approve
+NodeAction = Basic | ReadyMade
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    """`each` names the list that it runs over. `verifies` is true of checks and skeptics too."""
+
+    name: str
+    line: int
+    action: NodeAction
+    input: Template | None = None
+    writes: tuple[str, ...] = ()
+    next: tuple[Rule, ...] = (Rule(None, (END,)),)
+    after: tuple[str, ...] = ()
+    each: str | None = None
+    width: int | None = None
+    parallel_fraction: float | None = None
+    files: tuple[str, ...] = ()
+    verifies: bool = False
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for rule in self.next for name in rule.to))
+
+    @property
+    def reads(self) -> frozenset[str]:
+        """What its action, its input and its `each` use. Its `when` rules are left out."""
+        work = self.action, self.input
+        readers: list[Template | FunctionCall] = [*within(work, Template), *within(work, FunctionCall)]
+        return frozenset(filter(None, [self.each])).union(*(reader.reads for reader in readers))
+
+
+@dataclass(frozen=True, slots=True)
+class Graph:
+    """`nodes` are in declared order. `file` is the graph.yaml as a problem names it."""
+
+    channels: Mapping[str, Channel]
+    start: tuple[str, ...]
+    output: Template
+    max_nodes: int
+    nodes: Mapping[str, Node]
+    file: str
+
+
+def within(value: object, kind: type[T]) -> Iterator[T]:
+    """Every `kind` in a graph or in any part of one, however deep."""
+    if isinstance(value, kind):
+        yield value
+    elif isinstance(value, Mapping | tuple | list):
+        for member in value.values() if isinstance(value, Mapping) else value:
+            yield from within(member, kind)
+    elif dataclasses.is_dataclass(value):
+        for each in dataclasses.fields(value):
+            yield from within(getattr(value, each.name), kind)
