@@ -2,13 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from fleet.contracts.checks import Check
+from fleet.contracts.graph import Basic, ReadyMade, Rule, Template
 from fleet.contracts.messages import ModelSpec
-
-if TYPE_CHECKING:
-    from fleet.contracts.graph import Action, Rule, Template
 
 BATCH = 40
 LENSES: Mapping[str, str] = {
@@ -19,7 +16,7 @@ LENSES: Mapping[str, str] = {
 
 
 @dataclass(frozen=True, slots=True)
-class Route:
+class Route(ReadyMade):
     """`labels` maps each label to what it means. A `model` of None is the folder's, in every shape."""
 
     labels: Mapping[str, str]
@@ -27,34 +24,34 @@ class Route:
 
 
 @dataclass(frozen=True, slots=True)
-class Skeptics:
-    """`over` is the channel of findings. `lenses` maps a name to a question; yes is a vote to keep.
+class Skeptics(ReadyMade):
+    """`over` is an expression for the findings. `lenses` maps a name to a question; yes is a vote to keep.
 
     With an `agent`, that subagent looks through each lens. `text` is what the `anchor` checks of an `item`.
     """
 
-    over: str
+    over: Template
     lenses: Mapping[str, str] = field(default_factory=lambda: LENSES)
     anchor: tuple[Check, ...] = ()
-    text: "Template | None" = None
+    text: Template | None = None
     agent: str | None = None
     model: ModelSpec | None = None
 
 
 @dataclass(frozen=True, slots=True)
-class Summarize:
-    """`over` is the channel of items. The node's `input` says what the summary is for."""
+class Summarize(ReadyMade):
+    """`over` is an expression for the items. The node's `input` says what the summary is for."""
 
-    over: str
+    over: Template
     batch: int = BATCH
     model: ModelSpec | None = None
 
 
 @dataclass(frozen=True, slots=True)
-class Discover:
-    """`finder` gives a list each round, and its templates may use `seen` and `round`."""
+class Discover(ReadyMade):
+    """`finder` gives a list each round. It and the node's `input` may use `seen` and `round`."""
 
-    finder: "Action"
+    finder: Basic
     key: str | None = None
     dry_rounds: int = 2
     rounds: int = 10
@@ -65,19 +62,17 @@ class Discover:
 class Worker:
     """`about` tells the supervising model what the worker is for."""
 
-    action: "Action"
+    action: Basic
     writes: str
+    input: Template | None = None
     about: str = ""
 
 
 @dataclass(frozen=True, slots=True)
-class Supervise:
+class Supervise(ReadyMade):
     """Each of the `rules` leads to one of the `workers`, to `end` or to `fail`."""
 
     workers: Mapping[str, Worker]
-    rules: "tuple[Rule, ...]" = ()
+    rules: tuple[Rule, ...] = ()
     turns: int = 20
     model: ModelSpec | None = None
-
-
-ReadyMade = Route | Skeptics | Summarize | Discover | Supervise
