@@ -28,7 +28,7 @@ def summary(folder: RunFolder) -> Json:
 def prune(state: Path, keep: int, older_than: timedelta | None, *, dry_run: bool) -> Json:
     """Delete the runs past the newest `keep` that are old enough. `kept` names those spared, and why."""
     items = ParkedList(state).read()
-    parked = {parking.get("run_id") for item in items for parking in (item, *item["earlier"])}
+    parked = {parking.get("run_id", "") for item in items for parking in (item, *item["earlier"])}
     needed = {need for item in items for need in item["needs"]}
     pruned, kept = [], []
     for folder in RunFolder.all(state)[: -keep or None]:

@@ -42,6 +42,23 @@ def retry_orders(home: Home, ids: Collection[str], elsewhere: Path) -> list[Orde
     return [_order(home, bases[place], group, tops) for place, group in groups.items()]
 
 
+def require_not_retried(folder: RunFolder, state: Path) -> None:
+    """Refuse to reopen a part that a later run has taken over, since its work would be done twice."""
+    parts = read_report(folder)["parts"]
+    reopened = {
+        item_id(part["agent"], part["task"])
+        for part in parts
+        if part["reason"] in REOPENED - {Reason.BLOCKED}
+    }
+    for later in (each for each in RunFolder.all(state) if reopened and each.id > folder.id):
+        for retry in later.header().order.retries.values():
+            if reopened & {retry.item, *retry.nested}:
+                raise FleetError(
+                    f"Run {later.id} retried parked item {retry.item}, so resuming {folder.id} would do that "
+                    "work twice. Go on with what is still parked: fleet parked retry --all"
+                )
+
+
 def _top(item: Json, items: Items) -> str:
     """The outermost listed item that this one was nested in, or itself. Nested work lands only with that."""
     if item["part"].rpartition("/")[2].startswith("aside-"):
@@ -122,7 +139,7 @@ def _feedback(item: Json) -> Feedback | None:
 
 def _passed_since(state: Path, needs: set[str]) -> dict[str, str]:
     """The outputs of the items that blocked this one and were cleared by retries of their own."""
-    outputs = {}
+    outputs: dict[str, str] = {}
     for folder in RunFolder.all(state) if needs else ():
         if parts := {part for part, retry in folder.header().order.retries.items() if retry.item in needs}:
             rows = read_report(folder)["parts"]

@@ -15,6 +15,7 @@ from fleet.runtime.goal import Ending, answer, pursue
 from fleet.runtime.parking import Parker
 from fleet.runtime.preflight import cast, preflight, require_words
 from fleet.runtime.report import outcomes_in, report_on, with_parked
+from fleet.runtime.retrying import require_not_retried
 from fleet.runtime.wiring import open_scope
 from fleet.store.events import Event, Watcher
 from fleet.store.journal import Journal
@@ -58,6 +59,7 @@ async def resume(
         preflight(home, order, models)
         with folder.held(), contextlib.closing(Journal.open(folder.journal)) as journal:
             header, step = replace(folder.header(), order=order), Step(journal)
+            require_not_retried(folder, home.state)
             edited = edited_agents(home, folder.id, header.files, allowed=restart_edited)
             if reply is not None:
                 ending = (step / "ending").result(Ending)

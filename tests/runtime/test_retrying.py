@@ -56,3 +56,10 @@ def test_an_item_blocked_by_two_gets_both_outputs_when_they_are_retried_apart(te
     assert endings(team.fleet("parked", "retry", ids["a"], "--json").json) == {"a": "accepted"}
     assert team.fleet("parked", "retry", ids["b"], "--json").json["parked"] == []
     assert all(output in team.seen("writer")[-1].text for output in ("good x", "good y"))
+
+
+def test_a_run_does_not_reopen_work_that_a_retry_has_done(team):
+    first = team.run("--agent", "writer", "--budget", "tokens=1").json
+    assert team.fleet("parked", "retry", "--all").code == 0
+    ran = team.fleet("resume", first["run_id"], "--budget", "tokens=100000")
+    assert ran.code == 2 and "twice" in ran.err

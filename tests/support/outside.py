@@ -8,8 +8,7 @@ import time
 
 from tests.support.command import FLEET
 
-POST = r'''
-import time
+POST = r'''import time
 
 from fleet import ToolContext, tool
 
