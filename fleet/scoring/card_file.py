@@ -8,7 +8,7 @@ from typing import Any, get_args
 from fleet.contracts.errors import FleetError
 from fleet.contracts.messages import Json, Usage
 from fleet.scoring.card import VERSION, CaseResult, CaseVerdict, Mode, Row, Scorecard
-from fleet.store.parked_file import Place, _values
+from fleet.store.parked_file import Place, json_values
 
 MAX_BYTES = 200_000_000
 MAX_TRIALS = 1000
@@ -65,7 +65,7 @@ def parse_card(label: str, content: bytes) -> Scorecard:
         raise refusal(1, "a value is too long, or nested too deeply, to read") from None
 
     def line_of(place: Place) -> int:
-        return text.count("\n", 0, next(token.start() for at, token in _values(text) if at == place)) + 1
+        return text.count("\n", 0, next(token.start() for at, token in json_values(text) if at == place)) + 1
 
     version = document.get("version") if isinstance(document, dict) else None
     if isinstance(version, int | float) and version > VERSION:

@@ -47,7 +47,7 @@ def load(path: Path) -> Json:
     document = _parse(path, text) if text.strip() else {}
 
     def refuse(place: Place, *fault: str) -> NoReturn:
-        offset = next(token.start() for at, token in _values(text) if at == place)
+        offset = next(token.start() for at, token in json_values(text) if at == place)
         raise BrokenList(path, _line(text, offset), *fault)
 
     version = document.get("version") if isinstance(document, dict) else None
@@ -104,7 +104,7 @@ def _no_constant(word: str) -> NoReturn:
 
 def _ambiguities(text: str) -> Iterator[tuple[int, str]]:
     seen: set[Place] = set()
-    for place, token in _values(text):
+    for place, token in json_values(text):
         if place in seen:
             yield token.start(), f'the key "{place[-1]}" is repeated'
         if token[0] in ("NaN", "Infinity", "-Infinity"):
@@ -140,7 +140,7 @@ def _item_faults(item: Any, place: Place) -> Iterator[tuple[Place, str]]:
                 yield from _item_faults(member, (*place, name, index))
 
 
-def _values(text: str) -> Iterator[tuple[Place, re.Match[str]]]:
+def json_values(text: str) -> Iterator[tuple[Place, re.Match[str]]]:
     """The place and first token of each value in valid JSON. The standard parser keeps no positions."""
     trail: list[Any] = []  # for each open list its index, and for each open object its key, or None before it
     for token in _TOKEN.finditer(text):
