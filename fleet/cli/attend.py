@@ -10,6 +10,7 @@ from dataclasses import asdict
 from typing import Any
 
 from fleet.cli.options import emit, emit_json
+from fleet.contracts.errors import FleetError
 from fleet.contracts.messages import Json
 from fleet.contracts.outcomes import Approval
 from fleet.reports.progress import progress_line
@@ -17,7 +18,6 @@ from fleet.reports.run import approval_text, next_steps, run_markdown
 from fleet.runtime.report import exit_code
 from fleet.runtime.sitting import Audience
 from fleet.store.approvals import Decision
-from fleet.store.disk import DiskError
 from fleet.store.events import Event
 
 INTERRUPTED = 130
@@ -32,8 +32,8 @@ def attend(sitting: Sitting, as_json: bool) -> int:
     except (KeyboardInterrupt, asyncio.CancelledError):
         emit(f"\nInterrupted. {terminal.way_on() or 'Nothing was started.'}", err=True)
         return INTERRUPTED
-    except DiskError as error:
-        raise DiskError(f"{error} {terminal.way_on()}".strip()) from None
+    except FleetError as error:
+        raise FleetError(f"{error} {terminal.way_on()}".strip()) from None
     print_report(report, as_json)
     return exit_code(report)
 
