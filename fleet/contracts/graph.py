@@ -21,12 +21,14 @@ Merge = Literal["replace", "append", "sum", "by_writer", "unique"]
 class Template:
     """A template or a `when`. `reads` has the channels and built-in names that it uses.
 
-    `transcripts` has the nodes that it names as `transcripts.<node>`.
+    `transcripts` has the nodes that it names as `transcripts.<node>`, and `visits` likewise.
     """
 
     text: str
     reads: frozenset[str] = frozenset()
     transcripts: frozenset[str] = frozenset()
+    visits: frozenset[str] = frozenset()
+    line: int = field(default=1, compare=False)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,164 @@
+"""What each of the seven basic kinds of node does."""
+
+import asyncio
+import contextlib
+import copy
+import functools
+import inspect
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from fleet.contracts.checks import COMMAND_CHECKS
+from fleet.contracts.errors import Reason, Stop
+from fleet.contracts.graph import (
+    AgentCall,
+    Approve,
+    Basic,
+    FunctionCall,
+    PromptCall,
+    RunChecks,
+    RunCommand,
+    ToolUse,
+)
+from fleet.contracts.messages import Json, ToolCall
+from fleet.contracts.outcomes import Approval, Wait
+from fleet.contracts.work import Evidence
+from fleet.folders.graph.commands import fill_command
+from fleet.folders.graph.templates import fill_data
+from fleet.gate.checks import Subject
+from fleet.gate.judge import check
+from fleet.graphs.delegating import ask_model, call_agent, input_of
+from fleet.graphs.forks import on_own_fork
+from fleet.graphs.trail import summed
+from fleet.loop.calls import Calls
+from fleet.loop.scope import Scope
+from fleet.store.approvals import digest
+from fleet.tools import call_function, load_function
+from fleet.tools.loading import describe
+from fleet.workspace import PrivateCopy
+
+if TYPE_CHECKING:
+    from fleet.graphs.visit import Visit
+
+
+async def act(action: Basic, visit: "Visit") -> Any:
+    visit.scope.run.ledger.require_room(visit.scope.payers)
+    match action:
+        case FunctionCall():
+            return await _call_function(action, visit)
+        case AgentCall():
+            return await call_agent(action, visit)
+        case PromptCall():
+            return await ask_model(action, visit)
+        case ToolUse():
+            text, _ = await _use_tool(action.tool, fill_data(action.arguments, visit.names), visit)
+            return _decoded(text) if action.tool in visit.agent.own_tools else text
+        case RunCommand():
+            _, evidence = await _use_tool(
+                "bash", {"command": fill_command(action.command, visit.names)}, visit
+            )
+            return {"exit_code": evidence.commands[-1].exit_code, "output": evidence.commands[-1].output}
+        case RunChecks():
+            return await _run_checks(action, visit)
+        case Approve():
+            return _approve(action, visit)
+
+
+async def _call_function(action: FunctionCall, visit: "Visit") -> Any:
+    file, name = action.function.file, action.function.name
+    function, minutes = load_function(file, name), visit.agent.limits.minutes
+    arguments = _arguments(function, visit)
+    limit = asyncio.timeout(minutes * 60 if minutes else None)
+    try:
+        async with limit:
+            value = await call_function(function, **arguments)
+    except (Exception, SystemExit) as error:
+        if limit.expired():
+            raise Stop(Reason.LIMIT, f"{name} did not return within {minutes:g} minutes.") from None
+        raise Stop(Reason.AGENT_ERROR, f"{name} raised {describe(error, file)}") from error
+    from pydantic_core import to_json
+
+    try:  # Now, so that the value is the same as a resumed run reads from the journal.
+        return json.loads(to_json(value, inf_nan_mode="null"))
+    except ValueError as error:
+        raise Stop(Reason.AGENT_ERROR, f"{name} must return what JSON can hold: {error}") from error
+
+
+def _arguments(function: Callable[..., Any], visit: "Visit") -> dict[str, Any]:
+    """Copies, so that the only way to change a channel is to write it."""
+    names, arguments = visit.names, {}
+    for name, has_default in _parameters(function).items():
+        if name == "state":
+            arguments[name] = {each: names[each] for each in names}
+        elif name == "input":
+            arguments[name] = input_of(visit)
+        elif (value := names.get(name)) is not None or not has_default:
+            arguments[name] = value
+    return copy.deepcopy(arguments)
+
+
+@functools.cache
+def _parameters(function: Callable[..., Any]) -> Mapping[str, bool]:
+    return {
+        name: each.default is not each.empty
+        for name, each in inspect.signature(function).parameters.items()
+        if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+    }
+
+
+async def _use_tool(tool: str, arguments: Json, visit: "Visit") -> tuple[str, Evidence]:
+    async def use(scope: Scope) -> tuple[str, Evidence]:
+        calls = Calls(visit.agent, scope)
+        (result,) = (await calls.run((ToolCall("", tool, arguments),), scope)).results
+        await calls.catch_up()
+        evidence = calls.evidence
+        visit.trail.found.append(evidence)
+        # A command that ran out of time has an exit code, which the graph can branch on.
+        if result.is_error and not (tool == "bash" and evidence.commands):
+            raise Stop(Reason.DENIED if evidence.denied else Reason.AGENT_ERROR, f"{tool}: {result.content}")
+        if evidence.excerpted:
+            whole = scope.run.folder / "outputs" / f"{(scope / 'call-1').step.key}.txt"
+            return whole.read_bytes().decode(), evidence
+        return result.content, evidence
+
+    if visit.agent.effect_of(tool) == "write":
+        return await on_own_fork(visit, visit.agent, visit.scope, use)
+    return await use(visit.scope)
+
+
+def _decoded(text: str) -> Any:
+    """An own tool's list or mapping reaches here as JSON."""
+    with contextlib.suppress(ValueError):
+        if text.startswith(("[", "{")):
+            return json.loads(text)
+    return text
+
+
+async def _run_checks(action: RunChecks, visit: "Visit") -> Json:
+    scope, workspace = visit.scope, visit.scope.workspace
+    kinds, trail = {each.kind for each in action.checks}, visit.trail
+    while trail.above and not trail.evidence:
+        trail = trail.above
+    evidence = summed(filter(None, [visit.state.evidence, trail.evidence]))
+    async with contextlib.AsyncExitStack() as stack:
+        if isinstance(workspace, PrivateCopy) and kinds & {*COMMAND_CHECKS, "python", "changed", "unchanged"}:
+            # A copy has one scratch tree for its checks, so they take turns.
+            await stack.enter_async_context(scope.run.locks[f"checks/{workspace.name}"])
+            evidence = replace(evidence, patch=await workspace.changes())
+        subject = Subject(visit.state.task.text, input_of(visit), evidence, workspace)
+        results = await check(action.checks, subject, scope)
+    failures = [f"{each.label}: {each.detail}" for each in results if not each.held]
+    return {"passed": not failures, "failures": failures}
+
+
+def _approve(action: Approve, visit: "Visit") -> Json:
+    scope, run = visit.scope, visit.scope.run
+    if visit.node.name in run.decisions.approved_tools:
+        return {"approved": True, "reason": None}
+    asked = {"question": run.secrets.redact(visit.render(action.question))}
+    name = digest(run.id, scope.step.key, asked)[:8]
+    if (decision := run.decisions.on(name)) is None:
+        raise Wait([Approval(name, scope.part, visit.agent.name, visit.node.name, asked)])
+    return {"approved": decision.approved, "reason": decision.reason}

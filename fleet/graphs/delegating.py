@@ -1,0 +1,94 @@
+"""Nodes that hand their work to a model: a subagent's loop, or one prompt."""
+
+import contextlib
+import json
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from fleet.contracts.agent import Agent
+from fleet.contracts.errors import Stop
+from fleet.contracts.graph import AgentCall, PromptCall, Template
+from fleet.contracts.outcomes import Halt, Parked, Part, Result, Wait, Waiting
+from fleet.contracts.work import Evidence, Task
+from fleet.folders.graph.templates import as_text
+from fleet.gate.copies import needs_copy
+from fleet.gate.part import work_on
+from fleet.graphs.forks import on_own_fork
+from fleet.loop.consent import actions_under, hand_down
+from fleet.loop.scope import Scope
+from fleet.loop.specialist import work
+
+if TYPE_CHECKING:
+    from fleet.graphs.visit import Visit
+
+
+def input_of(visit: "Visit") -> str:
+    """With no `input`, it is the item, or else the graph's task."""
+    if "input" in visit.values:
+        return as_text(visit.values["input"])
+    if visit.node.input:
+        return visit.render(visit.node.input)
+    return as_text(visit.values.get("item", visit.state.task.text))
+
+
+async def ask_model(action: PromptCall, visit: "Visit") -> Any:
+    folder = visit.agent
+    bare = Agent(
+        folder.name,
+        folder.folder,
+        folder.description,
+        folder.instructions,
+        action.model or folder.model,
+        limits=folder.limits,
+        output_schema=action.schema,
+    )
+    task = _task(visit.render(action.prompt), action.prompt, visit)
+    return _value(await work(bare, task, visit.scope), bare, visit)
+
+
+async def call_agent(action: AgentCall, visit: "Visit") -> Any:
+    scope, home = visit.scope, visit.scope.run.home
+    agent, task = home.agents[action.agent], _task(input_of(visit), visit.node.input, visit)
+    delegates = bool(agent.subagents or agent.graph)
+    if action.gated or delegates:
+        part = f"{scope.part}/{visit.label}".lstrip("/")
+        hand_down(scope, [part])
+        scope = replace(scope, part=part)
+    if action.gated:
+        return _value(await _gated(agent, task, scope), agent, visit)
+
+    async def call(inside: Scope) -> Any:
+        return _value(await scope.run.invoke(agent, task, inside.paid_by(agent)), agent, visit)
+
+    async with contextlib.nullcontext() if delegates else scope.run.workers:
+        return await (on_own_fork(visit, agent, scope, call) if needs_copy(agent, home) else call(scope))
+
+
+def _task(text: str, template: Template | None, visit: "Visit") -> Task:
+    """What the graph was told beside its task goes wherever the task goes, but not to a verifier."""
+    given = visit.state.task
+    uses_task = "task" in template.reads if template else text == given.text
+    if uses_task and not visit.node.verifies:
+        return replace(given, text=text, actions=actions_under(visit.scope))
+    return Task(text)
+
+
+async def _gated(agent: Agent, task: Task, scope: Scope) -> Result:
+    found: list[Evidence] = []
+    outcome = await work_on(Part(scope.part, agent.name, task.text), agent, task, scope, found.append)
+    if isinstance(outcome, Waiting):
+        return Result(approvals=outcome.approvals, parts=(outcome,))
+    if isinstance(outcome, Parked):
+        return Result(halt=Halt(outcome.reason, outcome.detail), parts=(outcome,))
+    vouched = f"{agent.name} passed {outcome.verdict.rubric}: {outcome.verdict.summary}"
+    return Result(outcome.output, sum(found, Evidence(accepted=(vouched,))), parts=(outcome,))
+
+
+def _value(result: Result, agent: Agent, visit: "Visit") -> Any:
+    visit.trail.found.append(result.evidence)
+    visit.trail.ended += result.parts
+    if result.approvals:
+        raise Wait(result.approvals)
+    if result.halt:
+        raise Stop(result.halt.reason, result.halt.detail)
+    return json.loads(result.output) if agent.output_schema and not agent.is_orchestrator else result.output

@@ -1,0 +1,65 @@
+"""What a visit leaves behind besides its value: evidence, gated parts, and what its model said."""
+
+import dataclasses
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from fleet.contracts.outcomes import Outcome
+from fleet.contracts.work import Evidence
+from fleet.store.steps import Step
+
+_LISTS = [field.name for field in dataclasses.fields(Evidence) if field.name not in ("patch", "diff")]
+
+
+class Trail:
+    """Sub-steps keep the order in which they were started, whichever ends first."""
+
+    def __init__(self, above: "Trail | None" = None) -> None:
+        self.found: list[Evidence] = []
+        self.ended: list[Outcome] = []
+        self.decisions: list[str] = []
+        self.above = above
+        self._below: list[Trail] = []
+        if above:
+            above._below.append(self)
+
+    @property
+    def evidence(self) -> Evidence | None:
+        found = [each for trail in self._all() for each in trail.found]
+        return summed(found) if found else None
+
+    @property
+    def parts(self) -> tuple[Outcome, ...]:
+        return tuple(each for trail in self._all() for each in trail.ended)
+
+    def take_parts(self) -> tuple[Outcome, ...]:
+        parts = self.parts
+        for trail in self._all():
+            trail.ended.clear()
+        return parts
+
+    def _all(self) -> Iterator["Trail"]:
+        yield self
+        for trail in self._below:
+            yield from trail._all()
+
+
+def summed(evidence: Iterable[Evidence]) -> Evidence:
+    """As `+` does, in one pass. A source that many nodes opened is kept once."""
+    pieces = list(evidence)
+    lists: dict[str, Any] = {
+        name: tuple(item for each in pieces for item in getattr(each, name)) for name in _LISTS
+    }
+    return Evidence(**lists | {"sources": tuple(dict.fromkeys(lists["sources"]))})
+
+
+def transcript(step: Step) -> str:
+    lines = []
+    for entry in step.below("model", "tool", "outside"):
+        if entry.kind == "model":
+            lines.append(entry.value["reply"]["text"])
+        else:
+            ran = entry.value
+            lines.append(f"{ran['tool']} {json.dumps(ran['arguments'])} -> {ran['outcome']['content']}")
+    return "\n".join(filter(None, lines))

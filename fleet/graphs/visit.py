@@ -1,0 +1,117 @@
+"""One visit of a node, or one sub-step of it: what an action is given to work with."""
+
+import time
+from collections import ChainMap
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from fleet.contracts.agent import Agent
+from fleet.contracts.errors import Stop
+from fleet.contracts.graph import Basic, Node, Template
+from fleet.contracts.outcomes import REOPENED, Halt, Outcome, settled
+from fleet.contracts.work import Evidence
+from fleet.folders.graph.templates import fill, holds
+from fleet.graphs.actions import act
+from fleet.graphs.fan_out import Failure, fan_out
+from fleet.graphs.state import State
+from fleet.graphs.trail import Trail
+from fleet.loop.scope import Scope
+
+__all__ = ["Done", "Failure", "Visit"]
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Done:
+    """A visit (`node`), an `item` or a `sub-step` as it is journaled."""
+
+    graph: str
+    node: str
+    value: Any = None
+    halt: Halt | None = None
+    evidence: Evidence | None = None
+    parts: tuple[Outcome, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Visit:
+    """`agent` is the graph's folder. `label` names this visit in its graph, as in `scan-1.item-3`.
+
+    `values` are laid over the state, as `item` is. Work that cannot go on raises `Stop`, or `Wait`.
+    """
+
+    node: Node
+    agent: Agent
+    scope: Scope
+    state: State
+    label: str
+    trail: Trail = field(default_factory=Trail)
+    values: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def names(self) -> Mapping[str, Any]:
+        """All that a template may use."""
+        return ChainMap(self.values, self.state)  # type: ignore[arg-type]
+
+    def render(self, template: Template, /, **more: Any) -> str:
+        return fill(template, ChainMap(more, self.names))  # type: ignore[arg-type]
+
+    def holds(self, when: Template, /, **more: Any) -> bool:
+        return holds(when, ChainMap(more, self.names))  # type: ignore[arg-type]
+
+    async def perform(self, action: Basic, name: str, /, **values: Any) -> Any:
+        """Run a basic action as a journaled sub-step. The value `input` stands in for the node's own."""
+        return await self.below(name, **values).once("sub-step", lambda inner: act(action, inner))
+
+    async def fan_out(
+        self,
+        items: Sequence[T],
+        work: Callable[["Visit", T], Awaitable[Any]],
+        width: int | None = None,
+        name: str = "item",
+    ) -> list[Any]:
+        """Each item's value, which must be plain JSON, or its `Failure`, which is parked. In their order.
+
+        `work` gets a visit of its own for each item. Two fan-outs of one visit need different names.
+        """
+        return await fan_out(self, items, work, width, name)
+
+    def decide(self, text: str) -> None:
+        """Put a decision in the run's report."""
+        self.trail.decisions.append(text)
+        self.scope.tell("decision", node=self.node.name, text=text)
+
+    def below(self, name: str, /, **values: Any) -> "Visit":
+        """A sub-step. Its name must be the same whenever the same work is done, and hold no slash."""
+        scope, label = self.scope / name, f"{self.label}.{name}"
+        values = {**self.values, **values}
+        return Visit(self.node, self.agent, scope, self.state, label, Trail(self.trail), values)
+
+    async def once(self, kind: str, work: Callable[["Visit"], Awaitable[Any]]) -> Any:
+        """The journaled value or failure if there is one. Else do the work, and journal how it ended."""
+        if done := self.scope.step.result(Done):
+            self.trail.found += filter(None, [done.evidence])
+            self.trail.ended += done.parts
+        else:
+            done = await self._do(kind, work)
+        if done.halt:
+            raise Stop(done.halt.reason, done.halt.detail)
+        return done.value
+
+    async def _do(self, kind: str, work: Callable[["Visit"], Awaitable[Any]]) -> Done:
+        step, redact = self.scope.step, self.scope.run.secrets.redact_json
+        started, value, halt = time.monotonic(), None, None
+        try:
+            value = redact(await work(self))
+        except Stop as stop:
+            halt = Halt(stop.reason, redact(stop.detail))
+        finally:
+            if texts := redact(self.trail.decisions):
+                said = [{"part": self.scope.part, "node": self.node.name, "text": text} for text in texts]
+                await (step / "decisions").record("decisions", list[dict[str, str]], said)
+        done = Done(self.agent.name, self.node.name, value, halt, self.trail.evidence, self.trail.parts)
+        if not (halt and halt.reason in REOPENED) and settled(done.parts):
+            await step.record(kind, Done, done, time.monotonic() - started)
+        return done
