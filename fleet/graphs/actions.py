@@ -31,7 +31,7 @@ from fleet.gate.checks import Subject
 from fleet.gate.judge import check
 from fleet.graphs.delegating import ask_model, call_agent, input_of
 from fleet.graphs.forks import on_own_fork
-from fleet.graphs.trail import summed
+from fleet.graphs.trail import NOTHING, summed
 from fleet.loop.calls import Calls
 from fleet.loop.scope import Scope
 from fleet.store.approvals import digest
@@ -139,9 +139,9 @@ def _decoded(text: str) -> Any:
 async def _run_checks(action: RunChecks, visit: "Visit") -> Json:
     scope, workspace = visit.scope, visit.scope.workspace
     kinds, trail = {each.kind for each in action.checks}, visit.trail
-    while trail.above and not trail.evidence:
+    while trail.above and trail.evidence is NOTHING:
         trail = trail.above
-    evidence = summed(filter(None, [visit.state.evidence, trail.evidence]))
+    evidence = summed([visit.state.evidence, trail.evidence])
     async with contextlib.AsyncExitStack() as stack:
         if isinstance(workspace, PrivateCopy) and kinds & {*COMMAND_CHECKS, "python", "changed", "unchanged"}:
             # A copy has one scratch tree for its checks, so they take turns.

@@ -1,7 +1,7 @@
 """The five merges, and which channels a node's value goes to."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fleet.contracts.errors import Reason, Stop
@@ -53,9 +53,10 @@ def writes_of(node: Node, value: Any, channels: Mapping[str, Channel]) -> dict[s
     return writes
 
 
-def gathered(node: Node, values: Iterable[Any], channels: Mapping[str, Channel]) -> dict[str, Any]:
+def gathered(
+    node: Node, writes: Sequence[Mapping[str, Any]], channels: Mapping[str, Channel]
+) -> dict[str, Any]:
     """What an `each` writes: its items' values, as one write to each channel."""
-    writes = [writes_of(node, value, channels) for value in values]
     whole: dict[str, Any] = {}
     for name in node.writes:
         found = [each[name] for each in writes if name in each]

@@ -82,7 +82,8 @@ def _aside(visit: "Visit") -> Step:
 async def _park(visit: "Visit", end: Any) -> None:
     """It is parked beside the graph, which goes on with the other items."""
     if not isinstance(end, Failure):
-        return await _aside(visit).forget()
+        await _aside(visit).forget()
+        return
     scope, item = visit.scope, excerpt(as_text(end.item), LONGEST_ITEM)
     task = f'{visit.state.task.text}\n\nOnly this item of "{visit.node.name}": {item}'
     part = Part(f"{scope.part}/{visit.label}".lstrip("/"), visit.agent.name, scope.run.secrets.redact(task))

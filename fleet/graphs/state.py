@@ -10,7 +10,7 @@ from fleet.contracts.graph import Graph
 from fleet.contracts.work import Evidence, Task
 from fleet.graphs.channels import merged
 from fleet.graphs.schedule import Turn
-from fleet.graphs.trail import summed, transcript
+from fleet.graphs.trail import NOTHING, summed, transcript
 from fleet.store.steps import Step
 
 # Merges are kept to build on, one for each branch that is likely to be reading the channel.
@@ -21,7 +21,7 @@ KEPT_MERGES = 16
 class Written:
     turn: Turn
     writes: Mapping[str, Any]
-    evidence: Evidence | None = None
+    evidence: Evidence = NOTHING
     step: Step | None = None
 
 
@@ -94,7 +94,7 @@ class State(Mapping[str, Any]):
 
     @cached_property
     def evidence(self) -> Evidence:
-        return summed(each.evidence for each in self._writings.in_order(self._sees) if each.evidence)
+        return summed(each.evidence for each in self._writings.in_order(self._sees))
 
     def visits(self, node: str) -> int:
         return (self._sees & self._writings.by_node[node]).bit_count()

@@ -9,6 +9,7 @@ from fleet.contracts.outcomes import Outcome
 from fleet.contracts.work import Evidence
 from fleet.store.steps import Step
 
+NOTHING = Evidence()
 _LISTS = [field.name for field in dataclasses.fields(Evidence) if field.name not in ("patch", "diff")]
 
 
@@ -25,9 +26,9 @@ class Trail:
             above._below.append(self)
 
     @property
-    def evidence(self) -> Evidence | None:
+    def evidence(self) -> Evidence:
         found = [each for trail in self._all() for each in trail.found]
-        return summed(found) if found else None
+        return summed(found) if found else NOTHING
 
     @property
     def parts(self) -> tuple[Outcome, ...]:

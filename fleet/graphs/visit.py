@@ -15,7 +15,7 @@ from fleet.folders.graph.templates import fill, holds
 from fleet.graphs.actions import act
 from fleet.graphs.fan_out import Failure, fan_out
 from fleet.graphs.state import State
-from fleet.graphs.trail import Trail
+from fleet.graphs.trail import NOTHING, Trail
 from fleet.loop.scope import Scope
 
 __all__ = ["Done", "Failure", "Visit"]
@@ -111,7 +111,9 @@ class Visit:
             if texts := redact(self.trail.decisions):
                 said = [{"part": self.scope.part, "node": self.node.name, "text": text} for text in texts]
                 await (step / "decisions").record("decisions", list[dict[str, str]], said)
-        done = Done(self.agent.name, self.node.name, value, halt, self.trail.evidence, self.trail.parts)
+        evidence = self.trail.evidence
+        kept = None if evidence is NOTHING else evidence
+        done = Done(self.agent.name, self.node.name, value, halt, kept, self.trail.parts)
         if not (halt and halt.reason in REOPENED) and settled(done.parts):
             await step.record(kind, Done, done, time.monotonic() - started)
         return done

@@ -1,0 +1,114 @@
+"""A graph doing one task, once. Run again on its journal, it goes on where it stopped."""
+
+import asyncio
+from collections.abc import Iterable
+
+from fleet.contracts.agent import Agent
+from fleet.contracts.errors import Reason, Stop
+from fleet.contracts.graph import FAIL, Graph, Node
+from fleet.contracts.graph_order import GraphOrder
+from fleet.contracts.outcomes import REOPENED, Halt, Parked, Result, Wait
+from fleet.contracts.work import Task
+from fleet.folders.graph.templates import as_text, fill, holds
+from fleet.gate.person import attended
+from fleet.graphs.nodes import run_node
+from fleet.graphs.schedule import Schedule, Turn
+from fleet.graphs.state import State, Writings, Written
+from fleet.graphs.trail import summed
+from fleet.graphs.visit import Visit
+from fleet.loop.scope import Scope
+from fleet.prompts import excerpt
+
+LONGEST_VALUE = 2000
+
+
+async def run_graph(agent: Agent, task: Task, scope: Scope) -> Result:
+    assert agent.graph is not None
+    return await _Walk(agent, agent.graph, task, scope).result()
+
+
+class _Walk:
+    """A visit that fails or waits holds up what comes after it. The other branches go on."""
+
+    def __init__(self, agent: Agent, graph: Graph, task: Task, scope: Scope) -> None:
+        self._agent, self._graph, self._scope = agent, graph, scope
+        self._schedule = Schedule(GraphOrder(graph))
+        self._writings = Writings(graph, task)
+        self._ends: dict[tuple[int, ...], Result] = {}
+        self._branches = asyncio.TaskGroup()
+
+    async def result(self) -> Result:
+        try:
+            async with self._branches:
+                self._start(self._schedule.begin(self._graph.start))
+        except ExceptionGroup as errors:
+            first = errors.exceptions[0]
+            raise first from first.__cause__
+        ends = [self._ends[stamp] for stamp in sorted(self._ends)]
+        state = State(self._writings, self._writings.all)
+        evidence = summed(end.evidence for end in ends)
+        parts = tuple(part for end in ends for part in end.parts)
+        if approvals := tuple(approval for end in ends for approval in end.approvals):
+            return Result("", evidence, None, approvals, parts)
+        halts = [end.halt for end in ends if end.halt]
+        halts += [Halt(each.reason, each.detail) for each in parts if isinstance(each, Parked) and not halts]
+        if not halts:
+            try:
+                return Result(fill(self._graph.output, state), evidence, parts=parts)
+            except Stop as stop:
+                halts = [Halt(stop.reason, f"The output: {stop.detail}")]
+        # A resume must take the graph up again if it could mend any branch.
+        reason = min(halts, key=lambda halt: halt.reason not in REOPENED).reason
+        halt = Halt(reason, " ".join(dict.fromkeys(each.detail for each in halts)))
+        return Result(_failure_report(halt, state), evidence, halt, parts=parts)
+
+    def _start(self, turns: Iterable[Turn]) -> None:
+        for turn in turns:
+            self._branches.create_task(self._take(turn))
+
+    async def _take(self, turn: Turn) -> None:
+        node, scope = self._graph.nodes[turn.node], self._scope / f"node-{turn.node}-{turn.number}"
+        if turn.serial >= self._graph.max_nodes:
+            detail = f"It reached its limit of {self._graph.max_nodes} node visits (max_nodes)."
+            self._ends[turn.stamp] = Result(halt=Halt(Reason.LIMIT, detail))
+        else:
+            self._ends[turn.stamp] = await attended(lambda: self._visit(node, turn, scope), scope)
+
+    async def _visit(self, node: Node, turn: Turn, scope: Scope) -> Result:
+        visit = Visit(
+            node, self._agent, scope, State(self._writings, turn.sees), f"{node.name}-{turn.number}"
+        )
+        tell = (lambda *_, **__: None) if scope.step.done else scope.tell
+        tell("node", node=node.name, visit=turn.number)
+        try:
+            writes = await visit.once("node", run_node)
+            self._writings.add(Written(turn, writes, visit.trail.evidence, scope.step))
+            targets = _targets(node, State(self._writings, turn.sees_after))
+        except Wait as wait:
+            return Result(approvals=wait.approvals, evidence=visit.trail.evidence, parts=visit.trail.parts)
+        except Stop as stop:
+            tell(
+                "node_failed", node=node.name, visit=turn.number, reason=stop.reason.value, detail=stop.detail
+            )
+            halt = Halt(stop.reason, f'Node "{node.name}": {stop.detail}')
+            return Result(halt=halt, evidence=visit.trail.evidence, parts=visit.trail.parts)
+        tell("node_done", node=node.name, visit=turn.number, next=list(targets))
+        self._start(self._schedule.finish(turn, targets))
+        return Result(evidence=visit.trail.evidence, parts=visit.trail.parts)
+
+
+def _targets(node: Node, state: State) -> tuple[str, ...]:
+    rule = next((rule for rule in node.next if rule.when is None or holds(rule.when, state)), None)
+    if rule is None:
+        raise Stop(Reason.AGENT_ERROR, 'None of its rules matched. Add a last rule with only "to".')
+    if FAIL in rule.to:
+        wrote = "".join(f" {name}: {excerpt(as_text(state[name]), 300)}" for name in node.writes)
+        raise Stop(Reason.FAILED_GRADING, f"It led to fail on visit {state.visits(node.name)}.{wrote}")
+    return rule.to
+
+
+def _failure_report(halt: Halt, state: State) -> str:
+    visits = ", ".join(f"{name} {count}" for name, count in state["visits"].items() if count)
+    held = [(name, state[name]) for name in state.graph.channels]
+    values = [f"{name}: {excerpt(as_text(value), LONGEST_VALUE)}" for name, value in held if value]
+    return "\n\n".join([halt.detail, f"Visits: {excerpt(visits, LONGEST_VALUE) or 'none'}.", *values])

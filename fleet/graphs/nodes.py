@@ -1,0 +1,54 @@
+"""One visit of a node: its action, once or for each item, and what that writes."""
+
+import contextlib
+import json
+from typing import Any
+
+from fleet.contracts.errors import Reason, Stop
+from fleet.contracts.graph import Approve, ReadyMade, RunChecks, Template, within
+from fleet.folders.graph.templates import as_text
+from fleet.graphs.actions import act
+from fleet.graphs.channels import gathered, writes_of
+from fleet.graphs.shapes import run_shape
+from fleet.graphs.visit import Failure, Visit
+from fleet.prompts import excerpt
+
+
+async def run_node(visit: Visit) -> dict[str, Any]:
+    """What it writes, by channel."""
+    node, channels = visit.node, visit.state.graph.channels
+    if node.each is None:
+        return await _writes(visit)
+    ends = await visit.fan_out(_items(node.each, visit), lambda inner, _: _writes(inner), node.width)
+    if ends and all(isinstance(end, Failure) for end in ends):
+        raise Stop(ends[0].reason, f"None of its items passed. The first: {ends[0].detail}")
+    return gathered(node, [end for end in ends if not isinstance(end, Failure)], channels)
+
+
+async def _writes(visit: Visit) -> dict[str, Any]:
+    node, action = visit.node, visit.node.action
+    value = await (run_shape(visit) if isinstance(action, ReadyMade) else act(action, visit))
+    # A no must never pass for a yes, so it stops the branch unless the node's own rules look at it.
+    if isinstance(action, Approve | RunChecks) and not any(
+        when.reads.intersection(node.writes) for when in within(node.next, Template)
+    ):
+        if isinstance(action, RunChecks) and not value["passed"]:
+            raise Stop(Reason.FAILED_GRADING, "; ".join(value["failures"]))
+        if isinstance(action, Approve) and not value["approved"]:
+            raise Stop(Reason.DENIED, f"A person said no. {value['reason'] or ''}".strip())
+    return writes_of(node, value, visit.state.graph.channels)
+
+
+def _items(channel: str, visit: Visit) -> list[Any]:
+    """Text is a JSON list, or else has an item on each line."""
+    value = visit.state[channel]
+    if isinstance(value, str):
+        with contextlib.suppress(ValueError):
+            if isinstance(found := json.loads(value), list):
+                return found
+        return [line.strip() for line in value.splitlines() if line.strip()]
+    if value is None or isinstance(value, list):
+        return value or []
+    raise Stop(
+        Reason.AGENT_ERROR, f'"each" needs a list, and "{channel}" holds {excerpt(as_text(value), 200)}'
+    )
