@@ -9,7 +9,7 @@ import click
 
 from fleet.cli.attend import attend
 from fleet.cli.options import FOLDER, home_option, json_option, model_option, the_home
-from fleet.cli.run_options import approve_option, budget_option
+from fleet.cli.run_options import approve_option, budget_option, max_items_option
 from fleet.contracts.agent import Budget
 from fleet.contracts.outcomes import Part
 from fleet.folders import load_home
@@ -28,6 +28,7 @@ from fleet.store.runs import Order, RunFolder
 @click.option("--no-apply", is_flag=True, help="Leave accepted changes as a patch in the run's folder.")
 @approve_option
 @budget_option
+@max_items_option
 @model_option
 @home_option
 @json_option
@@ -38,6 +39,7 @@ def run(
     no_apply: bool,
     approve: tuple[str, ...],
     budget: Budget,
+    max_items: int | None,
     model: str | None,
     home: Path | None,
     as_json: bool,
@@ -58,6 +60,7 @@ def run(
         apply=not no_apply,
         approve=approve,
         budget=budget,
+        max_items=max_items,
     )
     return attend(lambda audience: sitting.start(loaded, order, audience), as_json)
 
@@ -72,6 +75,7 @@ def run(
 )
 @approve_option
 @budget_option
+@max_items_option
 @model_option
 @home_option
 @json_option
@@ -81,6 +85,7 @@ def resume(
     restart_edited: bool,
     approve: tuple[str, ...],
     budget: Budget,
+    max_items: int | None,
     model: str | None,
     home: Path | None,
     as_json: bool,
@@ -94,6 +99,7 @@ def resume(
         model=model or order.model,
         approve=tuple(dict.fromkeys(order.approve + approve)),
         budget=laid_over(order.budget, budget),
+        max_items=max_items or order.max_items,
     )
     loaded = load_home(path, os.environ, order.model)
     return attend(

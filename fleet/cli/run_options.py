@@ -23,6 +23,9 @@ def _budget(context: click.Context, option: click.Parameter, values: tuple[str, 
 budget_option = click.option(
     "--budget", multiple=True, callback=_budget, metavar="KIND=N", help="usd=5, tokens=200000 or minutes=30."
 )
+max_items_option = click.option(
+    "--max-items", type=click.IntRange(min=1), metavar="N", help="Let each fan-out do N items before it asks."
+)
 approve_option = click.option(
     "--approve", multiple=True, metavar="TOOL", help="Approve every call to this tool in this run."
 )

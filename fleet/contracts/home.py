@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from fleet.contracts.agent import Agent, Budget
 from fleet.contracts.messages import ModelSpec
+from fleet.contracts.rule_table import RuleTable
 
 SandboxChoice = Literal["auto", "bubblewrap", "landlock", "seatbelt", "none"]
 
@@ -39,6 +40,7 @@ class Home:
     sandbox: SandboxChoice = "auto"
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     state_elsewhere: Path | None = None
+    rules: RuleTable = field(default_factory=RuleTable)
 
     @property
     def state(self) -> Path:

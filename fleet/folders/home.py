@@ -12,6 +12,7 @@ from fleet.contracts.errors import FleetError, LoadError, Problem
 from fleet.contracts.home import Home
 from fleet.folders.agent import Draft, read_agent
 from fleet.folders.document import Node
+from fleet.folders.graph.rules.table import read_table
 from fleet.folders.layout import defines_agent, find_files, has_adapter, is_folder, names_in, read_fields
 from fleet.folders.models import read_aliases
 from fleet.folders.names import match, quote
@@ -85,10 +86,12 @@ def _read_settings(top: Source, env: Mapping[str, str], model: str | None) -> tu
     if os.path.isfile(top.home / ".env"):
         with contextlib.suppress(Invalid):
             dotenv = read_dotenv(top.at(top.home / ".env"), env)
-    file = find_files(top, ["fleet.yaml"]).get("fleet.yaml")
+    files = find_files(top, ["fleet.yaml", "rules.yaml"])
+    file = files.get("fleet.yaml")
     if not file and (misplaced := names_in(top.home).get("fleet.yaml")):
         top.at(misplaced).warn(1, "Fleet does not read this; move it into agents/")
     fields = read_fields(file, FLEET_FILE)
+    fields["rules"] = read_table(files.get("rules.yaml"), fields.get("rules"))
 
     option = Source(top.home, top.home, top.home, [])
     given = model or env.get("FLEET_MODEL")

@@ -69,6 +69,7 @@ FLEET_FILE = record(
         "vars": VARS.about("Values for instructions.md.j2 and for own tools."),
         "search": optional(_SEARCH).about("The provider behind web_search."),
         "sandbox": choice("sandbox", get_args(SandboxChoice)).about("What confines commands. Default: auto."),
+        "rules": located(TRIMMED).about("Pins the rule table: its hash, as `fleet plan` shows it."),
     }
 )
 

@@ -49,6 +49,7 @@ class Run:
     workers: asyncio.Semaphore
     watch: Watcher
     person: Person | None = None
+    max_items: int | None = None
     toolbox: Callable[[Agent, Home, Workspace], Toolbox] = Toolbox
     actions: defaultdict[str, list[Action]] = field(default_factory=lambda: defaultdict(list))
     locks: defaultdict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))

@@ -4,7 +4,7 @@ import graphlib
 import json
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,6 +17,8 @@ from fleet.models import find_json
 PART_ID = re.compile(r"\w[\w .:-]{0,39}")
 # Models that are not held to the schema write null as a word.
 NO_QUESTION = frozenset({"", "null", "none", "n/a"})
+
+Refusals = Callable[[Sequence[Part]], list[str]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +52,7 @@ def plan_schema(subagents: Sequence[str]) -> Json:
     return strict_object(question={"anyOf": [text, nothing]}, parts={"type": "array", "items": part})
 
 
-def read_plan(text: str, subagents: Sequence[str], limit: int) -> Plan:
+def read_plan(text: str, subagents: Sequence[str], limit: int, refusals: Refusals = lambda parts: []) -> Plan:
     reply = find_json(text)
     question, rows = reply.get("question"), reply.get("parts")
     if isinstance(question, str) and question.strip().casefold() not in NO_QUESTION:
@@ -63,7 +65,7 @@ def read_plan(text: str, subagents: Sequence[str], limit: int) -> Plan:
     parts = [_part(row, number, names) for number, row in enumerate(rows, 1)]
     strangers = sorted({part.agent for part in parts if part.agent and part.agent not in subagents})
     unknown = [f'"{name}" is not one of your subagents: {", ".join(subagents)}.' for name in strangers]
-    if problems := _shape_problems(parts):
+    if problems := _shape_problems(parts) + refusals(parts):
         raise InvalidReply("\n".join(problems + unknown))
     if unknown:
         parts = [part if part.agent in subagents else replace(part, agent=None) for part in parts]

@@ -14,6 +14,7 @@ from fleet.loop.calls import Calls
 from fleet.loop.converse import Ask, converse, room_for
 from fleet.loop.scope import Scope
 from fleet.orchestrator.plan import Plan, Undeclared, plan_schema, read_plan
+from fleet.orchestrator.plan_rules import refusals
 from fleet.prompts import render
 
 
@@ -23,7 +24,7 @@ async def make_plan(agent: Agent, task: Task, scope: Scope) -> Plan:
     complaint = task.feedback.verdict.summary if task.feedback else None
     ask = Ask(
         render("plan", task=task, subagents=subagents, limit=limit, room=room_for(agent, scope)),
-        lambda text: read_plan(text, agent.subagents, limit),
+        lambda text: read_plan(text, agent.subagents, limit, lambda parts: refusals(parts, scope.run)),
         plan_schema(agent.subagents),
         Planning(task.text, {card["name"]: card["description"] for card in subagents}, complaint),
     )

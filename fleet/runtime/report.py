@@ -77,6 +77,7 @@ def report_on(run_id: str, header: Header, step: Step) -> Json:
         "seconds": round(active_seconds(step), 1),
         "workspace": header.order.workspace,
         "patch": end.patch,
+        "rule_table": header.rules,
         "graded_by_embedded_model": local_grader,
     }
 

@@ -40,7 +40,7 @@ async def start(home: Home, order: Order, audience: Audience) -> Json:
     order = replace(order, goal=redact(order.goal), parts=parts)
     async with _models(home, audience) as models:
         preflight(home, order, models)
-        folder = RunFolder.create(home.state, order, files_of(home, cast(home, order)))
+        folder = RunFolder.create(home.state, order, files_of(home, cast(home, order)), home.rules.hash)
         with folder.held(), contextlib.closing(Journal.open(folder.journal)) as journal:
             return await _sit(home, folder, folder.header(), Step(journal), models, audience)
 
@@ -60,6 +60,10 @@ async def resume(
         with folder.held(), contextlib.closing(Journal.open(folder.journal)) as journal:
             header, step = replace(folder.header(), order=order), Step(journal)
             require_not_retried(folder, home.state)
+            if header.rules not in (None, home.rules.hash):
+                audience.watch(
+                    Event("notice", data={"text": "The rule table has changed since this run began."})
+                )
             edited = edited_agents(home, folder.id, header.files, allowed=restart_edited)
             if reply is not None:
                 ending = (step / "ending").result(Ending)

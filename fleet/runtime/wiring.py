@@ -53,6 +53,7 @@ def open_scope(
         workers=asyncio.Semaphore(2 * home.concurrency),
         watch=watch,
         person=person,
+        max_items=order.max_items,
     )
     for part, actions in order.actions.items():
         run.actions[part] += actions

@@ -53,15 +53,17 @@ class Order:
     inputs: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     actions: Mapping[str, tuple[Action, ...]] = field(default_factory=dict)
     retries: Mapping[str, Retry] = field(default_factory=dict)
+    max_items: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Header:
-    """`files` holds the hash of each file of each agent in the run."""
+    """`files` holds the hash of each file of each agent in the run, and `rules` the rule table's."""
 
     started_at: str
     order: Order
     files: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    rules: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +71,9 @@ class RunFolder:
     path: Path
 
     @classmethod
-    def create(cls, state: Path, order: Order, files: Mapping[str, Mapping[str, str]]) -> "RunFolder":
+    def create(
+        cls, state: Path, order: Order, files: Mapping[str, Mapping[str, str]], rules: str | None = None
+    ) -> "RunFolder":
         now = datetime.now(UTC)
         # Names sort by time, down to the millisecond.
         folder = cls(
@@ -77,7 +81,7 @@ class RunFolder:
         )
         if not (state / ".gitignore").exists() and not (state / "runs").exists():
             write_whole(state / ".gitignore", b"*\n!.gitignore\n")
-        folder.save_header(Header(now.strftime("%Y-%m-%dT%H:%M:%SZ"), order, files))
+        folder.save_header(Header(now.strftime("%Y-%m-%dT%H:%M:%SZ"), order, files, rules))
         return folder
 
     @classmethod

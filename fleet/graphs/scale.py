@@ -1,0 +1,115 @@
+"""The scale gate: a fan-out that calls a model earns its size, a doubling at a time."""
+
+import json
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from fleet.contracts.errors import Reason, Stop
+from fleet.contracts.graph import AgentCall, Node, PromptCall, ReadyMade
+from fleet.contracts.graph_order import GraphOrder
+from fleet.contracts.graph_shapes import Skeptics
+from fleet.contracts.home import Home
+from fleet.contracts.messages import Json, Usage
+from fleet.contracts.outcomes import Approval, Wait
+from fleet.contracts.rule_table import SCALE, Fact
+from fleet.graphs.channels import listed
+from fleet.store.approvals import digest
+from fleet.store.caps import Caps
+
+if TYPE_CHECKING:
+    from fleet.graphs.visit import Visit
+
+
+def is_capped(node: Node) -> bool:
+    """A summary's batches are not: they are few, and their items have been through the gate."""
+    calls_model = isinstance(node.action, PromptCall | AgentCall | ReadyMade)
+    return isinstance(node.action, Skeptics) or (calls_model and node.each is not None)
+
+
+def remembered_cap(home: Home, agent: str, node: str) -> int:
+    return Caps(home.state).of(agent, node) or int(home.rules[Fact.UNPROVEN].threshold)
+
+
+def first_cap(visit: "Visit", total: int) -> int:
+    """How many items may run before a person is asked."""
+    run = visit.scope.run
+    if not is_capped(visit.node) or "item" in visit.values or SCALE in run.decisions.approved_tools:
+        return total
+    return run.max_items or remembered_cap(run.home, visit.agent.name, visit.node.name)
+
+
+def doubled_cap(visit: "Visit", values: Sequence[Any], failures: Sequence[str], total: int) -> int:
+    """Twice the items done so far, on three yeses. Until then it raises `Wait`, and on a no `Stop`."""
+    scope, run, done = visit.scope, visit.scope.run, len(values) + len(failures)
+    progress = f'"{visit.node.name}" has done {done:,} of {total:,} items'
+    note = f"{progress}; {run.home.rules[Fact.UNPROVEN].shape}."
+    approvals = [
+        Approval(
+            digest(run.id, scope.step.key, done, question)[:8],
+            scope.part,
+            visit.agent.name,
+            SCALE,
+            {"question": question, "evidence": evidence},
+            note,
+        )
+        for question, evidence in _evidence(visit, values, failures, total).items()
+    ]
+    decisions = [(each, run.decisions.on(each.id)) for each in approvals]
+    for approval, decision in decisions:
+        if decision and not decision.approved:
+            said = f'A person said no to "{approval.arguments["question"]}" {decision.reason or ""}'
+            raise Stop(Reason.DENIED, f"{progress}, and its cap stays. {said}".strip())
+    if undecided := [approval for approval, decision in decisions if not decision]:
+        raise Wait(undecided)
+    Caps(run.home.state).raise_to(visit.agent.name, visit.node.name, 2 * done)
+    visit.decide(f"On three yeses its cap went from {done:,} to {2 * done:,} items.")
+    return 2 * done
+
+
+def _evidence(visit: "Visit", values: Sequence[Any], failures: Sequence[str], total: int) -> Json:
+    done = len(values) + len(failures)
+    return {
+        "Did it find something new?": _novelty(values),
+        "Did the verifier catch something?": _catches(visit, failures, done),
+        "Was it worth what it cost?": _cost(visit, done, total),
+    }
+
+
+def _novelty(values: Sequence[Any]) -> str:
+    half = len(values) // 2
+    early, late = (
+        dict.fromkeys(
+            json.dumps(found, sort_keys=True, ensure_ascii=False)
+            for value in part
+            for found in listed(value)
+            if found not in (None, "", {})
+        )
+        for part in (values[:half], values[half:])
+    )
+    new = [found for found in late if found not in early]
+    counted = f"Different results: {len(early) + len(new):,}. New in the later half: {len(new):,}."
+    return f"{counted} The last: {new[-1][:200]}" if new else counted
+
+
+def _catches(visit: "Visit", failures: Sequence[str], done: int) -> str:
+    graph = visit.state.graph
+    order = GraphOrder(graph)
+    later = [
+        name
+        for name in order.reachable
+        if graph.nodes[name].verifies and order.precedes(visit.node.name, name)
+    ]
+    said = [f"Items that failed their schema, their gate or their call: {len(failures):,} of {done:,}."]
+    said += [f"The first: {detail[:200]}" for detail in failures[:1]]
+    said += [f"Not yet run on them: {', '.join(later)}."] if later else []
+    return " ".join(said)
+
+
+def _cost(visit: "Visit", done: int, total: int) -> str:
+    usage = sum((Usage(**each.value["reply"]["usage"]) for each in visit.scope.step.below("model")), Usage())
+
+    def times(scale: float) -> str:
+        price = "price unknown" if usage.usd is None else f"${usage.usd * scale:,.4f}"
+        return f"{round(usage.tokens * scale):,} tokens, {price}"
+
+    return f"So far {usage.calls:,} calls, {times(1)}. At that rate all {total:,} take {times(total / done)}."
