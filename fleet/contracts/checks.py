@@ -29,7 +29,7 @@ class Check:
     | equals, run, tests_pass (`auto` or a command), status   | str                                 |
     | max_words, parked                                       | int                                 |
     | json_schema                                             | dict                                |
-    | quotes_in_sources, graded                               | bool                                |
+    | quotes_in_sources, facts_in_sources, graded             | bool                                |
     | python                                                  | Function                            |
     """
 

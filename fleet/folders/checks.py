@@ -27,7 +27,7 @@ from fleet.folders.shapes import (
 
 STATUSES = ("done", "partial", "failed", "needs_input", "waiting")
 # What a check means when only its name is given.
-_BARE = {"tests_pass": "auto", "quotes_in_sources": True, "graded": True}
+_BARE = {"tests_pass": "auto", "quotes_in_sources": True, "facts_in_sources": True, "graded": True}
 
 
 def _pattern(pattern: str, node: Node) -> str:
@@ -65,6 +65,7 @@ def _kinds(tools: Collection[str], agents: Collection[str]) -> dict[str, Shape[A
         "changed": GLOBS.about("Files that match were changed."),
         "unchanged": GLOBS.about("No file that matches was changed."),
         "quotes_in_sources": FLAG.about("Each quotation stands in a source that the agent opened."),
+        "facts_in_sources": FLAG.about("Each figure and address stands in a source or the task."),
         "called": tool_names.about("These tools were run."),
         "not_called": tool_names.about("These tools were not run."),
         "python": FUNCTION.about("A function of yours says so: checks.py:name."),

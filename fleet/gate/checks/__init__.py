@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any
 
 from fleet.contracts.checks import Check, CheckResult
-from fleet.gate.checks import command, function, output, quotations, record, suite
+from fleet.gate.checks import command, facts, function, output, quotations, record, suite
 from fleet.gate.checks.function import CheckContext
 from fleet.gate.checks.subject import RunFacts, Subject
 
@@ -24,6 +24,7 @@ _KINDS: Mapping[str, Callable[[Any, Subject], CheckResult | Awaitable[CheckResul
     "changed": record.changed,
     "unchanged": record.unchanged,
     "quotes_in_sources": quotations.quotes_in_sources,
+    "facts_in_sources": facts.facts_in_sources,
     "called": record.called,
     "not_called": record.not_called,
     "python": function.python,
