@@ -66,9 +66,10 @@ def list_agents(home: Path | None, model: str | None, as_json: bool) -> None:
 
 def _describe(agent: Agent, home: Home) -> Json:
     roles = {home.root: "root", home.grader: "grader"}
+    kind = "graph" if agent.graph else "orchestrator" if agent.is_orchestrator else "specialist"
     return {
         "name": agent.name,
-        "role": roles.get(agent.name, "orchestrator" if agent.is_orchestrator else "specialist"),
+        "role": roles.get(agent.name, kind),
         "description": agent.description,
         "model": str(agent.model),
         "subagents": list(agent.subagents),

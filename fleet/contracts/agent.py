@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from fleet.contracts.checks import Check
-from fleet.contracts.graph import Graph
+from fleet.contracts.graph import AgentCall, Graph, within
 from fleet.contracts.messages import Json, ModelSpec
 
 Effect = Literal["read", "write", "external"]
@@ -111,6 +111,23 @@ class Agent:
     def is_orchestrator(self) -> bool:
         """Whether a model plans its parts. A graph calls its subagents as its nodes say."""
         return bool(self.subagents) and self.graph is None
+
+    @property
+    def gates_parts(self) -> bool:
+        """Whether work that it hands out can be graded, whatever becomes of its own."""
+        calls = within(self.graph.actions, AgentCall) if self.graph else ()
+        return self.is_orchestrator or any(call.gated for call in calls)
+
+    @property
+    def models(self) -> tuple[ModelSpec, ...]:
+        """The models that it calls itself, each once."""
+        found = [each or self.model for each in self.graph.models] if self.graph else [self.model]
+        return tuple({repr(each): each for each in found}.values())
+
+    @property
+    def checks(self) -> tuple[Check, ...]:
+        """Those of its rubric, and those of its graph's nodes."""
+        return (self.rubric.checks if self.rubric else ()) + (self.graph.checks if self.graph else ())
 
     @property
     def reaches(self) -> tuple[str, ...]:

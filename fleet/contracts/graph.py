@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal, TypeVar
 
 from fleet.contracts.checks import Check, Function
@@ -137,7 +138,7 @@ class Node:
         return frozenset(filter(None, [self.each])).union(*(reader.reads for reader in readers))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Graph:
     """`nodes` are in declared order. `file` is the graph.yaml as a problem names it."""
 
@@ -148,11 +149,27 @@ class Graph:
     nodes: Mapping[str, Node]
     file: str
 
+    @cached_property
+    def actions(self) -> tuple[NodeAction, ...]:
+        return tuple(node.action for node in self.nodes.values())
+
+    @cached_property
+    def checks(self) -> tuple[Check, ...]:
+        return tuple(within(self.actions, Check))
+
+    @cached_property
+    def models(self) -> tuple[ModelSpec | None, ...]:
+        """The models that its own nodes can call. None stands for the folder's."""
+        callers = (*within(self.actions, PromptCall), *within(self.actions, ReadyMade))
+        return tuple(getattr(each, "model", None) for each in callers)
+
 
 def within(value: object, kind: type[T]) -> Iterator[T]:
     """Every `kind` in a graph or in any part of one, however deep."""
     if isinstance(value, kind):
         yield value
+    elif isinstance(value, str | frozenset | None):
+        return
     elif isinstance(value, Mapping | tuple | list):
         for member in value.values() if isinstance(value, Mapping) else value:
             yield from within(member, kind)

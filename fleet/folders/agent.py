@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from fleet.contracts.agent import BUILT_IN_TOOLS, Agent, Budget, Limits, Rubric
@@ -10,6 +10,7 @@ from fleet.contracts.home import Home
 from fleet.contracts.messages import ModelSpec
 from fleet.folders.checks import checks
 from fleet.folders.document import Node
+from fleet.folders.graph.reading import read_graph
 from fleet.folders.instructions import read_instructions
 from fleet.folders.json_schema import JSON_SCHEMA
 from fleet.folders.layout import AGENT_FILES, find_files, read_fields
@@ -50,7 +51,7 @@ class Draft:
 _LIMITS = record(
     {
         "turns": whole(1).about("Model calls in one attempt. Default: 30."),
-        "attempts": whole(1).about("Tries before a part is parked. Default: 3; a nested orchestrator, 1."),
+        "attempts": whole(1).about("Tries before a part is parked. Default: 3; a graph or a team, 1."),
         "minutes": optional(POSITIVE).about("Time for one attempt. Default: 10."),
         "parts": whole(1).about("Parts in an orchestrator's plan. Default: 20."),
     }
@@ -86,8 +87,6 @@ def rubric_file(tools: Collection[str]) -> Shape[dict[str, Any]]:
 def read_agent(name: str, folder: Source, home: Home, agents: Collection[str]) -> Draft:
     """`home` gives the fleet's settings, and `agents` the names that this one may refer to."""
     files = find_files(folder, AGENT_FILES)
-    if graph := files.get("graph.yaml"):
-        graph.error(1, "this release cannot run graphs; remove the file")
     instructions = ""
     with contextlib.suppress(Invalid):
         instructions = read_instructions(folder, files, home.vars)
@@ -98,9 +97,11 @@ def read_agent(name: str, folder: Source, home: Home, agents: Collection[str]) -
     fallback, place = fields.get("fallback") or (None, None)
     if fallback and place:
         calls.setdefault(fallback, place)
-        if not subagents and not folder.errors:
+        if "graph.yaml" in files:
+            place.error("a graph's nodes name their agents, so it has no use for a fallback; remove it")
+        elif not subagents and not folder.errors:
             place.error('only an agent with "subagents" can have a fallback; add some, or remove it')
-    nested = {"attempts": 1} if subagents and name != home.root else {}
+    nested = {"attempts": 1} if "graph.yaml" in files or (subagents and name != home.root) else {}
 
     found = read_own_tools(files["tools"]) if "tools" in files else {}
     own_tools = {tool.name: tool for tool, _ in found.values()}
@@ -125,6 +126,8 @@ def read_agent(name: str, folder: Source, home: Home, agents: Collection[str]) -
         skills=read_skills(files["skills"]) if "skills" in files else (),
         rubric=_read_rubric(name, files.get("rubric.yaml"), [*BUILT_IN_TOOLS, *own_tools]),
     )
+    if "graph.yaml" in files:
+        agent = replace(agent, graph=read_graph(files["graph.yaml"], agent, home.models))
     return Draft(
         agent,
         folder,

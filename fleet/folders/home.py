@@ -12,6 +12,7 @@ from fleet.contracts.errors import FleetError, LoadError, Problem
 from fleet.contracts.home import Home
 from fleet.folders.agent import Draft, read_agent
 from fleet.folders.document import Node
+from fleet.folders.graph.rules import refusals
 from fleet.folders.graph.rules.table import read_table
 from fleet.folders.layout import defines_agent, find_files, has_adapter, is_folder, names_in, read_fields
 from fleet.folders.models import read_aliases
@@ -71,6 +72,7 @@ def read_home(path: Path, env: Mapping[str, str], model: str | None = None) -> R
     drafts = {name: read_agent(name, folders[name], home, names) for name in names}
     written = {name: draft.agent for name, draft in drafts.items()}
     check_team(replace(home, agents=written), drafts, root, grader)
+    _check_graphs(replace(home, agents=written), folders)
 
     broken = {name: errors for name in names if (errors := shared + folders[name].errors)}
     agents = _loaded(drafts, broken)
@@ -78,6 +80,12 @@ def read_home(path: Path, env: Mapping[str, str], model: str | None = None) -> R
     problems = sorted(found, key=lambda problem: (problem.file, problem.line))
     paths = {name: folder.path for name, folder in folders.items()}
     return Reading(replace(home, agents=agents), tuple(problems), broken, written, paths)
+
+
+def _check_graphs(home: Home, folders: Mapping[str, Source]) -> None:
+    for name, agent in home.agents.items():
+        if agent.graph:
+            folders[name].problems.extend(refusals(agent.graph, agent, home))
 
 
 def _read_settings(top: Source, env: Mapping[str, str], model: str | None) -> tuple[Home, Node, Node]:
@@ -126,14 +134,18 @@ def _find_folders(top: Source) -> dict[str, Source]:
     return folders
 
 
+def _is_stranded(agent: Agent, sound: Mapping[str, Agent]) -> bool:
+    """A planner can do without some of its subagents, and a graph without none."""
+    lost = [other not in sound for other in agent.subagents]
+    return any(lost) and (all(lost) or agent.graph is not None)
+
+
 def _loaded(drafts: Mapping[str, Draft], broken: dict[str, tuple[Problem, ...]]) -> dict[str, Agent]:
     """The sound agents, cut off from the broken ones. A parent that is left with none joins `broken`."""
     agents = {name: draft.agent for name, draft in drafts.items() if name not in broken}
-    while stranded := [
-        agent for agent in agents.values() if agent.subagents and agents.keys().isdisjoint(agent.subagents)
-    ]:
+    while stranded := [agent for agent in agents.values() if _is_stranded(agent, agents)]:
         for agent in stranded:
-            broken[agent.name] = broken[agent.subagents[0]]
+            broken[agent.name] = next(broken[other] for other in agent.subagents if other not in agents)
             del agents[agent.name]
     return {
         name: replace(

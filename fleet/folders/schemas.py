@@ -8,6 +8,8 @@ from fleet.contracts.messages import Json
 from fleet.folders.adapter import ADAPTER_FILE
 from fleet.folders.agent import agent_file, rubric_file
 from fleet.folders.cases import case_file_shape
+from fleet.folders.graph.actions import Known
+from fleet.folders.graph.file import graph_file
 from fleet.folders.policy import policy_file
 from fleet.folders.settings import FLEET_FILE
 
@@ -19,6 +21,7 @@ def schemas() -> dict[str, Json]:
         "agent": agent_file((), {}),
         "policy": policy_file(()),
         "rubric": rubric_file(BUILT_IN_TOOLS),
+        "graph": graph_file(Known()),
         "cases": case_file_shape(BUILT_IN_TOOLS),
         "adapter": ADAPTER_FILE,
     }

@@ -42,7 +42,7 @@ def _missing(role: str, name: str, drafts: Drafts) -> str:
 def _needs_grader(agent: Agent, home: Home) -> bool:
     if agent.name == home.grader:
         return False
-    return bool(agent.rubric.criteria) if agent.rubric else agent.name != home.root
+    return bool(agent.rubric.criteria) if agent.rubric else agent.name != home.root or agent.graph is not None
 
 
 def _check_lock_down(draft: Draft, home: Home) -> None:
@@ -52,6 +52,10 @@ def _check_lock_down(draft: Draft, home: Home) -> None:
             place.error(f"the grader may have no tools; remove {quote(tool)}")
         for other, place in draft.calls.items():
             place.error(f"the grader may have no subagents; remove {quote(other)}")
+        if agent.graph:
+            draft.folder.at(home.path / agent.graph.file).error(
+                1, "the grader cannot be a graph; remove this"
+            )
         for skill in agent.skills:
             draft.folder.at(skill.folder).error(1, "the grader has no tool to load a skill; remove it")
     elif agent.name == home.root or agent.is_orchestrator:
@@ -78,10 +82,10 @@ def _check_cycles(drafts: Drafts) -> None:
 
 def _check_reach(home: Home, drafts: Drafts) -> None:
     reached = {agent.name for agent in home.team(home.root)}
-    routed = {name for agent in home.agents.values() for name in agent.subagents}
+    routed = {name for agent in home.agents.values() if agent.is_orchestrator for name in agent.subagents}
     root = drafts[home.root]
     # An error may be what hides a key, and is then the one thing to report.
-    if not root.agent.subagents:
+    if not root.agent.subagents and not root.agent.graph:
         if root.folder.errors:
             return
         root.agent_file.warn(1, 'the root has nobody to delegate to; list some agents under "subagents"')

@@ -12,7 +12,7 @@ from fleet.workspace import PrivateCopy, reland
 def needs_copy(agent: Agent, home: Home) -> bool:
     return any(
         any(member.effect_of(tool) == "write" for tool in member.grants)
-        or (member.rubric and any(check.kind in COMMAND_CHECKS for check in member.rubric.checks))
+        or any(check.kind in COMMAND_CHECKS for check in member.checks)
         for member in home.team(agent.name)
     )
 

@@ -21,7 +21,7 @@ async def judge(
     agent: Agent, task: Task, output: str, evidence: Evidence, scope: Scope, *, of_plan: bool = False
 ) -> Verdict:
     rubric = agent.rubric or GENERAL_RUBRIC
-    results = _out_of_bounds(agent, evidence.patch)
+    results = out_of_bounds(agent, evidence.patch)
     if rubric.checks and not results:
         subject = Subject(task.text, output, evidence, scope.workspace)
         step = (scope / "checks").step
@@ -50,7 +50,7 @@ def failing(rubric: str, missed: Sequence[CheckResult]) -> Verdict:
     return Verdict(rubric, scores, f"Failed: {'; '.join(result.label for result in missed)}.")
 
 
-def _out_of_bounds(agent: Agent, patch: Patch) -> tuple[CheckResult, ...]:
+def out_of_bounds(agent: Agent, patch: Patch) -> tuple[CheckResult, ...]:
     bounds = agent.write_paths
     outside = [change.path for change in patch if bounds is not None and not matches(change.path, bounds)]
     if not outside:

@@ -18,17 +18,21 @@ async def attended(work: Callable[[], Awaitable[Made]], scope: Scope) -> Made:
     put_off: set[str] = set()
     while True:
         made = await work()
-        # An orchestrator's approvals are its parts' approvals, and each part has asked for its own.
-        if made.parts or not made.approvals:
-            await asked.forget()
-            return made
-        await asked.record("asked", tuple[Approval, ...], made.approvals)
-        for approval in made.approvals:
+        own = _not_asked_below(made.approvals, scope) if made.approvals else ()
+        await (asked.record("asked", tuple[Approval, ...], own) if own else asked.forget())
+        for approval in own:
             if run.person and approval.id not in put_off:
                 await _ask(run.person, approval, run)
                 put_off.add(approval.id)
         if not any(run.decisions.on(approval.id) for approval in made.approvals):
             return made
+
+
+def _not_asked_below(approvals: tuple[Approval, ...], scope: Scope) -> tuple[Approval, ...]:
+    """A nested part or a graph's node has asked for its own."""
+    below = (entry for entry in scope.step.below("asked") if entry.key != (scope / "asked").step.key)
+    asked = {each["id"] for entry in below for each in entry.value}
+    return tuple(approval for approval in approvals if approval.id not in asked)
 
 
 async def _ask(person: Person, approval: Approval, run: Run) -> None:

@@ -9,14 +9,17 @@ from fleet.contracts.agent import Agent
 from fleet.contracts.errors import Stop
 from fleet.contracts.graph import AgentCall, PromptCall, Template
 from fleet.contracts.outcomes import Halt, Parked, Part, Result, Wait, Waiting
-from fleet.contracts.work import Evidence, Task
+from fleet.contracts.work import Task
 from fleet.folders.graph.templates import as_text
 from fleet.gate.copies import needs_copy
 from fleet.gate.part import work_on
 from fleet.graphs.forks import on_own_fork
+from fleet.graphs.trail import summed
+from fleet.loop.calls import Ran
 from fleet.loop.consent import actions_under, hand_down
 from fleet.loop.scope import Scope
 from fleet.loop.specialist import work
+from fleet.store.steps import load
 
 if TYPE_CHECKING:
     from fleet.graphs.visit import Visit
@@ -74,14 +77,15 @@ def _task(text: str, template: Template | None, visit: "Visit") -> Task:
 
 
 async def _gated(agent: Agent, task: Task, scope: Scope) -> Result:
-    found: list[Evidence] = []
-    outcome = await work_on(Part(scope.part, agent.name, task.text), agent, task, scope, found.append)
+    outcome = await work_on(Part(scope.part, agent.name, task.text), agent, task, scope)
     if isinstance(outcome, Waiting):
         return Result(approvals=outcome.approvals, parts=(outcome,))
     if isinstance(outcome, Parked):
         return Result(halt=Halt(outcome.reason, outcome.detail), parts=(outcome,))
     vouched = f"{agent.name} passed {outcome.verdict.rubric}: {outcome.verdict.summary}"
-    return Result(outcome.output, sum(found, Evidence(accepted=(vouched,))), parts=(outcome,))
+    calls = (scope / f"attempt-{outcome.attempts}").step.below("tool", "outside")
+    evidence = summed(load(Ran, entry.value).outcome.evidence for entry in calls)
+    return Result(outcome.output, replace(evidence, accepted=(vouched,)), parts=(outcome,))
 
 
 def _value(result: Result, agent: Agent, visit: "Visit") -> Any:

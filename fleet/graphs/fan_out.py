@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from fleet.contracts.errors import Reason, Stop
-from fleet.contracts.outcomes import Approval, Parked, Part, Wait
+from fleet.contracts.outcomes import Parked, Part, Wait
 from fleet.folders.graph.templates import as_text
+from fleet.graphs.scale import doubled_cap, first_cap
 from fleet.loop.together import together
 from fleet.prompts import excerpt
 from fleet.store.steps import Step
@@ -36,38 +37,53 @@ async def fan_out(
     name: str,
 ) -> list[Any]:
     visits = [visit.below(f"{name}-{number}", item=item) for number, item in enumerate(items, 1)]
-    ends: list[Any] = [None] * len(items)
-    queue = iter(enumerate(visits))
-    waiting: dict[int, tuple[Approval, ...]] = {}
+    ends: list[Any] = []
+    cap = first_cap(visit, len(items))
+    while True:
+        stage = range(len(ends), min(cap, len(items)))
+        ends += await _stage(visits, stage, work, width or visit.scope.run.home.concurrency)
+        if len(ends) == len(items):
+            return ends
+        values = [end for end in ends if not isinstance(end, Failure)]
+        cap = doubled_cap(visit, values, [end.detail for end in ends if isinstance(end, Failure)], len(items))
+
+
+async def _stage(
+    visits: Sequence["Visit"], stage: range, work: Callable[["Visit", Any], Awaitable[Any]], width: int
+) -> list[Any]:
+    ends: dict[int, Any] = {}
+    queue = iter(stage)
     stopped: list[Stop] = []
     errors_in_a_row = 0
 
     async def take_items() -> None:
         nonlocal errors_in_a_row
-        for index, inner in queue:
-            fresh = not inner.scope.step.done
+        while not stopped and (index := next(queue, None)) is not None:
+            visit = visits[index]
+            item, journaled = visit.values["item"], visit.scope.step.done
             try:
-                ends[index] = await inner.once("item", lambda each: work(each, each.values["item"]))
-                errors_in_a_row *= not fresh
+                ends[index] = await visit.once("item", lambda each: work(each, each.values["item"]))
+                errors_in_a_row = errors_in_a_row if journaled else 0
             except Wait as wait:
-                waiting[index] = wait.approvals
+                ends[index] = wait
+                continue
             except Stop as stop:
-                ends[index] = Failure(items[index], stop.reason, stop.detail)
+                ends[index] = Failure(item, stop.reason, stop.detail)
                 errors_in_a_row += stop.reason is Reason.MODEL_ERROR
-                if stop.reason is Reason.BUDGET or errors_in_a_row >= min(OUTAGE, len(items)):
+                if stop.reason is Reason.BUDGET or errors_in_a_row >= min(OUTAGE, len(visits)):
                     stopped.append(stop)
-            if fresh:
-                visit.scope.tell("item", node=visit.node.name, number=index + 1, of=len(items))
-            if stopped:
-                return
+            if not journaled:
+                visit.scope.tell("item", node=visit.node.name, number=index + 1, of=len(visits))
 
-    await together(take_items() for _ in range(min(width or visit.scope.run.home.concurrency, len(items))))
+    await together(take_items() for _ in stage[:width])
     if stopped:
         raise stopped[0]
-    await together(_park(inner, end) for inner, end in zip(visits, ends, strict=True) if _is_news(inner, end))
-    if waiting:
-        raise Wait(approval for index in sorted(waiting) for approval in waiting[index])
-    return ends
+    await together(
+        _park(visits[index], ends[index]) for index in stage if _is_news(visits[index], ends[index])
+    )
+    if waits := [ends[index] for index in stage if isinstance(ends[index], Wait)]:
+        raise Wait(approval for wait in waits for approval in wait.approvals)
+    return [ends[index] for index in stage]
 
 
 def _is_news(visit: "Visit", end: Any) -> bool:

@@ -17,6 +17,7 @@ from fleet.graphs.fan_out import Failure, fan_out
 from fleet.graphs.state import State
 from fleet.graphs.trail import NOTHING, Trail
 from fleet.loop.scope import Scope
+from fleet.store.approvals import digest
 
 __all__ = ["Done", "Failure", "Visit"]
 
@@ -108,9 +109,9 @@ class Visit:
         except Stop as stop:
             halt = Halt(stop.reason, redact(stop.detail))
         finally:
-            if texts := redact(self.trail.decisions):
-                said = [{"part": self.scope.part, "node": self.node.name, "text": text} for text in texts]
-                await (step / "decisions").record("decisions", list[dict[str, str]], said)
+            for text in redact(self.trail.decisions):
+                said = {"part": self.scope.part, "node": self.node.name, "text": text}
+                await (step / f"decision-{digest(text)}").record("decision", dict[str, str], said)
         evidence = self.trail.evidence
         kept = None if evidence is NOTHING else evidence
         done = Done(self.agent.name, self.node.name, value, halt, kept, self.trail.parts)

@@ -29,6 +29,14 @@ def _words(event: Event) -> str | None:
             return f"{data['agent']}, attempt {data['attempt']}"
         case "tool":
             return f"{data['tool']} {tool_subject(event)}".strip()
+        case "node":
+            return f"node {data['node']}" + (f", visit {data['visit']}" if data["visit"] > 1 else "")
+        case "item" if data["number"] % max(1, data["of"] // 10) == 0:
+            return f"{data['node']}: item {data['number']:,} of {data['of']:,}"
+        case "decision":
+            return f"{data['node']}: {one_line(data['text'], 160)}"
+        case "node_failed" | "item_failed":
+            return f"✖ {data.get('item', data['node'])}: {data['reason']}. {one_line(data['detail'], 160)}"
         case "judging":
             return "checking and grading" + ("" if event.part else " the plan")
         case "retry":

@@ -18,6 +18,7 @@ def run_markdown(report: Json) -> str:
         sections.append(f"Summary (written by the root's model, not graded):\n\n{_quoted(report['summary'])}")
     sections += [_part(part, bool(part["files"]) and _applied(part, report)) for part in report["parts"]]
     sections += [
+        _decisions(report),
         _approvals(report),
         _parked_list(report),
         _cost(report),
@@ -99,6 +100,13 @@ def _part(part: Json, applied: bool) -> str:
         facts.append(f"Cost: {cost(part['usage'])}")
     heading = f"## {MARKS[part['status']]} {part['id']}: {part['agent'] or 'no agent'}"
     return "\n\n".join(filter(None, [heading, "\n".join(f"- {fact}" for fact in facts), output]))
+
+
+def _decisions(report: Json) -> str:
+    lines = [
+        f"- {each['part']}, {each['node']}: {one_line(each['text'], 500)}" for each in report["decisions"]
+    ]
+    return "## Decisions\n\n" + "\n".join(lines) if lines else ""
 
 
 def _approvals(report: Json) -> str:

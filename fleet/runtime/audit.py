@@ -6,6 +6,7 @@ from typing import Literal
 
 from fleet.contracts.agent import GENERAL_RUBRIC, Agent
 from fleet.contracts.home import Home
+from fleet.contracts.messages import ModelSpec
 from fleet.contracts.providers import PROVIDERS
 from fleet.runtime.audit_powers import LEGS, Leg, Power, host_of, powers_of
 
@@ -84,18 +85,17 @@ def _reach(agent: Agent, home: Home, powers: Mapping[str, tuple[Power, ...]]) ->
         home.grader if _is_graded(agent, home) else None,
         tuple(member.name for member in team),
         tuple(power for member in team for power in powers[member.name]),
-        tuple(dict.fromkeys(map(_recipient, (*team, *graders)))),
+        tuple(dict.fromkeys(_recipient(each, model) for each in (*team, *graders) for model in each.models)),
     )
 
 
 def _is_graded(agent: Agent, home: Home) -> bool:
-    if agent.name == home.grader or (agent.name == home.root and not agent.rubric):
+    if agent.name == home.grader or (agent.name == home.root and not (agent.rubric or agent.graph)):
         return False
     return bool((agent.rubric or GENERAL_RUBRIC).criteria)
 
 
-def _recipient(agent: Agent) -> Recipient:
-    model = agent.model
+def _recipient(agent: Agent, model: ModelSpec) -> Recipient:
     url = model.base_url or (model.provider and PROVIDERS[model.provider].base_url)
     return Recipient(agent.name, str(model), host_of(url) if url else None)
 

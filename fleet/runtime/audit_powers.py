@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from fleet.contracts.agent import Agent, Effect, Grant
 from fleet.contracts.checks import COMMAND_CHECKS
+from fleet.contracts.graph import FunctionCall, within
 from fleet.contracts.home import Home
 
 Leg = Literal["private", "untrusted", "outbound"]
@@ -46,7 +47,7 @@ class Power:
 def powers_of(agent: Agent, home: Home) -> tuple[Power, ...]:
     tools = (_tool(agent, name, grant, home) for name, grant in agent.grants.items())
     skills = [Power(agent.name, "tool", "load_skill")] if agent.skills else []
-    return (*tools, *skills, *_checks(agent, home))
+    return (*tools, *skills, *_checks(agent, home), *_function_nodes(agent, home))
 
 
 def host_of(url: str) -> str:
@@ -90,7 +91,7 @@ def _checks(agent: Agent, home: Home) -> Iterator[Power]:
     writes = any(
         member.effect_of(tool) == "write" for member in home.team(agent.name) for tool in member.grants
     )
-    for check in agent.rubric.checks if agent.rubric else ():
+    for check in agent.checks:
         if check.kind in COMMAND_CHECKS:
             power = _in_sandbox(Power(agent.name, "command", f"{check.kind}: {check.value}"), False, home)
             # The command is fixed, so an agent steers it only through files that it writes.
@@ -98,6 +99,12 @@ def _checks(agent: Agent, home: Home) -> Iterator[Power]:
         elif check.kind == "python":
             file = _shown(check.value.file.as_posix(), home)
             yield Power(agent.name, "function", f"python: {check.value.name}", unconfined=True, file=file)
+
+
+def _function_nodes(agent: Agent, home: Home) -> Iterator[Power]:
+    for call in dict.fromkeys(within(agent.graph.actions, FunctionCall)) if agent.graph else ():
+        file = _shown(call.function.file.as_posix(), home)
+        yield Power(agent.name, "function", f"node: {call.function.name}", unconfined=True, file=file)
 
 
 def _in_sandbox(power: Power, network: bool, home: Home) -> Power:

@@ -68,6 +68,8 @@ async def _plan(order: Order, scope: Scope) -> Plan:
     if order.parts:
         return Plan(order.parts)
     root = scope.run.home.agents[scope.run.home.root]
+    if root.graph:
+        return Plan((Part("a", root.name, order.goal),))
     answers: list[tuple[str, str]] = []
     while True:
         here = (scope / f"round-{len(answers) + 1}").paid_by(root)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from fleet.contracts.agent import GENERAL_RUBRIC, Agent
 from fleet.contracts.errors import FleetError
+from fleet.contracts.graph import Approve
 from fleet.contracts.home import Home
 from fleet.models import Models
 from fleet.runtime.wiring import laid_over
@@ -27,9 +28,9 @@ def preflight(home: Home, order: Order, models: Models) -> None:
         )
     ParkedList(home.state).read()
     members = cast(home, order)
-    for agent in members:
-        models.preflight(agent.model)
-    tools = {tool for agent in members for tool in agent.grants}
+    for model in (model for agent in members for model in agent.models):
+        models.preflight(model)
+    tools = {tool for agent in members for tool in (*agent.grants, *_approve_nodes(agent))}
     for tool in order.approve:
         if tool not in tools:
             raise FleetError(f'--approve: no agent in this run has a tool "{tool}"{hint(tool, tools)}')
@@ -52,7 +53,8 @@ def require_words(text: str, what: str) -> None:
 
 def cast(home: Home, order: Order) -> list[Agent]:
     """Every agent that the run can call."""
-    if not order.parts and not (home.root in home.agents and home.agents[home.root].is_orchestrator):
+    root = home.agents.get(home.root)
+    if not order.parts and not (root and (root.is_orchestrator or root.graph)):
         raise FleetError(
             f"There is no root with subagents in agents/{home.root}/. "
             "Give it some, or send the goal to one specialist with --agent."
@@ -77,21 +79,26 @@ def hint(name: str, known: Iterable[str]) -> str:
     return f'; did you mean "{near[0]}"?' if near else "."
 
 
+def _approve_nodes(agent: Agent) -> list[str]:
+    nodes = agent.graph.nodes.values() if agent.graph else ()
+    return [node.name for node in nodes if isinstance(node.action, Approve)]
+
+
 def _with_grader(home: Home, agents: list[Agent]) -> list[Agent]:
     names = [agent.name for agent in agents]
     if home.grader in home.agents and any(
         (agent.rubric or GENERAL_RUBRIC).criteria
         for agent in agents
-        if agent.rubric or agent.name != home.root
+        if agent.rubric or agent.graph or agent.name != home.root
     ):
         names.append(home.grader)
     return [home.agents[name] for name in dict.fromkeys(names)]
 
 
 def _require_prices(owner: str, agents: list[Agent], models: Models) -> None:
-    for agent in agents:
-        if not models.priced(agent.model):
+    for agent, model in ((agent, model) for agent in agents for model in agent.models):
+        if not models.priced(model):
             raise FleetError(
-                f"{owner} has a budget in usd, but the price of {agent.model} (the model of {agent.name}) is "
+                f"{owner} has a budget in usd, but the price of {model} (the model of {agent.name}) is "
                 "not known. Give the model a `price` in fleet.yaml, or set the budget in tokens."
             )

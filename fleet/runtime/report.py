@@ -71,6 +71,7 @@ def report_on(run_id: str, header: Header, step: Step) -> Json:
         "parts": [_part(each, by_part) for each in flatten(outcomes)],
         "parked": [],
         "approvals": [asdict(each) for each in approvals_in(step)],
+        "decisions": [entry.value for entry in step.below("decision")],
         "usage": asdict(total),
         "usage_by_agent": {agent: asdict(usage) for agent, usage in by_agent.items()},
         "started_at": header.started_at,

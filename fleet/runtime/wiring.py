@@ -8,6 +8,7 @@ from fleet.contracts.agent import Agent, Budget
 from fleet.contracts.home import Home
 from fleet.contracts.outcomes import Result
 from fleet.contracts.work import Task
+from fleet.graphs.engine import run_graph
 from fleet.loop.consent import Taken
 from fleet.loop.scope import ModelSource, Person, Run, Scope
 from fleet.loop.specialist import work
@@ -24,6 +25,8 @@ from fleet.workspace import open_workspace
 
 
 async def invoke(agent: Agent, task: Task, scope: Scope) -> Result:
+    if agent.graph:
+        return await run_graph(agent, task, scope)
     return await (orchestrate if agent.is_orchestrator else work)(agent, task, scope)
 
 

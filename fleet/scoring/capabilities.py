@@ -1,7 +1,8 @@
 """What an agent may do, as stable strings, and which of them go beyond an earlier set.
 
 A string is a tool, its marks, and at most one bound: `read_file`, `bash ask network path=src/**`,
-`web_fetch host=docs.python.org`. An agent within reach is `subagent name=scout`.
+`web_fetch host=docs.python.org`. An agent within reach is `subagent name=scout`, and a graph's
+function node, which no sandbox holds, is `function name=nodes.py:count`.
 """
 
 import ipaddress
@@ -10,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from fleet.contracts.agent import Agent
+from fleet.contracts.graph import FunctionCall, within
 from fleet.contracts.home import Home
 from fleet.workspace.globs import matches
 
@@ -22,7 +24,11 @@ _ANY_NAME = "\0" * 32
 
 def capabilities(agent: Agent, home: Home) -> tuple[str, ...]:
     reached = [f"subagent name={other.name}" for other in home.team(agent.name)[1:]]
-    return tuple(sorted({*reached, *(each for tool in agent.grants for each in _granted(agent, tool))}))
+    calls = within(agent.graph.actions, FunctionCall) if agent.graph else ()
+    functions = [f"function name={call.function.file.name}:{call.function.name}" for call in calls]
+    return tuple(
+        sorted({*reached, *functions, *(each for tool in agent.grants for each in _granted(agent, tool))})
+    )
 
 
 def wider(old: Iterable[str], new: Iterable[str]) -> tuple[str, ...]:

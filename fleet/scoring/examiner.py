@@ -95,7 +95,7 @@ class Examiner:
         return Setting(case, home.agents[evals.agent], home)
 
     async def _live(self, setting: Setting) -> tuple[Mark, Steps | None]:
-        specs = [agent.model for agent in _cast(setting)]
+        specs = [model for agent in _cast(setting) for model in agent.models]
         try:
             for spec in specs:
                 self._models.preflight(spec)
@@ -152,7 +152,7 @@ def _cast(setting: Setting) -> list[Agent]:
 
 def _needs_grader(setting: Setting) -> bool:
     agent, home = setting.agent, setting.home
-    if not (agent.is_orchestrator or asks_for_grading(setting.case)):
+    if not (agent.gates_parts or asks_for_grading(setting.case)):
         return False
     # The root's plan is graded only if the root has a rubric.
     judged = (m for m in home.team(agent.name) if m.rubric or m.name != home.root or not m.is_orchestrator)

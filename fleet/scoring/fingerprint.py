@@ -30,7 +30,7 @@ class Fingerprints:
         }
         for agent in cast:
             prints[f"agents/{agent.name}"] = digest(self._folder(agent.folder), agent.instructions)
-            prints[f"model of {agent.name}"] = _model(agent.model)
+            prints[f"model of {agent.name}"] = ", ".join(map(_model, agent.models))
         return prints
 
 

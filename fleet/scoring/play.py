@@ -63,7 +63,9 @@ async def _specialist(agent: Agent, case: Case, scope: Scope) -> Played:
     result = await produce(agent, task, scope, copy)
     asides = [load(Parked, entry.value) for entry in scope.step.below("aside")]
     graded = False if asks_for_grading(case) else None
-    facts = RunFacts("partial" if asides or result.halt else "done", (), len(asides), graded)
+    called = dict.fromkeys(entry.value["agent"] for entry in scope.step.below("model"))
+    dispatched = tuple(name for name in called if name in agent.subagents)
+    facts = RunFacts("partial" if asides or result.halt else "done", dispatched, len(asides), graded)
     if result.approvals:
         tools = ", ".join(approval.tool for approval in result.approvals)
         return Played("", result.evidence, replace(facts, status="waiting"), f"it waits to call {tools}")

@@ -180,7 +180,7 @@ def load_suite(home_path: Path, env: Mapping[str, str], model: str | None, selec
 def _files(agent: Agent, cases: Sequence[Case], home: Home) -> dict[str, str]:
     """The agent's files, and those of the others that can move its row, as `../NAME/FILE`."""
     names = [member.name for member in home.team(agent.name)]
-    if home.grader in home.agents and (agent.is_orchestrator or any(map(asks_for_grading, cases))):
+    if home.grader in home.agents and (agent.gates_parts or any(map(asks_for_grading, cases))):
         names.append(home.grader)
     return {
         path if name == agent.name else f"../{name}/{path}": digest

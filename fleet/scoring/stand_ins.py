@@ -2,10 +2,13 @@
 
 import asyncio
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
 
 from fleet.contracts.agent import Agent
 from fleet.contracts.errors import ModelError
+from fleet.contracts.graph import Graph, Node, PromptCall, ReadyMade
+from fleet.contracts.graph_shapes import Worker
 from fleet.contracts.home import Home
 from fleet.contracts.messages import Model, ModelSpec, Reply, Request, ToolCall
 from fleet.contracts.work import Evidence
@@ -107,8 +110,21 @@ class Scripted:
 
 def speaking(home: Home) -> Home:
     """The home for a script, in which each agent's model bears its name."""
-    agents = {name: replace(agent, model=ModelSpec("script", name)) for name, agent in home.agents.items()}
+    agents = {name: _with_model(agent, ModelSpec("script", name)) for name, agent in home.agents.items()}
     return replace(home, agents=agents)
+
+
+def _with_model(value: Any, model: ModelSpec) -> Any:
+    """An agent, or any piece of its graph, with this model in place of each that it names."""
+    if isinstance(value, ModelSpec):
+        return model
+    if isinstance(value, dict):
+        return {name: _with_model(each, model) for name, each in value.items()}
+    if isinstance(value, Agent | Graph | Node | PromptCall | ReadyMade | Worker):
+        return replace(
+            value, **{each.name: _with_model(getattr(value, each.name), model) for each in fields(value)}
+        )
+    return value
 
 
 class CaseToolbox(Toolbox):

@@ -55,8 +55,10 @@ class Setting:
     def needs_folder(self) -> bool:
         """Whether there are files, or code that could leave some for the next trial to find."""
         team = self.home.team(self.agent.name)
-        checks = [*self.checks, *(each for member in team if member.rubric for each in member.rubric.checks)]
-        own_code = any(member.own_tools for member in team) or any(each.kind == "python" for each in checks)
+        checks = [*self.checks, *(each for member in team for each in member.checks)]
+        own_code = any(member.own_tools or member.graph for member in team) or any(
+            each.kind == "python" for each in checks
+        )
         return bool(self.case.files) or own_code or self.changes_files
 
 

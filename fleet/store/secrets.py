@@ -90,7 +90,10 @@ def _unwrapped(text: str) -> str:
 
 
 def _keys(home: Home) -> Iterator[tuple[str, str]]:
-    specs = [*home.models.values(), *(agent.model for agent in home.agents.values())]
+    specs = [
+        *home.models.values(),
+        *(m for agent in home.agents.values() for m in (agent.model, *agent.models)),
+    ]
     declared = {spec.api_key_env for spec in specs} | {home.search and home.search.api_key_env}
     models = {word for spec in specs for word in (spec.name, str(spec))}
     for spec in specs:

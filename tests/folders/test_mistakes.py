@@ -86,7 +86,7 @@ ERRORS = [
     ("scout/instructions.md", " \n", 1, "are empty"),
     ("scout/instructions.md.j2", "x", 1, "keep one of the two"),
     ("scout/agent.yml", "description: x", 1, "keep one of the two"),
-    ("scout/graph.yaml", "nodes: {}", 1, "cannot run graphs"),
+    ("scout/graph.yaml", "nodes: {}", 1, '"output" is missing'),
 ]
 
 WARNINGS = [

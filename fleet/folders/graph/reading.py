@@ -100,6 +100,6 @@ def _two_writers(graph: Graph, order: GraphOrder) -> Iterator[Fault]:
             first, second = min(pairs, key=lambda pair: (order.rank[pair[1]], order.rank[pair[0]]))
             yield (
                 writers[second].line,
-                f"two writers one channel: {quote(first)} and {quote(second)} can run together, and both replace "
-                f"{quote(name)}; give each a channel of its own, or set its merge to append or by_writer",
+                f"two writers one channel: {quote(first)} and {quote(second)} can run together, and both "
+                f"replace {quote(name)}; give each a channel of its own, or merge it by append or by_writer",
             )
