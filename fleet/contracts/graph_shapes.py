@@ -28,6 +28,7 @@ class Skeptics(ReadyMade):
     """`over` is an expression for the findings. `lenses` maps a name to a question; yes is a vote to keep.
 
     With an `agent`, that subagent looks through each lens. `text` is what the `anchor` checks of an `item`.
+    The value of a `run` check in the anchor is a `Template`.
     """
 
     over: Template
