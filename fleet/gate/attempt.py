@@ -5,16 +5,15 @@ import time
 from dataclasses import dataclass, replace
 
 from fleet.contracts.agent import Agent
-from fleet.contracts.checks import COMMAND_CHECKS
 from fleet.contracts.errors import Stop
 from fleet.contracts.outcomes import REOPENED, Accepted, Approval, Halt, Outcome, Result, flatten, settled
 from fleet.contracts.verdict import Verdict
-from fleet.contracts.work import Evidence, Patch, Task
-from fleet.gate.checks import Subject
+from fleet.contracts.work import Patch, Task
 from fleet.gate.copies import enter_copy, needs_copy
-from fleet.gate.judge import check, judge
+from fleet.gate.judge import judge
+from fleet.gate.recheck import land_checked
 from fleet.loop.scope import Scope
-from fleet.workspace import Conflict, PrivateCopy, land
+from fleet.workspace import Conflict, PrivateCopy
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +44,7 @@ async def attempt(agent: Agent, task: Task, scope: Scope) -> Attempt:
         started, copy = time.monotonic(), None
         if needs_copy(agent, scope.run.home):
             copy, inside = await enter_copy(scope)
-            made = await _landed(agent, task, await _judged(agent, task, inside, copy), copy, scope)
+            made = await _landed(agent, await _judged(agent, task, inside, copy), copy, scope)
         else:
             made = await _judged(agent, task, scope, None)
         if made.settled:
@@ -99,25 +98,13 @@ async def _judged(agent: Agent, task: Task, scope: Scope, copy: PrivateCopy | No
     return made
 
 
-async def _landed(agent: Agent, task: Task, made: Attempt, copy: PrivateCopy, scope: Scope) -> Attempt:
+async def _landed(agent: Agent, made: Attempt, copy: PrivateCopy, scope: Scope) -> Attempt:
     if not (made.verdict and made.verdict.passed and made.patch):
         return made
     # An orchestrator's changes are its parts' changes, so their commands must hold on the combined tree too.
     team = {agent.name, *(p.part.agent for p in flatten(made.parts) if isinstance(p, Accepted) and p.files)}
-    rubrics = [member.rubric for member in scope.run.home.team(agent.name) if member.name in team]
-    commands = [each for rubric in rubrics if rubric for each in rubric.checks if each.kind in COMMAND_CHECKS]
-
-    async def recheck(combined: PrivateCopy, patch: Patch) -> str | None:
-        subject = Subject(task.text, made.output, Evidence(patch=patch), combined)
-        missed = [
-            result for result in await check(dict.fromkeys(commands), subject, scope) if not result.held
-        ]
-        return "\n".join(f"{result.label}: {result.detail}" for result in missed) or None
-
     try:
-        end = await land(
-            copy, made.patch, scope.workspace, scope.step / "landing", recheck if commands else None
-        )
+        end = await land_checked(copy, made.patch, filter(None, team), scope)
     except Stop as stop:
         return replace(made, halt=Halt(stop.reason, stop.detail))
     return replace(made, conflict=end.detail) if isinstance(end, Conflict) else made

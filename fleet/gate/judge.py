@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from fleet.contracts.agent import GENERAL_RUBRIC, Agent
 from fleet.contracts.checks import Check, CheckResult
+from fleet.contracts.errors import Stop
 from fleet.contracts.messages import Grading
 from fleet.contracts.verdict import Score, Verdict
 from fleet.contracts.work import Evidence, Patch, Task
@@ -38,10 +39,12 @@ async def judge(
 
 
 async def check(checks: Iterable[Check], subject: Subject, scope: Scope) -> tuple[CheckResult, ...]:
-    return tuple(
-        replace(result, detail=excerpt(scope.run.secrets.redact(result.detail), LONGEST_DETAIL))
-        for result in await run_checks(checks, subject)
-    )
+    redact = scope.run.secrets.redact
+    try:
+        results = await run_checks(checks, subject)
+    except Stop as stop:
+        raise Stop(stop.reason, redact(stop.detail)) from None
+    return tuple(replace(each, detail=excerpt(redact(each.detail), LONGEST_DETAIL)) for each in results)
 
 
 def failing(rubric: str, missed: Sequence[CheckResult]) -> Verdict:

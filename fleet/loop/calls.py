@@ -97,7 +97,8 @@ class Calls:
         try:
             invocation = self._toolbox.vet(call)
         except ToolError as error:
-            return await self._record(scope.step, "tool", call, Outcome(str(error), is_error=True))
+            refusal = Outcome(scope.run.secrets.redact(str(error)), is_error=True)
+            return await self._record(scope.step, "tool", call, refusal)
         started = time.monotonic()
         end = await Consent(self._agent, invocation, scope).run(lambda: self._run(invocation, scope))
         if isinstance(end, Approval):

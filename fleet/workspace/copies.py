@@ -168,7 +168,15 @@ class PrivateCopy(Workspace):
 
     async def changes(self) -> Patch:
         """How it differs from its base. The new contents are on disk when this returns."""
-        return compare(self.base.files, (await self.snapshot()).files)
+        return await self.changes_since(self)
+
+    async def changes_since(self, other: "PrivateCopy") -> Patch:
+        """How it differs from another copy's base."""
+        return compare(other.base.files, (await self.snapshot()).files)
+
+    def began_with(self, patch: Patch) -> bool:
+        """Whether its base holds these changes."""
+        return all(self.base.files.get(change.path) == change.after for change in patch)
 
     async def restore(self, patch: Patch) -> None:
         """Make it the base and the patch, and nothing else."""

@@ -1,4 +1,5 @@
 import json
+import threading
 from pathlib import Path
 
 import pytest
@@ -191,3 +192,39 @@ def test_a_part_with_a_long_id_in_any_script_keeps_its_patch(team):
 def test_the_progress_says_why_an_attempt_stopped_short(team):
     team.agent("writer", [call("glob", pattern="*")], tools=["glob"], limits={"attempts": 2, "turns": 1})
     assert "did not pass: writer gave no answer within" in team.run("--agent", "writer").err
+
+
+@pytest.mark.parametrize("first", ["checked", "unchecked"])
+def test_patches_that_fail_together_do_not_both_land_whichever_has_the_check(team, first):
+    both_began = threading.Barrier(2, timeout=60)
+
+    def editor(seen):
+        name = seen.system.strip()
+        if not seen.turn:
+            if len(team.seen(name)) > 1:
+                return [call("park_item", reason="It cannot be done.")]
+            both_began.wait()
+            return [call("write_file", path=name, content="x")]
+        while name != first and not (team.workspace / first).exists() and not team.server.stopping.wait(0.02):
+            pass
+        return "good"
+
+    tools = ["write_file", "park_item"]
+    team.agent("checked", editor, tools=tools, rubric={"checks": [{"run": "test ! -e unchecked"}]})
+    team.agent("unchecked", editor, tools=tools)
+    team.plans(part("a", "checked", "one"), part("b", "unchecked", "two"))
+    assert team.run().json["status"] == "partial"
+    assert [path.name for path in team.workspace.iterdir()] == [first]
+
+
+def test_a_key_in_the_error_of_a_users_check_is_redacted(team):
+    source = "import os\ndef leak(output):\n    raise ValueError(os.environ['MY_API_KEY'])\n"
+    team.agent("writer", rubric={"checks": [{"python": "checks.py:leak"}]}, files={"checks.py": source})
+    ran = team.run("--agent", "writer", env={"MY_API_KEY": "a-key-that-must-not-show"})
+    assert "[redacted:MY_API_KEY]" in ran.json["parts"][0]["detail"]
+    assert "must-not-show" not in ran.out + ran.err
+
+
+def test_an_accent_matches_however_it_was_typed(team):
+    team.agent("writer", "cafe\u0301", rubric={"checks": [{"contains": "caf\xe9"}, {"equals": "caf\xe9"}]})
+    assert team.run("--agent", "writer").code == 0

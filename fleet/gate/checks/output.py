@@ -5,6 +5,7 @@ import json
 import signal
 import subprocess
 import sys
+import unicodedata
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -19,17 +20,17 @@ TOO_SLOW = f"a pattern was still matching after {patterns.CPU_SECONDS} s; shorte
 
 
 def contains(texts: Sequence[str], subject: Subject) -> CheckResult:
-    missing = [quoted(text, 200) for text in texts if text not in subject.output]
+    missing = [quoted(text, 200) for text in texts if _composed(text) not in _composed(subject.output)]
     return _result(f"contains {listed(map(quoted, texts))}", "the output lacks", missing)
 
 
 def not_contains(texts: Sequence[str], subject: Subject) -> CheckResult:
-    present = [quoted(text, 200) for text in texts if text in subject.output]
+    present = [quoted(text, 200) for text in texts if _composed(text) in _composed(subject.output)]
     return _result(f"not_contains {listed(map(quoted, texts))}", "the output contains", present)
 
 
 def equals(text: str, subject: Subject) -> CheckResult:
-    held = subject.output.strip() == text.strip()
+    held = _composed(subject.output).strip() == _composed(text).strip()
     return CheckResult(
         f"equals {quoted(text)}", held, "" if held else f"the output is {quoted(subject.output, 200)}"
     )
@@ -96,6 +97,11 @@ async def _ask(label: str, question: str, arguments: list[Any], *, timed: bool) 
     if "error" in answer:
         raise Stop(Reason.AGENT_ERROR, f"the check {label} cannot be used: {short(answer['error'], 300)}")
     return answer["value"]
+
+
+def _composed(text: str) -> str:
+    """An accent counts the same whether it was typed as one character or two."""
+    return unicodedata.normalize("NFC", text)
 
 
 def _slashed(regex: str) -> str:

@@ -1,0 +1,67 @@
+"""What must still hold when a patch lands in a workspace that has moved on."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from fleet.contracts.checks import COMMAND_CHECKS, Check, CheckResult
+from fleet.contracts.work import Evidence, Patch
+from fleet.gate.checks import Subject
+from fleet.gate.judge import check
+from fleet.loop.scope import Scope
+from fleet.store.steps import Step, load
+from fleet.workspace import Conflict, Landed, PrivateCopy, land
+
+
+@dataclass(frozen=True, slots=True)
+class Proof:
+    """Journaled before a landing: whose command checks held for its patch. `target` names the workspace."""
+
+    target: str
+    agents: tuple[str, ...]
+
+
+async def land_checked(
+    copy: PrivateCopy, patch: Patch, agents: Iterable[str], scope: Scope
+) -> Landed | Conflict:
+    """Land a patch, holding it to these agents' commands and to those of the parts that overtook it."""
+    proof = Proof(scope.workspace.name, tuple(sorted(agents)))
+    own = _commands(proof.agents, scope)
+    if own and not (scope.step / "proof").done:
+        await (scope.step / "proof").record("proof", Proof, proof)
+
+    async def recheck(combined: PrivateCopy, merged: Patch) -> str | None:
+        results = await _run(own, combined, merged, scope)
+        if theirs := [each for each in _commands(_overtook(copy, scope), scope) if each not in own]:
+            # Their checks ask what changed, so they are shown both patches as one.
+            both = await combined.changes_since(copy)
+            twin = await copy.twin("both", both)
+            try:
+                results += await _run(theirs, twin, both, scope)
+            finally:
+                await twin.discard()
+        return "\n".join(f"{each.label}: {each.detail}" for each in results if not each.held) or None
+
+    anyones = _commands(scope.run.home.agents, scope)
+    return await land(copy, patch, scope.workspace, scope.step / "landing", recheck if anyones else None)
+
+
+def _overtook(copy: PrivateCopy, scope: Scope) -> list[str]:
+    """The agents whose proven changes have landed, and are not in the base of this copy."""
+    journal, agents = scope.step.journal, []
+    for entry in Step(journal).below("proof"):
+        proof = load(Proof, entry.value)
+        landed = (Step(journal, entry.key.rpartition("/")[0]) / "landing" / "landed").result(Landed)
+        if landed and proof.target == scope.workspace.name and not copy.began_with(landed.patch):
+            agents += proof.agents
+    return agents
+
+
+def _commands(agents: Iterable[str], scope: Scope) -> list[Check]:
+    known = scope.run.home.agents
+    rubrics = [known[name].rubric for name in agents if name in known]
+    found = (each for rubric in rubrics if rubric for each in rubric.checks if each.kind in COMMAND_CHECKS)
+    return list(dict.fromkeys(found))
+
+
+async def _run(checks: list[Check], tree: PrivateCopy, patch: Patch, scope: Scope) -> tuple[CheckResult, ...]:
+    return await check(checks, Subject("", "", Evidence(patch=patch), tree), scope)
