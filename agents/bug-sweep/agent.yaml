@@ -1,0 +1,2 @@
+# yaml-language-server: $schema=../.schemas/agent.json
+description: Hunts for unknown bugs in the workspace's Python files, and lists those that it can reproduce, by risk. Fixes nothing.

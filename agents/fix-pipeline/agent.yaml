@@ -1,0 +1,3 @@
+# yaml-language-server: $schema=../.schemas/agent.json
+description: Mends a stubborn bug in stages when asked for the fix pipeline. Plans, changes the code and runs the tests, for up to three tries.
+subagents: [sandbox-coder]

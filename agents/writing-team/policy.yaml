@@ -1,0 +1,3 @@
+# yaml-language-server: $schema=../.schemas/policy.json
+# Its workers have policies of their own.
+tools: []
