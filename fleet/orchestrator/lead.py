@@ -17,7 +17,8 @@ MOST_CHARACTERS = 12_000
 async def write_lead(root: Agent, outcomes: Sequence[Outcome], scope: Scope) -> str | None:
     """None with fewer than two accepted parts, or when the call fails: a report does not depend on it."""
     accepted = [each for each in outcomes if isinstance(each, Accepted)]
-    if len(accepted) < 2:
+    # The embedded model takes a minute over this, and misstates the results.
+    if len(accepted) < 2 or root.model.provider == "local":
         return None
     shown = accepted[:MOST_PARTS]
     share = min(MOST_CHARACTERS, room_for(root, scope) // 2) // len(shown)

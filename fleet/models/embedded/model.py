@@ -2,10 +2,12 @@
 
 import asyncio
 import dataclasses
+import time
 from collections import Counter
 from collections.abc import Callable, Mapping
 
 from fleet.contracts.messages import Planning, Prompt, Reply, Request, Working
+from fleet.models.caller import current_caller
 from fleet.models.embedded import plain, small
 from fleet.models.embedded.client import Client, Server
 from fleet.models.embedded.process import Host
@@ -23,7 +25,9 @@ class ServedModel:
         self._turn = asyncio.Lock()
 
     async def complete(self, request: Request) -> Reply:
+        queued = time.monotonic()
         async with self._turn:
+            current_caller().waited += time.monotonic() - queued
             client = Client(self._server, self._seed(request))
             return dataclasses.replace(await self._answer(client, request), usage=client.spent)
 
@@ -51,7 +55,10 @@ class EmbeddedModel:
     async def complete(self, request: Request) -> Reply:
         # One start serves every caller: a cancelled caller does not end it, and a failed one is not repeated.
         self._starting = self._starting or asyncio.create_task(self._start())
-        return await (await asyncio.shield(self._starting)).complete(request)
+        asked = time.monotonic()
+        served = await asyncio.shield(self._starting)
+        current_caller().waited += time.monotonic() - asked
+        return await served.complete(request)
 
     async def aclose(self) -> None:
         if self._starting:
