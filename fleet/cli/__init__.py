@@ -23,6 +23,7 @@ COMMANDS = {
     "check": "folders:check",
     "list": "folders:list_agents",
     "audit": "audit:audit",
+    "plan": "plan:plan",
     "init": "folders:init",
     "new": "folders:new",
 }

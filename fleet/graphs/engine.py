@@ -11,7 +11,7 @@ from fleet.contracts.outcomes import REOPENED, Halt, Parked, Result, Wait
 from fleet.contracts.work import Task
 from fleet.folders.graph.templates import as_text, fill, holds
 from fleet.gate.person import attended
-from fleet.graphs.fake_edges import without_fake_edges
+from fleet.graphs.live_rules import as_it_runs
 from fleet.graphs.nodes import run_node
 from fleet.graphs.schedule import Schedule, Turn
 from fleet.graphs.state import State, Writings, Written
@@ -25,7 +25,7 @@ LONGEST_VALUE = 2000
 
 async def run_graph(agent: Agent, task: Task, scope: Scope) -> Result:
     assert agent.graph is not None
-    return await _Walk(agent, without_fake_edges(agent.graph, scope.run.home), task, scope).result()
+    return await _Walk(agent, await as_it_runs(agent.graph, scope), task, scope).result()
 
 
 class _Walk:

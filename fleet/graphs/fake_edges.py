@@ -4,10 +4,24 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from fleet.contracts.graph import END, FAIL, AgentCall, Graph, Node, PromptCall, Rule, Template, within
+from fleet.contracts.graph import (
+    END,
+    FAIL,
+    AgentCall,
+    FunctionCall,
+    Graph,
+    Node,
+    PromptCall,
+    Rule,
+    RunChecks,
+    RunCommand,
+    Template,
+    within,
+)
 from fleet.contracts.graph_order import START, GraphOrder
 from fleet.contracts.home import Home
 from fleet.folders.graph.rules.facts import shared_path
+from fleet.gate.copies import needs_copy
 
 Edge = tuple[str, str]
 
@@ -27,6 +41,7 @@ def fake_edges(graph: Graph, home: Home) -> list[FakeEdge]:
         if _is_fixed(graph.nodes[source])
         and (source, target) not in order.back_edges
         and not _uses(graph.nodes[target], graph.nodes[source])
+        and not _tests_its_work(graph.nodes[target], graph.nodes[source], home)
     ]
 
 
@@ -102,8 +117,20 @@ def _only_reads(node: Node, home: Home) -> bool:
 
 
 def _uses(later: Node, earlier: Node) -> bool:
-    reads = later.reads.union(*(rule.reads for rule in within(later.next, Template)))
-    return earlier.name in later.after or not reads.isdisjoint({*earlier.writes, "transcripts", "visits"})
+    templates = list(within(later, Template))
+    reads = later.reads.union(*(each.reads for each in templates))
+    named = set(later.after).union(*(each.visits | each.transcripts for each in templates))
+    if isinstance(later.action, FunctionCall) and later.action.reads & {"visits", "transcripts"}:
+        return True
+    return not reads.isdisjoint(earlier.writes) or not named.isdisjoint({earlier.name, "*"})
+
+
+def _tests_its_work(later: Node, earlier: Node, home: Home) -> bool:
+    """A check reads the evidence of all before it, and a command the files that an agent changed."""
+    wrote_files = isinstance(earlier.action, AgentCall) and needs_copy(
+        home.agents[earlier.action.agent], home
+    )
+    return isinstance(later.action, RunChecks) or (wrote_files and isinstance(later.action, RunCommand))
 
 
 def _must_follow(later: Node, earlier: Node, mergeable: set[str]) -> bool:

@@ -9,6 +9,7 @@ from fleet.contracts.graph import Approve, ReadyMade, RunChecks, Template, withi
 from fleet.folders.graph.templates import as_text
 from fleet.graphs.actions import act
 from fleet.graphs.channels import gathered, writes_of
+from fleet.graphs.live_rules import prepared
 from fleet.graphs.shapes import run_shape
 from fleet.graphs.visit import Failure, Visit
 from fleet.prompts import excerpt
@@ -16,6 +17,7 @@ from fleet.prompts import excerpt
 
 async def run_node(visit: Visit) -> dict[str, Any]:
     """What it writes, by channel."""
+    visit = await prepared(visit)
     node, channels = visit.node, visit.state.graph.channels
     if node.each is None:
         return await _writes(visit)

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 from fleet.contracts.errors import Reason, Stop
 from fleet.contracts.graph import AgentCall, Node, PromptCall, ReadyMade
 from fleet.contracts.graph_order import GraphOrder
-from fleet.contracts.graph_shapes import Skeptics
 from fleet.contracts.home import Home
 from fleet.contracts.messages import Json, Usage
 from fleet.contracts.outcomes import Approval, Wait
@@ -21,9 +20,7 @@ if TYPE_CHECKING:
 
 
 def is_capped(node: Node) -> bool:
-    """A summary's batches are not: they are few, and their items have been through the gate."""
-    calls_model = isinstance(node.action, PromptCall | AgentCall | ReadyMade)
-    return isinstance(node.action, Skeptics) or (calls_model and node.each is not None)
+    return node.each is not None and isinstance(node.action, PromptCall | AgentCall | ReadyMade)
 
 
 def remembered_cap(home: Home, agent: str, node: str) -> int:
@@ -33,6 +30,7 @@ def remembered_cap(home: Home, agent: str, node: str) -> int:
 def first_cap(visit: "Visit", total: int) -> int:
     """How many items may run before a person is asked."""
     run = visit.scope.run
+    # What a shape fans out for one item is a part of that item.
     if not is_capped(visit.node) or "item" in visit.values or SCALE in run.decisions.approved_tools:
         return total
     return run.max_items or remembered_cap(run.home, visit.agent.name, visit.node.name)

@@ -54,6 +54,9 @@ class Writings:
             visits ^= 1 << serial
         return sorted(found, key=lambda each: each.turn.stamp)
 
+    def writes_to(self, name: str, sees: int) -> list[Any]:
+        return [each.writes[name] for each in self.in_order(sees & self._by_channel[name])]
+
     def value(self, name: str, sees: int) -> Any:
         channel, visits = self.graph.channels[name], sees & self._by_channel[name]
         for done, stamp, held in self._merges[name]:
@@ -95,6 +98,10 @@ class State(Mapping[str, Any]):
     @cached_property
     def evidence(self) -> Evidence:
         return summed(each.evidence for each in self._writings.in_order(self._sees))
+
+    def writes_to(self, channel: str) -> list[Any]:
+        """Each value as it was written, before any merge."""
+        return self._writings.writes_to(channel, self._sees)
 
     def visits(self, node: str) -> int:
         return (self._sees & self._writings.by_node[node]).bit_count()

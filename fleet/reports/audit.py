@@ -1,12 +1,11 @@
 """An audit as a tree, as JSON and as a Mermaid chart."""
 
-import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 
 from fleet.contracts.messages import Json
-from fleet.reports.text import count, plain
+from fleet.reports.text import count, mermaid_label
 from fleet.runtime.audit import Audit, Finding, Reach, Recipient
 from fleet.runtime.audit_powers import ANY_PUBLIC_HOST, WHOLE_WORKSPACE, Leg, Power
 
@@ -62,19 +61,15 @@ def as_mermaid(audit: Audit) -> str:
     lines = ["classDef warning stroke:#d00,stroke-width:3px"]
     for name, reach in audit.agents.items():
         title = f"{name} (warning)" if name in warned else name
-        lines.append(f"{ids[name]}[{_label(title, *_models(reach))}]{':::warning' * (name in warned)}")
+        lines.append(f"{ids[name]}[{mermaid_label(title, *_models(reach))}]{':::warning' * (name in warned)}")
         for number, power in enumerate(reach.own):
-            lines.append(f"{ids[name]} --- {ids[name]}p{number}([{_label(_title(power), *_facts(power))}])")
+            lines.append(
+                f"{ids[name]} --- {ids[name]}p{number}([{mermaid_label(_title(power), *_facts(power))}])"
+            )
         lines += [f"{ids[name]} --> {ids[other]}" for other in reach.subagents]
         if reach.fallback:
             lines.append(f"{ids[name]} -. fallback .-> {ids[reach.fallback]}")
     return "flowchart LR\n" + textwrap.indent("\n".join(lines), "  ")
-
-
-def _label(*lines: str) -> str:
-    """Mermaid reads markup even inside quotes, so all but plain characters go as numbered entities."""
-    coded = (re.sub(r"[^A-Za-z0-9 ,./-]", lambda found: f"#{ord(found[0])};", plain(line)) for line in lines)
-    return f'"{"<br>".join(coded)}"'
 
 
 def _branch(audit: Audit, name: str, role: str, shown: set[str]) -> _Branch:

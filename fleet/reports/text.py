@@ -18,3 +18,9 @@ def one_line(text: str, width: int = 100) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def mermaid_label(*lines: str) -> str:
+    """Mermaid reads markup even inside quotes, so all but plain characters go as numbered entities."""
+    coded = (re.sub(r"[^A-Za-z0-9 ,./-]", lambda found: f"#{ord(found[0])};", plain(line)) for line in lines)
+    return f'"{"<br>".join(coded)}"'

@@ -8,6 +8,7 @@ from fleet.contracts.agent import GENERAL_RUBRIC, Agent
 from fleet.contracts.errors import FleetError
 from fleet.contracts.graph import Approve
 from fleet.contracts.home import Home
+from fleet.contracts.rule_table import SCALE
 from fleet.models import Models
 from fleet.runtime.wiring import laid_over
 from fleet.store.parked import ParkedList
@@ -30,7 +31,7 @@ def preflight(home: Home, order: Order, models: Models) -> None:
     members = cast(home, order)
     for model in (model for agent in members for model in agent.models):
         models.preflight(model)
-    tools = {tool for agent in members for tool in (*agent.grants, *_approve_nodes(agent))}
+    tools = {tool for agent in members for tool in (*agent.grants, *_questions(agent))}
     for tool in order.approve:
         if tool not in tools:
             raise FleetError(f'--approve: no agent in this run has a tool "{tool}"{hint(tool, tools)}')
@@ -79,9 +80,11 @@ def hint(name: str, known: Iterable[str]) -> str:
     return f'; did you mean "{near[0]}"?' if near else "."
 
 
-def _approve_nodes(agent: Agent) -> list[str]:
+def _questions(agent: Agent) -> list[str]:
+    """The names under which a graph can ask a person."""
     nodes = agent.graph.nodes.values() if agent.graph else ()
-    return [node.name for node in nodes if isinstance(node.action, Approve)]
+    asking = [node.name for node in nodes if isinstance(node.action, Approve)]
+    return asking + [SCALE for node in nodes if node.each]
 
 
 def _with_grader(home: Home, agents: list[Agent]) -> list[Agent]:
@@ -96,7 +99,7 @@ def _with_grader(home: Home, agents: list[Agent]) -> list[Agent]:
 
 
 def _require_prices(owner: str, agents: list[Agent], models: Models) -> None:
-    for agent, model in ((agent, model) for agent in agents for model in agent.models):
+    for agent, model in ((each, model) for each in agents for model in each.models):
         if not models.priced(model):
             raise FleetError(
                 f"{owner} has a budget in usd, but the price of {model} (the model of {agent.name}) is "

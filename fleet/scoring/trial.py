@@ -16,6 +16,7 @@ from fleet.contracts.errors import FleetError, Stop
 from fleet.contracts.home import Home
 from fleet.contracts.messages import Usage
 from fleet.contracts.outcomes import Outcome
+from fleet.contracts.rule_table import SCALE
 from fleet.folders.cases import Case
 from fleet.folders.fingerprint import is_litter
 from fleet.gate.checks import Subject, run_checks
@@ -161,7 +162,9 @@ class Trials:
             invoke=invoke,
             park=_keep_off_the_list,
             ledger=ledger,
-            decisions=Decisions(store, case.approve if waits else (t for each in team for t in each.grants)),
+            decisions=Decisions(
+                store, case.approve if waits else (SCALE, *(t for each in team for t in each.grants))
+            ),
             secrets=self._secrets,
             # One attempt at a time, so that parts land in the same order when replayed, and none queues
             # for the model while its time limit runs.

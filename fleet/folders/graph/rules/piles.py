@@ -3,29 +3,33 @@
 import re
 from collections import defaultdict
 
-from fleet.contracts.graph import AgentCall, Graph, Node, PromptCall, Template, within
+from fleet.contracts.graph import AgentCall, Graph, Node, PromptCall, Template
 from fleet.contracts.graph_order import GraphOrder
-from fleet.contracts.graph_shapes import Route
 from fleet.contracts.home import Home
 from fleet.contracts.messages import Json
 
-_TAG = re.compile(r"\{[{%].*?[}%]\}", re.DOTALL)
-# What follows a list's name when only a part of it, or its length, is used.
-_A_PART = r"\s*(\[|\.|\|\s*(length|count|first|last|sum|min|max)\b)"
+_TAG = re.compile(r"\{\{.*?\}\}|\{%(?!-?\s*(?:el)?if\b).*?%\}", re.DOTALL)
+_QUOTED = re.compile(r""" '[^']*' | "[^"]*" """, re.VERBOSE)
+# A name with its fields, then whatever shows that only a part of it, or its length, is used.
+_USE = re.compile(
+    r"(?<![\w.])((\w+)(?:\.(?!\w+\()[^\W\d]\w*)*)(\s*\[|\.\d|\s*\|\s*(?:length|count|first|last|sum|min|max)\b)?"
+)
+
+
+def template_of(node: Node) -> Template | None:
+    """What a prompt or a subagent is told."""
+    if isinstance(node.action, PromptCall):
+        return node.action.prompt
+    return node.input if isinstance(node.action, AgentCall) else None
 
 
 def taken_whole(node: Node, graph: Graph) -> list[str]:
-    """The channels that a node puts before a model in full."""
-    if not isinstance(node.action, PromptCall | AgentCall | Route):
+    """The channels that a node puts before a model in full, and the fields of channels, as `votes.kept`."""
+    if (template := template_of(node)) is None:
         return []
-    templates = list(within((node.action, node.input), Template))
-    tags = [
-        tag for each in templates for tag in _TAG.findall(each.text) if not re.match(r"\{%-?\s*if\b", tag)
-    ]
-    read = sorted({name for each in templates for name in each.reads if name in graph.channels})
-    return [
-        name for name in read if re.search(rf"(?<![\w.]){re.escape(name)}\b(?!{_A_PART})", " ".join(tags))
-    ]
+    code = _QUOTED.sub("", " ".join(_TAG.findall(template.text)))
+    channels = template.reads & graph.channels.keys()
+    return sorted({path for path, name, part in _USE.findall(code) if name in channels and not part})
 
 
 def schema_of(node: Node, home: Home) -> Json | None:
