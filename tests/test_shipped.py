@@ -1,5 +1,6 @@
-"""The shipped agents, the example project and `make demo`."""
+"""The shipped agents, their evals, the example project and `make demo`."""
 
+import json
 import os
 import shutil
 import sys
@@ -8,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from fleet.folders import read_home
+from fleet.folders.evals import read_evals
 from tests.support.command import run_command
 from tests.support.files import write
 
@@ -42,6 +44,21 @@ def test_the_docs_name_every_shipped_rubric_criterion_and_check(shipped):
     for rubric in rubrics:
         for name in rubric.name, *rubric.criteria, *(check.kind for check in rubric.checks):
             assert f"`{name}`" in page
+
+
+def test_each_agent_has_four_model_cases_a_refusal_to_guess_and_a_scripted_case(shipped):
+    rows = {evals.row: evals.cases for evals in read_evals(shipped)}
+    for agent in shipped.home.agents:
+        names = [case.name for case in rows[agent] if case.script is None and not case.skip]
+        assert 4 <= len(names) < len(rows[agent]), agent
+        assert any(name.startswith("declines-to-guess") for name in names), agent
+
+
+def test_the_docs_give_the_baselines_true_counts():
+    page = (ROOT / "docs/agents.md").read_text(encoding="utf-8")
+    for row in json.loads((ROOT / "evals/baseline.json").read_bytes())["rows"]:
+        passes = [case["verdict"] == "passed" for case in row["cases"] if case["mode"] == "replay"]
+        assert f"| `{row['agent']}` | {sum(passes)} of {len(passes)} |" in page
 
 
 def test_the_examples_tests_fail_until_its_one_bug_is_fixed(tmp_path):

@@ -1,0 +1,2 @@
+# yaml-language-server: $schema=../.schemas/agent.json
+description: Totals costs and spending from usage CSV files or Fleet's own runs, with spikes and a forecast. Sends a cost alert once a person approves.

@@ -1,0 +1,2 @@
+# yaml-language-server: $schema=../.schemas/agent.json
+description: Looks up an answer in a vault of Markdown notes, with exact quotations. Follows tags and wiki links, and says when the notes do not know.
