@@ -26,6 +26,7 @@ COMMANDS = {
     "plan": "plan:plan",
     "init": "folders:init",
     "new": "folders:new",
+    "import": "importing:import_agents",
 }
 
 
