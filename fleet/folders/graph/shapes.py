@@ -27,6 +27,7 @@ from fleet.folders.shapes import (
 from fleet.folders.source import Invalid
 
 Fields = dict[str, Any]
+Keys = dict[str, Shape[Any]]
 
 
 def shapes(known: Known) -> Mapping[str, Shape[Any]]:
@@ -52,7 +53,7 @@ def _built(shape: Shape[Fields], build: Callable[[Fields, Node], Any]) -> Shape[
     return Shape(read, shape.schema)
 
 
-def _with_main(key: str, short: Shape[Any], keys: Mapping[str, Shape[Any]]) -> Shape[Fields]:
+def _with_main(key: str, short: Shape[Any], keys: Keys) -> Shape[Fields]:
     """A mapping that needs `key`, or that key's value alone."""
     return short_or_long(short.then(lambda value, _: {key: value}), record(keys, required=(key,)))
 
@@ -85,7 +86,7 @@ def _skeptics(known: Known) -> Shape[Skeptics]:
             raise place.error('"text" is what an "anchor" checks; add one, or remove it')
         return shape
 
-    keys = {
+    keys: Keys = {
         "over": CONDITION.about("The channel of findings."),
         "lenses": mapping_of(TRIMMED).about("Questions by name. Default: correctness, recency, source."),
         "anchor": checks(known.tools).then(commands).about("Checks that a finding must pass to be kept."),
@@ -97,7 +98,7 @@ def _skeptics(known: Known) -> Shape[Skeptics]:
 
 
 def _summarize(known: Known) -> Shape[Summarize]:
-    keys = {
+    keys: Keys = {
         "over": CONDITION.about("The channel of items."),
         "batch": whole(2).about("The most items in one call. Default: 40."),
         "model": model(known.models),
@@ -106,7 +107,7 @@ def _summarize(known: Known) -> Shape[Summarize]:
 
 
 def _discover(known: Known) -> Shape[Discover]:
-    own = {
+    own: Keys = {
         "key": TRIMMED.about("The field that tells findings apart. Default: the whole finding."),
         "dry_rounds": whole(1).about("Stop after so many rounds in a row with nothing new. Default: 2."),
         "rounds": whole(1).about("The most rounds. Default: 10."),
@@ -119,7 +120,7 @@ def _discover(known: Known) -> Shape[Discover]:
     return _built(record(_inner_keys(known) | own), build)
 
 
-def _inner_keys(known: Known) -> dict[str, Shape[Any]]:
+def _inner_keys(known: Known) -> Keys:
     """A `check` or an `approve` is left out, since only a node of its own stops at a no."""
     return {key: shape for key, shape in action_keys(known).items() if key not in ("check", "approve")}
 
@@ -136,7 +137,7 @@ def _supervise(known: Known) -> Shape[Supervise]:
             raise place.error('rename this worker: "end" and "fail" are where rules stop')
         return Worker(_inner(fields, place), fields["writes"], fields.get("input"), fields.get("about", ""))
 
-    keys = _inner_keys(known) | {
+    keys: Keys = _inner_keys(known) | {
         "input": TEMPLATE.about("A subagent's task."),
         "writes": name_of("channel", known.channels),
         "about": TRIMMED.about("What this worker is for, if a model has to choose."),
@@ -145,7 +146,7 @@ def _supervise(known: Known) -> Shape[Supervise]:
 
     def of(names: list[str]) -> Shape[Supervise]:
         rule = record({"when": CONDITION, "to": name_of("worker", [*names, END, FAIL])}, required=("to",))
-        keys = {
+        keys: Keys = {
             "workers": workers,
             "rules": list_of(rule.then(lambda fields, _: Rule(fields.get("when"), (fields["to"],)))),
             "turns": whole(1).about("The most visits of all workers together. Default: 20."),

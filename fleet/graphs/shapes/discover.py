@@ -4,7 +4,9 @@ import json
 from typing import Any
 
 from fleet.contracts.errors import Reason, Stop
+from fleet.contracts.graph import RunCommand
 from fleet.contracts.graph_shapes import Discover
+from fleet.contracts.messages import Json
 from fleet.contracts.outcomes import REOPENED
 from fleet.folders.graph.templates import as_text
 from fleet.graphs.channels import GATHERING, key_of
@@ -24,7 +26,9 @@ async def discover(shape: Discover, visit: Visit) -> list[Any]:
         name, before = f"round-{number}", len(found)
         try:
             value = await visit.perform(shape.finder, name, seen=list(seen.values()), round=number)
-            findings = _findings(value, shape.key)
+            findings = _findings(
+                _printed(value) if isinstance(shape.finder, RunCommand) else value, shape.key
+            )
         except Stop as stop:
             if stop.reason in REOPENED or not found:
                 raise
@@ -53,6 +57,17 @@ def _keys_held(key: str | None, visit: Visit) -> list[Any]:
     return [each[key] for each in held if isinstance(each, dict) and key in each] if key else held
 
 
+def _printed(ran: Json) -> Any:
+    """A command's JSON, or else its lines."""
+    if ran["exit_code"]:
+        raise _unfit(ran, "the exit code 0")
+    try:
+        value = json.loads(ran["output"])
+    except ValueError:
+        value = None
+    return value if isinstance(value, list | dict) else [line for line in ran["output"].splitlines() if line]
+
+
 def _findings(value: Any, key: str | None) -> list[Any]:
     """A list, or the one list in a mapping, since most providers want a schema to be an object."""
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
@@ -71,7 +86,7 @@ def _findings(value: Any, key: str | None) -> list[Any]:
 
 def _unfit(value: Any, wanted: str) -> Stop:
     gave = excerpt(as_text(value), 200) or "nothing"
-    return Stop(Reason.AGENT_ERROR, f"The finder gave {gave}, and must give {wanted}.")
+    return Stop(Reason.AGENT_ERROR, f"The finder must give {wanted}, and gave: {gave}")
 
 
 def _tokens(step: Step) -> int:
