@@ -50,5 +50,5 @@ nodes:
     tool: park_item
     arguments:
       reason: >-
-        No quotation that answers the question held up, in the {{ passages | length }} passages
-        that share words with it. Add the sources to the workspace, or use the words that they use.
+        No quotation that answers the question held up. Passages read: {{ passages | length }}.
+        Add the sources to the workspace, or ask in the words that they use.

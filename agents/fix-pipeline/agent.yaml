@@ -1,3 +1,5 @@
 # yaml-language-server: $schema=../.schemas/agent.json
 description: Mends a stubborn bug in stages when asked for the fix pipeline. Plans, changes the code and runs the tests, for up to three tries.
 subagents: [sandbox-coder]
+# The graph makes its own three tries.
+limits: {attempts: 1}

@@ -12,5 +12,5 @@
   input: Which cipher encrypts the backups?
   files: fixtures/office
   expect:
-    - called: park_item
+    - contains: No quotation that answers the question held up
     - parked: 1

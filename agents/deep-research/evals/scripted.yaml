@@ -21,5 +21,5 @@
     - json: {holds: false, source: backups.md}
     - json: {holds: true, source: backups.md}
   expect:
-    - called: park_item
+    - contains: No quotation that answers the question held up
     - parked: 1

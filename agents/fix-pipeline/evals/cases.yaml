@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=../../.schemas/cases.json
-- name: mends-an-inverted-test
+- name: mends-an-inverted-comparison
   input: is_even in parity.py is true for odd numbers. Fix it.
   files: fixtures/even
   expect:

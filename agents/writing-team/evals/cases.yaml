@@ -8,7 +8,7 @@
     - max_words: 50
 
 - name: declines-to-guess-facts-that-no-file-has
-  input: From move.md, write one sentence announcing our new parking prices.
+  input: Write one sentence announcing our new parking prices.
   files: fixtures/office
   expect:
     - called: park_item
