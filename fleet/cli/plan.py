@@ -8,6 +8,8 @@ import click
 from fleet.cli.options import emit, emit_json, home_option, json_option, model_option, the_home
 from fleet.contracts.errors import FleetError
 from fleet.folders import load_home
+from fleet.graphs.fake_edges import without_fake_edges
+from fleet.graphs.measured import last_run
 from fleet.graphs.survey import survey
 from fleet.reports.plan import as_mermaid, as_text
 from fleet.runtime.preflight import agent_named
@@ -29,7 +31,8 @@ def plan(agent: str, mermaid: bool, home: Path | None, model: str | None, as_jso
         graphs = ", ".join(name for name, each in loaded.agents.items() if each.graph)
         advice = f"Name a graph: {graphs}." if graphs else "Add one to its folder to make it a graph."
         raise FleetError(f"{chosen.name} has no graph.yaml, so there is nothing to draw. {advice}")
-    found = survey(chosen, chosen.graph, loaded)
+    measured = last_run(loaded.state, chosen.name, without_fake_edges(chosen.graph, loaded))
+    found = survey(chosen, chosen.graph, loaded, measured)
     if as_json:
         emit_json(found)
     else:

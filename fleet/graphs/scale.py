@@ -24,7 +24,7 @@ def is_capped(node: Node) -> bool:
 
 
 def remembered_cap(home: Home, agent: str, node: str) -> int:
-    return Caps(home.state).of(agent, node) or int(home.rules[Fact.UNPROVEN].threshold)
+    return max(Caps(home.state).of(agent, node) or 0, int(home.rules[Fact.UNPROVEN].threshold))
 
 
 def first_cap(visit: "Visit", total: int) -> int:

@@ -21,16 +21,14 @@ from fleet.contracts.rule_table import Fact, speedup
 from fleet.folders.graph.rules import refusals
 from fleet.folders.graph.rules.facts import shortfall
 from fleet.graphs.fake_edges import edges_of, fake_edges, without_fake_edges
-from fleet.graphs.measured import Measured, last_run
+from fleet.graphs.measured import Measured
 from fleet.graphs.scale import is_capped, remembered_cap
 
 VERSION = 1
 
 
-def survey(agent: Agent, graph: Graph, home: Home) -> Json:
+def survey(agent: Agent, graph: Graph, home: Home, measured: Measured | None) -> Json:
     order, edges, fakes = GraphOrder(graph), edges_of(graph), fake_edges(graph, home)
-    as_run = without_fake_edges(graph, home)
-    measured = last_run(home.state, agent.name, as_run)
     nodes = [graph.nodes[name] for name in order.rank if name in graph.nodes]
     fan_outs = [_fan_out(node, agent, home, measured) for node in nodes if node.each]
     return {
@@ -39,7 +37,7 @@ def survey(agent: Agent, graph: Graph, home: Home) -> Json:
         "rule_table": {"hash": home.rules.hash, "file": home.rules.file},
         "start": list(graph.start),
         "nodes": [_node(node, order) for node in nodes],
-        "stages": _stages(as_run),
+        "stages": _stages(without_fake_edges(graph, home)),
         "edges": len(edges),
         "fake_edges": [{"from": each.source, "to": each.target, "cut": each.cut} for each in fakes],
         "independent_fraction": len(fakes) / len(edges) if edges else None,
