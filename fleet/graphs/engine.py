@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Iterable
 
 from fleet.contracts.agent import Agent
-from fleet.contracts.errors import Reason, Stop
+from fleet.contracts.errors import InvalidReply, Reason, Stop
 from fleet.contracts.graph import FAIL, Graph, Node
 from fleet.contracts.graph_order import GraphOrder
 from fleet.contracts.outcomes import REOPENED, Halt, Parked, Result, Wait
@@ -18,6 +18,7 @@ from fleet.graphs.state import State, Writings, Written
 from fleet.graphs.trail import summed
 from fleet.graphs.visit import Visit
 from fleet.loop.scope import Scope
+from fleet.loop.specialist import read_output
 from fleet.prompts import excerpt
 
 LONGEST_VALUE = 2000
@@ -55,13 +56,20 @@ class _Walk:
         halts += [Halt(each.reason, each.detail) for each in parts if isinstance(each, Parked) and not halts]
         if not halts:
             try:
-                return Result(fill(self._graph.output, state), evidence, parts=parts)
+                return Result(self._output(state), evidence, parts=parts)
             except Stop as stop:
                 halts = [Halt(stop.reason, f"The output: {stop.detail}")]
         # A resume must take the graph up again if it could mend any branch.
         reason = min(halts, key=lambda halt: halt.reason not in REOPENED).reason
         halt = Halt(reason, " ".join(dict.fromkeys(each.detail for each in halts)))
         return Result(_failure_report(halt, state), evidence, halt, parts=parts)
+
+    def _output(self, state: State) -> str:
+        text, schema = fill(self._graph.output, state), self._agent.output_schema
+        try:
+            return read_output(text, schema) if schema else text
+        except InvalidReply as error:
+            raise Stop(Reason.FAILED_GRADING, str(error)) from None
 
     def _start(self, turns: Iterable[Turn]) -> None:
         for turn in turns:

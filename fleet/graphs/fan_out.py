@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from fleet.contracts.errors import Reason, Stop
-from fleet.contracts.outcomes import Parked, Part, Wait
+from fleet.contracts.outcomes import Halt, Parked, Part, Wait
 from fleet.folders.graph.templates import as_text
 from fleet.graphs.scale import doubled_cap, first_cap
 from fleet.loop.together import together
@@ -100,6 +100,10 @@ async def _park(visit: "Visit", end: Any) -> None:
     if not isinstance(end, Failure):
         await _aside(visit).forget()
         return
+    if not visit.scope.step.done:
+        # What follows is built without this item, so a resume must not bring it back as if it had counted.
+        done = visit.ended(None, Halt(end.reason, end.detail))
+        await visit.scope.step.record("item", type(done), done)
     scope, item = visit.scope, excerpt(as_text(end.item), LONGEST_ITEM)
     task = f'{visit.state.task.text}\n\nOnly this item of "{visit.node.name}": {item}'
     part = Part(f"{scope.part}/{visit.label}".lstrip("/"), visit.agent.name, scope.run.secrets.redact(task))

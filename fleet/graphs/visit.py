@@ -101,6 +101,11 @@ class Visit:
             raise Stop(done.halt.reason, done.halt.detail)
         return done.value
 
+    def ended(self, value: Any, halt: Halt | None) -> Done:
+        evidence = self.trail.evidence
+        kept = None if evidence is NOTHING else evidence
+        return Done(self.agent.name, self.node.name, value, halt, kept, self.trail.parts)
+
     async def _do(self, kind: str, work: Callable[["Visit"], Awaitable[Any]]) -> Done:
         step, redact = self.scope.step, self.scope.run.secrets.redact_json
         started, value, halt = time.monotonic(), None, None
@@ -112,9 +117,7 @@ class Visit:
             for text in redact(self.trail.decisions):
                 said = {"part": self.scope.part, "node": self.node.name, "text": text}
                 await (step / f"decision-{digest(text)}").record("decision", dict[str, str], said)
-        evidence = self.trail.evidence
-        kept = None if evidence is NOTHING else evidence
-        done = Done(self.agent.name, self.node.name, value, halt, kept, self.trail.parts)
+        done = self.ended(value, halt)
         if not (halt and halt.reason in REOPENED) and settled(done.parts):
             await step.record(kind, Done, done, time.monotonic() - started)
         return done

@@ -7,7 +7,7 @@ from fleet.store.events import Event
 
 
 def progress_line(event: Event) -> str | None:
-    words = _words(event)
+    words = _words(event) or _graph_words(event)
     return words and (f"[{event.part}] {words}" if event.part else words)
 
 
@@ -29,14 +29,6 @@ def _words(event: Event) -> str | None:
             return f"{data['agent']}, attempt {data['attempt']}"
         case "tool":
             return f"{data['tool']} {tool_subject(event)}".strip()
-        case "node":
-            return f"node {data['node']}" + (f", visit {data['visit']}" if data["visit"] > 1 else "")
-        case "item" if data["number"] % max(1, data["of"] // 10) == 0:
-            return f"{data['node']}: item {data['number']:,} of {data['of']:,}"
-        case "decision":
-            return f"{data['node']}: {one_line(data['text'], 160)}"
-        case "node_failed" | "item_failed":
-            return f"✖ {data.get('item', data['node'])}: {data['reason']}. {one_line(data['detail'], 160)}"
         case "judging":
             return "checking and grading" + ("" if event.part else " the plan")
         case "retry":
@@ -46,6 +38,20 @@ def _words(event: Event) -> str | None:
         case "parked":
             return f"✖ parked: {data['reason']}. {one_line(data['detail'], 160)}"
     return _waiting(data["approvals"]) if event.kind == "waiting" else None
+
+
+def _graph_words(event: Event) -> str | None:
+    data = event.data
+    match event.kind:
+        case "node":
+            return f"node {data['node']}" + (f", visit {data['visit']}" if data["visit"] > 1 else "")
+        case "item" if data["number"] % max(1, data["of"] // 10) == 0:
+            return f"{data['node']}: item {data['number']:,} of {data['of']:,}"
+        case "decision":
+            return f"{data['node']}: {one_line(data['text'], 160)}"
+        case "node_failed" | "item_failed":
+            return f"✖ {data.get('item', data['node'])}: {data['reason']}. {one_line(data['detail'], 160)}"
+    return None
 
 
 def _waiting(approvals: list[Json]) -> str:

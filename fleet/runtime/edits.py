@@ -53,6 +53,7 @@ def edited_agents(home: Home, run_id: str, then: Files, *, allowed: bool) -> lis
 async def restart(agents: Collection[str], top: Step) -> None:
     """Forget these agents' unfinished conversations. Their cost and their external calls still count."""
     spoken = [entry.key for entry in top.below("model") if entry.value["agent"] in agents]
+    spoken += [entry.key for entry in top.below("node", "item") if entry.value["graph"] in agents]
     stale = tuple({f"{key}/" for each in spoken if (key := _unfinished(each, top))})
     # Newest first, so that after a kill the first model call is still there to mark the rest as stale.
     for entry in reversed([entry for entry in top.journal if entry.key.startswith(stale)]):

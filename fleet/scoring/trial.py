@@ -163,7 +163,8 @@ class Trials:
             park=_keep_off_the_list,
             ledger=ledger,
             decisions=Decisions(
-                store, case.approve if waits else (SCALE, *(t for each in team for t in each.grants))
+                store,
+                case.approve if waits else (SCALE, *case.approve, *(t for each in team for t in each.grants)),
             ),
             secrets=self._secrets,
             # One attempt at a time, so that parts land in the same order when replayed, and none queues

@@ -9,6 +9,7 @@ from fleet.contracts.graph import Node as GraphNode
 from fleet.contracts.graph_shapes import Skeptics
 from fleet.folders.document import Node
 from fleet.folders.graph.actions import Known, action_keys, basic_action, kind_of
+from fleet.folders.graph.shapes import shapes
 from fleet.folders.graph.templates import CONDITION, TEMPLATE
 from fleet.folders.names import quote
 from fleet.folders.references import GLOBS
@@ -28,11 +29,6 @@ from fleet.folders.shapes import (
     whole,
 )
 from fleet.folders.source import Invalid
-
-try:
-    from fleet.folders.graph.shapes import shapes
-except ImportError:
-    shapes = lambda known: {}  # noqa: E731
 
 _NODE_NAME = re.compile(r"[\w-]{1,60}")
 _JINJA_WORDS = ("true", "false", "none", "and", "or", "not", "in", "is", "if", "else", "self", "range")
