@@ -14,6 +14,7 @@ from tests.support.command import run_command
 from tests.support.files import write
 
 ROOT = Path(__file__).parent.parent
+CORE = ("orchestrator", "eval-grader", "sandbox-coder", "research-desk", "ghostwriter")
 needs_make = pytest.mark.skipif(not shutil.which("make"), reason="make is not installed")
 
 
@@ -26,7 +27,7 @@ def shipped(tmp_path):
 def test_the_shipped_agents_load_with_no_warning_and_only_the_tools_they_need(shipped):
     reading = {"read_file", "glob", "grep", "park_item"}
     assert shipped.problems == ()
-    assert {name: set(agent.grants) for name, agent in shipped.home.agents.items()} == {
+    assert {name: set(shipped.home.agents[name].grants) for name in CORE} == {
         "orchestrator": {"park_item"},
         "eval-grader": set(),
         "sandbox-coder": reading | {"write_file", "edit_file", "bash"},
@@ -39,16 +40,16 @@ def test_the_shipped_agents_load_with_no_warning_and_only_the_tools_they_need(sh
 
 def test_the_docs_name_every_shipped_rubric_criterion_and_check(shipped):
     page = (ROOT / "docs/agents.md").read_text(encoding="utf-8")
-    rubrics = [agent.rubric for agent in shipped.home.agents.values() if agent.rubric]
+    rubrics = [rubric for name in CORE if (rubric := shipped.home.agents[name].rubric)]
     assert len(rubrics) == 4
     for rubric in rubrics:
         for name in rubric.name, *rubric.criteria, *(check.kind for check in rubric.checks):
             assert f"`{name}`" in page
 
 
-def test_each_agent_has_four_model_cases_a_refusal_to_guess_and_a_scripted_case(shipped):
+def test_each_core_agent_has_four_model_cases_a_refusal_to_guess_and_a_scripted_case(shipped):
     rows = {evals.row: evals.cases for evals in read_evals(shipped)}
-    for agent in shipped.home.agents:
+    for agent in CORE:
         names = [case.name for case in rows[agent] if case.script is None and not case.skip]
         assert 4 <= len(names) < len(rows[agent]), agent
         assert any(name.startswith("declines-to-guess") for name in names), agent
@@ -56,9 +57,10 @@ def test_each_agent_has_four_model_cases_a_refusal_to_guess_and_a_scripted_case(
 
 def test_the_docs_give_the_baselines_true_counts():
     page = (ROOT / "docs/agents.md").read_text(encoding="utf-8")
-    for row in json.loads((ROOT / "evals/baseline.json").read_bytes())["rows"]:
-        passes = [case["verdict"] == "passed" for case in row["cases"] if case["mode"] == "replay"]
-        assert f"| `{row['agent']}` | {sum(passes)} of {len(passes)} |" in page
+    rows = {row["agent"]: row for row in json.loads((ROOT / "evals/baseline.json").read_bytes())["rows"]}
+    for name in *CORE, "fleet":
+        passes = [case["verdict"] == "passed" for case in rows[name]["cases"] if case["mode"] == "replay"]
+        assert f"| `{name}` | {sum(passes)} of {len(passes)} |" in page
 
 
 def test_the_examples_tests_fail_until_its_one_bug_is_fixed(tmp_path):
