@@ -24,7 +24,7 @@ def merge(team, prompt, function="numbers", code=FINDINGS):
     [
         ("{{ pile | length }}: {{ pile }}", "numbers", "Merge: 100: A digest."),
         (
-            "{{ pile.kept | length }} {{ pile.label }}{% for each in pile.kept %}{{ each.claim }}{% endfor %}",
+            "{{ pile.kept | length }} {{ pile.label }}{% for f in pile.kept %}{{ f.claim }}{% endfor %}",
             "votes",
             "Merge: 100 all\nA summary of pile.kept:\nA digest.",
         ),
