@@ -8,7 +8,7 @@ GOOD = {"contains": "good"}
 
 
 def pytest_in(folder, *words):
-    command = [sys.executable, "-m", "pytest", "-p", "fleet.scoring.plugin", "-q", *words]
+    command = [sys.executable, "-m", "pytest", "-q", *words]
     return run_command(command, folder, {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})
 
 
