@@ -18,6 +18,7 @@ COMMANDS = {
     "approve": "decide:approve",
     "deny": "decide:deny",
     "parked": "parked:parked",
+    "serve": "serve:serve",
     "scorecard": "scorecard:scorecard",
     "calibrate": "calibrate:calibrate",
     "check": "folders:check",

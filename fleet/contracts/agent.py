@@ -7,6 +7,7 @@ from typing import Literal
 
 from fleet.contracts.checks import Check
 from fleet.contracts.graph import AgentCall, Graph, within
+from fleet.contracts.mcp import McpServer, McpTool, Remote
 from fleet.contracts.messages import Json, ModelSpec
 
 Effect = Literal["read", "write", "external"]
@@ -106,6 +107,8 @@ class Agent:
     skills: tuple[Skill, ...] = ()
     rubric: Rubric | None = None
     graph: Graph | None = None
+    mcp_tools: Mapping[str, McpTool] = field(default_factory=dict)
+    remote: Remote | None = None
 
     @property
     def is_orchestrator(self) -> bool:
@@ -121,6 +124,8 @@ class Agent:
     @property
     def models(self) -> tuple[ModelSpec, ...]:
         """The models that it calls itself, each once."""
+        if self.remote:
+            return ()
         found = [each or self.model for each in self.graph.models] if self.graph else [self.model]
         return tuple({repr(each): each for each in found}.values())
 
@@ -134,7 +139,15 @@ class Agent:
         """The agents that this one can call."""
         return tuple(dict.fromkeys((*self.subagents, *filter(None, [self.fallback]))))
 
+    @property
+    def servers(self) -> tuple[McpServer, ...]:
+        """The MCP servers that it can call, each once."""
+        granted = (tool.server for name, tool in self.mcp_tools.items() if name in self.grants)
+        return (self.remote.server,) if self.remote else tuple(dict.fromkeys(granted))
+
     def effect_of(self, tool: str) -> Effect:
+        if tool in self.mcp_tools:
+            return self.mcp_tools[tool].effect
         return self.own_tools[tool].effect if tool in self.own_tools else BUILT_IN_TOOLS[tool]
 
     @property

@@ -20,6 +20,7 @@ class Reason(StrEnum):
     MODEL_ERROR = "model_error"
     GRADER_ERROR = "grader_error"
     AGENT_ERROR = "agent_error"
+    REMOTE_ERROR = "remote_error"
 
 
 @dataclass(frozen=True, slots=True)

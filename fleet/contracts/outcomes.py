@@ -11,7 +11,7 @@ from fleet.contracts.verdict import Verdict
 from fleet.contracts.work import Action, Evidence, Task
 
 # Nothing was wrong with the work itself, so a resumed run takes these up again.
-REOPENED = frozenset({Reason.BUDGET, Reason.MODEL_ERROR, Reason.BLOCKED})
+REOPENED = frozenset({Reason.BUDGET, Reason.MODEL_ERROR, Reason.REMOTE_ERROR, Reason.BLOCKED})
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,13 +7,15 @@ from typing import Any
 
 from fleet.contracts.agent import BUILT_IN_TOOLS, Agent, Budget, Limits, Rubric
 from fleet.contracts.home import Home
+from fleet.contracts.mcp import McpServer, Remote
 from fleet.contracts.messages import ModelSpec
 from fleet.folders.checks import checks
 from fleet.folders.document import Node
 from fleet.folders.graph.reading import read_graph
 from fleet.folders.instructions import read_instructions
 from fleet.folders.json_schema import JSON_SCHEMA
-from fleet.folders.layout import AGENT_FILES, find_files, read_fields
+from fleet.folders.layout import AGENT_FILES, Files, find_files, read_fields
+from fleet.folders.mcp import REMOTE, by_offered_name
 from fleet.folders.models import model
 from fleet.folders.names import quote
 from fleet.folders.own_tools import read_own_tools
@@ -29,7 +31,6 @@ from fleet.folders.shapes import (
     names_of,
     optional,
     record,
-    refused,
     whole,
 )
 from fleet.folders.skills import read_skills
@@ -69,7 +70,7 @@ def agent_file(agents: Collection[str], aliases: Mapping[str, ModelSpec]) -> Sha
             "limits": _LIMITS,
             "budget": BUDGET.about("The most that this agent may spend in one run."),
             "output": optional(JSON_SCHEMA).about("A JSON Schema for its answer, inline or in a file."),
-            "remote": refused('this release cannot call remote agents; remove "remote"'),
+            "remote": located(REMOTE).about("Makes this folder a stand-in for an agent served elsewhere."),
         }
     )
 
@@ -87,11 +88,12 @@ def rubric_file(tools: Collection[str]) -> Shape[dict[str, Any]]:
 def read_agent(name: str, folder: Source, home: Home, agents: Collection[str]) -> Draft:
     """`home` gives the fleet's settings, and `agents` the names that this one may refer to."""
     files = find_files(folder, AGENT_FILES)
-    instructions = ""
-    with contextlib.suppress(Invalid):
-        instructions = read_instructions(folder, files, home.vars)
-
     fields = read_fields(files.get("agent.yaml"), agent_file(agents, home.models))
+    instructions = ""
+    if "remote" not in fields:
+        with contextlib.suppress(Invalid):
+            instructions = read_instructions(folder, files, home.vars)
+
     calls = dict(fields.get("subagents", ()))
     subagents = tuple(calls)
     fallback, place = fields.get("fallback") or (None, None)
@@ -105,7 +107,9 @@ def read_agent(name: str, folder: Source, home: Home, agents: Collection[str]) -
 
     found = read_own_tools(files["tools"]) if "tools" in files else {}
     own_tools = {tool.name: tool for tool, _ in found.values()}
-    named: Named = read_fields(files.get("policy.yaml"), policy_file(own_tools)).get("tools", {})
+    policy = read_fields(files.get("policy.yaml"), policy_file(own_tools))
+    taken = by_offered_name(policy.get("mcp", []), own_tools)
+    named: Named = policy.get("tools", {}) | {tool: (each.grant, each.place) for tool, each in taken.items()}
     for tool, line in found.values():
         if tool.name not in named:
             folder.at(tool.file).warn(line, f"{quote(tool.name)} is denied until policy.yaml names it")
@@ -124,7 +128,9 @@ def read_agent(name: str, folder: Source, home: Home, agents: Collection[str]) -
         grants={tool: grant for tool, (grant, _) in named.items() if grant},
         own_tools=own_tools,
         skills=read_skills(files["skills"]) if "skills" in files else (),
-        rubric=_read_rubric(name, files.get("rubric.yaml"), [*BUILT_IN_TOOLS, *own_tools]),
+        rubric=_read_rubric(name, files.get("rubric.yaml"), [*BUILT_IN_TOOLS, *own_tools, *taken]),
+        mcp_tools={tool: each.tool for tool, each in taken.items()},
+        remote=_remote(name, fields, files, home) if "remote" in fields else None,
     )
     if "graph.yaml" in files:
         agent = replace(agent, graph=read_graph(files["graph.yaml"], agent, home.models))
@@ -136,6 +142,20 @@ def read_agent(name: str, folder: Source, home: Home, agents: Collection[str]) -
         calls=calls,
         grants={tool: place for tool, (grant, place) in named.items() if grant},
     )
+
+
+def _remote(name: str, fields: Mapping[str, Any], files: Files, home: Home) -> Remote | None:
+    given, node = fields["remote"]
+    if not given:
+        return None
+    place = node.key or node
+    if name in (home.root, home.grader):
+        place.error("the root and the grader work in this home; put the stand-in in another folder")
+    unused = [file for file in files if file not in ("agent.yaml", "rubric.yaml", "evals")]
+    for each in (*unused, *(key for key in ("model", "subagents") if key in fields)):
+        place.error(f"the work is done in the other home, so {quote(each)} has no effect here; remove it")
+    agent = given.pop("agent", name)
+    return Remote(McpServer(agent, **given), agent)
 
 
 def _read_rubric(agent: str, source: Source | None, tools: Collection[str]) -> Rubric | None:

@@ -60,6 +60,7 @@ def _read_row(reading: Reading, row: str) -> Evals:
         source.error(1, f"these cases go to the root, and there is no agent {quote(agent)}; add it")
     elif is_folder(inside):
         team = replace(home, agents=reading.written).team(agent)
-        tools = [*BUILT_IN_TOOLS, "load_skill", *(tool for member in team for tool in member.own_tools)]
+        added = (tool for member in team for tool in (*member.own_tools, *member.mcp_tools))
+        tools = [*BUILT_IN_TOOLS, "load_skill", *added]
         cases = read_cases(source, case_shape(agent, tools, reading.written, of_grader=agent == home.grader))
     return Evals(row, agent, folder, cases, tuple(dict.fromkeys(source.problems)))

@@ -35,6 +35,8 @@ def read_instructions(folder: Source, files: Files, variables: Mapping[str, Any]
 
 def refilled(agent: Agent, home: Home) -> Agent:
     """The agent with its template filled in from this home's `vars`. `LoadError` if it cannot be."""
+    if agent.remote:
+        return agent
     folder = Source(agent.folder, home.path, agent.folder, [])
     files = find_files(folder, ("instructions.md", "instructions.md.j2"))
     try:

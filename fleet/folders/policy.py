@@ -2,20 +2,21 @@
 
 import contextlib
 import re
-from collections.abc import Collection, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any, TypeVar
 
 from fleet.contracts.agent import BUILT_IN_TOOLS, Grant
+from fleet.contracts.messages import Json
 from fleet.folders.document import Node, repeated
+from fleet.folders.mcp import MODE, SETTING, TIMEOUT, servers
 from fleet.folders.names import quote
 from fleet.folders.references import GLOBS
 from fleet.folders.shapes import (
     FLAG,
-    POSITIVE,
     TRIMMED,
     Shape,
-    choice,
     entries,
+    mapping_of,
     members,
     name_of,
     names_of,
@@ -25,6 +26,8 @@ from fleet.folders.shapes import (
     split_names,
 )
 from fleet.folders.source import Invalid
+
+T = TypeVar("T")
 
 # Each tool that the policy names: its grant, or None if it is denied, and where it is named.
 Named = dict[str, tuple[Grant | None, Node]]
@@ -36,7 +39,6 @@ def _host(host: str, node: Node) -> str:
     return host.lower()
 
 
-_MODE = choice("mode", ("allow", "ask", "deny"))
 _BOUNDS: Mapping[str, Shape[Any]] = {
     "paths": GLOBS.about("The files that it may touch."),
     "hosts": names_of(TRIMMED.then(_host), needs="host").about("Default: any public host."),
@@ -55,8 +57,8 @@ def _grant(enforced: tuple[str, ...]) -> Shape[Grant | None]:
         key: shape if key in enforced else refused(f'"{key}" would have no effect on this tool; remove it')
         for key, shape in _BOUNDS.items()
     }
-    long = record({"mode": _MODE, **bounds, "timeout": POSITIVE.about("Seconds for one call. Default: 120.")})
-    fields = short_or_long(_MODE.then(lambda mode, _: {"mode": mode}), long)
+    long = record({"mode": MODE, **bounds, "timeout": TIMEOUT})
+    fields = short_or_long(MODE.then(lambda mode, _: {"mode": mode}), long)
     return fields.then(lambda given, _: None if given.get("mode") == "deny" else Grant(**given))
 
 
@@ -73,27 +75,36 @@ def _listed(node: Node) -> Iterator[tuple[Node, Node]]:
             yield member, member.with_text("allow")
 
 
-def policy_file(own_tools: Collection[str]) -> Shape[dict[str, Any]]:
-    grants = dict.fromkeys(own_tools, _OWN) | _BUILT_IN
-    tool_name = name_of("tool", grants)
+def _tools(
+    name: Shape[str], setting_of: Callable[[str], Shape[T]], by_name: Json
+) -> Shape[dict[str, tuple[T, Node]]]:
+    """Each tool's setting, and where it is named. `by_name` is the schema of the form that is a mapping."""
 
-    def read(node: Node) -> Named:
-        named: Named = {}
+    def read(node: Node) -> dict[str, tuple[T, Node]]:
+        places: dict[str, Node] = {}
+        named = {}
         for place, setting in _listed(node):
             with contextlib.suppress(Invalid):
-                if (tool := tool_name.read(place)) in named:
-                    raise place.error(repeated(tool, named[tool][1]))
-                named[tool] = None, place
+                if (tool := name.read(place)) in places:
+                    raise place.error(repeated(tool, places[tool]))
+                places[tool] = place
                 if setting.is_null:
                     raise place.error(f"give {quote(tool)} a mode: allow, ask or deny")
-                named[tool] = grants[tool].read(setting), place
+                named[tool] = setting_of(tool).read(setting), place
         return named
 
+    forms = [by_name, {"type": "array", "items": {"anyOf": [name.schema, by_name]}}, name.schema]
+    return Shape(read, {"anyOf": forms})
+
+
+def policy_file(own_tools: Collection[str]) -> Shape[dict[str, Any]]:
+    grants = dict.fromkeys(own_tools, _OWN) | _BUILT_IN
     by_name = record(_BUILT_IN).schema | {"additionalProperties": _OWN.schema}
-    forms = [by_name, {"type": "array", "items": {"anyOf": [tool_name.schema, by_name]}}, tool_name.schema]
+    tools = _tools(name_of("tool", grants), grants.__getitem__, by_name)
+    at_a_server = _tools(TRIMMED, lambda _: SETTING, mapping_of(SETTING).schema)
     return record(
         {
-            "tools": Shape(read, {"anyOf": forms}).about("What is not named here is denied."),
-            "mcp": refused('this release cannot use MCP servers; remove "mcp"'),
+            "tools": tools.about("What is not named here is denied."),
+            "mcp": servers(at_a_server).about("MCP servers by name, each with the tools taken from it."),
         }
     )

@@ -2,14 +2,16 @@
 
 import asyncio
 import time
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from fleet.contracts.agent import Agent
 from fleet.contracts.errors import Reason, Stop, ToolError
-from fleet.contracts.messages import Json, ToolCall, ToolResult, ToolResults
+from fleet.contracts.messages import Json, ToolCall, ToolResult, ToolResults, ToolSpec
 from fleet.contracts.outcomes import Approval, Parked, Part, Wait
 from fleet.contracts.work import Evidence, Patch
 from fleet.loop.consent import Consent
+from fleet.loop.described import described
 from fleet.loop.output import presentable
 from fleet.loop.scope import Scope
 from fleet.loop.together import together
@@ -37,11 +39,23 @@ class Calls:
         self._toolbox = scope.run.toolbox(agent, scope.run.home, scope.workspace)
         self._unrestored: Patch | None = None
         self._restoring = asyncio.Lock()
-        self.specs = self._toolbox.specs
         self.evidence = Evidence()
+
+    @property
+    def specs(self) -> tuple[ToolSpec, ...]:
+        return self._toolbox.specs
+
+    async def connect(self, tools: Collection[str]) -> None:
+        """Have the MCP tools among these described, so that they can be offered and vetted."""
+        agent = self._agent
+        needed = {tool.server for name, tool in agent.mcp_tools.items() if name in tools}
+        for found in await together(described(agent, s, self._scope) for s in agent.servers if s in needed):
+            for spec in found:
+                self._toolbox.add(spec, self._scope.run.servers)
 
     async def run(self, calls: tuple[ToolCall, ...], scope: Scope) -> ToolResults:
         """Calls run together, except that a write waits for those before it and holds up those after."""
+        await self.connect([call.name for call in calls])
         outcomes: list[Outcome] = []
         waiting: list[Approval] = []
         for group in self._groups(calls, scope):

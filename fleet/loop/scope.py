@@ -18,6 +18,7 @@ from fleet.store.events import Event, Watcher
 from fleet.store.secrets import Secrets
 from fleet.store.steps import Step
 from fleet.tools import Toolbox
+from fleet.tools.mcp import Servers
 from fleet.workspace import Workspace
 
 Person = Callable[[Approval], Awaitable[Decision | None]]
@@ -48,6 +49,7 @@ class Run:
     secrets: Secrets
     workers: asyncio.Semaphore
     watch: Watcher
+    servers: Servers
     person: Person | None = None
     max_items: int | None = None
     toolbox: Callable[[Agent, Home, Workspace], Toolbox] = Toolbox

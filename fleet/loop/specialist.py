@@ -26,6 +26,7 @@ async def work(agent: Agent, task: Task, scope: Scope) -> Result:
         raise Stop(stop.reason, redact(stop.detail)) from None
     output, halt = "", None
     try:
+        await calls.connect(agent.grants)
         output = await converse(agent, _ask(agent, task, calls, scope), scope, calls)
     except Wait as wait:
         return Result(evidence=calls.evidence, approvals=wait.approvals)

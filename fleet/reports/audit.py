@@ -97,7 +97,8 @@ def _draw(branch: _Branch, first: str = "", rest: str = "") -> Iterator[str]:
 
 def _models(reach: Reach) -> Iterator[str]:
     models = {recipient.agent: _model(recipient) for recipient in reach.models}
-    yield f"model {models[reach.name]}"
+    if reach.name in models:
+        yield f"model {models[reach.name]}"
     if reach.graded_by:
         yield f"graded by {reach.graded_by}, on {models[reach.graded_by]}"
 
@@ -107,6 +108,8 @@ def _model(recipient: Recipient) -> str:
 
 
 def _title(power: Power) -> str:
+    if power.kind == "remote":
+        return f"stands in for {power.name}"
     return f"tool {power.name} ({power.effect})" if power.kind == "tool" else f"check {power.name}"
 
 
@@ -115,6 +118,8 @@ def _with_facts(title: str, facts: Iterable[str]) -> str:
 
 
 def _facts(power: Power) -> Iterator[str]:
+    if power.server:
+        yield f"from the MCP server {power.server}"
     yield from _bounds([power])
     if power.approval:
         yield "waits for approval"
@@ -162,6 +167,8 @@ def _remedies(finding: Finding) -> list[str]:
 
 
 def _remedy(power: Power) -> str:
+    if power.server:
+        return f"{power.agent}: give {power.name} `mode: ask`, or remove its `effect: read`"
     if power.file:
         return f'{power.agent}: give {power.name} `mode: ask`, or effect="external" in {power.file}'
     if power.unconfined:

@@ -168,6 +168,8 @@ def next_steps(report: Json) -> list[str]:
         notes.append(f"To go on with a larger budget: {resume} --budget usd=… (or tokens=…, minutes=…)")
     if "model_error" in reasons:
         notes.append(f"To go on once the model answers again: {resume}")
+    if "remote_error" in reasons:
+        notes.append(f"To go on once the remote agent can: {resume}")
     if report["status"] == "interrupted":
         notes.append(f"This run was cut short. To go on: {resume}")
     return notes

@@ -1,5 +1,6 @@
 """What one agent can do by itself, read from its folder. Each source of powers is one function here."""
 
+import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -9,6 +10,7 @@ from fleet.contracts.agent import Agent, Effect, Grant
 from fleet.contracts.checks import COMMAND_CHECKS
 from fleet.contracts.graph import FunctionCall, within
 from fleet.contracts.home import Home
+from fleet.contracts.mcp import McpServer
 
 Leg = Literal["private", "untrusted", "outbound"]
 LEGS: tuple[Leg, ...] = ("private", "untrusted", "outbound")
@@ -22,11 +24,12 @@ class Power:
     """One way for an agent to cause something.
 
     `hosts` bounds the network, which is open when `network` is true and there are none. `unconfined` means
-    that it runs with the user's rights, so that the other fields are only what it declares.
+    that it runs with the user's rights, so that the other fields are only what it declares. `server` is
+    the command or the host of an MCP server.
     """
 
     agent: str
-    kind: Literal["tool", "command", "function"]
+    kind: Literal["tool", "command", "function", "remote"]
     name: str
     effect: Effect = "read"
     reads: tuple[str, ...] = ()
@@ -37,6 +40,7 @@ class Power:
     unconfined: bool = False
     file: str | None = None
     legs: tuple[Leg, ...] = ()
+    server: str | None = None
 
     @property
     def guarded(self) -> bool:
@@ -45,6 +49,9 @@ class Power:
 
 
 def powers_of(agent: Agent, home: Home) -> tuple[Power, ...]:
+    if remote := agent.remote:
+        stand_in = _online(Power(agent.name, "remote", remote.agent), (remote.server.host,))
+        return (stand_in, *_checks(agent, home))
     tools = (_tool(agent, name, grant, home) for name, grant in agent.grants.items())
     skills = [Power(agent.name, "tool", "load_skill")] if agent.skills else []
     return (*tools, *skills, *_checks(agent, home), *_function_nodes(agent, home))
@@ -58,6 +65,8 @@ def host_of(url: str) -> str:
 def _tool(agent: Agent, name: str, grant: Grant, home: Home) -> Power:
     effect = agent.effect_of(name)
     power = Power(agent.name, "tool", name, effect, approval=grant.mode == "ask" or effect == "external")
+    if name in agent.mcp_tools:
+        return _at_server(power, agent.mcp_tools[name].server)
     paths = grant.paths or WHOLE_WORKSPACE
     if effect == "write":
         bounds = agent.write_paths if name == "bash" else grant.paths or agent.write_paths
@@ -105,6 +114,13 @@ def _function_nodes(agent: Agent, home: Home) -> Iterator[Power]:
     for call in dict.fromkeys(within(agent.graph.actions, FunctionCall)) if agent.graph else ():
         file = _shown(call.function.file.as_posix(), home)
         yield Power(agent.name, "function", f"node: {call.function.name}", unconfined=True, file=file)
+
+
+def _at_server(power: Power, server: McpServer) -> Power:
+    """A command runs with the user's rights, and nothing says what it reads or where it sends that."""
+    if server.command:
+        return replace(power, network=True, unconfined=True, legs=LEGS, server=shlex.join(server.command))
+    return replace(_online(power, (server.host,)), legs=LEGS, server=server.host)
 
 
 def _in_sandbox(power: Power, network: bool, home: Home) -> Power:

@@ -13,6 +13,7 @@ from fleet.models import Models
 from fleet.runtime.wiring import laid_over
 from fleet.store.parked import ParkedList
 from fleet.store.runs import Order
+from fleet.tools.mcp import require_set_up
 
 LONGEST_GOAL = 100_000
 
@@ -31,6 +32,8 @@ def preflight(home: Home, order: Order, models: Models) -> None:
     members = cast(home, order)
     for model in (model for agent in members for model in agent.models):
         models.preflight(model)
+    for server in (server for agent in members for server in agent.servers):
+        require_set_up(server, home.env)
     tools = {tool for agent in members for tool in (*agent.grants, *_questions(agent))}
     for tool in order.approve:
         if tool not in tools:

@@ -109,9 +109,10 @@ async def _sit(
     # After the restart, so that a kill during it leaves the edits to be found again.
     if header != folder.header():
         folder.save_header(header)
-    ending = await pursue(order, scope)
-    while await _can_go_on(ending, scope, audience):
+    async with contextlib.aclosing(scope.run.servers):
         ending = await pursue(order, scope)
+        while await _can_go_on(ending, scope, audience):
+            ending = await pursue(order, scope)
     await parker.settle(outcomes_in(step))
     await (step / "ending").record("ending", Ending, ending)
     report = report_on(folder.id, header, step)

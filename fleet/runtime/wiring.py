@@ -10,6 +10,7 @@ from fleet.contracts.outcomes import Result
 from fleet.contracts.work import Task
 from fleet.graphs.engine import run_graph
 from fleet.loop.consent import Taken
+from fleet.loop.remote import call_remote
 from fleet.loop.scope import ModelSource, Person, Run, Scope
 from fleet.loop.specialist import work
 from fleet.orchestrator.nested import orchestrate
@@ -21,10 +22,13 @@ from fleet.store.events import Watcher
 from fleet.store.runs import Order, RunFolder
 from fleet.store.secrets import Secrets
 from fleet.store.steps import Step, load
+from fleet.tools.mcp import Servers
 from fleet.workspace import open_workspace
 
 
 async def invoke(agent: Agent, task: Task, scope: Scope) -> Result:
+    if agent.remote:
+        return await call_remote(agent, agent.remote, task, scope)
     if agent.graph:
         return await run_graph(agent, task, scope)
     return await (orchestrate if agent.is_orchestrator else work)(agent, task, scope)
@@ -55,6 +59,7 @@ def open_scope(
         # Twice the calls in flight, so that the model is kept busy while other attempts run their tools.
         workers=asyncio.Semaphore(2 * home.concurrency),
         watch=watch,
+        servers=Servers(home.env, Path(order.workspace)),
         person=person,
         max_items=order.max_items,
     )

@@ -2,7 +2,8 @@
 
 A string is a tool, its marks, and at most one bound: `read_file`, `bash ask network path=src/**`,
 `web_fetch host=docs.python.org`. An agent within reach is `subagent name=scout`, and a graph's
-function node, which no sandbox holds, is `function name=nodes.py:count`.
+function node, which no sandbox holds, is `function name=nodes.py:count`. An MCP server or a remote agent is
+`server name=tracker tracker-mcp`, with its command and variables or its host.
 """
 
 import ipaddress
@@ -10,9 +11,10 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from fleet.contracts.agent import Agent
+from fleet.contracts.agent import BUILT_IN_TOOLS, Agent
 from fleet.contracts.graph import FunctionCall, within
 from fleet.contracts.home import Home
+from fleet.contracts.mcp import McpServer
 from fleet.workspace.globs import matches
 
 # An external tool is in both: it reaches outside, and it waits for a person.
@@ -26,9 +28,8 @@ def capabilities(agent: Agent, home: Home) -> tuple[str, ...]:
     reached = [f"subagent name={other.name}" for other in home.team(agent.name)[1:]]
     calls = within(agent.graph.actions, FunctionCall) if agent.graph else ()
     functions = [f"function name={call.function.file.name}:{call.function.name}" for call in calls]
-    return tuple(
-        sorted({*reached, *functions, *(each for tool in agent.grants for each in _granted(agent, tool))})
-    )
+    tools = (each for tool in agent.grants for each in _granted(agent, tool))
+    return tuple(sorted({*reached, *functions, *tools, *map(_server, agent.servers)}))
 
 
 def wider(old: Iterable[str], new: Iterable[str]) -> tuple[str, ...]:
@@ -43,11 +44,16 @@ def wider(old: Iterable[str], new: Iterable[str]) -> tuple[str, ...]:
     return tuple(found)
 
 
+def _server(server: McpServer) -> str:
+    variables = [f"${name}" for name in (*sorted(server.env), server.token_env) if name]
+    return " ".join([f"server name={server.name}", *(server.command or [server.host]), *variables])
+
+
 def _granted(agent: Agent, tool: str) -> Iterator[str]:
     grant, effect, own = agent.grants[tool], agent.effect_of(tool), agent.own_tools.get(tool)
     marks = {
         "ask": grant.mode == "ask",
-        effect: own is not None and effect != "read",
+        effect: tool not in BUILT_IN_TOOLS and effect != "read",
         "network": grant.network or (own is not None and own.network),
     }
     # One tool's write paths bind the others too, so dropping that tool can widen them.

@@ -22,7 +22,7 @@ from fleet.store.steps import load
 from fleet.workspace import PrivateCopy
 
 # These say nothing of how good the agent is, so they make a case errored and not failed.
-NOT_ITS_FAULT = frozenset({Reason.MODEL_ERROR, Reason.GRADER_ERROR, Reason.AGENT_ERROR})
+NOT_ITS_FAULT = frozenset({Reason.MODEL_ERROR, Reason.GRADER_ERROR, Reason.AGENT_ERROR, Reason.REMOTE_ERROR})
 
 
 @dataclass(frozen=True, slots=True)

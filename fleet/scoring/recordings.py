@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fleet.contracts.errors import FleetError
-from fleet.contracts.messages import Json
+from fleet.contracts.messages import Json, ToolSpec
 from fleet.loop.calls import Ran
 from fleet.store.budget import Call
 from fleet.store.disk import write_whole, writing
@@ -84,10 +84,11 @@ def remove_others(evals: Path, cases: Collection[str]) -> list[Path]:
 
 def exported(journal: Iterable[Entry], folder: Path) -> Steps:
     """What a replay cannot work out for itself, without ids, timings or a provider's own fields."""
+    forms = {"model": _reply, "outside": _outside, "described": _described}
     steps = {
-        entry.key: (_reply if entry.kind == "model" else _outside)(entry.value)
+        entry.key: forms[entry.kind](entry.value)
         for entry in sorted(journal, key=lambda entry: _in_order(entry.key))
-        if entry.kind in ("model", "outside")
+        if entry.kind in forms
     }
     moved: Steps = _replaced(steps, str(folder), TRIAL_FOLDER)
     return moved
@@ -115,6 +116,10 @@ def _reply(call: Json) -> Json:
     }
 
 
+def _described(specs: Any) -> Json:
+    return {"described": specs}
+
+
 def _outside(ran: Json) -> Json:
     outcome = ran["outcome"]
     sources = [{**each, "text": _lines(each["text"])} for each in outcome["evidence"]["sources"]]
@@ -129,6 +134,9 @@ def _outside(ran: Json) -> Json:
 
 def _entry(key: str, step: Json) -> Entry:
     """The journal's entry for a step. It is validated here, since a person may have edited the file."""
+    if "described" in step:
+        load(tuple[ToolSpec, ...], step["described"])
+        return Entry(key, "described", step["described"])
     if "tool" in step:
         evidence = step["evidence"]
         sources = [{**each, "text": _text(each["text"])} for each in evidence.get("sources", ())]

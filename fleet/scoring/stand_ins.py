@@ -3,13 +3,15 @@
 import asyncio
 from collections import Counter
 from dataclasses import dataclass, field, fields, replace
-from typing import Any
+from pathlib import Path
+from typing import Any, NoReturn
 
 from fleet.contracts.agent import Agent
 from fleet.contracts.errors import ModelError
 from fleet.contracts.graph import Graph, Node, PromptCall, ReadyMade
 from fleet.contracts.graph_shapes import Worker
 from fleet.contracts.home import Home
+from fleet.contracts.mcp import McpServer
 from fleet.contracts.messages import Model, ModelSpec, Reply, Request, ToolCall
 from fleet.contracts.work import Evidence
 from fleet.folders.cases import Case
@@ -18,6 +20,7 @@ from fleet.loop.scope import ModelSource
 from fleet.models import ContextOverflow
 from fleet.scoring.recordings import Stale
 from fleet.tools import Invocation, Outcome, Toolbox
+from fleet.tools.mcp import Servers
 from fleet.workspace import Workspace
 
 STUB_RESULT = "Done. (This is an eval case, so the call was noted and not made.)"
@@ -82,6 +85,18 @@ class Replayed:
 
     async def complete(self, request: Request) -> Reply:
         self.notes.unrecorded = "reply for a step that the case now takes"
+        raise ModelError("This step was not recorded.")
+
+
+class NoServers(Servers):
+    """A replay starts no MCP server and calls no remote agent."""
+
+    def __init__(self, notes: Notes) -> None:
+        super().__init__({}, Path())
+        self._notes = notes
+
+    def _connection(self, server: McpServer) -> NoReturn:
+        self._notes.unrecorded = f"answer from {server.name}"
         raise ModelError("This step was not recorded.")
 
 

@@ -26,12 +26,13 @@ from fleet.runtime.wiring import invoke
 from fleet.scoring.marking import Mark, mark
 from fleet.scoring.play import play
 from fleet.scoring.recordings import Steps, exported, imported
-from fleet.scoring.stand_ins import CaseToolbox, Live, Notes, Replayed, Scripted, speaking
+from fleet.scoring.stand_ins import CaseToolbox, Live, NoServers, Notes, Replayed, Scripted, speaking
 from fleet.store.approvals import Decisions
 from fleet.store.budget import RUN, Call, Ledger
 from fleet.store.journal import Journal
 from fleet.store.secrets import Secrets
 from fleet.store.steps import Step, load
+from fleet.tools.mcp import Servers
 from fleet.workspace import Workspace, open_workspace
 from fleet.workspace.tree import remove
 
@@ -57,7 +58,7 @@ class Setting:
         """Whether there are files, or code that could leave some for the next trial to find."""
         team = self.home.team(self.agent.name)
         checks = [*self.checks, *(each for member in team for each in member.checks)]
-        own_code = any(member.own_tools or member.graph for member in team) or any(
+        own_code = any(member.own_tools or member.mcp_tools or member.graph for member in team) or any(
             each.kind == "python" for each in checks
         )
         return bool(self.case.files) or own_code or self.changes_files
@@ -129,9 +130,12 @@ class Trials:
         workspace: Workspace,
     ) -> Mark:
         started, step = time.monotonic(), Step(journal)
-        scope = Scope(self._services(setting, models, notes, step, folder / "run"), step, workspace)
+        replaying = isinstance(models, Replayed)
+        servers = NoServers(notes) if replaying else Servers(setting.home.env, workspace.root)
+        run = self._services(setting, models, servers, notes, step, folder / "run")
         try:
-            made = await _marked(setting, scope, notes)
+            async with contextlib.aclosing(servers):
+                made = await _marked(setting, Scope(run, step, workspace), notes)
         except Stop as stop:
             made = Mark("errored", stop.detail)
         if notes.outage:
@@ -146,7 +150,9 @@ class Trials:
             made, detail=shown(made.detail), output=shown(made.output), usage=usage, seconds=seconds
         )
 
-    def _services(self, setting: Setting, models: ModelSource, notes: Notes, step: Step, store: Path) -> Run:
+    def _services(
+        self, setting: Setting, models: ModelSource, servers: Servers, notes: Notes, step: Step, store: Path
+    ) -> Run:
         case, home = setting.case, setting.home
         team = home.team(setting.agent.name)
         ledger = Ledger({RUN: home.budget, **{member.name: member.budget for member in team}})
@@ -171,6 +177,7 @@ class Trials:
             # for the model while its time limit runs.
             workers=asyncio.Semaphore(1),
             watch=lambda event: None,
+            servers=servers,
             toolbox=functools.partial(
                 CaseToolbox, case=case, notes=notes, replaying=isinstance(models, Replayed)
             ),

@@ -95,13 +95,16 @@ def _keys(home: Home) -> Iterator[tuple[str, str]]:
         *(m for agent in home.agents.values() for m in (agent.model, *agent.models)),
     ]
     declared = {spec.api_key_env for spec in specs} | {home.search and home.search.api_key_env}
+    servers = [server for agent in home.agents.values() for server in agent.servers]
+    declared |= {server.token_env for server in servers}
+    handed = {name for server in servers for name in server.env}
     models = {word for spec in specs for word in (spec.name, str(spec))}
     for spec in specs:
         yield from _header_keys(spec.settings.get("extra_headers"))
     # The file is read too, since `home.env` hides a value of its that the environment overrides.
     in_file = _dotenv(home)
     for name, given in [*home.env.items(), *in_file.items()]:
-        if name not in declared and name not in in_file and not _SAYS_KEY.search(name):
+        if not (name in declared or name in in_file or name in handed or _SAYS_KEY.search(name)):
             continue
         value = given.strip()
         if _is_key(value) if name in declared else value not in models and _may_be_key(name, value):

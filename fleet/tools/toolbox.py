@@ -19,6 +19,8 @@ from fleet.tools.calling import call_built_in, call_function
 from fleet.tools.context import CallContext, Parking, Refused, storable
 from fleet.tools.declaring import declaration_of
 from fleet.tools.loading import describe, load_function
+from fleet.tools.mcp import Servers
+from fleet.tools.mcp.tool import McpSignature, function_for
 from fleet.tools.signature import Signature, signature_of
 from fleet.workspace import Workspace
 
@@ -44,10 +46,10 @@ class Outcome:
 
 @dataclass(frozen=True, slots=True)
 class _Tool:
-    """A granted tool. `file` is where an own tool is written, and None for a built-in one."""
+    """A granted tool. `file` is where an own tool is written, and None for any other."""
 
     function: Callable[..., Any]
-    signature: Signature
+    signature: Signature | McpSignature
     grant: Grant
     effect: Effect
     network: bool
@@ -63,14 +65,25 @@ class Toolbox:
         self._tools = {
             name: _own(agent, name) if name in agent.own_tools else _built_in(BUILT_IN[name], grant)
             for name, grant in agent.grants.items()
+            if name not in agent.mcp_tools
         }
         if agent.skills:
             listing = "".join(f"\n- {skill.name}: {skill.description}" for skill in agent.skills)
             self._tools.setdefault("load_skill", _built_in(load_skill, Grant(), f"\nSkills:{listing}"))
-        self.specs = tuple(
+
+    @property
+    def specs(self) -> tuple[ToolSpec, ...]:
+        return tuple(
             ToolSpec(name, tool.signature.description + tool.postscript, tool.signature.schema)
             for name, tool in self._tools.items()
         )
+
+    def add(self, described: ToolSpec, servers: Servers) -> None:
+        """Offer a granted MCP tool, now that its server has described it."""
+        tool, grant = self._agent.mcp_tools[described.name], self._agent.grants[described.name]
+        signature = McpSignature(described.description, described.parameters)
+        function = function_for(tool, servers, grant.timeout)
+        self._tools[described.name] = _Tool(function, signature, grant, tool.effect, network=True)
 
     def vet(self, call: ToolCall) -> Invocation:
         """Raise `ToolError` unless the tool is granted and the arguments fit it. Nothing is run."""
@@ -144,8 +157,9 @@ async def _call_in_time(tool: _Tool, context: CallContext, invocation: Invocatio
     arguments = tool.signature.validate(invocation.arguments)
     first = (context,) if tool.signature.takes_context else ()
     call = call_function if tool.file else call_built_in
-    # The sandbox times a command itself, and keeps what it had printed by then.
-    limit = asyncio.timeout(None if tool.function is bash else tool.grant.timeout)
+    # The sandbox and an MCP connection each time a call themselves, since they have a process to end.
+    times_itself = tool.function is bash or isinstance(tool.signature, McpSignature)
+    limit = asyncio.timeout(None if times_itself else tool.grant.timeout)
     try:
         async with limit:
             return _as_text(await call(tool.function, *first, **arguments))

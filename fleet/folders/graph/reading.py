@@ -24,7 +24,7 @@ def read_graph(source: Source, agent: Agent, models: Mapping[str, ModelSpec]) ->
     before = source.errors
     with contextlib.suppress(Invalid):
         top = document.read_yaml(source)
-        tools = (*BUILT_IN_TOOLS, *agent.own_tools)
+        tools = (*BUILT_IN_TOOLS, *agent.own_tools, *agent.mcp_tools)
         known = Known(agent.subagents, tools, agent.grants, models, _keys(top, "state"), _keys(top, "nodes"))
         fields = graph_file(known).read(top)
         nodes, output = fields["nodes"], fields["output"]

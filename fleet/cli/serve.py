@@ -1,0 +1,113 @@
+"""`fleet serve`."""
+
+import asyncio
+import contextlib
+import functools
+import os
+import signal
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+import click
+
+from fleet.cli.attend import INTERRUPTED
+from fleet.cli.options import FOLDER, emit, home_option, model_option, the_home
+from fleet.cli.run_options import budget_option
+from fleet.contracts.agent import Budget
+from fleet.contracts.errors import FleetError
+from fleet.contracts.home import Home
+from fleet.folders import load_home
+from fleet.reports.progress import progress_line
+from fleet.serving.desk import Desk, Terms
+from fleet.store.events import Event
+from fleet.store.runs import Order
+from fleet.tools.mcp.set_up import read_token, require_sdk
+
+TOKEN = "FLEET_SERVE_TOKEN"
+SHORTEST_TOKEN = 16
+
+
+@click.command()
+@click.argument("agents", metavar="AGENT...", nargs=-1, required=True)
+@click.option("--http", is_flag=True, help=f"Serve over HTTP, not stdio. It needs {TOKEN}.")
+@click.option("--host", help="The address to listen on. Default: 127.0.0.1.")
+@click.option("--port", type=click.IntRange(0, 65535), help="Default: 8765. With 0, any free one.")
+@click.option("--allow-host", multiple=True, metavar="NAME", help="A name that callers use for this machine.")
+@click.option("--concurrency", type=click.IntRange(min=1), default=4, help="Runs at once. Default: 4.")
+@click.option(
+    "--workspace", type=FOLDER, default=".", help="The folder that agents work on. Default: this one."
+)
+@click.option("--no-apply", is_flag=True, help="Leave accepted changes as a patch in each run's folder.")
+@budget_option
+@model_option
+@home_option
+def serve(
+    agents: tuple[str, ...],
+    http: bool,
+    host: str | None,
+    port: int | None,
+    allow_host: tuple[str, ...],
+    concurrency: int,
+    workspace: Path,
+    no_apply: bool,
+    budget: Budget,
+    model: str | None,
+    home: Path | None,
+) -> int:
+    """Offer agents as MCP tools. Each call is a gated run."""
+    if not http and (host or port is not None or allow_host):
+        raise click.UsageError("--host, --port and --allow-host need --http.")
+    require_sdk("fleet serve")
+    load = functools.partial(load_home, the_home(home), os.environ, model)
+    model = model or load().env.get("FLEET_MODEL")
+    order = Order("", str(workspace.resolve()), model=model, apply=not no_apply, budget=budget)
+    desk = Desk(agents, Terms(load, order, concurrency, _watch))
+    token = _token(desk.home) if http else None
+
+    def announce(where: str) -> None:
+        emit(f"Serving {', '.join(desk.agents)} on {where}", err=True)
+
+    async def serving() -> None:
+        await desk.preflight()
+        if token:
+            from fleet.serving.http import serve_http
+
+            address = host or "127.0.0.1", 8765 if port is None else port
+            await serve_http(desk, token, address, allow_host, announce)
+        else:
+            from fleet.serving.mcp_server import serve_stdio
+
+            announce("stdio")
+            await serve_stdio(desk)
+
+    try:
+        asyncio.run(_until_signalled(serving))
+    except (KeyboardInterrupt, asyncio.CancelledError):
+        emit("Stopped. `fleet runs` shows any run that was interrupted.", err=True)
+        return INTERRUPTED
+    return 0
+
+
+def _token(home: Home) -> str:
+    token = read_token(TOKEN, home.env)
+    if len(token) < SHORTEST_TOKEN:
+        raise FleetError(
+            f"--http needs a token of {SHORTEST_TOKEN} characters or more in {TOKEN}, in the environment or "
+            "the home's .env. To make one: python3 -c 'import secrets; print(secrets.token_urlsafe())'"
+        )
+    return token
+
+
+async def _until_signalled(work: Callable[[], Awaitable[None]]) -> None:
+    task = asyncio.ensure_future(work())
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+    await task
+
+
+def _watch(run_id: str, event: Event) -> None:
+    # A closed stderr must not cost a caller its run.
+    with contextlib.suppress(OSError):
+        if line := progress_line(event):
+            emit(f"{run_id} {line}".strip() if event.kind != "started" else line, err=True)

@@ -1,0 +1,31 @@
+"""What an MCP server says of an agent's tools. It is asked once a run, and its answer is journaled."""
+
+from dataclasses import replace
+
+from fleet.contracts.agent import Agent
+from fleet.contracts.errors import Reason, Stop
+from fleet.contracts.mcp import McpServer
+from fleet.contracts.messages import ToolSpec
+from fleet.loop.scope import Scope
+from fleet.store.approvals import digest
+from fleet.tools.mcp import ServerError
+
+
+async def described(agent: Agent, server: McpServer, scope: Scope) -> tuple[ToolSpec, ...]:
+    """The granted tools, under the names by which they are offered."""
+    run, tools = scope.run, agent.mcp_tools
+    names = {
+        name: tools[name].name for name in agent.grants if name in tools and tools[name].server == server
+    }
+
+    async def ask() -> tuple[ToolSpec, ...]:
+        try:
+            specs = run.secrets.redact_json(await run.servers.describe(server, names.values()))
+        except ServerError as error:
+            raise Stop(Reason.AGENT_ERROR, run.secrets.redact(str(error))) from None
+        return tuple(replace(spec, name=name) for name, spec in zip(names, specs, strict=True))
+
+    # A policy that was edited before a resume gets a key of its own.
+    step = replace(scope.step, key=f"mcp/{agent.name}/{server.name}-{digest(names)[:8]}")
+    async with run.locks[step.key]:
+        return await step.once("described", tuple[ToolSpec, ...], ask)

@@ -1,0 +1,76 @@
+"""A stand-in doing one task, once, by calling the agent that is served elsewhere."""
+
+import json
+import secrets
+import time
+
+from fleet.contracts.agent import Agent
+from fleet.contracts.errors import InvalidReply, Reason, Stop
+from fleet.contracts.mcp import Answer, Remote
+from fleet.contracts.outcomes import REOPENED, Halt, Result
+from fleet.contracts.work import Task
+from fleet.loop.calls import Ran
+from fleet.loop.scope import Scope
+from fleet.loop.specialist import read_output
+from fleet.prompts import render
+from fleet.store.steps import dump, load
+from fleet.tools import Outcome
+from fleet.tools.mcp import ServerError
+from fleet.tools.mcp.servers import text_of
+
+# Characters for inputs and feedback to share, which leaves most of a served agent's limit to the task.
+ROOM = 90_000
+
+
+async def call_remote(agent: Agent, remote: Remote, task: Task, scope: Scope) -> Result:
+    try:
+        answer = await _answer(agent, remote, task, scope)
+    except ServerError as error:
+        raise Stop(Reason.REMOTE_ERROR, scope.run.secrets.redact(str(error))) from None
+    if answer.output is None:
+        return Result(halt=_halt(remote, answer))
+    try:
+        return Result(read_output(answer.output, agent.output_schema))
+    except InvalidReply as error:
+        return Result(answer.output, halt=Halt(Reason.FAILED_GRADING, str(error)))
+
+
+async def _answer(agent: Agent, remote: Remote, task: Task, scope: Scope) -> Answer:
+    step, run = (scope / "remote").step, scope.run
+    if ran := step.result(Ran):
+        return load(Answer, json.loads(ran.outcome.content))
+    run.ledger.require_room(scope.payers)
+    schema = agent.output_schema and json.dumps(agent.output_schema)
+    arguments = {"task": run.secrets.redact(render("remote", task=task, schema=schema, room=ROOM))}
+    # With the same key, a call that was cut short or left waiting goes on there, and is not begun again.
+    key = await (step / "key").once("key", str, _new_key)
+    scope.tell("notice", text=f"calling {remote.server}")
+    started, minutes = time.monotonic(), agent.limits.minutes
+    result = await run.servers.call(
+        remote.server, remote.agent, {**arguments, "key": key}, minutes and minutes * 60
+    )
+    seconds = time.monotonic() - started
+    run.ledger.charge_time(scope.payers, seconds)
+    try:
+        answer = run.secrets.redact_json(load(Answer, result.structured_content))
+    except ValueError:
+        said = run.secrets.redact(text_of(result))[:500]
+        raise ServerError(f"{remote.server} did not answer as `fleet serve` does. It said: {said}") from None
+    if answer.output is not None or _halt(remote, answer).reason not in REOPENED:
+        outcome = Outcome(json.dumps(dump(Answer, answer), ensure_ascii=False), answer.output is None)
+        await step.record("outside", Ran, Ran(remote.agent, arguments, outcome, None, scope.payers), seconds)
+    return answer
+
+
+async def _new_key() -> str:
+    return secrets.token_hex(16)
+
+
+def _halt(remote: Remote, answer: Answer) -> Halt:
+    """It has had its own attempts there, so no reason given here leads to another."""
+    if answer.status != "parked" or answer.reason in REOPENED:
+        reason = Reason.REMOTE_ERROR
+    else:
+        reason = Reason.DECLINED if answer.reason == Reason.DECLINED else Reason.AGENT_ERROR
+    run = f" in its run {answer.run_id}" if answer.run_id else ""
+    return Halt(reason, f"{remote.server} answered {answer.status}{run}. {answer.detail}")

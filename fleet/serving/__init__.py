@@ -1,0 +1,1 @@
+"""Offering a home's agents to other programs."""

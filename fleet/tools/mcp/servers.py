@@ -1,0 +1,75 @@
+"""The MCP servers of one run. Each starts when it is first needed, and all end with the run."""
+
+import asyncio
+import json
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fleet.contracts.mcp import McpServer
+from fleet.contracts.messages import Json, ToolSpec
+from fleet.folders.names import unknown
+from fleet.tools.mcp.set_up import ServerError, require_set_up
+
+if TYPE_CHECKING:
+    from mcp import Client
+    from mcp.types import CallToolResult, ContentBlock
+
+    from fleet.tools.mcp.connection import Connection
+
+
+class Servers:
+    def __init__(self, env: Mapping[str, str], workspace: Path) -> None:
+        self._env, self._workspace = env, workspace
+        self._current: dict[McpServer, Connection] = {}
+        self._opened: list[Connection] = []
+
+    async def describe(self, server: McpServer, tools: Collection[str]) -> tuple[ToolSpec, ...]:
+        """These tools, as the server describes them. Its hints about their effects are left behind."""
+        offered = await self._connection(server).use(_list_tools, server.start_timeout)
+        for name in tools:
+            if name not in offered:
+                raise ServerError(f"{server} lacks what policy.yaml grants: {unknown('tool', name, offered)}")
+        return tuple(offered[name] for name in tools)
+
+    async def call(
+        self, server: McpServer, tool: str, arguments: Json, timeout: float | None
+    ) -> "CallToolResult":
+        return await self._connection(server).use(lambda client: client.call_tool(tool, arguments), timeout)
+
+    async def aclose(self) -> None:
+        await asyncio.gather(*(connection.close() for connection in self._opened))
+
+    def _connection(self, server: McpServer) -> "Connection":
+        if server not in self._current or self._current[server].ended:
+            require_set_up(server, self._env)
+            from fleet.tools.mcp.connection import Connection
+
+            self._current[server] = Connection(server, self._env, self._workspace)
+            self._opened.append(self._current[server])
+        return self._current[server]
+
+
+def text_of(result: "CallToolResult") -> str:
+    if not result.content and result.structured_content is not None:
+        return json.dumps(result.structured_content, ensure_ascii=False)
+    return "\n".join(map(_block_text, result.content))
+
+
+def _block_text(block: "ContentBlock") -> str:
+    if block.type == "text":
+        return block.text
+    if block.type == "resource_link":
+        return f"[a link to {block.uri}]"
+    text = getattr(block.resource, "text", None) if block.type == "resource" else None
+    return f"[{block.type} content, which cannot be shown]" if text is None else text
+
+
+async def _list_tools(client: "Client") -> dict[str, ToolSpec]:
+    offered, cursor = {}, None
+    while True:
+        page = await client.list_tools(cursor=cursor)
+        for tool in page.tools:
+            offered[tool.name] = ToolSpec(tool.name, tool.description or "", tool.input_schema)
+        if not (cursor := page.next_cursor):
+            return offered

@@ -1,0 +1,33 @@
+"""What must be in place before a server can be reached. Nothing here starts one."""
+
+import importlib.util
+import re
+from collections.abc import Mapping
+
+from fleet.contracts.errors import FleetError
+from fleet.contracts.mcp import McpServer
+
+
+class ServerError(FleetError):
+    """A server is not set up, is down, refuses, or does not answer."""
+
+
+def require_sdk(user: str) -> None:
+    if importlib.util.find_spec("mcp") is None:
+        raise ServerError(f"{user} needs an extra: pip install 'fleet-agents[mcp]'")
+
+
+def require_set_up(server: McpServer, env: Mapping[str, str]) -> None:
+    require_sdk(str(server))
+    for name in filter(None, (*server.env, server.token_env)):
+        if not env.get(name, "").strip():
+            raise ServerError(f"{server} needs {name}. Set it in the environment or in the home's .env.")
+    if server.token_env:
+        read_token(server.token_env, env)
+
+
+def read_token(variable: str, env: Mapping[str, str]) -> str:
+    token = env.get(variable, "").strip()
+    if not re.fullmatch(r"[!-~]*", token):
+        raise ServerError(f"{variable} holds a space or a character outside ASCII, which a token cannot.")
+    return token

@@ -1,0 +1,40 @@
+"""A server's tool in the form that the toolbox runs: a signature and a function."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from fleet.contracts.errors import ToolError
+from fleet.contracts.mcp import McpTool
+from fleet.contracts.messages import Json
+from fleet.contracts.schemas import violations
+from fleet.tools.context import ToolContext
+from fleet.tools.mcp.servers import Servers, text_of
+from fleet.tools.mcp.set_up import ServerError
+
+
+@dataclass(frozen=True, slots=True)
+class McpSignature:
+    description: str
+    schema: Json
+    takes_context: bool = True
+
+    def validate(self, arguments: Json) -> Json:
+        if problems := violations(self.schema, arguments):
+            raise ToolError("; ".join(problems))
+        return arguments
+
+
+def function_for(tool: McpTool, servers: Servers, timeout: float) -> Callable[..., Awaitable[str]]:
+    async def call(context: ToolContext, /, **arguments: object) -> str:
+        try:
+            result = await servers.call(tool.server, tool.name, arguments, timeout)
+        except ServerError as error:
+            doubt = "" if tool.effect == "read" else "\nThe call may still have taken effect."
+            raise ToolError(f"{error}{doubt}") from None
+        text = text_of(result)
+        if result.is_error:
+            raise ToolError(text)
+        context.add_source(f"{tool.server.name}: {tool.name}", text)
+        return text
+
+    return call
