@@ -4,7 +4,9 @@ import contextlib
 import copy
 import json
 import os
-from collections.abc import Mapping
+import secrets
+import shlex
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,7 +17,8 @@ from fleet.contracts.home import Home
 from fleet.contracts.messages import Json
 from fleet.contracts.work import Command, Source
 from fleet.store.parked import ParkedList
-from fleet.workspace import Workspace, matches
+from fleet.tools.decoding import read_text
+from fleet.workspace import NoSandbox, Workspace, matches
 
 
 class Refused(ToolError):
@@ -39,6 +42,7 @@ class ToolContext:
         self._workspace = workspace
         self._grant = grant
         self._sources: list[Source] = []
+        self._commands: list[Command] = []
 
     @property
     def workspace(self) -> Path:
@@ -58,6 +62,28 @@ class ToolContext:
     def files(self, pattern: str = "**") -> list[str]:
         """The sorted names of the files that match a glob, but for those ignored or out of bounds."""
         return [name for name in self._workspace.files() if matches(name, [pattern]) and self._shows(name)]
+
+    def read(self, name: str) -> str:
+        """A file's text, in any encoding that `read_file` takes, with `\\n` for each line end."""
+        return read_text(self.path(name), name).text.replace("\r\n", "\n").replace("\r", "\n")
+
+    async def run(self, words: Sequence[str], *, timeout: float = 60) -> Command:
+        """Run a program in the sandbox, with no network, on a copy of the workspace that is then dropped."""
+        scratch = await self._workspace.copy_of(await self._workspace.snapshot(), secrets.token_hex())
+        try:
+            self._commands.append(await scratch.run(shlex.join(words), timeout=timeout))
+        except NoSandbox as error:
+            raise Refused(str(error)) from error
+        finally:
+            await scratch.discard()
+        return self._commands[-1]
+
+    @property
+    def cache(self) -> Path:
+        """A folder of this agent's own under `state/`, for what it can make again. It outlasts the run."""
+        folder = self._home.state / "cache" / self._agent.name
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
 
     @property
     def vars(self) -> Mapping[str, Any]:
@@ -123,7 +149,7 @@ class CallContext(ToolContext):
         self.sandbox = workspace
         self.grant = grant
         self.sources = self._sources
-        self.commands: list[Command] = []
+        self.commands = self._commands
         self.parking: Parking | None = None
 
     def place(self, name: str) -> Path:
