@@ -58,7 +58,9 @@ def read_note(ctx: ToolContext, name: str) -> str:
         if len(paths) > 1:
             raise ToolError(f'"{name}" can mean {" or ".join(paths)}. Give one of these paths.')
         path = paths[0]
-        links = [index.resolve(link, path) or [f"{link} (no such note)"] for link in index.marks(path, "link")]
+        links = [
+            index.resolve(link, path) or [f"{link} (no such note)"] for link in index.marks(path, "link")
+        ]
         facts = {
             "Tags": index.marks(path, "tag"),
             "Links to": sorted({" or ".join(targets) for targets in links}),
