@@ -17,7 +17,9 @@ PHP PLN RON RUB SAR SEK SGD THB TRY TWD UAH USD VND ZAR"""
 CURRENCY = re.compile(rf"(?<![a-z])(?:{'|'.join(CODES.split())})(?![a-z])|(?:US|CA|A|R)?\$|[€£¥₹₩]", re.I)
 
 _MONTHS = "january february march april may june july august september october november december"
-_TIME = re.compile(r"(?:T|,? +)\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)? *(?:[AP]M)? *(?:Z|UTC|GMT|[+-][\d:]{2,5})?$", re.I)
+_TIME = re.compile(
+    r"(?:T|,? +)\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)? *(?:[AP]M)? *(?:Z|UTC|GMT|[+-][\d:]{2,5})?$", re.I
+)
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +", re.I)
 
 

@@ -18,7 +18,10 @@ HEADER_WITHIN = 30
 
 # For each role, the first group of names that a header has wins.
 _NAMES = {
-    "date": ["date day datum fecha usagedate usagestartdate chargeperiodstart", "timestamp starttime createdat"],
+    "date": [
+        "date day datum fecha usagedate usagestartdate chargeperiodstart",
+        "timestamp starttime createdat",
+    ],
     "cost": [
         "cost costs amount amountvalue spend charge totalcost billedcost unblendedcost costinbillingcurrency "
         "kosten betrag montant importe",
@@ -27,7 +30,7 @@ _NAMES = {
     "item": ["service servicename servicedescription", "model", "product productname", "item", "project"],
     "currency": ["currency currencycode billingcurrency amountcurrency währung devise moneda"],
 }
-_TOTAL = re.compile(r"(?:grand |sub-? ?)?(?:totals?|sum|summe|gesamt\w*)\b", re.IGNORECASE)
+_TOTAL = re.compile(r"\b(?:grand |sub-? ?)?(?:totals?|sum|summe|gesamt\w*)\b", re.IGNORECASE)
 _UNKNOWN = {"", "-", "–", "—", "?", "n/a", "#n/a", "na", "nan", "null", "none", "unknown"}
 
 
@@ -49,7 +52,9 @@ def read_export(text: str, settings: Mapping[str, Any]) -> tuple[list[Charge], l
     rows, totals, asides = _sort(header, columns, records)
     if not rows:
         raise ToolError("it has a header and no rows of usage.")
-    when = settle({row.cell("date"): days(row.date) for row in rows}, "date_order", settings.get("date_order"))
+    when = settle(
+        {row.cell("date"): days(row.date) for row in rows}, "date_order", settings.get("date_order")
+    )
     priced = {row.cell("cost"): amounts(row.cost) for row in rows if row.cost.lower() not in _UNKNOWN}
     cost = settle(priced, "decimal_mark", settings.get("decimal_mark"))
     charges = [
@@ -62,14 +67,20 @@ def read_export(text: str, settings: Mapping[str, Any]) -> tuple[list[Charge], l
         )
         for row in rows
     ]
-    skipped = {"totals": [row.line for row in totals], "remarks": asides}
-    remarks = [f"Left out as {kind}: line {', '.join(map(str, at[:10]))}." for kind, at in skipped.items() if at]
+    noted = {
+        "Left out as totals": [row.line for row in totals],
+        "Left out as remarks": asides,
+        "Counted, though named like a total": [row.line for row in rows if _TOTAL.search(row.item)],
+    }
+    remarks = [f"{what}: line {', '.join(map(str, at[:10]))}." for what, at in noted.items() if at]
     if len(totals) == 1 and sum(cost.values(), Decimal()) not in amounts(totals[0].cost).values():
         remarks.append(f"The file's own total, {totals[0].cost}, is not the sum of its rows.")
     return charges, remarks
 
 
-def _table(text: str, named: Mapping[str, str]) -> tuple[list[str], dict[str, int], list[tuple[int, list[str]]]]:
+def _table(
+    text: str, named: Mapping[str, str]
+) -> tuple[list[str], dict[str, int], list[tuple[int, list[str]]]]:
     declared = re.match(r'"?sep=(.)', text, re.IGNORECASE)
     for delimiter in declared[1] if declared else ",;\t|":
         for at, line in enumerate(text.split("\n", HEADER_WITHIN)[:HEADER_WITHIN]):
@@ -93,7 +104,7 @@ def _records(text: str, delimiter: str, skip: int) -> Iterator[tuple[int, list[s
 
 
 def _clean(cell: str) -> str:
-    text = " ".join(re.sub("[\ufeff\u200b\u200e\u200f]", "", unicodedata.normalize("NFKC", cell)).split())
+    text = " ".join(re.sub("[\ufeff\u200b\u200e\u200f]", "", unicodedata.normalize("NFC", cell)).split())
     as_text = re.fullmatch(r'="(.*)"|\'([^\']*)', text)  # How a spreadsheet is told not to convert a value.
     return (as_text[1] or as_text[2] or "") if as_text else text
 
@@ -122,24 +133,36 @@ def _sort(
 ) -> tuple[list[Row], list[Row], list[int]]:
     """The rows of usage, the rows of totals, and the lines of prose."""
     rows, totals, asides = [], [], []
-    width = max(at for at, name in enumerate(header) if name) + 1
     for line, cells in records:
         if not any(cells) or cells == header:
             continue
         row = Row(line, **{role: "".join(cells[at : at + 1]) for role, at in columns.items()})
-        if not days(row.date) and not re.search(r"\d", row.cost) and not any(map(amounts, cells)):
+        if not days(row.date) and not any(map(amounts, cells)) and (not row.cost or not any(cells[1:])):
             asides.append(line)
-        elif any(cells[len(header) :]) or (any(cells[width:]) and columns["cost"] == width - 1):
-            raise ToolError(f"line {line} has more cells than the header. Quote values that hold a delimiter.")
+        elif _overflows(header, cells, columns["cost"]):
+            raise ToolError(
+                f"line {line} has more cells than the header. Quote values that hold a delimiter."
+            )
         elif _TOTAL.fullmatch(row.item.rstrip(":")) or (not days(row.date) and any(map(_TOTAL.match, cells))):
             totals.append(row)
+        elif row.cost and not days(row.date) and not re.search(r"\d", row.date + row.cost):
+            raise ToolError(f"{row.cell('cost')} looks like a unit or a second header. Keep one header row.")
         else:
             rows.append(row)
     return rows, totals, asides
 
 
+def _overflows(header: list[str], cells: list[str], cost: int) -> bool:
+    """Empty cells at the end are harmless, unless they were pushed there by an amount split in two."""
+    width = max(at for at, name in enumerate(header) if name) + 1
+    spare = len(cells) > len(header) or (len(cells) > width and cost == width - 1)
+    return any(cells[len(header) :]) or (spare and "".join(cells[cost + 1 : cost + 2])[:1].isdigit())
+
+
 def _currency(row: Row, heading: str) -> str:
     found = currency_in(row.cost, row.currency, heading)
+    if re.search(r"\d", row.currency):
+        raise ToolError(f"{row.cell('currency')} is not a currency. Check that row's delimiters.")
     if row.currency and not CURRENCY.search(row.currency):
         found.add(row.currency.upper())
     if len(found) > 1:
