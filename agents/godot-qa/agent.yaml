@@ -1,0 +1,2 @@
+# yaml-language-server: $schema=../.schemas/agent.json
+description: Checks a Godot game for GDScript lint problems, broken resource references in scenes and errors at start-up. Changes nothing.
