@@ -5,7 +5,8 @@
 
 Both have each step on disk before the next starts: LangGraph runs with `durability="sync"`, on SQLite in WAL
 mode with `synchronous=FULL`. A figure is the least of three runs, each in a new process. It covers the run
-from an empty store to the result, and leaves out importing and building the graph.
+from an empty store to the result. Building the graph is left out, and so is importing: each process first
+runs a graph of three steps.
 """
 
 import json
@@ -50,7 +51,12 @@ def in_fleet(shape: str, size: int, folder: Path) -> Callable[[], int]:
     from fleet.store.runs import Order
 
     state = {"count": {}, "items": {}, "results": {"merge": "append"}}
-    graph = {"state": state, "output": "{{ count }}", "max_nodes": size, "nodes": fleet_nodes(shape, size)}
+    graph = {
+        "state": state,
+        "output": "{{ count }}",
+        "max_nodes": size + 3,
+        "nodes": fleet_nodes(shape, size),
+    }
     files = {
         "graph.yaml": yaml.safe_dump(graph, sort_keys=False),
         "instructions.md": "Count.",
@@ -99,8 +105,10 @@ def in_langgraph(shape: str, size: int, folder: Path) -> Callable[[], int]:
 
 def measure(system: str, shape: str, size: int) -> tuple[float, float]:
     """Seconds on the clock, and of the processor."""
-    with tempfile.TemporaryDirectory() as folder:
-        run = {"fleet": in_fleet, "langgraph": in_langgraph}[system](shape, size, Path(folder))
+    build = {"fleet": in_fleet, "langgraph": in_langgraph}[system]
+    with tempfile.TemporaryDirectory() as warm, tempfile.TemporaryDirectory() as folder:
+        build(shape, 3, Path(warm))()
+        run = build(shape, size, Path(folder))
         wall, processor = time.perf_counter(), time.process_time()
         if (count := run()) != size:
             raise SystemExit(f"{system} counted {count}, not {size}")

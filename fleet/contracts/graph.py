@@ -1,6 +1,5 @@
 """A graph, as its graph.yaml describes it."""
 
-import dataclasses
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -166,13 +165,11 @@ class Graph:
 
 def within(value: object, kind: type[T]) -> Iterator[T]:
     """Every `kind` in a graph or in any part of one, however deep."""
-    if isinstance(value, kind):
-        yield value
-    elif isinstance(value, str | frozenset | None):
-        return
-    elif isinstance(value, Mapping | tuple | list):
-        for member in value.values() if isinstance(value, Mapping) else value:
-            yield from within(member, kind)
-    elif dataclasses.is_dataclass(value):
-        for each in dataclasses.fields(value):
-            yield from within(getattr(value, each.name), kind)
+    stack = [value]
+    while stack:
+        if isinstance(value := stack.pop(), kind):
+            yield value
+        elif isinstance(value, (dict, tuple, list)):
+            stack += reversed(value.values() if isinstance(value, dict) else value)
+        elif fields := getattr(type(value), "__dataclass_fields__", None):
+            stack += [getattr(value, name) for name in reversed(fields)]

@@ -88,7 +88,8 @@ async def _call_function(action: FunctionCall, visit: "Visit") -> Any:
 
 def _arguments(function: Callable[..., Any], visit: "Visit") -> dict[str, Any]:
     """Copies, so that the only way to change a channel is to write it."""
-    names, arguments = visit.names, {}
+    names = visit.names
+    arguments: dict[str, Any] = {}
     for name, has_default in _parameters(function).items():
         if name == "state":
             arguments[name] = {each: names[each] for each in names}

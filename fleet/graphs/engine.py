@@ -1,11 +1,12 @@
 """A graph doing one task, once. Run again on its journal, it goes on where it stopped."""
 
 import asyncio
+import contextlib
 from collections.abc import Iterable
 
 from fleet.contracts.agent import Agent
 from fleet.contracts.errors import InvalidReply, Reason, Stop
-from fleet.contracts.graph import FAIL, Graph, Node
+from fleet.contracts.graph import FAIL, FunctionCall, Graph, Node
 from fleet.contracts.graph_order import GraphOrder
 from fleet.contracts.outcomes import REOPENED, Halt, Parked, Result, Wait
 from fleet.contracts.work import Task
@@ -20,13 +21,17 @@ from fleet.graphs.visit import Visit
 from fleet.loop.scope import Scope
 from fleet.loop.specialist import read_output
 from fleet.prompts import excerpt
+from fleet.tools.stdout import diversion
 
 LONGEST_VALUE = 2000
 
 
 async def run_graph(agent: Agent, task: Task, scope: Scope) -> Result:
     assert agent.graph is not None
-    return await _Walk(agent, await as_it_runs(agent.graph, scope), task, scope).result()
+    # Once for the whole graph, since setting it up for each call costs more than a small function does.
+    has_functions = any(isinstance(action, FunctionCall) for action in agent.graph.actions)
+    with diversion if has_functions else contextlib.nullcontext():
+        return await _Walk(agent, await as_it_runs(agent.graph, scope), task, scope).result()
 
 
 class _Walk:

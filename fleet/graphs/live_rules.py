@@ -5,7 +5,17 @@ from dataclasses import replace
 from typing import Any
 
 from fleet.contracts.agent import Agent
-from fleet.contracts.graph import AgentCall, Graph, Node, PromptCall, RunCommand, Template, ToolUse, within
+from fleet.contracts.graph import (
+    AgentCall,
+    FunctionCall,
+    Graph,
+    Node,
+    PromptCall,
+    RunCommand,
+    Template,
+    ToolUse,
+    within,
+)
 from fleet.contracts.graph_order import GraphOrder
 from fleet.contracts.home import Home
 from fleet.contracts.rule_table import Fact
@@ -52,7 +62,7 @@ def _note_duplicates(visit: Visit) -> None:
 
 def _note_own_workspace(visit: Visit) -> None:
     node, graph, home = visit.node, visit.state.graph, visit.scope.run.home
-    if not _writes_files(node, visit.agent, home):
+    if isinstance(node.action, FunctionCall) or not _writes_files(node, visit.agent, home):
         return
     order = GraphOrder(graph)
     rivals = [

@@ -52,7 +52,8 @@ def summed(evidence: Iterable[Evidence]) -> Evidence:
     lists: dict[str, Any] = {
         name: tuple(item for each in pieces for item in getattr(each, name)) for name in _LISTS
     }
-    return Evidence(**lists | {"sources": tuple(dict.fromkeys(lists["sources"]))})
+    lists["sources"] = tuple(dict.fromkeys(lists["sources"]))
+    return Evidence(**lists)
 
 
 def transcript(step: Step) -> str:

@@ -54,7 +54,7 @@ class Visit:
     @property
     def names(self) -> Mapping[str, Any]:
         """All that a template may use."""
-        return ChainMap(self.values, self.state)  # type: ignore[arg-type]
+        return ChainMap(self.values, self.state) if self.values else self.state  # type: ignore[arg-type]
 
     def render(self, template: Template, /, **more: Any) -> str:
         return fill(template, ChainMap(more, self.names))  # type: ignore[arg-type]

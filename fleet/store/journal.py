@@ -38,7 +38,7 @@ class Journal:
         for entry in entries:
             self._keep(entry)
         self._file: int | None = None
-        self._syncing: asyncio.Future[None] | None = None
+        self._unsynced = False
         self._failure: DiskError | None = None
 
     @classmethod
@@ -107,23 +107,17 @@ class Journal:
 
     async def _synced(self) -> None:
         """Steps that end in the same turn of the event loop share one sync."""
-        if self._syncing is None:
-            loop = asyncio.get_running_loop()
-            self._syncing = loop.create_future()
-            loop.call_soon(self._sync_now, self._syncing)
-        await asyncio.shield(self._syncing)
-        if self._failure:
-            raise self._failure
-
-    def _sync_now(self, done: asyncio.Future[None]) -> None:
-        self._syncing = None
-        try:
-            if self.path is not None and self._file is not None:
+        self._unsynced = True
+        await asyncio.sleep(0)
+        if self._unsynced and self.path is not None and self._file is not None:
+            self._unsynced = False
+            try:
                 with writing(self.path):
                     _sync(self._file)
-        except DiskError as error:
-            self._failure = error
-        done.set_result(None)
+            except DiskError as error:
+                self._failure = error
+        if self._failure:
+            raise self._failure
 
 
 def _parse(path: Path) -> tuple[list[Entry], int]:

@@ -45,7 +45,7 @@ class _Diversion:
                 self._undo.close()
 
 
-_diversion = _Diversion()
+diversion = _Diversion()
 
 
 @contextlib.contextmanager
@@ -53,7 +53,7 @@ def prints_to_stderr() -> Iterator[None]:
     """What the code inside prints, with its threads and child processes, goes to stderr."""
     token = _in_user_code.set(True)
     try:
-        with _diversion:
+        with diversion:
             yield
     finally:
         _in_user_code.reset(token)

@@ -17,22 +17,22 @@ SHOW = "(show)"
 class Unwritten(jinja2.ChainableUndefined):
     """It is empty and equals nothing, and it is 0 in a sum or beside `<` and `>`."""
 
-    def __lt__(self, other: Any) -> Any:  # type: ignore[override]
+    def __lt__(self, other: Any) -> Any:
         return other > 0
 
-    def __le__(self, other: Any) -> Any:  # type: ignore[override]
+    def __le__(self, other: Any) -> Any:
         return other >= 0
 
-    def __gt__(self, other: Any) -> Any:  # type: ignore[override]
+    def __gt__(self, other: Any) -> Any:
         return other < 0
 
-    def __ge__(self, other: Any) -> Any:  # type: ignore[override]
+    def __ge__(self, other: Any) -> Any:
         return other <= 0
 
-    def __add__(self, other: Any) -> Any:  # type: ignore[override]
+    def __add__(self, other: Any) -> Any:
         return other
 
-    __radd__ = __add__  # type: ignore[assignment]
+    __radd__ = __add__
 
 
 class Sandbox(ImmutableSandboxedEnvironment):
