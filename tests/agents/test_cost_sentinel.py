@@ -32,6 +32,7 @@ def report(desk, text):
     "text",
     [
         PLAIN.encode("utf-8-sig"),
+        PLAIN.replace("1200.50 EUR", "１２００．５０ ＥＵＲ"),
         PLAIN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
         "sep=;\nDatum;Kosten\n01.03.2025;1.200,50 €\n14.03.2025;-0,25 €\nSumme;1.200,25 €\n".encode("cp1252"),
         'Usage, March\n\nDate,Cost (EUR),\n3/1/2025 1:00 PM,"1,200.50",\n,,\n3/14/2025,(0.25),\nBy Ann\n',

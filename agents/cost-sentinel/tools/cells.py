@@ -1,6 +1,7 @@
 """The ways in which a cell can be read as an amount or a day. The whole column then picks one."""
 
 import contextlib
+import functools
 import re
 from collections.abc import Mapping
 from datetime import UTC, date, datetime
@@ -48,7 +49,8 @@ def amounts(cell: str) -> dict[str, Decimal]:
     return readings if cell.isascii() or not re.search(r"(?![0-9])\d", cell) else {}
 
 
-def days(cell: str) -> dict[str, date]:
+@functools.lru_cache(maxsize=4096)
+def days(cell: str) -> Mapping[str, date]:
     """The day, as written, under each order with which the cell makes sense."""
     orders = ("dmy", "mdy", "ymd")
     if re.fullmatch(r"1\d{9}", cell):

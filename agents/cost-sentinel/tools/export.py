@@ -31,6 +31,10 @@ _NAMES = {
     "currency": ["currency currencycode billingcurrency amountcurrency währung devise moneda"],
 }
 _TOTAL = re.compile(r"\b(?:grand |sub-? ?)?(?:totals?|sum|summe|gesamt\w*)\b", re.IGNORECASE)
+# Full-width forms become ASCII, and invisible marks go. NFKC would also read 10² as 102.
+_PLAIN = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | dict.fromkeys(
+    [0xFEFF, 0x200B, 0x200E, 0x200F]
+)
 _UNKNOWN = {"", "-", "–", "—", "?", "n/a", "#n/a", "na", "nan", "null", "none", "unknown"}
 
 
@@ -104,7 +108,7 @@ def _records(text: str, delimiter: str, skip: int) -> Iterator[tuple[int, list[s
 
 
 def _clean(cell: str) -> str:
-    text = " ".join(re.sub("[\ufeff\u200b\u200e\u200f]", "", unicodedata.normalize("NFC", cell)).split())
+    text = " ".join(unicodedata.normalize("NFC", cell).translate(_PLAIN).split())
     as_text = re.fullmatch(r'="(.*)"|\'([^\']*)', text)  # How a spreadsheet is told not to convert a value.
     return (as_text[1] or as_text[2] or "") if as_text else text
 
