@@ -69,9 +69,9 @@ def _describe(agent: Agent, home: Home) -> Json:
     kind = "graph" if agent.graph else "orchestrator" if agent.is_orchestrator else "specialist"
     return {
         "name": agent.name,
-        "role": roles.get(agent.name, kind),
+        "role": roles.get(agent.name, "remote" if agent.remote else kind),
         "description": agent.description,
-        "model": str(agent.model),
+        "model": "" if agent.remote else str(agent.model),
         "subagents": list(agent.subagents),
         "fallback": agent.fallback,
         "tools": {tool: grant.mode for tool, grant in agent.grants.items()},

@@ -54,7 +54,7 @@ async def act(action: Basic, visit: "Visit") -> Any:
             return await ask_model(action, visit)
         case ToolUse():
             text, _ = await _use_tool(action.tool, fill_data(action.arguments, visit.names), visit)
-            return _decoded(text) if action.tool in visit.agent.own_tools else text
+            return _decoded(text) if action.tool in (*visit.agent.own_tools, *visit.agent.mcp_tools) else text
         case RunCommand():
             _, evidence = await _use_tool(
                 "bash", {"command": fill_command(action.command, visit.names)}, visit

@@ -108,9 +108,10 @@ def _is_fixed(node: Node) -> bool:
 
 def _only_reads(node: Node, home: Home) -> bool:
     if isinstance(node.action, AgentCall):
-        return all(
+        team = home.team(node.action.agent)
+        return not any(member.remote for member in team) and all(
             member.effect_of(tool) == "read" and grant.mode == "allow" and tool != "park_item"
-            for member in home.team(node.action.agent)
+            for member in team
             for tool, grant in member.grants.items()
         )
     return isinstance(node.action, PromptCall)
