@@ -1,0 +1,30 @@
+"""Running a `team` in the test's own process, which then imports the slow MCP SDK only once."""
+
+import asyncio
+import os
+
+from fleet.contracts.outcomes import Part
+from fleet.folders import load_home
+from fleet.runtime import sitting
+from fleet.store.runs import Order, RunFolder
+
+
+def starting(team, agent=None, **keys):
+    parts = (Part("a", agent, "Do the job."),) if agent else ()
+    order = Order("Do the job.", str(team.workspace), parts, **keys)
+    return sitting.start(load_home(team.home, os.environ), order, sitting.Audience())
+
+
+def start(team, agent=None, **keys):
+    return asyncio.run(starting(team, agent, **keys))
+
+
+def resume(team):
+    home = load_home(team.home, os.environ)
+    folder = RunFolder.find(home.state, None)
+    return asyncio.run(sitting.resume(home, folder, folder.header().order, None, sitting.Audience()))
+
+
+def stored(team):
+    """All that is in the home's state, as bytes."""
+    return b"".join(path.read_bytes() for path in (team.home / "state").rglob("*") if path.is_file())
