@@ -1,10 +1,13 @@
-"""How long a private copy takes, in a large repository and in a tiny folder.
+"""How long a private copy takes, in a large repository and in a tiny folder, and a whole `fleet run` there.
 
-Usage: python benchmarks/private_copy.py [FILES]
+Usage: python -m benchmarks.private_copy [FILES]
+
+The run's model is a scripted server on loopback. Its first fix is wrong and its second is right.
 """
 
 import asyncio
 import contextlib
+import gc
 import os
 import statistics
 import subprocess
@@ -18,9 +21,20 @@ from pathlib import Path
 from fleet.store.journal import Journal
 from fleet.store.steps import Step
 from fleet.workspace import Landed, Workspace, land, open_workspace, sandbox_name
+from tests.support.command import FLEET, run_command
+from tests.support.server import ScriptedServer, Seen, call
+from tests.support.team import Team
 
 CHECK = "python -c 'import app; assert app.add(2, 2) == 4'"
 APP = "from library import ZERO\n\ndef add(a, b):\n    return a {} b + ZERO\n"
+TEST = """import unittest
+
+import app
+
+class Adding(unittest.TestCase):
+    def test_sum(self):
+        self.assertEqual(app.add(2, 3), 5)
+"""
 
 
 def git(folder: Path, *words: str) -> None:
@@ -45,7 +59,8 @@ def build(folder: Path, count: int) -> Path:
     root = folder / "project"
     commit(folder / "library", {"library.py": "ZERO = 0\n"})
     files = {f"data/{number // 100}/{number}.txt": f"{number:09}\n" * 100 for number in range(count)}
-    commit(root, {**files, ".gitignore": ".venv/\n", "src/app.py": APP.format("-")})
+    files |= {".gitignore": ".venv/\n", "src/app.py": APP.format("-"), "tests/test_app.py": TEST}
+    commit(root, files)
     git(root, "submodule", "add", str(folder / "library"), "library")
     venv.create(root / ".venv", symlinks=True)
     packages = next(root.glob(".venv/lib/*/site-packages"))
@@ -69,8 +84,6 @@ async def large(root: Path) -> None:
     workspace = opened(root)
     with timed("first copy of a run"):
         copy = await workspace.fork("first")
-    with timed("a later copy"):
-        await workspace.fork("second")
     with timed("first command (builds the copy's git data)"):
         assert "AssertionError" in (await copy.run(CHECK)).output
     copy.resolve("src/app.py", write=True).write_text(APP.format("+"))
@@ -81,6 +94,35 @@ async def large(root: Path) -> None:
     with timed("landing one file"):
         assert await land(copy, patch, workspace, Step(Journal(), "land")) == Landed(patch)
     assert (root / "src/app.py").read_text() == APP.format("+")
+    (root / "src/app.py").write_text(APP.format("-"))
+    await copy.discard()
+    with timed("a later copy, from a discarded one"):
+        copy = await workspace.fork("second")
+    with timed("its first command"):
+        assert "AssertionError" in (await copy.run(CHECK)).output
+    await copy.discard()
+
+
+def whole_run(root: Path) -> None:
+    """In each attempt the coder edits a file and runs a command, and then `tests_pass` judges it."""
+    signs = ["*", "+"]
+
+    def coder(seen: Seen) -> object:
+        if seen.turn == 0:
+            return [call("write_file", path="src/app.py", content=APP.format(signs.pop(0)))]
+        return [call("bash", command=CHECK)] if seen.turn == 1 else "Fixed."
+
+    team = Team(root.parent, ScriptedServer, lambda *words, cwd, env: run_command([*FLEET, *words], cwd, env))
+    team.workspace = root
+    team.agent("coder", coder, tools=["write_file", "bash"], rubric={"checks": [{"tests_pass": "auto"}]})
+    with timed("fleet run: a wrong fix, then a right one"):
+        report = team.run("--agent", "coder").json
+    team.server.stop()
+    assert (report["status"], signs) == ("done", []), report
+    assert (root / "src/app.py").read_text() == APP.format("+")
+    assert not list(team.home.glob("state/runs/*/copies/*"))
+    kept = sum(file.stat().st_size for file in team.home.glob("state/runs/**/*") if file.is_file())
+    print(f"{'kept in the folder of that run':<44}{kept / 1e6:7.0f} MB")
 
 
 async def tiny(root: Path) -> None:
@@ -102,4 +144,6 @@ if __name__ == "__main__":
         project = build(folder, count)
         print(f"{count:,} files, {sandbox_name()}, {os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}")
         asyncio.run(large(project))
+        gc.collect()  # The workspace's spares go now, not while the run is timed.
+        whole_run(project)
         asyncio.run(tiny(folder / "tiny"))

@@ -20,19 +20,21 @@ from fleet.workspace.listing import Survey
 from fleet.workspace.paths import folders_of, within
 from fleet.workspace.repository import read_index
 from fleet.workspace.sandbox import choose_sandbox, run_confined
+from fleet.workspace.spares import Spares
 from fleet.workspace.tree import LARGEST_FILE, Snapshot, Tree, compare, patched, remove
 from fleet.workspace.view import View
 
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False)
 class Site:
     """What a workspace shares with all its copies."""
 
     bounds: Bounds
     blobs: Blobs
     copies: Path
+    spares: Spares
     sandbox: SandboxChoice
 
 
@@ -43,9 +45,9 @@ def open_workspace(
     if not root.is_dir():
         raise FleetError(f"The workspace {root} is not a folder. Make it, or name another with --workspace.")
     root, store = root.resolve(), store.resolve()
-    blobs, copies = store / "blobs.db", store / "copies"
+    blobs, copies = Blobs(store / "blobs.db"), store / "copies"
     own = (store,) if root in store.parents else ()
-    return Workspace(root, Site(Bounds(root, protected + own), Blobs(blobs), copies, sandbox))
+    return Workspace(root, Site(Bounds(root, protected + own), blobs, copies, Spares(copies, blobs), sandbox))
 
 
 class Workspace:
@@ -143,7 +145,7 @@ class PrivateCopy(Workspace):
         super().__init__(site.copies / name / "workspace", site, name)
         self.base = base
         self.landed: set[str] = set()
-        self._view = View(self.root, base, site.bounds, site.blobs, writable)
+        self._view = View(self.root, base, site.bounds, site.spares, writable)
 
     def resolve(self, path: str, *, write: bool = False) -> Path:
         """What the copy borrows resolves into the origin, and only for reading."""
@@ -189,8 +191,8 @@ class PrivateCopy(Workspace):
         return await self.copy_of(self.base, f"twin/{key}", patch)
 
     async def discard(self) -> None:
-        """Delete its files. Its base and its patches stay in the store."""
-        await self.exclusively(lambda: remove(self.root.parent))
+        """Give up its files. Its base and its patches stay in the store."""
+        await self.exclusively(self._discard)
 
     def refused(self, patch: Patch) -> str | None:
         """The first path in a patch that no patch may hold, quoted."""
@@ -199,9 +201,16 @@ class PrivateCopy(Workspace):
                 return repr(change.path)
         return None
 
+    def _discard(self) -> None:
+        self.site.spares.keep(self._tree, self.base)
+        remove(self.root.parent)
+
     def _restore(self, patch: Patch) -> None:
-        self.root.mkdir(parents=True, exist_ok=True)
+        self.root.parent.mkdir(parents=True, exist_ok=True)
         self.root.parent.chmod(0o700)
+        if not os.path.lexists(self.root):
+            self._tree = self.site.spares.take(self.root) or self._tree
+        self.root.mkdir(exist_ok=True)
         self.root.chmod(0o755)
         self._tree.lay_out(self._survey().listing(), patched(self.base.files, patch), self.base.folders)
         self._view.reset()

@@ -51,7 +51,11 @@ class Survey:
                 rules = self._with_rules_of(folder, rules)
             for entry in entries:
                 path = f"{folder}/{entry.name}" if folder else entry.name
-                is_ignored = all_ignored or ignored(path, entry.is_dir(follow_symlinks=False), rules)
+                is_folder = entry.is_dir(follow_symlinks=False)
+                # No rule bears on a tracked file, and most files are tracked.
+                is_ignored = (is_folder or path not in self._tracked) and (
+                    all_ignored or ignored(path, is_folder, rules)
+                )
                 kind = self._sort(entry, path, is_ignored, found)
                 kind.append(path)
                 if kind is found.folders:

@@ -1,6 +1,7 @@
 """A folder's files as states: reading them into the store, and laying them out again."""
 
 import contextlib
+import copy
 import json
 import os
 import shutil
@@ -20,6 +21,7 @@ _BATCH = 16 * 2**20
 # Some disks keep times to two seconds, so a younger file could change again and look the same.
 _SETTLED_NS = 3 * 10**9
 Files = Mapping[str, FileState]
+_Memory = dict[str, tuple[tuple[int, ...], FileState]]
 
 
 class TooLarge(OSError):
@@ -46,13 +48,20 @@ class Snapshot:
 
 
 def compare(before: Files, after: Files) -> Patch:
-    changed = (path for path in before.keys() | after.keys() if before.get(path) != after.get(path))
+    # Most states are the very same object, which is far quicker to see than that they are equal.
+    changed = [path for path, new in after.items() if (old := before.get(path)) is not new and old != new]
+    changed += before.keys() - after.keys()
     return tuple(FileChange(path, before.get(path), after.get(path)) for path in sorted(changed))
 
 
 def patched(files: Files, patch: Patch) -> Files:
-    result = {**files, **{change.path: change.after for change in patch}}
-    return {path: state for path, state in result.items() if state}
+    result = dict(files)
+    for change in patch:
+        if change.after:
+            result[change.path] = change.after
+        else:
+            result.pop(change.path, None)
+    return result
 
 
 class Tree:
@@ -61,7 +70,10 @@ class Tree:
     def __init__(self, root: Path, blobs: Blobs) -> None:
         self._root = root
         self._blobs = blobs
-        self._known: dict[str, tuple[tuple[int, ...], FileState]] = {}
+        self._known: _Memory = {}
+        self._written: _Memory = {}
+        # What it writes is dated in the past, so that any later write shows.
+        self._long_ago = time.time_ns() - 2 * _SETTLED_NS
 
     def read(self, listing: Listing) -> tuple[Files, list[str]]:
         """The listed files, stored, and those too large to store. Any that is barred joins `unreadable`."""
@@ -92,26 +104,42 @@ class Tree:
         return files, large
 
     def lay_out(self, listing: Listing, files: Files, empty: frozenset[str]) -> None:
-        """Turn a folder that holds `listing` into one that holds these files and empty folders alone."""
-        present, _ = self.read(listing)
-        folders = folders_of([*files, *(f"{path}/" for path in empty if not within(path, files))])
-        stale = [path for path in listing.files if path not in files or present.get(path) != files[path]]
-        unwanted = [*listing.unreadable, *listing.rest, *listing.borrowed, *set(listing.folders) - folders]
+        """Turn a folder that holds `listing` into one that holds these files and empty folders alone.
+
+        A file stays only if this tree wrote it and nothing has touched it since, so that no time, permission
+        or hard link outlives the command that made it.
+        """
         for folder in listing.folders:
-            (self._root / folder).chmod(0o755)
+            os.chmod(f"{self._root}/{folder}", 0o755)
+        kept = {path: self._written[path] for path in listing.files if self._is_as_written(path, files)}
+        folders = folders_of([*files, *(f"{path}/" for path in empty if not within(path, files))])
+        stale = [path for path in listing.files if path not in kept]
+        unwanted = [*listing.unreadable, *listing.rest, *listing.borrowed, *set(listing.folders) - folders]
         for path in unwanted + stale:
             remove(self._root / path)
         for folder in sorted(folders):
             (self._root / folder).mkdir(exist_ok=True)
-        # Dated in the past, so that any later write shows.
-        long_ago = time.time_ns() - 2 * _SETTLED_NS
-        missing = [path for path, state in files.items() if present.get(path) != state]
+        missing = [path for path in files if path not in kept]
         for path, content in zip(
             missing, self._blobs.each([files[path].blob for path in missing]), strict=True
         ):
             write_file(place := f"{self._root}/{path}", files[path], content)
-            os.utime(place, ns=(long_ago, long_ago), follow_symlinks=False)
-            self._known[path] = _signature(os.lstat(place)), files[path]
+            os.utime(place, ns=(self._long_ago, self._long_ago), follow_symlinks=False)
+            kept[path] = _signature(os.lstat(place)), files[path]
+        self._written, self._known = kept, dict(kept)
+
+    def moved_to(self, root: Path) -> "Tree":
+        """The same files and the same knowledge of them, in another place."""
+        self._root.rename(root)
+        moved = copy.copy(self)
+        moved._root = root
+        self._written, self._known = {}, {}
+        return moved
+
+    def _is_as_written(self, path: str, files: Files) -> bool:
+        if (written := self._written.get(path)) is None or written[1] != files.get(path):
+            return False
+        return written[0] == _signature(os.lstat(f"{self._root}/{path}"))
 
 
 def read_file(place: str | Path, status: os.stat_result) -> tuple[FileState, bytes]:

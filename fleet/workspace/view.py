@@ -5,12 +5,11 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from fleet.workspace.blobs import Blobs
 from fleet.workspace.bounds import Bounds, is_protected_name
-from fleet.workspace.history import write_history
 from fleet.workspace.interpreters import editable_paths, find_programs, installation
 from fleet.workspace.paths import below, is_folder, lineage, reachable, within
 from fleet.workspace.sandbox.cell import SYSTEM, SYSTEM_SECRETS, Cell, Rule, under
+from fleet.workspace.spares import Spares
 from fleet.workspace.toolchains import Toolchain, find_toolchains
 from fleet.workspace.tree import Snapshot, remove
 
@@ -21,12 +20,12 @@ _SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/sbin", "/sbin")
 class View:
     """A sandbox that moves folders shows the copy at the origin's path. In any other it stays where it is."""
 
-    def __init__(self, root: Path, base: Snapshot, bounds: Bounds, blobs: Blobs, writable: bool) -> None:
+    def __init__(self, root: Path, base: Snapshot, bounds: Bounds, spares: Spares, writable: bool) -> None:
         self._root = root
         self._origin = bounds.origin
         self._base = base
         self._bounds = bounds
-        self._blobs = blobs
+        self._spares = spares
         self._writable = writable
         self._history = root.parent / "git"
         self._has_history = False
@@ -134,7 +133,7 @@ class View:
         if not self._has_history:
             for old in (self._history, self._root / ".git"):
                 remove(old)
-            write_history(self._history, self._base, self._blobs)
+            self._spares.write_history(self._history, self._base)
             with (self._root / ".git").open("xb") as pointer:
                 pointer.write(b"gitdir: %b\n" % bytes(shown))
             self._has_history = True

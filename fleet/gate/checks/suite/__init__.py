@@ -10,8 +10,9 @@ from fleet.contracts.errors import Reason, Stop
 from fleet.contracts.work import Patch
 from fleet.gate.checks.subject import Subject, scratch
 from fleet.gate.checks.suite import faults, roles
+from fleet.gate.checks.suite.baseline import baseline
 from fleet.gate.checks.suite.results import Outcome, Trial, run_tests
-from fleet.gate.checks.suite.runners import NO_TESTS, Runner, detect, explicit
+from fleet.gate.checks.suite.runners import NO_TESTS, Runner, detect
 from fleet.gate.checks.wording import listed, quoted, short, tail
 from fleet.workspace import PrivateCopy
 
@@ -39,13 +40,10 @@ async def tests_pass(command: str, subject: Subject) -> CheckResult:
 async def _judge(command: str, copy: PrivateCopy, patch: Patch) -> str:
     if not patch:
         raise Miss("no file was changed")
-    async with scratch(copy, ()) as base:
-        runner = detect(base) if command == "auto" else explicit(command, base)
-        if runner:
-            source = roles.source_only(patch, runner, base.files())
-            before = await run_tests(runner, base)
-    if not runner:
+    if (before := await baseline(command, copy)) is None:
         return await _first_tests(copy, patch)
+    runner = before.runner
+    source = roles.source_only(patch, runner, list(copy.base.files))
     if before.lacks_runner:
         raise Stop(
             Reason.AGENT_ERROR,

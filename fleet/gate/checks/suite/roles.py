@@ -42,13 +42,12 @@ def is_test(path: str) -> bool:
 
 def source_only(patch: Patch, runner: Runner, base: Sequence[str]) -> Patch:
     """The patch without its tests and runner settings. New tests go too: one could tamper with the old."""
-    existing = {_module(path) for path in base}
     # The command cannot run without a file that it names, so one that only the change has must stay.
     awaited = [name for name in runner.paths if not any(_within(path, name) for path in base)]
 
     def is_source(change: FileChange) -> bool:
         module = _module(change.path)
-        if module in _STARTUP_MODULES or (module in _SHADOWS and module not in existing):
+        if module in _STARTUP_MODULES or (module in _SHADOWS and module not in map(_module, base)):
             return False
         if change.path in runner.scripts and change.before:
             return False

@@ -1,11 +1,11 @@
 """Finding out how a project's tests are run."""
 
+import fnmatch
 import json
 import posixpath
 import re
 import shlex
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from typing import Literal
 
 from fleet.workspace import Workspace
@@ -81,7 +81,8 @@ def detect(tree: Workspace) -> Runner | None:
 
 def _python_command(tree: Workspace, files: list[str]) -> str | None:
     def named(*globs: str) -> list[str]:
-        return [path for path in files if any(fnmatchcase(posixpath.basename(path), g) for g in globs)]
+        fits = re.compile("|".join(map(fnmatch.translate, globs))).match
+        return [path for path in files if fits(path.rpartition("/")[2])]
 
     cases = [path for path in named("test*.py") if "TestCase" in _text(tree, path)]
     tests = {*cases, *named("test_*.py", "*_test.py")}

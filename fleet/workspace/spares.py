@@ -1,0 +1,67 @@
+"""What a large copy leaves for the next one, since mending a tree costs far less than writing it."""
+
+import contextlib
+import secrets
+import shutil
+import threading
+import weakref
+from pathlib import Path
+
+from fleet.workspace.blobs import Blobs
+from fleet.workspace.history import write_history
+from fleet.workspace.tree import Snapshot, Tree, remove
+
+# Below this many files a copy is made in a moment.
+WORTH_KEEPING = 1_000
+_HISTORIES_KEPT = 2
+
+
+class Spares:
+    """Any thread may use it. Its folder lies among the copies, where no command sees it, and goes with it."""
+
+    def __init__(self, folder: Path, blobs: Blobs) -> None:
+        self._folder = folder / f"spares-{secrets.token_hex(8)}"
+        self._blobs = blobs
+        self._trees: list[Tree] = []
+        self._histories: list[tuple[Snapshot, Path]] = []
+        self._writing_history = threading.Lock()
+        weakref.finalize(self, _clear, self._folder)
+
+    def keep(self, tree: Tree, base: Snapshot) -> None:
+        """Move a discarded tree's files away, if they are worth it."""
+        if len(base.files) >= WORTH_KEEPING:
+            with contextlib.suppress(OSError):
+                self._trees.append(tree.moved_to(self._new_place()))
+
+    def take(self, root: Path) -> Tree | None:
+        """A spare, moved to `root`. It is as its last user left it, until it is laid out again."""
+        try:
+            return self._trees.pop().moved_to(root)
+        except (IndexError, OSError):
+            return None
+
+    def write_history(self, folder: Path, base: Snapshot) -> None:
+        """A copy gets files of its own, never links, because its commands can write to them."""
+        if len(base.files) < WORTH_KEEPING:
+            write_history(folder, base, self._blobs)
+            return
+        with self._writing_history:
+            original = next((place for known, place in self._histories if known == base), None)
+            if original is None:
+                write_history(original := self._new_place(), base, self._blobs)
+                self._histories.append((base, original))
+                if len(self._histories) > _HISTORIES_KEPT:
+                    remove(self._histories.pop(0)[1])
+            shutil.copytree(original, folder)
+
+    def _new_place(self) -> Path:
+        # A run has one sitting at a time, so any others were left by one that was killed.
+        for left in set(self._folder.parent.glob("spares-*")) - {self._folder}:
+            _clear(left)
+        self._folder.mkdir(0o700, exist_ok=True)
+        return self._folder / secrets.token_hex(8)
+
+
+def _clear(folder: Path) -> None:
+    with contextlib.suppress(OSError):
+        remove(folder)
