@@ -20,7 +20,7 @@ class ServedModel:
     def __init__(self, server: Server, is_small: bool) -> None:
         self._server = server
         self._answer = small.answer if is_small else plain.answer
-        self._retries: Counter[str] = Counter()
+        self._tries: Counter[int] = Counter()
         # Requests that took turns would push each other's prompts out of the server's cache.
         self._turn = asyncio.Lock()
 
@@ -32,15 +32,18 @@ class ServedModel:
             return dataclasses.replace(await self._answer(client, request), usage=client.spent)
 
     def _seed(self, request: Request) -> int:
-        """0 for a first try. Each retry and re-ask gets its own, or it would only say the same again."""
-        re_asks = sum(isinstance(message, Prompt) for message in request.messages[1:])
+        """0 for a first try. Each retry, trial and re-ask gets its own, or it would say the same again."""
         match request.job:
-            case Working(task=task) if task.feedback:
-                self._retries[task.text] += len(request.messages) == 1
-                return 10 * max(1, self._retries[task.text]) + re_asks
-            case Planning(complaint=str()):
-                return 10 + re_asks
-        return re_asks
+            case Working(task=task):
+                work, is_retry = repr((task.text, task.inputs)), bool(task.feedback)
+            case Planning(goal=goal, complaint=complaint):
+                work, is_retry = goal, complaint is not None
+            case _:
+                work, is_retry = repr(request.messages[:1]), False
+        key = hash((request.system, work))
+        self._tries[key] += len(request.messages) == 1
+        re_asks = sum(isinstance(message, Prompt) for message in request.messages[1:])
+        return 10 * max(int(is_retry), self._tries[key] - 1) + re_asks
 
 
 class EmbeddedModel:

@@ -49,9 +49,12 @@ class Scripted:
     def answer(self, job, system="Do it."):
         return self.answers(Request(system, (Prompt("The full prompt."),), job=job))[0]
 
-    def work(self, job, system="Do it.", **tools):
+    def work(self, job, system="Do it.", parameters=None, **tools):
         """The last reply, after running each tool that is called. A call to park_item is the last reply."""
-        specs = tuple(ToolSpec(name, "A tool.", {"type": "object"}) for name in [*tools, "park_item"])
+        specs = tuple(
+            ToolSpec(name, "A tool.", (parameters or {}).get(name, {"type": "object"}))
+            for name in [*tools, "park_item"]
+        )
         messages = (Prompt("The full prompt."),)
         for _ in range(12):
             (reply,) = self.answers(Request(system, messages, specs, job=job))

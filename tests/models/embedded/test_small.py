@@ -14,7 +14,7 @@ from fleet.models.embedded.small.splitting import is_vague, split
 from tests.support.server import completion
 
 TEAM = {"mender": "Repairs code.", "scribe": "Writes text."}
-NOTES = "# Shop\n\n- The shop opens at nine. It shuts\n  at five.\n- Dogs may not come in.\n"
+NOTES = "# Shop\n\n- The shop opens at nine. Doors shut\n  at five.\n- Dogs may not come in.\n"
 AREA = "def area(w, h):\n    return w + h\n"
 MENDED = "```python\ndef area(w, h):\n    return w * h\n```"
 
@@ -78,6 +78,33 @@ def test_a_plan_has_ids_agents_and_needs(scripted):
     assert (reply.usage.calls, reply.usage.usd) == (1, 0)
 
 
+CROWD = TEAM | {
+    "oracle": "Answers a question from files.",
+    "clerk": "Files invoices. Repairs nothing.",
+    "auditor": "Checks invoices.",
+    "gardener": "Waters plants.",
+}
+
+
+@pytest.mark.parametrize(
+    ("task", "agent"),
+    [("By rooms.md, where is the safe?", "oracle"), ("Repair a.py.", "mender"), ("Book a taxi.", None)],
+)
+def test_in_a_large_team_a_clear_fit_or_none_is_routed_by_code(scripted, task, agent):
+    model = scripted(str)
+    assert json.loads(model.answer(Planning(task, CROWD)).text)["parts"][0]["agent"] == agent
+    assert not model.server.seen
+
+
+def test_in_a_large_team_the_model_chooses_among_the_closest(scripted):
+    model = scripted(lambda seen: "It needs someone who can: auditor")
+    assert (
+        json.loads(model.answer(Planning("Go over the invoices.", CROWD)).text)["parts"][0]["agent"]
+        == "auditor"
+    )
+    assert [name for name in CROWD if f": {name}" in model.server.seen[0].text] == ["clerk", "auditor"]
+
+
 def test_steps_of_one_piece_of_work_stay_one_part(scripted):
     reply = scripted(lambda seen: "It needs someone who can: mender").answer(
         Planning("Find the leak and fix it.", TEAM)
@@ -111,11 +138,94 @@ def test_the_grader_of_a_plan_is_told_what_it_leaves_out(scripted):
 
 @pytest.mark.parametrize("task", ["When does the shop in shop.md shut?", "When does the shop shut?"])
 def test_a_quotation_is_chosen_among_the_sources_sentences(scripted, task):
-    model = scripted(lambda seen: "It shuts at five." if "Lines:" in last(seen) else "At five.")
+    model = scripted(lambda seen: "Doors shut at five." if "Lines:" in last(seen) else "At five.")
     job = Working(Task(task), "Answers.", ("quotes_in_sources",))
     reply = model.work(job, **file_tools({"docs/shop.md": NOTES, "other.md": "Nothing here."}))
-    assert reply.text == "At five.\n\nSource: docs/shop.md\n> It shuts at five."
-    assert '"The shop opens at nine." | "It shuts at five."' in model.server.seen[0].body["grammar"]
+    assert reply.text == "At five.\n\nSource: docs/shop.md\n> Doors shut at five."
+    assert '"The shop opens at nine." | "Doors shut at five."' in model.server.seen[0].body["grammar"]
+
+
+def quoted(scripted, task, text, answer):
+    """The reply when the model chooses the first line that it is offered, and then says `answer`."""
+    model = scripted(lambda seen: last(seen).splitlines()[1] if "Lines:" in last(seen) else answer)
+    return model.work(Working(Task(task), "Answers.", ("quotes_in_sources",)), **file_tools({"a.md": text}))
+
+
+@pytest.mark.parametrize("answer", ["Rye bread costs 4 euros.", "Rye bread costs 3 euros in Oslo."])
+def test_an_answer_that_adds_to_its_quotation_gives_way_to_it(scripted, answer):
+    reply = quoted(scripted, "What does bread cost?", "Rye bread costs 3 euros.", answer)
+    assert reply.text == "Rye bread costs 3 euros.\n\nSource: a.md\n> Rye bread costs 3 euros."
+
+
+def test_an_answer_that_owes_nothing_to_its_quotation_is_declined(scripted):
+    reply = quoted(scripted, "Who bakes the bread?", "Rye bread costs 3 euros.", "Anna bakes the bread.")
+    assert "a.md does not answer this" in reply.calls[0].arguments["reason"]
+
+
+def test_a_sentence_is_quoted_with_the_one_that_leans_on_it(scripted):
+    reply = quoted(scripted, "What does bread cost?", "Bread cost 3 euros.\nIt is now 4.", "It is now 4.")
+    assert reply.text == "It is now 4.\n\nSource: a.md\n> Bread cost 3 euros. It is now 4."
+
+
+def takes(name, about="", required=False):
+    properties = {name: {"type": "string", "description": about}}
+    return {"type": "object", "properties": properties, "required": [name] * required}
+
+
+def test_an_agents_own_search_finds_the_source_and_its_remarks_are_not_quoted(scripted):
+    model = scripted(lambda seen: "Dogs may not come in." if "Lines:" in last(seen) else "No.")
+    reply = model.work(
+        Working(Task("Are dogs welcome?"), "Answers.", ("quotes_in_sources", "facts_in_sources")),
+        "Call `seek`.",
+        {"seek": takes("query", required=True), "read_page": takes("title", required=True)},
+        seek=lambda query: "From my shop.md, under Shop:\nDogs may not come in.\n\nNo page has: welcome.",
+        read_page=lambda title: {"my shop.md": NOTES}[title],
+    )
+    assert reply.text == "No.\n\nSource: my shop.md\n> Dogs may not come in."
+    assert "No page has" not in model.server.seen[0].text
+
+
+def report(model, task, about="A file."):
+    return model.work(
+        Working(task, "Counts.", ("facts_in_sources",)),
+        "Call `count`, or `count_hours` for time.",
+        {"count": takes("what", about)},
+        send_total=lambda: "Sent.",
+        count_hours=lambda: "Hours: 2.",
+        count=lambda what="all": {"all": "All: 9.", "a.csv": "A: 4.", "b.csv": "B: 5.", "http://c": "C."}[
+            what
+        ],
+    )
+
+
+@pytest.mark.parametrize(
+    ("task", "about", "text"),
+    [
+        ("How many?", "A file.", "All: 9."),
+        ("How many are in a.csv and b.csv?", "A file.", "A: 4.\n\nB: 5."),
+        ("How many are in a.csv?", "A folder.", "All: 9."),
+        ("How many are at http://c?", "An address.", "C."),
+        ("How many hours?", "A file.", "Hours: 2."),
+    ],
+)
+def test_the_main_tools_findings_are_the_answer_and_the_model_is_not_asked(scripted, task, about, text):
+    model = scripted(str)
+    assert report(model, Task(task), about).text == text
+    assert not model.server.seen
+
+
+def test_a_task_is_declined_in_the_words_of_the_main_tool_that_failed(scripted):
+    reply = report(scripted(str), Task("How many are in a.csv and gone.csv?"))
+    assert reply.calls[0].arguments == {"reason": "'gone.csv' does not exist."}
+
+
+@pytest.mark.parametrize(
+    "task", [Task("Send the number."), Task("How many?", feedback=Feedback("", "", Verdict("r", (), "No.")))]
+)
+def test_the_model_goes_on_from_the_findings_for_a_second_tool_or_a_retry(scripted, task):
+    model = scripted(lambda seen: {"answer": "Nine."})
+    assert report(model, task).text == "Nine."
+    assert "All: 9." in model.server.seen[0].text
 
 
 @pytest.mark.parametrize(
@@ -183,6 +293,22 @@ def test_other_tools_are_called_through_a_schema_and_never_twice_alike(scripted)
     assert "tools" not in model.server.seen[0].body
 
 
+@pytest.mark.parametrize(
+    ("schema", "ending"),
+    [
+        (None, "Task: Summarise the items."),
+        ({"properties": {"gist": {"description": "A line."}, "sure": {}}}, "keys:\n- gist: A line.\n- sure"),
+    ],
+)
+def test_a_step_with_no_tools_gets_its_prompt_and_keys_and_no_examples(scripted, schema, ending):
+    model = scripted(lambda seen: "{}")
+    model.answer(Working(Task("Summarise the items."), "Sums up.", output_schema=schema))
+    (seen,) = model.server.seen
+    assert last(seen).endswith(ending)
+    assert "Cannot:" not in seen.text
+    assert ("response_format" in seen.body) == bool(schema)
+
+
 def test_a_first_try_is_greedy_and_each_retry_has_its_own_seed(scripted):
     model = scripted(lambda seen: "Hi.")
     retry = Task("Greet Bo.", feedback=Feedback("Hi.", "", Verdict("r", (), "No.")))
@@ -190,6 +316,13 @@ def test_a_first_try_is_greedy_and_each_retry_has_its_own_seed(scripted):
     model.answers(*(Request("", (Prompt("x"),), job=Working(task, "Greets.")) for task in tasks))
     assert [seen.body["temperature"] > 0 for seen in model.server.seen] == [False, True, True]
     assert len({seen.body["seed"] for seen in model.server.seen}) == 3
+
+
+@pytest.mark.parametrize("job", [Working(Task("Greet Bo."), "Greets."), Planning("Handle it.", TEAM), None])
+def test_each_trial_of_the_same_work_has_its_own_seed_and_other_work_starts_greedy(scripted, job):
+    model = scripted(lambda seen: "Hi.")
+    model.answers(*(Request(system, (Prompt("x"),), job=job) for system in "AAAB"))
+    assert [seen.body["seed"] for seen in model.server.seen] == [0, 10, 20, 0]
 
 
 def test_a_larger_model_gets_the_prompt_as_it_stands(scripted):

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from fleet.prompts import render
 
 _COMMON = frozenset(
-    "about also and answer are but can does for from has have how into its not please quotation quote say "  # noqa: SIM905
-    "says should than that the their them then there these they this was were what when where which who why "
-    "will with you your".split()
+    "about also and answer are but can does for from has have how into its not one please quotation quote "  # noqa: SIM905
+    "say says should than that the their them then there these they this was were what when where which "
+    "who why will with you your".split()
 )
 _URL = re.compile(r"https?://[^\s<>\"'`]*[^\s<>\"'`.,;:!?)]")
 _FILE = re.compile(r"(?<![\w./@-])[\w./-]{0,200}\w\.[A-Za-z]\w{1,7}\b|\b(?:README|LICENSE|CHANGELOG)\b")

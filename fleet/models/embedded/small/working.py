@@ -9,6 +9,8 @@ from fleet.models.embedded.client import Client
 from fleet.models.embedded.small.finding import named_files
 from fleet.models.embedded.small.fixing import fix
 from fleet.models.embedded.small.quoting import quote
+from fleet.models.embedded.small.reporting import asks_for, findings, main_tool
+from fleet.models.embedded.small.sources import open_found, open_sources, reader_among
 from fleet.models.embedded.small.steps import Steps, Turn
 from fleet.models.embedded.small.words import turns
 from fleet.prompts import excerpt, render
@@ -27,14 +29,24 @@ _NO_MATERIAL = re.compile(
 
 
 async def work(client: Client, job: Working, request: Request) -> Reply:
-    steps = Steps(request)
+    steps, task = Steps(request), job.task.text
+    tools = [tool for tool in request.tools if tool.name not in _ASIDE]
+    main = main_tool(tools, _brief(request), task)
     try:
         if job.output_schema is None:
             if "tests_pass" in job.checks and {"read_file", "write_file"} <= steps.granted:
                 return await fix(client, job, steps)
             if "quotes_in_sources" in job.checks and {"read_file", "web_fetch"} & steps.granted:
-                return await quote(client, job, steps)
-            if steps.granted <= _ASIDE:
+                return await quote(client, job, steps, open_sources(steps, task))
+            if "quotes_in_sources" in job.checks and main and (reader := reader_among(tools)):
+                return await quote(client, job, steps, open_found(steps, findings(steps, main, task), reader))
+            if "facts_in_sources" in job.checks and main:
+                found = findings(steps, main, task)
+                # A retry, or a task for a second tool, needs more than the first tool's words.
+                if not (job.task.feedback or any(asks_for(task, tool) for tool in tools if tool != main)):
+                    return Reply(found)
+            # Shown how to decline, a graph's step would give its refusal as its result.
+            if "park_item" in steps.granted and not tools:
                 return await _draft(client, job, request, steps)
         return await _act(client, job, request, steps)
     except Turn as turn:
@@ -58,7 +70,8 @@ async def _act(client: Client, job: Working, request: Request, steps: Steps) -> 
     # Offered a way out from the start, the model takes it. So it may park only once a call has failed.
     failed = any(result.is_error for _, result in steps.made)
     tools = tuple(tool for tool in request.tools if failed or tool.name != "park_item")
-    messages = (Prompt(render("small/task", task=job.task)), *request.messages[1:])
+    fields = (job.output_schema or {}).get("properties")
+    messages = (Prompt(render("small/act", task=job.task, fields=fields)), *request.messages[1:])
     short = Request(_brief(request), messages, tools, job.output_schema)
     reply = await plain.answer(client, short, REPLY_TOKENS)
     for call in reply.calls:
