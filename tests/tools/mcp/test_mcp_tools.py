@@ -97,6 +97,14 @@ def test_a_tool_that_calls_itself_read_only_still_waits_and_runs_once(team, trac
     tracker.assert_ended(starts=2)
 
 
+def test_a_graphs_node_calls_an_mcp_tool(team, tracker):
+    node = {"tool": "tracker__issue_read", "arguments": {"issue": 3}, "writes": "said"}
+    graph = {"state": {"said": "replace"}, "start": "read", "output": "{{ said }}", "nodes": {"read": node}}
+    files = policy(tracker={"command": tracker.command, "tools": {"issue.read": READ}})
+    team.agent("writer", files={"graph.yaml": yaml.safe_dump(graph), **files})
+    assert start(team, "writer")["parts"][0]["output"] == "issue.read 3: done"
+
+
 def test_a_server_gets_only_the_named_variables_and_they_are_redacted(team, tracker, monkeypatch):
     monkeypatch.setenv("TRACKER_PAT", "pat-0123456789-ABCDEF")
     monkeypatch.setenv("UNNAMED", "x")
