@@ -13,7 +13,7 @@ from fleet.contracts.graph_shapes import Worker
 from fleet.contracts.home import Home
 from fleet.contracts.mcp import McpServer
 from fleet.contracts.messages import Model, ModelSpec, Reply, Request, ToolCall
-from fleet.contracts.work import Evidence
+from fleet.contracts.work import Evidence, Source
 from fleet.folders.cases import Case
 from fleet.folders.script import Script
 from fleet.loop.scope import ModelSource
@@ -159,7 +159,11 @@ class CaseToolbox(Toolbox):
         name = invocation.name
         if self._is_stubbed(invocation):
             self._notes.stubbed.append(name)
-            return Outcome(self._case.stubs.get(name, STUB_RESULT), evidence=Evidence(tools=(name,)))
+            given = self._case.stubs.get(name)
+            sources = () if given is None else (Source(name, given),)
+            return Outcome(
+                STUB_RESULT if given is None else given, evidence=Evidence((name,), sources=sources)
+            )
         # A write is run again even if it uses the network, since a recording holds no files.
         if self._replaying and invocation.reaches_outside and invocation.effect != "write":
             self._notes.unrecorded = f"result for a call to {name}"

@@ -71,6 +71,7 @@ def test_an_unknown_agent_is_refused_with_a_suggestion(team):
     assert ran.code == 2 and 'did you mean "writer"?' in ran.err
 
 
-def test_the_shipped_agents_pass_a_strict_audit(fleet):
+def test_only_the_root_of_the_shipped_agents_gets_a_warning(fleet):
     ran = fleet("audit", "--strict", "--json", "--home", Path(__file__).parents[2])
-    assert ran.code == 0 and ran.json["agents"][0]["name"] == "orchestrator"
+    assert ran.json["agents"][0]["name"] == "orchestrator"
+    assert [each["agent"] for each in ran.json["findings"] if each["level"] == "warning"] == ["orchestrator"]

@@ -170,6 +170,19 @@ def test_a_case_has_its_own_vars_stubs_and_an_empty_parked_list(team):
     assert Scored(team).verdicts == {"own": "passed"}
 
 
+def test_a_stubs_text_is_a_source_for_the_checks_on_facts(team):
+    team.agent("writer", tools=["web_search"])
+    right, wrong = ([{"call": [{"web_search": {"query": "fee"}}]}, f"The fee is {n}."] for n in (12, 13))
+    stubs, expect = {"web_search": "Fee: 12"}, {"facts_in_sources": True}
+    give(
+        team,
+        "writer",
+        case("right", expect, script=right, stubs=stubs),
+        case("wrong", expect, script=wrong, stubs=stubs),
+    )
+    assert Scored(team).verdicts == {"right": "passed", "wrong": "failed"}
+
+
 def test_a_case_passes_only_if_all_its_trials_do(team):
     replies = iter(["good", "poor", "good"])
     team.scripts["writer"] = lambda seen: next(replies)

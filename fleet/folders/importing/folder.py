@@ -15,7 +15,6 @@ from fleet.folders.importing.tools import grants_of
 from fleet.folders.names import fold, match, nearest, quote
 from fleet.folders.schemas import with_schema_comment
 from fleet.folders.shapes import TRIMMED, whole
-from fleet.reports.text import plain
 
 _CARRIED = {"name", "description", "model", "maxturns", "tools", "disallowedtools", "permissionmode", "hooks"}
 
@@ -92,7 +91,7 @@ def _written(grant: Grant) -> str | Json:
 
 def _commented(notes: list[str], fields: Json) -> str:
     """Notes quote the source, so every kind of line break is taken out of them."""
-    words = (" ".join(plain(note).split()) for note in notes)
+    words = ("".join(filter(str.isprintable, " ".join(note.split()))) for note in notes)
     printable = ("".join(filter(str.isprintable, note)) for note in words)
     comments = "".join(f"# {line}\n" for note in printable for line in textwrap.wrap(note, 108))
     return comments + yaml.safe_dump(fields, sort_keys=False, allow_unicode=True, width=100)
