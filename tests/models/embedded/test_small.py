@@ -45,6 +45,7 @@ def file_tools(files):
         ("Fix a.py, find the author and write to her.", ["Fix a.py", "find the author", "write to her."]),
         ("1. Fix a.py\n2. Write to Dr. Lee", ["Fix a.py", "Write to Dr. Lee"]),
         ("It crashes. Fix it. Who wrote it? Quote it.", ["It crashes. Fix it.", "Who wrote it? Quote it."]),
+        ("Saving a big file crashes. Fix it.", ["Saving a big file crashes. Fix it."]),
         ("Write a note: we fix bugs, and add tests.", ["Write a note: we fix bugs, and add tests."]),
         ("Write about salt and\npepper. Keep it short.", ["Write about salt and\npepper. Keep it short."]),
     ],
@@ -103,6 +104,13 @@ def test_in_a_large_team_the_model_chooses_among_the_closest(scripted):
         == "auditor"
     )
     assert [name for name in CROWD if f": {name}" in model.server.seen[0].text] == ["clerk", "auditor"]
+
+
+@pytest.mark.parametrize(("task", "may_park"), [("Where is the safe?", False), ("Pay the invoices.", True)])
+def test_a_question_is_not_parked_while_an_agent_takes_questions(scripted, task, may_park):
+    model = scripted(route)
+    model.answer(Planning(task, CROWD))
+    assert ('"nobody"' in model.server.seen[0].body["grammar"]) == may_park
 
 
 def test_steps_of_one_piece_of_work_stay_one_part(scripted):

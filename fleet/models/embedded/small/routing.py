@@ -17,7 +17,7 @@ _IMPLIED = {
     r"summari[sz]e|translate|write)\b",
     "change code": r"^(?:please |then )*(?:debug|fix|implement|mend|refactor|rename|repair)\b",
     "code": r"\w\.(?:py|[jt]sx?|go|rs|java|rb|c|cpp|sh)\b|\w\(\)|[a-z]_[a-z]|\b(?:function|method|module)\b",
-    "bug": r"\bcrash|\bexception\b|\btraceback\b|[a-z]error\b",
+    "fix bug": r"\bcrash|\bexception\b|\btraceback\b|[a-z]error\b",
 }
 
 
@@ -29,8 +29,10 @@ async def route(client: Client, task: str, agents: Mapping[str, str]) -> str | N
     near = sorted((name for name in jobs if 2 * shared[name] > most), key=lambda name: -shared[name])
     if len(near) == 1 and most >= CONVINCING_WORDS:
         return near[0]
-    shown = list(jobs) if len(jobs) <= MOST_SHOWN else near[:MOST_SHOWN]
-    return await _choose(client, task, {name: jobs[name] for name in shown}) if shown else None
+    shown = {name: jobs[name] for name in (jobs if len(jobs) <= MOST_SHOWN else near[:MOST_SHOWN])}
+    # The model wants an expert on a question's subject, and would pass over an agent that takes any question.
+    is_taken = stems("question") <= wanted & stems(" ".join(shown.values()))
+    return await _choose(client, task, shown, [] if is_taken else [NOBODY]) if shown else None
 
 
 def _wanted(task: str) -> set[str]:
@@ -44,9 +46,9 @@ def _wanted(task: str) -> set[str]:
     return stems(" ".join([head if len(head.split()) > 2 else task, *implied]))
 
 
-async def _choose(client: Client, task: str, jobs: Mapping[str, str]) -> str | None:
+async def _choose(client: Client, task: str, jobs: Mapping[str, str], others: list[str]) -> str | None:
     # Asked for a name alone, the model gives the first on the list. It must first say what the task needs.
-    grammar = rf'root ::= "It needs someone who " [^:\n]{{3,60}} ": " {one_of([*jobs, NOBODY])}'
+    grammar = rf'root ::= "It needs someone who " [^:\n]{{3,60}} ": " {one_of([*jobs, *others])}'
     reply = await client.write(turns("route", task=task, jobs=jobs, nobody=NOBODY), 150, grammar=grammar)
     name = reply.text.partition(": ")[2]
     return name if name in jobs else None

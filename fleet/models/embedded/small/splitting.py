@@ -19,7 +19,8 @@ _ORDER = re.compile(rf"(?:(?:please|then|also|and|next|first|finally),? )*{_VERB
 _WISH = re.compile(r"\b(?:I|we)(?: also)?(?: need| want| would|'d)\b", re.IGNORECASE)
 _REMARK = re.compile(
     r"(?:please )?(?:the|an?|it|its|this|that|these|i|we|our|my|there|they|hi|hello|thanks?|"
-    r"keep|use|quote|cite|include|mention|do not|don't|make sure)\b|(?:\S+ ){1,3}(?:is|are|was|has|have)\b",
+    r"keep|use|quote|cite|include|mention|do not|don't|make sure)\b|(?:\S+ ){1,3}(?:is|are|was|has|have)\b|"
+    r"(?:(?!that |so )\S+ ){1,9}(?:crashes|fails|raises|throws)\b",
     re.IGNORECASE,
 )
 _BACKWARD = re.compile(r"^(?:then|after)\b|\b(?:it|them|above|the results?|what changed)\b", re.IGNORECASE)
