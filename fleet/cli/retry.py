@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from fleet.cli.elsewhere import Temporal, on_option, placed
 from fleet.cli.options import FOLDER, emit, emit_json, home_option, json_option, model_option, the_home
 from fleet.cli.run_options import approve_option, budget_option
 from fleet.contracts.agent import Budget
@@ -19,6 +20,7 @@ from fleet.store.parked import ParkedList
 @click.option("--workspace", type=FOLDER, help="The folder to work on. Default: that of the item's run.")
 @approve_option
 @budget_option
+@on_option
 @model_option
 @home_option
 @json_option
@@ -28,6 +30,7 @@ def retry(
     workspace: Path | None,
     approve: tuple[str, ...],
     budget: Budget,
+    on: Temporal | None,
     model: str | None,
     home: Path | None,
     as_json: bool,
@@ -60,7 +63,8 @@ def retry(
             approve=approve,
             budget=budget,
         )
-        start = partial(sitting.start, load_home(path, os.environ, order.model), order)
+        its_home = load_home(path, os.environ, order.model)
+        start = placed(on, its_home, order.model, partial(sitting.start, its_home, order))
         if (code := max(code, attend(start, as_json))) == INTERRUPTED:
             break
     return code

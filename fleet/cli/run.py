@@ -3,11 +3,13 @@
 import os
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import click
 
 from fleet.cli.attend import attend
+from fleet.cli.elsewhere import Temporal, on_option, placed
 from fleet.cli.options import FOLDER, home_option, json_option, model_option, the_home
 from fleet.cli.run_options import approve_option, budget_option, max_items_option
 from fleet.contracts.agent import Budget
@@ -29,6 +31,7 @@ from fleet.store.runs import Order, RunFolder
 @approve_option
 @budget_option
 @max_items_option
+@on_option
 @model_option
 @home_option
 @json_option
@@ -40,6 +43,7 @@ def run(
     approve: tuple[str, ...],
     budget: Budget,
     max_items: int | None,
+    on: Temporal | None,
     model: str | None,
     home: Path | None,
     as_json: bool,
@@ -62,7 +66,7 @@ def run(
         budget=budget,
         max_items=max_items,
     )
-    return attend(lambda audience: sitting.start(loaded, order, audience), as_json)
+    return attend(placed(on, loaded, order.model, partial(sitting.start, loaded, order)), as_json)
 
 
 @click.command()
@@ -76,6 +80,7 @@ def run(
 @approve_option
 @budget_option
 @max_items_option
+@on_option
 @model_option
 @home_option
 @json_option
@@ -86,6 +91,7 @@ def resume(
     approve: tuple[str, ...],
     budget: Budget,
     max_items: int | None,
+    on: Temporal | None,
     model: str | None,
     home: Path | None,
     as_json: bool,
@@ -102,9 +108,5 @@ def resume(
         max_items=max_items or order.max_items,
     )
     loaded = load_home(path, os.environ, order.model)
-    return attend(
-        lambda audience: sitting.resume(
-            loaded, folder, order, answer, audience, restart_edited=restart_edited
-        ),
-        as_json,
-    )
+    go_on = partial(sitting.resume, loaded, folder, order, answer, restart_edited=restart_edited)
+    return attend(placed(on, loaded, order.model, go_on), as_json)

@@ -11,6 +11,7 @@ from pathlib import Path
 import click
 
 from fleet.cli import execute
+from fleet.cli.elsewhere import Temporal, on_option, placed_suite
 from fleet.cli.options import emit, emit_json, home_option, json_option, model_option, the_home
 from fleet.contracts.messages import Json
 from fleet.reports.junit import card_junit
@@ -47,6 +48,7 @@ FILE = click.Path(dir_okay=False, writable=True, readable=False, path_type=Path)
 )
 @click.option("--junit", type=FILE, help="Also write JUnit XML.")
 @click.option("--markdown", type=FILE, help="Also write Markdown, for a pull request.")
+@on_option
 @model_option
 @home_option
 @json_option
@@ -64,6 +66,7 @@ def scorecard(
     out: Path,
     junit: Path | None,
     markdown: Path | None,
+    on: Temporal | None,
     model: str | None,
     home: Path | None,
     as_json: bool,
@@ -84,8 +87,13 @@ def scorecard(
         return 0
 
     source: Source = "record" if record else "replay" if replay else "live"
+
+    async def score() -> tuple[Scorecard, set[Key]]:
+        async with placed_suite(on, suite, model, _say) as placed:
+            return await _score(placed, source, trials, baseline)
+
     try:
-        card, cleared = asyncio.run(_score(suite, source, trials, baseline))
+        card, cleared = asyncio.run(score())
     except (KeyboardInterrupt, asyncio.CancelledError):
         emit(f"\nInterrupted. No scorecard was written{'; finished recordings are kept' * record}.", err=True)
         return 130

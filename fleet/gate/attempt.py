@@ -42,11 +42,13 @@ async def attempt(agent: Agent, task: Task, scope: Scope) -> Attempt:
     # An orchestrator that held a place while its parts waited for one could wait for ever.
     async with contextlib.nullcontext() if agent.subagents else scope.run.workers:
         started, copy = time.monotonic(), None
+        # Orchestrators and graphs stay with the run, since they land and park. Their parts are handed out.
+        make = judged if agent.subagents or agent.graph else scope.run.crew or judged
         if needs_copy(agent, scope.run.home):
             copy, inside = await enter_copy(scope)
-            made = await _landed(agent, await _judged(agent, task, inside, copy), copy, scope)
+            made = await _landed(agent, await make(agent, task, inside, copy), copy, scope)
         else:
-            made = await _judged(agent, task, scope, None)
+            made = await make(agent, task, scope, None)
         if made.settled:
             await scope.step.record("attempt", Attempt, made, time.monotonic() - started)
             if copy:
@@ -68,7 +70,7 @@ async def produce(agent: Agent, task: Task, scope: Scope, copy: PrivateCopy | No
     return replace(result, evidence=replace(result.evidence, patch=patch, diff=diff))
 
 
-async def _judged(agent: Agent, task: Task, scope: Scope, copy: PrivateCopy | None) -> Attempt:
+async def judged(agent: Agent, task: Task, scope: Scope, copy: PrivateCopy | None) -> Attempt:
     passed = (scope / "passed").step
     if earlier := passed.result(Attempt):
         return earlier

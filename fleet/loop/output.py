@@ -1,6 +1,7 @@
 """Making a tool's output fit to journal and to show a model: no keys, and not too long."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from fleet.loop.scope import Scope
 from fleet.prompts import excerpt
@@ -10,14 +11,17 @@ from fleet.tools import Outcome
 LONGEST_OUTPUT = 20_000
 
 
+def whole_output(run_folder: Path, key: str) -> Path:
+    return run_folder / "outputs" / f"{key}.txt"
+
+
 def presentable(tool: str, outcome: Outcome, scope: Scope) -> Outcome:
     outcome = scope.run.secrets.redact_json(outcome)
     content, evidence = outcome.content, outcome.evidence
     commands = tuple(replace(each, output=excerpt(each.output, LONGEST_OUTPUT)) for each in evidence.commands)
     evidence = replace(evidence, commands=commands)
     if len(content) > LONGEST_OUTPUT:
-        whole = scope.run.folder / "outputs" / f"{scope.step.key}.txt"
-        write_whole(whole, content.encode(errors="replace"))
+        write_whole(whole_output(scope.run.folder, scope.step.key), content.encode(errors="replace"))
         content = excerpt(content, LONGEST_OUTPUT)
         evidence = replace(evidence, excerpted=(tool,))
     return replace(outcome, content=content, evidence=evidence)

@@ -11,7 +11,7 @@ from fleet.contracts.agent import Agent
 from fleet.contracts.home import Home
 from fleet.contracts.messages import Model, ModelSpec
 from fleet.contracts.outcomes import Approval, Invoke, Outcome
-from fleet.contracts.work import Action
+from fleet.contracts.work import Action, Task
 from fleet.store.approvals import Decision, Decisions
 from fleet.store.budget import Ledger
 from fleet.store.events import Event, Watcher
@@ -19,9 +19,11 @@ from fleet.store.secrets import Secrets
 from fleet.store.steps import Step
 from fleet.tools import Toolbox
 from fleet.tools.mcp import Servers
-from fleet.workspace import Workspace
+from fleet.workspace import PrivateCopy, Workspace
 
 Person = Callable[[Approval], Awaitable[Decision | None]]
+# Makes and judges an attempt on another machine. It gives the gate's `Attempt`.
+Crew = Callable[[Agent, Task, "Scope", PrivateCopy | None], Awaitable[Any]]
 
 
 class ModelSource(Protocol):
@@ -52,6 +54,7 @@ class Run:
     servers: Servers
     person: Person | None = None
     max_items: int | None = None
+    crew: Crew | None = None
     toolbox: Callable[[Agent, Home, Workspace], Toolbox] = Toolbox
     actions: defaultdict[str, list[Action]] = field(default_factory=lambda: defaultdict(list))
     locks: defaultdict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))

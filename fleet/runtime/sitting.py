@@ -8,7 +8,7 @@ from fleet.contracts.errors import FleetError
 from fleet.contracts.home import Home
 from fleet.contracts.messages import Json
 from fleet.contracts.outcomes import Waiting
-from fleet.loop.scope import Person, Scope
+from fleet.loop.scope import Crew, Person, Scope
 from fleet.models import Models
 from fleet.runtime.edits import edited_agents, files_of, restart
 from fleet.runtime.goal import Ending, answer, pursue
@@ -33,8 +33,11 @@ class Audience:
     person: Person | None = None
     ask: Callable[[str], Awaitable[str | None]] | None = None
 
+    def notify(self, text: str) -> None:
+        self.watch(Event("notice", data={"text": text}))
 
-async def start(home: Home, order: Order, audience: Audience) -> Json:
+
+async def start(home: Home, order: Order, audience: Audience, crew: Crew | None = None) -> Json:
     redact = Secrets.of(home).redact
     parts = tuple(replace(part, task=redact(part.task)) for part in order.parts)
     order = replace(order, goal=redact(order.goal), parts=parts)
@@ -42,7 +45,7 @@ async def start(home: Home, order: Order, audience: Audience) -> Json:
         preflight(home, order, models)
         folder = RunFolder.create(home.state, order, files_of(home, cast(home, order)), home.rules.hash)
         with folder.held(), contextlib.closing(Journal.open(folder.journal)) as journal:
-            return await _sit(home, folder, folder.header(), Step(journal), models, audience)
+            return await _sit(home, folder, folder.header(), Step(journal), models, audience, crew)
 
 
 async def resume(
@@ -53,6 +56,7 @@ async def resume(
     audience: Audience,
     *,
     restart_edited: bool = False,
+    crew: Crew | None = None,
 ) -> Json:
     """Go on with a run. `order` is its own, perhaps with a new budget or more tools approved."""
     async with _models(home, audience) as models:
@@ -71,15 +75,12 @@ async def resume(
                     raise FleetError(f"Run {folder.id} has asked no question. Resume it without --answer.")
                 require_words(reply, "answer")
                 await answer(Secrets.of(home).redact(reply), step)
-            return await _sit(home, folder, header, step, models, audience, edited)
+            return await _sit(home, folder, header, step, models, audience, crew, edited)
 
 
 @contextlib.asynccontextmanager
 async def _models(home: Home, audience: Audience) -> AsyncIterator[Models]:
-    def notify(text: str) -> None:
-        audience.watch(Event("notice", data={"text": text}))
-
-    async with contextlib.aclosing(Models(home.env, home.concurrency, notify)) as models:
+    async with contextlib.aclosing(Models(home.env, home.concurrency, audience.notify)) as models:
         yield models
 
 
@@ -90,6 +91,7 @@ async def _sit(
     step: Step,
     models: Models,
     audience: Audience,
+    crew: Crew | None,
     edited: Collection[str] = (),
 ) -> Json:
     order = header.order
@@ -97,6 +99,7 @@ async def _sit(
     scope = open_scope(
         home, order, folder, step, models=models, parker=parker, watch=audience.watch, person=audience.person
     )
+    scope = replace(scope, run=replace(scope.run, crew=crew))
     scope.tell("started", run_id=folder.id, goal=order.goal)
     await (step / f"sitting-{len(list(step.below('sitting'))) + 1}").record("sitting", bool, True)
     await (step / "ending").forget()

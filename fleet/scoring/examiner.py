@@ -12,6 +12,7 @@ from typing import Literal
 
 from fleet.contracts.agent import GENERAL_RUBRIC, Agent
 from fleet.contracts.errors import FleetError
+from fleet.contracts.home import Home
 from fleet.contracts.messages import Usage
 from fleet.folders import Reading
 from fleet.folders.cases import Case
@@ -27,6 +28,7 @@ from fleet.scoring.recordings import Recording, Stale, Steps, path_of, read_reco
 from fleet.scoring.trial import Setting, Trials
 
 Source = Literal["live", "record", "replay"]
+OpenTrials = Callable[[Home, Path], Trials]
 
 
 def load_error(reading: Reading, agent: str) -> str | None:
@@ -39,12 +41,16 @@ def load_error(reading: Reading, agent: str) -> str | None:
 
 @contextlib.asynccontextmanager
 async def examining(
-    reading: Reading, mode: Source, trials: int, notify: Callable[[str], None]
+    reading: Reading,
+    mode: Source,
+    trials: int,
+    notify: Callable[[str], None],
+    open_trials: OpenTrials = Trials,
 ) -> AsyncIterator["Examiner"]:
     home = reading.home
     with tempfile.TemporaryDirectory(prefix="fleet-cases-", ignore_cleanup_errors=True) as scratch:
         async with contextlib.aclosing(Models(home.env, home.concurrency, notify)) as models:
-            yield Examiner(reading, mode, trials, models, Trials(home, Path(scratch)))
+            yield Examiner(reading, mode, trials, models, open_trials(home, Path(scratch)))
 
 
 class Examiner:
@@ -84,15 +90,11 @@ class Examiner:
         if error := case.error or self._errors[evals.agent]:
             raise FleetError(error)
         home = self._reading.home
-        setting = Setting(case, home.agents[evals.agent], home)
+        setting = setting_of(home, evals.agent, case)
         if home.grader not in home.agents and _needs_grader(setting):
             missing = f'This case needs the grader "{home.grader}", which has no folder. Run `fleet check`.'
             raise FleetError(self._errors.get(home.grader) or missing)
-        if not case.vars:
-            return setting
-        home = replace(home, vars={**home.vars, **case.vars})
-        home = replace(home, agents={**home.agents, **{a.name: refilled(a, home) for a in _cast(setting)}})
-        return Setting(case, home.agents[evals.agent], home)
+        return setting
 
     async def _live(self, setting: Setting) -> tuple[Mark, Steps | None]:
         specs = [model for agent in _cast(setting) for model in agent.models]
@@ -144,10 +146,19 @@ class Examiner:
         return Mark("errored", f"stale: {why}; run `{command}`", stale=True)
 
 
+def setting_of(home: Home, agent: str, case: Case) -> Setting:
+    if case.vars:
+        home = replace(home, vars={**home.vars, **case.vars})
+        cast = _cast(Setting(case, home.agents[agent], home))
+        home = replace(home, agents={**home.agents, **{each.name: refilled(each, home) for each in cast}})
+    return Setting(case, home.agents[agent], home)
+
+
 def _cast(setting: Setting) -> list[Agent]:
     """The agents that a case can call."""
     home = setting.home
-    return [*home.team(setting.agent.name), *([home.agents[home.grader]] if _needs_grader(setting) else [])]
+    graded = home.grader in home.agents and _needs_grader(setting)
+    return [*home.team(setting.agent.name), *([home.agents[home.grader]] if graded else [])]
 
 
 def _needs_grader(setting: Setting) -> bool:

@@ -19,9 +19,10 @@ from fleet.folders.names import fold, match, unknown
 from fleet.loop.together import together
 from fleet.scoring.capabilities import capabilities
 from fleet.scoring.card import CaseResult, Row, Scorecard
-from fleet.scoring.examiner import Source, examining, load_error
+from fleet.scoring.examiner import OpenTrials, Source, examining, load_error
 from fleet.scoring.play import asks_for_grading
 from fleet.scoring.recordings import remove_others
+from fleet.scoring.trial import Trials
 
 Watch = Callable[[str, CaseResult], None]
 Notify = Callable[[str], None]
@@ -51,6 +52,7 @@ class Suite:
     reading: Reading
     rows: tuple[Evals, ...]
     selection: Selection = Selection()
+    open_trials: OpenTrials = Trials
 
     def chosen(self, evals: Evals) -> list[Case]:
         return [case for case in evals.cases if self.selection.takes(evals.row, case)]
@@ -125,7 +127,7 @@ class Suite:
         self, jobs: Sequence[tuple[Evals, Case]], mode: Source, trials: int, watch: Watch, notify: Notify
     ) -> dict[Key, tuple[CaseResult, Usage]]:
         scored, waiting = {}, iter(jobs)
-        async with examining(self.reading, mode, trials, notify) as examiner:
+        async with examining(self.reading, mode, trials, notify, self.open_trials) as examiner:
 
             async def lane() -> None:
                 for evals, case in waiting:

@@ -32,6 +32,9 @@ class Decisions:
         except (OSError, ValueError, TypeError):
             raise FleetError(f"{path}: this decision cannot be read. Delete it and decide again.") from None
 
+    def made(self) -> dict[str, Decision]:
+        return {path.stem: each for path in self._folder.glob("*.json") if (each := self.on(path.stem))}
+
     def decide(self, approval_id: str, decision: Decision) -> bool:
         """Whether this decision stands. The first one made on a call is never replaced."""
         from filelock import FileLock

@@ -1,0 +1,121 @@
+"""`--on temporal` and its options. Nothing of Temporal is imported until it is asked for."""
+
+import contextlib
+import functools
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
+from dataclasses import dataclass, fields, replace
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+import click
+from click.core import ParameterSource
+
+from fleet.contracts.errors import FleetError
+
+if TYPE_CHECKING:
+    from fleet.cli.attend import Sitting
+    from fleet.contracts.home import Home
+    from fleet.contracts.messages import Json
+    from fleet.runtime.sitting import Audience
+    from fleet.scoring.runner import Suite
+    from fleet.temporal.dispatcher import Dispatcher
+    from fleet.temporal.queue import Queue
+
+Command = Callable[..., int]
+
+
+@dataclass(frozen=True, slots=True)
+class Temporal:
+    address: str | None
+    namespace: str | None
+    queue: str
+    listen: str | None = None
+    wait: float = 0
+
+    async def open_queue(self, env: Mapping[str, str]) -> "Queue":
+        if not (find_spec("temporalio") and find_spec("cryptography")):
+            raise FleetError("Temporal needs an extra: pip install 'fleet-agents[temporal]'")
+        from fleet.temporal.queue import open_queue
+
+        return await open_queue(self.address, self.namespace, self.queue, env)
+
+    @contextlib.asynccontextmanager
+    async def dispatching(
+        self, home: "Home", model: str | None, notify: Callable[[str], None], *, scoring: bool
+    ) -> AsyncIterator["Dispatcher"]:
+        queue = await self.open_queue(home.env)
+        from fleet.temporal.dispatcher import dispatching
+        from fleet.temporal.terms import terms_of
+
+        terms = terms_of(home, model or home.env.get("FLEET_MODEL"), scoring)
+        async with dispatching(queue, self.listen, self.wait, terms, notify) as dispatcher:
+            yield dispatcher
+
+
+def queue_options(command: Command) -> Command:
+    for option in (
+        click.option(
+            "--queue", envvar="FLEET_QUEUE", default="fleet", help="Default: FLEET_QUEUE, else fleet."
+        ),
+        click.option("--namespace", help="Temporal's. Default: TEMPORAL_NAMESPACE, else default."),
+        click.option("--address", help="Temporal's. Default: TEMPORAL_ADDRESS, else localhost:7233."),
+    ):
+        command = option(command)
+    return command
+
+
+def on_option(command: Command) -> Command:
+    """Gives the command `on`: a `Temporal`, or None to work on this machine."""
+
+    @click.option("--on", type=click.Choice(["temporal"]), help="Hand the work to `fleet worker` processes.")
+    @queue_options
+    @click.option("--listen", envvar="FLEET_LISTEN", metavar="HOST[:PORT]", help="Where workers reach this.")
+    @click.option(
+        "--wait",
+        type=click.IntRange(min=1),
+        default=300,
+        metavar="SECONDS",
+        help="For a worker. Default: 300.",
+    )
+    @functools.wraps(command)
+    def parsed(on: str | None, **options: Any) -> int:
+        given = {each.name: options.pop(each.name) for each in fields(Temporal)}
+        for name in () if on else given:
+            if click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE:
+                raise click.UsageError(f"--{name} needs --on temporal.")
+        return command(on=Temporal(**given) if on else None, **options)
+
+    return parsed
+
+
+def placed(
+    on: Temporal | None, home: "Home", model: str | None, sitting: Callable[..., Coroutine[Any, Any, "Json"]]
+) -> "Sitting":
+    """The sitting, with its attempts made where `on` says."""
+    if on is None:
+        return sitting
+
+    async def on_workers(audience: "Audience") -> "Json":
+        async with on.dispatching(home, model, audience.notify, scoring=False) as dispatcher:
+            from fleet.temporal.handing import Crew
+
+            return await sitting(audience, crew=Crew(dispatcher, home.concurrency))
+
+    return on_workers
+
+
+@contextlib.asynccontextmanager
+async def placed_suite(
+    on: Temporal | None, suite: "Suite", model: str | None, notify: Callable[[str], None]
+) -> AsyncIterator["Suite"]:
+    """The suite, with its trials run where `on` says."""
+    if on is None:
+        yield suite
+        return
+    async with on.dispatching(suite.reading.home, model, notify, scoring=True) as dispatcher:
+        from fleet.temporal.cases import HandedTrials, NoWorkers
+
+        try:
+            yield replace(suite, open_trials=functools.partial(HandedTrials, dispatcher))
+        except NoWorkers as error:
+            raise FleetError(str(error)) from None

@@ -1,0 +1,42 @@
+"""`fleet worker`."""
+
+import asyncio
+import contextlib
+import os
+import signal
+from pathlib import Path
+
+import click
+
+from fleet.cli.elsewhere import Temporal, queue_options
+from fleet.cli.options import emit, home_option, the_home
+from fleet.contracts.home import Home
+from fleet.folders import read_home
+
+
+@click.command()
+@queue_options
+@click.option("--slots", type=click.IntRange(min=1), default=16, help="Jobs at once. Default: 16.")
+@home_option
+def worker(address: str | None, namespace: str | None, queue: str, slots: int, home: Path | None) -> int:
+    """Take attempts and cases from Temporal, until stopped."""
+    loaded = read_home(the_home(home), os.environ).home
+    with contextlib.suppress(KeyboardInterrupt, asyncio.CancelledError):
+        asyncio.run(_work(Temporal(address, namespace, queue), loaded, slots))
+    return 0
+
+
+async def _work(temporal: Temporal, home: Home, slots: int) -> None:
+    task = asyncio.current_task()
+    assert task is not None
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+    queue = await temporal.open_queue(home.env)
+    from fleet.temporal.sittings import Folders
+    from fleet.temporal.worker import take_work
+
+    await take_work(queue, Folders(home.path, os.environ), slots, _say)
+
+
+def _say(line: str) -> None:
+    with contextlib.suppress(OSError):
+        emit(line, err=True)

@@ -1,0 +1,41 @@
+"""What a worker is told of one attempt."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from fleet.contracts.work import Action, Task
+from fleet.store.approvals import Decision
+from fleet.store.journal import Entry
+
+
+@dataclass(frozen=True, slots=True)
+class Files:
+    """`base` names a snapshot in the run's store. `fenced` holds the workspace's protected paths."""
+
+    base: str
+    writable: bool
+    repository: bool
+    fenced: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Brief:
+    """`entries` are the finished steps that the attempt can meet, and `actions` its part's external calls."""
+
+    run: str
+    key: str
+    part: str
+    payers: tuple[str, ...]
+    task: Task
+    files: Files
+    entries: tuple[Entry, ...]
+    actions: tuple[Action, ...]
+    decisions: Mapping[str, Decision]
+    approved_tools: tuple[str, ...]
+
+
+def written_in(values: Iterable[Any]) -> set[str]:
+    """The names of the contents that these steps' patches put in place."""
+    patches = (value.get("patch") or () for value in values if isinstance(value, dict))
+    return {change["after"]["blob"] for patch in patches for change in patch if change["after"]}

@@ -1,0 +1,189 @@
+"""The starting command's side of an attempt on a worker. The journal, the ledger and the files stay here."""
+
+import asyncio
+import contextlib
+from dataclasses import replace
+from functools import partial
+
+from fleet.contracts.agent import Agent
+from fleet.contracts.errors import FleetError, Reason, Stop
+from fleet.contracts.messages import Json, Usage
+from fleet.contracts.outcomes import Halt, Parked
+from fleet.contracts.work import Task
+from fleet.gate.attempt import Attempt
+from fleet.gate.judge import out_of_bounds
+from fleet.loop.consent import Taken
+from fleet.loop.output import whole_output
+from fleet.loop.scope import Scope
+from fleet.store import budget
+from fleet.store.disk import write_whole
+from fleet.store.journal import Entry
+from fleet.store.steps import dump, load
+from fleet.temporal.brief import Brief, Files
+from fleet.temporal.dispatcher import Dispatcher
+from fleet.temporal.door import Call
+from fleet.temporal.line import batches, unpacked
+from fleet.workspace import PrivateCopy
+from fleet.workspace.paths import below
+from fleet.workspace.tree import Snapshot
+
+# The steps that an attempt shares with others: external calls, what MCP servers offer, and work set aside.
+SHARED = ("calls/", "mcp/", "aside-")
+NOTHING = Snapshot({}, frozenset(), frozenset())
+
+
+class Crew:
+    """The workers of one sitting. Between them they have at most `concurrency` model calls in flight."""
+
+    def __init__(self, dispatcher: Dispatcher, concurrency: int) -> None:
+        self._dispatcher = dispatcher
+        self._in_flight = asyncio.Semaphore(concurrency)
+
+    async def __call__(self, agent: Agent, task: Task, scope: Scope, copy: PrivateCopy | None) -> Attempt:
+        try:
+            files = await self._files(agent, scope, copy)
+            serve = partial(self._serve, Clerk(agent, scope, copy, self._in_flight), task, files)
+            return await self._dispatcher.hand_over(agent.name, f"{scope.run.id}/{scope.step.key}", serve)
+        except Stop as stop:
+            return Attempt(halt=Halt(stop.reason, stop.detail))
+
+    async def _serve(self, clerk: "Clerk", task: Task, files: Files, call: Call) -> Attempt:
+        call.line.send(dump(Brief, _brief(task, files, clerk.scope)))
+        try:
+            return await clerk.serve(call)
+        except (ValueError, TypeError, KeyError) as error:
+            raise Stop(Reason.AGENT_ERROR, f"What {call.worker} sent was refused: {error}") from None
+
+    async def _files(self, agent: Agent, scope: Scope, copy: PrivateCopy | None) -> Files:
+        workspace, base = scope.workspace, NOTHING
+        if copy or agent.grants or agent.checks:
+            base = copy.base if copy else await workspace.snapshot()
+        if base.borrowed:
+            names = ", ".join(sorted(base.borrowed)[:5])
+            self._dispatcher.say_once(f"Installed, ignored or very large, so not sent to workers: {names}.")
+        bounds = workspace.site.bounds
+        fenced = tuple(filter(None, (below(place, bounds.origin) for place in bounds.places)))
+        name = await asyncio.to_thread(lambda: workspace.site.blobs.add(base.dump()))
+        return Files(name, copy is not None, bounds.repository is not None, fenced)
+
+
+def _brief(task: Task, files: Files, scope: Scope) -> Brief:
+    run, step = scope.run, scope.step
+    wanted = (f"{step.key}/", "mcp/")
+    entries = tuple(
+        entry
+        for entry in (step.journal if any(map(step.journal.has_below, (step.key, "calls", "mcp"))) else ())
+        if entry.key.startswith(wanted)
+        or entry.kind == "denial"
+        or (entry.kind == "action" and entry.value["part"] == scope.part)
+    )
+    actions, approved = tuple(run.actions.get(scope.part, ())), tuple(run.decisions.approved_tools)
+    return Brief(
+        run.id,
+        step.key,
+        scope.part,
+        scope.payers,
+        task,
+        files,
+        entries,
+        actions,
+        run.decisions.made(),
+        approved,
+    )
+
+
+class Clerk:
+    """Does for one attempt what its worker asks, after checking that it may."""
+
+    def __init__(
+        self, agent: Agent, scope: Scope, copy: PrivateCopy | None, in_flight: asyncio.Semaphore
+    ) -> None:
+        self._agent, self.scope, self._copy, self._in_flight = agent, scope, copy, in_flight
+        self._blobs = scope.workspace.site.blobs
+        self._hold = contextlib.AsyncExitStack()
+
+    async def serve(self, call: Call) -> Attempt:
+        async with self._hold:
+            while True:
+                message, body = await call.line.receive()
+                if "failed" in message:
+                    raise FleetError(f"On {call.worker}: {message['failed']}")
+                if "made" in message:
+                    return await self._vetted(message["made"])
+                answer, content = await self._answer(message, body)
+                if "number" in message:
+                    call.line.send({"spent": self._spent(), **answer, "number": message["number"]}, content)
+
+    async def _answer(self, message: Json, body: bytes) -> tuple[Json, bytes]:
+        match message:
+            case {"event": kind, "data": data}:
+                self.scope.tell(kind, **data)
+            case {"get": names}:
+                sizes, content = await asyncio.to_thread(next, batches(self._blobs.each(names)))
+                return {"sizes": sizes}, content
+            case {"put": sizes}:
+                await asyncio.to_thread(lambda: self._blobs.put(unpacked(sizes, body)))
+            case {"admit": agent, "most": most}:
+                return await self._admit(agent, load(Usage, most)), b""
+            case {"release": True}:
+                await self._hold.aclose()
+            case _:
+                await self._record(load(Entry, message["step"]), body)
+        return {}, b""
+
+    def _spent(self) -> str | None:
+        try:
+            self.scope.run.ledger.require_room(self.scope.payers)
+        except Stop as stop:
+            return stop.detail
+        return None
+
+    async def _admit(self, agent: str, most: Usage) -> Json:
+        """The room is held until the call's step arrives, or its failure, or the line breaks."""
+        scope = self.scope
+        try:
+            await self._hold.enter_async_context(
+                scope.run.ledger.admit(scope.payers, scope.part, agent, most)
+            )
+        except Stop as stop:
+            return {"spent": stop.detail}
+        await self._hold.enter_async_context(self._in_flight)
+        return {}
+
+    async def _record(self, entry: Entry, output: bytes) -> None:
+        run, step = self.scope.run, self.scope.step
+        own = entry.key.startswith(f"{step.key}/") and not entry.key.startswith(f"{step.key}/landing")
+        if ".." in entry.key.split("/") or not (own or entry.key.startswith(SHARED)):
+            raise ValueError(f"the step {entry.key!r} is not this attempt's.")
+        value = run.secrets.redact_json(entry.value)
+        match entry.kind:
+            case "model":
+                run.ledger.charge(load(budget.Call, value), entry.seconds)
+                await self._hold.aclose()
+            case "tool" | "outside":
+                run.ledger.charge_time(self.scope.payers, entry.seconds)
+            case "action":
+                taken = load(Taken, value)
+                run.actions[taken.part] = taken.after(run.actions[taken.part])
+            case "passed":
+                value = dump(Attempt, await self._vetted(value))
+        if output:
+            whole = run.secrets.redact(output.decode(errors="replace"))
+            write_whole(whole_output(run.folder, entry.key), whole.encode())
+        await step.journal.add(entry.key, entry.kind, value, entry.seconds)
+        if entry.kind == "aside":
+            await run.park(load(Parked, value))
+
+    async def _vetted(self, value: Json) -> Attempt:
+        """The diff is drawn here from the patch, so what is shown is what would land."""
+        secrets, copy = self.scope.run.secrets, self._copy
+        made = replace(load(Attempt, secrets.redact_json(value)), parts=(), conflict=None, diff="")
+        if not made.patch:
+            return made
+        if copy is None or any(change.before != copy.base.files.get(change.path) for change in made.patch):
+            raise ValueError("its patch is not of the files that it was given.")
+        if refused := copy.refused(made.patch):
+            raise ValueError(f"{refused} is protected or outside the workspace.")
+        if made.verdict and made.verdict.passed and (missed := out_of_bounds(self._agent, made.patch)):
+            raise ValueError(missed[0].detail)
+        return replace(made, diff=secrets.redact(await asyncio.to_thread(copy.diff, made.patch)))
