@@ -5,11 +5,12 @@ import contextlib
 import os
 import signal
 import sys
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
 from dataclasses import asdict
-from typing import Any
+from typing import Any, Protocol
 
-from fleet.cli.options import emit, emit_json
+from fleet.cli.options import emit, emit_json, is_screen
+from fleet.cli.stream import EventStream
 from fleet.contracts.errors import FleetError
 from fleet.contracts.messages import Json
 from fleet.contracts.outcomes import Approval
@@ -24,35 +25,90 @@ INTERRUPTED = 130
 Sitting = Callable[[Audience], Coroutine[Any, Any, Json]]
 
 
-def attend(sitting: Sitting, as_json: bool) -> int:
+class View(Protocol):
+    """A way to show a sitting. It is `paused` while a person is asked something."""
+
+    def watch(self, event: Event) -> None: ...
+
+    def paused(self) -> contextlib.AbstractContextManager[None]: ...
+
+    def close(self) -> None: ...
+
+
+def attend(sitting: Sitting, as_json: bool, stream: EventStream | None = None) -> int:
     """Run a sitting, print its report, and return the exit code."""
-    terminal = Terminal()
+    terminal = Terminal(stream)
     try:
         report = asyncio.run(terminal.follow(sitting))
     except (KeyboardInterrupt, asyncio.CancelledError):
-        emit(f"\nInterrupted. {terminal.way_on() or 'Nothing was started.'}", err=True)
+        _say(f"\nInterrupted. {terminal.way_on() or 'Nothing was started.'}")
+        if stream:
+            stream.write(Event("interrupted"))
         return INTERRUPTED
     except FleetError as error:
-        raise FleetError(f"{error} {terminal.way_on()}".strip()) from None
-    print_report(report, as_json)
+        text = f"{error} {terminal.way_on()}".strip()
+        if stream:
+            stream.write(Event("error", data={"text": text}))
+        raise FleetError(text) from None
+    print_report(report, as_json, stream)
     return exit_code(report)
 
 
-def print_report(report: Json, as_json: bool) -> None:
-    if not as_json:
-        emit(run_markdown(report))
-    else:
+def print_report(report: Json, as_json: bool, stream: EventStream | None = None) -> None:
+    if stream:
+        stream.write(Event("report", data=report))
+    elif as_json:
         emit_json(report)
-        if report["error"]:
-            emit("\n".join([report["error"], *next_steps(report)]), err=True)
+    elif is_screen():
+        from fleet.cli.live import console_on
+        from fleet.reports.rendered import print_markdown
+
+        print_markdown(console_on(sys.stdout), run_markdown(report))
+    else:
+        emit(run_markdown(report))
+    if report["error"] and (as_json or stream):
+        emit("\n".join([report["error"], *next_steps(report)]), err=True)
     if report.get("parked_error"):
         emit(report["parked_error"], err=True)
 
 
-class Terminal:
+def _view(stream: EventStream | None) -> View:
+    if stream or not is_screen():
+        return Lines()
+    from fleet.cli.live import LiveView
+
+    return LiveView()
+
+
+class Lines:
+    """A plain line on stderr for each event that is worth one."""
+
     def __init__(self) -> None:
-        self._run_id: str | None = None
         self._held: list[str] | None = None
+
+    def watch(self, event: Event) -> None:
+        if line := progress_line(event):
+            (_say if self._held is None else self._held.append)(line)
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        self._held = []
+        try:
+            yield
+        finally:
+            held, self._held = self._held, None
+            for line in held:
+                _say(line)
+
+    def close(self) -> None:
+        """Every line is already out."""
+
+
+class Terminal:
+    def __init__(self, stream: EventStream | None) -> None:
+        self._view = _view(stream)
+        self._stream = stream
+        self._run_id: str | None = None
 
     def way_on(self) -> str:
         return f"To go on: fleet resume {self._run_id}" if self._run_id else ""
@@ -64,18 +120,17 @@ class Terminal:
             if signal.getsignal(number) != signal.SIG_IGN:
                 asyncio.get_running_loop().add_signal_handler(number, task.cancel)
         at_hand = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
-        return await sitting(
-            Audience(self._watch, self._decide if at_hand else None, self._ask if at_hand else None)
-        )
+        with contextlib.closing(self._view):
+            return await sitting(
+                Audience(self._watch, self._decide if at_hand else None, self._ask if at_hand else None)
+            )
 
     def _watch(self, event: Event) -> None:
         if event.kind == "started":
             self._run_id = event.data["run_id"]
-        if line := progress_line(event):
-            if self._held is None:
-                _say(line)
-            else:
-                self._held.append(line)
+        if self._stream:
+            self._stream.write(event)
+        self._view.watch(event)
 
     async def _decide(self, approval: Approval) -> Decision | None:
         request = f"[{approval.part}] {approval_text(asdict(approval))}\n"
@@ -87,19 +142,16 @@ class Terminal:
     async def _ask(self, question: str) -> str | None:
         """A line from the person, read without holding up the other parts, whose progress is kept back."""
         loop, typed = asyncio.get_running_loop(), asyncio.Event()
-        _discard_typed_ahead()
-        _say(question)
-        print("> ", end="", file=sys.stderr, flush=True)
-        self._held = []
-        loop.add_reader(sys.stdin, typed.set)
-        try:
-            await typed.wait()
-            return os.read(sys.stdin.fileno(), 65536).decode(errors="replace").strip() or None
-        finally:
-            loop.remove_reader(sys.stdin)
-            held, self._held = self._held, None
-            for line in held:
-                _say(line)
+        with self._view.paused():
+            _discard_typed_ahead()
+            _say(question)
+            print("> ", end="", file=sys.stderr, flush=True)
+            loop.add_reader(sys.stdin, typed.set)
+            try:
+                await typed.wait()
+                return os.read(sys.stdin.fileno(), 65536).decode(errors="replace").strip() or None
+            finally:
+                loop.remove_reader(sys.stdin)
 
 
 def _say(line: str) -> None:

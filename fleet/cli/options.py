@@ -2,18 +2,21 @@
 
 import json
 import os
+import sys
 from pathlib import Path
 
 import click
 
 from fleet.reports.text import plain
 
+NO_DRAWING = ("", "dumb", "unknown")
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
 home_option = click.option(
     "--home", type=FOLDER, help="The folder that holds agents/. Default: FLEET_HOME, else the nearest upward."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+events_option = click.option("--events", is_flag=True, help="Stream events as JSON Lines, the report last.")
 model_option = click.option("--model", help="Replace the default model. Default: FLEET_MODEL.")
 
 
@@ -23,10 +26,26 @@ def the_home(path: Path | None) -> Path:
     return find_home(path, os.environ, Path.cwd())
 
 
+def is_screen() -> bool:
+    """Whether a person is reading both streams, on a terminal that can be drawn on."""
+    if os.environ.get("CI", "").lower() not in ("", "0", "false") or os.environ.get("TERM", "") in NO_DRAWING:
+        return False
+    return all(each and each.isatty() and "utf" in each.encoding.lower() for each in (sys.stdout, sys.stderr))
+
+
 def emit(text: str, *, err: bool = False) -> None:
     """Print text that may come from a file or a model. Results go to stdout and progress to stderr."""
-    click.echo(plain(text), err=err)
+    _write(plain(text), err=err)
 
 
 def emit_json(value: object) -> None:
-    click.echo(json.dumps(value, indent=2))
+    _write(json.dumps(value, indent=2), err=False)
+
+
+def _write(text: str, *, err: bool) -> None:
+    try:
+        click.echo(text, err=err)
+    except BrokenPipeError:
+        # A reader such as `head` has seen enough. The command still ends its work, with its own exit code.
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), 2 if err else 1)

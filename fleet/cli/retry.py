@@ -8,7 +8,16 @@ from pathlib import Path
 import click
 
 from fleet.cli.elsewhere import Temporal, on_option, placed
-from fleet.cli.options import FOLDER, emit, emit_json, home_option, json_option, model_option, the_home
+from fleet.cli.options import (
+    FOLDER,
+    emit,
+    emit_json,
+    events_option,
+    home_option,
+    json_option,
+    model_option,
+    the_home,
+)
 from fleet.cli.run_options import approve_option, budget_option
 from fleet.contracts.agent import Budget
 from fleet.store.parked import ParkedList
@@ -24,6 +33,7 @@ from fleet.store.parked import ParkedList
 @model_option
 @home_option
 @json_option
+@events_option
 def retry(
     ids: tuple[str, ...],
     every: bool,
@@ -34,14 +44,17 @@ def retry(
     model: str | None,
     home: Path | None,
     as_json: bool,
+    events: bool,
 ) -> int:
     """Try items again, then those that they blocked. An item that passes is cleared."""
     # Imported here, so that the rest of `fleet parked` starts without the runtime.
     from fleet.cli.attend import INTERRUPTED, attend
+    from fleet.cli.stream import EventStream
     from fleet.folders import load_home
     from fleet.runtime import sitting
     from fleet.runtime.report import VERSION
     from fleet.runtime.retrying import retry_orders
+    from fleet.store.events import Event
 
     if bool(ids) == every:
         raise click.UsageError("Give the ids of items, or --all. `fleet parked` lists them.")
@@ -49,8 +62,11 @@ def retry(
     parked = ParkedList(path / "state")
     items = parked.read() if every else [parked.find(each) for each in ids]
     if not items:
-        if as_json:
-            emit_json({"version": VERSION, "run_id": None, "status": "done", "parts": [], "parked": []})
+        report = {"version": VERSION, "run_id": None, "status": "done", "parts": [], "parked": []}
+        if events:
+            EventStream(load_home(path, os.environ, model)).write(Event("report", data=report))
+        elif as_json:
+            emit_json(report)
         else:
             emit("Nothing is parked.")
         return 0
@@ -65,6 +81,7 @@ def retry(
         )
         its_home = load_home(path, os.environ, order.model)
         start = placed(on, its_home, order.model, partial(sitting.start, its_home, order))
-        if (code := max(code, attend(start, as_json))) == INTERRUPTED:
+        stream = EventStream(its_home) if events else None
+        if (code := max(code, attend(start, as_json, stream))) == INTERRUPTED:
             break
     return code

@@ -10,8 +10,9 @@ import click
 
 from fleet.cli.attend import attend
 from fleet.cli.elsewhere import Temporal, on_option, placed
-from fleet.cli.options import FOLDER, home_option, json_option, model_option, the_home
+from fleet.cli.options import FOLDER, events_option, home_option, json_option, model_option, the_home
 from fleet.cli.run_options import approve_option, budget_option, max_items_option
+from fleet.cli.stream import EventStream
 from fleet.contracts.agent import Budget
 from fleet.contracts.outcomes import Part
 from fleet.folders import load_home
@@ -35,6 +36,7 @@ from fleet.store.runs import Order, RunFolder
 @model_option
 @home_option
 @json_option
+@events_option
 def run(
     goal: str,
     agent: str | None,
@@ -47,6 +49,7 @@ def run(
     model: str | None,
     home: Path | None,
     as_json: bool,
+    events: bool,
 ) -> int:
     """Run a goal. With - it is read from stdin."""
     loaded = load_home(the_home(home), os.environ, model)
@@ -66,7 +69,8 @@ def run(
         budget=budget,
         max_items=max_items,
     )
-    return attend(placed(on, loaded, order.model, partial(sitting.start, loaded, order)), as_json)
+    start = placed(on, loaded, order.model, partial(sitting.start, loaded, order))
+    return attend(start, as_json, EventStream(loaded) if events else None)
 
 
 @click.command()
@@ -84,6 +88,7 @@ def run(
 @model_option
 @home_option
 @json_option
+@events_option
 def resume(
     run_id: str | None,
     answer: str | None,
@@ -95,6 +100,7 @@ def resume(
     model: str | None,
     home: Path | None,
     as_json: bool,
+    events: bool,
 ) -> int:
     """Go on with a run, by default the latest. No finished step is repeated."""
     path = the_home(home)
@@ -109,4 +115,4 @@ def resume(
     )
     loaded = load_home(path, os.environ, order.model)
     go_on = partial(sitting.resume, loaded, folder, order, answer, restart_edited=restart_edited)
-    return attend(placed(on, loaded, order.model, go_on), as_json)
+    return attend(placed(on, loaded, order.model, go_on), as_json, EventStream(loaded) if events else None)

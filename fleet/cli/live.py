@@ -1,0 +1,85 @@
+"""The live view: a run's tree, redrawn in place on a terminal."""
+
+import asyncio
+import contextlib
+import sys
+import time
+from collections.abc import Iterator
+from typing import TextIO
+
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
+
+from fleet.reports.board import Board
+from fleet.reports.text import plain
+from fleet.reports.tree import draw
+from fleet.store.events import Event
+
+FRAME_SECONDS = 0.125
+
+
+def console_on(stream: TextIO) -> Console:
+    """It reads no markup, since what it prints may be a model's."""
+    return Console(file=stream, force_terminal=True, markup=False, emoji=False, highlight=False)
+
+
+class LiveView:
+    def __init__(self) -> None:
+        self._board = Board()
+        self._console = console_on(sys.stderr)
+        self._live: Live | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._kept: list[str] = []
+
+    def watch(self, event: Event) -> None:
+        if line := self._board.take(event):
+            self._kept.append(line)
+        if event.kind == "started":
+            self._show()
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        self._hide()
+        try:
+            yield
+        finally:
+            self._show()
+
+    def close(self) -> None:
+        """Give the cursor back, and leave the tree as it last stood."""
+        self._hide()
+        if self._board.run.name:
+            with contextlib.suppress(OSError):
+                self._console.print(self._frame(moving=False), end="\n\n")
+
+    def _show(self) -> None:
+        # A new one each time, since a restarted one would erase as many lines as it last drew.
+        self._live = Live(console=self._console, auto_refresh=False, transient=True, redirect_stdout=False)
+        self._tick(self._live)
+
+    def _tick(self, live: Live) -> None:
+        self._timer = asyncio.get_running_loop().call_later(FRAME_SECONDS, self._tick, live)
+        # A terminal that has gone must not cost the user the run.
+        with contextlib.suppress(OSError):
+            live.start()
+            self._print_kept()
+            live.update(self._frame(moving=True), refresh=True)
+
+    def _hide(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        with contextlib.suppress(OSError):
+            if self._live:
+                self._live.stop()
+            self._print_kept()
+
+    def _print_kept(self) -> None:
+        kept, self._kept = self._kept, []
+        if kept:
+            self._console.print(Text(plain("\n".join(kept))))
+
+    def _frame(self, *, moving: bool) -> Text:
+        # The margin leaves room for the ^C that a terminal echoes, which would otherwise wrap a line.
+        width, height = (max(1, size - 2) for size in self._console.size)
+        return Text("\n").join(draw(self._board, width, height, time.time(), moving=moving))

@@ -1,0 +1,171 @@
+"""Where each part and graph node of a run stands, kept up from its events."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from fleet.contracts.messages import Usage
+from fleet.reports.progress import progress_line, tool_subject
+from fleet.reports.run import score
+from fleet.store.events import Event
+
+Status = Literal["queued", "working", "waiting", "accepted", "done", "parked"]
+
+_PERCENT = re.compile(r"(.+): (\d{1,3})%")
+
+
+@dataclass(slots=True, eq=False)
+class Entry:
+    """A part, a visit to a node, or an item of a fan-out. Only a `planned` one counts in the totals."""
+
+    name: str
+    parent: "Entry | None" = None
+    planned: bool = False
+    status: Status = "queued"
+    agent: str = ""
+    task: str = ""
+    attempt: int = 0
+    doing: str = ""
+    score: str = ""
+    items: int = 0
+    started: float | None = None
+    ended: float | None = None
+    usage: Usage = Usage()
+    children: "dict[str, Entry]" = field(default_factory=dict)
+
+    def lineage(self) -> "Iterator[Entry]":
+        """Itself and all above it, the run last."""
+        entry: Entry | None = self
+        while entry:
+            yield entry
+            entry = entry.parent
+
+    def below(self) -> "Iterator[Entry]":
+        for child in self.children.values():
+            yield child
+            yield from child.below()
+
+    def begin(self, at: float, doing: str = "") -> None:
+        self.status, self.doing, self.ended = "working", doing, None
+        self.started = at if self.started is None else self.started
+
+    def end(self, at: float, status: Status, doing: str = "") -> None:
+        """What is still open below it ends with it, since a graph does not announce each call's end."""
+        self.status, self.doing, self.ended = status, doing, at
+        for entry in self.below():
+            if entry.status == "working":
+                entry.status, entry.doing, entry.ended = "done" if status == "accepted" else status, "", at
+
+
+class Board:
+    """`run` is the top of the tree. `download` is what is being fetched, and its percentage."""
+
+    def __init__(self) -> None:
+        self.run = Entry("")
+        self.download: tuple[str, int] | None = None
+        self._entries = {"": self.run}
+        self._visits: dict[tuple[str, str], Entry] = {}
+
+    def take(self, event: Event) -> str | None:
+        """Note an event. Returns a line for one that has no place in the tree and should be kept."""
+        if event.kind == "notice":
+            found = _PERCENT.fullmatch(event.data["text"])
+            self.download = (found[1], int(found[2])) if found else None
+            return None if found else progress_line(event)
+        if event.kind == "decision":
+            return progress_line(event)
+        entry = self._entry(event.part)
+        if "node" in event.data:
+            self._in_graph(event)
+        elif event.kind in ("accepted", "parked", "waiting"):
+            _end(entry, event)
+        else:
+            self._at_work(entry, event)
+        return None
+
+    def _at_work(self, entry: Entry, event: Event) -> None:
+        data = event.data
+        match event.kind:
+            case "started":
+                entry.name, entry.task, entry.started = data["run_id"], data["goal"], event.at
+            case "plan":
+                entry.doing = ""
+                for part in data["parts"]:
+                    new = self._entry(part["id"])
+                    new.planned, new.agent, new.task = True, part["agent"] or "no agent", part["task"]
+            case "planning" | "summarising":
+                entry.begin(event.at, event.kind)
+                entry.agent = data["agent"]
+            case "attempt":
+                entry.begin(event.at)
+                entry.agent, entry.attempt = data["agent"], data["attempt"]
+            case "tool":
+                entry.doing = f"{data['tool']} {tool_subject(event)}"
+            case "judging":
+                entry.doing = "grading" if event.part else "grading the plan"
+            case "retry":
+                entry.score = _score(event)
+            case "model":
+                self.download, usage = None, Usage(**data["usage"])
+                for each in entry.lineage():
+                    each.usage += usage
+            case "finished":
+                entry.doing = ""
+
+    def _in_graph(self, event: Event) -> None:
+        data = event.data
+        prefix = f"{event.part}/" if event.part else ""
+        if event.kind == "item_failed":
+            self._entry(data["item"]).end(event.at, "parked", _why(event))
+        elif event.kind == "item":
+            self._item_ended(event)
+        else:
+            # A node has the id of the part that its agent would be gated as, so the two share an entry.
+            entry = self._entry(f"{prefix}{data['node']}-{data['visit']}")
+            entry.name = data["node"] + (f" #{data['visit']}" if data["visit"] > 1 else "")
+            if event.kind == "node":
+                entry.begin(event.at)
+                entry.items = 0
+                self._visits[event.part, data["node"]] = entry
+            elif event.kind == "node_done":
+                entry.end(event.at, "done", f"{entry.items:,} items" if entry.items > 1 else "")
+            else:
+                entry.end(event.at, "parked", _why(event))
+
+    def _item_ended(self, event: Event) -> None:
+        """An item that has ended leaves the tree, and is counted on its node."""
+        if node := self._visits.get((event.part, event.data["node"])):
+            node.items += 1
+            node.doing = f"{node.items:,} of {event.data['of']:,} items"
+            for key in [key for key in node.children if key.endswith(f"-{event.data['number']}")]:
+                del node.children[key], self._entries[key]
+
+    def _entry(self, key: str) -> Entry:
+        if key not in self._entries:
+            above, _, name = key.rpartition("/")
+            node = key.rpartition(".")[0]
+            parent = self._entries[node] if "." in name and node in self._entries else self._entry(above)
+            self._entries[key] = parent.children[key] = Entry(name, parent)
+        return self._entries[key]
+
+
+def _end(entry: Entry, event: Event) -> None:
+    entry.attempt = event.data["attempts"]
+    if event.kind == "accepted":
+        entry.score = _score(event)
+        entry.end(event.at, "accepted")
+    elif event.kind == "parked":
+        entry.end(event.at, "parked", _why(event))
+    else:
+        calls = ", ".join(each["tool"] for each in event.data["approvals"])
+        entry.end(event.at, "waiting", f"needs approval: {calls}" if calls else "waits on another part")
+
+
+def _score(event: Event) -> str:
+    verdict = event.data["verdict"]
+    return score(verdict) if verdict["maxScore"] else ""
+
+
+def _why(event: Event) -> str:
+    return f"{event.data['reason']}: {event.data['detail']}"

@@ -1,0 +1,97 @@
+"""Markdown for a terminal. Nothing in it is hidden: links, images and HTML are shown as they were written."""
+
+import re
+from collections.abc import Iterator
+from typing import ClassVar
+
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+from rich.console import Console, ConsoleOptions, RenderResult
+from rich.markdown import Heading, Markdown, MarkdownElement, Paragraph, TableElement
+from rich.segment import Segment
+from rich.table import Table
+from rich.text import Text
+from rich.theme import Theme
+
+from fleet.reports.run import MARKS
+from fleet.reports.text import plain
+from fleet.reports.tree import COLOURS
+
+# Each level of a list or a quotation takes columns, and text with none left would be dropped.
+DEEPEST = 12
+NARROWEST = 30
+
+_HIDING = ["link", "image", "autolink", "reference", "entity", "escape", "html_block", "html_inline"]
+_COMMAND = re.compile(r": (fleet|git) ")
+_THEME = Theme(
+    {
+        "markdown.block_quote": "none",
+        "markdown.code": "cyan",
+        **{f"markdown.h{level}": "bold" for level in range(1, 7)},
+    }
+)
+
+
+class _Heading(Heading):
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        self.text.justify = "left"
+        for status, mark in MARKS.items():
+            if self.text.plain.startswith(mark) and options.max_width == console.width:
+                self.text.stylize(COLOURS[status])
+        yield self.text
+
+
+class _Paragraph(Paragraph):
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        """The terminal wraps a line that ends in a command, so that the command can be copied whole."""
+        if options.max_width == console.width and _COMMAND.search(self.text.plain):
+            yield from self.text.render(console, end="\n")
+        else:
+            yield self.text
+
+
+class _Table(TableElement):
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        for table in super().__rich_console__(console, options):
+            for column in table.columns if isinstance(table, Table) else ():
+                column.overflow = "fold"
+            yield table
+
+
+class _Document(Markdown):
+    elements: ClassVar[dict[str, type[MarkdownElement]]] = {
+        **Markdown.elements,
+        "heading_open": _Heading,
+        "paragraph_open": _Paragraph,
+        "table_open": _Table,
+    }
+
+
+def print_markdown(console: Console, text: str) -> None:
+    text = plain(text)
+    document = _Document("", code_theme="ansi_dark", hyperlinks=False)
+    document.parsed = MarkdownIt().enable("table").disable([*_HIDING, "lheading"]).parse(text)
+    if console.width < NARROWEST or any(token.level > DEEPEST for token in document.parsed):
+        console.print(Text(text), soft_wrap=True)
+        return
+    for token in document.parsed:
+        _keep_as_written(token.children or [])
+    with console.use_theme(_THEME):
+        console.print(Text("\n").join(_lines(console, document)), soft_wrap=True)
+
+
+def _keep_as_written(tokens: list[Token]) -> None:
+    """A line ends where its writer ended it, and `__init__.py` is a name and not emphasis."""
+    for token in tokens:
+        if token.type == "softbreak":
+            token.type = "hardbreak"
+        elif token.markup.startswith("_"):
+            token.type, token.tag, token.content = "text", "", token.markup
+
+
+def _lines(console: Console, document: Markdown) -> Iterator[Text]:
+    """Without the padding, which would wrap when the window is made narrower."""
+    for segments in Segment.split_lines(console.render(document)):
+        line = Text.assemble(*((each.text, each.style or "") for each in segments))
+        line.rstrip()
+        yield line

@@ -1,0 +1,168 @@
+"""Drawing a run's board as a tree that fits a window."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from rich.cells import cell_len
+from rich.text import Text
+
+from fleet.contracts.messages import Usage
+from fleet.reports.board import Board, Entry
+from fleet.reports.run import MARKS
+from fleet.reports.text import count, one_line, plain
+
+SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+COLOURS = {
+    "accepted": "green",
+    "done": "green",
+    "parked": "red",
+    "waiting": "yellow",
+    "working": "cyan",
+    "queued": "dim",
+}
+_MARKS = {**MARKS, "done": "✔", "queued": "·"}
+# Each column, and the narrowest window that has room for it.
+_FIGURES = {"attempt": 56, "score": 30, "time": 36, "cost": 64}
+_BAR = 20
+
+
+def draw(board: Board, width: int, height: int, now: float, *, moving: bool = True) -> list[Text]:
+    """At most `height` lines, none wider than `width`. The totals are the last to be given up."""
+    run = board.run
+    spinner = SPINNER[int(now * 10) % len(SPINNER)] if moving else "■"
+    head = [Text.assemble((f"Run {run.name}", "bold"), "  ", (_safe(run.task), "dim"))]
+    if run.doing:
+        head.append(Text.assemble((spinner, "cyan"), f" {_safe(run.agent)}: {_safe(run.doing)}"))
+    entries = list(run.below())
+    foot = [*_download(board, width), *_totals(run, entries, width, now)]
+    room = height - len(head) - len(foot)
+    shown = set(entries) if len(entries) <= room else _most_telling(entries, room - 1)
+    rows = _rows(list(_branches(run, shown, "")), width, now, spinner)
+    if len(shown) < len(entries) and room > 0:
+        rows.append(Text(f"  and {len(entries) - len(shown):,} more", "dim"))
+    lines = [*head, *rows, *foot][-height:]
+    for line in lines:
+        line.rstrip()
+        line.truncate(width, overflow="ellipsis")
+    return lines
+
+
+def _most_telling(entries: list[Entry], room: int) -> set[Entry]:
+    """Those that a person most needs to see, each with the entries above it."""
+    shown: set[Entry] = set()
+    for entry in sorted(entries, key=_rank):
+        if len(shown) >= room:
+            break
+        more = {each for each in entry.lineage() if each.parent} - shown
+        if len(shown) + len(more) <= room:
+            shown |= more
+    return shown
+
+
+def _rank(entry: Entry) -> tuple[int, float]:
+    if entry.status == "working":
+        return (1 if entry.doing or entry.usage.calls else 3), 0
+    return {"waiting": 0, "parked": 2, "queued": 5}.get(entry.status, 4), -(entry.ended or 0)
+
+
+def _branches(parent: Entry, shown: set[Entry], stem: str) -> Iterator[tuple[str, Entry]]:
+    children = [child for child in parent.children.values() if child in shown]
+    for child in children:
+        fork, onward = ("└ ", "  ") if child is children[-1] else ("├ ", "│ ")
+        yield (stem + fork if parent.parent else ""), child
+        yield from _branches(child, shown, stem + onward if parent.parent else "")
+
+
+def _rows(branches: list[tuple[str, Entry]], width: int, now: float, spinner: str) -> list[Text]:
+    labels = [_label(stem, entry, spinner) for stem, entry in branches]
+    figures = [_figures(entry, now) for _, entry in branches]
+    columns = {
+        name: widest
+        for name, least in _FIGURES.items()
+        if width >= least and (widest := max((len(each[name]) for each in figures), default=0))
+    }
+    left = max(1, width - sum(size + 2 for size in columns.values()))
+    label_width = min(max((label.cell_len for label in labels), default=0), max(24, left // 2))
+    for row, cells, (_, entry) in zip(labels, figures, branches, strict=True):
+        if left - label_width >= 8:
+            row.truncate(label_width, overflow="ellipsis", pad=True)
+            colour = COLOURS[entry.status] if entry.ended else ""
+            row.append(f"  {_safe(entry.doing or entry.task)}", colour if entry.doing else "dim")
+        row.rstrip()
+        row.truncate(left, overflow="ellipsis", pad=True)
+        for name, size in columns.items():
+            row.append(cells[name].rjust(size + 2), _style(name, entry))
+    return labels
+
+
+def _label(stem: str, entry: Entry, spinner: str) -> Text:
+    mark = _MARKS.get(entry.status, spinner), COLOURS[entry.status]
+    name = _safe(entry.name), "dim" if entry.status == "queued" else "bold"
+    return Text.assemble((stem, "dim"), mark, " ", name, f" {_safe(entry.agent)}".rstrip())
+
+
+def _figures(entry: Entry, now: float) -> dict[str, str]:
+    return {
+        "attempt": f"try {entry.attempt}" if entry.attempt > 1 else "",
+        "score": entry.score,
+        "time": "" if entry.started is None else _clock((entry.ended or now) - entry.started),
+        "cost": (_money(entry.usage) or f"{_short(entry.usage.tokens)} tok") if entry.usage.calls else "",
+    }
+
+
+def _style(column: str, entry: Entry) -> str:
+    if column == "score":
+        return "green" if entry.status == "accepted" else "red"
+    return "yellow" if column == "attempt" else "dim"
+
+
+def _download(board: Board, width: int) -> list[Text]:
+    if not board.download:
+        return []
+    what, percent = board.download
+    size = max(0, min(_BAR, width - cell_len(what) - 6))
+    full = size * percent // 100
+    return [
+        Text.assemble(f"{_safe(what)} ", ("━" * full, "cyan"), ("─" * (size - full), "dim"), f" {percent}%")
+    ]
+
+
+def _totals(run: Entry, entries: list[Entry], width: int, now: float) -> list[Text]:
+    statuses: Counter[str] = Counter(entry.status for entry in entries if entry.planned)
+    tally = Text(", ").join(
+        Text(f"{statuses[status]:,} {status}", colour)
+        for status, colour in COLOURS.items()
+        if statuses[status]
+    )
+    if tally.cell_len > width:
+        marks = {**_MARKS, "working": "▸"}
+        tally = Text("  ").join(
+            Text(f"{marks[each]} {statuses[each]:,}", COLOURS[each]) for each in COLOURS if statuses[each]
+        )
+    spent = [_clock(now - (run.started or now))]
+    if (usage := run.usage).calls:
+        spent += [_money(usage), f"{_short(usage.tokens)} tokens", count(usage.calls, "call")]
+    cost = Text(" · ".join(filter(None, spent)), "dim")
+    if tally and (gap := width - tally.cell_len - cost.cell_len) >= 2:
+        return [Text.assemble(tally, " " * gap, cost)]
+    return [line for line in (tally, cost) if line]
+
+
+def _money(usage: Usage) -> str:
+    """Empty for a model that is free or has no known price."""
+    return f"${usage.usd:,.{2 if usage.usd >= 1 else 4}f}" if usage.usd else ""
+
+
+def _short(number: int) -> str:
+    if number < 1000:
+        return str(number)
+    return f"{number / 1e3:.1f}k" if number < 999_950 else f"{number / 1e6:.1f}M"
+
+
+def _clock(seconds: float) -> str:
+    minutes, seconds = divmod(max(0, int(seconds)), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}" if minutes >= 60 else f"{minutes}:{seconds:02}"
+
+
+def _safe(text: str) -> str:
+    return plain(one_line(text[:1000], 300))
