@@ -73,6 +73,16 @@ class Budget:
 
 
 @dataclass(frozen=True, slots=True)
+class Requires:
+    """What an agent needs on the machine. `fleet doctor` looks for each; a run does not."""
+
+    programs: tuple[str, ...] = ()
+    modules: tuple[str, ...] = ()
+    env: tuple[str, ...] = ()
+    vars: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class Rubric:
     name: str
     criteria: Mapping[str, str]
@@ -109,6 +119,7 @@ class Agent:
     graph: Graph | None = None
     mcp_tools: Mapping[str, McpTool] = field(default_factory=dict)
     remote: Remote | None = None
+    requires: Requires = Requires()
 
     @property
     def is_orchestrator(self) -> bool:

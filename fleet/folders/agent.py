@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from fleet.contracts.agent import BUILT_IN_TOOLS, Agent, Budget, Limits, Rubric
+from fleet.contracts.agent import BUILT_IN_TOOLS, Agent, Budget, Limits, Requires, Rubric
 from fleet.contracts.home import Home
 from fleet.contracts.mcp import McpServer, Remote
 from fleet.contracts.messages import ModelSpec
@@ -16,7 +16,7 @@ from fleet.folders.instructions import read_instructions
 from fleet.folders.json_schema import JSON_SCHEMA
 from fleet.folders.layout import AGENT_FILES, Files, find_files, read_fields
 from fleet.folders.mcp import REMOTE, by_offered_name
-from fleet.folders.models import model
+from fleet.folders.models import KEY_VARIABLE, model
 from fleet.folders.names import quote
 from fleet.folders.own_tools import read_own_tools
 from fleet.folders.policy import Named, policy_file
@@ -59,6 +59,22 @@ _LIMITS = record(
 )
 
 
+def _module(name: str, node: Node) -> str:
+    if not name.isidentifier():
+        raise node.expected('the top-level name that Python imports, such as "yaml"')
+    return name
+
+
+_REQUIRES = record(
+    {
+        "programs": names_of(TRIMMED).about("Programs on PATH, or paths from this folder."),
+        "modules": names_of(TRIMMED.then(_module)).about("Python modules, by the name that is imported."),
+        "env": names_of(KEY_VARIABLE).about("Variables in the environment or in .env."),
+        "vars": names_of(TRIMMED).about("Settings under `vars` in fleet.yaml."),
+    }
+).then(lambda fields, _: Requires(**fields))
+
+
 def agent_file(agents: Collection[str], aliases: Mapping[str, ModelSpec]) -> Shape[dict[str, Any]]:
     other = located(name_of("agent", agents))
     return record(
@@ -71,6 +87,7 @@ def agent_file(agents: Collection[str], aliases: Mapping[str, ModelSpec]) -> Sha
             "budget": BUDGET.about("The most that this agent may spend in one run."),
             "output": optional(JSON_SCHEMA).about("A JSON Schema for its answer, inline or in a file."),
             "remote": located(REMOTE).about("Makes this folder a stand-in for an agent served elsewhere."),
+            "requires": _REQUIRES.about("What `fleet doctor` looks for on this machine."),
         }
     )
 
@@ -131,6 +148,7 @@ def read_agent(name: str, folder: Source, home: Home, agents: Collection[str]) -
         rubric=_read_rubric(name, files.get("rubric.yaml"), [*BUILT_IN_TOOLS, *own_tools, *taken]),
         mcp_tools={tool: each.tool for tool, each in taken.items()},
         remote=_remote(name, fields, files, home) if "remote" in fields else None,
+        requires=fields.get("requires", Requires()),
     )
     if "graph.yaml" in files:
         agent = replace(agent, graph=read_graph(files["graph.yaml"], agent, home.models))

@@ -12,11 +12,14 @@ _LITTER = re.compile(
     r"__pycache__|node_modules|Thumbs\.db|desktop\.ini|#.*#|.*(~|\.(pyc|swp|swo|orig|rej))"
     r"|\.(git|venv|idea|vscode|hypothesis|DS_Store|\w+_cache|[#_].*)"
 )
+# No model is shown it. A block with a YAML anchor stays, since another key may read from it.
+_REQUIRES = re.compile(rb"^requires:[^&\n]*(\n|\Z)([ \t][^&\n]*(\n|\Z))*", re.MULTILINE)
 
 
 def folder_hashes(folder: Path) -> dict[str, str]:
     """An agent's files by relative path, without its evals or anything hidden."""
-    return {name: _hash(path) for name, path in _files(folder, "", frozenset(), agent=True)}
+    files = _files(folder, "", frozenset(), agent=True)
+    return {name: _hash(path, _REQUIRES if name == "agent.yaml" else None) for name, path in files}
 
 
 def fixture_hashes(folder: Path) -> dict[str, str]:
@@ -45,9 +48,10 @@ def _files(folder: Path, prefix: str, above: frozenset[str], *, agent: bool) -> 
             yield prefix + name, path
 
 
-def _hash(path: Path) -> str:
+def _hash(path: Path, without: re.Pattern[bytes] | None = None) -> str:
     try:
         content = path.read_bytes() if os.path.isfile(path) else os.fsencode(os.readlink(path))
     except OSError:
         return "unreadable"
+    content = without.sub(b"", content) if without else content
     return hashlib.sha256(content if b"\0" in content else content.replace(b"\r\n", b"\n")).hexdigest()

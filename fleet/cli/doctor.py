@@ -1,0 +1,38 @@
+"""`fleet doctor`."""
+
+import os
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from fleet.cli.options import emit, emit_json, home_option, is_screen, json_option, model_option
+from fleet.reports.doctor import MARKS, doctor_text
+from fleet.reports.text import plain
+from fleet.runtime.doctor import examine
+
+COLOURS = {"ready": "green", "note": "yellow", "miss": "red"}
+
+
+@click.command()
+@click.option("--call", is_flag=True, help="Make one tiny real call to each model.")
+@model_option
+@home_option
+@json_option
+def doctor(call: bool, model: str | None, home: Path | None, as_json: bool) -> int:
+    """Say whether the models, sandbox and agents are ready, and how to mend what is not."""
+    findings = examine(home, os.environ, model, call=call)
+    ready = all(finding.status != "miss" for finding in findings)
+    if as_json:
+        emit_json({"version": 1, "ready": ready, "findings": [asdict(finding) for finding in findings]})
+    elif is_screen() and not os.environ.get("NO_COLOR"):
+        click.echo(_coloured(plain(doctor_text(findings))))
+    else:
+        emit(doctor_text(findings))
+    return 0 if ready else 1
+
+
+def _coloured(text: str) -> str:
+    for status, mark in MARKS.items():
+        text = text.replace(f"\n  {mark} ", f"\n  {click.style(mark, COLOURS[status])} ")
+    return text

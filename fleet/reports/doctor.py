@@ -1,0 +1,24 @@
+"""What `fleet doctor` found, as lines."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from fleet.runtime.doctor import Finding
+
+HEADINGS = {"home": "Home", "model": "Models", "agent": "Agents"}
+MARKS = {"ready": "✔", "note": "!", "miss": "✖"}
+
+
+def doctor_text(findings: Sequence[Finding]) -> str:
+    sections = [
+        "\n".join([HEADINGS[area], *map(_entry, found)])
+        for area, found in groupby(findings, key=lambda finding: finding.area)
+    ]
+    misses = [finding.name for finding in findings if finding.status == "miss"]
+    return "\n\n".join([*sections, f"Not ready: {', '.join(misses)}." if misses else "Ready."])
+
+
+def _entry(finding: Finding) -> str:
+    lines = [line for detail in finding.details for line in detail.splitlines()]
+    label = f"  {MARKS[finding.status]} {finding.name}"
+    return (": " if finding.status == "ready" else "\n      ").join([label, *lines])

@@ -1,0 +1,127 @@
+"""Whether a home can run on this machine. Only `call` reaches a model."""
+
+import asyncio
+import contextlib
+import os
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from fleet.contracts.checks import COMMAND_CHECKS
+from fleet.contracts.errors import FleetError, Stop
+from fleet.contracts.home import Home
+from fleet.contracts.messages import ModelSpec, Prompt, Request
+from fleet.folders import Reading, find_home, read_home
+from fleet.models import Models
+from fleet.models.address import address_of
+from fleet.models.embedded.profile import Profile
+from fleet.runtime.doctor_agents import misses_of
+from fleet.store.parked import ParkedList
+from fleet.store.secrets import Secrets
+from fleet.workspace.sandbox import NoSandbox, sandbox_name
+
+CALL_SECONDS = 30
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """A `note` stops no run. The details of a `miss` say what to do."""
+
+    area: Literal["home", "model", "agent"]
+    name: str
+    status: Literal["ready", "note", "miss"]
+    details: tuple[str, ...] = ()
+
+
+def examine(given: Path | None, env: Mapping[str, str], model: str | None, *, call: bool) -> list[Finding]:
+    try:
+        reading = read_home(find_home(given, env, Path.cwd()), env, model)
+    except FleetError as error:
+        return [Finding("home", "folders", "miss", (str(error),))]
+    home = replace(reading.home, agents=reading.written)
+    findings = [_folders(reading), _state(home), _sandbox(home), *asyncio.run(_models(home, call))]
+    for name in reading.folders:
+        misses = tuple(dict.fromkeys(misses_of(name, reading)))
+        findings.append(Finding("agent", name, "miss" if misses else "ready", misses))
+    return Secrets.of(home).redact_json(findings)
+
+
+def _folders(reading: Reading) -> Finding:
+    where = str(reading.home.path)
+    if reading.errors:
+        return Finding("home", "folders", "miss", (where, "No run can start. Mend what `fleet check` lists."))
+    if reading.problems:
+        return Finding("home", "folders", "note", (where, "There are warnings: `fleet check` lists them."))
+    return Finding("home", "folders", "ready", (where,))
+
+
+def _state(home: Home) -> Finding:
+    folders = (home.state / "runs", home.state, home.path)
+    existing = [each for each in folders if os.path.lexists(each)]
+    for folder in existing[:-1] or existing:
+        try:
+            tempfile.TemporaryFile(dir=folder).close()
+        except OSError as error:
+            why = f"Cannot write in {folder}: {error.strerror}. Make it a writable folder with free space."
+            return Finding("home", "state", "miss", (why,))
+    try:
+        ParkedList(home.state).read()
+    except FleetError as error:
+        return Finding("home", "state", "miss", (str(error),))
+    return Finding("home", "state", "ready", ("writable",))
+
+
+def _sandbox(home: Home) -> Finding:
+    try:
+        label = sandbox_name(home.sandbox)
+    except NoSandbox as error:
+        needed = any(
+            "bash" in agent.grants or any(check.kind in COMMAND_CHECKS for check in agent.checks)
+            for agent in home.agents.values()
+        )
+        return Finding("home", "sandbox", "miss" if needed else "note", (str(error),))
+    return Finding("home", "sandbox", "ready" if label == "bubblewrap" else "note", (label,))
+
+
+async def _models(home: Home, call: bool) -> list[Finding]:
+    specs = {repr(spec): spec for agent in home.agents.values() for spec in agent.models}
+    async with contextlib.aclosing(Models(home.env, 1, lambda line: None)) as models:
+        return [await _model(spec, models, home.env, call) for spec in specs.values()]
+
+
+async def _model(spec: ModelSpec, models: Models, env: Mapping[str, str], call: bool) -> Finding:
+    try:
+        models.preflight(spec)
+        if spec.provider == "local" and not _weights(spec, env).exists():
+            later = f"{Profile.of(spec).source} is not downloaded yet. The first run fetches it."
+            return Finding("model", str(spec), "note", (later,))
+        facts = [*_set_up(spec, env), await _call(spec, models) if call else "not called"]
+    except (FleetError, Stop) as error:
+        why = error.detail if isinstance(error, Stop) else str(error)
+        return Finding("model", str(spec), "miss", (why,))
+    return Finding("model", str(spec), "ready", (", ".join(facts),))
+
+
+def _set_up(spec: ModelSpec, env: Mapping[str, str]) -> Iterator[str]:
+    if spec.provider == "local":
+        yield f"{Profile.of(spec).source} is on disk"
+    else:
+        variable = address_of(spec, env).key_variable
+        yield f"{variable} is set" if variable else "no key is sent"
+
+
+def _weights(spec: ModelSpec, env: Mapping[str, str]) -> Path:
+    source = Profile.of(spec).source
+    cache = Path(env.get("XDG_CACHE_HOME") or Path.home() / ".cache", "fleet", "models")
+    name = f"{source.removesuffix('.gguf').replace('/', '--')}.gguf"
+    return Path(source) if Path(source).is_absolute() else cache / name
+
+
+async def _call(spec: ModelSpec, models: Models) -> str:
+    started = time.monotonic()
+    model = models.get(replace(spec, retries=0, timeout=spec.timeout or CALL_SECONDS))
+    await model.complete(Request("Reply with one word.", (Prompt("Say: ready"),)))
+    return f"answered in {time.monotonic() - started:.1f} s"

@@ -1,0 +1,86 @@
+"""What an agent lacks on this machine: what its `requires` names, and what follows from its folder."""
+
+import importlib.util
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from fleet.contracts.agent import Agent
+from fleet.contracts.errors import FleetError
+from fleet.contracts.home import Home
+from fleet.folders import Reading
+from fleet.folders.adapter import read_adapter
+from fleet.folders.source import Source
+from fleet.tools.mcp import require_set_up
+
+# The first word of a shell command, where that is plainly a program.
+_PROGRAM = re.compile(r"(?:\w+=[\w./:-]*\s+)*([\w./-]+)(?:\s|$)")
+_SHELL_WORDS = frozenset(
+    {".", "case", "cd", "command", "eval", "exec", "exit", "export", "for", "if", "set", "source", "while"}
+)
+
+
+def misses_of(name: str, reading: Reading) -> Iterator[str]:
+    """Each says what is missing and how to supply it."""
+    home = reading.home
+    if errors := reading.broken.get(name):
+        yield f"It does not load: {errors[0]}"
+    yield from _adapter(reading.folders[name], home)
+    if agent := reading.written.get(name):
+        yield from _required(agent, home)
+        yield from _servers(agent, home)
+        if "web_search" in agent.grants:
+            yield from _search(home)
+
+
+def _required(agent: Agent, home: Home) -> Iterator[str]:
+    for program in agent.requires.programs:
+        yield from _program(program, agent.folder, home, "It")
+    for module in agent.requires.modules:
+        if importlib.util.find_spec(module) is None:
+            yield f'It needs the Python module "{module}". Install its package where Fleet is installed.'
+    for variable in agent.requires.env:
+        yield from _variable(variable, home, "It")
+    for setting in agent.requires.vars:
+        if home.vars.get(setting) in (None, "", [], {}):
+            yield f'It needs the setting "{setting}". Add it under `vars` in agents/fleet.yaml.'
+
+
+def _servers(agent: Agent, home: Home) -> Iterator[str]:
+    for server in agent.servers:
+        try:
+            require_set_up(server, home.env)
+        except FleetError as error:
+            yield str(error)
+        if server.command and "{workspace}" not in server.command[0]:
+            yield from _program(server.command[0], server.folder or agent.folder, home, str(server))
+
+
+def _adapter(folder: Path, home: Home) -> Iterator[str]:
+    source = Source(folder, home.path, folder, [])
+    adapter = read_adapter(source)
+    yield from map(str, source.errors)
+    if adapter and (first := _PROGRAM.match(adapter.command)) and first[1] not in _SHELL_WORDS:
+        yield from _program(first[1], folder, home, "Its adapter")
+
+
+def _search(home: Home) -> Iterator[str]:
+    if (search := home.search) is None:
+        yield "web_search has no provider. Add `search: brave` (or tavily, or searxng) to agents/fleet.yaml."
+    elif search.api_key_env or search.provider != "searxng":
+        yield from _variable(search.api_key_env or f"{search.provider.upper()}_API_KEY", home, "web_search")
+
+
+def _program(program: str, folder: Path, home: Home, user: str) -> Iterator[str]:
+    if os.sep in program:
+        if not shutil.which(folder / program):
+            yield f"{user} needs the program {folder / program}. Put it there, and make it executable."
+    elif not shutil.which(program, path=home.env.get("PATH")):
+        yield f'{user} needs the program "{program}". Install it, or add its folder to PATH.'
+
+
+def _variable(name: str, home: Home, user: str) -> Iterator[str]:
+    if not home.env.get(name, "").strip():
+        yield f"{user} needs {name}. Set it in the environment or in the home's .env."
