@@ -11,6 +11,7 @@ import click
 from click.core import ParameterSource
 
 from fleet.contracts.errors import FleetError
+from fleet.installation import install_command
 
 if TYPE_CHECKING:
     from fleet.cli.attend import Sitting
@@ -34,7 +35,7 @@ class Temporal:
 
     async def open_queue(self, env: Mapping[str, str]) -> "Queue":
         if not (find_spec("temporalio") and find_spec("cryptography")):
-            raise FleetError("Temporal needs an extra: pip install 'fleet-agents[temporal]'")
+            raise FleetError(f"Temporal needs an extra: {install_command('temporal')}")
         from fleet.temporal.queue import open_queue
 
         return await open_queue(self.address, self.namespace, self.queue, env)

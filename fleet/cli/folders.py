@@ -13,6 +13,7 @@ from fleet.contracts.home import Home
 from fleet.contracts.messages import Json
 from fleet.folders import load_home, read_home
 from fleet.folders.evals import read_evals
+from fleet.installation import requirement
 from fleet.reports.text import count, one_line
 
 
@@ -82,12 +83,13 @@ def _describe(agent: Agent, home: Home) -> Json:
 
 @click.command()
 @click.argument("folder", metavar="[DIR]", default=".", type=click.Path(file_okay=False, path_type=Path))
+@click.option("--ci", is_flag=True, help="Also write a GitHub workflow that scores each pull request.")
 @json_option
-def init(folder: Path, as_json: bool) -> None:
-    """Make a home with the shipped agents. Overwrites nothing."""
-    from fleet.folders.scaffold import new_home
+def init(folder: Path, ci: bool, as_json: bool) -> None:
+    """Make a home with the shipped agents and their evals. Overwrites nothing."""
+    from fleet.folders.scaffold import WORKFLOW, new_home
 
-    scaffold = new_home(folder.resolve())
+    scaffold = new_home(folder.resolve(), requirement() if ci else None)
     written = _write(scaffold.home, scaffold.files)
     if as_json:
         emit_json({"version": 1, "home": str(scaffold.home), "written": written})
@@ -98,12 +100,18 @@ def init(folder: Path, as_json: bool) -> None:
         emit(f"Wrote {count(len(written), 'file')} in {scaffold.home}.")
     if written and scaffold.home != folder.resolve():
         emit("The home is .fleet/, so that it takes none of this folder's own names.")
+    if folder.resolve() / WORKFLOW in scaffold.files:
+        emit(f"{WORKFLOW} will score each pull request. It installs {requirement()}")
+        if "://" not in requirement() or "file://" in requirement():
+            emit("CI cannot reach that. Change the workflow's `pip install` line to Fleet's git URL.")
+    elif ci:
+        emit(f"{WORKFLOW} exists, and is left as it was.")
     emit("\nNext:")
     if folder.resolve() != Path.cwd():
         emit(f"  cd {shlex.quote(str(folder))}")
-    emit("  fleet list               see the agents")
-    emit('  fleet run "your goal"    uses the embedded model, until agents/fleet.yaml names another')
     emit("  fleet new NAME           add an agent of your own")
+    emit('  fleet run "your goal"    uses the embedded model, until agents/fleet.yaml names another')
+    emit("  fleet list               see the agents")
 
 
 @click.command()
@@ -113,7 +121,7 @@ def init(folder: Path, as_json: bool) -> None:
 @json_option
 def new(name: str, parent: str | None, home: Path | None, as_json: bool) -> None:
     """Add an agent: a commented folder, and its name in a parent's subagents."""
-    from fleet.folders.scaffold import new_agent
+    from fleet.folders.scaffold import BASELINE, new_agent
 
     name = name.strip()
     scaffold = new_agent(read_home(the_home(home), os.environ), name, parent)
@@ -126,9 +134,12 @@ def new(name: str, parent: str | None, home: Path | None, as_json: bool) -> None
     emit(
         f"Made {folder}/, " + (f"a subagent of {scaffold.parent}." if scaffold.parent else "with no parent.")
     )
+    emit("Say what it is for in agent.yaml, how it works in instructions.md, and what to expect in evals/.")
+    baseline = shlex.quote(os.path.relpath(scaffold.home / BASELINE))
+    parents = f", and those of {scaffold.parent}, which now has a new subagent" if scaffold.parent else ""
     emit("\nNext:")
-    emit("  Say what it is for in agent.yaml, and how it works in instructions.md.")
-    emit("  fleet check")
+    emit(f"  scorecard --record --out {baseline}\n      record its first case{parents}")
+    emit(f"  scorecard {name} --watch\n      score it again at each edit")
     emit(f'  fleet run --agent {name} "a task"')
 
 
@@ -137,4 +148,4 @@ def _write(home: Path, files: dict[Path, bytes]) -> list[str]:
 
     for path, content in files.items():
         write_whole(path, content)
-    return [path.relative_to(home).as_posix() for path in files]
+    return [Path(os.path.relpath(path, home)).as_posix() for path in files]

@@ -2,7 +2,6 @@
 
 import os
 import sys
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -14,12 +13,11 @@ from fleet.cli.options import FOLDER, events_option, home_option, json_option, m
 from fleet.cli.run_options import approve_option, budget_option, max_items_option
 from fleet.cli.stream import EventStream
 from fleet.contracts.agent import Budget
-from fleet.contracts.outcomes import Part
 from fleet.folders import load_home
 from fleet.runtime import sitting
-from fleet.runtime.preflight import LONGEST_GOAL, agent_named
-from fleet.runtime.wiring import laid_over
-from fleet.store.runs import Order, RunFolder
+from fleet.runtime.orders import amended, order_for
+from fleet.runtime.preflight import LONGEST_GOAL
+from fleet.store.runs import RunFolder
 
 
 @click.command()
@@ -55,20 +53,8 @@ def run(
     loaded = load_home(the_home(home), os.environ, model)
     if goal == "-":
         goal = sys.stdin.buffer.read(4 * LONGEST_GOAL + 1).decode("utf-8-sig", errors="replace")
-    goal = goal.strip()
-    chosen = None if agent is None else agent_named(loaded, agent)
-    if chosen and chosen.name == loaded.root and chosen.is_orchestrator:
-        chosen = None
-    order = Order(
-        goal,
-        str(workspace.resolve()),
-        parts=(Part("a", chosen.name, goal),) if chosen else (),
-        model=model or loaded.env.get("FLEET_MODEL"),
-        apply=not no_apply,
-        approve=approve,
-        budget=budget,
-        max_items=max_items,
-    )
+    order = order_for(loaded, goal, agent, workspace, apply=not no_apply)
+    order = amended(order, model, approve, budget, max_items)
     start = placed(on, loaded, order.model, partial(sitting.start, loaded, order))
     return attend(start, as_json, EventStream(loaded) if events else None)
 
@@ -105,14 +91,7 @@ def resume(
     """Go on with a run, by default the latest. No finished step is repeated."""
     path = the_home(home)
     folder = RunFolder.find(path / "state", run_id)
-    order = folder.header().order
-    order = replace(
-        order,
-        model=model or order.model,
-        approve=tuple(dict.fromkeys(order.approve + approve)),
-        budget=laid_over(order.budget, budget),
-        max_items=max_items or order.max_items,
-    )
+    order = amended(folder.header().order, model, approve, budget, max_items)
     loaded = load_home(path, os.environ, order.model)
     go_on = partial(sitting.resume, loaded, folder, order, answer, restart_edited=restart_edited)
     return attend(placed(on, loaded, order.model, go_on), as_json, EventStream(loaded) if events else None)

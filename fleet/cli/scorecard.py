@@ -2,8 +2,10 @@
 
 import asyncio
 import contextlib
+import functools
 import json
 import os
+import shlex
 import signal
 from dataclasses import replace
 from pathlib import Path
@@ -13,18 +15,20 @@ import click
 from fleet.cli import execute
 from fleet.cli.elsewhere import Temporal, on_option, placed_suite
 from fleet.cli.options import emit, emit_json, home_option, json_option, model_option, the_home
+from fleet.cli.watch import keep_scoring
 from fleet.contracts.messages import Json
 from fleet.reports.junit import card_junit
 from fleet.reports.scorecard import card_text, case_line, diff_text
 from fleet.reports.scorecard_markdown import card_markdown
-from fleet.reports.text import count, one_line
+from fleet.reports.text import one_line
 from fleet.scoring.baseline import read_baseline
 from fleet.scoring.card import CaseResult, Scorecard
 from fleet.scoring.card_file import MAX_TRIALS
-from fleet.scoring.diff import Diff, Rules, compare, exit_code, narrowed, suspects
+from fleet.scoring.diff import Diff, Rules, compare, exit_code
 from fleet.scoring.examiner import Source
-from fleet.scoring.noise import DECISIVE_TRIALS, Key
+from fleet.scoring.noise import Key
 from fleet.scoring.runner import Selection, Suite, load_suite
+from fleet.scoring.watching import Rounds
 from fleet.store.disk import write_whole, writing
 
 FILE = click.Path(dir_okay=False, writable=True, readable=False, path_type=Path)
@@ -42,6 +46,7 @@ FILE = click.Path(dir_okay=False, writable=True, readable=False, path_type=Path)
 @click.option(
     "--case", "cases", multiple=True, metavar="NAME", help="Run only this case: NAME, AGENT/NAME or a glob."
 )
+@click.option("--watch", is_flag=True, help="Keep running, and score again what each edit touches.")
 @click.option("--list", "only_list", is_flag=True, help="List the cases, and run none.")
 @click.option(
     "--out", type=FILE, default="scorecard.json", show_default=True, help="Write the scorecard here."
@@ -62,6 +67,7 @@ def scorecard(
     trials: int,
     tags: tuple[str, ...],
     cases: tuple[str, ...],
+    watch: bool,
     only_list: bool,
     out: Path,
     junit: Path | None,
@@ -80,13 +86,18 @@ def scorecard(
     if old is None and (allow or strict_policy):
         raise click.UsageError("--allow and --strict-policy need --diff OLD.")
     _refuse_clashes(old, out, junit, markdown)
+    if watch:
+        _refuse_beside_watch(click.get_current_context())
     baseline = None if old is None else read_baseline(old)
-    suite = load_suite(the_home(home), os.environ, model, Selection(agents, tags, cases))
+    load = functools.partial(load_suite, the_home(home), os.environ, model, Selection(agents, tags, cases))
+    suite = load()
     if only_list:
         _print_listing(suite.listing(), as_json)
         return 0
 
     source: Source = "record" if record else "replay" if replay else "live"
+    if watch:
+        return keep_scoring(suite.reading.home.path, load, Rounds(source, trials, _watch, _say))
 
     async def score() -> tuple[Scorecard, set[Key]]:
         async with placed_suite(on, suite, model, _say) as placed:
@@ -100,7 +111,7 @@ def scorecard(
 
     partial, diff = bool(agents or tags or cases), None
     if old and baseline:
-        baseline = narrowed(baseline, card, by_case=bool(tags or cases)) if partial else baseline
+        baseline = suite.selection.part_of(baseline, card)
         diff = compare(baseline, card, old, Rules(allow, strict_policy, cleared))
     code = exit_code(card, diff)
     if old and (code or partial) and _same(Path(old), out):
@@ -108,6 +119,9 @@ def scorecard(
         cause = {1: "regressed", 4: "has stale cases", 0: "covered only some cases"}[code]
         emit(f"{old} is left as it was, since this run {cause}. Writing {out}.", err=True)
     _report(card, diff, as_json, out, junit, markdown)
+    if record and not (old or partial or card.stale) and out.name == "baseline.json":
+        _say(f"\nNext: commit the recordings and {out}. Rows that are red in it do not fail a diff.")
+        _say(f"  scorecard --replay --diff {shlex.quote(str(out))}    compares with it, and needs no model")
     return code
 
 
@@ -122,17 +136,7 @@ async def _score(
     task = asyncio.current_task()
     assert task is not None
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
-    card = await suite.score(mode=source, trials=trials, watch=_watch, notify=_say)
-    # What was just recorded is what CI will replay, so a second try could not clear it.
-    flipped = suspects(baseline, card) if baseline and source == "live" else []
-    cleared: set[Key] = set()
-    for _ in range(trials, DECISIVE_TRIALS):
-        if flipped:
-            _say(f"Running {count(len(flipped), 'case')} again, to tell a regression from noise.")
-            again = await suite.rerun(flipped, watch=_watch, notify=_say)
-            cleared |= {key for key, result in again.items() if result.verdict == "passed"}
-            flipped = [key for key, result in again.items() if result.verdict == "failed"]
-    return card, cleared
+    return await suite.score_against(baseline, mode=source, trials=trials, watch=_watch, notify=_say)
 
 
 def _watch(agent: str, case: CaseResult) -> None:
@@ -191,6 +195,16 @@ def _refuse_clashes(old: str | None, out: Path, junit: Path | None, markdown: Pa
             if other := next((name for name, each in taken.items() if _same(path, each)), None):
                 raise click.UsageError(f"{option} and {other} both name {path}. Give each its own file.")
             taken[option] = path
+
+
+def _refuse_beside_watch(context: click.Context) -> None:
+    fitting = {"watch", "agents", "record", "replay", "trials", "tags", "cases", "model", "home"}
+    for option in context.command.params:
+        source = context.get_parameter_source(option.name or "")
+        if option.name not in fitting and source is click.core.ParameterSource.COMMANDLINE:
+            raise click.UsageError(
+                f"--watch compares each round with the last and writes no report. Leave out {option.opts[0]}."
+            )
 
 
 def _same(one: Path, other: Path) -> bool:

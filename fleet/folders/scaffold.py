@@ -2,12 +2,15 @@
 
 import os
 import re
+import shlex
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from fleet.contracts.agent import ORCHESTRATOR_TOOLS
 from fleet.contracts.errors import FleetError, LoadError
 from fleet.folders.finding import home_in
+from fleet.folders.fingerprint import is_litter
 from fleet.folders.home import Reading
 from fleet.folders.layout import is_folder, names_in, standard_name
 from fleet.folders.names import match, quote, unknown
@@ -17,6 +20,9 @@ from fleet.folders.subagents import with_subagent
 
 _PACKAGE = Path(__file__).parent.parent
 _TEMPLATES = Path(__file__).with_name("templates")
+_IGNORED = b".env\n__pycache__/\n/scorecard.json\n/scorecard.new.json\n"
+BASELINE = "evals/baseline.json"
+WORKFLOW = ".github/workflows/scorecard.yml"
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,23 +34,40 @@ class Scaffold:
     parent: str | None = None
 
 
-def new_home(folder: Path) -> Scaffold:
-    """The shipped agents, but for what the home already has."""
+def new_home(folder: Path, ci_installs: str | None = None) -> Scaffold:
+    """The shipped agents, but for what the home already has. `ci_installs` is the Fleet for a workflow."""
     home = home_in(folder) or (folder / ".fleet" if _has_other_uses(folder) else folder)
-    shipped = _PACKAGE / "starter" / "agents"
-    if not shipped.is_dir():
-        shipped = _PACKAGE.parent / "agents"
     # A folder is left whole: a policy.yaml put back into it would grant tools that its owner took away.
-    present = names_in(home / "agents")
-    files = {}
-    for path in sorted(shipped.rglob("*")):
-        file = path.relative_to(shipped)
-        wanted = standard_name(Path(file.parts[0])) not in present and "__pycache__" not in file.parts
-        if wanted and path.is_file():
-            files[home / "agents" / file] = with_schema_comment(file, path.read_bytes())
+    present = names_in(home / "agents").keys() - {".schemas"}
+    wanted = [file for file in _shipped("agents") if standard_name(Path(file.parts[1])) not in present]
+    # The fleet-wide cases and the baseline describe the shipped team, and no other.
+    if not present:
+        wanted += _shipped("evals")
+    # Byte for byte, or their recordings would be stale.
+    files = {home / file: (_starter() / file).read_bytes() for file in wanted}
     files |= {home / "agents" / file: content for file, content in schema_files().items()}
-    files |= {home / "state" / ".gitignore": b"*\n!.gitignore\n", home / ".gitignore": b".env\n"}
+    files |= {home / "state" / ".gitignore": b"*\n!.gitignore\n", home / ".gitignore": _IGNORED}
+    if ci_installs:
+        files[folder / WORKFLOW] = _workflow(ci_installs, home.relative_to(folder) / BASELINE)
     return Scaffold(home, {path: content for path, content in files.items() if not os.path.lexists(path)})
+
+
+def _starter() -> Path:
+    """The wheel's copy of the shipped files, or else the checkout."""
+    return _PACKAGE / "starter" if (_PACKAGE / "starter").is_dir() else _PACKAGE.parent
+
+
+def _shipped(top: str) -> Iterator[Path]:
+    for path in sorted((_starter() / top).rglob("*")):
+        file = path.relative_to(_starter())
+        if path.is_file() and not any(map(is_litter, file.parts)):
+            yield file
+
+
+def _workflow(requirement: str, baseline: Path) -> bytes:
+    example = (_starter() / "examples" / "ci" / "scorecard.yml").read_text("utf-8")
+    installing = example.replace("-r requirements.txt", shlex.quote(requirement))
+    return installing.replace(BASELINE, baseline.as_posix()).encode()
 
 
 def _has_other_uses(folder: Path) -> bool:

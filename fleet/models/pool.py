@@ -8,6 +8,7 @@ from importlib.util import find_spec
 
 from fleet.contracts.errors import FleetError
 from fleet.contracts.messages import Model, ModelSpec
+from fleet.installation import install_command
 from fleet.models.address import address_of
 from fleet.models.endpoint import Tokens
 from fleet.models.prices import cost, listed_window
@@ -44,7 +45,7 @@ class Models:
             return
         extra = address_of(spec, self._env).protocol
         if extra in _SDKS and not (_installed("pydantic_ai") and _installed(_SDKS[extra])):
-            raise FleetError(f"model {spec} needs an extra: pip install 'fleet-agents[{extra}]'")
+            raise FleetError(f"model {spec} needs an extra: {install_command(extra)}")
 
     def get(self, spec: ModelSpec) -> Model:
         for known, model in self._opened:

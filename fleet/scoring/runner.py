@@ -19,7 +19,9 @@ from fleet.folders.names import fold, match, unknown
 from fleet.loop.together import together
 from fleet.scoring.capabilities import capabilities
 from fleet.scoring.card import CaseResult, Row, Scorecard
+from fleet.scoring.diff import narrowed, suspects
 from fleet.scoring.examiner import OpenTrials, Source, examining, load_error
+from fleet.scoring.noise import DECISIVE_TRIALS
 from fleet.scoring.play import asks_for_grading
 from fleet.scoring.recordings import remove_others
 from fleet.scoring.trial import Trials
@@ -43,6 +45,11 @@ class Selection:
         if self.tags and not set(map(fold, self.tags)) & set(map(fold, case.tags)):
             return False
         return not self.cases or any(_names(pattern, row, case) for pattern in self.cases)
+
+    def part_of(self, baseline: Scorecard, card: Scorecard) -> Scorecard:
+        """As much of the baseline as this selection's scorecard is compared with."""
+        by_case = bool(self.tags or self.cases)
+        return narrowed(baseline, card, by_case=by_case) if self.agents or by_case else baseline
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,6 +115,29 @@ class Suite:
         if mode == "record":
             self._remove_old_recordings(notify)
         return Scorecard(generated_at, tuple(rows))
+
+    async def score_against(
+        self,
+        baseline: Scorecard | None,
+        *,
+        mode: Source,
+        trials: int = 1,
+        watch: Watch = lambda row, result: None,
+        notify: Notify = lambda text: None,
+    ) -> tuple[Scorecard, set[Key]]:
+        """The scorecard, and the cases that flipped but passed when they were run again."""
+        card = await self.score(mode=mode, trials=trials, watch=watch, notify=notify)
+        # What was just recorded is what CI will replay, so a second try could not clear it.
+        flipped = suspects(baseline, card) if baseline and mode == "live" else []
+        cleared: set[Key] = set()
+        for _ in range(trials, DECISIVE_TRIALS):
+            if flipped:
+                cases = f"{len(flipped)} case{'s' * (len(flipped) > 1)}"
+                notify(f"Running {cases} again, to tell a regression from noise.")
+                again = await self.rerun(flipped, watch=watch, notify=notify)
+                cleared |= {key for key, result in again.items() if result.verdict == "passed"}
+                flipped = [key for key, result in again.items() if result.verdict == "failed"]
+        return card, cleared
 
     async def rerun(
         self,
@@ -179,15 +209,20 @@ def load_suite(home_path: Path, env: Mapping[str, str], model: str | None, selec
     return suite
 
 
-def _files(agent: Agent, cases: Sequence[Case], home: Home) -> dict[str, str]:
-    """The agent's files, and those of the others that can move its row, as `../NAME/FILE`."""
+def involved(agent: Agent, cases: Sequence[Case], home: Home) -> list[Agent]:
+    """The agent, and the others that can move the results of these cases."""
     names = [member.name for member in home.team(agent.name)]
     if home.grader in home.agents and (agent.gates_parts or any(map(asks_for_grading, cases))):
         names.append(home.grader)
+    return [home.agents[name] for name in dict.fromkeys(names)]
+
+
+def _files(agent: Agent, cases: Sequence[Case], home: Home) -> dict[str, str]:
+    """The agent's files, and those of the others that can move its row, as `../NAME/FILE`."""
     return {
-        path if name == agent.name else f"../{name}/{path}": digest
-        for name in dict.fromkeys(names)
-        for path, digest in folder_hashes(home.agents[name].folder).items()
+        path if member.name == agent.name else f"../{member.name}/{path}": digest
+        for member in involved(agent, cases, home)
+        for path, digest in folder_hashes(member.folder).items()
     }
 
 

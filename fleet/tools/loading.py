@@ -38,6 +38,15 @@ def load_function(file: Path, name: str) -> Callable[..., Any]:
     return function
 
 
+def forget_modules() -> None:
+    """Have every folder's files run again when they are next needed, as they then stand."""
+    with _lock:
+        _modules.clear()
+        for name in [name for name in sys.modules if name.startswith(_PREFIX)]:
+            del sys.modules[name]
+        importlib.invalidate_caches()
+
+
 def describe(error: BaseException, file: Path | None = None) -> str:
     """An exception in a line, with the last place that it passed through in the folder of `file`."""
     text = f"{type(error).__name__}: {error}".removesuffix(": ")

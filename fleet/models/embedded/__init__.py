@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from fleet.contracts.errors import FleetError
 from fleet.contracts.messages import ModelSpec
+from fleet.installation import install_command
 from fleet.models.embedded.profile import Profile
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ def preflight(spec: ModelSpec) -> None:
     """Refuse a model that cannot start here. Touches no network and imports nothing heavy."""
     Profile.of(spec)
     if not all(map(importlib.util.find_spec, ("xllamacpp", "huggingface_hub", "gguf"))):
-        raise FleetError(f'the model "{spec}" needs an extra: pip install "fleet-agents[local]"')
+        raise FleetError(f'the model "{spec}" needs an extra: {install_command("local")}')
     if sys.platform == "linux":
         try:
             ctypes.CDLL("libgomp.so.1")

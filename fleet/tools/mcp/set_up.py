@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from fleet.contracts.errors import FleetError
 from fleet.contracts.mcp import McpServer
+from fleet.installation import install_command
 
 
 class ServerError(FleetError):
@@ -14,7 +15,7 @@ class ServerError(FleetError):
 
 def require_sdk(user: str) -> None:
     if importlib.util.find_spec("mcp") is None:
-        raise ServerError(f"{user} needs an extra: pip install 'fleet-agents[mcp]'")
+        raise ServerError(f"{user} needs an extra: {install_command('mcp')}")
 
 
 def require_set_up(server: McpServer, env: Mapping[str, str]) -> None:

@@ -1,0 +1,34 @@
+"""Turning what a caller asks for into a run's order."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from fleet.contracts.agent import Budget
+from fleet.contracts.home import Home
+from fleet.contracts.outcomes import Part
+from fleet.runtime.preflight import agent_named
+from fleet.runtime.wiring import laid_over
+from fleet.store.runs import Order
+
+
+def order_for(home: Home, goal: str, agent: str | None, workspace: Path, *, apply: bool) -> Order:
+    """With an `agent` other than the root, the goal is its one part and no plan is made."""
+    goal = goal.strip()
+    chosen = None if agent is None else agent_named(home, agent)
+    if chosen and chosen.name == home.root and chosen.is_orchestrator:
+        chosen = None
+    parts = (Part("a", chosen.name, goal),) if chosen else ()
+    return Order(goal, str(workspace.resolve()), parts, home.env.get("FLEET_MODEL"), apply)
+
+
+def amended(
+    order: Order, model: str | None, approve: tuple[str, ...], budget: Budget, max_items: int | None
+) -> Order:
+    """The order with all that was given laid over it."""
+    return replace(
+        order,
+        model=model or order.model,
+        approve=tuple(dict.fromkeys(order.approve + approve)),
+        budget=laid_over(order.budget, budget),
+        max_items=max_items or order.max_items,
+    )
