@@ -51,7 +51,7 @@ class LiveView:
         self._hide()
         if self._board.run.name:
             with contextlib.suppress(OSError):
-                self._console.print(self._frame(moving=False), end="\n\n")
+                self._console.print(self._frame(moving=False), end="\n\n" if self._board.run.ended else "\n")
 
     def _show(self) -> None:
         # A new one each time, since a restarted one would erase as many lines as it last drew.

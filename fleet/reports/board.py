@@ -111,7 +111,7 @@ class Board:
                 for each in entry.lineage():
                     each.usage += usage
             case "finished":
-                entry.doing = ""
+                entry.doing, entry.ended = "", event.at
 
     def _in_graph(self, event: Event) -> None:
         data = event.data
@@ -145,7 +145,10 @@ class Board:
         if key not in self._entries:
             above, _, name = key.rpartition("/")
             node = key.rpartition(".")[0]
-            parent = self._entries[node] if "." in name and node in self._entries else self._entry(above)
+            if "." in name and node in self._entries:
+                parent, name = self._entries[node], name.rpartition(".")[2]
+            else:
+                parent = self._entry(above)
             self._entries[key] = parent.children[key] = Entry(name, parent)
         return self._entries[key]
 

@@ -22,7 +22,7 @@ DEEPEST = 12
 NARROWEST = 30
 
 _HIDING = ["link", "image", "autolink", "reference", "entity", "escape", "html_block", "html_inline"]
-_COMMAND = re.compile(r": (fleet|git) ")
+_COMMAND = re.compile(r": (fleet resume|git apply) ")
 _THEME = Theme(
     {
         "markdown.block_quote": "none",

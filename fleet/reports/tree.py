@@ -34,7 +34,8 @@ def draw(board: Board, width: int, height: int, now: float, *, moving: bool = Tr
     if run.doing:
         head.append(Text.assemble((spinner, "cyan"), f" {_safe(run.agent)}: {_safe(run.doing)}"))
     entries = list(run.below())
-    foot = [*_download(board, width), *_totals(run, entries, width, now)]
+    # Once the run has ended, its report gives the totals.
+    foot = [] if run.ended else [*_download(board, width), *_totals(run, entries, width, now)]
     room = height - len(head) - len(foot)
     shown = set(entries) if len(entries) <= room else _most_telling(entries, room - 1)
     rows = _rows(list(_branches(run, shown, "")), width, now, spinner)
@@ -84,10 +85,12 @@ def _rows(branches: list[tuple[str, Entry]], width: int, now: float, spinner: st
     left = max(1, width - sum(size + 2 for size in columns.values()))
     label_width = min(max((label.cell_len for label in labels), default=0), max(24, left // 2))
     for row, cells, (_, entry) in zip(labels, figures, branches, strict=True):
-        if left - label_width >= 8:
+        if roomy := left - label_width >= 12:
             row.truncate(label_width, overflow="ellipsis", pad=True)
-            colour = COLOURS[entry.status] if entry.ended else ""
-            row.append(f"  {_safe(entry.doing or entry.task)}", colour if entry.doing else "dim")
+        if entry.doing and left - row.cell_len >= 6:
+            row.append(f"  {_safe(entry.doing)}", COLOURS[entry.status] if entry.ended else "")
+        elif roomy:
+            row.append(f"  {_safe(entry.task)}", "dim")
         row.rstrip()
         row.truncate(left, overflow="ellipsis", pad=True)
         for name, size in columns.items():
