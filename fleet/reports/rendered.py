@@ -20,6 +20,8 @@ from fleet.reports.tree import COLOURS
 # Each level of a list or a quotation takes columns, and text with none left would be dropped.
 DEEPEST = 12
 NARROWEST = 30
+# Laying out more characters than this would keep a person waiting.
+LONGEST = 200_000
 
 _HIDING = ["link", "image", "autolink", "reference", "entity", "escape", "html_block", "html_inline"]
 _COMMAND = re.compile(r": (fleet resume|git apply) ")
@@ -70,8 +72,9 @@ class _Document(Markdown):
 def print_markdown(console: Console, text: str) -> None:
     text = plain(text)
     document = _Document("", code_theme="ansi_dark", hyperlinks=False)
-    document.parsed = MarkdownIt().enable("table").disable([*_HIDING, "lheading"]).parse(text)
-    if console.width < NARROWEST or any(token.level > DEEPEST for token in document.parsed):
+    if len(text) <= LONGEST and console.width >= NARROWEST:
+        document.parsed = MarkdownIt().enable("table").disable([*_HIDING, "lheading"]).parse(text)
+    if not document.parsed or any(token.level > DEEPEST for token in document.parsed):
         console.print(Text(text), soft_wrap=True)
         return
     for token in document.parsed:
