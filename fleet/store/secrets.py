@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import dataclasses
+import functools
 import json
 import os
 import re
@@ -49,7 +50,7 @@ class Secrets:
         return cls(_keys(home))
 
     def redact(self, text: str) -> str:
-        if not self._variables:
+        if not self._occurs_in(text):
             return text
         pieces, done = [], 0
         for start, end, name in sorted(self._find(text), key=lambda span: (span[0], -span[1])):
@@ -60,13 +61,18 @@ class Secrets:
 
     def redact_json(self, value: T) -> T:
         """The value with every string in it redacted, in the keys of objects and in dataclasses too."""
-        return cast(T, self._redact_within(value)) if self._variables else value
+        # Few values hold a key, and one search costs far less than building the value anew.
+        if self._variables and self._occurs_in("".join(_strings(value))):
+            return cast(T, self._redact_within(value))
+        return value
+
+    def _occurs_in(self, text: str) -> bool:
+        return bool(self._variables) and any(map(_unwrapped(text).__contains__, self._variables))
 
     def _redact_within(self, value: Any) -> Any:
         if isinstance(value, str):
             return redacted if (redacted := self.redact(value)) != value else value  # An enum stays one.
-        if dataclasses.is_dataclass(value) and not isinstance(value, type):
-            names = (each.name for each in dataclasses.fields(value))
+        if names := _field_names(type(value)):
             return dataclasses.replace(
                 value, **{name: self._redact_within(getattr(value, name)) for name in names}
             )
@@ -82,6 +88,26 @@ class Secrets:
             if form in unwrapped:
                 for found in re.finditer(r"[\r\n]*".join(map(re.escape, form)), text):
                     yield found.start(), found.end(), name
+
+
+def _strings(value: Any) -> list[str]:
+    """Every string that `redact_json` covers."""
+    strings, values = [], [value]
+    for each in values:
+        if isinstance(each, str):
+            strings.append(each)
+        elif isinstance(each, list | tuple):
+            values += each
+        elif names := _field_names(type(each)):
+            values += [getattr(each, name) for name in names]
+        elif isinstance(each, Mapping):
+            values += [*each, *each.values()]
+    return strings
+
+
+@functools.cache
+def _field_names(kind: Any) -> tuple[str, ...]:
+    return tuple(each.name for each in dataclasses.fields(kind)) if dataclasses.is_dataclass(kind) else ()
 
 
 def _unwrapped(text: str) -> str:
