@@ -26,7 +26,7 @@ def _read(node: Node) -> Json:
     if not isinstance(node.value, dict):
         raise node.expected("a JSON Schema, which is a mapping")
     schema: Json = DATA.read(node)
-    if fault := _fault(json.dumps(schema)):
+    if not _is_plain(schema) and (fault := _fault(json.dumps(schema))):
         path, message = fault
         raise _descend(node, path).error(f"not a valid JSON Schema: {message}")
     return schema
@@ -40,6 +40,28 @@ def _descend(node: Node, path: tuple[Any, ...]) -> Node:
         members: Any = node.value
         node = members[step]
     return node
+
+
+def _is_plain(schema: Any) -> bool:
+    """Whether it uses only the commonest keywords, and rightly. That spares the import of jsonschema."""
+    return isinstance(schema, dict) and all(_is_plain_entry(*entry) for entry in schema.items())
+
+
+def _is_plain_entry(keyword: str, value: Any) -> bool:
+    match keyword, value:
+        case ("title" | "description", str()) | ("additionalProperties", bool()) | ("enum", list()):
+            return True
+        case "type", str():
+            return value in ("object", "array", "string", "number", "integer", "boolean", "null")
+        case "minItems" | "maxItems" | "minLength" | "maxLength", int():
+            return value >= 0 and not isinstance(value, bool)
+        case "minimum" | "maximum", int() | float():
+            return not isinstance(value, bool)
+        case "required", list():
+            return len({name for name in value if isinstance(name, str)}) == len(value)
+        case "properties", dict():
+            return all(map(_is_plain, value.values()))
+    return keyword == "items" and _is_plain(value)
 
 
 @functools.lru_cache(maxsize=256)

@@ -15,6 +15,7 @@ Definition = ast.FunctionDef | ast.AsyncFunctionDef
 Found = dict[str, tuple[OwnTool, int]]
 
 _DECORATORS = ("fleet.tool", "fleet.tools.tool")
+_BLOCKS = ("body", "handlers", "orelse", "finalbody", "cases")
 
 
 def read_own_tools(folder: Source) -> Found:
@@ -32,8 +33,9 @@ def read_own_tools(folder: Source) -> Found:
 
 def _read_module(source: Source, found: Found) -> None:
     module = read_python(source)
-    spellings = _spellings(module)
-    for function in ast.walk(module):
+    statements = _statements(module)
+    spellings = _spellings(statements)
+    for function in statements:
         if not isinstance(function, Definition):
             continue
         for decorator in function.decorator_list:
@@ -46,6 +48,15 @@ def _read_module(source: Source, found: Found) -> None:
                 source.error(decorator.lineno, 'this is not Fleet\'s decorator; add "from fleet import tool"')
 
 
+def _statements(module: ast.Module) -> list[ast.AST]:
+    """As `ast.walk`, but not into expressions, which are most of a file and hold no definition or import."""
+    found: list[ast.AST] = [module]
+    for node in found:
+        for block in _BLOCKS:
+            found += getattr(node, block, ())
+    return found
+
+
 def _dotted(node: ast.expr) -> str:
     """A name such as `fleet.tool`, or nothing for any other expression."""
     if isinstance(node, ast.Attribute) and (owner := _dotted(node.value)):
@@ -53,10 +64,10 @@ def _dotted(node: ast.expr) -> str:
     return node.id if isinstance(node, ast.Name) else ""
 
 
-def _spellings(module: ast.Module) -> set[str]:
+def _spellings(statements: list[ast.AST]) -> set[str]:
     """The expressions that mean Fleet's `tool` in this module, under whatever name it was imported."""
     spellings: set[str] = set()
-    for node in ast.walk(module):
+    for node in statements:
         bound: dict[str, str] = {}
         if isinstance(node, ast.Import):
             bound = {alias.asname or "fleet": alias.name if alias.asname else "fleet" for alias in node.names}
