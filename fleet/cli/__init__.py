@@ -1,5 +1,6 @@
 """The `fleet` command. Each subcommand parses, calls and prints, and is imported only when it is used."""
 
+import gc
 import importlib
 import sys
 import warnings
@@ -51,6 +52,8 @@ def fleet() -> None:
 
 def execute(command: click.Command, name: str) -> None:
     """Run a command so that a user's mistake exits 2 and Ctrl-C exits 130, with no traceback."""
+    # By default Python looks for cycles so often that it walks the modules over and over as they load.
+    gc.set_threshold(100_000)
     streams: Any = sys.stdout, sys.stderr
     for stream in streams:
         stream.reconfigure(errors="backslashreplace")

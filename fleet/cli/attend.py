@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import os
 import signal
 import sys
@@ -38,6 +39,7 @@ class View(Protocol):
 def attend(sitting: Sitting, as_json: bool, stream: EventStream | None = None) -> int:
     """Run a sitting, print its report, and return the exit code."""
     terminal = Terminal(stream)
+    gc.freeze()  # The modules and the home last as long as the process, so no collection need walk them.
     try:
         report = asyncio.run(terminal.follow(sitting))
     except (KeyboardInterrupt, asyncio.CancelledError):

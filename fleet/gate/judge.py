@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from fleet.contracts.agent import GENERAL_RUBRIC, Agent
 from fleet.contracts.checks import Check, CheckResult
@@ -9,11 +10,13 @@ from fleet.contracts.errors import Stop
 from fleet.contracts.messages import Grading
 from fleet.contracts.verdict import Score, Verdict
 from fleet.contracts.work import Evidence, Patch, Task
-from fleet.gate.checks import Subject, run_checks
 from fleet.gate.grader import grade
 from fleet.loop.scope import Scope
 from fleet.prompts import excerpt
 from fleet.workspace import matches
+
+if TYPE_CHECKING:
+    from fleet.gate.checks import Subject
 
 LONGEST_DETAIL = 4000
 
@@ -24,6 +27,8 @@ async def judge(
     rubric = agent.rubric or GENERAL_RUBRIC
     results = out_of_bounds(agent, evidence.patch)
     if rubric.checks and not results:
+        from fleet.gate.checks import Subject
+
         subject = Subject(task.text, output, evidence, scope.workspace)
         step = (scope / "checks").step
         results = await step.once(
@@ -38,7 +43,9 @@ async def judge(
     return await grade(rubric, job, results, scope / "grading")
 
 
-async def check(checks: Iterable[Check], subject: Subject, scope: Scope) -> tuple[CheckResult, ...]:
+async def check(checks: Iterable[Check], subject: "Subject", scope: Scope) -> tuple[CheckResult, ...]:
+    from fleet.gate.checks import run_checks
+
     redact = scope.run.secrets.redact
     try:
         results = await run_checks(checks, subject)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from fleet.contracts.checks import COMMAND_CHECKS, Check, CheckResult
 from fleet.contracts.work import Evidence, Patch
-from fleet.gate.checks import Subject
 from fleet.gate.judge import check
 from fleet.loop.scope import Scope
 from fleet.store.steps import Step, load
@@ -64,4 +63,6 @@ def _commands(agents: Iterable[str], scope: Scope) -> list[Check]:
 
 
 async def _run(checks: list[Check], tree: PrivateCopy, patch: Patch, scope: Scope) -> tuple[CheckResult, ...]:
+    from fleet.gate.checks import Subject
+
     return await check(checks, Subject("", "", Evidence(patch=patch), tree), scope)

@@ -8,7 +8,6 @@ from fleet.contracts.agent import Agent, Budget
 from fleet.contracts.home import Home
 from fleet.contracts.outcomes import Result
 from fleet.contracts.work import Task
-from fleet.graphs.engine import run_graph
 from fleet.loop.consent import Taken
 from fleet.loop.remote import call_remote
 from fleet.loop.scope import ModelSource, Person, Run, Scope
@@ -30,6 +29,8 @@ async def invoke(agent: Agent, task: Task, scope: Scope) -> Result:
     if agent.remote:
         return await call_remote(agent, agent.remote, task, scope)
     if agent.graph:
+        from fleet.graphs.engine import run_graph
+
         return await run_graph(agent, task, scope)
     return await (orchestrate if agent.is_orchestrator else work)(agent, task, scope)
 
