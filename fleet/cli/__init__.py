@@ -2,14 +2,18 @@
 
 import gc
 import importlib
+import os
 import sys
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from fleet.contracts.errors import FleetError
 from fleet.reports.text import one_line, plain
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 COMMANDS = {
     "run": "run:run",
@@ -26,6 +30,8 @@ COMMANDS = {
     "list": "folders:list_agents",
     "audit": "audit:audit",
     "plan": "plan:plan",
+    "doctor": "doctor:doctor",
+    "completion": "completion:completion",
     "init": "folders:init",
     "new": "folders:new",
     "import": "importing:import_agents",
@@ -43,11 +49,30 @@ class Commands(click.Group):
         command: click.Command = getattr(importlib.import_module(f"fleet.cli.{module}"), name)
         return command
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        from fleet.cli.help import write_sections
+
+        write_sections(
+            {name: found for name in COMMANDS if (found := self.get_command(ctx, name))}, formatter
+        )
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> "list[CompletionItem]":
+        """By name alone, so that no command is imported."""
+        from click.shell_completion import CompletionItem
+
+        names = [CompletionItem(name) for name in COMMANDS if name.startswith(incomplete)]
+        return names + click.Command.shell_complete(self, ctx, incomplete)
+
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="fleet-agents", prog_name="fleet")
 def fleet() -> None:
-    """Run a goal with a team of AI agents that live in folders."""
+    """Run a goal with a team of AI agents that live in folders.
+
+    \b
+    Start with:  fleet init, fleet doctor, fleet run "your goal"
+    For more:    fleet COMMAND --help
+    """
 
 
 def execute(command: click.Command, name: str) -> None:
@@ -58,6 +83,10 @@ def execute(command: click.Command, name: str) -> None:
     for stream in streams:
         stream.reconfigure(errors="backslashreplace")
     warnings.showwarning = _show_warning
+    if f"_{name.upper()}_COMPLETE" in os.environ:
+        from fleet.cli.completion import teach
+
+        teach(command, os.environ.get("COMP_WORDS", "").split()[1:])
     try:
         sys.exit(command.main(prog_name=name, standalone_mode=False) or 0)
     except click.ClickException as error:
