@@ -17,7 +17,7 @@ endif
 LATEST = $(BIN)/fleet show --home . --json 2>/dev/null \
 	| $(BIN)/python -c 'import json, sys; print(json.load(sys.stdin)["$(1)"])' 2>/dev/null
 
-.PHONY: demo test lint install
+.PHONY: demo test lint bench install
 
 # `partial`, `failed` and a crash all exit 1, so the run's own report tells them apart.
 demo: $(VENV)/.demo
@@ -37,6 +37,9 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/fleet check --home .
+
+bench: $(VENV)/.dev
+	$(BIN)/python benchmarks/compare.py
 
 install: $(VENV)/.dev
 

@@ -1,0 +1,1 @@
+"""Fleet beside its peers: the same job, against the same server, measured from outside."""

@@ -1,0 +1,2 @@
+description: Looks up an account's entries and reports its balance.
+limits: {turns: 100}

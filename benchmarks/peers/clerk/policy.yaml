@@ -1,0 +1,1 @@
+tools: [look_up]
