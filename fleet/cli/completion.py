@@ -27,7 +27,7 @@ Offers = Iterable[tuple[str, str]]
 @click.command()
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 def completion(shell: str) -> None:
-    """Print the script that makes Tab complete commands, agents and ids.
+    """Print the script that makes Tab complete agents and ids.
 
     \b
     bash, in ~/.bashrc:       eval "$(fleet completion bash)"

@@ -20,7 +20,7 @@ COLOURS = {"ready": "green", "note": "yellow", "miss": "red"}
 @home_option
 @json_option
 def doctor(call: bool, model: str | None, home: Path | None, as_json: bool) -> int:
-    """Say whether the models, sandbox and agents are ready, and how to mend what is not."""
+    """Say whether the models, sandbox and agents are ready. Each miss comes with its fix."""
     findings = examine(home, os.environ, model, call=call)
     ready = all(finding.status != "miss" for finding in findings)
     if as_json:
