@@ -14,7 +14,8 @@ def install_command(extra: str) -> str:
     pip = [sys.executable, "-m", "pip", "install"]
     if installer == "uv":
         pip = ["uv", "pip", "install", "--python", sys.executable]
-    return shlex.join([*pip, *["--editable"] * editable, f"{NAME}[{extra}]{source}"])
+    wanted = ["--editable", f"{editable}[{extra}]"] if editable else [f"{NAME}[{extra}]{source}"]
+    return shlex.join([*pip, *wanted])
 
 
 def requirement() -> str:
@@ -22,23 +23,25 @@ def requirement() -> str:
     return NAME + _origin()[0]
 
 
-def _origin() -> tuple[str, bool, str]:
-    """What follows the name in a requirement, whether the install is editable, and what made it."""
+def _origin() -> tuple[str, Path | None, str]:
+    """What follows the name in a requirement, the folder of an editable install, and the installer."""
     from importlib import metadata
     from urllib.parse import unquote, urlsplit
 
     try:
         installed = metadata.distribution(NAME)
     except metadata.PackageNotFoundError:
-        return f" @ {Path(__file__).parent.parent.as_uri()}", True, "pip"
+        checkout = Path(__file__).parent.parent
+        return f" @ {checkout.as_uri()}", checkout, "pip"
     installer = (installed.read_text("INSTALLER") or "").strip()
     origin = json.loads(installed.read_text("direct_url.json") or "{}")
     url = origin.get("url", "")
-    if not url or (url.startswith("file:") and not Path(unquote(urlsplit(url).path)).exists()):
+    path = Path(unquote(urlsplit(url).path))
+    if not url or (url.startswith("file:") and not path.exists()):
         # With its source gone, the installed copy satisfies this, and only the extra is fetched.
-        return f"=={installed.version}", False, installer
+        return f"=={installed.version}", None, installer
     if vcs := origin.get("vcs_info"):
         url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
     if folder := origin.get("subdirectory"):
         url += f"#subdirectory={folder}"
-    return f" @ {url}", origin.get("dir_info", {}).get("editable", False), installer
+    return f" @ {url}", path if origin.get("dir_info", {}).get("editable") else None, installer

@@ -119,9 +119,8 @@ def scorecard(
         cause = {1: "regressed", 4: "has stale cases", 0: "covered only some cases"}[code]
         emit(f"{old} is left as it was, since this run {cause}. Writing {out}.", err=True)
     _report(card, diff, as_json, out, junit, markdown)
-    if record and not (old or partial or card.stale) and out.name == "baseline.json":
-        _say(f"\nNext: commit the recordings and {out}. Rows that are red in it do not fail a diff.")
-        _say(f"  scorecard --replay --diff {shlex.quote(str(out))}    compares with it, and needs no model")
+    if record and not (old or partial) and out.name == "baseline.json":
+        _say(_after_baseline(card, out))
     return code
 
 
@@ -195,6 +194,17 @@ def _refuse_clashes(old: str | None, out: Path, junit: Path | None, markdown: Pa
             if other := next((name for name, each in taken.items() if _same(path, each)), None):
                 raise click.UsageError(f"{option} and {other} both name {path}. Give each its own file.")
             taken[option] = path
+
+
+def _after_baseline(card: Scorecard, out: Path) -> str:
+    if any(case.verdict == "errored" and case.mode == "live" for row in card.rows for case in row.cases):
+        return (
+            "\nNext: some cases gave no answer. Mend the causes above, and run this again before you commit."
+        )
+    return (
+        f"\nNext: commit the agents, their recordings and {out}. What is red in it fails no diff.\n"
+        f"  scorecard --replay --diff {shlex.quote(str(out))}    compares with it, and needs no model"
+    )
 
 
 def _refuse_beside_watch(context: click.Context) -> None:

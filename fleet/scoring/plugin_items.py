@@ -18,14 +18,14 @@ from fleet.folders.layout import standard_name
 from fleet.scoring.adapters import score_adapter
 from fleet.scoring.card import CaseResult, Row
 from fleet.scoring.examiner import Examiner, Source, examining
-from fleet.scoring.plugin import SOURCE
 
 
 class Sitting:
     """One home's cases share a loop and their models, so that the embedded one starts once."""
 
     def __init__(self, home: Path, config: pytest.Config) -> None:
-        self._source: Source = config.getoption(SOURCE) or "live"
+        # As in plugin.py, which cannot be imported: a wheel holds it only as `pytest_fleet`.
+        self._source: Source = config.getoption("fleet_source") or "live"
         self._trials: int = config.getoption("fleet_trials")
         if self._trials < 1:
             raise pytest.UsageError("--fleet-trials must be 1 or more.")

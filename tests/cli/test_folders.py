@@ -1,6 +1,7 @@
 """`fleet check`, `list`, `init` and `new`, through the real command."""
 
 import json
+from pathlib import Path
 
 import jsonschema
 import pytest
@@ -37,12 +38,33 @@ def test_init_then_new_gives_a_home_with_no_problem_that_fits_its_editor_schemas
             jsonschema.validate({"misspelt": 1}, schema)
 
 
+def test_init_copies_the_shipped_evals_byte_for_byte_so_that_no_recording_is_stale(fleet, tmp_path):
+    written = fleet("init", "--json").json["written"]
+    copied = [name for name in written if name.startswith(("agents/", "evals/")) and ".schemas" not in name]
+    assert "evals/baseline.json" in copied and any("/recordings/" in name for name in copied)
+    assert not [name for name in copied if "__pycache__" in name]
+    checkout = Path(__file__).parents[2]
+    assert not [name for name in copied if (tmp_path / name).read_bytes() != (checkout / name).read_bytes()]
+
+
+def test_the_workflow_installs_this_fleet_and_finds_the_baseline_of_a_hidden_home(fleet, tmp_path):
+    write(tmp_path, {"state/store.js": ""})
+    assert "CI cannot reach that" in fleet("init", "--ci").out
+    workflow = yaml.safe_load((tmp_path / ".github/workflows/scorecard.yml").read_text())
+    commands = "\n".join(step.get("run", "") for step in workflow["jobs"]["diff"]["steps"])
+    assert "pip install 'fleet-agents @ file://" in commands and ":.fleet/evals/baseline.json" in commands
+    assert (tmp_path / ".fleet/evals/baseline.json").exists()
+    assert "left as it was" in fleet("init", "--ci").out
+
+
 def test_init_overwrites_nothing_and_adds_nothing_to_an_existing_agent(fleet, tmp_path):
     before = contents(write(tmp_path, SMALL | {"agents/fleet.yml": "", ".gitignore": "mine"}))
     written = fleet("init", "--json").json["written"]
     assert before.items() <= contents(tmp_path).items()
     assert "agents/eval-grader/instructions.md" in written
-    assert not [name for name in written if name.startswith(("agents/orchestrator/", "agents/fleet"))]
+    assert not [
+        name for name in written if name.startswith(("agents/orchestrator/", "agents/fleet", "evals/"))
+    ]
 
 
 @pytest.mark.parametrize("taken", ["agents/views.py", "state/store.js"])
