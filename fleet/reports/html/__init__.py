@@ -1,0 +1,1 @@
+"""Runs and scorecards as self-contained pages."""

@@ -1,0 +1,76 @@
+"""A run's page."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from fleet.contracts.messages import Json, Usage
+from fleet.contracts.outcomes import Waiting
+from fleet.reports.html.layout import lay_out
+from fleet.reports.html.page import render_page
+from fleet.reports.run import approval_text, next_steps, score, tally
+from fleet.runtime.timeline import Track, Tried, timeline_of
+from fleet.runtime.walked import graphs_walked
+from fleet.store.journal import Journal
+from fleet.store.runs import RunFolder
+
+MOST_TICKS = 5
+_TICK_STEPS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800)
+_DIFF_LINES = {"+": "added", "-": "removed", "@": "hunk"}
+
+
+def run_html(report: Json, folder: RunFolder, home: Path, env: Mapping[str, str]) -> str:
+    journal = Journal.read(folder.journal)
+    timeline = timeline_of(journal)
+    return render_page(
+        "run",
+        report=report,
+        timeline=timeline,
+        graphs=list(graphs_walked(journal, timeline, folder.header(), home, env)),
+        anchors={track.id: f"part-{number}" for number, track in enumerate(timeline.tracks, 1)},
+        states={track.id: _part_state(track, report["status"]) for track in timeline.tracks},
+        critical=set(timeline.critical_path),
+        ticks=_ticks(timeline.seconds),
+        usage=Usage(**report["usage"]),
+        usage_by_agent={agent: Usage(**usage) for agent, usage in report["usage_by_agent"].items()},
+        usage_by_part={track.id: track.usage for track in timeline.tracks},
+        next_steps=next_steps(report),
+        tally=tally(report),
+        approval_text=approval_text,
+        attempt_state=_attempt_state,
+        diff_lines=_diff_lines,
+        lay_out=lay_out,
+        percent=lambda seconds: f"{100 * seconds / (timeline.seconds or 1):.2f}%",
+        score=score,
+    )
+
+
+def _part_state(track: Track, run_status: str) -> str:
+    if track.superseded:
+        return "superseded"
+    if isinstance(track.outcome, Waiting) and not track.outcome.approvals and run_status != "waiting":
+        return "unfinished" if track.attempts else "not begun"
+    return track.outcome.status
+
+
+def _attempt_state(tried: Tried) -> str:
+    if not (ended := tried.ended):
+        return "not graded" if tried.fallback else "unfinished"
+    if ended.conflict:
+        return "conflict"
+    return "passed" if ended.verdict and ended.verdict.passed and not ended.halt else "failed"
+
+
+def _ticks(seconds: float) -> list[float]:
+    steps = itertools.chain(_TICK_STEPS, itertools.count(3600, 3600))
+    step = next(step for step in steps if seconds <= step * MOST_TICKS)
+    # The last tenth has no room for a label.
+    return [step * number for number in range(MOST_TICKS) if step * number <= seconds * 0.9]
+
+
+def _diff_lines(diff: str) -> Iterator[tuple[str, str]]:
+    """Each line with its kind. Only outside a hunk is a line that starts with `---` a file's name."""
+    in_hunk = False
+    for line in diff.removesuffix("\n").split("\n"):
+        in_hunk = line.startswith("@@") or (in_hunk and not line.startswith("diff --git"))
+        yield _DIFF_LINES.get(line[:1], "kept") if in_hunk else "file", line.removesuffix("\r")

@@ -1,0 +1,29 @@
+"""A scorecard's page."""
+
+from fleet.contracts.messages import Usage
+from fleet.reports.html.page import render_page
+from fleet.reports.scorecard import table, verdict_line
+from fleet.scoring.card import Scorecard
+from fleet.scoring.diff import Diff, _paired, exit_code
+
+_STATES = {0: "passed", 1: "failed", 4: "stale"}
+
+
+def card_html(card: Scorecard, diff: Diff | None, baseline: Scorecard | None) -> str:
+    moved = (
+        [row for row in diff.rows if row.moves or row.changed_files or row.wider_policy or row.cost]
+        if diff
+        else []
+    )
+    return render_page(
+        "scorecard",
+        card=card,
+        diff=diff,
+        verdict=verdict_line(diff).capitalize() if diff else None,
+        state=_STATES[exit_code(card, diff)],
+        table=table(card),
+        moved=sorted(moved, key=lambda row: row.status != "regressed"),
+        pairs=_paired(baseline, card) if baseline else {},
+        cases=[case for row in card.rows for case in row.cases],
+        usage=sum((row.usage for row in card.rows), Usage()),
+    )
