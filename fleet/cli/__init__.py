@@ -24,6 +24,7 @@ COMMANDS = {
     "deny": "decide:deny",
     "parked": "parked:parked",
     "serve": "serve:serve",
+    "worker": "worker:worker",
     "scorecard": "scorecard:scorecard",
     "calibrate": "calibrate:calibrate",
     "check": "folders:check",
