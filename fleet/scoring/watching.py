@@ -100,7 +100,7 @@ class Rounds:
         return stamps
 
 
-def snapshot(home: Path) -> dict[str, tuple[int, ...]]:
+def snapshot(home: Path) -> dict[str, tuple[int, int, int]]:
     """A cheap reading of the files that people edit, which differs after any save."""
     found = {}
     for path in (str(home / ".env"), *_below(home / "agents"), *_below(home / "evals")):
