@@ -1,5 +1,6 @@
 """The shipped agents, their evals, the example project and `make demo`."""
 
+import asyncio
 import json
 import os
 import shutil
@@ -10,6 +11,7 @@ import pytest
 
 from fleet.folders import read_home
 from fleet.folders.evals import read_evals
+from fleet.models.embedded.small.routing import route
 from tests.support.command import run_command
 from tests.support.files import write
 
@@ -58,9 +60,37 @@ def test_each_core_agent_has_four_model_cases_a_refusal_to_guess_and_a_scripted_
 def test_the_docs_give_the_baselines_true_counts():
     page = (ROOT / "docs/agents.md").read_text(encoding="utf-8")
     rows = {row["agent"]: row for row in json.loads((ROOT / "evals/baseline.json").read_bytes())["rows"]}
-    for name in *CORE, "fleet":
-        passes = [case["verdict"] == "passed" for case in rows[name]["cases"] if case["mode"] == "replay"]
-        assert f"| `{name}` | {sum(passes)} of {len(passes)} |" in page
+    folders = {path.parent.name: path.parent for path in ROOT.glob("agents/*/agent.yaml")} | {"fleet": ROOT}
+    assert rows.keys() == folders.keys()
+    for name, row in rows.items():
+        passes = [case["verdict"] == "passed" for case in row["cases"] if case["mode"] == "replay"]
+        asked = sum(map(has_model_tokens, folders[name].glob("evals/recordings/*.json")))
+        assert f"| `{name}` | {sum(passes)} of {len(passes)} | {asked} |" in page
+        assert all(case["verdict"] == "passed" for case in row["cases"] if case["mode"] != "replay")
+
+
+def has_model_tokens(recording):
+    steps = json.loads(recording.read_bytes())["trials"]["1"].values()
+    return any(step.get("usage", {}).get("input_tokens") for step in steps)
+
+
+def test_the_root_declares_every_other_agent_but_the_grader(shipped):
+    home = shipped.home
+    assert set(home.agents[home.root].subagents) == set(home.agents) - {home.root, home.grader}
+
+
+def test_the_demos_goal_and_plain_requests_are_routed_without_asking_the_model(shipped):
+    demo = (ROOT / "examples/tally-goal.txt").read_text(encoding="utf-8").splitlines()
+    wanted = dict(zip(demo, ["sandbox-coder", "research-desk", "ghostwriter"], strict=True)) | {
+        "By rooms.md, where is the safe?": "research-desk",
+        "Total the costs in march.csv.": "cost-sentinel",
+        "Check our website for broken links.": "site-warden",
+        "Triage the new issues.": "triage-desk",
+        "Book a taxi to the airport.": None,
+    }
+    agents = shipped.home.agents
+    team = {name: agents[name].description for name in agents[shipped.home.root].subagents}
+    assert {task: asyncio.run(route(None, task, team)) for task in wanted} == wanted
 
 
 def test_the_examples_tests_fail_until_its_one_bug_is_fixed(tmp_path):
