@@ -44,7 +44,7 @@ def emit_json(value: object) -> None:
 
 def _write(text: str, *, err: bool) -> None:
     try:
-        click.echo(text, err=err)
+        click.echo(text, err=err, color=True)  # It holds no control codes, so click need not strip any.
     except BrokenPipeError:
         # A reader such as `head` has seen enough. The command still ends its work, with its own exit code.
         with open(os.devnull, "w") as nowhere:

@@ -10,8 +10,8 @@ T = TypeVar("T")
 async def together(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
     """The results, in order. The first error cancels the others and is raised as itself."""
     coroutines = list(work)
-    if len(coroutines) == 1:
-        return [await coroutines[0]]
+    if len(coroutines) <= 1:
+        return [await each for each in coroutines]
     try:
         async with asyncio.TaskGroup() as group:
             tasks = [group.create_task(each) for each in coroutines]

@@ -8,16 +8,13 @@ import functools
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fleet.contracts.errors import Reason, Stop
 from fleet.contracts.graph import Template
 from fleet.folders.document import Node
 from fleet.folders.names import quote
 from fleet.folders.shapes import DATA, TEXT, TRIMMED, Shape
-
-if TYPE_CHECKING:
-    from jinja2 import nodes
 
 _LONE_EXPRESSION = re.compile(r"\s*\{\{((?:(?!\{\{|\}\}).)*)\}\}\s*", re.DOTALL)
 
@@ -91,7 +88,9 @@ def _explained(template: Template) -> Iterator[None]:
 def _compiled(text: str) -> tuple[Any, frozenset[str]]:
     from fleet.folders.graph.sandbox import SANDBOX, variables
 
-    return SANDBOX.from_string(text), variables(SANDBOX.parse(text))
+    tree = SANDBOX.parse(text)
+    used = variables(tree)  # First, since compiling folds away parts of the tree.
+    return SANDBOX.from_string(tree), used
 
 
 @functools.cache
@@ -101,10 +100,15 @@ def _expression(text: str) -> tuple[Any, frozenset[str]]:
     return SANDBOX.compile_expression(text), variables(SANDBOX.parse(f"{{{{ {text} }}}}"))
 
 
-def _nodes_named(tree: "nodes.Template", name: str) -> frozenset[str]:
+def _nodes_named(text: str, name: str) -> frozenset[str]:
     """The nodes that are written as `name.node`. It holds "*" if `name` is used in any other way."""
     from jinja2 import nodes
 
+    from fleet.folders.graph.sandbox import SANDBOX
+
+    if name not in text:
+        return frozenset()
+    tree = SANDBOX.parse(text)
     found = [
         each.attr if isinstance(each, nodes.Getattr) else str(getattr(each.arg, "value", "*"))
         for each in tree.find_all((nodes.Getattr, nodes.Getitem))
@@ -117,13 +121,12 @@ def _nodes_named(tree: "nodes.Template", name: str) -> frozenset[str]:
 def _read(text: str, node: Node, *, condition: bool = False) -> Template:
     import jinja2
 
-    from fleet.folders.graph.sandbox import SANDBOX
-
     if condition and (lone := _LONE_EXPRESSION.fullmatch(text)):
         text = lone[1].strip()
     try:
         reads = (_expression if condition else _compiled)(text)[1]
-        tree = SANDBOX.parse(f"{{{{ {text} }}}}" if condition else text)
+        whole = f"{{{{ {text} }}}}" if condition else text
+        transcripts, visits = _nodes_named(whole, "transcripts"), _nodes_named(whole, "visits")
     except (jinja2.TemplateSyntaxError, RecursionError, SyntaxError) as error:
         noun, advice = (
             ("condition", "write it as in: result.exit_code == 0 and visits.verify < 3")
@@ -131,7 +134,7 @@ def _read(text: str, node: Node, *, condition: bool = False) -> Template:
             else ("template", "write a value as {{ name }}")
         )
         raise node.error(f"not a valid {noun} ({str(error).rstrip('.')}); {advice}") from error
-    return Template(text, reads, _nodes_named(tree, "transcripts"), _nodes_named(tree, "visits"), node.line)
+    return Template(text, reads, transcripts, visits, node.line)
 
 
 def _templates_in(node: Node) -> Any:

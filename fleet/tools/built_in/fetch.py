@@ -9,7 +9,6 @@ from fleet.tools.calling import call_built_in
 from fleet.tools.context import CallContext, Refused
 from fleet.tools.declaring import tool
 from fleet.tools.web.addresses import Access, access, is_public
-from fleet.tools.web.pages import read_page
 from fleet.tools.web.requests import Response, request
 
 if TYPE_CHECKING:
@@ -26,6 +25,8 @@ async def web_fetch(ctx: CallContext, url: str) -> str:
     Args:
         url: The full address, starting with http:// or https://.
     """
+    from fleet.tools.web.pages import read_page
+
     first = _parse(url)
     address, response = await _follow(first, ctx.grant.hosts)
     if response.status >= 300:

@@ -7,7 +7,6 @@ from fleet.contracts.errors import ToolError
 from fleet.contracts.home import Search
 from fleet.tools.context import CallContext, Refused
 from fleet.tools.declaring import tool
-from fleet.tools.web.pages import read_html
 from fleet.tools.web.requests import Response, request
 
 MAX_RESULTS = 8
@@ -75,5 +74,7 @@ def _advice(search: Search, status: int) -> str:
 def _entry(search: Search, result: dict[str, Any]) -> str:
     title, snippet = result.get("title") or "", result.get("description") or result.get("content") or ""
     if search.provider == "brave":  # It marks the query's words with tags.
+        from fleet.tools.web.pages import read_html
+
         title, snippet = read_html(title).text, read_html(snippet).text
     return f"{title}\n{result['url']}\n{' '.join(snippet.split())}".strip()
