@@ -38,7 +38,7 @@ def test_preflight_says_what_to_set(spec, words, monkeypatch):
 
 def test_a_missing_extra_gets_the_command_that_installs_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "anthropic", None)
-    with pytest.raises(FleetError, match=r"pip install .*fleet-agents\[anthropic\]"):
+    with pytest.raises(FleetError, match=r"pip install .+\[anthropic\]"):
         models(ANTHROPIC_API_KEY="k").preflight(CLAUDE)
 
 

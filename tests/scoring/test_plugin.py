@@ -8,7 +8,7 @@ GOOD = {"contains": "good"}
 
 
 def pytest_in(folder, *words):
-    command = [sys.executable, "-m", "pytest", "-q", *words]
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "pytest_fleet", *words]
     return run_command(command, folder, {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})
 
 

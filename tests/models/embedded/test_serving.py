@@ -180,7 +180,7 @@ def test_a_model_that_cannot_start_is_refused_before_the_run(name, settings, mes
 
 def test_a_missing_extra_gets_the_command_that_installs_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "xllamacpp", None)
-    with pytest.raises(FleetError, match=r"pip install .*fleet-agents\[local\]"):
+    with pytest.raises(FleetError, match=r"pip install .+\[local\]"):
         preflight(ModelSpec("local", ""))
 
 

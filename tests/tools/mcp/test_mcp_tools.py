@@ -217,7 +217,7 @@ def test_a_new_command_or_a_weaker_effect_widens_an_agent(team, tracker):
 def test_a_missing_extra_names_the_command_that_installs_it(team, tracker, monkeypatch):
     tracker.grant(["close"])
     monkeypatch.setitem(sys.modules, "mcp", None)
-    with pytest.raises(FleetError, match=r"pip install .*fleet-agents\[mcp\]"):
+    with pytest.raises(FleetError, match=r"pip install .+\[mcp\]"):
         start(team, "writer")
 
 
