@@ -1,5 +1,6 @@
 """Looking back: `fleet runs`, `fleet runs prune` and `fleet show`."""
 
+import os
 import re
 from datetime import timedelta
 from pathlib import Path
@@ -8,6 +9,7 @@ import click
 
 from fleet.cli.attend import print_report
 from fleet.cli.options import emit, emit_json, home_option, json_option, the_home
+from fleet.cli.output_file import FILE, write_output
 from fleet.reports.runs import pruning_text, runs_table
 from fleet.runtime import past
 from fleet.runtime.report import VERSION, read_report, with_parked
@@ -18,13 +20,21 @@ UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 @click.command()
 @click.argument("run_id", metavar="[RUN]", required=False)
+@click.option("--html", type=FILE, help="Write the run as one page: timeline, attempts, graph and cost.")
 @home_option
 @json_option
-def show(run_id: str | None, home: Path | None, as_json: bool) -> int:
+def show(run_id: str | None, html: Path | None, home: Path | None, as_json: bool) -> int:
     """Print a run's report, by default the latest's."""
     state = the_home(home) / "state"
-    report = with_parked(read_report(RunFolder.find(state, run_id)), state)
-    print_report(report, as_json)
+    folder = RunFolder.find(state, run_id)
+    report = with_parked(read_report(folder), state)
+    if html:
+        from fleet.reports.html.run import run_html
+
+        write_output(html, run_html(report, folder, state.parent, os.environ))
+        emit(f"Wrote {html}.", err=True)
+    if as_json or not html or report.get("parked_error"):
+        print_report(report, as_json)
     return 2 if report.get("parked_error") else 0
 
 

@@ -15,6 +15,7 @@ import click
 from fleet.cli import execute
 from fleet.cli.elsewhere import Temporal, on_option, placed_suite
 from fleet.cli.options import emit, emit_json, home_option, json_option, model_option, the_home
+from fleet.cli.output_file import FILE, write_output
 from fleet.cli.watch import keep_scoring
 from fleet.contracts.messages import Json
 from fleet.reports.junit import card_junit
@@ -29,9 +30,6 @@ from fleet.scoring.examiner import Source
 from fleet.scoring.noise import Key
 from fleet.scoring.runner import Selection, Suite, load_suite
 from fleet.scoring.watching import Rounds
-from fleet.store.disk import write_whole, writing
-
-FILE = click.Path(dir_okay=False, writable=True, readable=False, path_type=Path)
 
 
 @click.command(context_settings={"help_option_names": ["-h", "--help"]})
@@ -53,6 +51,7 @@ FILE = click.Path(dir_okay=False, writable=True, readable=False, path_type=Path)
 )
 @click.option("--junit", type=FILE, help="Also write JUnit XML.")
 @click.option("--markdown", type=FILE, help="Also write Markdown, for a pull request.")
+@click.option("--html", type=FILE, help="Also write a page, with old and new output side by side.")
 @on_option
 @model_option
 @home_option
@@ -72,6 +71,7 @@ def scorecard(
     out: Path,
     junit: Path | None,
     markdown: Path | None,
+    html: Path | None,
     on: Temporal | None,
     model: str | None,
     home: Path | None,
@@ -85,7 +85,7 @@ def scorecard(
         raise click.UsageError("Give --record or --replay, not both.")
     if old is None and (allow or strict_policy):
         raise click.UsageError("--allow and --strict-policy need --diff OLD.")
-    _refuse_clashes(old, out, junit, markdown)
+    _refuse_clashes(old, out, {"--junit": junit, "--markdown": markdown, "--html": html})
     if watch:
         _refuse_beside_watch(click.get_current_context())
     baseline = None if old is None else read_baseline(old)
@@ -119,6 +119,10 @@ def scorecard(
         cause = {1: "regressed", 4: "has stale cases", 0: "covered only some cases"}[code]
         emit(f"{old} is left as it was, since this run {cause}. Writing {out}.", err=True)
     _report(card, diff, as_json, out, junit, markdown)
+    if html:
+        from fleet.reports.html.scorecard import card_html
+
+        write_output(html, card_html(card, diff, baseline))
     if record and not (old or partial) and out.name == "baseline.json":
         _say(_after_baseline(card, out))
     return code
@@ -164,11 +168,11 @@ def _report(
     """Print and write the result. It may have cost money, so a failure of one does not stop the other."""
     document = card.to_json()
     try:
-        _write(out, json.dumps(document, indent=2, ensure_ascii=False) + "\n")
+        write_output(out, json.dumps(document, indent=2, ensure_ascii=False) + "\n")
         if junit:
-            _write(junit, card_junit(card))
+            write_output(junit, card_junit(card))
         if markdown:
-            _write(markdown, card_markdown(card, diff))
+            write_output(markdown, card_markdown(card, diff))
     finally:
         if as_json:
             emit_json(document | ({"diff": diff.to_json()} if diff else {}))
@@ -176,20 +180,9 @@ def _report(
             emit(card_text(card) + (f"\n\n{diff_text(diff)}" if diff else ""))
 
 
-def _write(path: Path, text: str) -> None:
-    # A lone surrogate has no UTF-8 form, and its backslash form is JSON's own escape for it.
-    content = text.encode(errors="backslashreplace")
-    if path.exists() and not path.is_file():
-        # A pipe or /dev/null is written to, never replaced.
-        with writing(path):
-            path.write_bytes(content)
-    else:
-        write_whole(path, content)
-
-
-def _refuse_clashes(old: str | None, out: Path, junit: Path | None, markdown: Path | None) -> None:
+def _refuse_clashes(old: str | None, out: Path, others: dict[str, Path | None]) -> None:
     taken = {"--out": out, **({"--diff": Path(old)} if old else {})}
-    for option, path in (("--junit", junit), ("--markdown", markdown)):
+    for option, path in others.items():
         if path is not None:
             if other := next((name for name, each in taken.items() if _same(path, each)), None):
                 raise click.UsageError(f"{option} and {other} both name {path}. Give each its own file.")

@@ -91,6 +91,11 @@ def timeline_of(journal: Journal) -> Timeline:
         (parent.nested if parent else roots).append(track)
         if parent and part not in reported:
             track.superseded = parent.superseded or not isinstance(parent.outcome, Waiting)
+    # By the part that a call names, since a restart moves the calls that it forgets to other keys.
+    for entry in top.below("model"):
+        for part in (entry.value["part"], *_above(entry.value["part"])):
+            if part in tracks:
+                tracks[part].usage += Usage(**entry.value["reply"]["usage"])
     models = sorted({entry.value["model"] for entry in top.below("model")})
     path = [track.id for track in _critical_path(roots)]
     return Timeline(clock.offsets[-1], planning, list(_in_order(roots)), path, clock.offsets[1:-1], models)
@@ -118,13 +123,10 @@ class _Clock:
 
 def _enter(entry: Entry, span: tuple[float, float], tracks: dict[str, Track]) -> None:
     """Count a step toward every part and attempt that it lies in."""
-    usage = Usage(**entry.value["reply"]["usage"]) if entry.kind == "model" else None
     tried = None
     for part, key in _owners(entry.key).items():
         track = tracks.get(part) or tracks.setdefault(part, Track(Waiting(Part(part, None, ""))))
         track.span.cover(*span)
-        if usage:
-            track.usage += usage
         if key and key not in track.attempts:
             track.attempts[key] = Tried(fallback=key.endswith("/fallback"))
             track.outcome = Waiting(track.outcome.part)
@@ -132,7 +134,7 @@ def _enter(entry: Entry, span: tuple[float, float], tracks: dict[str, Track]) ->
             tried.span.cover(*span)
     if tried:
         _note(entry, tried)
-    if usage and track.outcome.part.agent is None and entry.value["payers"]:
+    if entry.kind == "model" and track.outcome.part.agent is None and entry.value["payers"]:
         track.outcome = Waiting(Part(part, entry.value["payers"][-1], ""))
     for outcome in flatten(_outcomes(entry)):
         tracks.setdefault(outcome.part.id, Track(outcome)).outcome = outcome
