@@ -2,7 +2,8 @@
 
 from fleet.contracts.messages import Usage
 from fleet.reports.html.page import render_page
-from fleet.reports.scorecard import table, verdict_line
+from fleet.reports.scorecard import table
+from fleet.reports.text import count
 from fleet.scoring.card import Scorecard
 from fleet.scoring.diff import Diff, _paired, exit_code
 
@@ -19,7 +20,7 @@ def card_html(card: Scorecard, diff: Diff | None, baseline: Scorecard | None) ->
         "scorecard",
         card=card,
         diff=diff,
-        verdict=verdict_line(diff).capitalize() if diff else None,
+        headline=_headline(card, diff),
         state=_STATES[exit_code(card, diff)],
         table=table(card),
         moved=sorted(moved, key=lambda row: row.status != "regressed"),
@@ -27,3 +28,13 @@ def card_html(card: Scorecard, diff: Diff | None, baseline: Scorecard | None) ->
         cases=[case for row in card.rows for case in row.cases],
         usage=sum((row.usage for row in card.rows), Usage()),
     )
+
+
+def _headline(card: Scorecard, diff: Diff | None) -> str:
+    red = sum(row.red for row in card.rows)
+    findings = [
+        diff and (count(diff.regressions, "regression") if diff.regressions else "no regressions"),
+        count(red, "red row") if red else "no red rows",
+        count(len(card.stale), "stale case") if card.stale else None,
+    ]
+    return ", ".join(filter(None, findings)).capitalize()
