@@ -34,7 +34,7 @@ class Verdict:
 
     @property
     def passed(self) -> bool:
-        return self.overall_score >= PASS_MARK * self.max_score and all(
+        return self.overall_score * PASS_MARK.denominator >= PASS_MARK.numerator * self.max_score and all(
             criterion.score >= LOWEST_PASSING_SCORE for criterion in self.criteria
         )
 

@@ -39,6 +39,7 @@ def _environment() -> "Environment":
         trim_blocks=True,
         lstrip_blocks=True,
         auto_reload=False,
+        optimized=False,  # Folding constants costs more at launch than it saves in a run.
     )
     environment.filters.update(data=delimit, excerpt=excerpt)
     return environment

@@ -19,6 +19,7 @@ T = TypeVar("T")
 
 # A shorter value turns up in ordinary text, which its marker would corrupt.
 SHORTEST = 8
+_SCALARS = (type(None), int, float)
 
 _SAYS_KEY = re.compile(r"(key|token|secret|passw(or)?d|passphrase|credential)s?(?![a-z])", re.IGNORECASE)
 _SAYS_SETTING = re.compile(r"(^|_)(model|tokens(?=$))$|_(path|file|dir|env)$", re.IGNORECASE)
@@ -72,7 +73,7 @@ class Secrets:
     def _redact_within(self, value: Any) -> Any:
         if isinstance(value, str):
             return redacted if (redacted := self.redact(value)) != value else value  # An enum stays one.
-        if names := _field_names(type(value)):
+        if names := _field_names(value.__class__):
             return dataclasses.replace(
                 value, **{name: self._redact_within(getattr(value, name)) for name in names}
             )
@@ -96,9 +97,11 @@ def _strings(value: Any) -> list[str]:
     for each in values:
         if isinstance(each, str):
             strings.append(each)
-        elif isinstance(each, list | tuple):
+        elif isinstance(each, _SCALARS):
+            continue
+        elif isinstance(each, (list, tuple)):
             values += each
-        elif names := _field_names(type(each)):
+        elif names := _field_names(each.__class__):
             values += [getattr(each, name) for name in names]
         elif isinstance(each, Mapping):
             values += [*each, *each.values()]

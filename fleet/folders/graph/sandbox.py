@@ -55,7 +55,7 @@ def variables(tree: nodes.Template) -> frozenset[str]:
     return frozenset(meta.find_undeclared_variables(tree))
 
 
-SANDBOX = Sandbox(undefined=Unwritten, finalize=_show, trim_blocks=True)
+SANDBOX = Sandbox(undefined=Unwritten, finalize=_show, trim_blocks=True, optimized=False)
 SANDBOX.globals = {"range": SANDBOX.globals["range"]}
 # Jinja's own `tojson` escapes for HTML.
 SANDBOX.filters.update(

@@ -89,8 +89,7 @@ def _compiled(text: str) -> tuple[Any, frozenset[str]]:
     from fleet.folders.graph.sandbox import SANDBOX, variables
 
     tree = SANDBOX.parse(text)
-    used = variables(tree)  # First, since compiling folds away parts of the tree.
-    return SANDBOX.from_string(tree), used
+    return SANDBOX.from_string(tree), variables(tree)
 
 
 @functools.cache
