@@ -33,7 +33,7 @@ def card_html(card: Scorecard, diff: Diff | None, baseline: Scorecard | None) ->
 def _headline(card: Scorecard, diff: Diff | None) -> str:
     red = sum(row.red for row in card.rows)
     findings = [
-        diff and (count(diff.regressions, "regression") if diff.regressions else "no regressions"),
+        (count(diff.regressions, "regression") if diff.regressions else "no regressions") if diff else None,
         count(red, "red row") if red else "no red rows",
         count(len(card.stale), "stale case") if card.stale else None,
     ]

@@ -110,6 +110,15 @@ def test_a_failed_run_says_why_first(team, show):
     assert "No plan could be had" in show().locator("section").first.inner_text()
 
 
+def test_a_question_and_a_broken_parked_list_both_need_attention(team, visit):
+    team.scripts["orchestrator"] = {"question": HOSTILE, "parts": []}
+    team.run()
+    (team.home / "state/parked.json").write_text("{")
+    assert team.fleet("show", "--html", "run.html").code == 2
+    said = visit(team.workspace / "run.html").inner_text("#attention")
+    assert HOSTILE in said and "--answer" in said and "The parked list cannot be read" in said
+
+
 def test_any_text_stays_text_in_nested_parts_retries_and_a_graph(team, show):
     review = {"agent": "writer", "gated": True, "input": "{{ text }}"}
     review["next"] = [{"when": "visits.review < 2", "to": "draft"}, {"to": "end"}]
@@ -157,6 +166,7 @@ def test_a_scorecard_sets_old_and_new_output_side_by_side_and_marks_scripted_cas
     assert team.fleet("scorecard", "writer", "--diff", "old.json", "--html", "card.html").code == 1
 
     page = visit(team.workspace / "card.html")
+    assert page.inner_text("h1") == "1 regression, 1 red row"
     old, new = page.locator(".side pre").all()
     assert (old.inner_text(), new.inner_text()) == ("good work", HOSTILE)
     assert old.bounding_box()["y"] == new.bounding_box()["y"]
