@@ -30,7 +30,9 @@ def asks_for(task: str, tool: ToolSpec) -> bool:
 
 def _arguments(tool: ToolSpec, task: str) -> list[Json]:
     """Those of each call to make. There is none when they would take judgment."""
-    name, first = next(iter(tool.parameters.get("properties", {}).items()), ("", {}))
+    properties: Json = tool.parameters.get("properties", {})
+    name = next(iter(properties), "")
+    first = properties.get(name, {})
     about = stems(f"{name} {first.get('description', '')}") if first.get("type") == "string" else set()
     required = tool.parameters.get("required", [])
     if set(required) - {name}:
