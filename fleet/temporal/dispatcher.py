@@ -85,10 +85,11 @@ class Dispatcher:
                     Job.run, ticket, id=name, task_queue=self._queue.name
                 )
             ended = asyncio.create_task(handle.result())
+            either: list[asyncio.Future[Any]] = [call, ended]
             try:
                 while not (call.done() or ended.done()):
                     self._require_hope(since)
-                    await asyncio.wait([call, ended], timeout=1, return_when=asyncio.FIRST_COMPLETED)
+                    await asyncio.wait(either, timeout=1, return_when=asyncio.FIRST_COMPLETED)
                 if not call.done():
                     # A workflow fails if its worker died before it called.
                     with self._reporting(), contextlib.suppress(WorkflowFailureError):

@@ -9,7 +9,7 @@ from fleet.contracts.agent import Agent
 from fleet.contracts.errors import FleetError, Reason, Stop
 from fleet.contracts.messages import Json, Usage
 from fleet.contracts.outcomes import Halt, Parked
-from fleet.contracts.work import Task
+from fleet.contracts.work import Patch, Task
 from fleet.gate.attempt import Attempt
 from fleet.gate.judge import out_of_bounds
 from fleet.loop.consent import Taken
@@ -101,6 +101,7 @@ class Clerk:
         self._agent, self.scope, self._copy, self._in_flight = agent, scope, copy, in_flight
         self._blobs = scope.workspace.site.blobs
         self._hold = contextlib.AsyncExitStack()
+        self._diffs: dict[Patch, str] = {}
 
     async def serve(self, call: Call) -> Attempt:
         async with self._hold:
@@ -186,4 +187,6 @@ class Clerk:
             raise ValueError(f"{refused} is protected or outside the workspace.")
         if made.verdict and made.verdict.passed and (missed := out_of_bounds(self._agent, made.patch)):
             raise ValueError(missed[0].detail)
-        return replace(made, diff=secrets.redact(await asyncio.to_thread(copy.diff, made.patch)))
+        if made.patch not in self._diffs:
+            self._diffs[made.patch] = secrets.redact(await asyncio.to_thread(copy.diff, made.patch))
+        return replace(made, diff=self._diffs[made.patch])

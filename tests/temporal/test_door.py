@@ -1,0 +1,104 @@
+"""What the starting command takes from a worker. The test plays the worker, and needs no Temporal server."""
+
+import asyncio
+import contextlib
+import hashlib
+from types import SimpleNamespace
+
+import aiohttp
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fleet.contracts.errors import Reason
+from fleet.contracts.outcomes import Part
+from fleet.folders import load_home
+from fleet.runtime import sitting
+from fleet.store.runs import Order
+from fleet.temporal.door import open_door
+from fleet.temporal.handing import Crew
+from fleet.temporal.line import Line, Lost, batches, unpacked
+from tests.support.team import by_id
+
+CONTENT = b"new\n"
+STATE = {"blob": hashlib.sha256(CONTENT).hexdigest(), "mode": "file"}
+
+
+def proof(ticket, **changed):
+    token, pin = changed.get("token", ticket.token), changed.get("pin", ticket.pin)
+    return {"headers": {"Authorization": f"Bearer {token}"}, "ssl": aiohttp.Fingerprint(bytes.fromhex(pin))}
+
+
+def passed(path, before=None):
+    verdict = {"rubric": "any", "criteria": [], "summary": ""}
+    return {"made": {"verdict": verdict, "patch": [{"path": path, "before": before, "after": STATE}]}}
+
+
+async def run_with_a_worker_that_sends(message, team):
+    async def work(line):
+        await line.receive()
+        await line.ask({"put": [len(CONTENT)]}, CONTENT)
+        line.send(message)
+        await asyncio.Future()
+
+    async def hand_over(agent, label, serve):
+        with door.expecting(agent) as (ticket, call):
+            async with session.ws_connect(f"{ticket.url}/job", **proof(ticket)) as socket:
+                line = Line(socket)
+                worker = asyncio.create_task(line.carry(work(line)))
+                try:
+                    return await (await call).line.carry(serve(call.result()))
+                finally:
+                    call.result().over.set()
+                    with contextlib.suppress(Lost):
+                        await worker
+
+    async with open_door("127.0.0.1", "", {}) as door, aiohttp.ClientSession() as session:
+        order = Order("Write.", str(team.workspace), (Part("a", "writer", "Write."),))
+        crew = Crew(SimpleNamespace(hand_over=hand_over), 1)
+        return await sitting.start(load_home(team.home, {}), order, sitting.Audience(), crew=crew)
+
+
+@pytest.mark.parametrize(
+    ("message", "why"),
+    [
+        (passed("docs/new.txt"), None),
+        (passed("../outside.txt"), "protected or outside"),
+        (passed("docs/.env"), "protected or outside"),
+        (passed("src/new.txt"), "may write only to docs/**"),
+        (passed("docs/new.txt", before=STATE), "not of the files that it was given"),
+        ({"step": {"key": "part-b", "kind": "part", "value": {}}}, "is not this attempt's"),
+    ],
+)
+def test_only_what_the_attempt_may_do_is_taken_from_a_worker(team, message, why):
+    team.agent("writer", tools={"write_file": {"paths": ["docs/**"]}})
+
+    ended = by_id(asyncio.run(run_with_a_worker_that_sends(message, team)))["a"]
+
+    written = [path.read_bytes() for path in team.workspace.rglob("*") if path.is_file()]
+    if why is None:
+        assert (ended["status"], written) == ("accepted", [CONTENT])
+    else:
+        assert (ended["reason"], written) == (Reason.AGENT_ERROR, []) and why in ended["detail"]
+
+
+def test_a_token_opens_the_door_once_and_only_behind_its_certificate():
+    async def knock():
+        async with open_door("127.0.0.1", "", {}) as door, aiohttp.ClientSession() as session:
+            with door.expecting("writer") as (ticket, _):
+                with pytest.raises(aiohttp.ServerFingerprintMismatch):
+                    await session.ws_connect(ticket.url, **proof(ticket, pin="00" * 32))
+                with pytest.raises(aiohttp.WSServerHandshakeError, match="401"):
+                    await session.ws_connect(ticket.url, **proof(ticket, token="wrong"))
+                await session.ws_connect(ticket.url, **proof(ticket))
+                with pytest.raises(aiohttp.WSServerHandshakeError, match="401"):
+                    await session.ws_connect(ticket.url, **proof(ticket))
+
+    asyncio.run(knock())
+
+
+@given(st.lists(st.binary()))
+def test_files_arrive_whole_under_their_hashes(contents):
+    arrived = {name: each for batch in batches(contents) for name, each in unpacked(*batch).items()}
+
+    assert arrived == {hashlib.sha256(each).hexdigest(): each for each in contents}
