@@ -46,7 +46,8 @@ async def land_checked(
 
 def _overtook(copy: PrivateCopy, scope: Scope) -> list[str]:
     """The agents whose proven changes have landed, and are not in the base of this copy."""
-    journal, agents = scope.step.journal, []
+    journal = scope.step.journal
+    agents: list[str] = []
     for entry in Step(journal).below("proof"):
         proof = load(Proof, entry.value)
         landed = (Step(journal, entry.key.rpartition("/")[0]) / "landing" / "landed").result(Landed)

@@ -1,10 +1,13 @@
 """The Chat Completions protocol, written plainly and read leniently."""
 
-from collections.abc import Iterator
+import asyncio
+import operator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import urlsplit
+from weakref import WeakKeyDictionary
 
-from fleet.contracts.messages import Json, Prompt, Reply, Request, ToolCall
+from fleet.contracts.messages import Json, Message, Prompt, Reply, Request, ToolCall
 from fleet.models.address import Address
 from fleet.models.concessions import EMPTY_CONTENT, NULL_CONTENT
 from fleet.models.endpoint import NOTHING, Tokens, mapping, read_body, read_call, with_ids
@@ -30,6 +33,24 @@ _FINISHES: dict[str, Literal["length", "malformed", "refused"]] = {
 }
 
 
+class Transcript:
+    """A conversation as it was last written, so that a turn writes only the messages that it adds."""
+
+    def __init__(self) -> None:
+        self._messages: tuple[Message, ...] = ()
+        self._without: frozenset[str] = frozenset()
+        self._written: list[Json] = []
+
+    def write(self, messages: tuple[Message, ...], without: frozenset[str]) -> list[Json]:
+        known = len(self._messages)
+        grew = known <= len(messages) and all(map(operator.is_, self._messages, messages))
+        if not grew or without != self._without:
+            known, self._written = 0, []
+        self._written = [*self._written, *_write_messages(messages[known:], without)]
+        self._messages, self._without = messages, without
+        return self._written
+
+
 class ChatEndpoint:
     def __init__(self, name: str, address: Address, connection: "Connection") -> None:
         base = urlsplit(address.url)
@@ -37,17 +58,20 @@ class ChatEndpoint:
         self._url = base._replace(path=f"{path}/chat/completions").geturl()
         self._name = name
         self._connection = connection
+        # A task holds one conversation at a time, and its transcript ends with it.
+        self._transcripts: WeakKeyDictionary[Any, Transcript] = WeakKeyDictionary()
         self._headers = {"content-type": "application/json", **address.headers}
         if address.key:
             self._headers["authorization"] = f"Bearer {address.key}"
 
     async def send(self, request: Request, settings: Json, without: frozenset[str]) -> tuple[Reply, Tokens]:
-        body = encode({**settings, "model": self._name, **write_request(request, without)})
+        transcript = self._transcripts.setdefault(asyncio.current_task(), Transcript())
+        body = encode({**settings, "model": self._name, **write_request(request, without, transcript)})
         text = await self._connection.post(self._url, self._headers, body.encode())
         return read_reply(read_body(text), request)
 
 
-def write_request(request: Request, without: frozenset[str]) -> Json:
+def write_request(request: Request, without: frozenset[str], transcript: Transcript | None = None) -> Json:
     """A message is written the same way at every turn, so that the server's prompt cache hits."""
     body: Json = {"stream": False}
     if request.tools:
@@ -65,13 +89,12 @@ def write_request(request: Request, without: frozenset[str]) -> Json:
     if request.schema:
         shape = {"name": "reply", "schema": request.schema}
         body["response_format"] = {"type": "json_schema", "json_schema": shape}
-    return {**body, "messages": list(_write_messages(request, without))}
+    system = [{"role": "system", "content": request.system}] if request.system.strip() else []
+    return {**body, "messages": system + (transcript or Transcript()).write(request.messages, without)}
 
 
-def _write_messages(request: Request, without: frozenset[str]) -> Iterator[Json]:
-    if request.system.strip():
-        yield {"role": "system", "content": request.system}
-    for message in request.messages:
+def _write_messages(messages: Iterable[Message], without: frozenset[str]) -> Iterator[Json]:
+    for message in messages:
         if isinstance(message, Prompt):
             yield {"role": "user", "content": message.text if message.text.strip() else NOTHING}
         elif isinstance(message, Reply):
