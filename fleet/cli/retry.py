@@ -18,7 +18,7 @@ from fleet.cli.options import (
     model_option,
     the_home,
 )
-from fleet.cli.run_options import approve_option, budget_option
+from fleet.cli.run_options import approve_option, budget_option, max_items_option
 from fleet.contracts.agent import Budget
 from fleet.store.parked import ParkedList
 
@@ -29,6 +29,7 @@ from fleet.store.parked import ParkedList
 @click.option("--workspace", type=FOLDER, help="The folder to work on. Default: that of the item's run.")
 @approve_option
 @budget_option
+@max_items_option
 @on_option
 @model_option
 @home_option
@@ -40,6 +41,7 @@ def retry(
     workspace: Path | None,
     approve: tuple[str, ...],
     budget: Budget,
+    max_items: int | None,
     on: Temporal | None,
     model: str | None,
     home: Path | None,
@@ -78,6 +80,7 @@ def retry(
             model=model or loaded.env.get("FLEET_MODEL") or first.model,
             approve=approve,
             budget=budget,
+            max_items=max_items,
         )
         its_home = load_home(path, os.environ, order.model)
         start = placed(on, its_home, order.model, partial(sitting.start, its_home, order))

@@ -10,6 +10,7 @@ from fleet.folders.agent import agent_file, rubric_file
 from fleet.folders.cases import case_file_shape
 from fleet.folders.graph.actions import Known
 from fleet.folders.graph.file import graph_file
+from fleet.folders.graph.rules.table import RULES_FILE
 from fleet.folders.policy import policy_file
 from fleet.folders.settings import FLEET_FILE
 
@@ -22,6 +23,7 @@ def schemas() -> dict[str, Json]:
         "policy": policy_file(()),
         "rubric": rubric_file(BUILT_IN_TOOLS),
         "graph": graph_file(Known()),
+        "rules": RULES_FILE,
         "cases": case_file_shape(BUILT_IN_TOOLS),
         "adapter": ADAPTER_FILE,
     }

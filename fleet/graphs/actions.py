@@ -20,6 +20,7 @@ from fleet.contracts.graph import (
     PromptCall,
     RunChecks,
     RunCommand,
+    Template,
     ToolUse,
 )
 from fleet.contracts.messages import Json, ToolCall
@@ -53,7 +54,7 @@ async def act(action: Basic, visit: "Visit") -> Any:
         case PromptCall():
             return await ask_model(action, visit)
         case ToolUse():
-            text, _ = await _use_tool(action.tool, fill_data(action.arguments, visit.names), visit)
+            text, _ = await _use_tool(action.tool, _filled(action, visit), visit)
             return _decoded(text) if action.tool in (*visit.agent.own_tools, *visit.agent.mcp_tools) else text
         case RunCommand():
             _, evidence = await _use_tool(
@@ -95,6 +96,8 @@ def _arguments(function: Callable[..., Any], visit: "Visit") -> dict[str, Any]:
             arguments[name] = {each: names[each] for each in names}
         elif name == "input":
             arguments[name] = input_of(visit)
+        elif name == "visits":
+            arguments[name] = dict(names[name])
         elif (value := names.get(name)) is not None or not has_default:
             arguments[name] = value
     return copy.deepcopy(arguments)
@@ -109,13 +112,22 @@ def _parameters(function: Callable[..., Any]) -> Mapping[str, bool]:
     }
 
 
+def _filled(use: ToolUse, visit: "Visit") -> Json:
+    """A value is no more shell code in the `bash` tool's command than it is in a `run`."""
+    arguments: Json = fill_data(use.arguments, visit.names)
+    if use.tool == "bash" and isinstance(command := use.arguments.get("command"), Template):
+        arguments["command"] = fill_command(command, visit.names)
+    return arguments
+
+
 async def _use_tool(tool: str, arguments: Json, visit: "Visit") -> tuple[str, Evidence]:
     async def use(scope: Scope) -> tuple[str, Evidence]:
         calls = Calls(visit.agent, scope)
-        (result,) = (await calls.run((ToolCall("", tool, arguments),), scope)).results
+        try:
+            (result,) = (await calls.run((ToolCall("", tool, arguments),), scope)).results
+        finally:  # `park_item` raises, and was still called.
+            visit.trail.found.append(evidence := calls.evidence)
         await calls.catch_up()
-        evidence = calls.evidence
-        visit.trail.found.append(evidence)
         # A command that ran out of time has an exit code, which the graph can branch on.
         if result.is_error and not (tool == "bash" and evidence.commands):
             raise Stop(Reason.DENIED if evidence.denied else Reason.AGENT_ERROR, f"{tool}: {result.content}")

@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from fleet.contracts.agent import Agent
 from fleet.contracts.errors import InvalidReply, Reason, Stop
 from fleet.contracts.graph import FAIL, FunctionCall, Graph, Node
-from fleet.contracts.graph_order import GraphOrder
 from fleet.contracts.outcomes import REOPENED, Halt, Parked, Result, Wait
 from fleet.contracts.work import Task
 from fleet.folders.graph.templates import as_text, fill, holds
@@ -39,8 +38,8 @@ class _Walk:
 
     def __init__(self, agent: Agent, graph: Graph, task: Task, scope: Scope) -> None:
         self._agent, self._graph, self._scope = agent, graph, scope
-        self._schedule = Schedule(GraphOrder(graph))
         self._writings = Writings(graph, task)
+        self._schedule = Schedule(self._writings.order)
         self._ends: dict[tuple[int, ...], Result] = {}
         self._branches = asyncio.TaskGroup()
 

@@ -44,8 +44,8 @@ async def fan_out(
         ends += await _stage(visits, stage, work, width or visit.scope.run.home.concurrency)
         if len(ends) == len(items):
             return ends
-        values = [end for end in ends if not isinstance(end, Failure)]
-        cap = doubled_cap(visit, values, [end.detail for end in ends if isinstance(end, Failure)], len(items))
+        passed = [pair for pair in zip(items, ends, strict=False) if not isinstance(pair[1], Failure)]
+        cap = doubled_cap(visit, passed, [end.detail for end in ends if isinstance(end, Failure)], len(items))
 
 
 async def _stage(

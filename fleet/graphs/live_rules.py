@@ -16,7 +16,6 @@ from fleet.contracts.graph import (
     ToolUse,
     within,
 )
-from fleet.contracts.graph_order import GraphOrder
 from fleet.contracts.home import Home
 from fleet.contracts.rule_table import Fact
 from fleet.folders.graph.rules.piles import taken_whole, template_of
@@ -64,11 +63,10 @@ def _note_own_workspace(visit: Visit) -> None:
     node, graph, home = visit.node, visit.state.graph, visit.scope.run.home
     if isinstance(node.action, FunctionCall) or not _writes_files(node, visit.agent, home):
         return
-    order = GraphOrder(graph)
     rivals = [
         f'"{name}"'
         for name, other in graph.nodes.items()
-        if _writes_files(other, visit.agent, home) and order.can_run_together(node.name, name)
+        if visit.state.order.can_run_together(node.name, name) and _writes_files(other, visit.agent, home)
     ]
     if rivals := ["its other items"] * (node.each is not None and node.width != 1) + rivals:
         visit.decide(

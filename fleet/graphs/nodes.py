@@ -5,7 +5,7 @@ import json
 from typing import Any
 
 from fleet.contracts.errors import Reason, Stop
-from fleet.contracts.graph import Approve, ReadyMade, RunChecks, Template, within
+from fleet.contracts.graph import Approve, ReadyMade, RunChecks, RunCommand, Template, within
 from fleet.folders.graph.templates import as_text
 from fleet.graphs.actions import act
 from fleet.graphs.channels import gathered, writes_of
@@ -38,6 +38,9 @@ async def _writes(visit: Visit) -> dict[str, Any]:
             raise Stop(Reason.FAILED_GRADING, "; ".join(value["failures"]))
         if isinstance(action, Approve) and not value["approved"]:
             raise Stop(Reason.DENIED, f"A person said no. {value['reason'] or ''}".strip())
+    if isinstance(action, RunCommand) and value["exit_code"] and not node.writes:
+        said = f"The command exited {value['exit_code']}. {excerpt(value['output'], 600)}"
+        raise Stop(Reason.FAILED_GRADING, said.strip())
     return writes_of(node, value, visit.state.graph.channels)
 
 

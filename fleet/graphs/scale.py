@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from fleet.contracts.errors import Reason, Stop
 from fleet.contracts.graph import AgentCall, Node, PromptCall, ReadyMade
-from fleet.contracts.graph_order import GraphOrder
+from fleet.contracts.graph_shapes import Skeptics
 from fleet.contracts.home import Home
 from fleet.contracts.messages import Json, Usage
 from fleet.contracts.outcomes import Approval, Wait
@@ -18,8 +18,14 @@ from fleet.store.caps import Caps
 if TYPE_CHECKING:
     from fleet.graphs.visit import Visit
 
+# Each item that did not fail, with its value.
+Passed = Sequence[tuple[Any, Any]]
+
 
 def is_capped(node: Node) -> bool:
+    """Skeptics call a model for each finding. A summary's calls shrink the pile, and are left alone."""
+    if isinstance(node.action, Skeptics):
+        return bool(node.action.lenses)
     return node.each is not None and isinstance(node.action, PromptCall | AgentCall | ReadyMade)
 
 
@@ -36,9 +42,9 @@ def first_cap(visit: "Visit", total: int) -> int:
     return run.max_items or remembered_cap(run.home, visit.agent.name, visit.node.name)
 
 
-def doubled_cap(visit: "Visit", values: Sequence[Any], failures: Sequence[str], total: int) -> int:
+def doubled_cap(visit: "Visit", passed: Passed, failures: Sequence[str], total: int) -> int:
     """Twice the items done so far, on three yeses. Until then it raises `Wait`, and on a no `Stop`."""
-    scope, run, done = visit.scope, visit.scope.run, len(values) + len(failures)
+    scope, run, done = visit.scope, visit.scope.run, len(passed) + len(failures)
     progress = f'"{visit.node.name}" has done {done:,} of {total:,} items'
     note = f"{progress}; {run.home.rules[Fact.UNPROVEN].shape}."
     approvals = [
@@ -50,7 +56,7 @@ def doubled_cap(visit: "Visit", values: Sequence[Any], failures: Sequence[str], 
             {"question": question, "evidence": evidence},
             note,
         )
-        for question, evidence in _evidence(visit, values, failures, total).items()
+        for question, evidence in _evidence(visit, passed, failures, total).items()
     ]
     decisions = [(each, run.decisions.on(each.id)) for each in approvals]
     for approval, decision in decisions:
@@ -64,11 +70,15 @@ def doubled_cap(visit: "Visit", values: Sequence[Any], failures: Sequence[str], 
     return 2 * done
 
 
-def _evidence(visit: "Visit", values: Sequence[Any], failures: Sequence[str], total: int) -> Json:
-    done = len(values) + len(failures)
+def _evidence(visit: "Visit", passed: Passed, failures: Sequence[str], total: int) -> Json:
+    done = len(passed) + len(failures)
+    values, caught = [value for _, value in passed], _catches(visit, failures, done)
+    if isinstance(visit.node.action, Skeptics) and visit.node.each is None:
+        values = [[finding] for finding, (fate, _) in passed if fate == "kept"]
+        caught = f"Findings rejected: {len(passed) - len(values):,} of {done:,}. {caught}"
     return {
         "Did it find something new?": _novelty(values),
-        "Did the verifier catch something?": _catches(visit, failures, done),
+        "Did the verifier catch something?": caught,
         "Was it worth what it cost?": _cost(visit, done, total),
     }
 
@@ -90,8 +100,7 @@ def _novelty(values: Sequence[Any]) -> str:
 
 
 def _catches(visit: "Visit", failures: Sequence[str], done: int) -> str:
-    graph = visit.state.graph
-    order = GraphOrder(graph)
+    graph, order = visit.state.graph, visit.state.order
     later = [
         name
         for name in order.reachable

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from fleet.contracts.graph import Graph
+from fleet.contracts.graph_order import GraphOrder
 from fleet.contracts.work import Evidence, Task
 from fleet.graphs.channels import merged
 from fleet.graphs.schedule import Turn
@@ -29,7 +30,7 @@ class Writings:
     """A set of visits is an int, with a bit for each serial."""
 
     def __init__(self, graph: Graph, task: Task) -> None:
-        self.graph, self.task = graph, task
+        self.graph, self.order, self.task = graph, GraphOrder(graph), task
         self.all = 0
         self.by_node: defaultdict[str, int] = defaultdict(int)
         self._by_channel: defaultdict[str, int] = defaultdict(int)
@@ -77,7 +78,7 @@ class State(Mapping[str, Any]):
 
     def __init__(self, writings: Writings, sees: int) -> None:
         self._writings, self._sees = writings, sees
-        self.graph, self.task = writings.graph, writings.task
+        self.graph, self.order, self.task = writings.graph, writings.order, writings.task
 
     def __getitem__(self, name: str) -> Any:
         match name:

@@ -1,5 +1,6 @@
 """One visit of a node, or one sub-step of it: what an action is given to work with."""
 
+import asyncio
 import time
 from collections import ChainMap
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -7,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from fleet.contracts.agent import Agent
-from fleet.contracts.errors import Stop
+from fleet.contracts.errors import Reason, Stop
 from fleet.contracts.graph import Basic, Node, Template
 from fleet.contracts.outcomes import REOPENED, Halt, Outcome, settled
 from fleet.contracts.work import Evidence
@@ -113,6 +114,11 @@ class Visit:
             value = redact(await work(self))
         except Stop as stop:
             halt = Halt(stop.reason, redact(stop.detail))
+        except asyncio.CancelledError:
+            # Users' code can raise it. Left alone, the branch would end as if it had passed.
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            halt = Halt(Reason.AGENT_ERROR, "Its code raised CancelledError.")
         finally:
             for text in redact(self.trail.decisions):
                 said = {"part": self.scope.part, "node": self.node.name, "text": text}

@@ -34,7 +34,7 @@ class Journal:
     def __init__(self, path: Path | None = None, entries: Iterable[Entry] = ()) -> None:
         self.path = path
         self._entries: dict[str, Entry] = {}
-        self._parents: set[str] = set()
+        self._below: dict[str, dict[str, Entry]] = {}
         for entry in entries:
             self._keep(entry)
         self._file: int | None = None
@@ -71,7 +71,11 @@ class Journal:
         return iter(list(self._entries.values()))
 
     def has_below(self, key: str) -> bool:
-        return key in self._parents
+        return key in self._below
+
+    def below(self, key: str) -> list[Entry]:
+        """The entries at any depth under a key, oldest first."""
+        return list(self._below.get(key, {}).values())
 
     async def add(self, key: str, kind: str, value: Any, seconds: float = 0.0) -> None:
         """Append an entry, which replaces an earlier one with its key, and wait until it is on disk."""
@@ -83,13 +87,15 @@ class Journal:
             await self._synced()
 
     def _keep(self, entry: Entry) -> None:
-        key = entry.key
-        if entry.kind == FORGOTTEN:
-            self._entries.pop(key, None)
-            return
-        self._entries[key] = entry
-        while key and (key := key.rpartition("/")[0]) not in self._parents:
-            self._parents.add(key)
+        places, above = [self._entries], entry.key
+        while above:
+            above = above.rpartition("/")[0]
+            places.append(self._below.setdefault(above, {}))
+        for place in places:
+            if entry.kind == FORGOTTEN:
+                place.pop(entry.key, None)
+            else:
+                place[entry.key] = entry
 
     def _write(self, record: dict[str, Any]) -> None:
         # After half a line, another would bury the damage in the middle of the file.

@@ -57,9 +57,8 @@ class Step:
         return load(shape, entry.value) if entry else None
 
     def below(self, *kinds: str) -> Iterator[Entry]:
-        """The finished steps of these kinds under this one, oldest first. It reads the whole journal."""
-        prefix = f"{self.key}/" if self.key else ""
-        return (entry for entry in self.journal if entry.kind in kinds and entry.key.startswith(prefix))
+        """The finished steps of these kinds under this one, oldest first."""
+        return (entry for entry in self.journal.below(self.key) if entry.kind in kinds)
 
 
 def dump(shape: Any, value: object) -> Any:

@@ -17,7 +17,7 @@ def errors(home, nodes, top=TOP, **settings):
     folder = {
         "instructions.md": "Work.",
         "rubric.yaml": "checks: [{contains: a}]",
-        "nodes.py": "def f(y): pass",
+        "nodes.py": "def f(y): pass\ndef k(*, z): pass",
         "graph.yaml": top + "".join(f"  {line}\n" for line in nodes),
     }
     write(home / "agents" / "g", folder | settings)
@@ -42,6 +42,9 @@ def errors(home, nodes, top=TOP, **settings):
         (["a: {run: ls}"], 4, '"bash: allow"'),
         (["a: {function: 'nodes.py:f'}"], 4, 'unknown parameter "y"'),
         (["a: {function: 'nodes.py:g'}"], 4, 'unknown function "g"'),
+        (["a: {function: 'nodes.py:k'}"], 4, 'unknown parameter "z"'),
+        (["a: {check: [{not_contains: '{{ x }}'}]}"], 4, "a check is not a template"),
+        (["a: {skeptics: {over: x, anchor: [{contains: '{{ item.a }}'}]}}"], 4, "a check is not a template"),
         (["a: {writes: x}"], 4, "say what this does"),
         (["a: {prompt: p, approve: q}"], 4, "make a node of each"),
         (["a: {prompt: p, gated: true}"], 4, 'goes only with "agent"'),
@@ -86,3 +89,40 @@ def test_a_value_reaches_a_command_as_it_is_however_the_author_quoted_it(text):
     command = fill_command(template, {"x": text, "both": [text, 2]})
     printed = subprocess.run(["sh", "-c", command], capture_output=True, text=True, check=True).stdout
     assert printed == f"{text}|<{text}>|<{text}>|{text}|2|"
+
+
+@pytest.mark.parametrize(
+    ("command", "printed"),
+    [
+        ("cat <<EOF\nit's {{ x }}\n{{ end }}\nEOF\nprintf %s {{ x }}", "it's @\nEOF\n@"),
+        ("cat <<-'EOF'; printf %s {{ x }}\n\t\"\n\tEOF\nprintf %s {{ x }}", '"\n@@'),
+        ("# don't\nprintf %s {{ x }} a#'{{ x }}'", "@a#@"),
+        ("""printf %s "<$(printf %s {{ x }} '(')> {{ x }}" \\( $((1 << 2)) {{ x }}""", "<@(> @(4@"),
+    ],
+)
+def test_a_value_is_whole_in_a_here_document_a_subshell_and_after_a_comment(command, printed):
+    text = "two  words $(echo x) '\" *"
+    filled = fill_command(Template(command), {"x": text, "end": "EOF"})
+    ran = subprocess.run(["sh", "-c", filled], capture_output=True, text=True, check=True)
+    assert ran.stdout == printed.replace("@", text)
+
+
+def test_a_value_in_a_quoted_here_document_is_refused(tmp_path):
+    node = r"""a: {run: "cat <<'EOF'\n{{ task }}\nEOF"}"""
+    (error,) = errors(tmp_path, [node], **{"policy.yaml": "tools: [bash]"})
+    assert error.startswith("graph.yaml:4: ") and "no quotes around EOF" in error
+
+
+@pytest.mark.parametrize(
+    ("nodes", "warned"),
+    [
+        (["a: {prompt: p}"], ['no node writes "x"']),
+        (["a: {prompt: '{{ x }}', next: b}", "b: {prompt: p, writes: x}"], ['"a" reads "x"']),
+        (["a: {prompt: '{{ x }}', next: b}", "b: {prompt: p, writes: x, next: a}"], []),
+        (["a: {prompt: p, writes: x, next: b}", "b: {prompt: '{{ x }}'}"], []),
+    ],
+)
+def test_reading_a_channel_that_is_always_empty_is_a_warning(tmp_path, nodes, warned):
+    assert errors(tmp_path, nodes) == []
+    said = [each.message for each in read_home(tmp_path, {}).problems if each.file.endswith("graph.yaml")]
+    assert len(said) == len(warned) and all(map(str.startswith, said, warned))

@@ -99,15 +99,22 @@ def join(state): return [state[name] for name in "aswu"]
         (function("stray", writes="n"), "agent_error", "a number"),
         (function("broken"), "agent_error", "ZeroDivisionError"),
         (function("odd", writes="out"), "agent_error", "what JSON can hold"),
+        (function("cancelled"), "agent_error", "CancelledError"),
+        ({"run": "echo no; false"}, "failed_grading", "The command exited 1. no"),
         ({"check": [{"contains": "zebra"}]}, "failed_grading", "zebra"),
         ({"prompt": "{{ task.__class__ }}"}, "agent_error", "may not use"),
     ],
 )
 def test_a_node_that_goes_wrong_parks_the_graph_and_says_why(team, node, reason, words):
-    code = (
-        "def one(): return 1\ndef stray(): return {'x': 1}\ndef broken(): 1 / 0\ndef odd(): return object()"
-    )
-    flow(team, {"only": node}, {"out": {}, "n": "sum"}, code)
+    code = """
+import asyncio
+def one(visits): return len(visits | {})
+def stray(): return {'x': 1}
+def broken(): 1 / 0
+def odd(): return object()
+async def cancelled(): raise asyncio.CancelledError
+"""
+    flow(team, {"only": node}, {"out": {}, "n": "sum"}, code, tools=["bash"] * ("run" in node))
     (ended,) = run(team)["parts"]
     assert ended["reason"] == reason and words in ended["detail"]
 
@@ -287,3 +294,19 @@ def test_an_edited_graph_starts_its_attempt_again(team):
     assert run(team)["status"] == "waiting"
     flow(team, nodes, code="def one(): return 'new'")
     assert output(team.fleet("resume", "--restart-edited", "--approve", "ask", "--json").json) == "new"
+
+
+def test_a_value_is_not_shell_code_in_the_bash_tool_either(team):
+    node = {"tool": "bash", "arguments": {"command": "echo {{ task }}"}, "writes": "out"}
+    flow(team, {"say": node}, tools=["bash"])
+    assert output(run(team, goal="a; touch made")) == "exit code 0\na; touch made"
+    assert not list(team.workspace.iterdir())
+
+
+def test_a_node_that_declines_is_known_to_have_called_park_item(team):
+    expect = [{"called": "park_item"}]
+    cases = yaml.safe_dump([{"name": "declines", "input": "x", "expect": expect}])
+    node = {"tool": "park_item", "arguments": {"reason": "Not this."}}
+    flow(team, {"decline": node}, tools=["park_item"], files={"evals/cases.yaml": cases})
+    (row,) = team.fleet("scorecard", "flow", "--json").json["rows"]
+    assert [case["verdict"] for case in row["cases"]] == ["passed"], row["cases"][0]["detail"]

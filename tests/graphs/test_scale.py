@@ -90,3 +90,26 @@ def test_caps_that_cannot_be_read_are_never_overwritten(tmp_path, content):
     with pytest.raises(FleetError, match=r"scale\.json: "):
         Caps(tmp_path).raise_to("flow", "scan", 40)
     assert (tmp_path / "scale.json").read_text() == content
+
+
+def test_a_retry_takes_max_items(team):
+    fan_out(team)
+    say(team, run(team, "5", "--max-items", "2").json["approvals"], yes=False)
+    team.fleet("resume")
+    assert team.fleet("parked", "retry", "--all", "--max-items", "3").code == 3
+    assert len(team.seen("flow")) == 2 + 3
+
+
+@pytest.mark.parametrize(("lenses", "asked"), [({"even": "Is it even?"}, 19), ({}, 0)])
+def test_skeptics_are_capped_if_they_call_a_model(team, lenses, asked):
+    shape = {"over": "numbers", "lenses": lenses, "anchor": [{"not_matches": "^7$"}]}
+    nodes = {
+        "list": {"function": "nodes.py:numbers", "writes": "numbers", "next": "scan"},
+        "scan": {"skeptics": shape},
+    }
+    flow(team, nodes, {"numbers": {}}, script={"holds": True, "source": ""})
+    ran = run(team, "21")
+    assert (ran.code, len(team.seen("flow"))) == (3 if lenses else 0, asked)
+    if lenses:
+        new, caught, _ = (each["arguments"]["evidence"] for each in ran.json["approvals"])
+        assert "Different results: 19." in new and "Findings rejected: 1 of 20." in caught

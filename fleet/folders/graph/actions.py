@@ -1,12 +1,13 @@
 """Reading what a node does, for the seven basic kinds. Each is held to what the folder declares."""
 
 import ast
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from fleet.contracts.agent import BUILT_IN_TOOLS
-from fleet.contracts.checks import Function
+from fleet.contracts.checks import Check, Function
 from fleet.contracts.graph import (
     BUILT_IN_NAMES,
     AgentCall,
@@ -18,10 +19,12 @@ from fleet.contracts.graph import (
     RunCommand,
     Template,
     ToolUse,
+    within,
 )
 from fleet.contracts.messages import ModelSpec
 from fleet.folders.checks import checks
 from fleet.folders.document import Node
+from fleet.folders.graph.commands import IN_LITERAL, has_value_in_literal
 from fleet.folders.graph.templates import TEMPLATE, TEMPLATED_DATA
 from fleet.folders.json_schema import JSON_SCHEMA
 from fleet.folders.models import model
@@ -71,10 +74,20 @@ class Known:
             )
         return found
 
+    def untemplated(self, found: tuple[Check, ...], node: Node) -> tuple[Check, ...]:
+        """Taken as it stands, `not_contains: "{{ secret }}"` would pass anything."""
+        texts = within([check.value for check in found if not isinstance(check.value, Template)], str)
+        for name in (name for text in texts for name in re.findall(r"\{\{\s*(\w+)", text)):
+            if name in (*self.channels, *BUILT_IN_NAMES):
+                raise node.error(f"a check is not a template; test {quote(name)} in a run or function node")
+        return found
+
 
 def action_keys(known: Known) -> dict[str, Shape[Any]]:
     def command(template: Template, node: Node) -> Template:
         known.granted("bash", node)
+        if has_value_in_literal(template):
+            raise node.error(IN_LITERAL)
         return template
 
     return {
@@ -87,7 +100,9 @@ def action_keys(known: Known) -> dict[str, Shape[Any]]:
         "arguments": mapping_of(TEMPLATED_DATA).about("The tool's arguments. Each text is a template."),
         "run": TEMPLATE.then(command).about("A shell command. Its value is {exit_code, output}."),
         "function": FUNCTION.then(lambda found, node: _call(found, node, known)).about("nodes.py:name"),
-        "check": checks(known.tools).about("Checks on the node's input. Its value is {passed, failures}."),
+        "check": checks(known.tools)
+        .then(known.untemplated)
+        .about("Checks on the node's input. Its value is {passed, failures}."),
         "approve": TEMPLATE.about("A question for a person. Its value is {approved, reason}."),
     }
 
@@ -142,7 +157,9 @@ def _call(function: Function, node: Node, known: Known) -> FunctionCall:
         return FunctionCall(function, everything)
     names = [each.arg for each in (*arguments.args, *arguments.kwonlyargs)]
     offered = [*known.channels, *PARAMETERS]
-    for each in arguments.args[: len(arguments.args) - len(arguments.defaults)]:
+    needed = arguments.args[: len(arguments.args) - len(arguments.defaults)]
+    needed += [each for each, has in zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True) if not has]
+    for each in needed:
         if each.arg not in offered:
             raise node.error(f"{function.name} takes an {unknown('parameter', each.arg, offered)}")
     return FunctionCall(function, everything if "state" in names else frozenset(names).intersection(offered))

@@ -1,25 +1,31 @@
 """Filling in a `run` command so that no value is ever read as shell code.
 
-A value that is not a plain word goes into a variable, and the command gets a reference to it. Quoting it in
-place would not be safe inside the author's own quotes, a comment or a here-document.
+A value that is not a plain word goes into a variable, and the command gets a reference to it. So a misreading
+of the author's quotes can garble a value, but never run it.
 """
 
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+from fleet.contracts.errors import Reason, Stop
 from fleet.contracts.graph import Template
 from fleet.folders.graph.templates import as_text, fill, shown
 
-_TOKEN = re.compile(r"""\0(\d+)\0|\\[^\0]|['"]""")
-_REFERENCE = {"": '"${%s}"', '"': "${%s}", "'": "'\"${%s}\"'"}
+_TOKEN = re.compile(
+    r"""\0(?P<value>\d+)\0 | \\[^\0] | \$?\( | ['")\n] | (?<![^\s;])\#
+    | (?<!<)(?=<<-?[ \t]*(?P<quoted>['"\\]?)(?P<end>[A-Za-z_][\w-]*))<<""",
+    re.VERBOSE,
+)
+_DOCUMENT, _LITERAL = "<<", "<<'"
+_CLOSES = {"'": ("'", "\\'"), '"': ('"',), "#": ("\n",), "(": (")",)}
+_REFERENCE = {'"': "${%s}", "'": "'\"${%s}\"'", _DOCUMENT: "${%s}"}
+IN_LITERAL = "a quoted here-document cannot hold a value; write <<EOF with no quotes around EOF"
 
 
 def fill_command(template: Template, names: Mapping[str, Any]) -> str:
     words: list[str] = []
-    settings: list[str] = []
-    quote = ""
 
     def mark(value: Any) -> str:
         """A list is one word for each of its items."""
@@ -27,20 +33,47 @@ def fill_command(template: Template, names: Mapping[str, Any]) -> str:
         words.extend(found)
         return " ".join(f"\0{index}\0" for index in range(len(words) - len(found), len(words)))
 
-    def put(token: re.Match[str]) -> str:
-        nonlocal quote
-        if token[1] is None:
-            if quote and (token[0] == quote or (quote == "'" and token[0] == "\\'")):
-                quote = ""
-            elif not quote and len(token[0]) == 1:
-                quote = token[0]
-            return token[0]
-        word = words[int(token[1])]
-        if shlex.quote(word) == word:
-            return word
-        variable = f"value{len(settings) + 1}"
-        settings.append(f"{variable}={shlex.quote(word)}; ")
-        return _REFERENCE[quote] % variable
+    marked = fill(template, names, mark)
+    settings: list[str] = []
+    command, copied = "", 0
+    for token, inside in _values(marked):
+        word = words[int(token["value"])]
+        if inside == _LITERAL:
+            raise Stop(Reason.AGENT_ERROR, f"In its command, {IN_LITERAL}.")
+        # Even a plain word could end a here-document.
+        if shlex.quote(word) != word or inside == _DOCUMENT:
+            variable = f"value{len(settings) + 1}"
+            settings.append(f"{variable}={shlex.quote(word)}; ")
+            word = _REFERENCE.get(inside, '"${%s}"') % variable
+        command, copied = command + marked[copied : token.start()] + word, token.end()
+    return "".join(settings) + command + marked[copied:]
 
-    command = _TOKEN.sub(put, fill(template, names, mark))
-    return "".join(settings) + command
+
+def has_value_in_literal(template: Template) -> bool:
+    marked = re.sub(r"\{\{.*?\}\}", "\0" + "0\0", template.text, flags=re.DOTALL)
+    return any(inside == _LITERAL for _, inside in _values(marked))
+
+
+def _values(marked: str) -> Iterator[tuple[re.Match[str], str]]:
+    """Each value's mark, and what it stands in: quotes, a comment, brackets, a here-document or nothing."""
+    opened = [""]
+    document: re.Match[str] | None = None
+    for token in _TOKEN.finditer(marked):
+        text, inside = token[0], opened[-1]
+        if token["value"]:
+            yield token, inside
+        elif text in _CLOSES.get(inside, ()):
+            opened.pop()
+        elif inside in ("", "(") and token["end"]:
+            document = token
+        elif (inside in ("", "(") and text[-1] in _CLOSES and text[0] != "\\") or (inside, text) == (
+            '"',
+            "$(",
+        ):
+            opened.append(text[-1])
+        if text == "\n" and document and opened[-1] not in ("'", '"'):
+            if opened[-1] not in (_DOCUMENT, _LITERAL):
+                opened.append(_LITERAL if document["quoted"] else _DOCUMENT)
+            if marked[token.end() :].partition("\n")[0].strip() == document["end"]:
+                opened.pop()
+                document = None

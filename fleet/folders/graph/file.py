@@ -1,7 +1,6 @@
 """The shape of a graph.yaml: its channels, nodes and edges."""
 
 import re
-from collections.abc import Callable
 from typing import Any, get_args
 
 from fleet.contracts.graph import BUILT_IN_NAMES, END, FAIL, Channel, Merge, Rule, RunChecks
@@ -9,7 +8,7 @@ from fleet.contracts.graph import Node as GraphNode
 from fleet.contracts.graph_shapes import Skeptics
 from fleet.folders.document import Node
 from fleet.folders.graph.actions import Known, action_keys, basic_action, kind_of
-from fleet.folders.graph.shapes import shapes
+from fleet.folders.graph.shapes import built, shapes
 from fleet.folders.graph.templates import CONDITION, TEMPLATE
 from fleet.folders.names import quote
 from fleet.folders.references import GLOBS
@@ -28,7 +27,6 @@ from fleet.folders.shapes import (
     short_or_long,
     whole,
 )
-from fleet.folders.source import Invalid
 
 _NODE_NAME = re.compile(r"[\w-]{1,60}")
 _JINJA_WORDS = ("true", "false", "none", "and", "or", "not", "in", "is", "if", "else", "self", "range")
@@ -50,19 +48,6 @@ def graph_file(known: Known) -> Shape[dict[str, Any]]:
     )
 
 
-def _whole(shape: Shape[dict[str, Any]], build: Callable[[dict[str, Any], Node], Any]) -> Shape[Any]:
-    """Build only from keys that were all valid, so that one mistake is reported once."""
-
-    def read(node: Node) -> Any:
-        before = len(node.source.problems)
-        fields = shape.read(node)
-        if not all(problem.warning for problem in node.source.problems[before:]):
-            raise Invalid
-        return build(fields, node.key or node)
-
-    return Shape(read, shape.schema)
-
-
 def _channel(fields: dict[str, Any], place: Node) -> Channel:
     name = str(place.value).strip()
     if not name.isidentifier() or name.lower() in _RESERVED:
@@ -74,7 +59,7 @@ def _channel(fields: dict[str, Any], place: Node) -> Channel:
 
 _LONG_CHANNEL = record({"merge": _MERGE, "key": TRIMMED.about("The field that tells items apart.")})
 _SHORT_CHANNEL = Shape(lambda node: {} if node.is_null else {"merge": _MERGE.read(node)}, _MERGE.schema)
-_CHANNEL = _whole(short_or_long(_SHORT_CHANNEL, _LONG_CHANNEL), _channel)
+_CHANNEL = built(short_or_long(_SHORT_CHANNEL, _LONG_CHANNEL), _channel)
 
 
 def _node(known: Known) -> Shape[GraphNode]:
@@ -110,7 +95,7 @@ def _node(known: Known) -> Shape[GraphNode]:
             name, place.line, action, verifies=verifies or isinstance(action, RunChecks | Skeptics), **given
         )
 
-    return _whole(record(keys), build)
+    return built(record(keys), build)
 
 
 def _fraction(value: float, node: Node) -> float:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from fleet.contracts.agent import BUILT_IN_TOOLS, Agent
 from fleet.contracts.graph import FunctionCall, Graph, Node, ReadyMade, Template, within
 from fleet.contracts.graph_order import GraphOrder
+from fleet.contracts.graph_shapes import Worker
 from fleet.contracts.messages import ModelSpec
 from fleet.folders import document
 from fleet.folders.graph.actions import Known
@@ -36,9 +37,13 @@ def read_graph(source: Source, agent: Agent, models: Mapping[str, ModelSpec]) ->
         if source.errors == before:
             start, most = fields.get("start", (next(iter(nodes)),)), fields.get("max_nodes", MAX_NODES)
             graph = Graph(fields.get("state", {}), start, output, most, nodes, source.label)
-            for line, message in _faults_of_order(graph):
+            order = GraphOrder(graph)
+            for line, message in _faults_of_order(graph, order):
                 source.error(line, message)
-            return graph if source.errors == before else None
+            if source.errors == before:
+                for line, message in _always_empty(graph, order):
+                    source.warn(line, message)
+                return graph
     return None
 
 
@@ -76,8 +81,7 @@ def _unknown_names(template: Template, known: Known, own: tuple[str, ...]) -> It
             yield template.line, advice if dashed else unknown("node", name, known.nodes)
 
 
-def _faults_of_order(graph: Graph) -> Iterator[Fault]:
-    order = GraphOrder(graph)
+def _faults_of_order(graph: Graph, order: GraphOrder) -> Iterator[Fault]:
     for node in graph.nodes.values():
         name = quote(node.name)
         if node.name not in order.successors:
@@ -103,3 +107,27 @@ def _two_writers(graph: Graph, order: GraphOrder) -> Iterator[Fault]:
                 f"two writers one channel: {quote(first)} and {quote(second)} can run together, and both "
                 f"replace {quote(name)}; give each a channel of its own, or merge it by append or by_writer",
             )
+
+
+def _always_empty(graph: Graph, order: GraphOrder) -> Iterator[Fault]:
+    """A forgotten `writes` or edge fails nothing, since an unwritten channel renders empty."""
+    writers: dict[str, list[str]] = {name: [] for name in graph.channels}
+    for node in graph.nodes.values():
+        for name in node.writes:
+            writers[name].append(node.name)
+    for name in sorted(graph.output.reads & writers.keys()):
+        if not writers[name]:
+            yield graph.output.line, f'no node writes {quote(name)}; add it to a node\'s "writes"'
+    for node in graph.nodes.values():
+        # A function that takes `state` is said to read everything.
+        reads = () if isinstance(node.action, FunctionCall) else node.reads
+        inner, loops = {each.writes for each in within(node.action, Worker)}, set(order.heads[node.name])
+        for name in sorted((writers.keys() & reads) - inner):
+            if not any(
+                order.precedes(each, node.name) or loops & {*order.heads[each]} for each in writers[name]
+            ):
+                yield (
+                    node.line,
+                    f"{quote(node.name)} reads {quote(name)}, which no node before it writes; "
+                    'add it to an earlier node\'s "writes", or lead its writer here with "next"',
+                )

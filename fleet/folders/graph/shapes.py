@@ -41,7 +41,7 @@ def shapes(known: Known) -> Mapping[str, Shape[Any]]:
     }
 
 
-def _built(shape: Shape[Fields], build: Callable[[Fields, Node], Any]) -> Shape[Any]:
+def built(shape: Shape[Fields], build: Callable[[Fields, Node], Any]) -> Shape[Any]:
     """Build only from keys that were all valid, so that one mistake is reported once."""
 
     def read(node: Node) -> Any:
@@ -66,7 +66,7 @@ def _route(known: Known) -> Shape[Route]:
 
     bare = names_of(TRIMMED).then(lambda names, _: dict.fromkeys(names, ""))
     labels = short_or_long(bare, mapping_of(TRIMMED)).about("Each label, with what it means.")
-    return _built(_with_main("labels", bare, {"labels": labels, "model": model(known.models)}), build)
+    return built(_with_main("labels", bare, {"labels": labels, "model": model(known.models)}), build)
 
 
 def _skeptics(known: Known) -> Shape[Skeptics]:
@@ -86,15 +86,16 @@ def _skeptics(known: Known) -> Shape[Skeptics]:
             raise place.error('"text" is what an "anchor" checks; add one, or remove it')
         return shape
 
+    anchor = checks(known.tools).then(commands).then(known.untemplated)
     keys: Keys = {
         "over": CONDITION.about("The channel of findings."),
         "lenses": mapping_of(TRIMMED).about("Questions by name. Default: correctness, recency, source."),
-        "anchor": checks(known.tools).then(commands).about("Checks that a finding must pass to be kept."),
+        "anchor": anchor.about("Checks that a finding must pass to be kept."),
         "text": TEMPLATE.about("What the anchor checks of an item. Default: the item."),
         "agent": TRIMMED.then(known.subagent).about("A subagent that looks through each lens."),
         "model": model(known.models),
     }
-    return _built(_with_main("over", CONDITION, keys), build)
+    return built(_with_main("over", CONDITION, keys), build)
 
 
 def _summarize(known: Known) -> Shape[Summarize]:
@@ -103,7 +104,7 @@ def _summarize(known: Known) -> Shape[Summarize]:
         "batch": whole(2).about("The most items in one call. Default: 40."),
         "model": model(known.models),
     }
-    return _built(_with_main("over", CONDITION, keys), lambda fields, _: Summarize(**fields))
+    return built(_with_main("over", CONDITION, keys), lambda fields, _: Summarize(**fields))
 
 
 def _discover(known: Known) -> Shape[Discover]:
@@ -117,7 +118,7 @@ def _discover(known: Known) -> Shape[Discover]:
     def build(fields: Fields, place: Node) -> Discover:
         return Discover(_inner(fields, place), **{key: fields[key] for key in own if key in fields})
 
-    return _built(record(_inner_keys(known) | own), build)
+    return built(record(_inner_keys(known) | own), build)
 
 
 def _inner_keys(known: Known) -> Keys:
@@ -142,7 +143,7 @@ def _supervise(known: Known) -> Shape[Supervise]:
         "writes": name_of("channel", known.channels),
         "about": TRIMMED.about("What this worker is for, if a model has to choose."),
     }
-    workers = mapping_of(_built(record(keys, required=("writes",)), worker))
+    workers = mapping_of(built(record(keys, required=("writes",)), worker))
 
     def of(names: list[str]) -> Shape[Supervise]:
         rule = record({"when": CONDITION, "to": name_of("worker", [*names, END, FAIL])}, required=("to",))
@@ -152,7 +153,7 @@ def _supervise(known: Known) -> Shape[Supervise]:
             "turns": whole(1).about("The most visits of all workers together. Default: 20."),
             "model": model(known.models),
         }
-        return _built(record(keys, required=("workers",)), _supervisor)
+        return built(record(keys, required=("workers",)), _supervisor)
 
     return Shape(lambda node: of(list(_worker_names(node))).read(node), of([]).schema)
 

@@ -12,7 +12,7 @@ class Shaped:
     def __init__(self, team):
         self.team = team
 
-    def run(self, node, script=None, *, items=(), state=None, code="", words=(), **settings):
+    def write(self, node, script=None, *, items=(), state=None, code="", **settings):
         """`items` is in the channel of that name when the node starts, and `out` is the graph's output."""
         graph = {
             "state": {"items": {}, "out": {}, **(state or {})},
@@ -30,7 +30,13 @@ class Shaped:
         self.team.agent("graph", script, files=files, **settings)
         self.team.agent("orchestrator", subagents=["graph"])
         self.team.scripts["eval-grader"] = lambda seen: scores(seen, 5)
-        self.ran = self.team.run("--agent", "graph", *words)
+
+    def run(self, *graph, **keys):
+        self.write(*graph, **keys)
+        return self.command("run", "Do the job.", "--agent", "graph")
+
+    def command(self, *words):
+        self.ran = self.team.fleet(*words, "--json")
         self.part = next(each for each in self.ran.json["parts"] if each["agent"] == "graph")
         return self
 
