@@ -114,9 +114,8 @@ def scorecard(
         baseline = suite.selection.part_of(baseline, card)
         diff = compare(baseline, card, old, Rules(allow, strict_policy, cleared))
     code = exit_code(card, diff)
-    if old and (code or partial) and _same(Path(old), out):
+    if old and _same(Path(old), out) and (cause := _unfit_as_baseline(card, code, partial, cleared)):
         out = _beside(out)
-        cause = {1: "regressed", 4: "has stale cases", 0: "covered only some cases"}[code]
         emit(f"{old} is left as it was, since this run {cause}. Writing {out}.", err=True)
     _report(card, diff, as_json, out, junit, markdown)
     if html:
@@ -187,6 +186,14 @@ def _refuse_clashes(old: str | None, out: Path, others: dict[str, Path | None]) 
             if other := next((name for name, each in taken.items() if _same(path, each)), None):
                 raise click.UsageError(f"{option} and {other} both name {path}. Give each its own file.")
             taken[option] = path
+
+
+def _unfit_as_baseline(card: Scorecard, code: int, partial: bool, cleared: set[Key]) -> str | None:
+    if code or partial:
+        return {1: "regressed", 4: "has stale cases", 0: "covered only some cases"}[code]
+    if any(case.red and (row.agent, case.name) in cleared for row in card.rows for case in row.cases):
+        return "has a flaky case that passed none of its trials"
+    return None
 
 
 def _after_baseline(card: Scorecard, out: Path) -> str:

@@ -63,7 +63,10 @@ class CaseResult:
 
 @dataclass(frozen=True, slots=True)
 class Row:
-    """`error` says why the row as a whole could not be scored. `exit_code` is an adapter's own."""
+    """`error` says why the row as a whole could not be scored. `exit_code` is an adapter's own.
+
+    `settings` are what can move the row from outside its folders: the models, and a hash of `vars`.
+    """
 
     agent: str
     cases: tuple[CaseResult, ...] = ()
@@ -72,6 +75,7 @@ class Row:
     files: Mapping[str, str] = field(default_factory=dict)
     capabilities: tuple[str, ...] = ()
     usage: Usage = Usage()
+    settings: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def red(self) -> bool:
@@ -118,6 +122,7 @@ class Row:
             **self.reliability,
             "cases": [case.to_json() for case in self.cases],
             "files": dict(sorted(self.files.items())),
+            "settings": dict(self.settings),
             "capabilities": list(self.capabilities),
             "usage": asdict(self.usage),
         }

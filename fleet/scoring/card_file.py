@@ -31,6 +31,7 @@ _ROW: Kinds = {
     "error": str,
     "exit_code": int,
     "files": dict,
+    "settings": dict,
     "capabilities": list,
     "usage": dict,
 }
@@ -137,4 +138,5 @@ def _row(row: Json) -> Row:
         row.get("files") or {},
         tuple(row.get("capabilities") or ()),
         replace(Usage(usd=None), **_given(row.get("usage") or {}, _USAGE)),
+        row.get("settings") or {},
     )

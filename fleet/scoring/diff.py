@@ -222,7 +222,7 @@ def _row_diff(agent: str, was: Row | None, now: Row | None, cases: list[Move], r
         was.counts if was else None,
         now.counts if now else None,
         tuple(moves),
-        _changed_files(was, now) if was and now else (),
+        _changed_files(was, now) + _changed_settings(was, now) if was and now else (),
         widened,
         cost_moves(was, now) if was and now else (),
     )
@@ -248,6 +248,14 @@ def _changed_files(was: Row, now: Row) -> tuple[str, ...]:
         path + (" (added)" if path not in was.files else " (removed)" if path not in now.files else "")
         for path in sorted({*was.files, *now.files})
         if was.files.get(path) != now.files.get(path)
+    )
+
+
+def _changed_settings(was: Row, now: Row) -> tuple[str, ...]:
+    return tuple(
+        name if name == "vars" else f"{name} ({was.settings[name]} -> {value})"
+        for name, value in now.settings.items()
+        if was.settings.get(name, value) != value
     )
 
 

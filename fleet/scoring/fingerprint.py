@@ -1,6 +1,7 @@
 """What a recording depends on: the things that people wrote and that a model was shown."""
 
 import functools
+from collections.abc import Iterable
 from pathlib import Path
 
 from fleet.contracts.agent import Agent
@@ -30,8 +31,12 @@ class Fingerprints:
         }
         for agent in cast:
             prints[f"agents/{agent.name}"] = digest(self._folder(agent.folder), agent.instructions)
-            prints[f"model of {agent.name}"] = ", ".join(map(_model, agent.models))
+            prints |= models_of([agent])
         return prints
+
+
+def models_of(agents: Iterable[Agent]) -> dict[str, str]:
+    return {f"model of {agent.name}": ", ".join(map(_model, agent.models)) for agent in agents}
 
 
 def _model(spec: ModelSpec) -> str:

@@ -21,10 +21,12 @@ from fleet.scoring.capabilities import capabilities
 from fleet.scoring.card import CaseResult, Row, Scorecard
 from fleet.scoring.diff import narrowed, suspects
 from fleet.scoring.examiner import OpenTrials, Source, examining, load_error
+from fleet.scoring.fingerprint import models_of
 from fleet.scoring.noise import DECISIVE_TRIALS
 from fleet.scoring.play import asks_for_grading
 from fleet.scoring.recordings import remove_others
 from fleet.scoring.trial import Trials
+from fleet.store.approvals import digest
 
 Watch = Callable[[str, CaseResult], None]
 Notify = Callable[[str], None]
@@ -129,15 +131,15 @@ class Suite:
         card = await self.score(mode=mode, trials=trials, watch=watch, notify=notify)
         # What was just recorded is what CI will replay, so a second try could not clear it.
         flipped = suspects(baseline, card) if baseline and mode == "live" else []
-        cleared: set[Key] = set()
+        cleared: dict[Key, CaseResult] = {}
         for _ in range(trials, DECISIVE_TRIALS):
             if flipped:
                 cases = f"{len(flipped)} case{'s' * (len(flipped) > 1)}"
                 notify(f"Running {cases} again, to tell a regression from noise.")
                 again = await self.rerun(flipped, watch=watch, notify=notify)
-                cleared |= {key for key, result in again.items() if result.verdict == "passed"}
+                cleared |= {key: result for key, result in again.items() if result.verdict == "passed"}
                 flipped = [key for key, result in again.items() if result.verdict == "failed"]
-        return card, cleared
+        return replace(card, rows=tuple(_with_passes(row, cleared) for row in card.rows)), set(cleared)
 
     async def rerun(
         self,
@@ -179,6 +181,7 @@ class Suite:
             files=_files(agent, evals.cases, home) if agent else {},
             capabilities=capabilities(agent, home) if agent else (),
             usage=sum((usage for _, usage in scored), Usage()),
+            settings=_settings(agent, evals.cases, home) if agent else {},
         )
 
     def _remove_old_recordings(self, notify: Notify) -> None:
@@ -224,6 +227,21 @@ def _files(agent: Agent, cases: Sequence[Case], home: Home) -> dict[str, str]:
         for member in involved(agent, cases, home)
         for path, digest in folder_hashes(member.folder).items()
     }
+
+
+def _settings(agent: Agent, cases: Sequence[Case], home: Home) -> dict[str, str]:
+    return {**models_of(involved(agent, cases, home)), "vars": digest(repr(sorted(home.vars.items())))}
+
+
+def _with_passes(row: Row, cleared: Mapping[Key, CaseResult]) -> Row:
+    """A flip left red in a baseline would hide that case's real break. A measured pass rate stays."""
+    cases = (
+        replace(cleared[row.agent, case.name], detail=f"flaky, failed at first: {case.detail}")
+        if (row.agent, case.name) in cleared and not case.repeated
+        else case
+        for case in row.cases
+    )
+    return replace(row, cases=tuple(cases))
 
 
 def _require_known(selection: Selection, rows: Sequence[Evals]) -> None:

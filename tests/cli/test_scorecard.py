@@ -62,6 +62,22 @@ def test_a_flip_that_passes_when_run_again_is_flaky(team, score):
     assert "passed when run again" in ran.out
 
 
+@pytest.mark.parametrize("trials", [1, 2])
+def test_a_flaky_flip_does_not_hide_a_later_break(team, score, trials):
+    score("--trials", trials)
+    replies = iter(["poor work"] * trials + ["good work"])
+    team.scripts["writer"] = lambda seen: next(replies) if "Greet" in seen.text else "work"
+    assert score("--diff", "scorecard.json", "--trials", trials).code == 0
+    team.scripts["writer"] = "poor work"
+    assert score("--diff", "scorecard.json", "--trials", trials).code == 1
+
+
+def test_a_switch_of_model_or_vars_is_named_as_a_change(team, score):
+    score()
+    team.settings({"name": "cheaper"}, vars={"tone": "dry"})
+    assert "changed: model of writer (scripted -> cheaper), vars\n" in score("--diff", "scorecard.json").out
+
+
 @pytest.mark.parametrize("selection", [["writer"], ["--tag", "smoke"]])
 def test_a_partial_run_is_compared_alone_and_replaces_no_baseline(team, score, selection):
     score("--trials", "2")
