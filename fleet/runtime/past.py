@@ -1,11 +1,13 @@
 """Past runs: listing them, and pruning those that nothing depends on."""
 
+import contextlib
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from fleet.contracts.errors import FleetError
 from fleet.contracts.messages import Json
 from fleet.runtime.report import read_report
+from fleet.runtime.retrying import reopened_by_resume
 from fleet.store.disk import writing
 from fleet.store.parked import ParkedList
 from fleet.store.runs import Busy, RunFolder
@@ -31,15 +33,20 @@ def prune(state: Path, keep: int, older_than: timedelta | None, *, dry_run: bool
     parked = {parking.get("run_id", "") for item in items for parking in (item, *item["earlier"])}
     needed = {need for item in items for need in item["needs"]}
     pruned, kept = [], []
+    resumable: set[str] = set()
     for folder in RunFolder.all(state)[: -keep or None]:
         run = summary(folder)
         if older_than is not None and run["started_at"] and _age(run) < older_than:
             continue
-        why = _why_kept(folder, run["status"], parked, needed)
+        why = _why_kept(folder, run["status"], parked, needed, resumable)
         if why or not (dry_run or _deleted(folder)):
             kept.append({"run_id": folder.id, "why": why or "running"})
+            if why != "damaged":
+                resumable |= reopened_by_resume(folder)
         else:
             pruned.append(folder.id)
+    if not dry_run:
+        _drop_tickets(state)
     return {"dry_run": dry_run, "pruned": pruned, "kept": kept}
 
 
@@ -47,12 +54,26 @@ def _age(run: Json) -> timedelta:
     return datetime.now(UTC) - datetime.fromisoformat(run["started_at"])
 
 
-def _why_kept(folder: RunFolder, status: str, parked: set[str], needed: set[str]) -> str | None:
+def _why_kept(
+    folder: RunFolder, status: str, parked: set[str], needed: set[str], resumable: set[str]
+) -> str | None:
     if status not in ENDED:
         return status
+    retries = folder.header().order.retries.values()
     # A blocked item takes its inputs from the run that retried what blocked it.
-    feeds = any(retry.item in needed for retry in folder.header().order.retries.values())
-    return "parked" if folder.id in parked or feeds or (folder.path / "unlisted.json").exists() else None
+    feeds = any(retry.item in needed for retry in retries)
+    if folder.id in parked or feeds or (folder.path / "unlisted.json").exists():
+        return "parked"
+    # It is all that stops an earlier run from doing the same work again.
+    return "retry of a kept run" if any(resumable & {each.item, *each.nested} for each in retries) else None
+
+
+def _drop_tickets(state: Path) -> None:
+    """`fleet serve` keeps a ticket for each call with a key. One whose run is gone stands for nothing."""
+    for ticket in state.glob("served/[!.]*"):
+        with writing(ticket), contextlib.suppress(FileNotFoundError):
+            if not (state / "runs" / ticket.read_text(errors="replace")).is_dir():
+                ticket.unlink()
 
 
 def _deleted(folder: RunFolder) -> bool:

@@ -84,14 +84,14 @@ def report_on(run_id: str, header: Header, step: Step) -> Json:
 
 
 def active_seconds(step: Step) -> float:
-    """Each sitting counts from its start to its last step. The time between sittings does not."""
+    """Each sitting counts from its start to its last step. A person's thinking time does not count."""
     spans: list[list[float]] = []
     for entry in sorted(step.journal, key=lambda entry: entry.at):
         if entry.kind == "sitting":
             spans.append([entry.at, entry.at])
         elif spans and entry.kind != "answer":
             spans[-1][1] = entry.at
-    return sum(end - start for start, end in spans)
+    return sum(end - start for start, end in spans) - sum(entry.seconds for entry in step.below("pause"))
 
 
 def _status(ending: Ending | None, outcomes: Sequence[Outcome]) -> str:

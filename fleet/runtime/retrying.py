@@ -17,9 +17,10 @@ from fleet.orchestrator.plan import PART_ID
 from fleet.prompts import render
 from fleet.runtime.preflight import agent_named
 from fleet.runtime.report import read_report
+from fleet.store.journal import Journal
 from fleet.store.parked import ParkedList, item_id
 from fleet.store.runs import Order, Retry, RunFolder
-from fleet.store.steps import load
+from fleet.store.steps import Step, load
 
 Items = Mapping[str, Json]
 
@@ -42,14 +43,18 @@ def retry_orders(home: Home, ids: Collection[str], elsewhere: Path) -> list[Orde
     return [_order(home, bases[place], group, tops) for place, group in groups.items()]
 
 
+def reopened_by_resume(folder: RunFolder) -> set[str]:
+    """The ids of the items whose work a resume of this run would take up again."""
+    reasons = {item_id(part["agent"], part["task"]): part["reason"] for part in read_report(folder)["parts"]}
+    # A retried part, or one that shares its task with another, is listed under an id of its own.
+    for entry in Step(Journal.read(folder.journal)).below("listed"):
+        reasons.setdefault(entry.key.rpartition("/")[2], entry.value)
+    return {name for name, reason in reasons.items() if reason in REOPENED - {Reason.BLOCKED}}
+
+
 def require_not_retried(folder: RunFolder, state: Path) -> None:
     """Refuse to reopen a part that a later run has taken over, since its work would be done twice."""
-    parts = read_report(folder)["parts"]
-    reopened = {
-        item_id(part["agent"], part["task"])
-        for part in parts
-        if part["reason"] in REOPENED - {Reason.BLOCKED}
-    }
+    reopened = reopened_by_resume(folder)
     for later in (each for each in RunFolder.all(state) if reopened and each.id > folder.id):
         for retry in later.header().order.retries.values():
             if reopened & {retry.item, *retry.nested}:

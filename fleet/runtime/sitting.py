@@ -1,8 +1,10 @@
 """Starting a run and resuming one. Each is a sitting: one process's turn at the run's journal."""
 
 import contextlib
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from fleet.contracts.errors import FleetError
 from fleet.contracts.home import Home
@@ -23,6 +25,9 @@ from fleet.store.parked import ParkedList
 from fleet.store.runs import Header, Order, RunFolder
 from fleet.store.secrets import Secrets
 from fleet.store.steps import Step
+
+Asked = TypeVar("Asked")
+Said = TypeVar("Said")
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,6 +100,11 @@ async def _sit(
     edited: Collection[str] = (),
 ) -> Json:
     order = header.order
+    audience = replace(
+        audience,
+        person=_off_the_clock(audience.person, step) if audience.person else None,
+        ask=_off_the_clock(audience.ask, step) if audience.ask else None,
+    )
     parker = Parker(ParkedList(home.state), folder, order, step)
     scope = open_scope(
         home, order, folder, step, models=models, parker=parker, watch=audience.watch, person=audience.person
@@ -122,6 +132,20 @@ async def _sit(
     folder.save("report.json", {name: value for name, value in report.items() if name != "parked"})
     scope.tell("finished", run_id=folder.id, status=report["status"])
     return with_parked(report, home.state)
+
+
+def _off_the_clock(ask: Callable[[Asked], Awaitable[Said]], step: Step) -> Callable[[Asked], Awaitable[Said]]:
+    """Journal how long a person took, so that neither the report nor a resumed budget counts it."""
+
+    async def timed(asked: Asked) -> Said:
+        started = time.monotonic()
+        try:
+            return await ask(asked)
+        finally:
+            pause = step / f"pause-{len(list(step.below('pause'))) + 1}"
+            await pause.record("pause", bool, True, time.monotonic() - started)
+
+    return timed
 
 
 async def _can_go_on(ending: Ending, scope: Scope, audience: Audience) -> bool:

@@ -4,7 +4,7 @@ import os
 import pty
 import threading
 
-from tests.support.outside import journaled, poster, posts, started, until
+from tests.support.outside import journal_of, journaled, poster, posts, started, until
 from tests.support.server import call
 from tests.support.team import endings, part, plan, turns
 
@@ -77,6 +77,23 @@ def test_a_terminal_is_asked_at_once_and_a_denied_part_that_fails_is_parked_as_d
         assert '"text": "tw\\u200bo"' in reply("n")
         assert endings(json.loads(process.communicate()[0])) == {"a": "denied"}
     assert posts(team) == ["one"]
+    assert len(journaled(team, "pause")) == 3
+
+
+def test_the_time_that_a_person_took_does_not_count_after_a_resume(team):
+    poster(team, turns([call("post", text="one")], "good"))
+    with on_a_terminal(team, "run", "x", "--agent", "poster", "--budget", "minutes=30") as (process, reply):
+        reply("later")
+        process.communicate()
+    head, *entries = map(json.loads, journal_of(team).read_text().splitlines())
+    for entry in entries:
+        if entry["kind"] == "pause":
+            entry["seconds"] += 3600
+            break
+        entry["at"] -= 3600
+    journal_of(team).write_text("".join(f"{json.dumps(each)}\n" for each in (head, *entries)))
+    report = team.fleet("resume", "--approve", "post", "--json").json
+    assert report["status"] == "done" and report["seconds"] < 3600
 
 
 def test_a_call_can_be_left_for_later_or_decided_from_another_terminal(team):

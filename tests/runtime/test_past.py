@@ -16,6 +16,7 @@ def test_runs_are_listed_and_pruning_keeps_all_that_is_unfinished_or_parked(team
             )
     write(newest.parent, {"2-cut/journal.jsonl": "", "3-damaged/journal.jsonl": "oops\n"})
     write(team.home, {"state/parked.json": json.dumps({"items": [{"task": "x", "run_id": "1-parked"}]})})
+    write(team.home / "state/served", {"gone": "0-done", "kept": "1-parked"})
     shutil.move(newest, newest.with_name("5-newest"))
 
     dry = team.fleet("runs", "prune", "--older-than", "30d", "--dry-run", "--json").json
@@ -25,5 +26,6 @@ def test_runs_are_listed_and_pruning_keeps_all_that_is_unfinished_or_parked(team
     left = [(run["run_id"][0], run["status"]) for run in team.fleet("runs", "--json").json["runs"]]
     assert left == [("5", "done"), ("3", "damaged"), ("2", "interrupted"), ("1", "done")]
     assert len(list(newest.parent.iterdir())) == 4
+    assert [ticket.name for ticket in team.home.glob("state/served/*")] == ["kept"]
     assert "journal.jsonl:1" in team.fleet("runs").out
     assert team.fleet("runs", "prune").code == 2

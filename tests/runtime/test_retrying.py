@@ -3,7 +3,7 @@ import json
 from tests.support.files import write
 from tests.support.outside import poster, posts
 from tests.support.server import call
-from tests.support.team import endings, part, plan, tagged, turns
+from tests.support.team import endings, fair_grader, part, plan, scores, tagged, turns
 
 ONCE = {"attempts": 1}
 
@@ -63,3 +63,26 @@ def test_a_run_does_not_reopen_work_that_a_retry_has_done(team):
     assert team.fleet("parked", "retry", "--all").code == 0
     ran = team.fleet("resume", first["run_id"], "--budget", "tokens=100000")
     assert ran.code == 2 and "twice" in ran.err
+
+
+def test_retried_work_is_not_reopened_when_parts_share_a_task_nor_after_pruning(team):
+    team.plans(part("a", "writer", "x"), part("b", "writer", "x"))
+    first = team.run("--budget", "tokens=1").json
+    (second,) = (item for item in first["parked"] if item["task"] != "x")
+    assert team.fleet("parked", "retry", second["id"]).code == 0
+    assert team.fleet("runs", "prune", "--keep", "0", "--json").json["pruned"] == []
+    ran = team.fleet("resume", first["run_id"], "--budget", "tokens=100000")
+    assert ran.code == 2 and "twice" in ran.err
+
+
+def test_the_root_is_given_the_goal_and_what_its_plan_left_out(team):
+    team.scripts["eval-grader"] = lambda seen: (
+        scores(seen, 1, summary="It omits the poem.") if tagged(seen, "plan") else fair_grader(seen)
+    )
+    team.plans(part("a", "writer", "x"), rubric={"criteria": {"coverage": "The plan covers the goal."}})
+    assert team.run(goal="Write a note and a poem.").code == 1
+    team.scripts["eval-grader"] = lambda seen: scores(seen, 5)
+    report = team.fleet("parked", "retry", "--all", "--json").json
+    assert (report["status"], report["parked"]) == ("done", [])
+    asked = tagged(team.seen("orchestrator")[-1], "goal")
+    assert "The goal: Write a note and a poem." in asked and "Left out: It omits the poem." in asked
