@@ -36,6 +36,11 @@ def retry_orders(home: Home, ids: Collection[str], elsewhere: Path) -> list[Orde
         folder = runs.get(items[name]["run_id"])
         if folder and folder.is_running():
             raise FleetError(f"Item {name} is from run {folder.id}, which is still going. Let it end first.")
+        if folder and items[name]["reason"] in REOPENED and _is_unfinished(folder):
+            raise FleetError(
+                f"Item {name} is from run {folder.id}, which has other work to finish, and a retry would "
+                f"strand that. Finish the run first: fleet resume {folder.id}"
+            )
         first = folder.header().order if folder else Order("", str(elsewhere))
         place = first.workspace, first.apply
         groups[place][name] = items[name]
@@ -62,6 +67,15 @@ def require_not_retried(folder: RunFolder, state: Path) -> None:
                     f"Run {later.id} retried parked item {retry.item}, so resuming {folder.id} would do that "
                     "work twice. Go on with what is still parked: fleet parked retry --all"
                 )
+
+
+def _is_unfinished(folder: RunFolder) -> bool:
+    """Whether it stopped before its end, and can still be resumed."""
+    try:
+        require_not_retried(folder, folder.path.parents[1])
+        return read_report(folder)["status"] in ("waiting", "interrupted")
+    except FleetError:
+        return False
 
 
 def _top(item: Json, items: Items) -> str:

@@ -2,7 +2,7 @@ import json
 
 from tests.support.files import write
 from tests.support.outside import poster, posts
-from tests.support.server import call
+from tests.support.server import Http, call
 from tests.support.team import endings, fair_grader, part, plan, scores, tagged, turns
 
 ONCE = {"attempts": 1}
@@ -86,3 +86,15 @@ def test_the_root_is_given_the_goal_and_what_its_plan_left_out(team):
     assert (report["status"], report["parked"]) == ("done", [])
     asked = tagged(team.seen("orchestrator")[-1], "goal")
     assert "The goal: Write a note and a poem." in asked and "Left out: It omits the poem." in asked
+
+
+def test_a_retry_does_not_strand_a_part_that_waits_in_the_same_run(team):
+    poster(team, turns([call("post", text="hi")], "good"))
+    team.agent("writer", Http(401))
+    team.plans(part("a", "poster", "x"), part("b", "writer", "y"))
+    first = team.run().json
+    team.scripts["writer"] = "good"
+    ran = team.fleet("parked", "retry", "--all")
+    assert ran.code == 2 and f"fleet resume {first['run_id']}" in ran.err
+    report = team.fleet("resume", "--approve", "post", "--json").json
+    assert (report["status"], report["parked"], posts(team)) == ("done", [], ["hi"])
