@@ -46,19 +46,22 @@ async def examining(
     trials: int,
     notify: Callable[[str], None],
     open_trials: OpenTrials = Trials,
+    model: str | None = None,
 ) -> AsyncIterator["Examiner"]:
     home = reading.home
     with tempfile.TemporaryDirectory(prefix="fleet-cases-", ignore_cleanup_errors=True) as scratch:
         async with contextlib.aclosing(Models(home.env, home.concurrency, notify)) as models:
-            yield Examiner(reading, mode, trials, models, open_trials(home, Path(scratch)))
+            yield Examiner(reading, mode, trials, models, open_trials(home, Path(scratch)), model)
 
 
 class Examiner:
     """A trial waits for its place before its clock starts, so no time limit is spent in a queue."""
 
-    def __init__(self, reading: Reading, mode: Source, count: int, models: Models, trials: Trials) -> None:
+    def __init__(
+        self, reading: Reading, mode: Source, count: int, models: Models, trials: Trials, model: str | None
+    ) -> None:
         self._reading, self._mode, self._count = reading, mode, count
-        self._models, self._trials = models, trials
+        self._models, self._trials, self._model = models, trials, model
         self._fingerprints = Fingerprints()
         self._errors = {name: load_error(reading, name) for name in reading.written}
         self._served = asyncio.Semaphore(reading.home.concurrency)
@@ -142,7 +145,8 @@ class Examiner:
 
     def _stale(self, evals: Evals, why: Stale) -> Mark:
         trials = f" --trials {self._count}" if self._count > 1 else ""
-        command = f"scorecard {shlex.quote(evals.row)} --record{trials}"
+        model = f" --model {shlex.quote(self._model)}" if self._model else ""
+        command = f"scorecard {shlex.quote(evals.row)} --record{trials}{model}"
         return Mark("errored", f"stale: {why}; run `{command}`", stale=True)
 
 

@@ -29,8 +29,9 @@ class Sitting:
         self._trials: int = config.getoption("fleet_trials")
         if self._trials < 1:
             raise pytest.UsageError("--fleet-trials must be 1 or more.")
+        self._model: str | None = config.getoption("fleet_model")
         try:
-            self.reading = read_home(home, os.environ, config.getoption("fleet_model"))
+            self.reading = read_home(home, os.environ, self._model)
         except FleetError as error:
             raise pytest.UsageError(str(error)) from None
         self.rows = read_evals(self.reading)
@@ -41,7 +42,7 @@ class Sitting:
 
     def score(self, evals: Evals, case: Case) -> CaseResult:
         if self._examiner is None:
-            opening = examining(self.reading, self._source, self._trials, _notify)
+            opening = examining(self.reading, self._source, self._trials, _notify, model=self._model)
             self._examiner = self._loop.run(self._closing.enter_async_context(opening))
         return self._loop.run(self._examiner.score(evals, case))[0]
 

@@ -183,6 +183,6 @@ def _in_order(key: str) -> str:
 
 def _is_ours(path: Path) -> bool:
     try:
-        return {"version", "case", "fingerprint", "trials"} <= json.loads(path.read_bytes()).keys()
+        return {"version", "case", "fingerprint", "trials"} <= set(json.loads(path.read_bytes()).keys())
     except (OSError, ValueError, AttributeError, RecursionError):
         return False

@@ -56,12 +56,13 @@ class Selection:
 
 @dataclass(frozen=True, slots=True)
 class Suite:
-    """`rows` hold all their cases, and `selection` says which of them run."""
+    """`rows` hold all their cases, and `selection` says which of them run. `model` is that of --model."""
 
     reading: Reading
     rows: tuple[Evals, ...]
     selection: Selection = Selection()
     open_trials: OpenTrials = Trials
+    model: str | None = None
 
     def chosen(self, evals: Evals) -> list[Case]:
         return [case for case in evals.cases if self.selection.takes(evals.row, case)]
@@ -159,7 +160,7 @@ class Suite:
         self, jobs: Sequence[tuple[Evals, Case]], mode: Source, trials: int, watch: Watch, notify: Notify
     ) -> dict[Key, tuple[CaseResult, Usage]]:
         scored, waiting = {}, iter(jobs)
-        async with examining(self.reading, mode, trials, notify, self.open_trials) as examiner:
+        async with examining(self.reading, mode, trials, notify, self.open_trials, self.model) as examiner:
 
             async def lane() -> None:
                 for evals, case in waiting:
@@ -181,7 +182,7 @@ class Suite:
             files=_files(agent, evals.cases, home) if agent else {},
             capabilities=capabilities(agent, home) if agent else (),
             usage=sum((usage for _, usage in scored), Usage()),
-            settings=_settings(agent, evals.cases, home) if agent else {},
+            settings=_settings(agent, evals.cases, home) if agent and evals.cases else {},
         )
 
     def _remove_old_recordings(self, notify: Notify) -> None:
@@ -199,7 +200,7 @@ def load_suite(home_path: Path, env: Mapping[str, str], model: str | None, selec
         if not match(name, known):
             raise FleetError(unknown("agent", name, known))
     named = {match(name, known) or name for name in selection.agents}
-    suite = Suite(reading, tuple(read_evals(reading, named or None)), selection)
+    suite = Suite(reading, tuple(read_evals(reading, named or None)), selection, model=model)
     if selection.tags or selection.cases:
         _require_known(selection, suite.rows)
         suite = replace(suite, rows=tuple(each for each in suite.rows if suite.chosen(each) or each.errors))

@@ -161,3 +161,8 @@ def test_ctrl_c_exits_130_and_writes_nothing(team, score):
     release.set()
     assert (process.returncode, said.strip()) == (130, "Interrupted. No scorecard was written.")
     assert not list(team.workspace.iterdir())
+
+
+def test_the_command_for_a_stale_case_records_with_the_model_that_was_named(score):
+    ran = score("--replay", "--model", "openai:other")
+    assert ran.code == 4 and "`scorecard writer --record --model openai:other`" in ran.out
