@@ -18,6 +18,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError
 
 from fleet.contracts.mcp import McpServer
+from fleet.tools.mcp.lifeline import lifeline
 from fleet.tools.mcp.set_up import ServerError, read_token
 
 T = TypeVar("T")
@@ -85,10 +86,12 @@ class Connection:
 
     @contextlib.asynccontextmanager
     async def _over_stdio(self) -> AsyncIterator[Client]:
-        program, *arguments = (w.replace("{workspace}", str(self._workspace)) for w in self._server.command)
+        command = [w.replace("{workspace}", str(self._workspace)) for w in self._server.command]
         env = {name: self._env[name] for name in self._server.env}
-        process = StdioServerParameters(command=program, args=arguments, env=env, cwd=self._server.folder)
-        with tempfile.TemporaryFile("w") as log:
+        with tempfile.TemporaryFile("w") as log, lifeline() as (shell, *words):
+            process = StdioServerParameters(
+                command=shell, args=[*words, *command], env=env, cwd=self._server.folder
+            )
             try:
                 async with Client(stdio_client(process, log)) as client:
                     yield client

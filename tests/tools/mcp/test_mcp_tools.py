@@ -19,6 +19,7 @@ from fleet.store.approvals import Decision
 from tests.support import mcp_server
 from tests.support.command import FLEET
 from tests.support.evals import Scored, case, give
+from tests.support.outside import until
 from tests.support.server import Http, call
 from tests.support.sitting import resume, start, stored
 from tests.support.team import endings, part, turns
@@ -132,7 +133,7 @@ def test_a_server_that_hangs_or_dies_in_a_call_is_ended_and_started_anew(team, t
     ("server", "words"),
     [
         ({"tools": ["clsoe"]}, 'unknown tool "clsoe"; did you mean "close"?'),
-        ({"command": "no-such-program --x"}, "cannot be started: [Errno 2]"),
+        ({"command": "no-such-program --x"}, "no-such-program: not found"),
         ({"command": [sys.executable, "-c", "raise SystemExit('no database')"]}, "It said:\nno database"),
         (
             {"command": [sys.executable, "-c", "import sys; sys.stdin.read()"], "start_timeout": 0.2},
@@ -168,6 +169,16 @@ def test_an_http_server_is_sent_the_token_and_its_refusal_is_named(team, serve, 
     assert start(team, "writer")["status"] == "done" and "issue.read 3: done" in results(team)[0]
     monkeypatch.setenv("PASS", "wrong-one")
     assert "refused the token (HTTP 401); check PASS" in start(team, "writer")["parts"][0]["detail"]
+
+
+def test_what_a_server_started_ends_with_the_run_though_the_server_exits_cleanly(team, tracker, tmp_path):
+    os.mkfifo(held := tmp_path / "held")
+    with open(os.open(held, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as pipe:
+        leaves_a_child = ["sh", "-c", 'exec 4>"$0"; sleep 90 >&4 & exec "$@" 4>&-', str(held)]
+        tracker.grant({"issue.read": READ}, command=[*leaves_a_child, *tracker.command])
+        assert start(team, "writer")["status"] == "done"
+        # The pipe reads as ended once no process holds it.
+        until(lambda: pipe.read(1) == b"", seconds=30)
 
 
 def test_ctrl_c_ends_a_server_that_is_busy(team, tracker):
