@@ -95,7 +95,7 @@ async def _models(home: Home, call: bool) -> list[Finding]:
 async def _model(spec: ModelSpec, models: Models, env: Mapping[str, str], call: bool) -> Finding:
     try:
         models.preflight(spec)
-        if spec.provider == "local" and not _weights(spec, env).exists():
+        if spec.provider == "local" and not Profile.of(spec).weights(env).exists():
             later = f"{Profile.of(spec).source} is not downloaded yet. The first run fetches it."
             return Finding("model", str(spec), "note", (later,))
         facts = [*_set_up(spec, env), await _call(spec, models) if call else "not called"]
@@ -111,13 +111,6 @@ def _set_up(spec: ModelSpec, env: Mapping[str, str]) -> Iterator[str]:
     else:
         variable = address_of(spec, env).key_variable
         yield f"{variable} is set" if variable else "no key is sent"
-
-
-def _weights(spec: ModelSpec, env: Mapping[str, str]) -> Path:
-    source = Profile.of(spec).source
-    cache = Path(env.get("XDG_CACHE_HOME") or Path.home() / ".cache", "fleet", "models")
-    name = f"{source.removesuffix('.gguf').replace('/', '--')}.gguf"
-    return Path(source) if Path(source).is_absolute() else cache / name
 
 
 async def _call(spec: ModelSpec, models: Models) -> str:

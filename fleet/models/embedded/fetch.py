@@ -21,12 +21,11 @@ Notify = Callable[[str], None]
 _PREFERRED_QUANTS = ("q8_0", "q6_k", "q5_k_m", "q4_k_m")
 
 
-def fetch(source: str, cache: Path, notify: Notify) -> Path:
+def fetch(source: str, target: Path, notify: Notify) -> Path:
     """The GGUF file for `owner/repo` or `owner/repo/file.gguf`. A cached one needs no network."""
-    target = cache / f"{source.removesuffix('.gguf').replace('/', '--')}.gguf"
     if target.exists():
         return target
-    cache.mkdir(parents=True, exist_ok=True)
+    target.parent.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(target.with_suffix(".lock"))
     try:
         lock.acquire(blocking=False)

@@ -38,20 +38,20 @@ def main() -> None:
 
 
 def _file(order: Json, notify: Callable[[str], None]) -> Path:
-    source, cache = order["source"], Path(order["cache"])
+    source, weights = order["source"], Path(order["weights"])
     if Path(source).is_absolute():
-        return Path(source)
+        return weights
     from fleet.models.embedded.fetch import fetch
 
     try:
-        return fetch(source, cache, notify)
+        return fetch(source, weights, notify)
     except FleetError:
         raise
     except Exception as error:  # The hub's client, its transport and the disk each have their own kinds.
         cause = " ".join(str(error).split())[:300].rstrip(".")
         raise FleetError(
             f"cannot fetch {source}: {cause}. "
-            f"Check the name, the network and the free space in {cache}, then try again."
+            f"Check the name, the network and the free space in {weights.parent}, then try again."
         ) from error
 
 

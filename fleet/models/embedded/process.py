@@ -8,7 +8,6 @@ import re
 import secrets
 import sys
 from collections.abc import Callable, Mapping
-from pathlib import Path
 
 from fleet.contracts.errors import ModelError
 from fleet.models.embedded.profile import Profile
@@ -48,7 +47,7 @@ class Host:
             "source": self._profile.source,
             "context": self._profile.context,
             "threads": self._profile.threads,
-            "cache": str(Path(self._env.get("XDG_CACHE_HOME") or Path.home() / ".cache", "fleet", "models")),
+            "weights": str(self._profile.weights(self._env)),
             "key": self.key,
         }
         child.stdin.write(json.dumps(order).encode() + b"\n")

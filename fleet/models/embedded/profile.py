@@ -1,6 +1,7 @@
 """What a `local` model's spec means: where its weights are, and how it is run and prompted."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,6 +34,13 @@ class Profile:
                     "Its settings are threads (1 or more) and small (true or false)."
                 )
         return cls(_source(spec.name or DEFAULT_REPO), spec.context or DEFAULT_CONTEXT, **spec.settings)
+
+    def weights(self, env: Mapping[str, str]) -> Path:
+        """The GGUF file, which for a model on the hub is in the cache once it has been fetched."""
+        if Path(self.source).is_absolute():
+            return Path(self.source)
+        cache = Path(env.get("XDG_CACHE_HOME") or Path.home() / ".cache", "fleet", "models")
+        return cache / f"{self.source.removesuffix('.gguf').replace('/', '--')}.gguf"
 
     def is_small(self, parameters: int) -> bool:
         """Whether a model of this size gets the accommodations for small models."""
