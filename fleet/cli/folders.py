@@ -12,7 +12,7 @@ from fleet.contracts.agent import Agent
 from fleet.contracts.home import Home
 from fleet.contracts.messages import Json
 from fleet.folders import load_home, read_home
-from fleet.folders.evals import read_evals
+from fleet.folders.evals import eval_problems
 from fleet.installation import requirement
 from fleet.reports.text import count, one_line
 
@@ -24,7 +24,7 @@ from fleet.reports.text import count, one_line
 def check(home: Path | None, model: str | None, as_json: bool) -> int:
     """List every problem in the agent folders and evals. Calls no model."""
     reading = read_home(the_home(home), os.environ, model)
-    problems = [*reading.problems, *(each for evals in read_evals(reading) for each in evals.problems)]
+    problems = [*reading.problems, *eval_problems(reading)]
     errors = sum(not problem.warning for problem in problems)
     if as_json:
         emit_json(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from fleet.folders.document import Node, read_yaml
 from fleet.folders.layout import find_files, names_in
-from fleet.folders.shapes import POSITIVE, TRIMMED, choice, optional, record
+from fleet.folders.shapes import COMMAND_LINE, POSITIVE, TRIMMED, choice, optional, record
 from fleet.folders.source import Invalid, Source
 
 
@@ -25,13 +25,13 @@ def _without_nul(text: str, node: Node) -> str:
     return text
 
 
-_TEXT = TRIMMED.then(_without_nul)
-
 ADAPTER_FILE = record(
     {
-        "command": _TEXT.about("A shell command. It runs in the agent's folder."),
+        "command": COMMAND_LINE.then(_without_nul).about("A shell command. It runs in the agent's folder."),
         "format": choice("format", ("eve", "junit", "promptfoo")).about("The kind of report that it gives."),
-        "output": optional(_TEXT).about("The file that the command writes its report to. Default: stdout."),
+        "output": optional(TRIMMED.then(_without_nul)).about(
+            "The file that the command writes its report to. Default: stdout."
+        ),
         "timeout": POSITIVE.about("Seconds until the command is ended. Default: 600."),
     },
     required=("command", "format"),

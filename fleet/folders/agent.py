@@ -1,6 +1,7 @@
 """Reading one agent's folder."""
 
 import contextlib
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -75,11 +76,19 @@ _REQUIRES = record(
 ).then(lambda fields, _: Requires(**fields))
 
 
+def _description(text: str, node: Node) -> str:
+    if swallowed := re.search(r"\s(model(?=: \S+$)|subagents(?=:\s+[-\[])|limits(?=:\s+\{?\w+:))", text):
+        node.warn(f"{quote(swallowed[1])} is part of the description; to set it, remove its indent")
+    return text
+
+
 def agent_file(agents: Collection[str], aliases: Mapping[str, ModelSpec]) -> Shape[dict[str, Any]]:
     other = located(name_of("agent", agents))
     return record(
         {
-            "description": TRIMMED.about("What this agent is for. Its parent routes work by this."),
+            "description": TRIMMED.then(_description).about(
+                "What this agent is for. Its parent routes work by this."
+            ),
             "model": optional(model(aliases)).about("An alias, provider:name, local, or a mapping."),
             "subagents": names_of(other).about("The only agents that this one can reach."),
             "fallback": optional(other).about("Gives a best-effort answer when no subagent fits a part."),

@@ -2,15 +2,16 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from fleet.contracts.checks import Check
 from fleet.folders.checks import checks
 from fleet.folders.document import Node, read_yaml
-from fleet.folders.layout import is_folder, standard_name
+from fleet.folders.layout import is_folder, names_in, standard_name
 from fleet.folders.names import fold, quote
 from fleet.folders.script import Script, script
 from fleet.folders.settings import VARS
@@ -32,6 +33,9 @@ from fleet.folders.shapes import (
 from fleet.folders.source import Invalid, Source
 
 NOT_CASES = ("adapter.yaml", "fixtures", "recordings")
+# Control codes, line breaks, and the marks that reorder text.
+_UNSHOWABLE = re.compile("[\\x00-\\x1f\\x7f-\\x9f\\u2028-\\u202e\\u2066-\\u2069\\ud800-\\udfff]")
+_MEANT_AS_CASES = re.compile(r".*\.(ya?ml\.txt|yam|ymal|yamll|jsonl)|(cases?|evals?)(\.(json|txt|csv))?")
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +68,7 @@ class Case:
 
 
 def _name(name: str, node: Node) -> str:
-    if len(name) > 200 or not name.isprintable():
+    if len(name) > 200 or _UNSHOWABLE.search(name):
         raise node.expected("one line of at most 200 characters")
     return name
 
@@ -154,6 +158,16 @@ def read_cases(folder: Source, shape: Shape[dict[str, Any]]) -> tuple[Case, ...]
     return tuple(cases.values())
 
 
+def warn_of_unread(folder: Source, advice: str) -> None:
+    """For a folder whose YAML files are not read as cases, and may well be something else."""
+    for name, path in names_in(folder.path).items():
+        if name.endswith(".yaml") and not name.startswith((".", "_")):
+            with contextlib.suppress(Invalid):
+                text = replace(folder, path=path, problems=[]).read_text()
+                if re.search(r"^[ -]*input:", text, re.M) and re.search(r"^[ -]*expect:", text, re.M):
+                    folder.at(path).warn(1, f"these cases are not run; {advice}")
+
+
 def _case_files(folder: Source) -> Iterator[Source]:
     for path in folder.entries():
         name = standard_name(path)
@@ -163,6 +177,10 @@ def _case_files(folder: Source) -> Iterator[Source]:
             yield folder.at(path)
         elif is_folder(path) and not os.path.islink(path):
             yield from _case_files(folder.at(path))
+        elif _MEANT_AS_CASES.fullmatch(name) and not is_folder(path):
+            folder.at(path).warn(
+                1, 'Fleet does not read this; cases are YAML, in a file that ends in ".yaml"'
+            )
 
 
 def _read_case(node: Node, shape: Shape[dict[str, Any]]) -> Case | None:

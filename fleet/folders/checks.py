@@ -11,9 +11,9 @@ from fleet.folders.json_schema import JSON_SCHEMA
 from fleet.folders.names import fold, match, unknown
 from fleet.folders.references import FUNCTION, GLOBS
 from fleet.folders.shapes import (
+    COMMAND_LINE,
     FLAG,
     TEXT,
-    TRIMMED,
     VERBATIM,
     Shape,
     choice,
@@ -60,8 +60,10 @@ def _kinds(tools: Collection[str], agents: Collection[str]) -> dict[str, Shape[A
         "not_matches": patterns.about("None of these regular expressions is found in the output."),
         "max_words": whole(1).about("The output has at most this many words."),
         "json_schema": JSON_SCHEMA.about("The output is JSON that fits this schema, inline or in a file."),
-        "run": TRIMMED.about("This command exits 0 in the attempt's workspace."),
-        "tests_pass": TRIMMED.then(_test_command).about("The project's tests pass: auto, or the command."),
+        "run": COMMAND_LINE.about("This command exits 0 in the attempt's workspace."),
+        "tests_pass": COMMAND_LINE.then(_test_command).about(
+            "The project's tests pass: auto, or the command."
+        ),
         "changed": GLOBS.about("Files that match were changed."),
         "unchanged": GLOBS.about("No file that matches was changed."),
         "quotes_in_sources": FLAG.about("Each quotation stands in a source that the agent opened."),

@@ -77,6 +77,8 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> tuple[int, str]:
     number = min(mark.line + 1 if mark else 1, len(lines))
     if "nesting depth" in str(error.problem):
         return number, _TOO_DEEP
+    if conflict := re.search("^<<<<<<< ", text, re.MULTILINE):
+        return text.count("\n", 0, conflict.start()) + 1, "a merge conflict starts here; resolve it"
     if re.match(r" *\t", lines[number - 1]):
         advice = "indent with spaces, not tabs"
     elif lines[number - 1].startswith("```"):
@@ -141,9 +143,14 @@ class _Composer:
         node = Node(event.value, self.source, line, plain)
         if plain and _LOST_NUMBER.match(self.text, event.end_mark.index):
             node.warn('YAML drops the rest of this line from "#" on; put quotes around the text to keep it')
+        if plain and event.end_mark.line >= line and "\n- " in self.unindented(event):
+            node.warn('a "- " below is joined to this text; line it up with the item above, or add quotes')
         if plain and event.value[:1] in ("“", "‘") and event.value[-1] in "”’":
             node.warn('these curly quotes are part of the text; use straight ones (") to quote it')
         return node
+
+    def unindented(self, event: Any) -> str:
+        return re.sub(r"\n +", "\n", self.text[event.start_mark.index : event.end_mark.index])
 
     def mapping(self, depth: int) -> dict[str, Node]:
         own: dict[str, Node] = {}

@@ -7,7 +7,7 @@ from pathlib import Path
 from fleet.contracts.agent import BUILT_IN_TOOLS
 from fleet.contracts.errors import Problem
 from fleet.folders.adapter import read_adapter
-from fleet.folders.cases import Case, case_shape, read_cases
+from fleet.folders.cases import Case, case_shape, read_cases, warn_of_unread
 from fleet.folders.home import Reading
 from fleet.folders.layout import has_adapter, is_folder, names_in
 from fleet.folders.names import match, quote
@@ -41,6 +41,13 @@ def read_evals(reading: Reading, rows: Collection[str] | None = None) -> list[Ev
     return [_read_row(reading, row) for row in row_names(reading) if rows is None or row in rows]
 
 
+def eval_problems(reading: Reading) -> list[Problem]:
+    """Those of every row, and of cases that belong to none."""
+    outside = Source(reading.home.path / "evals", reading.home.path, reading.home.path, [])
+    warn_of_unread(outside, "move them into evals/cases/, or into an agent's evals/")
+    return [*(each for evals in read_evals(reading) for each in evals.problems), *outside.problems]
+
+
 def _read_row(reading: Reading, row: str) -> Evals:
     home = reading.home
     if row in reading.folders:
@@ -49,6 +56,7 @@ def _read_row(reading: Reading, row: str) -> Evals:
         if has_adapter(owner):
             source = Source(owner, home.path, owner, [])
             read_adapter(source)
+            warn_of_unread(source.at(folder), "adapter.yaml scores this folder, so keep one of the two")
             return Evals(row, agent, folder, problems=tuple(source.problems), has_adapter=True)
     else:
         agent, folder, inside = home.root, home.path / "evals", home.path / "evals" / "cases"

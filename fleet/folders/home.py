@@ -14,7 +14,8 @@ from fleet.folders.agent import Draft, read_agent
 from fleet.folders.document import Node
 from fleet.folders.graph.rules import refusals
 from fleet.folders.graph.rules.table import read_table
-from fleet.folders.layout import defines_agent, find_files, has_adapter, is_folder, names_in, read_fields
+from fleet.folders.layout import defines_agent, find_files, has_adapter, is_folder, read_fields
+from fleet.folders.misplaced import warn_of_misplaced
 from fleet.folders.models import read_aliases
 from fleet.folders.names import match, quote
 from fleet.folders.settings import FLEET_FILE, read_dotenv
@@ -63,6 +64,7 @@ def read_home(path: Path, env: Mapping[str, str], model: str | None = None) -> R
     home, root, grader = _read_settings(top, env, model)
     shared = top.errors
     folders = _find_folders(top)
+    warn_of_misplaced(top, folders)
     names = [
         name for name, folder in folders.items() if defines_agent(folder.path) or not has_adapter(folder.path)
     ]
@@ -96,8 +98,6 @@ def _read_settings(top: Source, env: Mapping[str, str], model: str | None) -> tu
             dotenv = read_dotenv(top.at(top.home / ".env"), env)
     files = find_files(top, ["fleet.yaml", "rules.yaml"])
     file = files.get("fleet.yaml")
-    if not file and (misplaced := names_in(top.home).get("fleet.yaml")):
-        top.at(misplaced).warn(1, "Fleet does not read this; move it into agents/")
     fields = read_fields(file, FLEET_FILE)
     fields["rules"] = read_table(files.get("rules.yaml"), fields.get("rules"))
 

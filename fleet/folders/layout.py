@@ -44,9 +44,20 @@ def find_files(folder: Source, names: Collection[str]) -> Files:
         else:
             strays.append(path)
     for path in strays:
-        if (meant := _meant(path, names)) and not any(name.startswith(meant) for name in found):
+        if not (meant := _meant(path, names)):
+            continue
+        if not any(name.startswith(meant) for name in found):
             folder.at(path).warn(1, f"Fleet does not read this; did you mean to name it {quote(meant)}?")
+        elif _is_no_backup(path, meant):
+            folder.at(path).warn(1, f"Fleet does not read this; move what it holds into {quote(meant)}")
     return found
+
+
+def _is_no_backup(path: Path, meant: str) -> bool:
+    """A backup adds to the real name, as `policy.yaml.bak` does. A slip, or an editor's `.txt`, does not."""
+    name, stem = standard_name(path), meant.partition(".")[0]
+    slip = not name.startswith(stem) and nearest(name, [meant], cutoff=0.85) is not None
+    return slip or name.endswith((".yaml.txt", ".yml.txt", ".md.txt"))
 
 
 def _meant(path: Path, names: Collection[str]) -> str | None:

@@ -13,6 +13,7 @@ from fleet.folders.document import Node
 from fleet.folders.models import KEY_VARIABLE, URL
 from fleet.folders.names import match, quote
 from fleet.folders.shapes import (
+    COMMAND_LINE,
     POSITIVE,
     TRIMMED,
     VERBATIM,
@@ -57,7 +58,7 @@ def _address(url: str, node: Node) -> str:
 def _command(words: tuple[str, ...], node: Node) -> tuple[str, ...]:
     """One line of text is split as a shell would split it, though no shell runs it."""
     try:
-        words = tuple(shlex.split(node.value)) if isinstance(node.value, str) else words
+        words = tuple(shlex.split(COMMAND_LINE.read(node))) if isinstance(node.value, str) else words
     except ValueError:
         raise node.error("a quotation mark is not closed; write the command as a list") from None
     if not words or not words[0].strip():

@@ -3,10 +3,11 @@
 import ast
 import contextlib
 import re
+from dataclasses import replace
 from typing import Any, get_args
 
 from fleet.contracts.agent import BUILT_IN_TOOLS, Effect, OwnTool
-from fleet.folders.layout import is_folder
+from fleet.folders.layout import is_folder, names_in
 from fleet.folders.names import match, quote, unknown
 from fleet.folders.references import read_python
 from fleet.folders.source import Invalid, Source
@@ -15,20 +16,39 @@ Definition = ast.FunctionDef | ast.AsyncFunctionDef
 Found = dict[str, tuple[OwnTool, int]]
 
 _DECORATORS = ("fleet.tool", "fleet.tools.tool")
+_IMPORT = re.compile(r"^[ \t]*(?:from|import) (?:[^(\n]*\([^)]*|.*)", re.MULTILINE)
 _BLOCKS = ("body", "handlers", "orelse", "finalbody", "cases")
 
 
 def read_own_tools(folder: Source) -> Found:
     """The tools in `tools/*.py` by name, each with its line."""
     found: Found = {}
+    bare: list[Source] = []
     for path in folder.entries():
         source = folder.at(path)
         if path.suffix == ".py":
             with contextlib.suppress(Invalid):
+                before = len(found), len(source.errors)
                 _read_module(source, found)
+                if before == (len(found), len(source.errors)):
+                    bare.append(source)
         elif ".py" in path.name.lower() and not is_folder(path):
             source.warn(1, 'Fleet does not read this; the name of a file of tools ends in ".py"')
+    imports = _imports(folder) if bare else ""
+    for source in bare:
+        if not re.search(rf"\b{re.escape(source.path.stem)}\b", imports):
+            source.warn(1, 'this has no tool, and nothing imports it; put "@tool" above a function')
     return found
+
+
+def _imports(folder: Source) -> str:
+    """The import statements of the agent's Python files."""
+    texts = []
+    for path in (*names_in(folder.path).values(), *names_in(folder.path.parent).values()):
+        if path.suffix == ".py":
+            with contextlib.suppress(Invalid):
+                texts.append(replace(folder, path=path, problems=[]).read_text())
+    return "\n".join(_IMPORT.findall("\n".join(texts)))
 
 
 def _read_module(source: Source, found: Found) -> None:

@@ -1,6 +1,7 @@
 """What applies to the whole fleet: `agents/fleet.yaml` and `.env`."""
 
 import io
+import re
 from collections.abc import Mapping
 from typing import Any, get_args
 
@@ -46,6 +47,15 @@ def _variable(node: Node) -> Any:
     return node.value if altered or not node.value else value
 
 
+def _not_settings(values: dict[str, Any], node: Node) -> dict[str, Any]:
+    """Any name may be a variable, so a setting with one indent too many would pass for one."""
+    for key, value in node.value.items() if isinstance(node.value, dict) else ():
+        nested = key in ("budget", "models") and isinstance(value.value, dict)
+        if nested or key in ("concurrency", "sandbox"):
+            (value.key or value).warn(f'"{key}" is only a variable here; to set it, remove its indent')
+    return values
+
+
 VARS = mapping_of(Shape(_variable, {}))
 _SEARCHER = choice("search provider", ("searxng", "brave", "tavily"))
 _SEARCH = short_or_long(
@@ -66,7 +76,7 @@ FLEET_FILE = record(
         "models": mapping_of(_ALIAS).about("Aliases. An agent that names no model gets `default`."),
         "concurrency": whole(1).about("Model calls in flight. Default: 16."),
         "budget": BUDGET.about("The most that one run may spend."),
-        "vars": VARS.about("Values for instructions.md.j2 and for own tools."),
+        "vars": VARS.then(_not_settings).about("Values for instructions.md.j2 and for own tools."),
         "search": optional(_SEARCH).about("The provider behind web_search."),
         "sandbox": choice("sandbox", get_args(SandboxChoice)).about("What confines commands. Default: auto."),
         "rules": located(TRIMMED).about("Pins the rule table: its hash, as `fleet plan` shows it."),
@@ -84,7 +94,11 @@ def read_dotenv(source: Source, env: Mapping[str, str]) -> dict[str, Node]:
     for binding in parse_stream(io.StringIO(source.read_text())):
         written = binding.original.string
         line = binding.original.line + written.count("\n", 0, len(written) - len(written.lstrip()))
-        if binding.key and binding.value is not None:
+        if binding.key and binding.value is not None and re.fullmatch(r"[\w.-]+", binding.key):
+            if first := nodes.get(binding.key):
+                source.warn(line, f"this replaces the value on line {first.line}; keep one")
+            if binding.value.startswith(("“", "‘")):
+                source.warn(line, 'these curly quotes are part of the value; use straight ones (") or none')
             known = values | dict(env)
             values[binding.key] = "".join(atom.resolve(known) for atom in parse_variables(binding.value))
             nodes[binding.key] = Node(values[binding.key], source, line)

@@ -56,6 +56,12 @@ def _filled(text: str, node: Node) -> str:
     return text
 
 
+def _command_line(text: str, node: Node) -> str:
+    if "\xa0" in text:
+        node.warn("a no-break space does not split a command's words; type the spaces again")
+    return text
+
+
 def _flag(node: Node) -> bool:
     if not isinstance(node.value, str) or fold(node.value) not in _FLAGS:
         raise node.expected("true or false")
@@ -90,6 +96,7 @@ def _number(text: str) -> float | None:
 VERBATIM = Shape(_verbatim, {"type": ["string", "number", "boolean"]})
 TEXT = VERBATIM.then(_filled)
 TRIMMED = TEXT.then(lambda text, _: text.strip())
+COMMAND_LINE = TRIMMED.then(_command_line)
 FLAG = Shape(_flag, {"type": "boolean"})
 DATA: Shape[Any] = Shape(_data, {})
 

@@ -7,8 +7,9 @@ from typing import Any, get_args
 
 from fleet.contracts.errors import FleetError
 from fleet.contracts.messages import Json, Usage
+from fleet.folders.names import fold
 from fleet.scoring.card import VERSION, CaseResult, CaseVerdict, Mode, Row, Scorecard
-from fleet.store.parked_file import Place, json_values
+from fleet.store.parked_file import Place, json_values, parse_json
 
 MAX_BYTES = 200_000_000
 MAX_TRIALS = 1000
@@ -55,15 +56,10 @@ def parse_card(label: str, content: bytes) -> Scorecard:
         raise refusal(1, f"this is larger than the limit of {MAX_BYTES:,} bytes")
     try:
         text = content.decode(json.detect_encoding(content))
-        document = json.loads(text)
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise refusal(line, "this is not Unicode text", "Save it as UTF-8.") from None
-    except json.JSONDecodeError as error:
-        fault = f"not valid JSON ({error.msg.removesuffix(' at')} at column {error.colno})"
-        raise refusal(error.lineno, fault) from None
-    except (RecursionError, ValueError):
-        raise refusal(1, "a value is too long, or nested too deeply, to read") from None
+    document = parse_json(text, refusal)
 
     def line_of(place: Place) -> int:
         return text.count("\n", 0, next(token.start() for at, token in json_values(text) if at == place)) + 1
@@ -97,10 +93,10 @@ def _faults(card: Any) -> Iterator[Fault]:
 
 def _case_faults(case: Any, place: Place) -> Iterator[Fault]:
     yield from _shape_faults(case, place, "a case", _CASE, "name", "verdict")
-    for key, choices in (("verdict", get_args(CaseVerdict)), ("mode", get_args(Mode))):
-        if case.get(key) not in (None, *choices):
-            yield (*place, key), f'"{key}" must be one of: {", ".join(choices)}'
     read = _case(case)
+    for key, choices in (("verdict", get_args(CaseVerdict)), ("mode", get_args(Mode))):
+        if getattr(read, key) not in choices:
+            yield (*place, key), f'"{key}" must be one of: {", ".join(choices)}'
     if not 0 <= read.passes <= read.trials <= MAX_TRIALS:
         yield place, f'"passes" must be from 0 to "trials", and "trials" at most {MAX_TRIALS:,}'
 
@@ -121,6 +117,7 @@ def _given(value: Json, kinds: Kinds) -> Json:
 
 
 def _case(case: Json) -> CaseResult:
+    case = case | {key: fold(case[key]) for key in ("verdict", "mode") if case.get(key)}
     trials = case.get("trials") or 1
     implied: Json = {"mode": "live", "passes": trials if case["verdict"] == "passed" else 0}
     return replace(CaseResult(**implied | _given(case, _CASE)), trials=trials)

@@ -192,7 +192,7 @@ def _names(entry: Json) -> set[str]:
 def _completed(entry: Json) -> Json:
     blank = _first_parked(Item("", "", None, "", Reason.DECLINED), now="") | {"reason": ""}
     given = {name: value for name, value in entry.items() if value is not None or name not in blank}
-    return {**blank, **given, "id": _id(entry)}
+    return {**blank, **given, "id": _id(entry), "reason": given.get("reason", "").strip().lower()}
 
 
 def _position(entries: list[Json], id_or_prefix: str) -> int:

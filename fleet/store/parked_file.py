@@ -1,8 +1,9 @@
 """Reading parked.json as people save it, and naming the line where it is broken."""
 
+import functools
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -27,6 +28,7 @@ _FIELDS: dict[str, type] = {
     "earlier": list,
 }
 _MEMBERS: dict[str, type] = {"needs": str, "actions": dict, "earlier": dict}
+_LAST_COMMA = re.compile(r",\s*[]}]")
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{}\[\],]|[^\s{}\[\],:"]+')
 
 
@@ -44,7 +46,7 @@ class _Ambiguous(ValueError):
 def load(path: Path) -> Json:
     """The whole file, with `version` and `items` in it. A missing or empty file is an empty list."""
     text = _read(path)
-    document = _parse(path, text) if text.strip() else {}
+    document = parse_json(text, functools.partial(BrokenList, path)) if text.strip() else {}
 
     def refuse(place: Place, *fault: str) -> NoReturn:
         offset = next(token.start() for at, token in json_values(text) if at == place)
@@ -78,17 +80,27 @@ def _read(path: Path) -> str:
         raise BrokenList(path, _line(before), "this is not Unicode text", "Save it as UTF-8.") from None
 
 
-def _parse(path: Path, text: str) -> Any:
+def parse_json(text: str, refusal: Callable[[int, str], FleetError]) -> Any:
+    """`refusal` makes the error from a line and a fault."""
     try:
         return json.loads(text, object_pairs_hook=_without_repeats, parse_constant=_no_constant)
     except json.JSONDecodeError as error:
-        fault = f"not valid JSON ({error.msg.removesuffix(' at')} at column {error.colno})"
-        raise BrokenList(path, error.lineno, fault) from None
+        raise refusal(*_syntax_fault(text, error)) from None
     except _Ambiguous:
         offset, fault = next(_ambiguities(text))
-        raise BrokenList(path, _line(text, offset), fault) from None
+        raise refusal(_line(text, offset), fault) from None
     except (RecursionError, ValueError):
-        raise BrokenList(path, 1, "a value is too long, or nested too deeply, to read") from None
+        raise refusal(1, "a value is too long, or nested too deeply, to read") from None
+
+
+def _syntax_fault(text: str, error: json.JSONDecodeError) -> tuple[int, str]:
+    if text.startswith("<<<<<<< ", error.pos):
+        return error.lineno, "not valid JSON (a merge conflict starts here)"
+    # Python names the comma itself only from 3.13 on.
+    comma = text.rfind(",", 0, error.pos + 1)
+    if comma >= 0 and (last := _LAST_COMMA.match(text, comma)) and last.end() > error.pos:
+        return _line(text, comma), "not valid JSON (a comma follows the last entry)"
+    return error.lineno, f"not valid JSON ({error.msg.removesuffix(' at')} at column {error.colno})"
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> Json:

@@ -2,6 +2,13 @@
 
 import pytest
 
+from fleet.contracts.errors import FleetError
+from fleet.folders.evals import eval_problems
+from fleet.scoring.calibration.examples import read_examples
+from fleet.scoring.card_file import parse_card
+from fleet.store.parked import ParkedList
+from tests.support.files import write
+
 AGENT, POLICY, RUBRIC, FLEET = "scout/agent.yaml", "scout/policy.yaml", "scout/rubric.yaml", "fleet.yaml"
 ROOT, TOOLS, SKILL = "orchestrator/agent.yaml", "scout/tools/post.py", "scout/skills/maps/SKILL.md"
 TOOL = 'from fleet import tool\n\n{}\ndef {}():\n    """Post."""\n'
@@ -87,6 +94,11 @@ ERRORS = [
     ("scout/instructions.md.j2", "x", 1, "keep one of the two"),
     ("scout/agent.yml", "description: x", 1, "keep one of the two"),
     ("scout/graph.yaml", "nodes: {}", 1, '"output" is missing'),
+    (AGENT, "<<<<<<< HEAD\ndescription: x\n=======\ndescription: y\n>>>>>>> main", 1, "merge conflict"),
+    (POLICY, "tools:\n  bash: allow\n  network: false", 3, 'unknown tool "network"'),
+    (POLICY, "mcp:\n  t:\n    command: t\n    tools: [a]\n    env: {KEY: x}", 5, "only the names"),
+    (RUBRIC, "criteria:\n  honesty: True.\n  checks:\n    - max_words: 9", 4, '"checks" must be text'),
+    ("rules.yaml", "version: 1\nrows:\n  - fact: pile_over_windo", 3, 'did you mean "pile_over_window"?'),
 ]
 
 WARNINGS = [
@@ -100,6 +112,23 @@ WARNINGS = [
     ("scout/skills/maps.md", "x", 1, "SKILL.md"),
     ("scout/instructions.md", "---\ntools: Read\n---\nLook.", 1, "front matter is only text"),
     (TOOLS, TOOL.format("@tool", "post"), 4, "denied until policy.yaml names it"),
+    (AGENT, "description: >\n  Looks.\n  model: local", 1, '"model" is part of the description'),
+    (FLEET, "vars:\n  author: Sam\n  budget: {usd: 1}", 3, "remove its indent"),
+    (RUBRIC, "checks:\n  - not_contains:\n    - sorry\n      - alas", 3, "line it up with the item above"),
+    (RUBRIC, "checks:\n  - run: make\xa0test", 2, "no-break space"),
+    (POLICY, "mcp:\n  t:\n    command: t\xa0--x\n    tools: [a]", 3, "no-break space"),
+    (TOOLS, TOOL.format("", "post"), 1, 'put "@tool" above a function'),
+    ("scout/rubric.yml.txt", "name: x", 1, '"rubric.yaml"'),
+    ("scout/agent.yaml.txt", "model: local", 1, 'move what it holds into "agent.yaml"'),
+    ("scout/tools.py", TOOL.format("@tool", "post"), 1, "move it into tools/"),
+    ("scout/tools/policy.yaml", "tools: [bash]", 1, "into the agent's folder"),
+    ("scout/cases.yaml", "name: x", 1, "move it into evals/"),
+    ("scout/adapter.yaml", "command: x", 1, "move it into evals/"),
+    ("scout/fleet.yaml", "concurrency: 2", 1, "move it into agents/"),
+    ("scout/SKILL.md", "x", 1, "skills/<skill>/SKILL.md"),
+    ("policy.yaml", "tools: [bash]", 1, "into an agent's folder"),
+    ("reviewer.md", "---\nname: reviewer\n---\nReview.", 1, "`fleet import`"),
+    (".env", "KEY=x", 1, "beside agents/"),
     (SKILL, "---\nname: charts\ndescription: x\n---\n", 2, "named after its folder"),
 ]
 
@@ -158,3 +187,87 @@ def test_a_pasted_key_is_refused_and_not_shown(read, key):
     [problem] = read({FLEET: f"models:\n  default: {{provider: openai, name: m, {key}: sk-made-up}}"}).errors
     assert ".env" in problem.message
     assert "made-up" not in problem.message
+
+
+CASE = "- name: one\n  input: Go.\n  expect: [max_words: 9]\n"
+EVALS = "agents/scout/evals"
+ADAPTER = {f"{EVALS}/adapter.yaml": "command: make\nformat: junit"}
+
+
+@pytest.mark.parametrize(
+    ("files", "place", "words"),
+    [
+        ({"agents/scout/eval/a.yaml": CASE}, "agents/scout/eval:1", 'name it "evals"'),
+        ({"agents/scout/eval/a.yaml": CASE, f"{EVALS}/b.yaml": CASE}, "agents/scout/eval:1", 'into "evals"'),
+        ({f"{EVALS}/a.yaml.txt": CASE}, f"{EVALS}/a.yaml.txt:1", 'ends in ".yaml"'),
+        ({f"{EVALS}/cases.json": "[]"}, f"{EVALS}/cases.json:1", 'ends in ".yaml"'),
+        ({f"{EVALS}/a.yaml": CASE + "  - contains: a"}, f"{EVALS}/a.yaml:4", "check the indentation"),
+        ({f"{EVALS}/a.yaml": CASE.replace("Go.\n", "|\n    Go.\n  ")}, f"{EVALS}/a.yaml:1", '"expect"'),
+        ({f"{EVALS}/a.yaml": CASE, **ADAPTER}, f"{EVALS}/a.yaml:1", "these cases are not run"),
+        ({f"{EVALS}/adapter.yaml": "command: make\nformat: xunit"}, f"{EVALS}/adapter.yaml:2", '"junit"?'),
+        ({"evals/a.yaml": CASE}, "evals/a.yaml:1", "move them into evals/cases/"),
+        ({"fleet.yaml": "concurrency: 2"}, "fleet.yaml:1", "move it into agents/"),
+        ({".env.txt": "KEY=x"}, ".env.txt:1", 'name it ".env"'),
+        ({".env": "A=1\nKEY: x"}, ".env:2", "NAME=value"),
+        ({".env": '$env:KEY="x"'}, ".env:1", "NAME=value"),
+        ({".env": "KEY=“x”"}, ".env:1", "curly quotes"),
+        ({".env": "KEY=x\n\nKEY="}, ".env:3", "replaces the value on line 1"),
+    ],
+)
+def test_a_mistake_in_evals_or_beside_the_agents_is_one_problem(read, tmp_path, files, place, words):
+    write(tmp_path, files)
+    reading = read()
+    [problem] = [*reading.problems, *eval_problems(reading)]
+    assert f"{problem.file}:{problem.line}" == place
+    assert words in problem.message
+
+
+def test_what_only_looks_like_a_mistake_gets_no_warning(read):
+    reading = read(
+        {
+            "README.md": "Our agents.",
+            AGENT: "description: 'Picks a model: any will do'",
+            "scout/agent.yaml.bak": "",
+            POLICY: "tools: [post]",
+            TOOLS: "from . import (\n    words,\n)\n" + TOOL.format("@tool", "post"),
+            "scout/tools/words.py": "WORDS = []",
+            "scout/evals/a.yaml": CASE.replace("one", "é\xa0👩\u200d💻").replace("Go.", "Go\n    on - now."),
+            "scout/evals/schema.json": "{}",
+        }
+    )
+    assert [*reading.problems, *eval_problems(reading)] == []
+
+
+READERS = {
+    "parked.json": lambda path: ParkedList(path.parent).read(),
+    "baseline.json": lambda path: parse_card(path.name, path.read_bytes()),
+    "examples.yaml": lambda path: read_examples(path, path.parent),
+}
+ROW = '{"rows": [{"agent": "a", "cases": [\n%s]}]}'
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "line", "words"),
+    [
+        ("parked.json", '{"items": [\n{"task": "a"},\n\n]}', 2, "a comma follows the last entry"),
+        ("parked.json", '{"items": [\n{"task": "a"}\n{"task": "b"}]}', 3, "Expecting ','"),
+        ("parked.json", '[{"task": "a"}]', 1, "expected an object"),
+        ("baseline.json", '{\n<<<<<<< HEAD\n"rows": []}', 2, "merge conflict"),
+        ("baseline.json", ROW % '{"name": "a", "verdict": "passed", "verdict": "failed"}', 2, "repeated"),
+        ("baseline.json", ROW % '{"name": "a", "verdict": "ok"}', 2, "one of: passed"),
+        ("baseline.json", '{"rows": [{"agent": "a", "cases": [],\n"usage": {"usd": NaN}}]}', 2, "NaN"),
+        ("examples.yaml", "- input: a\n  output: b\n  label: good", 3, "pass or fail"),
+    ],
+)
+def test_a_mistake_in_a_stored_file_is_refused_at_its_line(tmp_path, file, content, line, words):
+    with pytest.raises(FleetError) as refusal:
+        READERS[file](write(tmp_path, {file: content}) / file)
+    assert f"{file}:{line}: " in str(refusal.value)
+    assert words in str(refusal.value)
+
+
+def test_a_keyword_in_a_stored_file_is_read_in_any_letter_case(tmp_path):
+    card = parse_card("baseline.json", (ROW % '{"name": "a", "verdict": " Passed"}').encode())
+    assert [(case.verdict, case.passes) for case in card.rows[0].cases] == [("passed", 1)]
+    write(tmp_path, {"parked.json": '{"items": [{"task": "a", "reason": "Declined "}]}'})
+    assert [item["reason"] for item in ParkedList(tmp_path).read()] == ["declined"]
