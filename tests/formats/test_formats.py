@@ -1,6 +1,9 @@
 """v1/ is a home as the first release left it, with a scripted run that waits on an approval.
 
-Never write it again: every later release must open it as it is. Its run's workspace is the current folder.
+v1-scored/ is one with a scripted recording and its scorecard.
+
+Never write them again: every later release must open them as they are. The run's workspace is the current
+folder.
 """
 
 import shutil
@@ -25,3 +28,12 @@ def test_a_version_1_run_and_parked_list_open_and_resume(team):
     assert [seen.turn for seen in team.seen("poster")] == [2] and not team.seen("writer")
     assert [(item["task"], item["times_parked"]) for item in report["parked"]] == [("Write a poem.", 1)]
     assert team.fleet("parked", "retry", "--all", "--json").json["parked"] == []
+
+
+def test_a_version_1_recording_replays_and_its_scorecard_is_a_baseline(team):
+    shutil.rmtree(team.home)
+    shutil.copytree(Path(__file__).with_name("v1-scored"), team.home)
+    team.settings()
+    ran = team.fleet("scorecard", "--replay", "--diff", team.home / "baseline.json", "--strict-policy")
+    assert ran.code == 0 and "= reader: unchanged" in ran.out and "✔ green" in ran.out
+    assert not team.server.seen

@@ -1,0 +1,2 @@
+models:
+  default: {name: scripted, base_url: "http://127.0.0.1:9/v1"}

@@ -1,0 +1,1 @@
+description: Reads a note.

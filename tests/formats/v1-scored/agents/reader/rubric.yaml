@@ -1,0 +1,1 @@
+checks: [{called: read_file}]
