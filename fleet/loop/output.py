@@ -18,6 +18,8 @@ def whole_output(run_folder: Path, key: str) -> Path:
 def presentable(tool: str, outcome: Outcome, scope: Scope) -> Outcome:
     outcome = scope.run.secrets.redact_json(outcome)
     content, evidence = outcome.content, outcome.evidence
+    if not evidence.commands and len(content) <= LONGEST_OUTPUT:
+        return outcome
     commands = tuple(replace(each, output=excerpt(each.output, LONGEST_OUTPUT)) for each in evidence.commands)
     evidence = replace(evidence, commands=commands)
     if len(content) > LONGEST_OUTPUT:

@@ -39,14 +39,14 @@ class Transcript:
     def __init__(self) -> None:
         self._messages: tuple[Message, ...] = ()
         self._without: frozenset[str] = frozenset()
-        self._written: list[Json] = []
+        self._written: list[str] = []
 
-    def write(self, messages: tuple[Message, ...], without: frozenset[str]) -> list[Json]:
+    def write(self, messages: tuple[Message, ...], without: frozenset[str]) -> list[str]:
         known = len(self._messages)
         grew = known <= len(messages) and all(map(operator.is_, self._messages, messages))
         if not grew or without != self._without:
             known, self._written = 0, []
-        self._written = [*self._written, *_write_messages(messages[known:], without)]
+        self._written = [*self._written, *map(encode, _write_messages(messages[known:], without))]
         self._messages, self._without = messages, without
         return self._written
 
@@ -66,14 +66,15 @@ class ChatEndpoint:
 
     async def send(self, request: Request, settings: Json, without: frozenset[str]) -> tuple[Reply, Tokens]:
         transcript = self._transcripts.setdefault(asyncio.current_task(), Transcript())
-        body = encode({**settings, "model": self._name, **write_request(request, without, transcript)})
+        body = write_request(request, {**settings, "model": self._name}, without, transcript)
         text = await self._connection.post(self._url, self._headers, body.encode())
         return read_reply(read_body(text), request)
 
 
-def write_request(request: Request, without: frozenset[str], transcript: Transcript | None = None) -> Json:
+def write_request(request: Request, settings: Json, without: frozenset[str], transcript: Transcript) -> str:
     """A message is written the same way at every turn, so that the server's prompt cache hits."""
-    body: Json = {"stream": False}
+    body: Json = {**settings, "stream": False}
+    body.pop("messages", None)
     if request.tools:
         body["tools"] = [
             {
@@ -89,8 +90,9 @@ def write_request(request: Request, without: frozenset[str], transcript: Transcr
     if request.schema:
         shape = {"name": "reply", "schema": request.schema}
         body["response_format"] = {"type": "json_schema", "json_schema": shape}
-    system = [{"role": "system", "content": request.system}] if request.system.strip() else []
-    return {**body, "messages": system + (transcript or Transcript()).write(request.messages, without)}
+    system = [encode({"role": "system", "content": request.system})] if request.system.strip() else []
+    messages = ",".join(system + transcript.write(request.messages, without))
+    return f'{encode(body).removesuffix("}")},"messages":[{messages}]}}'
 
 
 def _write_messages(messages: Iterable[Message], without: frozenset[str]) -> Iterator[Json]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from fleet.contracts.messages import Prompt, Reply, Request
+from fleet.contracts.messages import Reply, Request, ToolResults
 from fleet.models.endpoint import Tokens
 from fleet.models.json_text import encode
 
@@ -42,8 +42,8 @@ def _estimate(*texts: str) -> int:
 def _texts(request: Request) -> Iterator[str]:
     yield request.system
     for message in request.messages:
-        if isinstance(message, Prompt | Reply):
-            yield message.text
-        else:
+        if isinstance(message, ToolResults):
             for result in message.results:
                 yield result.content
+        else:
+            yield message.text

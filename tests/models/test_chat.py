@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from fleet.contracts.errors import ModelError
 from fleet.contracts.messages import ModelSpec
-from fleet.models.chat import read_reply, write_request
+from fleet.models.chat import Transcript, read_reply, write_request
 from fleet.models.endpoint import Tokens
 from fleet.models.faults import Fault
 from tests.models.wires import CHAT, HELLO, SCHEMA, WITH_TOOL, ask, chat, continued, error, in_turn
@@ -25,6 +25,10 @@ def after(message):
     return continued(WITH_TOOL, read_reply(turn(message), WITH_TOOL)[0])
 
 
+def written(request):
+    return json.loads(write_request(request, {}, frozenset(), Transcript()))["messages"]
+
+
 CALLING = {"tool_calls": [{"id": "a", "function": {"name": "rate", "arguments": {}}}]}
 
 
@@ -37,7 +41,7 @@ def test_a_turn_with_no_text_takes_the_form_that_the_server_accepts(serve, rejec
 
 def test_opaque_fields_of_a_turn_and_of_a_call_go_back_as_they_came():
     signed = {**CALLING["tool_calls"][0], "extra_content": {"google": {"thought_signature": "s"}}}
-    sent = write_request(after({"reasoning_content": "", "tool_calls": [signed]}), frozenset())["messages"][2]
+    sent = written(after({"reasoning_content": "", "tool_calls": [signed]}))[2]
     assert sent["reasoning_content"] == ""
     assert sent["tool_calls"][0]["extra_content"] == signed["extra_content"]
 
@@ -131,6 +135,6 @@ ANYTHING = st.recursive(
 def test_a_reply_of_any_shape_is_a_fault_or_makes_a_sound_history(message, usage):
     with contextlib.suppress(Fault):
         reply, _ = read_reply(turn(message, usage=usage), HELLO)
-        calls = write_request(continued(HELLO, reply), frozenset())["messages"][2].get("tool_calls", [])
+        calls = written(continued(HELLO, reply))[2].get("tool_calls", [])
         assert len({call["id"] for call in calls} - {""}) == len(reply.calls)
         assert all(isinstance(json.loads(call["function"]["arguments"]), dict) for call in calls)

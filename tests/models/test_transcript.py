@@ -23,4 +23,5 @@ def test_a_history_that_grows_is_cut_or_is_replaced_is_written_as_if_afresh(turn
     transcript = Transcript()
     for messages, without in turns:
         request = Request("Be brief.", tuple(messages))
-        assert write_request(request, without, transcript) == write_request(request, without)
+        afresh = write_request(request, {}, without, Transcript())
+        assert write_request(request, {}, without, transcript) == afresh
