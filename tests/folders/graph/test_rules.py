@@ -205,6 +205,12 @@ def test_a_row_with_no_refused_edge_only_warns(team):
     "text, said",
     [
         ("version: 2", "needs a newer Fleet"),
+        (
+            "version: 1\nrows:\n- fact: pile_over_window\n  refused_edge:\n",
+            "or null to make the row only warn",
+        ),
+        ("version: 1\nrows: [{fact: pile_over_window, refused_edge: }]", "or null to make the row only warn"),
+        ("version: 1\nrows: [{fact: pile_over_window, refused_edge: ''}]", "but it is empty"),
         ("version: 1\nrows: [{fact: pile_over_windo}]", 'did you mean "pile_over_window"'),
         ("version: 1\nrows: [{fact: pile_over_window, threshold: 1}]", "2 or more"),
         ("version: 1\nrows: [{fact: speedup_too_low, threshold: 50}]", "from 0 to 1"),
@@ -231,3 +237,12 @@ def test_a_plan_whose_part_needs_more_than_its_window_is_sent_back(team):
     team.scripts["orchestrator"] = lambda seen: {**raw, "parts": leaves[:1]} if seen.turn else raw
     assert [each["id"] for each in team.run().json["parts"]] == ["a"]
     assert 'raw pile exceeds the window: part "all" needs 3 outputs' in team.seen("orchestrator")[1].text
+
+
+def test_the_key_that_the_refusal_names_gives_an_agent_its_schema(team):
+    nodes = {"list": {**LIST, "next": "culprit"}, "culprit": {"agent": "writer", "each": "a"}}
+    flow(team, nodes, STATE, subagents=["writer"])
+    (error,) = errors(team)
+    assert 'its agent an "output" in agent.yaml' in error
+    team.agent("writer", output=WORDS)
+    assert not errors(team)

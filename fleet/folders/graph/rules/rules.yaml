@@ -26,7 +26,7 @@ rows:
 
   - fact: fan_out_lacks_schema
     refused_edge: no output schema
-    shape: give its prompt a "schema", or its agent an "output_schema"
+    shape: give its prompt a "schema", or its agent an "output" in agent.yaml
 
   - fact: edges_nearly_all_real
     threshold: 0.9  # the share of the edges
