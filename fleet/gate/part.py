@@ -1,6 +1,6 @@
 """The gate: attempt a part until it is accepted, or park it."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from urllib.parse import quote
 
@@ -38,6 +38,23 @@ async def work_on(part: Part, agent: Agent, task: Task, scope: Scope) -> Outcome
         verdict = _objection(agent, last)
         scope.tell("retry", agent=agent.name, attempt=len(tried), verdict=verdict.to_json())
         task = replace(task, feedback=Feedback(last.output, last.diff, verdict), actions=actions_under(scope))
+
+
+def announce(outcome: Outcome, scope: Scope) -> None:
+    """Tell those who follow the run how a part ended."""
+    data: dict[str, object] = {"agent": outcome.part.agent, "attempts": outcome.attempts}
+    if isinstance(outcome, Accepted):
+        data["verdict"] = outcome.verdict.to_json()
+    elif isinstance(outcome, Parked):
+        data |= {"reason": outcome.reason.value, "detail": outcome.detail}
+    else:
+        data["approvals"] = [asdict(approval) for approval in outcome.approvals if not outcome.parts]
+    scope.tell(outcome.status, **data)
+
+
+def vouch(accepted: Accepted) -> str:
+    """What the grader of the part around this one is told of it."""
+    return f"{accepted.part.agent} passed {accepted.verdict.rubric}: {accepted.verdict.summary}"
 
 
 def _failure(made: Attempt) -> Halt:

@@ -12,7 +12,7 @@ from fleet.contracts.outcomes import Halt, Parked, Part, Result, Wait, Waiting
 from fleet.contracts.work import Task
 from fleet.folders.graph.templates import as_text
 from fleet.gate.copies import needs_copy
-from fleet.gate.part import work_on
+from fleet.gate.part import announce, vouch, work_on
 from fleet.graphs.forks import on_own_fork
 from fleet.graphs.trail import summed
 from fleet.loop.calls import Ran
@@ -54,7 +54,7 @@ async def call_agent(action: AgentCall, visit: "Visit") -> Any:
     agent, task = home.agents[action.agent], _task(input_of(visit), visit.node.input, visit)
     delegates = bool(agent.subagents or agent.graph)
     if action.gated or delegates:
-        part = f"{scope.part}/{visit.label}".lstrip("/")
+        part = scope.nested_id(visit.label)
         hand_down(scope, [part])
         scope = replace(scope, part=part)
     if action.gated:
@@ -78,14 +78,14 @@ def _task(text: str, template: Template | None, visit: "Visit") -> Task:
 
 async def _gated(agent: Agent, task: Task, scope: Scope) -> Result:
     outcome = await work_on(Part(scope.part, agent.name, task.text), agent, task, scope)
+    announce(outcome, scope)
     if isinstance(outcome, Waiting):
         return Result(approvals=outcome.approvals, parts=(outcome,))
     if isinstance(outcome, Parked):
         return Result(halt=Halt(outcome.reason, outcome.detail), parts=(outcome,))
-    vouched = f"{agent.name} passed {outcome.verdict.rubric}: {outcome.verdict.summary}"
     calls = (scope / f"attempt-{outcome.attempts}").step.below("tool", "outside")
     evidence = summed(load(Ran, entry.value).outcome.evidence for entry in calls)
-    return Result(outcome.output, replace(evidence, accepted=(vouched,)), parts=(outcome,))
+    return Result(outcome.output, replace(evidence, accepted=(vouch(outcome),)), parts=(outcome,))
 
 
 def _value(result: Result, agent: Agent, visit: "Visit") -> Any:

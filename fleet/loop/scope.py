@@ -73,6 +73,10 @@ class Scope:
     def __truediv__(self, name: str) -> "Scope":
         return Scope(self.run, self.step / name, self.workspace, self.part, self.payers)
 
+    def nested_id(self, name: str) -> str:
+        """The id of a part within this one, as in `a/b`."""
+        return f"{self.part}/{name}".lstrip("/")
+
     def paid_by(self, agent: Agent) -> "Scope":
         return self if agent.name in self.payers else replace(self, payers=(*self.payers, agent.name))
 

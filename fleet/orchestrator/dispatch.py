@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
 from fleet.contracts.agent import Agent
 from fleet.contracts.errors import Reason
@@ -11,7 +11,7 @@ from fleet.contracts.outcomes import Accepted, Outcome, Parked, Part, Waiting, s
 from fleet.contracts.work import Task
 from fleet.gate.attempt import produce
 from fleet.gate.copies import enter_copy, needs_copy
-from fleet.gate.part import work_on
+from fleet.gate.part import announce, work_on
 from fleet.gate.person import attended
 from fleet.loop.consent import actions_under
 from fleet.loop.scope import Scope
@@ -33,11 +33,12 @@ async def dispatch(
 ) -> list[Outcome]:
     """The outcome of every part, in the plan's order. `given` holds inputs and feedback, by part."""
     ends: dict[str, asyncio.Future[Outcome]] = {part.id: asyncio.Future() for part in parts}
-    prefix = f"{scope.part}/" if scope.part else ""
 
     async def see_through(planned: Part) -> Outcome:
         needed = {need: await asyncio.shield(ends[need]) for need in planned.needs}
-        part = replace(planned, id=prefix + planned.id, needs=tuple(prefix + need for need in planned.needs))
+        part = replace(
+            planned, id=scope.nested_id(planned.id), needs=tuple(map(scope.nested_id, planned.needs))
+        )
         here = replace(scope / f"part-{planned.id}", part=part.id)
         earlier = here.step.result(Ended)
         if earlier and settled([earlier.outcome]) and not _was_blocked(earlier.outcome):
@@ -48,12 +49,12 @@ async def dispatch(
             outcome = await _outcome(part, needed, task, fallback, here)
             await here.step.record("part", Ended, Ended(outcome), time.monotonic() - started)
         ends[planned.id].set_result(outcome)
-        _announce(outcome, here)
+        announce(outcome, here)
         if not scope.part:
             await scope.run.park(outcome)
         return outcome
 
-    planned = [{"id": prefix + part.id, "agent": part.agent, "task": part.task} for part in parts]
+    planned = [{"id": scope.nested_id(part.id), "agent": part.agent, "task": part.task} for part in parts]
     scope.tell("plan", parts=planned)
     return await together(see_through(part) for part in parts)
 
@@ -102,14 +103,3 @@ async def _best_effort(parked: Parked, agent: Agent, task: Task, scope: Scope) -
 
 def _was_blocked(outcome: Outcome) -> bool:
     return isinstance(outcome, Parked) and outcome.reason is Reason.BLOCKED
-
-
-def _announce(outcome: Outcome, scope: Scope) -> None:
-    data: dict[str, object] = {"agent": outcome.part.agent, "attempts": outcome.attempts}
-    if isinstance(outcome, Accepted):
-        data["verdict"] = outcome.verdict.to_json()
-    elif isinstance(outcome, Parked):
-        data |= {"reason": outcome.reason.value, "detail": outcome.detail}
-    else:
-        data["approvals"] = [asdict(approval) for approval in outcome.approvals if not outcome.parts]
-    scope.tell(outcome.status, **data)

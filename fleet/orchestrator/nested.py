@@ -4,6 +4,7 @@ from fleet.contracts.agent import Agent
 from fleet.contracts.errors import Reason, Stop
 from fleet.contracts.outcomes import Accepted, Halt, Parked, Result, Wait, Waiting
 from fleet.contracts.work import Evidence, Task
+from fleet.gate.part import vouch
 from fleet.loop.consent import hand_down
 from fleet.loop.scope import Scope
 from fleet.orchestrator.dispatch import dispatch
@@ -19,7 +20,7 @@ async def orchestrate(agent: Agent, task: Task, scope: Scope) -> Result:
         return Result(approvals=wait.approvals)
     if plan.question:
         return Result(halt=Halt(Reason.DECLINED, f"{agent.name} needs to know: {plan.question}"))
-    hand_down(scope, (f"{scope.part}/{part.id}".lstrip("/") for part in plan.parts))
+    hand_down(scope, (scope.nested_id(part.id) for part in plan.parts))
     given = {part.id: Task(part.task, task.inputs) for part in plan.parts}
     parts = tuple(await dispatch(plan.parts, scope, agent.fallback, given))
     accepted = [each for each in parts if isinstance(each, Accepted)]
@@ -33,8 +34,4 @@ async def orchestrate(agent: Agent, task: Task, scope: Scope) -> Result:
         cause = next(each for each in parked if each.reason is not Reason.BLOCKED)
         names = ", ".join(each.part.id for each in parked)
         halt = Halt(cause.reason, f"{names} did not pass. {cause.part.id}: {cause.detail}")
-    return Result(output, Evidence(accepted=tuple(_vouch(each) for each in accepted)), halt, approvals, parts)
-
-
-def _vouch(each: Accepted) -> str:
-    return f"{each.part.agent} passed {each.verdict.rubric}: {each.verdict.summary}"
+    return Result(output, Evidence(accepted=tuple(map(vouch, accepted))), halt, approvals, parts)

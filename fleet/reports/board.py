@@ -129,7 +129,8 @@ class Board:
                 entry.items = 0
                 self._visits[event.part, data["node"]] = entry
             elif event.kind == "node_done":
-                entry.end(event.at, "done", f"{entry.items:,} items" if entry.items > 1 else "")
+                status: Status = "accepted" if entry.status == "accepted" else "done"
+                entry.end(event.at, status, f"{entry.items:,} items" if entry.items > 1 else "")
             else:
                 entry.end(event.at, "parked", _why(event))
 

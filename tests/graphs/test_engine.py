@@ -161,6 +161,16 @@ def test_a_gated_node_that_is_parked_is_listed_and_stops_what_follows(team):
     assert {item["agent"] for item in report["parked"]} == {"flow", "writer"} and not team.seen("flow")
 
 
+@pytest.mark.parametrize(("reply", "kind", "attempts"), [("good", "accepted", 1), ("bad", "parked", 3)])
+def test_a_gated_node_announces_how_it_ended(team, reply, kind, attempts):
+    team.scripts["writer"] = reply
+    flow(team, {"draft": {"agent": "writer", "gated": True, "writes": "out"}}, subagents=["writer"])
+    events = map(json.loads, team.fleet("run", "Write.", "--agent", "flow", "--events").out.splitlines())
+    ends = [each for each in events if each["kind"] in ("accepted", "parked")]
+    assert [(each["kind"], each["part"]) for each in ends] == [(kind, "a/draft-1"), (kind, "a")]
+    assert (ends[0]["data"]["agent"], ends[0]["data"]["attempts"]) == ("writer", attempts)
+
+
 def test_writers_that_collide_are_redone_and_the_report_says_so(team):
     nodes = {name: {"run": f"sleep 1; echo {name} >> both.txt"} for name in ("one", "two")}
     flow(team, nodes, tools=["bash"], top={"start": [*nodes], "output": "done"})

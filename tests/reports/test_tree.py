@@ -104,3 +104,12 @@ def test_any_text_fits_any_window(text, width, height):
 def test_rendered_markdown_hides_and_breaks_nothing(written, shown):
     print_markdown(Console(file=(out := io.StringIO()), width=40), written)
     assert shown in out.getvalue()
+
+
+def test_a_gated_node_stays_accepted_when_its_visit_ends():
+    board = planned("a")
+    tell(board, "node", "a", node="draft", visit=1)
+    tell(board, "accepted", "a/draft-1", agent="writer", attempts=1, verdict=PASSED)
+    tell(board, "node_done", "a", node="draft", visit=1, next=["end"])
+    _, node = board.run.below()
+    assert (node.status, node.score) == ("accepted", "9/10")
