@@ -4,13 +4,13 @@ import asyncio
 import contextlib
 import gc
 import os
-import signal
 import sys
 from collections.abc import Callable, Coroutine, Iterator
 from dataclasses import asdict
 from typing import Any, Protocol
 
-from fleet.cli.options import emit, emit_json, is_screen
+from fleet.cli.options import emit, emit_json, is_screen, say
+from fleet.cli.signals import INTERRUPTED, cancel_on_term_or_hangup
 from fleet.cli.stream import EventStream
 from fleet.contracts.errors import FleetError
 from fleet.contracts.messages import Json
@@ -22,7 +22,6 @@ from fleet.runtime.sitting import Audience
 from fleet.store.approvals import Decision
 from fleet.store.events import Event
 
-INTERRUPTED = 130
 Sitting = Callable[[Audience], Coroutine[Any, Any, Json]]
 
 
@@ -43,7 +42,7 @@ def attend(sitting: Sitting, as_json: bool, stream: EventStream | None = None) -
     try:
         report = asyncio.run(terminal.follow(sitting))
     except (KeyboardInterrupt, asyncio.CancelledError):
-        _say(f"\nInterrupted. {terminal.way_on() or 'Nothing was started.'}")
+        say(f"\nInterrupted. {terminal.way_on() or 'Nothing was started.'}")
         if stream:
             stream.write(Event("interrupted"))
         return INTERRUPTED
@@ -90,7 +89,7 @@ class Lines:
 
     def watch(self, event: Event) -> None:
         if line := progress_line(event):
-            (_say if self._held is None else self._held.append)(line)
+            (say if self._held is None else self._held.append)(line)
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
@@ -100,13 +99,15 @@ class Lines:
         finally:
             held, self._held = self._held, None
             for line in held:
-                _say(line)
+                say(line)
 
     def close(self) -> None:
         """Every line is already out."""
 
 
 class Terminal:
+    """A sitting's audience: it shows the events, and asks the person if there is one."""
+
     def __init__(self, stream: EventStream | None) -> None:
         self._view = _view(stream)
         self._stream = stream
@@ -116,11 +117,7 @@ class Terminal:
         return f"To go on: fleet resume {self._run_id}" if self._run_id else ""
 
     async def follow(self, sitting: Sitting) -> Json:
-        task = asyncio.current_task()
-        assert task is not None
-        for number in (signal.SIGTERM, signal.SIGHUP):
-            if signal.getsignal(number) != signal.SIG_IGN:
-                asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+        cancel_on_term_or_hangup()
         at_hand = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
         with contextlib.closing(self._view):
             return await sitting(
@@ -146,7 +143,7 @@ class Terminal:
         loop, typed = asyncio.get_running_loop(), asyncio.Event()
         with self._view.paused():
             _discard_typed_ahead()
-            _say(question)
+            say(question)
             print("> ", end="", file=sys.stderr, flush=True)
             loop.add_reader(sys.stdin, typed.set)
             try:
@@ -154,12 +151,6 @@ class Terminal:
                 return os.read(sys.stdin.fileno(), 65536).decode(errors="replace").strip() or None
             finally:
                 loop.remove_reader(sys.stdin)
-
-
-def _say(line: str) -> None:
-    # A closed stderr must not cost the user the run.
-    with contextlib.suppress(OSError):
-        emit(line, err=True)
 
 
 def _discard_typed_ahead() -> None:

@@ -1,4 +1,4 @@
-"""`fleet doctor`."""
+"""`fleet doctor`: whether a home can run on this machine."""
 
 import os
 from dataclasses import asdict

@@ -14,7 +14,7 @@ from fleet.contracts.messages import Json
 from fleet.folders import load_home, read_home
 from fleet.folders.evals import eval_problems
 from fleet.installation import requirement
-from fleet.reports.text import count, one_line
+from fleet.reports.text import aligned, count, one_line
 
 
 @click.command()
@@ -60,9 +60,7 @@ def list_agents(home: Path | None, model: str | None, as_json: bool) -> None:
         return
     rows = [("AGENT", "ROLE", "MODEL", "DESCRIPTION")]
     rows += [(row["name"], row["role"], row["model"], one_line(row["description"], 70)) for row in described]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        emit("  ".join(map(str.ljust, row, widths)).rstrip())
+    emit(aligned(rows))
 
 
 def _describe(agent: Agent, home: Home) -> Json:

@@ -1,5 +1,6 @@
 """The options and the output that commands share."""
 
+import contextlib
 import json
 import os
 import sys
@@ -36,6 +37,12 @@ def is_screen() -> bool:
 def emit(text: str, *, err: bool = False) -> None:
     """Print text that may come from a file or a model. Results go to stdout and progress to stderr."""
     _write(plain(text), err=err)
+
+
+def say(line: str) -> None:
+    """Print a line of progress. A closed stderr must not cost the user the work."""
+    with contextlib.suppress(OSError):
+        emit(line, err=True)
 
 
 def emit_json(value: object) -> None:

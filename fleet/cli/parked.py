@@ -13,7 +13,7 @@ import click
 from fleet.cli.options import FOLDER, emit, emit_json, home_option, json_option, the_home
 from fleet.cli.retry import retry
 from fleet.contracts.messages import Json
-from fleet.reports.text import count, one_line
+from fleet.reports.text import aligned, count, one_line
 from fleet.store.parked import ParkedList
 from fleet.store.parked_file import VERSION
 
@@ -113,8 +113,7 @@ def _table(items: list[Json]) -> str:
     columns = {"ID": "id", "REASON": "reason", "AGENT": "agent", "TIMES": "times_parked", "TASK": "task"}
     rows = [list(columns)]
     rows += [[one_line(str(item[name] or "-"), 70) for name in columns.values()] for item in items]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return aligned(rows)
 
 
 def _details(item: Json) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""`fleet parked retry`."""
+"""`fleet parked retry`: a new run for parked items, one for each workspace."""
 
 import os
 from dataclasses import replace
@@ -7,19 +7,11 @@ from pathlib import Path
 
 import click
 
-from fleet.cli.elsewhere import Temporal, on_option, placed
-from fleet.cli.options import (
-    FOLDER,
-    emit,
-    emit_json,
-    events_option,
-    home_option,
-    json_option,
-    model_option,
-    the_home,
-)
-from fleet.cli.run_options import approve_option, budget_option, max_items_option
+from fleet.cli.elsewhere import Temporal, placed
+from fleet.cli.options import FOLDER, emit, emit_json, the_home
+from fleet.cli.run_options import sitting_options
 from fleet.contracts.agent import Budget
+from fleet.contracts.messages import Json
 from fleet.store.parked import ParkedList
 
 
@@ -27,14 +19,7 @@ from fleet.store.parked import ParkedList
 @click.argument("ids", metavar="ID...", nargs=-1)
 @click.option("--all", "every", is_flag=True, help="Retry every item.")
 @click.option("--workspace", type=FOLDER, help="The folder to work on. Default: that of the item's run.")
-@approve_option
-@budget_option
-@max_items_option
-@on_option
-@model_option
-@home_option
-@json_option
-@events_option
+@sitting_options
 def retry(
     ids: tuple[str, ...],
     every: bool,
@@ -50,7 +35,8 @@ def retry(
 ) -> int:
     """Try items again, then those that they blocked. An item that passes is cleared."""
     # Imported here, so that the rest of `fleet parked` starts without the runtime.
-    from fleet.cli.attend import INTERRUPTED, attend
+    from fleet.cli.attend import attend
+    from fleet.cli.signals import INTERRUPTED
     from fleet.cli.stream import EventStream
     from fleet.folders import load_home
     from fleet.runtime import sitting
@@ -64,7 +50,7 @@ def retry(
     parked = ParkedList(path / "state")
     items = parked.read() if every else [parked.find(each) for each in ids]
     if not items:
-        report = {"version": VERSION, "run_id": None, "status": "done", "parts": [], "parked": []}
+        report: Json = {"version": VERSION, "run_id": None, "status": "done", "parts": [], "parked": []}
         if events:
             EventStream(load_home(path, os.environ, model)).write(Event("report", data=report))
         elif as_json:

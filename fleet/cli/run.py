@@ -8,9 +8,9 @@ from pathlib import Path
 import click
 
 from fleet.cli.attend import attend
-from fleet.cli.elsewhere import Temporal, on_option, placed
-from fleet.cli.options import FOLDER, events_option, home_option, json_option, model_option, the_home
-from fleet.cli.run_options import approve_option, budget_option, max_items_option
+from fleet.cli.elsewhere import Temporal, placed
+from fleet.cli.options import the_home
+from fleet.cli.run_options import sitting_options, workspace_option
 from fleet.cli.stream import EventStream
 from fleet.contracts.agent import Budget
 from fleet.folders import load_home
@@ -23,18 +23,9 @@ from fleet.store.runs import RunFolder
 @click.command()
 @click.argument("goal")
 @click.option("--agent", help="Send the goal to this agent with no plan. It is still gated.")
-@click.option(
-    "--workspace", type=FOLDER, default=".", help="The folder that agents work on. Default: this one."
-)
+@workspace_option
 @click.option("--no-apply", is_flag=True, help="Leave accepted changes as a patch in the run's folder.")
-@approve_option
-@budget_option
-@max_items_option
-@on_option
-@model_option
-@home_option
-@json_option
-@events_option
+@sitting_options
 def run(
     goal: str,
     agent: str | None,
@@ -67,14 +58,7 @@ def run(
     is_flag=True,
     help="Go on though agents were edited: restart their unfinished attempts.",
 )
-@approve_option
-@budget_option
-@max_items_option
-@on_option
-@model_option
-@home_option
-@json_option
-@events_option
+@sitting_options
 def resume(
     run_id: str | None,
     answer: str | None,

@@ -4,6 +4,8 @@ import math
 
 import click
 
+from fleet.cli.elsewhere import Command, on_option
+from fleet.cli.options import FOLDER, events_option, home_option, json_option, model_option
 from fleet.contracts.agent import Budget
 
 
@@ -29,3 +31,14 @@ max_items_option = click.option(
 approve_option = click.option(
     "--approve", multiple=True, metavar="TOOL", help="Approve every call to this tool in this run."
 )
+workspace_option = click.option(
+    "--workspace", type=FOLDER, default=".", help="The folder that agents work on. Default: this one."
+)
+
+
+def sitting_options(command: Command) -> Command:
+    """Those that `run`, `resume` and `parked retry` share, in the order of their help."""
+    options = (approve_option, budget_option, max_items_option, on_option)
+    for option in reversed((*options, model_option, home_option, json_option, events_option)):
+        command = option(command)
+    return command

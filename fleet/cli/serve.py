@@ -1,18 +1,15 @@
-"""`fleet serve`."""
+"""`fleet serve`: offer agents to other programs, as MCP tools."""
 
 import asyncio
-import contextlib
 import functools
 import os
-import signal
-from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 import click
 
-from fleet.cli.attend import INTERRUPTED
-from fleet.cli.options import FOLDER, emit, home_option, model_option, the_home
-from fleet.cli.run_options import budget_option
+from fleet.cli.options import emit, home_option, model_option, say, the_home
+from fleet.cli.run_options import budget_option, workspace_option
+from fleet.cli.signals import INTERRUPTED, cancel_on_term_or_hangup
 from fleet.contracts.agent import Budget
 from fleet.contracts.errors import FleetError
 from fleet.contracts.home import Home
@@ -34,9 +31,7 @@ SHORTEST_TOKEN = 16
 @click.option("--port", type=click.IntRange(0, 65535), help="Default: 8765. With 0, any free one.")
 @click.option("--allow-host", multiple=True, metavar="NAME", help="A name that callers use for this machine.")
 @click.option("--concurrency", type=click.IntRange(min=1), default=4, help="Runs at once. Default: 4.")
-@click.option(
-    "--workspace", type=FOLDER, default=".", help="The folder that agents work on. Default: this one."
-)
+@workspace_option
 @click.option("--no-apply", is_flag=True, help="Leave accepted changes as a patch in each run's folder.")
 @budget_option
 @model_option
@@ -68,6 +63,7 @@ def serve(
         emit(f"Serving {', '.join(desk.agents)} on {where}", err=True)
 
     async def serving() -> None:
+        cancel_on_term_or_hangup()
         await desk.preflight()
         if token:
             from fleet.serving.http import serve_http
@@ -81,7 +77,7 @@ def serve(
             await serve_stdio(desk)
 
     try:
-        asyncio.run(_until_signalled(serving))
+        asyncio.run(serving())
     except (KeyboardInterrupt, asyncio.CancelledError):
         emit("Stopped. `fleet runs` shows any run that was interrupted.", err=True)
         return INTERRUPTED
@@ -98,16 +94,6 @@ def _token(home: Home) -> str:
     return token
 
 
-async def _until_signalled(work: Callable[[], Awaitable[None]]) -> None:
-    task = asyncio.ensure_future(work())
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) != signal.SIG_IGN:
-            asyncio.get_running_loop().add_signal_handler(number, task.cancel)
-    await task
-
-
 def _watch(run_id: str, event: Event) -> None:
-    # A closed stderr must not cost a caller its run.
-    with contextlib.suppress(OSError):
-        if line := progress_line(event):
-            emit(f"{run_id} {line}".strip() if event.kind != "started" else line, err=True)
+    if line := progress_line(event):
+        say(f"{run_id} {line}".strip() if event.kind != "started" else line)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fleet.cli.options import emit
+from fleet.cli.signals import INTERRUPTED, cancel_on
 from fleet.contracts.errors import FleetError
 from fleet.reports.scorecard import card_text, diff_text
 from fleet.reports.text import count
@@ -22,13 +23,11 @@ def keep_scoring(home: Path, load: Callable[[], Suite], rounds: Rounds) -> int:
     """Score until interrupted, and return the exit code."""
     with contextlib.suppress(KeyboardInterrupt, asyncio.CancelledError):
         asyncio.run(_follow(home, load, rounds))
-    return 130
+    return INTERRUPTED
 
 
 async def _follow(home: Path, load: Callable[[], Suite], rounds: Rounds) -> None:
-    task = asyncio.current_task()
-    assert task is not None
-    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+    cancel_on(signal.SIGTERM)
     faults: list[str] = []
     while True:
         # Taken first, so that an edit during a round starts the next one.

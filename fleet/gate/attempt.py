@@ -78,14 +78,12 @@ async def judged(agent: Agent, task: Task, scope: Scope, copy: PrivateCopy | Non
     evidence = result.evidence
     made = Attempt(
         result.output,
-        None,
-        result.halt,
-        result.approvals,
-        None,
-        evidence.patch,
-        evidence.diff,
-        evidence.denied,
-        result.parts,
+        halt=result.halt,
+        approvals=result.approvals,
+        patch=evidence.patch,
+        diff=evidence.diff,
+        denied=evidence.denied,
+        parts=result.parts,
     )
     if result.halt or result.approvals:
         return made

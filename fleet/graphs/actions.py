@@ -34,6 +34,7 @@ from fleet.graphs.delegating import ask_model, call_agent, input_of
 from fleet.graphs.forks import on_own_fork
 from fleet.graphs.trail import NOTHING, summed
 from fleet.loop.calls import Calls
+from fleet.loop.output import whole_output
 from fleet.loop.scope import Scope
 from fleet.store.approvals import digest
 from fleet.tools import call_function, load_function
@@ -132,7 +133,7 @@ async def _use_tool(tool: str, arguments: Json, visit: "Visit") -> tuple[str, Ev
         if result.is_error and not (tool == "bash" and evidence.commands):
             raise Stop(Reason.DENIED if evidence.denied else Reason.AGENT_ERROR, f"{tool}: {result.content}")
         if evidence.excerpted:
-            whole = scope.run.folder / "outputs" / f"{(scope / 'call-1').step.key}.txt"
+            whole = whole_output(scope.run.folder, (scope / "call-1").step.key)
             return whole.read_bytes().decode(), evidence
         return result.content, evidence
 

@@ -106,7 +106,7 @@ async def _park(visit: "Visit", end: Any) -> None:
         await visit.scope.step.record("item", type(done), done)
     scope, item = visit.scope, excerpt(as_text(end.item), LONGEST_ITEM)
     task = f'{visit.state.task.text}\n\nOnly this item of "{visit.node.name}": {item}'
-    part = Part(f"{scope.part}/{visit.label}".lstrip("/"), visit.agent.name, scope.run.secrets.redact(task))
+    part = Part(scope.nested_id(visit.label), visit.agent.name, scope.run.secrets.redact(task))
     parked = Parked(part, end.reason, end.detail, attempts=1)
     match visit.trail.take_parts():
         case [Parked() as gated]:

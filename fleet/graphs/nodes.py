@@ -9,9 +9,10 @@ from fleet.contracts.graph import Approve, ReadyMade, RunChecks, RunCommand, Tem
 from fleet.folders.graph.templates import as_text
 from fleet.graphs.actions import act
 from fleet.graphs.channels import gathered, writes_of
+from fleet.graphs.fan_out import Failure
 from fleet.graphs.live_rules import prepared
 from fleet.graphs.shapes import run_shape
-from fleet.graphs.visit import Failure, Visit
+from fleet.graphs.visit import Visit
 from fleet.prompts import excerpt
 
 

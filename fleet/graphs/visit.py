@@ -14,13 +14,11 @@ from fleet.contracts.outcomes import REOPENED, Halt, Outcome, settled
 from fleet.contracts.work import Evidence
 from fleet.folders.graph.templates import fill, holds
 from fleet.graphs.actions import act
-from fleet.graphs.fan_out import Failure, fan_out
+from fleet.graphs.fan_out import fan_out
 from fleet.graphs.state import State
 from fleet.graphs.trail import NOTHING, Trail
 from fleet.loop.scope import Scope
 from fleet.store.approvals import digest
-
-__all__ = ["Done", "Failure", "Visit"]
 
 T = TypeVar("T")
 

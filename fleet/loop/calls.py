@@ -33,6 +33,8 @@ class Ran:
 
 
 class Calls:
+    """`evidence` gathers what the calls did, whether they ran now or were read from the journal."""
+
     def __init__(self, agent: Agent, scope: Scope) -> None:
         self._agent = agent
         self._scope = scope
@@ -147,7 +149,7 @@ class Calls:
         if not parking.task:
             raise Stop(Reason.DECLINED, parking.reason)
         name = f"aside-{digest(self._scope.part, parking.task)[:6]}"
-        part = Part(f"{self._scope.part}/{name}".lstrip("/"), self._agent.name, parking.task)
+        part = Part(self._scope.nested_id(name), self._agent.name, parking.task)
         aside = Parked(part, Reason.DECLINED, parking.reason)
         await replace(self._scope.step, key=name).record("aside", Parked, aside)
         await self._scope.run.park(aside)

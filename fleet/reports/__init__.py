@@ -1,1 +1,1 @@
-"""Views of runs for people."""
+"""How runs, scorecards and audits are shown: as text, Markdown, JUnit XML and pages."""

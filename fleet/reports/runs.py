@@ -2,7 +2,7 @@
 
 from fleet.contracts.messages import Json
 from fleet.reports.run import cost, tally
-from fleet.reports.text import count, one_line
+from fleet.reports.text import aligned, count, one_line
 
 
 def runs_table(runs: list[Json]) -> str:
@@ -11,8 +11,7 @@ def runs_table(runs: list[Json]) -> str:
         spent = cost(run["usage"]) if run["usage"] else "-"
         about = one_line(run["goal"], 60) if run["goal"] else run["error"]
         rows.append([run["run_id"], run["status"], tally(run) or "-", spent, about])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return aligned(rows)
 
 
 def pruning_text(pruning: Json) -> str:

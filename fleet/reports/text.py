@@ -1,6 +1,7 @@
 """Making any text safe and short enough to show."""
 
 import re
+from collections.abc import Sequence
 
 # Control codes, and the marks that reorder text on screen.
 _UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -24,3 +25,9 @@ def mermaid_label(*lines: str) -> str:
     """Mermaid reads markup even inside quotes, so all but plain characters go as numbered entities."""
     coded = (re.sub(r"[^A-Za-z0-9 ,./-]", lambda found: f"#{ord(found[0])};", plain(line)) for line in lines)
     return f'"{"<br>".join(coded)}"'
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    """A table in columns, two spaces apart."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -1,4 +1,4 @@
-"""Whether a home can run on this machine. Only `call` reaches a model."""
+"""Whether a home can run on this machine. No model is called unless that is asked for."""
 
 import asyncio
 import contextlib

@@ -70,9 +70,7 @@ async def resume(
             header, step = replace(folder.header(), order=order), Step(journal)
             require_not_retried(folder, home.state)
             if header.rules not in (None, home.rules.hash):
-                audience.watch(
-                    Event("notice", data={"text": "The rule table has changed since this run began."})
-                )
+                audience.notify("The rule table has changed since this run began.")
             edited = edited_agents(home, folder.id, header.files, allowed=restart_edited)
             if reply is not None:
                 ending = (step / "ending").result(Ending)

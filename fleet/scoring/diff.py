@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import asdict, dataclass, replace
-from typing import Literal
+from typing import Literal, get_args
 
 from fleet.contracts.messages import Json, Usage
 from fleet.folders.names import fold
@@ -14,7 +14,7 @@ from fleet.scoring.noise import DECISIVE_TRIALS, Key, Pair, drops
 
 # In order of weight: a row takes the first that it has.
 Kind = Literal["regressed", "stale", "allowed", "improved", "flaky", "changed"]
-_KINDS: tuple[Kind, ...] = ("regressed", "stale", "allowed", "improved", "flaky", "changed")
+_KINDS: tuple[Kind, ...] = get_args(Kind)
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,7 +84,7 @@ class Diff:
 
 def compare(old: Scorecard, new: Scorecard, against: str, rules: Rules) -> Diff:
     before, after = ({row.agent: row for row in card.rows} for card in (old, new))
-    cases = _paired(old, new)
+    cases = paired(old, new)
     noise = _beyond_noise(cases, rules)
     moves: dict[str, list[Move]] = {agent: [] for agent in {**after, **before}}
     for key, (was, now) in cases.items():
@@ -100,7 +100,7 @@ def suspects(old: Scorecard, new: Scorecard) -> list[Key]:
     """The live cases that went from passing to failing in too few trials to be sure."""
     return [
         key
-        for key, (was, now) in _paired(old, new).items()
+        for key, (was, now) in paired(old, new).items()
         if was and now and (was.verdict, now.verdict, now.mode) == ("passed", "failed", "live")
         if now.passes == 0 and now.trials < DECISIVE_TRIALS
     ]
@@ -132,7 +132,8 @@ def exit_code(card: Scorecard, diff: Diff | None) -> int:
 Cases = dict[Key, tuple[CaseResult | None, CaseResult | None]]
 
 
-def _paired(old: Scorecard, new: Scorecard) -> Cases:
+def paired(old: Scorecard, new: Scorecard) -> Cases:
+    """Each case as it was and as it is, with None on the side that lacks it."""
     before, after = dict(_keyed(old)), dict(_keyed(new))
     return {key: (before.get(key), after.get(key)) for key in {**after, **before}}
 

@@ -20,7 +20,7 @@ from fleet.scoring.card import CaseResult, Row
 from fleet.scoring.examiner import Examiner, Source, examining
 
 
-class Sitting:
+class Scorer:
     """One home's cases share a loop and their models, so that the embedded one starts once."""
 
     def __init__(self, home: Path, config: pytest.Config) -> None:
@@ -54,35 +54,35 @@ class Sitting:
             self._loop.run(self._closing.aclose())
 
 
-_SITTINGS = pytest.StashKey[dict[Path, Sitting]]()
+_SCORERS = pytest.StashKey[dict[Path, Scorer]]()
 
 
 def case_file(path: Path, home: Path, parent: pytest.Collector) -> pytest.Collector:
-    sittings = parent.config.stash.setdefault(_SITTINGS, {})
-    if home not in sittings:
-        sittings[home] = Sitting(home, parent.config)
-    return CaseFile.from_parent(parent, path=path, sitting=sittings[home])
+    scorers = parent.config.stash.setdefault(_SCORERS, {})
+    if home not in scorers:
+        scorers[home] = Scorer(home, parent.config)
+    return CaseFile.from_parent(parent, path=path, scorer=scorers[home])
 
 
 class CaseFile(pytest.File):
-    def __init__(self, *, sitting: Sitting, **arguments: Any) -> None:
+    def __init__(self, *, scorer: Scorer, **arguments: Any) -> None:
         super().__init__(**arguments)
-        self.sitting = sitting
+        self.scorer = scorer
 
     def collect(self) -> Iterator[pytest.Item]:
-        path, home = self.path.resolve(), self.sitting.reading.home.path
-        for evals in self.sitting.rows:
+        path, home = self.path.resolve(), self.scorer.reading.home.path
+        for evals in self.scorer.rows:
             if not path.is_relative_to(evals.folder.resolve()):
                 continue
             if errors := [each for each in evals.errors if (home / each.file).resolve() == path]:
                 yield BrokenFile.from_parent(self, name="loads", message="\n".join(map(str, errors)))
             elif evals.has_adapter and standard_name(path) == "adapter.yaml":
-                yield AdapterItem.from_parent(self, name="adapter", sitting=self.sitting, evals=evals)
+                yield AdapterItem.from_parent(self, name="adapter", scorer=self.scorer, evals=evals)
             files = {file for file in {case.file for case in evals.cases} if file.resolve() == path}
             for case in evals.cases:
                 if case.file in files:
                     name = case.name if case.script is None else f"{case.name}[scripted]"
-                    yield CaseItem.from_parent(self, name=name, sitting=self.sitting, evals=evals, case=case)
+                    yield CaseItem.from_parent(self, name=name, scorer=self.scorer, evals=evals, case=case)
 
 
 class Item(pytest.Item):
@@ -102,21 +102,21 @@ class BrokenFile(Item):
 
 
 class AdapterItem(Item):
-    def __init__(self, *, sitting: Sitting, evals: Evals, **arguments: Any) -> None:
+    def __init__(self, *, scorer: Scorer, evals: Evals, **arguments: Any) -> None:
         super().__init__(**arguments)
-        self._sitting, self._evals = sitting, evals
+        self._scorer, self._evals = scorer, evals
 
     def runtest(self) -> None:
-        row = self._sitting.adapted(self._evals)
+        row = self._scorer.adapted(self._evals)
         if row.red:
             red = [f"{case.name}: {case.detail or case.verdict}" for case in row.cases if case.red]
             pytest.fail("\n".join(filter(None, [row.fault, *red])), pytrace=False)
 
 
 class CaseItem(Item):
-    def __init__(self, *, sitting: Sitting, evals: Evals, case: Case, **arguments: Any) -> None:
+    def __init__(self, *, scorer: Scorer, evals: Evals, case: Case, **arguments: Any) -> None:
         super().__init__(**arguments)
-        self._sitting, self._evals, self._case = sitting, evals, case
+        self._scorer, self._evals, self._case = scorer, evals, case
         self.line = case.line
         self.extra_keyword_matches.update(case.tags)
         if case.skip:
@@ -124,7 +124,7 @@ class CaseItem(Item):
 
     def setup(self) -> None:
         # Pytest calls it an error only if it happens here.
-        self._result = self._sitting.score(self._evals, self._case)
+        self._result = self._scorer.score(self._evals, self._case)
         if self._result.verdict == "errored":
             pytest.fail(self._result.detail or "errored", pytrace=False)
 

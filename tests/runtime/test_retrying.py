@@ -98,3 +98,9 @@ def test_a_retry_does_not_strand_a_part_that_waits_in_the_same_run(team):
     assert ran.code == 2 and f"fleet resume {first['run_id']}" in ran.err
     report = team.fleet("resume", "--approve", "post", "--json").json
     assert (report["status"], report["parked"], posts(team)) == ("done", [], ["hi"])
+
+
+def test_with_nothing_parked_a_retry_reports_no_run(team):
+    report = {"version": 1, "run_id": None, "status": "done", "parts": [], "parked": []}
+    assert team.fleet("parked", "retry", "--all", "--json").json == report
+    assert team.fleet("parked", "retry", "--all", "--events").json["data"] == report

@@ -9,7 +9,13 @@ import re
 import signal
 import sys
 import threading
+from pathlib import Path
 from typing import Any, NoReturn
+
+if __name__ == "__main__":  # As a script it may have no site packages, and so no other way to find Fleet.
+    sys.path.append(str(Path(__file__).parents[3]))
+
+from fleet.contracts.schemas import violations
 
 CPU_SECONDS = 2
 MOMENT = 0.05
@@ -21,15 +27,6 @@ class _Slow(BaseException):
 
 def first_matches(patterns: list[str], text: str) -> list[str | None]:
     return [found[0] if (found := re.search(pattern, text)) else None for pattern in patterns]
-
-
-def violations(schema: dict[str, Any], value: Any) -> list[str]:
-    from jsonschema.validators import validator_for
-    from referencing import Registry
-
-    # With a registry of its own, the validator has no way to fetch a remote $ref.
-    validator = validator_for(schema)(schema, registry=Registry())
-    return [f"{error.json_path}: {error.message}" for error in validator.iter_errors(value)]
 
 
 def answer(question: str, arguments: list[Any]) -> dict[str, Any]:

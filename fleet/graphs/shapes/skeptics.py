@@ -9,14 +9,16 @@ from fleet.contracts.errors import InvalidReply, Reason, Stop
 from fleet.contracts.graph import AgentCall, RunChecks
 from fleet.contracts.graph_shapes import Skeptics
 from fleet.contracts.messages import Json
+from fleet.contracts.schemas import strict_object
 from fleet.folders.graph.commands import fill_command
 from fleet.folders.graph.templates import as_text
-from fleet.graphs.shapes.steps import ask, items_of, object_with
-from fleet.graphs.visit import Failure, Visit
+from fleet.graphs.fan_out import Failure
+from fleet.graphs.shapes.steps import ask, items_of
+from fleet.graphs.visit import Visit
 from fleet.loop.specialist import read_output
 from fleet.prompts import render
 
-VOTE = object_with(holds={"type": "boolean"}, source={"type": "string"})
+VOTE = strict_object(holds={"type": "boolean"}, source={"type": "string"})
 
 
 async def skeptics(shape: Skeptics, visit: Visit) -> Json:

@@ -6,6 +6,7 @@ from typing import Any
 
 from fleet.contracts.graph import PromptCall, Template
 from fleet.contracts.messages import Json, ModelSpec
+from fleet.contracts.schemas import strict_object
 from fleet.folders.graph.templates import fill_data
 from fleet.graphs.channels import listed
 from fleet.graphs.visit import Visit
@@ -21,17 +22,8 @@ async def ask(
 
 
 async def choose(visit: Visit, name: str, prompt: str, model: ModelSpec | None, among: Iterable[str]) -> str:
-    schema = object_with(choice={"type": "string", "enum": list(among)})
+    schema = strict_object(choice={"type": "string", "enum": list(among)})
     return str((await ask(visit, name, prompt, model, schema))["choice"])
-
-
-def object_with(**properties: Json) -> Json:
-    return {
-        "type": "object",
-        "properties": properties,
-        "required": list(properties),
-        "additionalProperties": False,
-    }
 
 
 def items_of(over: Template, visit: Visit) -> list[Any]:

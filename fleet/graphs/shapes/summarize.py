@@ -9,8 +9,9 @@ from fleet.contracts.errors import Reason, Stop
 from fleet.contracts.graph_shapes import BATCH, Summarize
 from fleet.contracts.messages import ModelSpec
 from fleet.folders.graph.templates import as_text
+from fleet.graphs.fan_out import Failure
 from fleet.graphs.shapes.steps import ask, items_of
-from fleet.graphs.visit import Failure, Visit
+from fleet.graphs.visit import Visit
 from fleet.loop.converse import room_for
 from fleet.prompts import excerpt, render
 

@@ -5,7 +5,7 @@ from fleet.reports.html.page import render_page
 from fleet.reports.scorecard import table
 from fleet.reports.text import count
 from fleet.scoring.card import Scorecard
-from fleet.scoring.diff import Diff, _paired, exit_code
+from fleet.scoring.diff import Diff, exit_code, paired
 
 _STATES = {0: "passed", 1: "failed", 4: "stale"}
 
@@ -24,7 +24,7 @@ def card_html(card: Scorecard, diff: Diff | None, baseline: Scorecard | None) ->
         state=_STATES[exit_code(card, diff)],
         table=table(card),
         moved=sorted(moved, key=lambda row: row.status != "regressed"),
-        pairs=_paired(baseline, card) if baseline else {},
+        pairs=paired(baseline, card) if baseline else {},
         cases=[case for row in card.rows for case in row.cases],
         usage=sum((row.usage for row in card.rows), Usage()),
     )
