@@ -104,7 +104,7 @@ class Home:
         from fleet.scoring.baseline import read_baseline
         from fleet.scoring.card_file import MAX_TRIALS
         from fleet.scoring.diff import Rules, compare, exit_code
-        from fleet.scoring.runner import Selection, load_suite
+        from fleet.scoring.runner import Selection, load_suite, require_something_ran
 
         if mode not in ("live", "record", "replay"):
             raise FleetError(f'mode is {mode!r}. Give "live", "record" or "replay".')
@@ -114,13 +114,16 @@ class Home:
             raise FleetError("allow and strict_policy need a baseline. Name one with diff.")
         baseline = None if diff is None else read_baseline(os.fspath(diff))
         selection = Selection(agents, _names(tags), _names(cases))
-        suite = await asyncio.to_thread(load_suite, self.path, self._env, self._model, selection)
+        suite = await asyncio.to_thread(
+            load_suite, self.path, self._env, self._model, selection, compared=baseline is not None
+        )
         card, cleared = await suite.score_against(baseline, mode=mode, trials=trials)
         moved, document = None, card.to_json()
         if diff and baseline:
             rules = Rules(_names(allow), strict_policy, cleared)
             moved = compare(selection.part_of(baseline, card), card, os.fspath(diff), rules)
             document["diff"] = moved.to_json()
+        require_something_ran(card, moved)
         return scores_of(document, ok=exit_code(card, moved) == 0)
 
     run = _blocking(run_async)

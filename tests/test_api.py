@@ -34,9 +34,15 @@ RUN = f"(self, goal, *, agent=None, workspace='.', apply=True, {LIMITS})"
 RESUME = f"(self, run_id=None, *, answer=None, restart_edited=False, {LIMITS})"
 SCORE = "(self, *agents, mode='live', trials=1, tags=(), cases=(), diff=None, allow=(), strict_policy=False)"
 METHODS = {
-    "run": RUN, "run_async": RUN, "resume": RESUME, "resume_async": RESUME,
-    "score": SCORE, "score_async": SCORE, "report": "(self, run_id=None)",
-    "approve": "(self, approval_id)", "deny": "(self, approval_id, reason=None)",
+    "run": RUN,
+    "run_async": RUN,
+    "resume": RESUME,
+    "resume_async": RESUME,
+    "score": SCORE,
+    "score_async": SCORE,
+    "report": "(self, run_id=None)",
+    "approve": "(self, approval_id)",
+    "deny": "(self, approval_id, reason=None)",
 }
 
 
@@ -118,6 +124,17 @@ def test_runs_share_an_event_loop_in_which_the_blocking_form_is_refused(home):
         return await asyncio.gather(home.run_async("One."), home.run_async("Two."))
 
     assert [(each.goal, each.status) for each in asyncio.run(both())] == [("One.", "done"), ("Two.", "done")]
+
+
+def test_nothing_to_run_is_refused_unless_it_is_a_regression(team, home):
+    give(team, "writer", case("works", {"contains": "good"}))
+    Path("old.json").write_text(json.dumps(home.score().json))
+    give(team, "writer", case("works", {"contains": "good"}, skip="not yet"))
+    with pytest.raises(api.FleetError, match="every case is skipped"):
+        home.score()
+    (team.home / "agents/writer/evals/cases.yaml").unlink()
+    scores = home.score(diff="old.json")
+    assert (scores.ok, [(move.kind, move.after) for move in scores.moves]) == (False, [("regressed", "gone")])
 
 
 def test_a_diff_names_the_case_that_regressed(team, home):

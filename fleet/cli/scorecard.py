@@ -1,7 +1,6 @@
 """`scorecard`: run the eval cases, and compare the result with a baseline."""
 
 import asyncio
-import contextlib
 import functools
 import json
 import os
@@ -14,8 +13,9 @@ import click
 
 from fleet.cli import execute
 from fleet.cli.elsewhere import Temporal, on_option, placed_suite
-from fleet.cli.options import emit, emit_json, home_option, json_option, model_option, the_home
+from fleet.cli.options import emit, emit_json, home_option, json_option, model_option, say, the_home
 from fleet.cli.output_file import FILE, write_output
+from fleet.cli.signals import INTERRUPTED, cancel_on
 from fleet.cli.watch import keep_scoring
 from fleet.contracts.messages import Json
 from fleet.reports.junit import card_junit
@@ -28,7 +28,7 @@ from fleet.scoring.card_file import MAX_TRIALS
 from fleet.scoring.diff import Diff, Rules, compare, exit_code
 from fleet.scoring.examiner import Source
 from fleet.scoring.noise import Key
-from fleet.scoring.runner import Selection, Suite, load_suite
+from fleet.scoring.runner import Selection, load_suite, require_something_ran
 from fleet.scoring.watching import Rounds
 
 
@@ -90,29 +90,31 @@ def scorecard(
         _refuse_beside_watch(click.get_current_context())
     baseline = None if old is None else read_baseline(old)
     load = functools.partial(load_suite, the_home(home), os.environ, model, Selection(agents, tags, cases))
-    suite = load()
+    suite = load(compared=baseline is not None and not only_list)
     if only_list:
         _print_listing(suite.listing(), as_json)
         return 0
 
     source: Source = "record" if record else "replay" if replay else "live"
     if watch:
-        return keep_scoring(suite.reading.home.path, load, Rounds(source, trials, _watch, _say))
+        return keep_scoring(suite.reading.home.path, load, Rounds(source, trials, _watch, say))
 
     async def score() -> tuple[Scorecard, set[Key]]:
-        async with placed_suite(on, suite, model, _say) as placed:
-            return await _score(placed, source, trials, baseline)
+        async with placed_suite(on, suite, model, say) as placed:
+            cancel_on(signal.SIGTERM)
+            return await placed.score_against(baseline, mode=source, trials=trials, watch=_watch, notify=say)
 
     try:
         card, cleared = asyncio.run(score())
     except (KeyboardInterrupt, asyncio.CancelledError):
         emit(f"\nInterrupted. No scorecard was written{'; finished recordings are kept' * record}.", err=True)
-        return 130
+        return INTERRUPTED
 
     partial, diff = bool(agents or tags or cases), None
     if old and baseline:
         baseline = suite.selection.part_of(baseline, card)
         diff = compare(baseline, card, old, Rules(allow, strict_policy, cleared))
+    require_something_ran(card, diff)
     code = exit_code(card, diff)
     if old and _same(Path(old), out) and (cause := _unfit_as_baseline(card, code, partial, cleared)):
         out = _beside(out)
@@ -123,7 +125,7 @@ def scorecard(
 
         write_output(html, card_html(card, diff, baseline))
     if record and not (old or partial) and out.name == "baseline.json":
-        _say(_after_baseline(card, out))
+        say(_after_baseline(card, out))
     return code
 
 
@@ -131,23 +133,8 @@ def main() -> None:
     execute(scorecard, "scorecard")
 
 
-async def _score(
-    suite: Suite, source: Source, trials: int, baseline: Scorecard | None
-) -> tuple[Scorecard, set[Key]]:
-    """The scorecard, and the cases that flipped but passed when they were run again."""
-    task = asyncio.current_task()
-    assert task is not None
-    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
-    return await suite.score_against(baseline, mode=source, trials=trials, watch=_watch, notify=_say)
-
-
 def _watch(agent: str, case: CaseResult) -> None:
-    _say(case_line(agent, replace(case, detail=None)))
-
-
-def _say(line: str) -> None:
-    with contextlib.suppress(BrokenPipeError):
-        emit(line, err=True)
+    say(case_line(agent, replace(case, detail=None)))
 
 
 def _print_listing(listing: list[Json], as_json: bool) -> None:

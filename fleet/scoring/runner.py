@@ -19,10 +19,10 @@ from fleet.folders.names import fold, match, unknown
 from fleet.loop.together import together
 from fleet.scoring.capabilities import capabilities
 from fleet.scoring.card import CaseResult, Row, Scorecard
-from fleet.scoring.diff import narrowed, suspects
+from fleet.scoring.diff import Diff, narrowed, suspects
 from fleet.scoring.examiner import OpenTrials, Source, examining, load_error
 from fleet.scoring.fingerprint import models_of
-from fleet.scoring.noise import DECISIVE_TRIALS
+from fleet.scoring.noise import DECISIVE_TRIALS, Key
 from fleet.scoring.play import asks_for_grading
 from fleet.scoring.recordings import remove_others
 from fleet.scoring.trial import Trials
@@ -30,9 +30,10 @@ from fleet.store.approvals import digest
 
 Watch = Callable[[str, CaseResult], None]
 Notify = Callable[[str], None]
-Key = tuple[str, str]
 
 ADAPTERS_AT_ONCE = 4
+NO_CASES = "There is nothing to run. Add a case in a YAML file under an agent's evals/ folder."
+ALL_SKIPPED = "There is nothing to run: every case is skipped. Remove a `skip`, or add a case."
 
 
 @dataclass(frozen=True, slots=True)
@@ -193,7 +194,15 @@ class Suite:
                     notify(f"Removed {path.relative_to(self.reading.home.path)}: no case uses it.")
 
 
-def load_suite(home_path: Path, env: Mapping[str, str], model: str | None, selection: Selection) -> Suite:
+def load_suite(
+    home_path: Path,
+    env: Mapping[str, str],
+    model: str | None,
+    selection: Selection,
+    *,
+    compared: bool = False,
+) -> Suite:
+    """One with no cases is refused, unless it is to be `compared` with a baseline that may have had some."""
     reading = read_home(home_path, env, model)
     known = row_names(reading)
     for name in selection.agents:
@@ -205,12 +214,19 @@ def load_suite(home_path: Path, env: Mapping[str, str], model: str | None, selec
         _require_known(selection, suite.rows)
         suite = replace(suite, rows=tuple(each for each in suite.rows if suite.chosen(each) or each.errors))
     if not any(suite.chosen(each) or each.has_adapter or suite.error_of(each) for each in suite.rows):
-        raise FleetError(
-            "There is nothing to run: no case fits all that was selected."
-            if selection.tags or selection.cases
-            else "There is nothing to run. Add a case in a YAML file under an agent's evals/ folder."
-        )
+        if selection.tags or selection.cases:
+            raise FleetError("There is nothing to run: no case fits all that was selected.")
+        if not compared:
+            raise FleetError(NO_CASES)
     return suite
+
+
+def require_something_ran(card: Scorecard, diff: Diff | None) -> None:
+    """A scorecard that measured nothing is never a pass. If that is a regression, the diff says so."""
+    cases = [case for row in card.rows for case in row.cases]
+    failed = any(row.red for row in card.rows) or (diff and diff.regressions)
+    if not failed and all(case.verdict == "skipped" for case in cases):
+        raise FleetError(ALL_SKIPPED if cases else NO_CASES)
 
 
 def involved(agent: Agent, cases: Sequence[Case], home: Home) -> list[Agent]:
@@ -224,9 +240,9 @@ def involved(agent: Agent, cases: Sequence[Case], home: Home) -> list[Agent]:
 def _files(agent: Agent, cases: Sequence[Case], home: Home) -> dict[str, str]:
     """The agent's files, and those of the others that can move its row, as `../NAME/FILE`."""
     return {
-        path if member.name == agent.name else f"../{member.name}/{path}": digest
+        path if member.name == agent.name else f"../{member.name}/{path}": sha
         for member in involved(agent, cases, home)
-        for path, digest in folder_hashes(member.folder).items()
+        for path, sha in folder_hashes(member.folder).items()
     }
 
 

@@ -12,8 +12,9 @@ from fleet.folders.evals import Evals
 from fleet.folders.fingerprint import fixture_hashes, folder_hashes, is_litter
 from fleet.scoring.card import Row, Scorecard
 from fleet.scoring.examiner import Source
+from fleet.scoring.noise import Key
 from fleet.scoring.recordings import path_of
-from fleet.scoring.runner import Key, Notify, Selection, Suite, Watch, involved
+from fleet.scoring.runner import Notify, Selection, Suite, Watch, involved
 from fleet.tools.loading import forget_modules
 
 # What a result depends on, to be compared with ==. The case "" stands for the row itself.

@@ -19,6 +19,7 @@ CASES = """
 - {name: greets, input: Greet me., tags: [smoke], expect: [contains: good]}
 - {name: works, input: Work., expect: [contains: work]}
 """
+SKIPPED = "{name: greets, input: Greet me., skip: not yet, expect: [contains: good]}"
 
 
 @pytest.fixture
@@ -136,6 +137,28 @@ def test_wrong_usage_exits_2_before_any_model_call(team, score, words, said):
     ran = score(*words)
     assert (ran.code, team.server.seen) == (2, [])
     assert said in ran.err
+
+
+def test_only_skipped_cases_are_nothing_to_run_but_can_be_listed(team, score):
+    write(team.home, {"agents/writer/evals/cases.yaml": SKIPPED})
+    ran = score()
+    assert ran.code == 2 and "every case is skipped" in ran.err
+    assert not list(team.workspace.iterdir())
+    assert score("--list").out == "writer/greets (skip)\n"
+
+
+@pytest.mark.parametrize("selection", [[], ["writer"]])
+@pytest.mark.parametrize("now", ["gone", "skipped"])
+def test_losing_the_last_case_is_a_regression(team, score, selection, now):
+    score()
+    (team.home / "agents/writer/evals/cases.yaml").unlink()
+    if now == "skipped":
+        write(team.home, {"agents/writer/evals/cases.yaml": SKIPPED})
+    ran = score(*selection, "--diff", "scorecard.json")
+    assert ran.code == 1 and f"greets: passed -> {now}" in ran.out
+    for words in ([], ["--diff", "scorecard.new.json"]):
+        ran = score(*selection, *words)
+        assert ran.code == 2 and "nothing to run" in ran.err
 
 
 def test_the_script_lists_cases_and_runs_none(team, score):
