@@ -17,6 +17,7 @@ from fleet.folders.source import Source
 
 VERSION = 1
 SHIPPED = Path(__file__).with_name("rules.yaml")
+# The facts whose threshold is a number of items, and those where it is a share.
 COUNTS = (Fact.PILE, Fact.UNPROVEN)
 SHARES = (Fact.LOW_SPEEDUP, Fact.ALL_REAL)
 
@@ -40,11 +41,19 @@ def _row(fields: dict[str, Any], node: Node) -> dict[str, Any]:
     return {**fields, "fact": fact}
 
 
+def _refusal(words: str | None, node: Node) -> str | None:
+    """YAML reads a key with nothing after it as null, and a slip must not switch a refusal off."""
+    if not node.value:
+        raise node.expected("the words of the refusal, or null to make the row only warn")
+    return words
+
+
+_REFUSAL = optional(TRIMMED).then(_refusal)
 _ROW = record(
     {
         "fact": choice("fact", [fact.value for fact in Fact]),
         "shape": TRIMMED.about("The remedy."),
-        "refused_edge": optional(TRIMMED).about("The words of the refusal. With null the row only warns."),
+        "refused_edge": _REFUSAL.about("The words of the refusal. With null the row only warns."),
         "threshold": AMOUNT,
     },
     required=("fact",),
