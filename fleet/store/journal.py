@@ -5,7 +5,7 @@ import json
 import os
 import time
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from fleet.contracts.errors import FleetError
 from fleet.store.disk import DiskError, sync_folder, writing
 
 VERSION = 1
+# The kind of a line that takes back the entry with its key.
 FORGOTTEN = "forgotten"
 _sync = getattr(os, "fdatasync", os.fsync)
 
@@ -28,6 +29,9 @@ class Entry:
     seconds: float = 0.0
 
 
+_FIELDS = frozenset(each.name for each in fields(Entry))
+
+
 class Journal:
     """Entries by key, in the order written. With no path it lives in memory."""
 
@@ -35,6 +39,7 @@ class Journal:
         self.path = path
         self._entries: dict[str, Entry] = {}
         self._below: dict[str, dict[str, Entry]] = {}
+        self._added: dict[str, list[Entry]] = {}
         for entry in entries:
             self._keep(entry)
         self._file: int | None = None
@@ -77,6 +82,10 @@ class Journal:
         """The entries at any depth under a key, oldest first."""
         return list(self._below.get(key, {}).values())
 
+    def added(self, kind: str, start: int = 0) -> list[Entry]:
+        """The entries of a kind from the `start`th on. Those forgotten or replaced keep their place."""
+        return self._added.get(kind, [])[start:]
+
     async def add(self, key: str, kind: str, value: Any, seconds: float = 0.0) -> None:
         """Append an entry, which replaces an earlier one with its key, and wait until it is on disk."""
         entry = Entry(key, kind, value, round(time.time(), 3), round(seconds, 3))
@@ -87,6 +96,7 @@ class Journal:
             await self._synced()
 
     def _keep(self, entry: Entry) -> None:
+        self._added.setdefault(entry.kind, []).append(entry)
         places, above = [self._entries], entry.key
         while above:
             above = above.rpartition("/")[0]
@@ -132,18 +142,33 @@ def _parse(path: Path) -> tuple[list[Entry], int]:
         content = path.read_bytes()
     except FileNotFoundError:
         return [], 0
+    except OSError as error:
+        raise FleetError(f"{path}: cannot be read ({error.strerror}).") from None
     whole = content.rfind(b"\n") + 1
     entries = []
     for number, line in enumerate(content[:whole].splitlines(), 1):
         try:
             record = json.loads(line)
             if number > 1:
-                entries.append(Entry(**record))
+                entries.append(_entry(record, f"{path}:{number}"))
             elif record["version"] != VERSION:
                 raise FleetError(f"{path}: journal version {record['version']} needs a newer Fleet.")
-        except (ValueError, TypeError, KeyError):
+        except (ValueError, TypeError, KeyError, RecursionError):
             raise FleetError(
                 f"{path}:{number}: this line of the journal is damaged. "
                 "Delete it and all after it to resume from there."
             ) from None
     return entries, whole
+
+
+def _entry(record: Any, place: str) -> Entry:
+    """A damaged record raises `TypeError`. One with a field added is whole, and must not be deleted."""
+    entry = Entry(**{name: record[name] for name in _FIELDS.intersection(record)})
+    named = isinstance(entry.key, str) and isinstance(entry.kind, str)
+    if not (named and isinstance(entry.at, int | float) and isinstance(entry.seconds, int | float)):
+        raise TypeError
+    if unknown := record.keys() - _FIELDS:
+        raise FleetError(
+            f"{place}: the field {json.dumps(min(unknown))} needs a newer Fleet. If none wrote it, remove it."
+        )
+    return entry

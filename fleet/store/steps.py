@@ -6,11 +6,16 @@ from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
+from fleet.contracts.errors import FleetError
 from fleet.store.journal import FORGOTTEN, Entry, Journal
 
 T = TypeVar("T")
+
+
+class Misfit(FleetError, ValueError):
+    """A stored value does not fit its shape. A caller that can do without the value catches `ValueError`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +71,15 @@ def dump(shape: Any, value: object) -> Any:
 
 
 def load(shape: type[T], value: Any) -> T:
-    result: T = _adapter(cast(Any, shape)).validate_python(value)
+    try:
+        result: T = _adapter(cast(Any, shape)).validate_python(value)
+    except ValidationError as error:
+        first = error.errors()[0]
+        fault = f"{'.'.join(map(str, (error.title, *first['loc'])))}: {first['msg']}"
+        raise Misfit(
+            f"What this run stored is damaged, or needs a newer Fleet ({fault}).\n"
+            "Upgrade Fleet, or start the goal again."
+        ) from None
     return result
 
 

@@ -4,6 +4,7 @@ import asyncio
 import os
 import secrets
 import threading
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ from fleet.contracts.errors import FleetError, Reason, Stop, ToolError
 from fleet.contracts.home import SandboxChoice
 from fleet.contracts.work import Command, FileState, Patch
 from fleet.store.disk import writing
+from fleet.store.journal import Journal
 from fleet.workspace.blobs import Blobs, blob_name
 from fleet.workspace.bounds import Bounds
 from fleet.workspace.diff import render_diff
@@ -51,7 +53,10 @@ def open_workspace(
 
 
 class Workspace:
-    """`root` is where its files really are, and `origin` is the user's workspace."""
+    """`root` is where its files really are, and `origin` is the user's workspace.
+
+    `caught_up` counts the landings in a journal that it has received, or that are not for it.
+    """
 
     def __init__(self, root: Path, site: Site, name: str = "") -> None:
         self.root = root
@@ -59,6 +64,7 @@ class Workspace:
         self.site = site
         self.name = name
         self.landing = asyncio.Lock()
+        self.caught_up: Counter[Journal] = Counter()
         self._tree = Tree(root, site.blobs)
         self._busy = threading.Lock()
 
@@ -215,6 +221,7 @@ class PrivateCopy(Workspace):
         self._tree.lay_out(self._survey().listing(), patched(self.base.files, patch), self.base.folders)
         self._view.reset()
         self.landed.clear()
+        self.caught_up.clear()
 
     def _survey(self) -> Survey:
         return Survey(self.root, self.site.bounds, self.base.files, self.base.borrowed)

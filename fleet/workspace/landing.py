@@ -83,7 +83,7 @@ async def _vet(
 
 
 async def _resume(into: Workspace, step: Step) -> Landed | Conflict | None:
-    if (step / "intent").done:
+    if (step / "intent").done and _lacks(into, step):
         await _catch_up(into, step)
     return (step / "conflict").result(Conflict) or (step / "landed").result(Landed)
 
@@ -93,12 +93,14 @@ async def _catch_up(into: Workspace, step: Step) -> None:
 
     The workspace lacks at most the one that a crash cut short. A copy that was forked again lacks them all.
     """
-    for entry in Step(step.journal).below("intent"):
-        earlier = Step(step.journal, entry.key.rpartition("/")[0])
-        if entry.value["target"] == into.name and _lacks(into, earlier):
-            patch = load(_Intent, entry.value).patch
-            await _finish(into, earlier, patch)
-        if earlier.key == step.key:
+    journal = step.journal
+    for entry in journal.added("intent", into.caught_up[journal]):
+        earlier = Step(journal, entry.key.rpartition("/")[0])
+        stands = journal.get(entry.key) is entry  # A restart forgets the landings of an unfinished attempt.
+        if stands and entry.value["target"] == into.name and _lacks(into, earlier):
+            await _finish(into, earlier, load(_Intent, entry.value).patch)
+        into.caught_up[journal] += 1
+        if stands and earlier.key == step.key:
             return
 
 

@@ -164,6 +164,42 @@ async def test_a_copy_forked_again_gets_its_landings_back_in_order(root, step):
     assert (root / "text.txt").read_text() == EVERY_KIND["text.txt"]
 
 
+@in_loop
+async def test_a_restored_copy_gets_its_landings_back_one_by_one_but_for_the_forgotten(root, step):
+    outer = await opened(root).fork("outer")
+    for name in "abc":
+        await land(*await edited(outer, name, f"touch {name}"), outer, step / name)
+    await (step / "a/landed").forget()
+    await (step / "a/intent").forget()
+    await outer.restore(())
+    for name, held in ("b", ["b"]), ("b", ["b"]), ("c", ["b", "c"]):
+        assert isinstance(await reland(outer, step / name), Landed)
+        assert [change.path for change in await outer.changes()] == held
+
+
+class CountingJournal(Journal):
+    looks = 0
+
+    def get(self, key):
+        self.looks += 1
+        return super().get(key)
+
+    def below(self, key):
+        self.looks += len(found := super().below(key))
+        return found
+
+
+@in_loop
+async def test_a_late_landing_reads_no_more_of_the_journal_than_an_early_one(root):
+    workspace, journal, looks = opened(root), CountingJournal(), []
+    for name in "abcdef":
+        journal.looks = 0
+        await land(*await edited(workspace, name, f"touch {name}"), workspace, Step(journal, name))
+        looks.append(journal.looks)
+    assert looks[-1] == looks[1]
+    assert set("abcdef") <= set(workspace.files())
+
+
 async def land_from_disk(root, patch, before_landing=lambda: None):
     workspace, journal = opened(root), Journal.open(root.parent / "journal")
     copy = await workspace.fork("a")
