@@ -11,7 +11,7 @@ from fleet.contracts.errors import LoadError
 from fleet.folders import Reading, read_home
 from fleet.folders.importing import Conversion, convert_all
 from fleet.folders.layout import names_in
-from fleet.folders.scaffold import _parent
+from fleet.folders.scaffold import choose_parent
 from fleet.folders.source import Invalid, Source
 from fleet.folders.subagents import with_subagent
 from fleet.reports.text import count
@@ -27,7 +27,7 @@ from fleet.store.disk import write_whole
 def import_agents(path: Path, parent: str | None, dry_run: bool, home: Path | None, as_json: bool) -> int:
     """Convert Claude Code subagent files into agent folders. Overwrites nothing."""
     reading = read_home(the_home(home), os.environ)
-    parent = None if parent is None else _parent(reading, parent)
+    parent = None if parent is None else choose_parent(reading, parent)
     conversion = convert_all(path, reading)
     for folder in conversion.folders:
         files = {reading.home.path / "agents" / file: content for file, content in folder.files.items()}

@@ -25,6 +25,8 @@ BUILT_IN_TOOLS: Mapping[str, Effect] = {
     "park_item": "read",
 }
 ORCHESTRATOR_TOOLS = frozenset({"park_item", "list_parked"})
+# No policy grants this one: an agent has it if it has skills.
+SKILL_TOOL = "load_skill"
 
 
 @dataclass(frozen=True, slots=True)

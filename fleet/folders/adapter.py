@@ -4,7 +4,7 @@ import contextlib
 from dataclasses import dataclass
 
 from fleet.folders.document import Node, read_yaml
-from fleet.folders.layout import find_files, names_in
+from fleet.folders.layout import find_files, has_adapter, names_in
 from fleet.folders.shapes import COMMAND_LINE, POSITIVE, TRIMMED, choice, optional, record
 from fleet.folders.source import Invalid, Source
 
@@ -40,10 +40,9 @@ ADAPTER_FILE = record(
 
 def read_adapter(folder: Source) -> Adapter | None:
     """The adapter of an agent's folder. None if it has none, or if an error went on `folder.problems`."""
-    evals = names_in(folder.path).get("evals")
-    if evals is None or "adapter.yaml" not in names_in(evals):
+    if not has_adapter(folder.path):
         return None
-    before = folder.errors
+    before, evals = folder.errors, names_in(folder.path)["evals"]
     if file := find_files(folder.at(evals), ["adapter.yaml"]).get("adapter.yaml"):
         with contextlib.suppress(Invalid):
             adapter = Adapter(**ADAPTER_FILE.read(read_yaml(file)))

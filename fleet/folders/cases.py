@@ -20,6 +20,7 @@ from fleet.folders.shapes import (
     TRIMMED,
     VERBATIM,
     Shape,
+    as_flag,
     entries,
     list_of,
     mapping_of,
@@ -81,9 +82,9 @@ def _fixture(name: str, node: Node) -> Path:
 
 
 def _skip(reason: str, _: Node) -> str | None:
-    if fold(reason) in ("false", "no", "off"):
-        return None
-    return "skipped" if fold(reason) in ("true", "yes", "on") else reason
+    if (flag := as_flag(reason)) is None:
+        return reason
+    return "skipped" if flag else None
 
 
 def _sample(fields: dict[str, Any], node: Node) -> Sample:

@@ -16,6 +16,7 @@ from fleet.folders.shapes import (
     TEXT,
     VERBATIM,
     Shape,
+    as_flag,
     choice,
     list_of,
     name_of,
@@ -43,9 +44,9 @@ def _pattern(pattern: str, node: Node) -> str:
 
 def _test_command(command: str, node: Node) -> str:
     # Run as a command, `true` would always pass.
-    if fold(command) in ("false", "no", "off"):
+    if as_flag(command) is False:
         raise node.expected('"auto" or a command (remove the check to switch it off)')
-    return "auto" if fold(command) in ("auto", "true", "yes", "on") else command
+    return "auto" if as_flag(command) or fold(command) == "auto" else command
 
 
 def _kinds(tools: Collection[str], agents: Collection[str]) -> dict[str, Shape[Any]]:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from fleet.contracts.agent import BUILT_IN_TOOLS
+from fleet.contracts.agent import BUILT_IN_TOOLS, SKILL_TOOL
 from fleet.contracts.errors import Problem
 from fleet.folders.adapter import read_adapter
 from fleet.folders.cases import Case, case_shape, read_cases, warn_of_unread
@@ -69,6 +69,6 @@ def _read_row(reading: Reading, row: str) -> Evals:
     elif is_folder(inside):
         team = replace(home, agents=reading.written).team(agent)
         added = (tool for member in team for tool in (*member.own_tools, *member.mcp_tools))
-        tools = [*BUILT_IN_TOOLS, "load_skill", *added]
+        tools = [*BUILT_IN_TOOLS, SKILL_TOOL, *added]
         cases = read_cases(source, case_shape(agent, tools, reading.written, of_grader=agent == home.grader))
     return Evals(row, agent, folder, cases, tuple(dict.fromkeys(source.problems)))

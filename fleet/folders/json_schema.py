@@ -13,6 +13,8 @@ from fleet.folders.references import referenced
 from fleet.folders.shapes import DATA, TRIMMED, Shape
 
 _SURROGATES = re.compile(r"(?<!\\)\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re.IGNORECASE)
+# Keywords that the library reads along with another, and so does not list.
+_PAIRED = {"$defs", "$id", "minContains", "maxContains", "exclusiveMinimum", "exclusiveMaximum"}
 
 
 def _read(node: Node) -> Json:
@@ -26,7 +28,7 @@ def _read(node: Node) -> Json:
     if not isinstance(node.value, dict):
         raise node.expected("a JSON Schema, which is a mapping")
     schema: Json = DATA.read(node)
-    if not _is_plain(schema) and (fault := _fault(json.dumps(schema))):
+    if not is_plain(schema) and (fault := first_fault(json.dumps(schema))):
         path, message = fault
         raise _descend(node, path).error(f"not a valid JSON Schema: {message}")
     return schema
@@ -42,7 +44,7 @@ def _descend(node: Node, path: tuple[Any, ...]) -> Node:
     return node
 
 
-def _is_plain(schema: Any) -> bool:
+def is_plain(schema: Any) -> bool:
     """Whether it uses only the commonest keywords, and rightly. That spares the import of jsonschema."""
     return isinstance(schema, dict) and all(_is_plain_entry(*entry) for entry in schema.items())
 
@@ -60,12 +62,12 @@ def _is_plain_entry(keyword: str, value: Any) -> bool:
         case "required", list():
             return len({name for name in value if isinstance(name, str)}) == len(value)
         case "properties", dict():
-            return all(map(_is_plain, value.values()))
-    return keyword == "items" and _is_plain(value)
+            return all(map(is_plain, value.values()))
+    return keyword == "items" and is_plain(value)
 
 
 @functools.lru_cache(maxsize=256)
-def _fault(text: str) -> tuple[tuple[Any, ...], str] | None:
+def first_fault(text: str) -> tuple[tuple[Any, ...], str] | None:
     """Where the schema is wrong, and how. Cached, since many eval cases share one schema."""
     from jsonschema import Draft202012Validator, SchemaError, validators
     from referencing import Registry
@@ -93,10 +95,6 @@ def _fault(text: str) -> tuple[tuple[Any, ...], str] | None:
         except (Unresolvable, ValueError):
             return (*path, "$ref"), f"{quote(part['$ref'])} is not in this schema; put it under $defs"
     return None
-
-
-# Keywords that the library reads along with another, and so does not list.
-_PAIRED = {"$defs", "$id", "minContains", "maxContains", "exclusiveMinimum", "exclusiveMaximum"}
 
 
 def _parts(schema: Json, path: tuple[Any, ...], draft: Any) -> Iterator[tuple[Json, tuple[Any, ...]]]:

@@ -23,6 +23,9 @@ AGENT_FILES = (
     "evals",
 )
 
+# Any one of these makes a folder an agent's. The others are folders, which another tool may have too.
+DEFINING_FILES = tuple(name for name in AGENT_FILES if "." in name)
+
 Files = Mapping[str, Source]
 
 
@@ -86,7 +89,7 @@ def names_in(folder: Path) -> dict[str, Path]:
 
 
 def defines_agent(folder: Path) -> bool:
-    return not names_in(folder).keys().isdisjoint(name for name in AGENT_FILES if "." in name)
+    return not names_in(folder).keys().isdisjoint(DEFINING_FILES)
 
 
 def has_adapter(folder: Path) -> bool:

@@ -18,6 +18,7 @@ from fleet.folders.shapes import (
     TRIMMED,
     VERBATIM,
     Shape,
+    all_valid,
     choice,
     list_of,
     located,
@@ -127,16 +128,7 @@ def servers(tools: Shape[dict[str, tuple[dict[str, Any], Node]]]) -> Shape[list[
         required=("tools",),
     )
 
-    def read(node: Node) -> dict[str, Any]:
-        before = node.source.errors
-        fields = server.read(node)
-        # A key that was refused must not be reported again as missing.
-        if node.source.errors != before:
-            raise Invalid
-        _require_one_transport(fields, node)
-        return fields
-
-    by_name = mapping_of(located(Shape(read, server.schema)))
+    by_name = mapping_of(located(all_valid(server).then(_with_one_transport)))
     return by_name.then(lambda given, _: [each for name in given for each in _taken(name, *given[name])])
 
 
@@ -154,13 +146,14 @@ def by_offered_name(taken: list[Taken], others: Collection[str]) -> dict[str, Ta
     return named
 
 
-def _require_one_transport(fields: Mapping[str, Any], node: Node) -> None:
+def _with_one_transport(fields: dict[str, Any], node: Node) -> dict[str, Any]:
     place = node.key or node
     if ("command" in fields) == ("url" in fields):
         raise place.error('give a server either a "command" or a "url"')
     for key, needs in ("env", "command"), ("token_env", "url"):
         if key in fields and needs not in fields:
             raise place.error(f'"{key}" has no effect without "{needs}"; remove it')
+    return fields
 
 
 def _taken(name: str, fields: dict[str, Any], node: Node) -> Iterator[Taken]:

@@ -4,13 +4,12 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from fleet.folders.layout import AGENT_FILES, is_folder, names_in
+from fleet.folders.layout import DEFINING_FILES, is_folder, names_in
 from fleet.folders.source import Source
 
-_OF_AN_AGENT = [name for name in AGENT_FILES if "." in name]
 _SETTINGS = dict.fromkeys(("fleet.yaml", "rules.yaml"), "move it into agents/")
 _KEYS = {".env": "move it up, beside agents/"}
-_IN_AGENTS = _KEYS | dict.fromkeys(_OF_AN_AGENT, "move it into an agent's folder")
+_IN_AGENTS = _KEYS | dict.fromkeys(DEFINING_FILES, "move it into an agent's folder")
 _IN_AN_AGENT = {
     **_KEYS,
     **_SETTINGS,
@@ -19,7 +18,7 @@ _IN_AN_AGENT = {
     "tools.yaml": 'grant tools in "policy.yaml"',
     "skill.md": "move it to skills/<skill>/SKILL.md",
 }
-_IN_TOOLS = dict.fromkeys(_OF_AN_AGENT, "move it up, into the agent's folder")
+_IN_TOOLS = dict.fromkeys(DEFINING_FILES, "move it up, into the agent's folder")
 
 
 def warn_of_misplaced(top: Source, folders: Mapping[str, Source]) -> None:
@@ -34,7 +33,7 @@ def warn_of_misplaced(top: Source, folders: Mapping[str, Source]) -> None:
     for folder in folders.values():
         inside = names_in(folder.path)
         # A folder that only holds an adapter is another tool's project.
-        if not inside.keys().isdisjoint(_OF_AN_AGENT):
+        if not inside.keys().isdisjoint(DEFINING_FILES):
             _warn(folder, folder.path, _IN_AN_AGENT)
             if "tools" in inside:
                 _warn(folder, inside["tools"], _IN_TOOLS)

@@ -17,6 +17,7 @@ from fleet.folders.shapes import (
     POSITIVE,
     TRIMMED,
     Shape,
+    all_valid,
     choice,
     located,
     mapping_of,
@@ -98,21 +99,12 @@ _MAPPING = record(
 )
 
 
-def _mapping(node: Node) -> ModelSpec:
-    before = node.source.errors
-    fields = _MAPPING.read(node)
-    # A key that was refused must not be reported again as missing.
-    if node.source.errors != before:
-        raise Invalid
-    return _described(fields, node)
-
-
 def model(aliases: Mapping[str, ModelSpec]) -> Shape[ModelSpec]:
     def resolve(text: str, node: Node) -> ModelSpec:
         alias = match(text, aliases)
         return aliases[alias] if alias else _named(text, node, aliases)
 
-    return short_or_long(TRIMMED.then(resolve), Shape(_mapping, _MAPPING.schema))
+    return short_or_long(TRIMMED.then(resolve), all_valid(_MAPPING).then(_described))
 
 
 def read_aliases(written: Mapping[str, Node], override: Node | None) -> dict[str, ModelSpec]:

@@ -6,7 +6,7 @@ import re
 from dataclasses import replace
 from typing import Any, get_args
 
-from fleet.contracts.agent import BUILT_IN_TOOLS, Effect, OwnTool
+from fleet.contracts.agent import BUILT_IN_TOOLS, SKILL_TOOL, Effect, OwnTool
 from fleet.folders.layout import is_folder, names_in
 from fleet.folders.names import match, quote, unknown
 from fleet.folders.references import read_python
@@ -109,7 +109,7 @@ def _vet(function: Definition, module: ast.Module, source: Source, found: Found)
     name, line = function.name, function.lineno
     if function not in module.body:
         source.error(line, f"the tool {quote(name)} must be a function at the top level of its file")
-    if match(name, [*BUILT_IN_TOOLS, "load_skill"]):
+    if match(name, [*BUILT_IN_TOOLS, SKILL_TOOL]):
         source.error(line, f"{quote(name)} is a built-in tool; give yours another name")
     elif twin := match(name, found):
         first, first_line = found[twin]

@@ -92,7 +92,7 @@ def new_agent(reading: Reading, name: str, parent: str | None) -> Scaffold:
         raise FleetError(f"agents/{name} already exists; choose another name.")
     if match(name, [home.root, home.grader]):
         raise FleetError(f"{quote(name)} names the root or the grader; `fleet init` adds those.")
-    parent = _parent(reading, parent)
+    parent = choose_parent(reading, parent)
     files = {agents / file: content for file, content in schema_files().items()}
     for template in sorted(_TEMPLATES.rglob("*.j2")):
         file = name / template.relative_to(_TEMPLATES).with_suffix("")
@@ -109,7 +109,8 @@ def new_agent(reading: Reading, name: str, parent: str | None) -> Scaffold:
     return Scaffold(home.path, files, parent)
 
 
-def _parent(reading: Reading, asked: str | None) -> str | None:
+def choose_parent(reading: Reading, asked: str | None) -> str | None:
+    """The agent that `--parent` names, if it can take a subagent. By default the root, if there is one."""
     home, agents = reading.home, [*reading.home.agents, *reading.broken]
     if asked is None:
         return home.root if home.root in agents else None

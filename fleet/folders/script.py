@@ -13,7 +13,7 @@ Script = Mapping[str, tuple[Reply, ...]]
 
 def _calls(node: Node) -> tuple[ToolCall, ...]:
     """Any name is taken, so that a script can show a tool being refused."""
-    calls = []
+    calls: list[tuple[str, dict[str, Any]]] = []
     for group in node.value if isinstance(node.value, list) else [node]:
         if isinstance(group.value, str) and not group.is_null:
             calls.append((group.value.strip(), {}))

@@ -62,10 +62,15 @@ def _command_line(text: str, node: Node) -> str:
     return text
 
 
+def as_flag(text: str) -> bool | None:
+    """What a word such as `yes` or `off` means. None for any other text."""
+    return _FLAGS.get(fold(text))
+
+
 def _flag(node: Node) -> bool:
-    if not isinstance(node.value, str) or fold(node.value) not in _FLAGS:
+    if not isinstance(node.value, str) or (flag := as_flag(node.value)) is None:
         raise node.expected("true or false")
-    return _FLAGS[fold(node.value)]
+    return flag
 
 
 def _data(node: Node) -> Any:
@@ -148,6 +153,18 @@ def optional(shape: Shape[T]) -> Shape[T | None]:
 def located(shape: Shape[T]) -> Shape[tuple[T, Node]]:
     """The value with its node, for a rule that can be applied only later."""
     return shape.then(lambda value, node: (value, node))
+
+
+def all_valid(shape: Shape[T]) -> Shape[T]:
+    """Give up on a container if any member was wrong, so that a refused key is not also called missing."""
+
+    def read(node: Node) -> T:
+        before, value = node.source.errors, shape.read(node)
+        if node.source.errors != before:
+            raise Invalid
+        return value
+
+    return Shape(read, shape.schema)
 
 
 def short_or_long(short: Shape[T], long: Shape[T]) -> Shape[T]:

@@ -11,6 +11,7 @@ from fleet.contracts.agent import Budget
 from fleet.contracts.errors import Reason, Stop
 from fleet.contracts.messages import Reply, Usage
 
+# The owner of the whole run's account. Any other owner is an agent.
 RUN = ""
 
 

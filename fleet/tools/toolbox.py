@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fleet.contracts.agent import Agent, Effect, Grant
+from fleet.contracts.agent import SKILL_TOOL, Agent, Effect, Grant
 from fleet.contracts.errors import FleetError, Reason, Stop, ToolError
 from fleet.contracts.home import Home
 from fleet.contracts.messages import Json, ToolCall, ToolSpec
@@ -38,6 +38,8 @@ class Invocation:
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
+    """How one call ended. The model is shown `content`; the rest is for the runtime."""
+
     content: str
     is_error: bool = False
     evidence: Evidence = Evidence()
@@ -69,7 +71,7 @@ class Toolbox:
         }
         if agent.skills:
             listing = "".join(f"\n- {skill.name}: {skill.description}" for skill in agent.skills)
-            self._tools.setdefault("load_skill", _built_in(load_skill, Grant(), f"\nSkills:{listing}"))
+            self._tools.setdefault(SKILL_TOOL, _built_in(load_skill, Grant(), f"\nSkills:{listing}"))
 
     @property
     def specs(self) -> tuple[ToolSpec, ...]:

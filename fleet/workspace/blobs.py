@@ -12,7 +12,8 @@ from fleet.contracts.errors import FleetError
 from fleet.store.disk import writing
 
 VERSION = 1
-_AT_ONCE, _SMALL = 500, 2**17
+_NAMES_A_QUERY = 500
+_SMALL_BYTES = 2**17
 _SCHEMA = f"""
     BEGIN IMMEDIATE;
     CREATE TABLE IF NOT EXISTS blobs (name TEXT PRIMARY KEY, content BLOB NOT NULL);
@@ -51,9 +52,9 @@ class Blobs:
 
     def each(self, names: Sequence[str]) -> Iterator[bytes]:
         """The contents in order. Small ones are fetched many at a time, since each query locks the file."""
-        for start in range(0, len(names), _AT_ONCE):
-            some = names[start : start + _AT_ONCE]
-            small = self._select(some, f"AND length(content) < {_SMALL}")
+        for start in range(0, len(names), _NAMES_A_QUERY):
+            some = names[start : start + _NAMES_A_QUERY]
+            small = self._select(some, f"AND length(content) < {_SMALL_BYTES}")
             for name in some:
                 if (content := small[name] if name in small else self.find(name)) is None:
                     raise FleetError(f"{self._path} has lost a file of this run. Start the goal again.")

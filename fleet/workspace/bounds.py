@@ -11,6 +11,7 @@ from fleet.contracts.errors import ToolError
 from fleet.workspace.paths import below, lineage, within
 from fleet.workspace.repository import Repository, find_repository
 
+# Where a landing writes its files before it moves them into place.
 STAGING = ".fleet-landing"
 _MOST_LINKS = 16
 

@@ -5,7 +5,7 @@ import json
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fleet.folders.json_schema import _fault, _is_plain
+from fleet.folders.json_schema import first_fault, is_plain
 
 KEYWORDS = st.sampled_from(
     [
@@ -23,9 +23,9 @@ VALUES = st.recursive(
 @given(KEYWORDS, VALUES)
 def test_a_plain_schema_has_no_fault(keyword, value):
     schema = {keyword: value}
-    assert not _is_plain(schema) or _fault(json.dumps(schema)) is None
+    assert not is_plain(schema) or first_fault(json.dumps(schema)) is None
 
 
 def test_a_usual_schema_is_plain():
     names = {"type": "array", "items": {"type": "string"}, "maxItems": 3}
-    assert _is_plain({"type": "object", "properties": {"names": names}, "required": ["names"]})
+    assert is_plain({"type": "object", "properties": {"names": names}, "required": ["names"]})

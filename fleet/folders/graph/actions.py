@@ -43,6 +43,8 @@ KINDS: Mapping[str, tuple[str, ...]] = {
     "check": (),
     "approve": (),
 }
+# What to do with a key of another kind, where removing it is not all.
+_REMEDIES = {"agent": 'remove it, and set "model" or "output" in the subagent\'s agent.yaml'}
 # What a function may take besides the channels.
 PARAMETERS = (*BUILT_IN_NAMES, "state", "input", "seen", "round")
 
@@ -122,9 +124,6 @@ def kind_of(fields: Mapping[str, Any], node: Node, others: Collection[str] = ())
     if strays:
         raise Invalid
     return kinds[0]
-
-
-_REMEDIES = {"agent": 'remove it, and set "model" or "output" in the subagent\'s agent.yaml'}
 
 
 def basic_action(fields: Mapping[str, Any], node: Node) -> Basic:

@@ -66,10 +66,7 @@ def _values(marked: str) -> Iterator[tuple[re.Match[str], str]]:
             opened.pop()
         elif inside in ("", "(") and token["end"]:
             document = token
-        elif (inside in ("", "(") and text[-1] in _CLOSES and text[0] != "\\") or (inside, text) == (
-            '"',
-            "$(",
-        ):
+        elif _opens(text, inside):
             opened.append(text[-1])
         if text == "\n" and document and opened[-1] not in ("'", '"'):
             if opened[-1] not in (_DOCUMENT, _LITERAL):
@@ -77,3 +74,10 @@ def _values(marked: str) -> Iterator[tuple[re.Match[str], str]]:
             if marked[token.end() :].partition("\n")[0].strip() == document["end"]:
                 opened.pop()
                 document = None
+
+
+def _opens(text: str, inside: str) -> bool:
+    """Whether a token starts quotes, a comment or brackets. In double quotes only `$(` does."""
+    if inside == '"':
+        return text == "$("
+    return inside in ("", "(") and text[-1] in _CLOSES and text[0] != "\\"

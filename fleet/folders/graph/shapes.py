@@ -15,6 +15,7 @@ from fleet.folders.names import fold, unknown
 from fleet.folders.shapes import (
     TRIMMED,
     Shape,
+    all_valid,
     entries,
     list_of,
     mapping_of,
@@ -24,7 +25,6 @@ from fleet.folders.shapes import (
     short_or_long,
     whole,
 )
-from fleet.folders.source import Invalid
 
 Fields = dict[str, Any]
 Keys = dict[str, Shape[Any]]
@@ -42,15 +42,8 @@ def shapes(known: Known) -> Mapping[str, Shape[Any]]:
 
 
 def built(shape: Shape[Fields], build: Callable[[Fields, Node], Any]) -> Shape[Any]:
-    """Build only from keys that were all valid, so that one mistake is reported once."""
-
-    def read(node: Node) -> Any:
-        before, fields = node.source.errors, shape.read(node)
-        if node.source.errors > before:
-            raise Invalid
-        return build(fields, node.key or node)
-
-    return Shape(read, shape.schema)
+    """`build` gets keys that were all valid, and the place where the mapping is named."""
+    return all_valid(shape).then(lambda fields, node: build(fields, node.key or node))
 
 
 def _with_main(key: str, short: Shape[Any], keys: Keys) -> Shape[Fields]:

@@ -91,7 +91,6 @@ def _written(grant: Grant) -> str | Json:
 
 def _commented(notes: list[str], fields: Json) -> str:
     """Notes quote the source, so every kind of line break is taken out of them."""
-    words = ("".join(filter(str.isprintable, " ".join(note.split()))) for note in notes)
-    printable = ("".join(filter(str.isprintable, note)) for note in words)
+    printable = ("".join(filter(str.isprintable, " ".join(note.split()))) for note in notes)
     comments = "".join(f"# {line}\n" for note in printable for line in textwrap.wrap(note, 108))
     return comments + yaml.safe_dump(fields, sort_keys=False, allow_unicode=True, width=100)

@@ -14,7 +14,7 @@ from fleet.models.embedded.process import Host
 from fleet.models.embedded.profile import Profile
 
 
-class ServedModel:
+class RunningModel:
     """A model on a llama.cpp server that is running."""
 
     def __init__(self, server: Server, is_small: bool) -> None:
@@ -52,16 +52,16 @@ class EmbeddedModel:
     def __init__(self, profile: Profile, env: Mapping[str, str], notify: Callable[[str], None]) -> None:
         self._profile = profile
         self._host = Host(profile, env, notify)
-        self._starting: asyncio.Task[ServedModel] | None = None
+        self._starting: asyncio.Task[RunningModel] | None = None
         self._server: Server | None = None
 
     async def complete(self, request: Request) -> Reply:
         # One start serves every caller: a cancelled caller does not end it, and a failed one is not repeated.
         self._starting = self._starting or asyncio.create_task(self._start())
         asked = time.monotonic()
-        served = await asyncio.shield(self._starting)
+        running = await asyncio.shield(self._starting)
         current_caller().waited += time.monotonic() - asked
-        return await served.complete(request)
+        return await running.complete(request)
 
     async def aclose(self) -> None:
         if self._starting:
@@ -71,6 +71,6 @@ class EmbeddedModel:
         if self._server:
             await self._server.aclose()
 
-    async def _start(self) -> ServedModel:
+    async def _start(self) -> RunningModel:
         self._server = Server(await self._host.start(), self._host.key)
-        return ServedModel(self._server, self._profile.is_small(await self._server.parameters()))
+        return RunningModel(self._server, self._profile.is_small(await self._server.parameters()))

@@ -13,7 +13,7 @@ import pytest
 
 from fleet.contracts.messages import Prompt, Request, ToolResult, ToolResults, ToolSpec
 from fleet.models.embedded.client import Server
-from fleet.models.embedded.model import ServedModel
+from fleet.models.embedded.model import RunningModel
 from tests.support.server import completion
 
 
@@ -39,7 +39,7 @@ class Scripted:
         async def ask():
             server = Server(self.server.origin, "a-key")
             try:
-                model = ServedModel(server, self.small)
+                model = RunningModel(server, self.small)
                 return [await model.complete(request) for request in requests]
             finally:
                 await server.aclose()

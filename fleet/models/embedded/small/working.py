@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+from fleet.contracts.agent import ORCHESTRATOR_TOOLS, SKILL_TOOL
 from fleet.contracts.messages import Prompt, Reply, Request, Working
 from fleet.models.embedded import plain
 from fleet.models.embedded.client import Client
@@ -19,7 +20,7 @@ REPLY_TOKENS = 600
 INSTRUCTION_CHARACTERS = 700
 REFUSAL = "Cannot:"
 
-_ASIDE = {"park_item", "list_parked", "load_skill"}
+_ASIDE = {*ORCHESTRATOR_TOOLS, SKILL_TOOL}
 # A short order to rework a text, with no colon or quotation mark that could bring that text in.
 _NO_MATERIAL = re.compile(
     r"(?:please )?(?:summari[sz]e|rewrite|translate|proofread|shorten|write up) "
