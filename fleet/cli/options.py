@@ -55,4 +55,6 @@ def _write(text: str, *, err: bool) -> None:
     except BrokenPipeError:
         # A reader such as `head` has seen enough. The command still ends its work, with its own exit code.
         with open(os.devnull, "w") as nowhere:
+            if err and os.path.sameopenfile(1, 2):  # During a run, what tools print is led there too.
+                os.dup2(nowhere.fileno(), 1)
             os.dup2(nowhere.fileno(), 2 if err else 1)
