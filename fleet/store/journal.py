@@ -43,7 +43,7 @@ class Journal:
         for entry in entries:
             self._keep(entry)
         self._file: int | None = None
-        self._unsynced = False
+        self._lines_written = self._lines_synced = 0
         self._failure: DiskError | None = None
 
     @classmethod
@@ -122,11 +122,11 @@ class Journal:
             raise
 
     async def _synced(self) -> None:
-        """Steps that end in the same turn of the event loop share one sync."""
-        self._unsynced = True
+        """Steps that end in the same turn of the event loop share one sync. None syncs for a later line."""
+        self._lines_written = line = self._lines_written + 1
         await asyncio.sleep(0)
-        if self._unsynced and self.path is not None and self._file is not None:
-            self._unsynced = False
+        if self._lines_synced < line and self.path is not None and self._file is not None:
+            self._lines_synced = self._lines_written
             try:
                 with writing(self.path):
                     _sync(self._file)
