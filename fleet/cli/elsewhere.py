@@ -27,37 +27,39 @@ Command = Callable[..., int]
 
 @dataclass(frozen=True, slots=True)
 class Temporal:
+    """What is not given comes from the home's variables, which may stand in its `.env`."""
+
     address: str | None
     namespace: str | None
-    queue: str
+    queue: str | None
     listen: str | None = None
     wait: float = 0
 
-    async def open_queue(self, env: Mapping[str, str]) -> "Queue":
+    async def open_queue(self, env: Mapping[str, str], *, quiet: bool = False) -> "Queue":
         if not (find_spec("temporalio") and find_spec("cryptography")):
             raise FleetError(f"Temporal needs an extra: {install_command('temporal')}")
         from fleet.temporal.queue import open_queue
 
-        return await open_queue(self.address, self.namespace, self.queue, env)
+        name = self.queue or env.get("FLEET_QUEUE") or "fleet"
+        return await open_queue(self.address, self.namespace, name, env, quiet=quiet)
 
     @contextlib.asynccontextmanager
     async def dispatching(
         self, home: "Home", model: str | None, notify: Callable[[str], None], *, scoring: bool
     ) -> AsyncIterator["Dispatcher"]:
-        queue = await self.open_queue(home.env)
+        queue = await self.open_queue(home.env, quiet=True)
         from fleet.temporal.dispatcher import dispatching
         from fleet.temporal.terms import terms_of
 
         terms = terms_of(home, model or home.env.get("FLEET_MODEL"), scoring)
-        async with dispatching(queue, self.listen, self.wait, terms, notify) as dispatcher:
+        listen = self.listen or home.env.get("FLEET_LISTEN")
+        async with dispatching(queue, listen, self.wait, terms, notify) as dispatcher:
             yield dispatcher
 
 
 def queue_options(command: Command) -> Command:
     for option in (
-        click.option(
-            "--queue", envvar="FLEET_QUEUE", default="fleet", help="Default: FLEET_QUEUE, else fleet."
-        ),
+        click.option("--queue", help="Default: FLEET_QUEUE, else fleet."),
         click.option("--namespace", help="Temporal's. Default: TEMPORAL_NAMESPACE, else default."),
         click.option("--address", help="Temporal's. Default: TEMPORAL_ADDRESS, else localhost:7233."),
     ):
@@ -70,7 +72,7 @@ def on_option(command: Command) -> Command:
 
     @click.option("--on", type=click.Choice(["temporal"]), help="Hand the work to `fleet worker` processes.")
     @queue_options
-    @click.option("--listen", envvar="FLEET_LISTEN", metavar="HOST[:PORT]", help="Where workers reach this.")
+    @click.option("--listen", metavar="HOST[:PORT]", help="Where workers reach this.")
     @click.option(
         "--wait",
         type=click.IntRange(min=1),

@@ -3,13 +3,13 @@
 import asyncio
 import contextlib
 import os
-import signal
 from pathlib import Path
 
 import click
 
 from fleet.cli.elsewhere import Temporal, queue_options
 from fleet.cli.options import emit, home_option, the_home
+from fleet.cli.signals import cancel_on_term_or_hangup
 from fleet.contracts.home import Home
 from fleet.folders import read_home
 
@@ -18,7 +18,9 @@ from fleet.folders import read_home
 @queue_options
 @click.option("--slots", type=click.IntRange(min=1), default=16, help="Jobs at once. Default: 16.")
 @home_option
-def worker(address: str | None, namespace: str | None, queue: str, slots: int, home: Path | None) -> int:
+def worker(
+    address: str | None, namespace: str | None, queue: str | None, slots: int, home: Path | None
+) -> int:
     """Take attempts and cases from Temporal, until stopped."""
     loaded = read_home(the_home(home), os.environ).home
     with contextlib.suppress(KeyboardInterrupt, asyncio.CancelledError):
@@ -27,9 +29,7 @@ def worker(address: str | None, namespace: str | None, queue: str, slots: int, h
 
 
 async def _work(temporal: Temporal, home: Home, slots: int) -> None:
-    task = asyncio.current_task()
-    assert task is not None
-    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+    cancel_on_term_or_hangup()
     queue = await temporal.open_queue(home.env)
     from fleet.temporal.sittings import Folders
     from fleet.temporal.worker import take_work

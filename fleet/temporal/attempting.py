@@ -64,7 +64,7 @@ class Attempts:
         return workspace, Mirror(workspace.site.blobs)
 
     def _scope(self, brief: Brief, line: Line, mirror: Mirror, folder: Path, copy: PrivateCopy) -> Scope:
-        ledger = RelayedLedger(line)
+        ledger = RelayedLedger(line, brief.spent)
         run = Run(
             id=brief.run,
             home=self._home,

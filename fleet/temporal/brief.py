@@ -21,7 +21,10 @@ class Files:
 
 @dataclass(frozen=True, slots=True)
 class Brief:
-    """`entries` are the finished steps that the attempt can meet, and `actions` its part's external calls."""
+    """`entries` are the finished steps that the attempt can meet, and `actions` its part's external calls.
+
+    `spent` says which of its budgets is already used up, if one is.
+    """
 
     run: str
     key: str
@@ -33,6 +36,7 @@ class Brief:
     actions: tuple[Action, ...]
     decisions: Mapping[str, Decision]
     approved_tools: tuple[str, ...]
+    spent: str | None
 
 
 def written_in(values: Iterable[Any]) -> set[str]:

@@ -23,7 +23,7 @@ class NoWorkers(Exception):
 
 
 class HandedTrials(Trials):
-    """A worker has only agents/, so the cases in the home's own evals/ are run here."""
+    """A worker has only agents/, so a case whose file or fixture is elsewhere is run here."""
 
     def __init__(self, dispatcher: Dispatcher, home: Home, scratch: Path) -> None:
         super().__init__(home, scratch)
@@ -45,7 +45,10 @@ class HandedTrials(Trials):
         return (await self._hand_over(setting, None))[0]
 
     def _stays(self, setting: Setting) -> bool:
-        return setting.case.file.is_relative_to(self._home.path / "evals")
+        case, agents = setting.case, self._home.path / "agents"
+        if case.files and not case.files.resolve().is_relative_to(agents.resolve()):
+            return True
+        return case.file.is_relative_to(self._home.path / "evals")
 
     async def _hand_over(self, setting: Setting, steps: Steps | None) -> tuple[Mark, Steps | None]:
         agent, case = setting.agent.name, setting.case.name
@@ -78,8 +81,11 @@ class Cases:
         self._cases = {(row.row, case.name): case for row in read_evals(reading) for case in row.cases}
 
     async def make(self, agent: str, message: Json) -> Json:
-        setting, steps = setting_of(self._reading.home, agent, self._cases[agent, message["case"]]), None
-        if setting.case.script is not None:
+        case = self._cases[agent, message["case"]]
+        if case.error:
+            raise FleetError(f"A worker cannot read this case: {case.error}")
+        setting, steps = setting_of(self._reading.home, agent, case), None
+        if case.script is not None:
             mark = await self._trials.scripted(setting)
         elif message["steps"] is None:
             mark, steps = await self._trials.live(setting, self._models)

@@ -4,8 +4,7 @@ import asyncio
 import contextlib
 import secrets
 import time
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
-from datetime import timedelta
+from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import Any, TypeVar
 
 from temporalio.client import WorkflowFailureError
@@ -15,7 +14,7 @@ from fleet.contracts.errors import FleetError, Reason, Stop
 from fleet.store.steps import dump
 from fleet.temporal.door import Call, Door, open_door
 from fleet.temporal.line import Lost
-from fleet.temporal.queue import Job, Queue
+from fleet.temporal.queue import Job, Queue, Ticket
 from fleet.temporal.terms import Terms
 
 T = TypeVar("T")
@@ -23,6 +22,7 @@ T = TypeVar("T")
 MOST_LOSSES = 5
 QUIET_SECONDS = 5
 LONGEST_PAUSE = 4
+WITHDRAWAL_SECONDS = 2
 
 
 @contextlib.asynccontextmanager
@@ -42,6 +42,8 @@ class Dispatcher:
         self._last_held = 0.0
         self._told: set[str] = set()
         self._refusal = ""
+        self._has_answered = False
+        self._unanswered_since: float | None = None
 
     def say_once(self, text: str) -> None:
         if text not in self._told:
@@ -77,48 +79,55 @@ class Dispatcher:
 
     @contextlib.asynccontextmanager
     async def _offer(self, agent: str, label: str, since: float) -> AsyncIterator[Call | None]:
-        """The worker that took the job, or None if the one that drew its ticket did not."""
+        """The worker that took the job, or None if its ticket came to nothing."""
         with self._door.expecting(agent) as (ticket, call):
             name = f"fleet/{label[:200]}/{secrets.token_hex(4)}"
-            with self._reporting():
-                handle = await self._queue.client.start_workflow(
-                    Job.run, ticket, id=name, task_queue=self._queue.name
-                )
-            ended = asyncio.create_task(handle.result())
-            either: list[asyncio.Future[Any]] = [call, ended]
+            posted = asyncio.create_task(self._post(ticket, name))
+            either: list[asyncio.Future[Any]] = [call, posted]
             try:
-                while not (call.done() or ended.done()):
+                while not (call.done() or posted.done()):
                     self._require_hope(since)
                     await asyncio.wait(either, timeout=1, return_when=asyncio.FIRST_COMPLETED)
-                if not call.done():
-                    # A workflow fails if its worker died before it called.
-                    with self._reporting(), contextlib.suppress(WorkflowFailureError):
-                        if refusal := ended.result():
-                            self._refusal = refusal
-                            self.say_once(refusal)
+                if not call.done() and (refusal := posted.result()):
+                    self._refusal = refusal
+                    self.say_once(refusal)
                 yield call.result() if call.done() else None
             except BaseException:
-                with contextlib.suppress(RPCError):
-                    await handle.terminate(reason="withdrawn", rpc_timeout=timedelta(seconds=2))
+                with contextlib.suppress(RPCError, TimeoutError):
+                    async with asyncio.timeout(WITHDRAWAL_SECONDS):
+                        await self._queue.client.get_workflow_handle(name).terminate(reason="withdrawn")
                 raise
             finally:
-                ended.cancel()
-                await asyncio.gather(ended, return_exceptions=True)
+                posted.cancel()
+                await asyncio.gather(posted, return_exceptions=True)
+
+    async def _post(self, ticket: Ticket, name: str) -> str:
+        """Why the ticket came to nothing, if it did and that is worth saying."""
+        queue = self._queue
+        self._unanswered_since = self._unanswered_since or time.monotonic()
+        try:
+            handle = await queue.client.start_workflow(Job.run, ticket, id=name, task_queue=queue.name)
+            self._has_answered, self._unanswered_since = True, None
+            return await handle.result()
+        except WorkflowFailureError:
+            return "A worker drew a job and failed before it began. Its log may say why."
+        except RPCError as error:
+            failure = f"Temporal failed on {queue}: {error.message.rstrip('.')}."
+            if not self._has_answered:
+                raise FleetError(failure) from None
+            # The set-up is right, so this is an outage. It must not cut short what workers hold.
+            return failure if self._unanswered_since else ""
 
     def _require_hope(self, since: float) -> None:
-        quiet = 0 if self._held else time.monotonic() - max(since, self._last_held)
-        advice = "Start one with `fleet worker`, in a home with the same agents/."
+        now = time.monotonic()
+        quiet = 0 if self._held else now - max(since, self._last_held)
+        advice, outage = "Start one with `fleet worker`, in a home with the same agents/.", ""
+        if now - (self._unanswered_since or now) > QUIET_SECONDS:
+            self.say_once(outage := f"Temporal does not answer at {self._queue.address}.")
         if quiet > self._wait:
             raise FleetError(
                 f"No worker has taken work from {self._queue} for {self._wait:g} seconds (--wait). "
-                f"{self._refusal or advice}"
+                f"{outage or self._refusal or advice}"
             )
-        if quiet > QUIET_SECONDS:
+        if quiet > QUIET_SECONDS and self._unanswered_since is None:
             self.say_once(f"Waiting for a worker on {self._queue}. {advice}")
-
-    @contextlib.contextmanager
-    def _reporting(self) -> Iterator[None]:
-        try:
-            yield
-        except RPCError as error:
-            raise FleetError(f"Temporal failed on {self._queue}: {error.message.rstrip('.')}.") from None

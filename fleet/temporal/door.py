@@ -71,6 +71,8 @@ async def open_door(listen: str | None, temporal: str, terms: Json) -> AsyncIter
     try:
         place = URL(f"https://{listen or ''}")
         host = place.host or _facing(URL(f"https://{temporal.rpartition('//')[2]}"))
+        if host in ("0.0.0.0", "::"):
+            raise ValueError("workers are told this address, and cannot call it")
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, place.explicit_port or 0), family=family)
     except (OSError, ValueError) as error:

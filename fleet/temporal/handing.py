@@ -27,8 +27,9 @@ from fleet.workspace import PrivateCopy
 from fleet.workspace.paths import below
 from fleet.workspace.tree import Snapshot
 
-# The steps that an attempt shares with others: external calls, what MCP servers offer, and work set aside.
-SHARED = ("calls/", "mcp/", "aside-")
+# The kinds of step that a worker may journal: under its attempt's key, and under keys that attempts share.
+OWN = frozenset({"model", "tool", "outside", "key", "checks"})
+SHARED = {"action": "calls/", "denial": "calls/", "described": "mcp/", "aside": "aside-"}
 NOTHING = Snapshot({}, frozenset(), frozenset())
 
 
@@ -69,27 +70,41 @@ class Crew:
 
 def _brief(task: Task, files: Files, scope: Scope) -> Brief:
     run, step = scope.run, scope.step
-    wanted = (f"{step.key}/", "mcp/")
-    entries = tuple(
-        entry
-        for entry in (step.journal if any(map(step.journal.has_below, (step.key, "calls", "mcp"))) else ())
-        if entry.key.startswith(wanted)
-        or entry.kind == "denial"
-        or (entry.kind == "action" and entry.value["part"] == scope.part)
-    )
-    actions, approved = tuple(run.actions.get(scope.part, ())), tuple(run.decisions.approved_tools)
+    below = step.journal.below
+    calls = (each for each in below("calls") if each.kind == "denial" or each.value["part"] == scope.part)
     return Brief(
-        run.id,
-        step.key,
-        scope.part,
-        scope.payers,
-        task,
-        files,
-        entries,
-        actions,
-        run.decisions.made(),
-        approved,
+        run=run.id,
+        key=step.key,
+        part=scope.part,
+        payers=scope.payers,
+        task=task,
+        files=files,
+        entries=(*below(step.key), *below("mcp"), *calls),
+        actions=tuple(run.actions.get(scope.part, ())),
+        decisions=run.decisions.made(),
+        approved_tools=tuple(run.decisions.approved_tools),
+        spent=_spent(scope),
     )
+
+
+def _spent(scope: Scope) -> str | None:
+    try:
+        scope.run.ledger.require_room(scope.payers)
+    except Stop as stop:
+        return stop.detail
+    return None
+
+
+def _may_journal(entry: Entry, scope: Scope) -> bool:
+    """A landing is never a worker's to journal: a resume would carry it out unchecked."""
+    attempt, key = scope.step.key, entry.key
+    if ".." in key.split("/") or (entry.kind == "action" and entry.value["part"] != scope.part):
+        return False
+    if entry.kind in SHARED:
+        return key.startswith(SHARED[entry.kind])
+    if key == f"{attempt}/passed":
+        return entry.kind == "passed"
+    return entry.kind in OWN and key.startswith(f"{attempt}/") and not key.startswith(f"{attempt}/landing")
 
 
 class Clerk:
@@ -113,12 +128,13 @@ class Clerk:
                     return await self._vetted(message["made"])
                 answer, content = await self._answer(message, body)
                 if "number" in message:
-                    call.line.send({"spent": self._spent(), **answer, "number": message["number"]}, content)
+                    answer = {"spent": _spent(self.scope), **answer, "number": message["number"]}
+                    call.line.send(answer, content)
 
     async def _answer(self, message: Json, body: bytes) -> tuple[Json, bytes]:
         match message:
             case {"event": kind, "data": data}:
-                self.scope.tell(kind, **data)
+                self.scope.tell(kind, **self.scope.run.secrets.redact_json(data))
             case {"get": names}:
                 sizes, content = await asyncio.to_thread(next, batches(self._blobs.each(names)))
                 return {"sizes": sizes}, content
@@ -131,13 +147,6 @@ class Clerk:
             case _:
                 await self._record(load(Entry, message["step"]), body)
         return {}, b""
-
-    def _spent(self) -> str | None:
-        try:
-            self.scope.run.ledger.require_room(self.scope.payers)
-        except Stop as stop:
-            return stop.detail
-        return None
 
     async def _admit(self, agent: str, most: Usage) -> Json:
         """The room is held until the call's step arrives, or its failure, or the line breaks."""
@@ -153,8 +162,7 @@ class Clerk:
 
     async def _record(self, entry: Entry, output: bytes) -> None:
         run, step = self.scope.run, self.scope.step
-        own = entry.key.startswith(f"{step.key}/") and not entry.key.startswith(f"{step.key}/landing")
-        if ".." in entry.key.split("/") or not (own or entry.key.startswith(SHARED)):
+        if not _may_journal(entry, self.scope):
             raise ValueError(f"the step {entry.key!r} is not this attempt's.")
         value = run.secrets.redact_json(entry.value)
         match entry.kind:
@@ -179,6 +187,9 @@ class Clerk:
         """The diff is drawn here from the patch, so what is shown is what would land."""
         secrets, copy = self.scope.run.secrets, self._copy
         made = replace(load(Attempt, secrets.redact_json(value)), parts=(), conflict=None, diff="")
+        # A person's decision is kept in a file that is named after the id.
+        if not all(approval.id.isalnum() for approval in made.approvals):
+            raise ValueError("an approval's id may hold only letters and digits.")
         if not made.patch:
             return made
         if copy is None or any(change.before != copy.base.files.get(change.path) for change in made.patch):

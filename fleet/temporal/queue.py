@@ -8,6 +8,7 @@ from temporalio import workflow
 from temporalio.client import Client
 from temporalio.common import RetryPolicy
 from temporalio.envconfig import ClientConfig
+from temporalio.runtime import Runtime, TelemetryConfig
 
 from fleet.contracts.errors import FleetError
 
@@ -55,7 +56,9 @@ class Queue:
         return f'queue "{self.name}" of namespace "{self.client.namespace}" at {self.address}'
 
 
-async def open_queue(address: str | None, namespace: str | None, name: str, env: Mapping[str, str]) -> Queue:
+async def open_queue(
+    address: str | None, namespace: str | None, name: str, env: Mapping[str, str], *, quiet: bool
+) -> Queue:
     """What is not given, TLS and the API key included, comes from Temporal's own variables and profile."""
     try:
         config = ClientConfig.load_client_connect_config(override_env_vars=dict(env))
@@ -63,8 +66,10 @@ async def open_queue(address: str | None, namespace: str | None, name: str, env:
         raise FleetError(f"Temporal's settings cannot be read: {error}") from None
     config["target_host"] = address = address or config.get("target_host") or "localhost:7233"
     config["namespace"] = namespace or config.get("namespace") or "default"
+    # Temporal's client logs to stdout, where a starting command prints its report.
+    runtime = Runtime(telemetry=TelemetryConfig(logging=None)) if quiet else None
     try:
-        return Queue(await Client.connect(**config), name)
+        return Queue(await Client.connect(**config, runtime=runtime), name)
     except (RuntimeError, ValueError) as error:
         raise FleetError(
             f"Cannot reach Temporal at {address}. Start it with `temporal server start-dev`, "

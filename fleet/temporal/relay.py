@@ -47,10 +47,9 @@ class Mirror:
 class RelayedLedger(Ledger):
     """The real ledger is charged as steps arrive. Each of its answers says whether a budget is spent."""
 
-    def __init__(self, line: Line) -> None:
+    def __init__(self, line: Line, spent: str | None) -> None:
         super().__init__({})
-        self._line = line
-        self._spent: str | None = None
+        self._line, self._spent = line, spent
 
     def hear(self, answer: Json) -> None:
         self._spent = answer["spent"]

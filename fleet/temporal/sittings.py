@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
+from fleet.contracts.agent import GENERAL_RUBRIC
 from fleet.contracts.errors import FleetError
 from fleet.contracts.messages import Json
 from fleet.folders import read_home
@@ -15,6 +16,7 @@ from fleet.temporal.attempting import Attempts
 from fleet.temporal.cases import Cases
 from fleet.temporal.line import Line
 from fleet.temporal.terms import Terms, differences, files_in, terms_of
+from fleet.tools.mcp import require_set_up
 from fleet.workspace.tree import remove
 
 
@@ -57,12 +59,17 @@ class Sitting:
         finally:
             self._jobs, self._last_used = self._jobs - 1, time.monotonic()
 
-    def require_keys(self, agent: str) -> None:
+    def require_keys(self, name: str) -> None:
         """A case may be scripted or replayed, and then needs none."""
-        if self._cases is None:
-            for member in filter(None, map(self._home.agents.get, (agent, self._home.grader))):
-                for model in member.models:
-                    self._models.preflight(model)
+        if self._cases:
+            return
+        home = self._home
+        agent, grader = home.agents[name], home.agents.get(home.grader)
+        graded_by = grader.models if grader and (agent.rubric or GENERAL_RUBRIC).criteria else ()
+        for model in (*agent.models, *graded_by):
+            self._models.preflight(model)
+        for server in agent.servers:
+            require_set_up(server, home.env)
 
     async def work(self, agent: str, line: Line) -> None:
         message, _ = await line.receive()

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import os
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from typing import Any
 
 import aiohttp
@@ -56,17 +56,14 @@ class Taker:
 
     @activity.defn(name=ACTIVITY)
     async def take(self, ticket: Ticket) -> str:
-        beating = asyncio.create_task(_beat())
         try:
-            await self._work(ticket)
+            await _see_through(self._work(ticket))
         except (Lost, aiohttp.ClientResponseError):
             pass  # The job is over, or its ticket was withdrawn.
         except (aiohttp.ClientError, TimeoutError):
             return self._refuse(f"it cannot reach the starting command at {ticket.url}. See --listen.")
         except FleetError as error:
             return self._refuse(str(error))
-        finally:
-            beating.cancel()
         return ""
 
     async def tidy(self) -> None:
@@ -110,7 +107,18 @@ class Taker:
         return refusal
 
 
-async def _beat() -> None:
-    while True:
-        await asyncio.sleep(HEARTBEAT_SECONDS / 6)
-        activity.heartbeat()
+async def _see_through(work: Coroutine[Any, Any, None]) -> None:
+    """Until the worker stops. Temporal calls an activity off after an outage, though its line is sound."""
+    tasks = asyncio.create_task(work), asyncio.create_task(activity.wait_for_worker_shutdown())
+    try:
+        while not any(task.done() for task in tasks):
+            with contextlib.suppress(asyncio.CancelledError):
+                await asyncio.wait(tasks, timeout=HEARTBEAT_SECONDS / 6, return_when=asyncio.FIRST_COMPLETED)
+            if not tasks[0].done():
+                activity.heartbeat()
+        if tasks[0].done():
+            tasks[0].result()
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)

@@ -1,15 +1,19 @@
 """Runs and scorecards on real workers, through a real Temporal server."""
 
+import json
 import random
+import signal
 import threading
 import time
 from collections import Counter
 
+from fleet.loop.consent import CUT_SHORT
 from fleet.store.parked import ParkedList
+from fleet.temporal.queue import HEARTBEAT_SECONDS
 from tests.support.command import run_command
 from tests.support.evals import Scored, case, give
 from tests.support.files import write
-from tests.support.outside import journal_of, journaled, poster, started, until
+from tests.support.outside import POST, journal_of, journaled, poster, started, until
 from tests.support.server import HANG, call
 from tests.support.team import by_id, endings, part, tagged, turns
 from tests.support.workers import (
@@ -20,6 +24,8 @@ from tests.support.workers import (
     many_parts,
     scribe,
     take_results,
+    temporal,
+    temporal_server,
 )
 
 
@@ -83,6 +89,64 @@ def test_approvals_hold_and_no_kill_repeats_a_finished_step_or_an_external_call(
     assert [seen.turn for seen in team.seen("poster")] == [0, 1, 1, 1]
 
 
+def test_a_call_cut_short_by_a_kill_waits_for_a_person_and_a_budget_and_does_so_in_a_retry(team, workers):
+    fatal = POST.replace("import time", "import os").replace("time.sleep(0.03)", "os.kill(os.getpid(), 9)")
+    script = turns([call("post", text="hello")], "good work")
+    team.agent("poster", script, tools=["post"], files={"tools/post.py": fatal})
+    workers.start("one", "two")
+
+    (asked,) = workers.fleet("run", "Announce it.", "--agent", "poster", "--approve", "post").json[
+        "approvals"
+    ]
+    assert asked["note"] == CUT_SHORT and posts(workers) == ["hello"]
+
+    team.fleet("approve", asked["id"])
+    assert endings(workers.fleet("resume", "--budget", "tokens=1").json) == {"a": "budget"}
+    assert posts(workers) == ["hello"]
+
+    (asked,) = workers.fleet("parked", "retry", "--all", "--approve", "post").json["approvals"]
+    assert asked["note"] == CUT_SHORT and posts(workers) == ["hello"]
+    assert "starter" not in map(caller, team.seen("poster"))
+
+
+def test_an_outage_of_temporal_is_told_and_waited_out_and_cuts_no_attempt_short(team, workers, server):
+    def script(seen):
+        if len(team.seen("writer")) == 1:
+            # As after an outage, the worker's next heartbeat finds its workflow gone.
+            assert not temporal(server.address, "workflow", "terminate", "-w", job()).returncode
+            time.sleep(HEARTBEAT_SECONDS / 6 + 1)
+            server.process.send_signal(signal.SIGSTOP)
+        return "good work"
+
+    def job():
+        return workers.log("one").split("Took ")[1].strip()
+
+    team.agent("writer", script)
+    team.plans(part("a", "writer", "Write."), part("b", "writer", "Go on.", "a"))
+    workers.start("one")
+
+    with started(team, "run", "Do it.", "--on", "temporal", "--json", env=workers.env) as run:
+        try:
+            told = next(line for line in run.stderr if "Temporal" in line or "Lost" in line)
+        finally:
+            server.process.send_signal(signal.SIGCONT)
+        assert told == f"Temporal does not answer at {server.address}.\n"
+        report = json.loads(run.communicate()[0])
+
+    assert endings(report) == {"a": "accepted", "b": "accepted"} and len(team.seen("writer")) == 2
+
+
+def test_a_server_that_stays_down_ends_the_run_and_leaves_stdout_to_the_report(team, server):
+    with temporal_server() as (address, doomed):
+        options = "--on", "temporal", "--address", address, "--wait", "8", "--json"
+        with started(team, "run", "Write.", "--agent", "writer", *options, env=OWN_SETTINGS) as run:
+            run.stderr.readline()
+            doomed.kill()
+            out, err = run.communicate()
+
+    assert (run.returncode, out) == (2, "") and address in err and "fleet resume" in err
+
+
 def test_large_files_and_outputs_travel_outside_the_history_and_keys_stay_behind(team, workers):
     large = random.Random(1).randbytes(9 * 2**20)
     (team.workspace / "large.bin").write_bytes(large)
@@ -131,9 +195,13 @@ def test_a_worker_whose_folders_differ_refuses_and_names_the_files(team, workers
 
 
 def test_with_no_worker_the_run_says_so_and_can_be_resumed_here(team, workers):
+    with (team.home / ".env").open("a") as file:
+        file.write(f"FLEET_QUEUE={workers.env.pop('FLEET_QUEUE')}\n")
+
     ran = workers.fleet("run", "Write.", "--agent", "writer", "--wait", "1")
 
-    assert ran.code == 2 and "No worker has taken work" in ran.err and "fleet resume" in ran.err
+    assert ran.code == 2 and f'No worker has taken work from queue "{workers.queue}"' in ran.err
+    assert "fleet resume" in ran.err
     assert team.fleet("resume").code == 0
 
 
@@ -164,16 +232,17 @@ def test_a_scorecard_is_recorded_and_replayed_on_workers(team, workers):
     team.agent("reader", turns([call("read_file", path="note.txt")], "good work"), tools=["read_file"])
     write(team.home, {"agents/reader/evals/fixtures/notes/note.txt": "A note."})
     cases = case("right", {"contains": "good"}, files="fixtures/notes"), case("wrong", {"contains": "other"})
-    give(team, "reader", *cases)
+    write(team.home, {"elsewhere/note.txt": "No worker has this."})
+    give(team, "reader", *cases, case("stays", {"contains": "other"}, files="../../../elsewhere"))
     workers.start("one")
 
     recorded = Scored(team, "--record", "--on", "temporal", env=workers.env)
 
-    assert recorded.verdicts == {"right": "passed", "wrong": "failed"}
-    assert set(map(caller, team.seen("reader"))) == {"one"}
+    assert recorded.verdicts == {"right": "passed", "wrong": "failed", "stays": "failed"}
+    assert Counter(map(caller, team.seen("reader"))) == {"one": 4, "starter": 2}
     assert any("A note." in seen.text for seen in team.seen("reader"))
     assert Scored(team, "--replay", "--on", "temporal", env=workers.env).verdicts == recorded.verdicts
-    assert len(team.seen("reader")) == 4 and workers.log("one").count("Took") == 4
+    assert len(team.seen("reader")) == 6 and workers.log("one").count("Took") == 4
 
 
 def test_a_server_that_is_not_there_is_named_before_anything_starts(team):
