@@ -139,7 +139,7 @@ def _watch(agent: str, case: CaseResult) -> None:
 
 def _print_listing(listing: list[Json], as_json: bool) -> None:
     if as_json:
-        emit_json(listing)
+        emit_json({"version": 1, "cases": listing})
         return
     for case in listing:
         marks = [f"#{tag}" for tag in case["tags"]] + [

@@ -26,7 +26,7 @@ class Connection:
             )
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(
-                limit=0, ssl=_certificates(env) if url.startswith("https") else True
+                limit=0, ssl=_certificates(env) if url.lower().startswith("https") else True
             ),
             timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 from urllib.parse import urlsplit
 
-from fleet.contracts.agent import Agent, Effect, Grant
+from fleet.contracts.agent import SKILL_TOOL, Agent, Effect, Grant
 from fleet.contracts.checks import COMMAND_CHECKS
 from fleet.contracts.graph import FunctionCall, within
 from fleet.contracts.home import Home
@@ -53,7 +53,7 @@ def powers_of(agent: Agent, home: Home) -> tuple[Power, ...]:
         stand_in = _online(Power(agent.name, "remote", remote.agent), (remote.server.host,))
         return (stand_in, *_checks(agent, home))
     tools = (_tool(agent, name, grant, home) for name, grant in agent.grants.items())
-    skills = [Power(agent.name, "tool", "load_skill")] if agent.skills else []
+    skills = [Power(agent.name, "tool", SKILL_TOOL)] if agent.skills else []
     return (*tools, *skills, *_checks(agent, home), *_function_nodes(agent, home))
 
 

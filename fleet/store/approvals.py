@@ -26,10 +26,13 @@ class Decisions:
     def on(self, approval_id: str) -> Decision | None:
         path = self._folder / f"{approval_id}.json"
         try:
-            return Decision(**json.loads(path.read_bytes()))
+            stored = json.loads(path.read_bytes())
+            if not isinstance(stored["approved"], bool):
+                raise TypeError
+            return Decision(stored["approved"], stored.get("reason"))
         except FileNotFoundError:
             return None
-        except (OSError, ValueError, TypeError):
+        except (OSError, ValueError, TypeError, KeyError):
             raise FleetError(f"{path}: this decision cannot be read. Delete it and decide again.") from None
 
     def made(self) -> dict[str, Decision]:

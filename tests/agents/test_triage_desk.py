@@ -122,6 +122,14 @@ def test_a_bad_or_missing_export_says_how_to_make_one(team, text):
     assert outcome.is_error and "gh issue list" in outcome.content
 
 
+def test_an_unknown_state_is_refused_and_not_taken_for_closed(team):
+    (team.workspace / "issues.json").write_text(
+        '[{"number": 7, "title": "x", "labels": [], "state": "opne"}]'
+    )
+    outcome = online.use(team, "triage-desk", {}, "triage_issues")
+    assert outcome.is_error and "#7" in outcome.content and '"opne"' in outcome.content
+
+
 def test_a_shared_template_makes_no_duplicate(desk, team):
     body = "### Steps to reproduce\n<!-- Say what you did -->\n- [x] I searched the existing issues"
     issues = [issue(1, "Login fails", body=body), issue(2, "Upload fails", body=body)]

@@ -195,6 +195,8 @@ def test_a_selection_narrows_the_run_and_one_that_matches_nothing_is_refused(tea
     give(team, "writer", case("one", GOOD, tags=["smoke"]), case("two", GOOD))
     assert team.fleet("scorecard", "--list", "--tag", "Smoke").out == "writer/one #smoke\n"
     assert team.fleet("scorecard", "--list", "--case", "writer/t*").out == "writer/two\n"
+    listed = team.fleet("scorecard", "--list", "--case", "writer/t*", "--json").json
+    assert (listed["version"], [case["name"] for case in listed["cases"]]) == (1, ["two"])
     for words, said in (
         (["writr"], '"writer"'),
         (["--tag", "smok"], '"smoke"'),

@@ -79,7 +79,12 @@ def _issue(name: str, entry: Any) -> Issue | None:
     match entry:
         case {"number": int(number), "title": str(title), "labels": list(labels)}:
             names = (str(label.get("name") if isinstance(label, dict) else label) for label in labels)
-            is_open = str(entry.get("state", "open")).lower() == "open"
-            issue = Issue(number, " ".join(title.split()), str(entry.get("body") or ""), (*names,), is_open)
+            state = str(entry.get("state", "open")).strip().lower()
+            if state not in ("open", "closed", "merged"):
+                raise ToolError(f'#{number} in {name} has the state "{state}". It must be open or closed.')
+            body = str(entry.get("body") or "")
+            issue = Issue(number, " ".join(title.split()), body, (*names,), state == "open")
             return None if _is_pull_request(entry) else issue
-    raise ToolError(f"An entry in {name} lacks a number, title or labels. Export them with: {HOW_TO_EXPORT}")
+    raise ToolError(
+        f"An entry in {name} lacks a number, title or labels: {entry!s:.80}\nExport with: {HOW_TO_EXPORT}"
+    )
