@@ -96,11 +96,13 @@ def _draw(branch: _Branch, first: str = "", rest: str = "") -> Iterator[str]:
 
 
 def _models(reach: Reach) -> Iterator[str]:
-    models = {recipient.agent: _model(recipient) for recipient in reach.models}
-    if reach.name in models:
-        yield f"model {models[reach.name]}"
+    def of(agent: str) -> str:
+        return ", ".join(dict.fromkeys(_model(each) for each in reach.models if each.agent == agent))
+
+    if own := of(reach.name):
+        yield f"model {own}"
     if reach.graded_by:
-        yield f"graded by {reach.graded_by}, on {models[reach.graded_by]}"
+        yield f"graded by {reach.graded_by}, on {of(reach.graded_by)}"
 
 
 def _model(recipient: Recipient) -> str:

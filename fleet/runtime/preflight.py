@@ -7,6 +7,7 @@ from pathlib import Path
 from fleet.contracts.agent import GENERAL_RUBRIC, Agent
 from fleet.contracts.errors import FleetError
 from fleet.contracts.graph import Approve
+from fleet.contracts.graph_shapes import Skeptics
 from fleet.contracts.home import Home
 from fleet.contracts.rule_table import SCALE
 from fleet.models import Models
@@ -87,7 +88,7 @@ def _questions(agent: Agent) -> list[str]:
     """The names under which a graph can ask a person."""
     nodes = agent.graph.nodes.values() if agent.graph else ()
     asking = [node.name for node in nodes if isinstance(node.action, Approve)]
-    return asking + [SCALE for node in nodes if node.each]
+    return asking + [SCALE for node in nodes if node.each or isinstance(node.action, Skeptics)]
 
 
 def _with_grader(home: Home, agents: list[Agent]) -> list[Agent]:

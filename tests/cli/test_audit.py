@@ -75,3 +75,11 @@ def test_only_the_root_of_the_shipped_agents_gets_a_warning(fleet):
     ran = fleet("audit", "--strict", "--json", "--home", Path(__file__).parents[2])
     assert ran.json["agents"][0]["name"] == "orchestrator"
     assert [each["agent"] for each in ran.json["findings"] if each["level"] == "warning"] == ["orchestrator"]
+
+
+def test_every_model_of_a_graph_is_shown(team):
+    nodes = "a: {prompt: x, model: 'ollama:one', next: b}, b: {prompt: y, model: 'ollama:two', writes: out}"
+    graph = f"state: {{out: {{}}}}\nstart: a\noutput: '{{{{ out }}}}'\nnodes: {{{nodes}}}"
+    team.agent("writer", files={"graph.yaml": graph})
+    line = next(line for line in team.fleet("audit", "writer").out.splitlines() if "─ model" in line)
+    assert "ollama:one" in line and "ollama:two" in line

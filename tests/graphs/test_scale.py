@@ -113,3 +113,4 @@ def test_skeptics_are_capped_if_they_call_a_model(team, lenses, asked):
     if lenses:
         new, caught, _ = (each["arguments"]["evidence"] for each in ran.json["approvals"])
         assert "Different results: 19." in new and "Findings rejected: 1 of 20." in caught
+        assert team.fleet("resume", "--approve", "scale").code == 0
