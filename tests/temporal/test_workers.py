@@ -138,9 +138,9 @@ def test_an_outage_of_temporal_is_told_and_waited_out_and_cuts_no_attempt_short(
 
 def test_a_server_that_stays_down_ends_the_run_and_leaves_stdout_to_the_report(team, server):
     with temporal_server() as (address, doomed):
-        options = "--on", "temporal", "--address", address, "--wait", "8", "--json"
+        options = "--on", "temporal", "--address", address, "--wait", "15", "--json"
         with started(team, "run", "Write.", "--agent", "writer", *options, env=OWN_SETTINGS) as run:
-            run.stderr.readline()
+            next(line for line in run.stderr if "Waiting for a worker" in line or "Temporal" in line)
             doomed.kill()
             out, err = run.communicate()
 
