@@ -15,7 +15,7 @@ from tests.support.evals import Scored, case, give
 from tests.support.files import write
 from tests.support.outside import POST, journal_of, journaled, poster, started, until
 from tests.support.server import HANG, call
-from tests.support.team import by_id, endings, part, tagged, turns
+from tests.support.team import by_id, endings, part, plan, tagged, turns
 from tests.support.workers import (
     OWN_SETTINGS,
     caller,
@@ -137,14 +137,16 @@ def test_an_outage_of_temporal_is_told_and_waited_out_and_cuts_no_attempt_short(
 
 
 def test_a_server_that_stays_down_ends_the_run_and_leaves_stdout_to_the_report(team, server):
-    with temporal_server() as (address, doomed):
-        options = "--on", "temporal", "--address", address, "--wait", "15", "--json"
-        with started(team, "run", "Write.", "--agent", "writer", *options, env=OWN_SETTINGS) as run:
-            next(line for line in run.stderr if "Waiting for a worker" in line or "Temporal" in line)
-            doomed.kill()
-            out, err = run.communicate()
+    def planner(seen):
+        doomed.kill()
+        doomed.wait()
+        return plan(part("a", "writer", "Write."))
 
-    assert (run.returncode, out) == (2, "") and address in err and "fleet resume" in err
+    team.scripts["orchestrator"] = planner
+    with temporal_server() as (address, doomed):
+        ran = team.run("--on", "temporal", "--address", address, env=OWN_SETTINGS)
+
+    assert (ran.code, ran.out) == (2, "") and "Temporal failed" in ran.err and "fleet resume" in ran.err
 
 
 def test_large_files_and_outputs_travel_outside_the_history_and_keys_stay_behind(team, workers):
