@@ -147,6 +147,7 @@ def test_a_server_that_stays_down_ends_the_run_and_leaves_stdout_to_the_report(t
         ran = team.run("--on", "temporal", "--address", address, env=OWN_SETTINGS)
 
     assert (ran.code, ran.out) == (2, "") and "Temporal failed" in ran.err and "fleet resume" in ran.err
+    assert "gRPC" not in ran.err
 
 
 def test_large_files_and_outputs_travel_outside_the_history_and_keys_stay_behind(team, workers):
