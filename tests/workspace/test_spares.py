@@ -1,5 +1,6 @@
 """Large copies are reused, and nothing of their last use shows."""
 
+import asyncio
 import gc
 import os
 
@@ -41,6 +42,8 @@ async def test_a_reused_copy_is_as_good_as_new_and_spares_go_with_the_workspace(
     await used.discard()
     copies = workspace.site.copies
     del workspace, used, copy
+    # A thread holds on to its last piece of work for a moment after handing back the result.
+    await asyncio.get_running_loop().shutdown_default_executor()
     gc.collect()
     assert list(copies.iterdir()) == []
 
