@@ -9,7 +9,6 @@ import click
 
 from fleet.cli.attend import attend
 from fleet.cli.elsewhere import Temporal, placed
-from fleet.cli.head_start import start_importing_http
 from fleet.cli.options import the_home
 from fleet.cli.run_options import sitting_options, workspace_option
 from fleet.cli.stream import EventStream
@@ -42,7 +41,6 @@ def run(
     events: bool,
 ) -> int:
     """Run a goal. With - it is read from stdin."""
-    start_importing_http()
     loaded = load_home(the_home(home), os.environ, model)
     if goal == "-":
         goal = sys.stdin.buffer.read(4 * LONGEST_GOAL + 1).decode("utf-8-sig", errors="replace")
