@@ -27,6 +27,6 @@ async def enter_copy(scope: Scope) -> tuple[PrivateCopy, Scope]:
 
 async def finish_landings(scope: Scope) -> None:
     """Give a workspace the journaled landings that it lacks, before anyone looks at it."""
-    for entry in scope.step.below("intent") if scope.step.begun else ():
+    for entry in scope.step.below("intent"):
         if entry.value["target"] == scope.workspace.name:
             await reland(scope.workspace, replace(scope.step, key=entry.key.rpartition("/")[0]))

@@ -75,9 +75,6 @@ class Journal:
     def __iter__(self) -> Iterator[Entry]:
         return iter(list(self._entries.values()))
 
-    def has_below(self, key: str) -> bool:
-        return key in self._below
-
     def below(self, key: str) -> list[Entry]:
         """The entries at any depth under a key, oldest first."""
         return list(self._below.get(key, {}).values())

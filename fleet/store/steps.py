@@ -35,11 +35,6 @@ class Step:
     def done(self) -> bool:
         return self.journal.get(self.key) is not None
 
-    @property
-    def begun(self) -> bool:
-        """Whether some step below this one has finished."""
-        return self.journal.has_below(self.key)
-
     async def once(self, kind: str, shape: type[T], work: Callable[[], Awaitable[T]]) -> T:
         """The journaled result if there is one. Else do the work, and journal it before returning."""
         if entry := self.journal.get(self.key):
