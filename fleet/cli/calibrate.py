@@ -72,7 +72,7 @@ def calibrate(
 
 
 def _rubric(home: Home, agent: str | None) -> Rubric:
-    rubric = (agent_named(home, agent).rubric if agent is not None else None) or GENERAL_RUBRIC
+    rubric = GENERAL_RUBRIC if agent is None else agent_named(home, agent).judged_by
     if not rubric.criteria:
         raise FleetError(f"The rubric of {agent} has only checks, so the grader has nothing to score.")
     return rubric

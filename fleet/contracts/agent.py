@@ -148,6 +148,11 @@ class Agent:
         return (self.rubric.checks if self.rubric else ()) + (self.graph.checks if self.graph else ())
 
     @property
+    def judged_by(self) -> Rubric:
+        """Its own rubric, or the general one."""
+        return self.rubric or GENERAL_RUBRIC
+
+    @property
     def reaches(self) -> tuple[str, ...]:
         """The agents that this one can call."""
         return tuple(dict.fromkeys((*self.subagents, *filter(None, [self.fallback]))))

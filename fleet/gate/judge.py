@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from fleet.contracts.agent import GENERAL_RUBRIC, Agent
+from fleet.contracts.agent import Agent
 from fleet.contracts.checks import Check, CheckResult
 from fleet.contracts.errors import Stop
 from fleet.contracts.messages import Grading
@@ -24,7 +24,7 @@ LONGEST_DETAIL = 4000
 async def judge(
     agent: Agent, task: Task, output: str, evidence: Evidence, scope: Scope, *, of_plan: bool = False
 ) -> Verdict:
-    rubric = agent.rubric or GENERAL_RUBRIC
+    rubric = agent.judged_by
     results = out_of_bounds(agent, evidence.patch)
     if rubric.checks and not results:
         from fleet.gate.checks import Subject

@@ -4,7 +4,7 @@ from dataclasses import asdict, replace
 from functools import partial
 from urllib.parse import quote
 
-from fleet.contracts.agent import GENERAL_RUBRIC, Agent
+from fleet.contracts.agent import Agent
 from fleet.contracts.errors import Reason
 from fleet.contracts.outcomes import Accepted, Halt, Outcome, Parked, Part, Waiting
 from fleet.contracts.verdict import Score, Verdict
@@ -75,7 +75,7 @@ def _objection(agent: Agent, made: Attempt) -> Verdict:
     if made.verdict and not made.verdict.passed:
         return made.verdict
     failure = _failure(made)
-    rubric = agent.rubric or GENERAL_RUBRIC
+    rubric = agent.judged_by
     return Verdict(rubric.name, (Score(failure.reason.value, "The attempt ended so.", 0),), failure.detail)
 
 

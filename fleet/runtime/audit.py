@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from fleet.contracts.agent import GENERAL_RUBRIC, Agent
+from fleet.contracts.agent import Agent
 from fleet.contracts.home import Home
 from fleet.contracts.messages import ModelSpec
 from fleet.contracts.providers import PROVIDERS
@@ -92,7 +92,7 @@ def _reach(agent: Agent, home: Home, powers: Mapping[str, tuple[Power, ...]]) ->
 def _is_graded(agent: Agent, home: Home) -> bool:
     if agent.name == home.grader or (agent.name == home.root and not (agent.rubric or agent.graph)):
         return False
-    return bool((agent.rubric or GENERAL_RUBRIC).criteria)
+    return bool(agent.judged_by.criteria)
 
 
 def _recipient(agent: Agent, model: ModelSpec) -> Recipient:

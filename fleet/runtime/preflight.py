@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Iterable
 from pathlib import Path
 
-from fleet.contracts.agent import GENERAL_RUBRIC, Agent
+from fleet.contracts.agent import Agent
 from fleet.contracts.errors import FleetError
 from fleet.contracts.graph import Approve
 from fleet.contracts.graph_shapes import Skeptics
@@ -94,9 +94,7 @@ def _questions(agent: Agent) -> list[str]:
 def _with_grader(home: Home, agents: list[Agent]) -> list[Agent]:
     names = [agent.name for agent in agents]
     if home.grader in home.agents and any(
-        (agent.rubric or GENERAL_RUBRIC).criteria
-        for agent in agents
-        if agent.rubric or agent.graph or agent.name != home.root
+        agent.judged_by.criteria for agent in agents if agent.rubric or agent.graph or agent.name != home.root
     ):
         names.append(home.grader)
     return [home.agents[name] for name in dict.fromkeys(names)]

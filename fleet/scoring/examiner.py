@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from fleet.contracts.agent import GENERAL_RUBRIC, Agent
+from fleet.contracts.agent import Agent
 from fleet.contracts.errors import FleetError
 from fleet.contracts.home import Home
 from fleet.contracts.messages import Usage
@@ -171,4 +171,4 @@ def _needs_grader(setting: Setting) -> bool:
         return False
     # The root's plan is graded only if the root has a rubric.
     judged = (m for m in home.team(agent.name) if m.rubric or m.name != home.root or not m.is_orchestrator)
-    return any((member.rubric or GENERAL_RUBRIC).criteria for member in judged)
+    return any(member.judged_by.criteria for member in judged)

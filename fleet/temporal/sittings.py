@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
-from fleet.contracts.agent import GENERAL_RUBRIC
 from fleet.contracts.errors import FleetError
 from fleet.contracts.messages import Json
 from fleet.folders import read_home
@@ -65,7 +64,7 @@ class Sitting:
             return
         home = self._home
         agent, grader = home.agents[name], home.agents.get(home.grader)
-        graded_by = grader.models if grader and (agent.rubric or GENERAL_RUBRIC).criteria else ()
+        graded_by = grader.models if grader and agent.judged_by.criteria else ()
         for model in (*agent.models, *graded_by):
             self._models.preflight(model)
         for server in agent.servers:
