@@ -152,7 +152,11 @@ class Price:
 
 @dataclass(frozen=True, slots=True)
 class ModelSpec:
-    """A model as a home names it. `provider` is `local`, a hosted one, or None for any `base_url`."""
+    """A model as a home names it. `provider` is `local`, a hosted one, or None for any `base_url`.
+
+    `small` marks a model that needs narrow questions: its replies are held to schemas, and an agent on it
+    runs its `small.yaml` graph, if it has one.
+    """
 
     provider: str | None
     name: str
@@ -163,6 +167,7 @@ class ModelSpec:
     price: Price | None = None
     timeout: float | None = None
     retries: int | None = None
+    small: bool = False
 
     def __str__(self) -> str:
         return ":".join(word for word in (self.provider, self.name) if word)

@@ -14,6 +14,7 @@ from fleet.folders.names import match, nearest, quote
 from fleet.folders.shapes import (
     AMOUNT,
     DATA,
+    FLAG,
     POSITIVE,
     TRIMMED,
     Shape,
@@ -28,7 +29,7 @@ from fleet.folders.shapes import (
 )
 from fleet.folders.source import Invalid
 
-LOCAL = ModelSpec("local", "")
+LOCAL = ModelSpec("local", "", small=True)
 _PROVIDER = choice("provider", PROVIDERS)
 
 
@@ -55,7 +56,7 @@ def _spec(provider: str, name: str, node: Node) -> ModelSpec:
         raise node.error(f'name the model too, as "{provider}:name"')
     if provider == "local" and name.lower().endswith(".gguf"):
         name = os.path.abspath(node.source.home / os.path.expanduser(name))
-    return ModelSpec(provider, name)
+    return ModelSpec(provider, name) if name else LOCAL
 
 
 def _named(text: str, node: Node, aliases: Mapping[str, object]) -> ModelSpec:
@@ -79,6 +80,8 @@ def _described(fields: dict[str, Any], node: Node) -> ModelSpec:
         spec = _named(name, place, {})
     else:
         raise node.error('a model needs a "name", and a "provider" or a "base_url"')
+    if spec.provider == "local" and isinstance(small := fields.get("settings", {}).get("small"), bool):
+        fields.setdefault("small", small)
     return dataclasses.replace(spec, **fields)
 
 
@@ -95,6 +98,7 @@ _MAPPING = record(
         "price": _PRICE.then(lambda price, _: Price(**price)).about("US dollars for a million tokens."),
         "timeout": POSITIVE.about("Seconds to wait for one reply."),
         "retries": whole(0).about("How often a failed call is made again."),
+        "small": FLAG.about("Whether the model gets narrow questions. True by default for plain `local`."),
     }
 )
 

@@ -42,4 +42,6 @@ def models_of(agents: Iterable[Agent]) -> dict[str, str]:
 def _model(spec: ModelSpec) -> str:
     """The same wherever the model is served from or its file is kept."""
     name = f"local:{Path(spec.name).name}" if spec.name.lower().endswith(".gguf") else str(spec)
+    if spec.small != spec.settings.get("small", name == "local"):
+        name += " (small)" if spec.small else " (not small)"
     return f"{name} {digest(spec.settings)}" if spec.settings else name

@@ -20,7 +20,7 @@ ALIASES = "models:\n  default: deepseek:big\n  cheap: ollama:llama3:8b\n  judge:
 
 
 def test_with_no_model_named_a_key_does_not_pick_a_paid_one(load):
-    assert load(env={"OPENAI_API_KEY": "made-up"}).agents["scout"].model == ModelSpec("local", "")
+    assert load(env={"OPENAI_API_KEY": "made-up"}).agents["scout"].model == ModelSpec("local", "", small=True)
 
 
 @pytest.mark.parametrize(
@@ -30,6 +30,9 @@ def test_with_no_model_named_a_key_does_not_pick_a_paid_one(load):
         ("judge", ModelSpec("deepseek", "big")),
         ("OpenAI:GPT-x", ModelSpec("openai", "GPT-x")),
         ("local:org/repo", ModelSpec("local", "org/repo")),
+        ("{provider: local, small: false}", ModelSpec("local", "")),
+        ("{provider: local, settings: {small: false}}", ModelSpec("local", "", settings={"small": False})),
+        ("{name: 'ollama:tiny', small: true}", ModelSpec("ollama", "tiny", small=True)),
         ("{name: 'openai:m', retries: 0, timeout: 9}", ModelSpec("openai", "m", timeout=9, retries=0)),
         (
             "{name: 'a:b', base_url: 'http://127.0.0.1:1', "
