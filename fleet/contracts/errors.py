@@ -72,3 +72,7 @@ class ModelError(Stop):
 
     def __init__(self, detail: str) -> None:
         super().__init__(Reason.MODEL_ERROR, detail)
+
+
+class ModelUnavailable(ModelError):
+    """The model is down or out of credit. Nothing is wrong with the request, so another model may take it."""

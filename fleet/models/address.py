@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from fleet.contracts.errors import FleetError, ModelError
+from fleet.contracts.errors import FleetError, ModelError, ModelUnavailable
 from fleet.contracts.messages import ModelSpec
 from fleet.contracts.providers import PROVIDERS, Provider
 from fleet.models.faults import ContextOverflow, Fault, Kind
@@ -43,7 +43,7 @@ class Address:
             Kind.MISSING: f"Check the model's name{f', its base_url and {key}' if key else ' and base_url'}.",
             Kind.OVERFLOW: "The prompt is too long for this model.",
         }.get(fault.kind, "")
-        shape = ContextOverflow if fault.kind is Kind.OVERFLOW else ModelError
+        shape = {Kind.OVERFLOW: ContextOverflow, Kind.CREDIT: ModelUnavailable}.get(fault.kind, ModelError)
         return shape(f"{self}: {self.quote(fault).rstrip('.')}. {advice}".rstrip())
 
 

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from fleet.contracts.errors import ModelError
+from fleet.contracts.errors import ModelUnavailable
 from fleet.models.address import Address
 from fleet.models.caller import current_caller
 from fleet.models.faults import Fault, Kind
@@ -57,7 +57,7 @@ class Retrier:
         self._cause = ""
 
     async def call(self, once: Callable[[], Awaitable[T]]) -> T:
-        """Raises `ModelError` when patience runs out, and any `Fault` that waiting cannot mend."""
+        """Raises `ModelUnavailable` when patience runs out, and any `Fault` that waiting cannot mend."""
         caller, started = current_caller(), time.monotonic()
         for tries in itertools.count(1):
             async with self._queue:
@@ -76,7 +76,7 @@ class Retrier:
             if tries > self._patience.retries:
                 break
             await asyncio.sleep(self._patience.wait(tries))
-        raise ModelError(f"{self._address} failed {tries} time{'s' * (tries > 1)}: {self._cause}")
+        raise ModelUnavailable(f"{self._address} failed {tries} time{'s' * (tries > 1)}: {self._cause}")
 
     async def _try(self, once: Callable[[], Awaitable[T]]) -> T:
         try:
@@ -97,14 +97,18 @@ class Retrier:
     def _fail_if_down(self) -> None:
         if time.monotonic() < self._down_until:
             seconds = self._last_failure - self._first_failure
-            raise ModelError(f"{self._address} is down, with no answer for {seconds:.0f} s: {self._cause}")
+            raise ModelUnavailable(
+                f"{self._address} is down, with no answer for {seconds:.0f} s: {self._cause}"
+            )
 
     def _note(self, fault: Fault, started: float) -> None:
         now, patience = time.monotonic(), self._patience
         self._cause = self._address.quote(fault)
         asked = fault.retry_after or 0
         if asked > patience.longest_retry_after:
-            raise Fault(Kind.FATAL, f"it asks for a wait of {asked:.0f} s; try again then. {fault}")
+            raise ModelUnavailable(
+                f"{self._address}: it asks for a wait of {asked:.0f} s; try again then. {self._cause}"
+            )
         if not self._rounds:
             self._first_failure = now
         # Calls that were in flight together met the same trouble, and count as one round.
