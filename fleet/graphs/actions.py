@@ -123,7 +123,7 @@ def _filled(use: ToolUse, visit: "Visit") -> Json:
 
 async def _use_tool(tool: str, arguments: Json, visit: "Visit") -> tuple[str, Evidence]:
     async def use(scope: Scope) -> tuple[str, Evidence]:
-        calls = Calls(visit.agent, scope)
+        calls = Calls(visit.agent, scope, for_model=False)
         try:
             (result,) = (await calls.run((ToolCall("", tool, arguments),), scope)).results
         finally:  # `park_item` raises, and was still called.

@@ -33,9 +33,13 @@ class Ran:
 
 
 class Calls:
-    """`evidence` gathers what the calls did, whether they ran now or were read from the journal."""
+    """`evidence` gathers what the calls did, whether they ran now or were read from the journal.
 
-    def __init__(self, agent: Agent, scope: Scope) -> None:
+    `for_model` is false when the results are data for a graph, and so get no line numbers or notes.
+    """
+
+    def __init__(self, agent: Agent, scope: Scope, *, for_model: bool = True) -> None:
+        self._for_model = for_model
         self._agent = agent
         self._scope = scope
         self._toolbox = scope.run.toolbox(agent, scope.run.home, scope.workspace)
@@ -111,7 +115,7 @@ class Calls:
             self._unrestored = self._unrestored if ran.patch is None else ran.patch
             return ran.outcome
         try:
-            invocation = self._toolbox.vet(call)
+            invocation = replace(self._toolbox.vet(call), for_model=self._for_model)
         except ToolError as error:
             refusal = Outcome(scope.run.secrets.redact(str(error)), is_error=True)
             return await self._record(scope.step, "tool", call, refusal)

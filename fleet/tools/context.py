@@ -140,10 +140,18 @@ class ToolContext:
 
 
 class CallContext(ToolContext):
-    """The context with the runtime's side in view, which the toolbox and the built-in tools use."""
+    """The context with the runtime's side in view, which the toolbox and the built-in tools use.
 
-    def __init__(self, agent: Agent, home: Home, workspace: Workspace, grant: Grant) -> None:
+    `for_model` is false when a graph's node takes the result as data. A tool sets `excerpted` when it gives
+    only a part of what was asked for.
+    """
+
+    def __init__(
+        self, agent: Agent, home: Home, workspace: Workspace, grant: Grant, for_model: bool = True
+    ) -> None:
         super().__init__(agent, home, workspace, grant)
+        self.for_model = for_model
+        self.excerpted = False
         self.agent = agent
         self.home = home
         self.sandbox = workspace

@@ -10,6 +10,8 @@ from pathlib import Path
 from fleet.contracts.errors import ToolError
 
 MAX_BYTES = 10_000_000
+# A file that is asked for by name is read a page at a time, so it may be larger.
+MAX_READ_BYTES = 100_000_000
 
 # The mark of UTF-32-LE starts with that of UTF-16-LE, so it is tried first.
 _MARKS = {
@@ -50,7 +52,7 @@ def _guesses(data: bytes) -> list[str]:
     return [encoding for encoding, high in high_bytes.items() if high.count(0) * 2 > len(high)]
 
 
-def read_text(path: Path, name: str) -> Decoded:
+def read_text(path: Path, name: str, limit: int = MAX_BYTES) -> Decoded:
     """A text file, or a `ToolError` that says what `name` is instead."""
     try:
         status = path.stat()
@@ -58,8 +60,8 @@ def read_text(path: Path, name: str) -> Decoded:
             raise ToolError(f'"{name}" is a folder. Give the path of a file.')
         if not stat.S_ISREG(status.st_mode):  # Opening a pipe would wait for ever.
             raise ToolError(f'"{name}" is a pipe, socket or device, not a regular file.')
-        if status.st_size > MAX_BYTES:
-            raise ToolError(f'"{name}" is too large: {status.st_size:,} bytes, over {MAX_BYTES:,}.')
+        if status.st_size > limit:
+            raise ToolError(f'"{name}" is too large: {status.st_size:,} bytes, over {limit:,}.')
         decoded = decode(path.read_bytes())
     except OSError as error:
         raise ToolError(f'Cannot read "{name}": {error.strerror}.') from error

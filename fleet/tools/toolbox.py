@@ -34,6 +34,7 @@ class Invocation:
     effect: Effect
     needs_approval: bool
     reaches_outside: bool
+    for_model: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,7 +109,7 @@ class Toolbox:
     async def run(self, invocation: Invocation) -> Outcome:
         """Run a vetted call. The tool's failure is an outcome, not an exception."""
         tool = self._granted(invocation.name)
-        context = CallContext(self._agent, self._home, self._workspace, tool.grant)
+        context = CallContext(self._agent, self._home, self._workspace, tool.grant, invocation.for_model)
         ran = True
         try:
             content, is_error = await _call_in_time(tool, context, invocation), False
@@ -119,7 +120,10 @@ class Toolbox:
             # An own tool may have done anything before it was refused; a built-in one has done nothing.
             ran = tool.file is not None or not isinstance(error, Refused)
         evidence = Evidence(
-            (invocation.name,) if ran else (), tuple(context.commands), tuple(context.sources)
+            (invocation.name,) if ran else (),
+            tuple(context.commands),
+            tuple(context.sources),
+            excerpted=(invocation.name,) if context.excerpted else (),
         )
         return Outcome(storable(content), is_error, evidence, context.parking)
 

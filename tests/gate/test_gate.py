@@ -117,7 +117,7 @@ def test_only_accepted_changes_reach_the_workspace_and_a_later_part_sees_them(te
     team.plans(part("a", "editor", "good"), part("b", "editor", "bad"), part("c", "editor", "read", "a"))
     parts = by_id(team.run().json)
     assert [path.name for path in team.workspace.iterdir()] == ["good.txt"]
-    assert parts["c"]["output"].strip() == "written"
+    assert parts["c"]["output"].strip() == "1\twritten"
     assert "+written" in Path(parts["b"]["patch"]).read_text()
 
 

@@ -34,7 +34,7 @@ def test_a_read_after_a_write_in_one_turn_sees_the_write(team):
     script = turns([call("write_file", path="f", content="new"), call("read_file", path="f")], "good")
     team.agent("writer", script, tools=["read_file", "write_file"])
     team.run("--agent", "writer")
-    assert team.seen("writer")[1].results[1] == "new"
+    assert team.seen("writer")[1].results[1] == "1\tnew"
 
 
 def test_a_tool_that_is_not_granted_is_not_offered_and_never_runs(team):
@@ -72,12 +72,21 @@ def test_an_output_must_fit_the_agents_schema(team):
 
 
 def test_a_long_output_is_kept_whole_on_disk_and_the_grader_is_told_of_the_excerpt(team):
-    write(team.workspace, {"big.txt": "line of text\n" * 20_000})
-    team.agent("writer", turns([call("read_file", path="big.txt")], "good"), tools=["read_file"])
+    own = 'from fleet import tool\n@tool(effect="read")\ndef dump():\n "Dump."\n return "x" * 260_000'
+    team.agent("writer", turns([call("dump")], "good"), tools=["dump"], files={"tools/own.py": own})
     team.run("--agent", "writer")
     [result] = team.seen("writer")[1].results
     assert len(result) < 21_000 and "left out" in result
     assert [path.stat().st_size for path in team.home.glob("state/runs/*/outputs/**/*.txt")] == [260_000]
+    assert "saw only a part of a long output from: dump" in team.seen("eval-grader")[0].text
+
+
+def test_a_long_file_comes_a_page_at_a_time_and_the_grader_is_told(team):
+    write(team.workspace, {"big.txt": "line of text\n" * 20_000})
+    team.agent("writer", turns([call("read_file", path="big.txt")], "good"), tools=["read_file"])
+    team.run("--agent", "writer")
+    [result] = team.seen("writer")[1].results
+    assert "left out" not in result and "has 20,000 lines. Read on with start_line=" in result
     assert "saw only a part of a long output from: read_file" in team.seen("eval-grader")[0].text
 
 
@@ -93,7 +102,7 @@ def test_a_loop_shrinks_its_history_when_the_server_says_it_is_too_long(team):
     team.agent("writer", writer, tools=["read_file"])
     assert team.run("--agent", "writer", goal="The task itself.").code == 0
     last = team.seen("writer")[-1]
-    assert "The task itself." in last.text and last.results[-1] == "word " * 1600
+    assert "The task itself." in last.text and last.results[-1] == "1\t" + "word " * 1600
 
 
 @given(st.lists(st.lists(st.integers(0, 30_000), min_size=1, max_size=5), max_size=60))

@@ -8,6 +8,7 @@ import shutil
 import socket
 import subprocess
 
+from fleet.contracts.numbered import unnumbered
 from tests.support.command import FLEET
 from tests.support.outside import until
 from tests.support.server import call
@@ -111,7 +112,9 @@ def scribe(seen):
     if seen.turn == 0:
         return [call("read_file", path="source.txt")]
     if seen.turn == 1:
-        return [call("write_file", path=f"out/{number}.txt", content=f"{number}: {seen.results[0]}")]
+        return [
+            call("write_file", path=f"out/{number}.txt", content=f"{number}: {unnumbered(seen.results[0])}")
+        ]
     return "bad work" if number == 7 or (number % 5 == 0 and not tagged(seen, "verdict")) else "good work"
 
 

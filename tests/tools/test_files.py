@@ -10,7 +10,7 @@ from fleet.contracts.agent import Grant
 from fleet.contracts.errors import ToolError
 from fleet.contracts.work import Source
 from fleet.tools.built_in.files import replace_once
-from fleet.tools.decoding import MAX_BYTES, decode
+from fleet.tools.decoding import MAX_READ_BYTES, decode
 from tests.support.files import write
 
 FILE_TOOLS = ["read_file", "write_file", "edit_file", "glob", "grep"]
@@ -25,10 +25,10 @@ SAVED = [
 ]
 
 
-def test_read_file_gives_plain_text_and_a_source_named_by_its_relative_path(bench):
+def test_read_file_gives_numbered_lines_and_a_source_named_by_its_relative_path(bench):
     agent = bench(FILE_TOOLS, {"docs/a.md": "one\ntwo\nthree"})
     outcome = agent("read_file", path=str(agent.root / "docs/../docs/a.md"))
-    assert outcome.content == "one\ntwo\nthree"
+    assert outcome.content == "1\tone\n2\ttwo\n3\tthree"
     assert outcome.evidence.sources == (Source("docs/a.md", "one\ntwo\nthree"),)
     assert outcome.evidence.tools == ("read_file",)
     part = agent("read_file", path="docs/a.md", start_line=2, end_line=2)
@@ -39,7 +39,8 @@ def test_read_file_gives_plain_text_and_a_source_named_by_its_relative_path(benc
 def test_what_is_not_a_text_file_is_named_for_what_it_is(bench):
     agent = bench(FILE_TOOLS, {"docs/guide.md": "", "logo.png": b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"})
     os.mkfifo(agent.root / "pipe")
-    (agent.root / "huge.log").write_bytes(b"x" * (MAX_BYTES + 1))
+    (agent.root / "huge.log").touch()
+    os.truncate(agent.root / "huge.log", MAX_READ_BYTES + 1)
     said = {
         "logo.png": "binary",
         "docs": "folder",
@@ -59,7 +60,7 @@ def test_a_file_is_read_searched_and_edited_as_it_was_saved(bench, mark, encodin
     agent = bench(FILE_TOOLS, {"a.txt": mark + "café “one”\r\ntwo\r\n".encode(encoding)})
     file = agent.root / "a.txt"
     file.chmod(0o750)
-    assert agent("read_file", path="a.txt").content == "café “one”\r\ntwo\r\n"
+    assert agent("read_file", path="a.txt").content == "1\tcafé “one”\r\n2\ttwo\r\n"
     assert agent("grep", pattern="^café.*”$").content == "a.txt:1:café “one”"
     assert not agent("edit_file", path="a.txt", old="”\ntwo", new="”\n2\n3").is_error
     assert file.read_bytes() == mark + "café “one”\r\n2\r\n3\r\n".encode(encoding)

@@ -1,7 +1,6 @@
 """Reading, writing and editing one file."""
 
 import difflib
-import io
 import posixpath
 import re
 import secrets
@@ -10,31 +9,51 @@ import threading
 from pathlib import Path
 
 from fleet.contracts.errors import ToolError
+from fleet.contracts.numbered import page, split_lines, unnumbered
+from fleet.store.secrets import Secrets
 from fleet.tools.context import CallContext
 from fleet.tools.declaring import tool
-from fleet.tools.decoding import MAX_BYTES, Decoded, read_text
+from fleet.tools.decoding import MAX_BYTES, MAX_READ_BYTES, Decoded, read_text
+
+# A source is journaled, so of a longer range only the page that was shown counts as one.
+MAX_SOURCE = 1_000_000
 
 # The calls of one reply run at once, and two edits of a file must both land.
 _writing = threading.Lock()
 
 
 @tool(effect="read")
-def read_file(ctx: CallContext, path: str, start_line: int = 1, end_line: int = 0) -> str:
-    """Read a text file in the workspace.
+def read_file(
+    ctx: CallContext, path: str, start_line: int = 1, end_line: int = 0, start_column: int = 1
+) -> str:
+    """Read a text file in the workspace. Each line comes after its number and a tab.
 
     Args:
         path: Relative to the workspace.
         start_line: The first line to read, to get a part of a long file.
         end_line: The last line to read; 0 reads to the end.
+        start_column: Where to start in the first line, if that is very long.
     """
-    text = _open(ctx, ctx.path(path), path).text
-    if start_line > 1 or end_line > 0:
-        lines = io.StringIO(text, newline="\n").readlines()
-        text = "".join(lines[max(start_line, 1) - 1 : end_line if end_line > 0 else None])
-        if lines and not text:
-            raise ToolError(f'No lines in that range: "{path}" has lines 1 to {len(lines)}.')
-    ctx.add_source(ctx.real_name(path), text)
-    return text or "(the file is empty)"
+    text = _open(ctx, ctx.path(path), path, MAX_READ_BYTES).text
+    # Line numbers and the end of a page would break a key up, so that it was no longer recognised.
+    lines = split_lines(Secrets.of(ctx.home).redact(text))
+    first, column = max(start_line, 1), max(start_column, 1)
+    last = min(end_line, len(lines)) if end_line > 0 else len(lines)
+    if not lines:
+        ctx.add_source(ctx.real_name(path), "")
+        return "(the file is empty)"
+    if first > last:
+        raise ToolError(f'No lines in that range: "{path}" has lines 1 to {len(lines)}.')
+    if column > len(lines[first - 1]):
+        raise ToolError(f'Line {first} of "{path}" has only {len(lines[first - 1]):,} characters.')
+    requested = "".join(lines[first - 1 : last])[column - 1 :]
+    if not ctx.for_model:
+        ctx.add_source(ctx.real_name(path), requested)
+        return requested
+    shown = page(lines, first, last, column)
+    ctx.add_source(ctx.real_name(path), requested if len(requested) <= MAX_SOURCE else unnumbered(shown.text))
+    ctx.excerpted = not shown.whole
+    return shown.text
 
 
 @tool(effect="write")
@@ -78,6 +97,8 @@ def replace_once(text: str, old: str, new: str) -> str:
         raise ToolError("`old` and `new` are the same, so nothing would change.")
     plain = text.replace("\r\n", "\n")
     start = plain.find(old)
+    if start < 0 and unnumbered(old) != old:
+        raise ToolError("`old` is not in the file. Leave out the line numbers that read_file adds.")
     if start < 0:
         raise ToolError(f"`old` is not in the file. It must match exactly, spaces too.{_nearest(plain, old)}")
     if (again := plain.find(old, start + 1)) >= 0:
@@ -107,10 +128,10 @@ def _nearest(text: str, old: str) -> str:
     return f" The line most like its start is:\n{lines[near[0]]}" if near and near[0] else ""
 
 
-def _open(ctx: CallContext, file: Path, name: str) -> Decoded:
+def _open(ctx: CallContext, file: Path, name: str, limit: int = MAX_BYTES) -> Decoded:
     if not file.exists():
         raise missing(name, ctx.files())
-    return read_text(file, name)
+    return read_text(file, name, limit)
 
 
 def missing(name: str, names: list[str]) -> ToolError:

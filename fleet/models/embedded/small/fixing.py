@@ -4,6 +4,7 @@ import re
 from pathlib import PurePosixPath
 
 from fleet.contracts.messages import Reply, ToolResult, Working
+from fleet.contracts.numbered import is_partial, unnumbered
 from fleet.models.embedded.client import Client
 from fleet.models.embedded.small.finding import likely_files, named_files
 from fleet.models.embedded.small.steps import Steps
@@ -33,7 +34,7 @@ async def fix(client: Client, job: Working, steps: Steps) -> Reply:
     old = text
     if len(text) > REWRITTEN_CHARACTERS:
         old = closest(f"{job.task.text} {tests}", _DEFINITION_START.split(text))[0]
-    if len(old) > 2 * REWRITTEN_CHARACTERS or "characters left out" in text:
+    if len(old) > 2 * REWRITTEN_CHARACTERS:
         steps.decline(f"{path} is too long for a small model to change. Name a larger model.")
     chat = turns("rewrite", task=job.task, path=path, code=old.strip(), faults=faults)
     reply = await client.write(chat, 200 + len(old) // 2, grammar=_FENCED)
@@ -54,7 +55,9 @@ def _read(steps: Steps, task: str) -> tuple[str, str]:
     asked, told = read[-1]
     if told.is_error:
         steps.decline(told.content)
-    return asked["path"], told.content
+    if is_partial(told.content):
+        steps.decline(f"{asked['path']} is too long for a small model to change. Name a larger model.")
+    return asked["path"], unnumbered(told.content)
 
 
 def _test_command(steps: Steps, path: str) -> str | None:

@@ -3,6 +3,7 @@
 import re
 
 from fleet.contracts.messages import ToolSpec
+from fleet.contracts.numbered import unnumbered
 from fleet.models.embedded.small.finding import likely_files, named_files
 from fleet.models.embedded.small.steps import Steps
 from fleet.models.embedded.small.words import files_in, urls_in
@@ -45,4 +46,4 @@ def _opened(steps: Steps, tool: str, parameter: str) -> dict[str, str]:
     results = steps.results(tool)
     if results and all(told.is_error for _, told in results):
         steps.decline(results[0][1].content)
-    return {asked[parameter]: told.content for asked, told in results if not told.is_error}
+    return {asked[parameter]: unnumbered(told.content) for asked, told in results if not told.is_error}

@@ -1,0 +1,63 @@
+import random
+import re
+
+import pytest
+
+from fleet.contracts.numbered import is_partial, unnumbered
+from fleet.loop.output import LONGEST_OUTPUT
+from tests.support.files import write
+
+WAY_ON = re.compile(r"^\[… .* with start_line=(\d+)(?:, start_column=(\d+))?\.\]$", re.MULTILINE)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_following_the_notes_reaches_every_part_of_a_file(bench, seed):
+    dice = random.Random(seed)
+    lengths = dice.choices([0, 1, 80, 2999, 3001, 19_000, 45_000], [20, 20, 900, 5, 5, 1, 2], k=500)
+    # Every character differs from its neighbours for 20,000 places, so a piece is found at one place only.
+    lines = ["".join(chr(0x4E00 + (n + at) % 20_000) for at in range(size)) for n, size in enumerate(lengths)]
+    agent = bench(["read_file"], {"a": "\n".join(lines) + "\n"})
+    unseen = {number: set(range(len(line))) for number, line in enumerate(lines, 1)}
+    ways, taken = [(1, 1)], set()
+    while ways:
+        first, column = way = ways.pop()
+        taken.add(way)
+        result = agent("read_file", path="a", start_line=first, start_column=column).content
+        assert len(result) <= LONGEST_OUTPUT
+        ways += {(int(line), int(at or 1)) for line, at in WAY_ON.findall(result)} - taken - set(ways)
+        for number, piece in re.findall(r"^(\d+)\t(.*)$", result, re.MULTILINE):
+            start = lines[int(number) - 1].index(piece, column - 1 if int(number) == first else 0)
+            unseen[int(number)] -= set(range(start, start + len(piece)))
+    assert not any(unseen.values())
+
+
+def test_embedded_data_hides_neither_the_lines_around_it_nor_the_end_of_its_own(bench):
+    page = f'<h1>Prices</h1>\n<img src="data:{"QUJD" * 500_000}" alt="A chart">\n<p>Ten euros.</p>\n'
+    result = bench(["read_file"], {"a.html": page})("read_file", path="a.html").content
+    assert result.startswith("1\t<h1>Prices</h1>\n") and len(result) < 3000
+    assert result.endswith('alt="A chart">\n3\t<p>Ten euros.</p>\n') and is_partial(result)
+
+
+def test_the_end_of_a_file_over_the_limit_for_edits_can_be_read(bench):
+    agent = bench(["read_file"], {"a.log": ("x" * 999 + "\n") * 11_000 + "the end"})
+    assert agent("read_file", path="a.log", start_line=11_001).content == "11001\tthe end"
+    assert "only 7 characters" in agent.error("read_file", path="a.log", start_line=11_001, start_column=9)
+
+
+@pytest.mark.parametrize("text", ["a\r\n\n[b]\f\n", "1\tx\n2\ty", "\n"])
+def test_a_result_without_its_numbers_is_the_file(bench, text):
+    result = bench(["read_file"], {"a": text})("read_file", path="a").content
+    assert unnumbered(result) == text and not is_partial(result)
+
+
+def test_an_edit_that_copies_line_numbers_is_told_so(bench):
+    agent = bench(["edit_file"])
+    assert "line numbers" in agent.error("edit_file", path="README.md", old="1\thello", new="x")
+
+
+def test_a_graph_gets_a_whole_file_with_no_numbers(team):
+    text = "a line\n" * 9000
+    write(team.workspace, {"a.txt": text})
+    graph = "nodes:\n  read: {tool: read_file, arguments: {path: a.txt}}\n"
+    team.agent("writer", tools=["read_file"], files={"graph.yaml": graph})
+    assert team.run("--agent", "writer").json["parts"][0]["output"].strip() == text.strip()
