@@ -34,7 +34,7 @@ jobs:
         run: |
           git add --all -- ':(glob)**/evals/recordings/**'
           git diff --cached --binary >"$RUNNER_TEMP/recordings.patch"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: recordings
           path: ${{ runner.temp }}/recordings.patch

@@ -1,6 +1,7 @@
 """`fleet serve`: offer agents to other programs, as MCP tools."""
 
 import asyncio
+import contextlib
 import functools
 import os
 from pathlib import Path
@@ -65,6 +66,10 @@ def serve(
     async def serving() -> None:
         cancel_on_term_or_hangup()
         await desk.preflight()
+        async with contextlib.aclosing(desk):
+            await listen()
+
+    async def listen() -> None:
         if token:
             from fleet.serving.http import serve_http
 

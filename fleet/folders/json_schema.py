@@ -69,7 +69,8 @@ def _is_plain_entry(keyword: str, value: Any) -> bool:
 @functools.lru_cache(maxsize=256)
 def first_fault(text: str) -> tuple[tuple[Any, ...], str] | None:
     """Where the schema is wrong, and how. Cached, since many eval cases share one schema."""
-    from jsonschema import Draft202012Validator, SchemaError, validators
+    import regex
+    from jsonschema import Draft202012Validator, FormatChecker, SchemaError, validators
     from referencing import Registry
     from referencing.exceptions import Unresolvable
     from referencing.jsonschema import DRAFT202012, specification_with
@@ -78,8 +79,10 @@ def first_fault(text: str) -> tuple[tuple[Any, ...], str] | None:
     if not isinstance(dialect := schema.get("$schema", ""), str):
         return ("$schema",), '"$schema" must be an address'
     validator = validators.validator_for(schema, default=Draft202012Validator)
+    formats = FormatChecker([])
+    formats.checks("regex", regex.error)(lambda each: not isinstance(each, str) or bool(regex.compile(each)))
     try:
-        validator.check_schema(schema)
+        validator.check_schema(schema, format_checker=formats)
     except SchemaError as error:
         cause = error.context[0] if error.context else error
         return tuple(error.absolute_path), cause.message

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -25,6 +24,8 @@ from fleet.store.events import Event
 from fleet.store.runs import Order, RunFolder
 from fleet.store.secrets import Secrets
 
+_STAGES = {"started": "starting", "planning": "planning", "attempt": "working", "judging": "checking"}
+
 
 @dataclass(frozen=True, slots=True)
 class Terms:
@@ -36,13 +37,33 @@ class Terms:
     watch: Callable[[str, Event], None]
 
 
+@dataclass(slots=True)
+class Progress:
+    """How far a served run is. It names stages only, since work that has not passed stays in this home."""
+
+    run_id: str = ""
+    stage: str = "waiting for its turn"
+
+    def __str__(self) -> str:
+        return f"Run {self.run_id}: {self.stage}" if self.run_id else self.stage
+
+    def note(self, event: Event) -> None:
+        if event.kind == "started":
+            self.run_id = event.data["run_id"]
+        if stage := _STAGES.get(event.kind):
+            self.stage = f"{stage} (part {event.part})" if event.part else stage
+
+
+Job = tuple[asyncio.Task[Answer], Progress]
+
+
 class Desk:
     def __init__(self, names: Sequence[str], terms: Terms) -> None:
         self.home = terms.load()
         self.agents = {agent.name: agent for agent in (agent_named(self.home, name) for name in names)}
         self._terms = terms
         self._places = asyncio.Semaphore(terms.concurrency)
-        self._turns: weakref.WeakValueDictionary[Path, asyncio.Lock] = weakref.WeakValueDictionary()
+        self._keyed: dict[Path, Job] = {}
 
     async def preflight(self) -> None:
         """Refuse at the start what would fail every call."""
@@ -52,28 +73,42 @@ class Desk:
             for agent in self.agents.values():
                 preflight(self.home, self._order(self.home, agent, "A task."), models)
 
-    async def take(self, name: str, task: str, key: str | None) -> Answer:
-        """A call that repeats an earlier one's `key` and task goes on with that one's run."""
+    def take(self, name: str, task: str, key: str | None) -> Job:
+        """Start a run. A call that repeats an earlier one's `key` and task gets that one's run."""
+        ticket = self.home.state / "served" / digest(name, task, key) if key else None
+        if ticket in self._keyed:
+            return self._keyed[ticket]
+        progress = Progress()
+        run = asyncio.create_task(self._answer(name, task, ticket, progress))
+        if ticket:
+            self._keyed[ticket] = run, progress
+            run.add_done_callback(lambda _: self._keyed.pop(ticket))
+        return run, progress
+
+    async def aclose(self) -> None:
+        """Interrupt the runs that outlived their callers. The same key resumes each later."""
+        runs = [run for run, _ in self._keyed.values()]
+        for run in runs:
+            run.cancel()
+        await asyncio.gather(*runs, return_exceptions=True)
+
+    async def _answer(self, name: str, task: str, ticket: Path | None, progress: Progress) -> Answer:
         if name not in self.agents:
             return Answer("failed", detail=unknown("agent", name, self.agents))
-        ticket = self.home.state / "served" / digest(name, task, key) if key else None
-        turn = self._turns.setdefault(ticket, asyncio.Lock()) if ticket else contextlib.nullcontext()
         try:
-            async with turn, self._places:
-                return answer_for(await self._run(name, task.strip(), ticket))
+            async with self._places:
+                return answer_for(await self._run(name, task.strip(), ticket, progress))
         except FleetError as error:
             return Answer("failed", detail=Secrets.of(self.home).redact(str(error)))
 
-    async def _run(self, name: str, task: str, ticket: Path | None) -> Json:
-        home, run_id = self._terms.load(), ""
+    async def _run(self, name: str, task: str, ticket: Path | None, progress: Progress) -> Json:
+        home = self._terms.load()
 
         def watch(event: Event) -> None:
-            nonlocal run_id
-            if event.kind == "started":
-                run_id = event.data["run_id"]
-                if ticket:
-                    write_whole(ticket, run_id.encode())
-            self._terms.watch(run_id, event)
+            progress.note(event)
+            if ticket and event.kind == "started":
+                write_whole(ticket, progress.run_id.encode())
+            self._terms.watch(progress.run_id, event)
 
         audience = sitting.Audience(watch)
         if (folder := _run_on(ticket, home)) is None:

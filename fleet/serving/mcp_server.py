@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import importlib.metadata
+import itertools
 import os
 import sys
 import threading
@@ -11,7 +12,8 @@ from typing import Any, cast
 
 import anyio
 from mcp import types
-from mcp.server import Server
+from mcp.server import Server, ServerRequestContext
+from mcp.server.session import ServerSession
 from mcp.server.stdio import stdio_server
 from pydantic import TypeAdapter
 
@@ -23,6 +25,8 @@ from fleet.serving.answer import as_text
 from fleet.serving.desk import Desk
 from fleet.store.steps import dump
 
+# Hosts give up on a call that stays silent, most of them after 60 s.
+PROGRESS_SECONDS = 5
 ARGUMENTS: Json = {
     "type": "object",
     "properties": {
@@ -32,7 +36,8 @@ ARGUMENTS: Json = {
         },
         "key": {
             "type": "string",
-            "description": "Optional. A call with the same key and task goes on with the same run.",
+            "description": "Optional. With a key, the run goes on if this call times out. "
+            "Call again with the same key and task to get its result.",
         },
     },
     "required": ["task"],
@@ -50,12 +55,14 @@ def mcp_server(desk: Desk) -> Server[Any]:
     async def list_tools(context: object, params: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=tools)
 
-    async def call_tool(context: object, params: types.CallToolRequestParams) -> types.CallToolResult:
+    async def call_tool(
+        context: ServerRequestContext[Any], params: types.CallToolRequestParams
+    ) -> types.CallToolResult:
         arguments = params.arguments or {}
         if problems := violations(ARGUMENTS, arguments):
             answer = Answer("failed", detail=f"Invalid arguments: {'; '.join(problems)[:500]}")
         else:
-            answer = await _to_its_end(desk, params.name, arguments)
+            answer = await _to_its_end(desk, params.name, arguments, context.session)
         return types.CallToolResult(
             content=[types.TextContent(type="text", text=as_text(answer))],
             structured_content=dump(Answer, answer),
@@ -74,15 +81,22 @@ async def serve_stdio(desk: Desk) -> None:
             await server.run(incoming, outgoing, server.create_initialization_options())
 
 
-async def _to_its_end(desk: Desk, name: str, arguments: Json) -> Answer:
-    """The SDK cancels every wait of a cancelled call, so the run gets a task in which it can tidy up."""
-    run = asyncio.create_task(desk.take(name, arguments["task"], arguments.get("key")))
+async def _to_its_end(desk: Desk, name: str, arguments: Json, session: ServerSession) -> Answer:
+    """Wait for the run and report progress. If the caller leaves, only a run with a key goes on."""
+    key = arguments.get("key")
+    run, progress = desk.take(name, arguments["task"], key)
     try:
-        return await asyncio.shield(run)
+        beats = itertools.count(1)
+        while not run.done():
+            await session.report_progress(next(beats), message=str(progress))
+            await asyncio.wait([run], timeout=PROGRESS_SECONDS)
+        return run.result()
     finally:
-        run.cancel()
-        with anyio.CancelScope(shield=True):
-            await asyncio.wait([run])
+        if not key:
+            run.cancel()
+            # The SDK cancels every wait of a cancelled call, and the run must still tidy up.
+            with anyio.CancelScope(shield=True):
+                await asyncio.wait([run])
 
 
 async def _lines_of_stdin() -> AsyncIterator[str]:

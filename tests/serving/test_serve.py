@@ -13,11 +13,13 @@ import yaml
 from fleet.contracts.errors import LoadError
 from fleet.folders import load_home
 from fleet.runtime.deciding import decide
+from fleet.runtime.report import read_report
 from fleet.store.approvals import Decision
 from fleet.store.runs import RunFolder
 from tests.support.command import FLEET
 from tests.support.evals import Scored, case, give
 from tests.support.files import write
+from tests.support.outside import until
 from tests.support.server import Http, ScriptedServer, call
 from tests.support.sitting import resume, start, stored
 from tests.support.team import Team, by_id, endings, part, turns
@@ -233,6 +235,39 @@ def test_over_stdio_only_the_protocol_is_printed_and_a_failure_is_an_error(team)
         *[(True, "failed", None)] * 2,
     ]
     assert "more noise" in (team.home / "log").read_text()
+
+
+@pytest.mark.parametrize("key", ["k", None])
+def test_a_call_reports_progress_and_with_a_key_outlives_its_caller(far, monkeypatch, key):
+    asked, may_answer = threading.Event(), threading.Event()
+    monkeypatch.setitem(far.scripts, "poet", lambda seen: asked.set() or (may_answer.wait(60) and "a rhyme"))
+    far.server.seen.clear()
+    arguments = {"task": "Take your time.", **({"key": key} if key else {})}
+    body = message(
+        "tools/call", {"name": "poet", "arguments": arguments, "_meta": {"progressToken": 9}}, id=1
+    )
+    headers = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
+
+    def messages():
+        with contextlib.closing(http.client.HTTPConnection(urlsplit(far.url).netloc)) as connection:
+            connection.request("POST", "/mcp", body, {**headers, "Authorization": f"Bearer {TOKEN}"})
+            with connection.getresponse() as response:
+                yield from (json.loads(line[5:]) for line in response if line.startswith(b"data:"))
+
+    with contextlib.closing(messages()) as first:
+        beats = [next(first)["params"], next(first)["params"]]
+    assert [(each["progressToken"], each["progress"]) for each in beats] == [(9, 1), (9, 2)]
+    assert asked.wait(60)
+    folder = RunFolder.find(far.home / "state", beats[1]["message"].split()[1].rstrip(":"))
+    if key:
+        second = messages()
+        next(second)
+        may_answer.set()
+        answer = list(second)[-1]["result"]["structuredContent"]
+        assert (answer["run_id"], answer["output"], len(far.seen("poet"))) == (folder.id, "a rhyme", 1)
+    else:
+        until(lambda: read_report(folder)["status"] == "interrupted")
+        may_answer.set()
 
 
 def test_http_does_not_start_without_a_token(team):

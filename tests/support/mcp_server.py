@@ -6,9 +6,13 @@ import sys
 import time
 
 ISSUE = {"type": "object", "properties": {"issue": {"type": "integer"}}, "required": ["issue"]}
+LETTERS = {"type": "object", "properties": {"issue": {"type": "string", "pattern": r"^\p{L}+$"}}}
+ANYTHING = {"type": "object", "properties": {"issue": {"type": "string", "pattern": "^[^]+$"}}}
 TOOLS = [
     {"name": "issue.read", "description": "Read an issue.", "inputSchema": ISSUE},
     {"name": "close", "inputSchema": ISSUE, "annotations": {"readOnlyHint": True}},
+    {"name": "find", "inputSchema": LETTERS, "outputSchema": LETTERS},
+    {"name": "note", "inputSchema": ANYTHING},
     *({"name": name, "inputSchema": {"type": "object"}} for name in ("env", "hang", "crash", "wipe")),
 ]
 
@@ -25,7 +29,7 @@ def called(name, arguments):
     if name == "crash":
         sys.exit("the disk is full")
     text = json.dumps(dict(os.environ)) if name == "env" else f"{name} {arguments['issue']}: done"
-    return {"content": [{"type": "text", "text": text}]}
+    return {"content": [{"type": "text", "text": text}], "structuredContent": arguments or {}}
 
 
 def reply(method, params):

@@ -198,3 +198,17 @@ def test_each_search_provider_is_asked_in_its_own_way(bench, serve, provider, an
 def test_a_search_that_cannot_work_says_what_is_missing(bench, serve, provider, env, answer, said):
     search = provider and Search(provider, serve(lambda _: answer).origin, "MY_KEY")
     assert said in bench(["web_search"], search=search, env=env).error("web_search", query="tea")
+
+
+@pytest.mark.parametrize(
+    ("limit", "remaining", "requests"),
+    [("1, 2000", "0, 1500", 2), ("1, 0", "0, 0", 2), ("1, 2000", "1, 0", 1)],
+)
+def test_a_search_waits_out_a_rate_limit_but_not_a_monthly_quota(bench, serve, limit, remaining, requests):
+    headers = {"X-RateLimit-Limit": limit, "X-RateLimit-Remaining": remaining}
+    limited = Http(429, headers={**headers, "X-RateLimit-Reset": "0, 1419704"})
+    answers = iter([limited, Http(body={"web": {"results": [RESULT]}})])
+    server = serve(lambda _: next(answers))
+    agent = bench(["web_search"], search=Search("brave", server.origin), env={"BRAVE_API_KEY": "k"})
+    assert ("Tea" if requests == 2 else "quota is used up") in agent("web_search", query="tea").content
+    assert len(server.seen) == requests

@@ -1,6 +1,9 @@
 """Searching the web through the provider that fleet.yaml names."""
 
+import asyncio
 import json
+import random
+import re
 from typing import Any
 
 from fleet.contracts.errors import ToolError
@@ -10,6 +13,8 @@ from fleet.tools.declaring import tool
 from fleet.tools.web.requests import Response, request
 
 MAX_RESULTS = 8
+RETRIES = 6
+LONGEST_WAIT = 15
 BRAVE = "https://api.search.brave.com/res/v1/web/search"
 TAVILY = "https://api.tavily.com/search"
 
@@ -25,7 +30,7 @@ async def web_search(ctx: CallContext, query: str) -> str:
         )
     if not query.strip():
         raise ToolError("The query is empty.")
-    response = await _ask(ctx, search, query)
+    response = await _ask_with_retries(ctx, search, query)
     if response.status != 200:
         raise ToolError(
             f"{search.provider} answered HTTP {response.status}.{_advice(search, response.status)}"
@@ -38,6 +43,31 @@ async def web_search(ctx: CallContext, query: str) -> str:
         return "\n\n".join(_entry(search, result) for result in results[:MAX_RESULTS]) or "No results."
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise ToolError(f"{search.provider} sent no search results. Check `search` in fleet.yaml.") from error
+
+
+async def _ask_with_retries(ctx: CallContext, search: Search, query: str) -> Response:
+    """Brave's smallest plan takes one query a second, so calls that run together meet its limit."""
+    response = await _ask(ctx, search, query)
+    for retry in range(1, RETRIES + 1):
+        if response.status != 429 or (wait := _wait_asked(response)) > LONGEST_WAIT:
+            break
+        await asyncio.sleep(wait * random.uniform(1, 1 + retry))
+        response = await _ask(ctx, search, query)
+    return response
+
+
+def _wait_asked(response: Response) -> int:
+    """In seconds. Brave lists each of its limits: what is left of it, and when it starts again."""
+
+    def numbers(header: str) -> list[int]:
+        listed = response.headers.get(header, "").split(",")
+        return [int(each) for each in listed if re.fullmatch(r"\s*[0-9]{1,12}\s*", each)]
+
+    limits = zip(*(numbers(f"X-RateLimit-{name}") for name in ("Limit", "Remaining", "Reset")), strict=False)
+    # A limit of 0 is no limit.
+    return max(
+        [*numbers("Retry-After"), *(reset for most, left, reset in limits if most and not left)], default=1
+    )
 
 
 async def _ask(ctx: CallContext, search: Search, query: str) -> Response:

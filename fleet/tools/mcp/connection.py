@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from http import HTTPStatus
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import anyio
 import httpx2
@@ -27,6 +27,11 @@ LAST_LINES = 5
 LAST_BYTES = 65536
 # The SDK would print tracebacks that quote a server's words, unredacted. What matters is raised as well.
 _SILENCE = logging.NullHandler()
+
+
+def _client(transport: Any) -> Client:
+    """Results are read as text. The SDK's check of one fails on ECMA-262 patterns, after the call is made."""
+    return Client(transport, validate_tool_results=False)
 
 
 class Connection:
@@ -93,7 +98,7 @@ class Connection:
                 command=shell, args=[*words, *command], env=env, cwd=self._server.folder
             )
             try:
-                async with Client(stdio_client(process, log)) as client:
+                async with _client(stdio_client(process, log)) as client:
                     yield client
             finally:
                 start = max(0, os.fstat(log.fileno()).st_size - LAST_BYTES)
@@ -115,7 +120,7 @@ class Connection:
             event_hooks={"response": [note]},
             trust_env=False,
         )
-        async with http, Client(streamable_http_client(self._server.url or "", http_client=http)) as client:
+        async with http, _client(streamable_http_client(self._server.url or "", http_client=http)) as client:
             yield client
 
     def _cause(self, error: BaseException) -> str:

@@ -1,5 +1,6 @@
 """A server's tool in the form that the toolbox runs: a signature and a function."""
 
+import contextlib
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
@@ -19,8 +20,12 @@ class McpSignature:
     takes_context: bool = True
 
     def validate(self, arguments: Json) -> Json:
-        if problems := violations(self.schema, arguments):
-            raise ToolError("; ".join(problems))
+        import regex
+
+        # A few forms of ECMA-262, such as `[^]`, cannot be read here. The server checks its own arguments.
+        with contextlib.suppress(regex.error):
+            if problems := violations(self.schema, arguments):
+                raise ToolError("; ".join(problems))
         return arguments
 
 

@@ -1,8 +1,8 @@
 """One HTTP request, with a limit on the answer's size and no redirect followed."""
 
 import socket
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from fleet.contracts.errors import ToolError
@@ -20,6 +20,7 @@ class Response:
     content_type: str = ""
     charset: str | None = None
     redirect: str | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)  # Kept only for an error.
 
 
 async def request(
@@ -41,7 +42,8 @@ async def request(
         async with session, session.request(method, url, allow_redirects=False, **options) as answer:
             if answer.status >= 300:
                 moved = answer.status in (301, 302, 303, 307, 308)
-                return Response(answer.status, redirect=answer.headers.get("Location") if moved else None)
+                redirect = answer.headers.get("Location") if moved else None
+                return Response(answer.status, redirect=redirect, headers=answer.headers)
             body = bytearray()
             async for chunk in answer.content.iter_chunked(65536):  # Counted as unpacked, not as sent.
                 body += chunk

@@ -33,7 +33,7 @@ def test_a_check_holds_or_says_what_it_found(check, kind, value, good, bad, labe
 
 
 @pytest.mark.parametrize(
-    ("kind", "value"), [("not_matches", ("(a+)+$",)), ("json_schema", {"pattern": "(a+)+$"})]
+    ("kind", "value"), [("not_matches", ("(a+)+$",)), ("json_schema", {"pattern": "(a|aa)+$"})]
 )
 def test_a_pattern_that_backtracks_without_end_is_stopped_and_does_not_hold(check, kind, value):
     result = check(kind, value, f'"{"a" * 80}!"')

@@ -253,3 +253,11 @@ def test_a_mistake_in_a_server_is_one_load_error(team, agent, server, words):
         load_home(team.home, {})
     [problem] = raised.value.problems
     assert words in problem.message and problem.line == 2 and "hunter2" not in problem.message
+
+
+def test_a_tool_whose_schemas_have_ecma_262_patterns_is_called(team, tracker):
+    calls = [call("tracker__find", issue="Zoë"), call("tracker__find", issue="7")]
+    tracker.grant({"find": READ, "note": READ}, [*calls, call("tracker__note", issue="x")])
+    start(team, "writer")
+    found, invalid, noted = results(team)
+    assert (found, noted) == ("find Zoë: done", "note x: done") and "does not match" in invalid
