@@ -1,12 +1,23 @@
 """The options of the commands that start or resume a run."""
 
+import functools
 import math
+import os
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from fleet.cli.elsewhere import Command, on_option
-from fleet.cli.options import FOLDER, events_option, home_option, json_option, model_option
+from fleet.cli.elsewhere import Command, Temporal, on_option, placed
+from fleet.cli.options import FOLDER, events_option, home_option, json_option, model_option, the_home
 from fleet.contracts.agent import Budget
+from fleet.contracts.messages import Json
+
+if TYPE_CHECKING:
+    from fleet.contracts.home import Home
+    from fleet.store.runs import Order
 
 
 def _budget(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> Budget:
@@ -36,9 +47,51 @@ workspace_option = click.option(
 )
 
 
-def sitting_options(command: Command) -> Command:
-    """Those that `run`, `resume` and `parked retry` share, in the order of their help."""
-    options = (approve_option, budget_option, max_items_option, on_option)
-    for option in reversed((*options, model_option, home_option, json_option, events_option)):
-        command = option(command)
-    return command
+@dataclass(frozen=True, slots=True)
+class RunOptions:
+    """The options that `run`, `resume` and `parked retry` share.
+
+    The methods import what they use, so that the rest of `fleet parked` starts without the runtime.
+    """
+
+    approve: tuple[str, ...]
+    budget: Budget
+    max_items: int | None
+    on: Temporal | None
+    model: str | None
+    home: Path | None
+    as_json: bool
+    events: bool
+
+    def load_home(self, model: str | None) -> "Home":
+        from fleet.folders import load_home
+
+        return load_home(the_home(self.home), os.environ, model)
+
+    def amend(self, order: "Order") -> "Order":
+        from fleet.runtime.orders import amended
+
+        return amended(order, self.model, self.approve, self.budget, self.max_items)
+
+    def execute(self, home: "Home", order: "Order", sitting: Callable[..., Coroutine[Any, Any, Json]]) -> int:
+        """Run a sitting where `--on` says, print its report, and return the exit code."""
+        from fleet.cli.attend import attend
+        from fleet.cli.stream import EventStream
+
+        stream = EventStream(home) if self.events else None
+        return attend(placed(self.on, home, order.model, sitting), self.as_json, stream)
+
+
+def run_options(command: Command) -> Command:
+    """Gives the command `options`, a `RunOptions`."""
+
+    @functools.wraps(command)
+    def parsed(**given: Any) -> int:
+        options = RunOptions(**{each.name: given.pop(each.name) for each in fields(RunOptions)})
+        return command(options=options, **given)
+
+    decorated: Command = parsed
+    in_help_order = (approve_option, budget_option, max_items_option, on_option)
+    for option in reversed((*in_help_order, model_option, home_option, json_option, events_option)):
+        decorated = option(decorated)
+    return decorated
