@@ -74,7 +74,8 @@ class Reply:
 
     Nothing is run or accepted from a reply whose `finish` is not `stop`: `length` was cut at the token
     limit, `malformed` is a tool call that the provider could not read, `refused` was turned down on content
-    grounds, and `prompt_cut` answers a prompt whose start the server dropped.
+    grounds, and `prompt_cut` answers a prompt whose start the server dropped. `probabilities` answers a
+    request's `choices`, from a model that can give them.
     """
 
     text: str = ""
@@ -82,6 +83,7 @@ class Reply:
     finish: Literal["stop", "length", "malformed", "refused", "prompt_cut"] = "stop"
     usage: Usage = Usage(calls=1, usd=None)
     opaque: Json | None = None
+    probabilities: Mapping[str, float] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,6 +135,7 @@ class Request:
 
     `schema` asks for the provider's schema mode; the reply is validated by the caller in any case. `job` is
     the data that the first prompt was made from, for a model too small to follow that prompt as it stands.
+    `choices` are one-token answers in lower case, whose probabilities the caller would like to have.
     """
 
     system: str
@@ -140,6 +143,7 @@ class Request:
     tools: tuple[ToolSpec, ...] = ()
     schema: Json | None = None
     job: Job | None = None
+    choices: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fleet.contracts.agent import Rubric
+from fleet.contracts.agent import Agent, Rubric
 from fleet.contracts.checks import CheckResult
 from fleet.contracts.errors import InvalidReply, Reason, Stop
 from fleet.contracts.messages import Grading, Json
 from fleet.contracts.schemas import strict_object
 from fleet.contracts.verdict import TOP_SCORE, Score, Verdict
+from fleet.gate.yes_no_grader import grade_by_yes_or_no
 from fleet.loop.converse import Ask, converse, room_for
 from fleet.loop.scope import Scope
 from fleet.models import find_json
@@ -18,18 +19,26 @@ from fleet.prompts import render
 async def grade(rubric: Rubric, job: Grading, checks: Sequence[CheckResult], scope: Scope) -> Verdict:
     """The grader starts afresh with no tools. `job` has no room for a worker's transcript."""
     grader = scope.run.home.agents[scope.run.home.grader]
-    sources = list(dict.fromkeys(job.evidence.sources))
-    prompt = render(
-        "grade", rubric=rubric.name, job=job, checks=checks, sources=sources, room=room_for(grader, scope)
-    )
-    ask = Ask(prompt, lambda text: read_verdict(text, rubric), _schema(rubric.criteria), job)
+    # Runs and recordings of the first release hold a small model's verdict as the reply of one turn.
+    by_yes_or_no = grader.model.small and not (scope / "turn-1").step.done
     try:
-        return await converse(grader, ask, scope)
+        return await (grade_by_yes_or_no if by_yes_or_no else _ask_scores)(grader, rubric, job, checks, scope)
     except InvalidReply as error:
         raise Stop(Reason.GRADER_ERROR, f"The grader gave no usable verdict. {error}") from None
     except Stop as stop:
         reason = Reason.GRADER_ERROR if stop.reason is Reason.LIMIT else stop.reason
         raise Stop(reason, f"While grading: {stop.detail}") from None
+
+
+async def _ask_scores(
+    grader: Agent, rubric: Rubric, job: Grading, checks: Sequence[CheckResult], scope: Scope
+) -> Verdict:
+    sources = list(dict.fromkeys(job.evidence.sources))
+    prompt = render(
+        "grade", rubric=rubric.name, job=job, checks=checks, sources=sources, room=room_for(grader, scope)
+    )
+    ask = Ask(prompt, lambda text: read_verdict(text, rubric), _schema(rubric.criteria))
+    return await converse(grader, ask, scope)
 
 
 def read_verdict(text: str, rubric: Rubric) -> Verdict:

@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
@@ -27,6 +27,14 @@ MOST_CALLS = 64
 
 
 @dataclass(frozen=True, slots=True)
+class Choices(Generic[T]):
+    """One-token answers to weigh. If the model gives their probabilities, `read` makes the answer of them."""
+
+    words: tuple[str, ...]
+    read: Callable[[Mapping[str, float]], T]
+
+
+@dataclass(frozen=True, slots=True)
 class Ask(Generic[T]):
     """`read` turns the model's last text into the answer, or raises `InvalidReply`.
 
@@ -38,6 +46,12 @@ class Ask(Generic[T]):
     schema: Json | None = None
     job: Job | None = None
     minutes: float | None = None
+    choices: Choices[T] | None = None
+
+    def answer(self, reply: Reply) -> T:
+        if self.choices and reply.probabilities:
+            return self.choices.read(reply.probabilities)
+        return self.read(reply.text)
 
 
 class CutOff(InvalidReply):
@@ -74,8 +88,9 @@ class _Clock:
 async def converse(agent: Agent, ask: Ask[T], scope: Scope, calls: Calls | None = None) -> T:
     """The answer. When the re-asks run out, the last `InvalidReply` is raised."""
     redact, room = scope.run.secrets.redact_json, room_for(agent, scope)
+    words = ask.choices.words if ask.choices else ()
     request = Request(
-        redact(agent.instructions), (), redact(calls.specs) if calls else (), ask.schema, ask.job
+        redact(agent.instructions), (), redact(calls.specs) if calls else (), ask.schema, ask.job, words
     )
     history = History(redact(ask.prompt), max(room // 2, room - len(str(request.tools))))
     clock = _Clock(agent, ask.minutes)
@@ -89,7 +104,7 @@ async def converse(agent: Agent, ask: Ask[T], scope: Scope, calls: Calls | None 
         try:
             _require_whole(reply, history)
             if not reply.calls:
-                return ask.read(reply.text)
+                return ask.answer(reply)
             if calls is None:
                 raise InvalidReply("You have no tools. Answer in text.")
         except InvalidReply as error:

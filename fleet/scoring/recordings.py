@@ -110,7 +110,9 @@ def _reply(call: Json) -> Json:
     finish = None if reply["finish"] == "stop" else reply["finish"]
     return {
         "agent": call["agent"],
-        **_filled(text=_lines(reply["text"]), calls=calls, finish=finish),
+        **_filled(
+            text=_lines(reply["text"]), calls=calls, finish=finish, probabilities=reply.get("probabilities")
+        ),
         "usage": {name: value for name, value in reply["usage"].items() if value is not False},
         **_filled(payers=[] if list(call["payers"]) == [call["agent"]] else call["payers"]),
     }
@@ -153,6 +155,7 @@ def _entry(key: str, step: Json) -> Entry:
         "calls": [{"id": f"call-{number}", **each} for number, each in enumerate(step.get("calls", ()), 1)],
         "finish": step.get("finish", "stop"),
         "usage": step["usage"],
+        "probabilities": step.get("probabilities"),
     }
     agent = step["agent"]
     call = {"part": "", "agent": agent, "model": "", "reply": reply, "payers": step.get("payers", [agent])}

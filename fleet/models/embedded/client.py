@@ -1,4 +1,4 @@
-"""Asking a llama.cpp server for text, for text of a given shape, or for the odds of a yes."""
+"""Asking a llama.cpp server for text, for text of a given shape, or for the probabilities of some words."""
 
 import json
 import math
@@ -30,6 +30,10 @@ class Server:
 
     async def parameters(self) -> int:
         return int((await self.send("GET", "/v1/models"))["data"][0]["meta"]["n_params"])
+
+    async def slot_action(self, action: str, filename: str) -> None:
+        """Save the server's prompt state to a file in its cache folder, or restore it."""
+        await self.send("POST", f"/slots/0?action={action}", {"filename": filename})
 
     async def send(self, method: str, path: str, body: Json | None = None) -> Json:
         try:
@@ -82,15 +86,16 @@ class Client:
         limit = max(len(choice.encode()) for choice in choices) + 1
         return (await self.write(chat, limit, grammar=f"root ::= {one_of(choices)}")).text
 
-    async def odds(self, chat: Sequence[str]) -> float:
-        """The probability that the answer is yes and not no; 0 if it is neither."""
-        choice = await self._complete(chat, 1, {"logprobs": True, "top_logprobs": 20})
-        weights = {"yes": 0.0, "no": 0.0}
+    async def weigh(self, chat: Sequence[str], choices: Sequence[str]) -> Reply:
+        """The model's first token, with its probability for each of these one-token words, in any case."""
+        choice = await self._complete(chat, 1, {"logprobs": True, "top_logprobs": 20, "temperature": 0})
+        weights = dict.fromkeys(choices, 0.0)
         for first in (choice.get("logprobs") or {}).get("content", [])[:1]:
             for each in first["top_logprobs"]:
                 if (word := each["token"].strip().lower()) in weights:
                     weights[word] += math.exp(each["logprob"])
-        return weights["yes"] / (sum(weights.values()) or 1)
+        rounded = {word: float(f"{weight:.4g}") for word, weight in weights.items()}
+        return Reply(choice["message"].get("content") or "", probabilities=rounded)
 
     async def _complete(self, chat: Sequence[str], limit: int, options: Json) -> Json:
         turns = zip(["system", *("user", "assistant") * len(chat)], chat, strict=False)

@@ -1,4 +1,4 @@
-"""Turn a Llama-architecture model in safetensors into one GGUF file at Q8_0, with no PyTorch."""
+"""Convert a Llama or SmolLM3 model from safetensors to one quantized GGUF file, with no PyTorch."""
 
 import json
 import math
@@ -15,10 +15,15 @@ from fleet.contracts.errors import FleetError
 from fleet.contracts.messages import Json
 
 _STORED_AS = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}
-_Q8_BLOCK = 32
+_BLOCK = 32
+_ARCHITECTURES = {"llama": gguf.MODEL_ARCH.LLAMA, "smollm3": gguf.MODEL_ARCH.SMOLLM3}
+# Larger models keep their quality at 4 bits and run twice as fast. Smaller ones need 8.
+FOUR_BITS_FROM_PARAMETERS = 2_000_000_000
+_KEPT_AT_EIGHT_BITS = ("token_embd.weight", "output.weight")
 
 # llama.cpp knows a tokenizer's way of splitting text by name only.
 _SPLITTERS = {("ByteLevel",): "gpt-2", ("Digits", "ByteLevel"): "smollm"}
+_SMOLLM3_SPLITTER = "llama-bpe"
 _USE_A_GGUF = "Name a GGUF version of it instead: local:owner/repo-GGUF or local:/path/to/model.gguf."
 
 
@@ -31,14 +36,20 @@ class Description:
     tokenizer_config: Json
 
     @property
+    def architecture(self) -> str:
+        return str(self.config.get("model_type"))
+
+    @property
     def splitter(self) -> str | None:
+        if self.architecture == "smollm3":
+            return _SMOLLM3_SPLITTER
         step = self.tokenizer.get("pre_tokenizer") or {}
         return _SPLITTERS.get(tuple(each.get("type") for each in step.get("pretokenizers", [step])))
 
     def check(self, name: str) -> None:
         """Refuse what would convert to a model that writes nonsense."""
-        if self.config.get("model_type") != "llama":
-            why = f'its architecture is "{self.config.get("model_type")}", and Fleet converts only Llama'
+        if self.architecture not in _ARCHITECTURES:
+            why = f'its architecture is "{self.architecture}", and Fleet converts only Llama and SmolLM3'
         elif self.config.get("rope_scaling") or self.config.get("quantization_config"):
             why = "Fleet does not convert scaled positions or quantized weights"
         elif self.tokenizer.get("model", {}).get("type") != "BPE" or not self.splitter:
@@ -54,18 +65,20 @@ def convert(
     model: Description, shards: Sequence[Path], target: Path, progress: Callable[[float], None]
 ) -> None:
     """Write `target`, holding one tensor in memory at a time. `progress` gets the fraction done."""
-    writer = gguf.GGUFWriter(target, "llama")
+    writer = gguf.GGUFWriter(target, model.architecture)
     _describe_network(writer, model.config)
     _describe_tokenizer(writer, model)
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, model.config["num_hidden_layers"])
+    names = gguf.get_tensor_name_map(_ARCHITECTURES[model.architecture], model.config["num_hidden_layers"])
     tensors = {}
     for name, stored in (tensor for shard in shards for tensor in _read(shard)):
         if not name.endswith("rotary_emb.inv_freq"):
             if not (known := names.get_name(name, try_suffixes=(".weight",))):
                 raise FleetError(f'cannot convert the tensor "{name}". {_USE_A_GGUF}')
             tensors[known] = stored
+    four_bits = sum(stored.size for stored in tensors.values()) >= FOUR_BITS_FROM_PARAMETERS
+    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q4_0 if four_bits else gguf.LlamaFileType.MOSTLY_Q8_0)
     for name, stored in tensors.items():
-        kind = _kind(stored)
+        kind = _kind(name, stored, four_bits)
         size = math.prod(gguf.quant_shape_to_byte_shape(stored.shape, kind))
         writer.add_tensor_info(name, stored.shape, np.dtype(np.float32), size, kind)
     try:
@@ -74,7 +87,7 @@ def convert(
         writer.write_ti_data_to_file()
         for done, (name, stored) in enumerate(tensors.items(), 1):
             weights = _for_rotation(name, _widen(stored), model.config)
-            writer.write_tensor_data(gguf.quantize(weights, _kind(stored)))
+            writer.write_tensor_data(gguf.quantize(weights, _kind(name, stored, four_bits)))
             progress(done / len(tensors))
     finally:
         writer.close()
@@ -92,9 +105,12 @@ def _read(shard: Path) -> Iterator[tuple[str, NDArray[Any]]]:
         yield name, data[body + start : body + end].view(_STORED_AS[entry["dtype"]]).reshape(entry["shape"])
 
 
-def _kind(stored: NDArray[Any]) -> gguf.GGMLQuantizationType:
-    in_blocks = stored.ndim == 2 and stored.shape[1] % _Q8_BLOCK == 0
-    return gguf.GGMLQuantizationType.Q8_0 if in_blocks else gguf.GGMLQuantizationType.F32
+def _kind(name: str, stored: NDArray[Any], four_bits: bool) -> gguf.GGMLQuantizationType:
+    if stored.ndim != 2 or stored.shape[1] % _BLOCK:
+        return gguf.GGMLQuantizationType.F32
+    if four_bits and name not in _KEPT_AT_EIGHT_BITS:
+        return gguf.GGMLQuantizationType.Q4_0
+    return gguf.GGMLQuantizationType.Q8_0
 
 
 def _widen(stored: NDArray[Any]) -> NDArray[np.float32]:
@@ -117,7 +133,6 @@ def _kv_heads(config: Json) -> int:
 
 def _describe_network(writer: gguf.GGUFWriter, config: Json) -> None:
     head = config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"]
-    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
     writer.add_block_count(config["num_hidden_layers"])
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])

@@ -9,16 +9,19 @@ from pathlib import Path
 from typing import Any
 
 import filelock
-from huggingface_hub import errors, hf_hub_download, list_repo_files
+from huggingface_hub import errors, get_hf_file_metadata, hf_hub_download, hf_hub_url, list_repo_files
 from tqdm import tqdm  # type: ignore[import-untyped]
 
 from fleet.contracts.errors import FleetError
 from fleet.contracts.messages import Json
 from fleet.models.embedded.convert import Description, convert
+from fleet.models.embedded.profile import DEFAULT_REPO, chat_template
 
 Notify = Callable[[str], None]
 
 _PREFERRED_QUANTS = ("q8_0", "q6_k", "q5_k_m", "q4_k_m")
+# GGUF builds by the makers of llama.cpp. They are a third of the download, and need no conversion.
+_PUBLISHED = {DEFAULT_REPO: "ggml-org/SmolLM3-3B-GGUF/SmolLM3-Q4_K_M.gguf"}
 
 
 def fetch(source: str, target: Path, notify: Notify) -> Path:
@@ -41,12 +44,14 @@ def fetch(source: str, target: Path, notify: Notify) -> Path:
 
 
 def _build(source: str, target: Path, notify: Notify) -> None:
-    owner, name, *inside = source.split("/")
+    owner, name, *inside = (_published(source) or source).split("/")
     # The lock makes a fixed name safe, and the next try then reuses what a killed one left.
     scratch = target.with_suffix(".partial")
     repo = _Repo(f"{owner}/{name}", scratch, notify)
     if shards := [] if inside else repo.shards():
         model = Description(*map(repo.read, ("config.json", "tokenizer.json", "tokenizer_config.json")))
+        if template := chat_template(source):
+            model.tokenizer_config["chat_template"] = template
         model.check(source)
         weights = repo.download(shards)
         draft = scratch / "draft.gguf"
@@ -58,6 +63,18 @@ def _build(source: str, target: Path, notify: Notify) -> None:
     draft.replace(target)
     shutil.rmtree(scratch)
     notify(f"Saved the model as {target} ({_size(target.stat().st_size)})")
+
+
+def _published(source: str) -> str | None:
+    """The published GGUF file of a repo, if the hub serves it. A mirror may have only the original."""
+    if source not in _PUBLISHED:
+        return None
+    repo, _, file = _PUBLISHED[source].rpartition("/")
+    try:
+        get_hf_file_metadata(hf_hub_url(repo, file))
+    except errors.HfHubHTTPError:
+        return None
+    return _PUBLISHED[source]
 
 
 class _Repo:

@@ -5,6 +5,7 @@ outlive Fleet however Fleet ends. As a process, it can be stopped in the middle 
 neither llama.cpp's logging nor a crash in it reaches the run.
 """
 
+import contextlib
 import json
 import os
 import sys
@@ -15,6 +16,7 @@ from typing import Any
 
 from fleet.contracts.errors import FleetError
 from fleet.contracts.messages import Json
+from fleet.models.embedded.profile import chat_template
 
 PROMPT_CACHE_MIB = 512
 
@@ -75,6 +77,10 @@ def _serve(path: Path, order: Json) -> Any:
     params.n_ctx = order["context"]
     params.n_parallel = 1
     params.cache_ram_mib = PROMPT_CACHE_MIB
+    with contextlib.suppress(OSError):  # With no folder for them, prompt states are not saved.
+        os.makedirs(order["prompt_cache"], mode=0o700, exist_ok=True)
+        params.slot_save_path = order["prompt_cache"] + os.sep
+    params.chat_template = chat_template(order["source"]) or ""
     params.warmup = False
     params.verbosity = 1
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = order["threads"] or _cores()

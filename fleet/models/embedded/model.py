@@ -1,6 +1,7 @@
 """The embedded model as a `Model`: one server, one request at a time."""
 
 import asyncio
+import contextlib
 import dataclasses
 import time
 from collections import Counter
@@ -10,6 +11,7 @@ from fleet.contracts.messages import Planning, Prompt, Reply, Request, Working
 from fleet.models.caller import current_caller
 from fleet.models.embedded import plain, small
 from fleet.models.embedded.client import Client, Server
+from fleet.models.embedded.prefixes import PrefixCache
 from fleet.models.embedded.process import Host
 from fleet.models.embedded.profile import Profile
 
@@ -17,8 +19,9 @@ from fleet.models.embedded.profile import Profile
 class RunningModel:
     """A model on a llama.cpp server that is running."""
 
-    def __init__(self, server: Server, is_small: bool) -> None:
+    def __init__(self, server: Server, is_small: bool, cache: PrefixCache | None = None) -> None:
         self._server = server
+        self._cache = cache
         self._answer = small.answer if is_small else plain.answer
         self._tries: Counter[int] = Counter()
         # Requests that took turns would push each other's prompts out of the server's cache.
@@ -26,7 +29,7 @@ class RunningModel:
 
     async def complete(self, request: Request) -> Reply:
         queued = time.monotonic()
-        async with self._turn:
+        async with self._turn, self._cache.using(request.system) if self._cache else contextlib.nullcontext():
             current_caller().waited += time.monotonic() - queued
             client = Client(self._server, self._seed(request))
             return dataclasses.replace(await self._answer(client, request), usage=client.spent)
@@ -73,4 +76,5 @@ class EmbeddedModel:
 
     async def _start(self) -> RunningModel:
         self._server = Server(await self._host.start(), self._host.key)
-        return RunningModel(self._server, self._profile.is_small(await self._server.parameters()))
+        cache = PrefixCache(self._host.prompt_cache, self._host.weights, self._server.slot_action)
+        return RunningModel(self._server, self._profile.is_small(await self._server.parameters()), cache)

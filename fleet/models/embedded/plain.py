@@ -18,6 +18,8 @@ async def answer(client: Client, request: Request, limit: int = REPLY_TOKENS) ->
             chat.append(_text(message))
         else:
             chat[-1] += f"\n\n{_text(message)}"
+    if request.choices:
+        return await client.weigh(chat, request.choices)
     reply = await client.write(chat, limit, schema=_action(tools, shape) if tools else shape)
     if reply.finish != "stop" or not tools:
         return reply

@@ -28,6 +28,8 @@ class Host:
         self._env = {
             name: value for name, value in {**os.environ, **env}.items() if _PASSED_ON.fullmatch(name)
         }
+        self.weights = profile.weights(self._env)
+        self.prompt_cache = profile.prompt_cache(self._env)
         self._notify = notify
         self._child: asyncio.subprocess.Process | None = None
 
@@ -47,7 +49,8 @@ class Host:
             "source": self._profile.source,
             "context": self._profile.context,
             "threads": self._profile.threads,
-            "weights": str(self._profile.weights(self._env)),
+            "weights": str(self.weights),
+            "prompt_cache": str(self.prompt_cache),
             "key": self.key,
         }
         child.stdin.write(json.dumps(order).encode() + b"\n")

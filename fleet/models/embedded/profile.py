@@ -8,7 +8,7 @@ from pathlib import Path
 from fleet.contracts.errors import FleetError
 from fleet.contracts.messages import ModelSpec
 
-DEFAULT_REPO = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+DEFAULT_REPO = "HuggingFaceTB/SmolLM3-3B"
 DEFAULT_CONTEXT = 8192
 SMALL_BELOW_PARAMETERS = 4_000_000_000
 
@@ -39,12 +39,26 @@ class Profile:
         """The GGUF file, which for a model on the hub is in the cache once it has been fetched."""
         if Path(self.source).is_absolute():
             return Path(self.source)
-        cache = Path(env.get("XDG_CACHE_HOME") or Path.home() / ".cache", "fleet", "models")
-        return cache / f"{self.source.removesuffix('.gguf').replace('/', '--')}.gguf"
+        return _cache(env) / "models" / f"{self.source.removesuffix('.gguf').replace('/', '--')}.gguf"
+
+    def prompt_cache(self, env: Mapping[str, str]) -> Path:
+        """The folder of saved prompt states. It is private, since a state holds the prompt's text."""
+        return _cache(env) / "prompts"
 
     def is_small(self, parameters: int) -> bool:
         """Whether a model of this size gets the accommodations for small models."""
         return parameters < SMALL_BELOW_PARAMETERS if self.small is None else self.small
+
+
+def chat_template(source: str) -> str | None:
+    """The template to use in place of the model's own, if that one does not suit."""
+    if "smollm3" not in Path(source).name.lower():
+        return None
+    return Path(__file__).with_name("smollm3.jinja").read_text("utf-8")
+
+
+def _cache(env: Mapping[str, str]) -> Path:
+    return Path(env.get("XDG_CACHE_HOME") or Path.home() / ".cache", "fleet")
 
 
 def _source(name: str) -> str:

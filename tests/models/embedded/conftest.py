@@ -124,14 +124,15 @@ def tiny(weights):
 class HubHandler(BaseHTTPRequestHandler):
     def do_HEAD(self):
         files, name = self.server.files, self.path.partition("/resolve/")[2].partition("/")[2]
+        is_known = any(f"/{repo}/" in self.path for repo in self.server.repos)
         if self.path.startswith("/api/models/acme/tiny/tree"):
             found = [{"type": "file", "path": path, "size": 1, "oid": "0"} for path in files]
         else:
-            found = files.get(name) if self.path.startswith("/acme/tiny/") else None
+            found = files.get(name) if is_known else None
         body = found if isinstance(found, bytes) else json.dumps(found).encode()
         self.send_response(404 if found is None else 200)
         if found is None:
-            self.send_header("X-Error-Code", "EntryNotFound" if "acme/tiny" in self.path else "RepoNotFound")
+            self.send_header("X-Error-Code", "EntryNotFound" if is_known else "RepoNotFound")
         self.send_header("X-Repo-Commit", "a" * 40)
         self.send_header("ETag", hashlib.sha256(body).hexdigest())
         self.send_header("Content-Length", str(len(body)))
@@ -155,6 +156,7 @@ def hub(tiny, tmp_path):
     """Serves `files` as the repo acme/tiny. `env` points Fleet at it, and at an empty cache."""
     server = ThreadingHTTPServer(("127.0.0.1", 0), HubHandler)
     server.files, server.sent, server.stalls_at, server.stopping = tiny, [], None, threading.Event()
+    server.repos = {"acme/tiny"}
     server.models = tmp_path / "cache/fleet/models"
     server.env = {
         "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",

@@ -19,10 +19,16 @@ from fleet.models import ContextOverflow
 from fleet.models.embedded import open_embedded, preflight, window
 from fleet.models.embedded.client import Server
 from fleet.models.embedded.convert import Description, convert
+from fleet.models.embedded.prefixes import PrefixCache
 from fleet.models.embedded.process import Host
-from fleet.models.embedded.profile import Profile
+from fleet.models.embedded.profile import DEFAULT_REPO, Profile
 
 PICK = Request("Pick.", (Prompt("A colour."),), schema={"enum": ["red", "blue"]})
+
+
+@pytest.fixture(autouse=True)
+def own_cache(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
 
 
 def described(files):
@@ -189,3 +195,39 @@ def test_the_profile_follows_the_models_size_unless_the_spec_says():
     assert Profile.of(ModelSpec("local", "")).is_small(1_700_000_000)
     assert not Profile.of(ModelSpec("local", "")).is_small(8_000_000_000)
     assert Profile.of(ModelSpec("local", "", settings={"small": True})).is_small(8_000_000_000)
+
+
+def test_a_prompt_state_is_saved_privately_and_a_damaged_one_changes_nothing(converted, tmp_path):
+    env, folder = {"XDG_CACHE_HOME": str(tmp_path / "cache")}, tmp_path / "cache/fleet/prompts"
+    first = asyncio.run(ask(converted, env))
+    (state,) = folder.iterdir()
+    assert folder.stat().st_mode & 0o077 == 0
+
+    assert asyncio.run(ask(converted, env)) == first
+    state.write_bytes(b"damaged")
+    assert asyncio.run(ask(converted, env)) == first
+    assert state.stat().st_size > 100
+
+
+def test_a_new_process_starts_from_the_saved_prompt_state(converted, tmp_path):
+    async def tokens_reused():
+        host = Host(Profile(str(converted), 512, 1), {"XDG_CACHE_HOME": str(tmp_path / "cache")}, print)
+        server = Server(await host.start(), host.key)
+        body = {"messages": [{"role": "system", "content": "Pick a colour."}], "max_tokens": 1}
+        try:
+            async with PrefixCache(host.prompt_cache, converted, server.slot_action).using("Pick a colour."):
+                return (await server.send("POST", "/v1/chat/completions", body))["timings"]["cache_n"]
+        finally:
+            await server.aclose()
+            await host.stop()
+
+    assert asyncio.run(tokens_reused()) == 0
+    assert asyncio.run(tokens_reused()) >= len("Pick a colour.")
+
+
+@pytest.mark.parametrize("published", [True, False])
+def test_the_default_model_is_the_published_gguf_where_the_hub_serves_it(hub, converted, published):
+    hub.repos = {DEFAULT_REPO, *(["ggml-org/SmolLM3-3B-GGUF"] if published else [])}
+    hub.files["SmolLM3-Q4_K_M.gguf"] = converted.read_bytes()
+    assert asyncio.run(ask("", hub.env)).finish == "stop"
+    assert ("SmolLM3-Q4_K_M.gguf" in hub.sent, "one.safetensors" in hub.sent) == (published, not published)

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fleet.contracts.messages import Grading, Planning, Prompt, Request, ToolSpec, Working
+from fleet.contracts.messages import Planning, Prompt, Request, ToolSpec, Working
 from fleet.contracts.verdict import Verdict
-from fleet.contracts.work import Evidence, Feedback, Task
+from fleet.contracts.work import Feedback, Task
 from fleet.models.embedded.small.splitting import is_vague, split
 from tests.support.server import completion
 
@@ -118,30 +118,6 @@ def test_steps_of_one_piece_of_work_stay_one_part(scripted):
         Planning("Find the leak and fix it.", TEAM)
     )
     assert [part["task"] for part in json.loads(reply.text)["parts"]] == ["Find the leak\nfix it."]
-
-
-def test_each_criterion_is_scored_from_its_probability_and_says_so(scripted):
-    model = scripted(lambda seen: 0.96 if last(seen).endswith("It is kind.") else 0.6)
-    job = Grading(Task("Greet Bo."), {"kind": "It is kind.", "brief": "It is brief."}, "x" * 9000, Evidence())
-    verdict = json.loads(model.answer(job).text)
-    assert [(row["name"], row["score"]) for row in verdict["criteria"]] == [("kind", 5), ("brief", 2)]
-    assert "probability of yes was 96%" in verdict["criteria"][0]["justification"]
-    assert "only the start and the end" in verdict["summary"]
-
-
-def test_an_answer_that_is_neither_yes_nor_no_scores_nothing(scripted):
-    reply = scripted(lambda seen: "Perhaps").answer(Grading(Task("Greet."), {"a": "A."}, "Hi", Evidence()))
-    assert json.loads(reply.text)["criteria"][0]["score"] == 0
-
-
-def test_the_grader_of_a_plan_is_told_what_it_leaves_out(scripted):
-    model = scripted(lambda seen: 0.4)
-    plan = json.dumps({"parts": [{"task": "Fix the parser."}]})
-    job = Grading(
-        Task("Fix the parser. Write a poem."), {"all": "Covers it."}, plan, Evidence(), of_plan=True
-    )
-    assert "Left out: Write a poem." in json.loads(model.answer(job).text)["summary"]
-    assert "leaves out: Write a poem." in last(model.server.seen[0])
 
 
 @pytest.mark.parametrize("task", ["When does the shop in shop.md shut?", "When does the shop shut?"])

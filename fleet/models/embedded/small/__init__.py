@@ -3,10 +3,9 @@
 What comes back is an ordinary reply, so the gate, the policy and the agent folders treat it as any other.
 """
 
-from fleet.contracts.messages import Grading, Planning, Reply, Request, Working
+from fleet.contracts.messages import Planning, Reply, Request, Working
 from fleet.models.embedded import plain
 from fleet.models.embedded.client import Client
-from fleet.models.embedded.small.grading import grade
 from fleet.models.embedded.small.planning import plan
 from fleet.models.embedded.small.working import work
 
@@ -15,9 +14,7 @@ async def answer(client: Client, request: Request) -> Reply:
     match request.job:
         case Planning() as job:
             return await plan(client, job)
-        case Grading() as job:
-            return await grade(client, job)
         case Working() as job:
             return await work(client, job, request)
-        case None:
+        case _:
             return await plain.answer(client, request)

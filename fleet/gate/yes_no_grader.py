@@ -1,0 +1,58 @@
+"""The grader for a small model: one yes-or-no question for each criterion, scored by the probability of yes.
+
+A small model cannot write a reasoned score, but its probability of yes does rank good work above bad.
+"""
+
+import bisect
+import re
+from collections.abc import Mapping, Sequence
+
+from fleet.contracts.agent import Agent, Rubric
+from fleet.contracts.checks import CheckResult
+from fleet.contracts.errors import InvalidReply
+from fleet.contracts.messages import Grading
+from fleet.contracts.verdict import LOWEST_PASSING_SCORE, Score, Verdict
+from fleet.loop.converse import Ask, Choices, converse
+from fleet.loop.scope import Scope
+from fleet.prompts import render
+
+# The probabilities at which the scores 1 to 5 start. docs/calibration.md says how they were chosen.
+SCORE_FROM = (0.1, 0.25, 0.4, 0.5, 0.8)
+SHOWN_CHARACTERS = 3000
+
+_WORD = re.compile(r"\W*(yes|no)\b", re.IGNORECASE)
+
+
+async def grade_by_yes_or_no(
+    grader: Agent, rubric: Rubric, job: Grading, checks: Sequence[CheckResult], scope: Scope
+) -> Verdict:
+    """The questions differ only in their last lines, so the model reads the work once."""
+    scores = []
+    for number, (name, criterion) in enumerate(rubric.criteria.items(), 1):
+        prompt = render("small/grade", job=job, checks=checks, criterion=criterion, room=SHOWN_CHARACTERS)
+        ask = Ask(prompt, _said_yes, choices=Choices(("yes", "no"), _share_of_yes))
+        yes = await converse(grader, ask, scope / f"criterion-{number}")
+        why = f"The grader's probability of yes was {yes:.1%}, when asked whether this holds: {criterion}"
+        scores.append(Score(name, why, bisect.bisect(SCORE_FROM, yes)))
+    return Verdict(rubric.name, tuple(scores), _summary(rubric, job, scores))
+
+
+def _share_of_yes(probabilities: Mapping[str, float]) -> float:
+    yes, no = probabilities.get("yes", 0.0), probabilities.get("no", 0.0)
+    if not yes + no:
+        raise InvalidReply("Answer Yes or No.")
+    return yes / (yes + no)
+
+
+def _said_yes(text: str) -> float:
+    """From a server that gives no probabilities, the word that it wrote counts in full."""
+    word = _WORD.match(text)
+    return _share_of_yes({word[1].lower(): 1.0} if word else {})
+
+
+def _summary(rubric: Rubric, job: Grading, scores: Sequence[Score]) -> str:
+    said = [f"Scored from yes-or-no probabilities: {', '.join(f'{s.name} {s.score}' for s in scores)}."]
+    said += [f"In doubt: {rubric.criteria[s.name]}" for s in scores if s.score < LOWEST_PASSING_SCORE]
+    if max(len(job.output), len(job.evidence.diff)) > SHOWN_CHARACTERS:
+        said.append("The grader saw only the start and the end of the work.")
+    return " ".join(said)

@@ -1,0 +1,54 @@
+"""The grader on a small model, which answers yes or no to each criterion."""
+
+import asyncio
+import math
+
+import pytest
+
+from fleet.gate.yes_no_grader import SHOWN_CHARACTERS
+from fleet.models.embedded.client import Client, Server
+from tests.support.server import completion
+
+RUBRIC = {"criteria": {"kind": "It is kind.", "brief": "It is brief."}}
+
+
+@pytest.fixture
+def graded(team):
+    def run(answer, output="Hello, Bo."):
+        team.agent("writer", output, rubric=RUBRIC)
+        small = {"name": "scripted", "base_url": team.server.url, "small": True}
+        team.agent("eval-grader", answer, model=small)
+        return team.run("--agent", "writer", goal="Greet Bo.").json["parts"][0]
+
+    return run
+
+
+def test_each_criterion_is_one_call_that_carries_the_graders_instructions(team, graded):
+    part = graded(lambda seen: "Yes." if "It is kind." in seen.text else "no", "x" * (SHOWN_CHARACTERS + 1))
+
+    assert [(row["name"], row["score"]) for row in part["verdict"]["criteria"]] == [("kind", 5), ("brief", 0)]
+    assert "In doubt: It is brief." in part["verdict"]["summary"]
+    assert "only the start and the end" in part["verdict"]["summary"]
+    assert len(team.seen("eval-grader")) == 2 * part["attempts"]
+
+
+def test_an_answer_that_is_neither_yes_nor_no_passes_nothing(graded):
+    assert graded("Nothing is certain.")["reason"] == "grader_error"
+
+
+def test_the_probabilities_of_a_word_are_summed_over_its_spellings(serve):
+    def answer(seen):
+        odds = {"yes": 0.1, " Yes": 0.3, "no": 0.1, "The": 0.5}
+        response = completion(seen, "The")
+        top = [{"token": token, "logprob": math.log(each)} for token, each in odds.items()]
+        response.body["choices"][0]["logprobs"] = {"content": [{"top_logprobs": top}]}
+        return response
+
+    async def ask():
+        server = Server(serve(answer).origin, "a-key")
+        try:
+            return await Client(server).weigh(["Judge.", "Is it?"], ("yes", "no"))
+        finally:
+            await server.aclose()
+
+    assert asyncio.run(ask()).probabilities == {"yes": 0.4, "no": 0.1}
