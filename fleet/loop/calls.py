@@ -13,6 +13,7 @@ from fleet.contracts.work import Evidence, Patch
 from fleet.loop.consent import Consent
 from fleet.loop.described import described
 from fleet.loop.output import presentable
+from fleet.loop.repetition import RepetitionGuard
 from fleet.loop.scope import Scope
 from fleet.loop.together import together
 from fleet.store.approvals import digest
@@ -45,6 +46,7 @@ class Calls:
         self._toolbox = scope.run.toolbox(agent, scope.run.home, scope.workspace)
         self._unrestored: Patch | None = None
         self._restoring = asyncio.Lock()
+        self._repetition = RepetitionGuard(agent.name)
         self.evidence = Evidence()
 
     @property
@@ -80,12 +82,11 @@ class Calls:
         parkings = [outcome.parking for outcome in outcomes if outcome.parking]
         for parking in sorted(parkings, key=lambda each: not each.task):
             await self._park(parking)
-        return ToolResults(
-            tuple(
-                ToolResult(call.id, call.name, outcome.content, outcome.is_error)
-                for call, outcome in zip(calls, outcomes, strict=True)
-            )
+        results = tuple(
+            ToolResult(call.id, call.name, outcome.content, outcome.is_error)
+            for call, outcome in zip(calls, outcomes, strict=True)
         )
+        return ToolResults(self._repetition.check(calls, results))
 
     async def catch_up(self) -> None:
         """Give a fresh copy the writes that the journal says were made."""

@@ -12,6 +12,7 @@ from fleet.contracts.work import Task
 from fleet.loop.calls import Calls
 from fleet.loop.converse import Ask, CutOff, converse, room_for
 from fleet.loop.scope import Scope
+from fleet.loop.text_calls import CallAsText, refuse_call_as_text
 from fleet.models import decode, find_json
 from fleet.prompts import render
 
@@ -34,7 +35,8 @@ async def work(agent: Agent, task: Task, scope: Scope) -> Result:
         halt = Halt(stop.reason, redact(stop.detail))
     except InvalidReply as error:
         reason = Reason.LIMIT if isinstance(error, CutOff) else Reason.FAILED_GRADING
-        output, halt = error.text, Halt(reason, str(error))
+        detail = f"{error} {error.advice}" if isinstance(error, CallAsText) else str(error)
+        output, halt = error.text, Halt(reason, detail)
     await calls.catch_up()
     return Result(output, calls.evidence, halt)
 
@@ -42,9 +44,16 @@ async def work(agent: Agent, task: Task, scope: Scope) -> Result:
 def _ask(agent: Agent, task: Task, calls: Calls, scope: Scope) -> Ask[str]:
     schema = agent.output_schema
     checks = tuple(check.kind for check in agent.rubric.checks) if agent.rubric else ()
+
+    def read(text: str) -> str:
+        # An output whose schema has `name` may look like a call, and be what was asked for.
+        if "name" not in (schema or {}).get("properties", ()):
+            refuse_call_as_text(text, [spec.name for spec in calls.specs])
+        return read_output(text, schema)
+
     return Ask(
         render("task", task=task, schema=schema and json.dumps(schema), room=room_for(agent, scope)),
-        lambda text: read_output(text, schema),
+        read,
         # Many servers call no tools once they are held to a schema.
         schema=None if calls.specs else schema,
         job=Working(task, agent.description, checks, schema),

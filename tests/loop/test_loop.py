@@ -96,7 +96,7 @@ def test_a_loop_shrinks_its_history_when_the_server_says_it_is_too_long(team):
             return Http(
                 400, {"error": {"code": "context_length_exceeded", "message": "maximum context length"}}
             )
-        return [call("read_file", path="page")] if seen.turn < 8 else "good"
+        return [call("read_file", path="page", end_line=seen.turn + 1)] if seen.turn < 8 else "good"
 
     write(team.workspace, {"page": "word " * 1600})
     team.agent("writer", writer, tools=["read_file"])
