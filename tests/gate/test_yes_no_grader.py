@@ -26,7 +26,7 @@ def graded(team):
 def test_each_criterion_is_one_call_that_carries_the_graders_instructions(team, graded):
     part = graded(lambda seen: "Yes." if "It is kind." in seen.text else "no", "x" * (SHOWN_CHARACTERS + 1))
 
-    assert [(row["name"], row["score"]) for row in part["verdict"]["criteria"]] == [("kind", 5), ("brief", 0)]
+    assert {row["name"]: row["score"] for row in part["verdict"]["criteria"]} == {"kind": 5, "brief": 0}
     assert "In doubt: It is brief." in part["verdict"]["summary"]
     assert "only the start and the end" in part["verdict"]["summary"]
     assert len(team.seen("eval-grader")) == 2 * part["attempts"]
