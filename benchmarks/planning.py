@@ -3,7 +3,7 @@
     python benchmarks/planning.py --team three
     python benchmarks/planning.py --team whole --model ollama:qwen3:4b
 
-A plan is right if its parts go to exactly the expected agents, and its tasks keep the goal's names and figures.
+A plan is right if its parts go to exactly the expected agents, and its tasks keep the goal's key words.
 """
 
 import argparse

@@ -27,12 +27,14 @@ def plan(agent: str, mermaid: bool, home: Path | None, model: str | None, as_jso
         raise click.UsageError("Give --json or --mermaid, not both.")
     loaded = load_home(the_home(home), os.environ, model)
     chosen = agent_named(loaded, agent)
-    if chosen.graph is None:
-        graphs = ", ".join(name for name, each in loaded.agents.items() if each.graph)
+    if (graph := chosen.graph or chosen.small_graph) is None:
+        graphs = ", ".join(name for name, each in loaded.agents.items() if each.graph or each.small_graph)
         advice = f"Name a graph: {graphs}." if graphs else "Add one to its folder to make it a graph."
         raise FleetError(f"{chosen.name} has no graph.yaml, so there is nothing to draw. {advice}")
-    measured = last_run(loaded.state, chosen.name, without_fake_edges(chosen.graph, loaded))
-    found = survey(chosen, chosen.graph, loaded, measured)
+    measured = last_run(loaded.state, chosen.name, without_fake_edges(graph, loaded))
+    found = survey(chosen, graph, loaded, measured)
+    if graph is chosen.small_graph:
+        click.echo(f"{chosen.name} runs this graph only when its model is small.", err=True)
     if as_json:
         emit_json(found)
     else:

@@ -27,6 +27,8 @@ BUILT_IN_TOOLS: Mapping[str, Effect] = {
 ORCHESTRATOR_TOOLS = frozenset({"park_item", "list_parked"})
 # No policy grants this one: an agent has it if it has skills.
 SKILL_TOOL = "load_skill"
+# The window, in tokens, of a small model that does not give its `context`.
+SMALL_WINDOW = 8192
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,7 +104,11 @@ GENERAL_RUBRIC = Rubric(
 
 @dataclass(frozen=True, slots=True)
 class Agent:
-    """`instructions` is final text. `rubric` is None when the folder has none."""
+    """`instructions` is final text. `rubric` is None when the folder has none.
+
+    `examples` are sample tasks, for planners. `graph` is the graph that it runs: that of graph.yaml, or
+    `small_graph` when its model is small.
+    """
 
     name: str
     folder: Path
@@ -122,6 +128,14 @@ class Agent:
     mcp_tools: Mapping[str, McpTool] = field(default_factory=dict)
     remote: Remote | None = None
     requires: Requires = Requires()
+    examples: tuple[str, ...] = ()
+    small_graph: Graph | None = None
+
+    @property
+    def system_prompt(self) -> str:
+        """The instructions. For a small model they may fill about a quarter of the window, and no more."""
+        most_characters = (self.model.context or SMALL_WINDOW) if self.model.small else None
+        return self.instructions[:most_characters]
 
     @property
     def is_orchestrator(self) -> bool:

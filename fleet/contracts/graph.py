@@ -57,19 +57,24 @@ class AgentCall:
 
 @dataclass(frozen=True, slots=True)
 class PromptCall:
-    """One model call. With no `model` it is the folder's."""
+    """One model call. With no `model` it is the folder's. `choices` gives the only answers allowed."""
 
     prompt: Template
     model: ModelSpec | None = None
     schema: Json | None = None
+    choices: Any = None
 
 
 @dataclass(frozen=True, slots=True)
 class ToolUse:
-    """Each text in `arguments`, at any depth, is a `Template`."""
+    """Each text in `arguments`, at any depth, is a `Template`.
+
+    With `may_fail`, an error does not fail the node, and the value is `{failed, result}`.
+    """
 
     tool: str
     arguments: Mapping[str, Any] = field(default_factory=dict)
+    may_fail: bool = False
 
 
 @dataclass(frozen=True, slots=True)

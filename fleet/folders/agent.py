@@ -26,6 +26,7 @@ from fleet.folders.shapes import (
     POSITIVE,
     TRIMMED,
     Shape,
+    list_of,
     located,
     mapping_of,
     name_of,
@@ -89,6 +90,7 @@ def agent_file(agents: Collection[str], aliases: Mapping[str, ModelSpec]) -> Sha
             "description": TRIMMED.then(_description).about(
                 "What this agent is for. Its parent routes work by this."
             ),
+            "examples": list_of(TRIMMED).about("Sample tasks that suit it. Its parent's planner sees them."),
             "model": optional(model(aliases)).about("An alias, provider:name, local, or a mapping."),
             "subagents": names_of(other).about("The only agents that this one can reach."),
             "fallback": optional(other).about("Gives a best-effort answer when no subagent fits a part."),
@@ -158,9 +160,13 @@ def read_agent(name: str, folder: Source, home: Home, agents: Collection[str]) -
         mcp_tools={tool: each.tool for tool, each in taken.items()},
         remote=_remote(name, fields, files, home) if "remote" in fields else None,
         requires=fields.get("requires", Requires()),
+        examples=fields.get("examples", ()),
     )
+    _warn_if_cut(agent, files)
     if "graph.yaml" in files:
         agent = replace(agent, graph=read_graph(files["graph.yaml"], agent, home.models))
+    if "graph.small.yaml" in files:
+        agent = _with_small_graph(agent, files, home)
     return Draft(
         agent,
         folder,
@@ -169,6 +175,25 @@ def read_agent(name: str, folder: Source, home: Home, agents: Collection[str]) -
         calls=calls,
         grants={tool: place for tool, (grant, place) in named.items() if grant},
     )
+
+
+def _warn_if_cut(agent: Agent, files: Files) -> None:
+    if (kept := len(agent.system_prompt)) < (total := len(agent.instructions)):
+        (files.get("instructions.md") or files["instructions.md.j2"]).warn(
+            agent.system_prompt.count("\n") + 1,
+            f"{agent.model} is small, and is shown only the first {kept:,} of these {total:,} characters; "
+            'shorten them, or give the model a larger "context"',
+        )
+
+
+def _with_small_graph(agent: Agent, files: Files, home: Home) -> Agent:
+    """The file is checked whatever the model is, so that a change of model brings no new error."""
+    source = files["graph.small.yaml"]
+    if "graph.yaml" in files or agent.subagents or agent.name in (home.root, home.grader):
+        source.error(1, "this replaces a specialist's loop, and this agent has none; remove it")
+        return agent
+    graph = read_graph(source, agent, home.models)
+    return replace(agent, small_graph=graph, graph=graph if agent.model.small else None)
 
 
 def _remote(name: str, fields: Mapping[str, Any], files: Files, home: Home) -> Remote | None:

@@ -18,6 +18,7 @@ AGENT_FILES = (
     "policy.yaml",
     "rubric.yaml",
     "graph.yaml",
+    "graph.small.yaml",
     "tools",
     "skills",
     "evals",

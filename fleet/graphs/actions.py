@@ -30,7 +30,7 @@ from fleet.folders.graph.commands import fill_command
 from fleet.folders.graph.templates import fill_data
 from fleet.gate.checks import Subject
 from fleet.gate.judge import check
-from fleet.graphs.delegating import ask_model, call_agent, input_of
+from fleet.graphs.delegating import ask_model, call_agent, choose, input_of
 from fleet.graphs.forks import on_own_fork
 from fleet.graphs.trail import NOTHING, summed
 from fleet.loop.calls import Calls
@@ -53,10 +53,9 @@ async def act(action: Basic, visit: "Visit") -> Any:
         case AgentCall():
             return await call_agent(action, visit)
         case PromptCall():
-            return await ask_model(action, visit)
+            return await (ask_model if action.choices is None else choose)(action, visit)
         case ToolUse():
-            text, _ = await _use_tool(action.tool, _filled(action, visit), visit)
-            return _decoded(text) if action.tool in (*visit.agent.own_tools, *visit.agent.mcp_tools) else text
+            return await _tool_value(action, visit)
         case RunCommand():
             _, evidence = await _use_tool(
                 "bash", {"command": fill_command(action.command, visit.names)}, visit
@@ -121,6 +120,25 @@ def _filled(use: ToolUse, visit: "Visit") -> Json:
     return arguments
 
 
+class _ToolFailed(Stop):
+    """A tool gave an error, as opposed to a person denying the call or a budget running out."""
+
+    def __init__(self, tool: str, message: str) -> None:
+        super().__init__(Reason.AGENT_ERROR, f"{tool}: {message}")
+        self.message = message
+
+
+async def _tool_value(action: ToolUse, visit: "Visit") -> Any:
+    try:
+        text, _ = await _use_tool(action.tool, _filled(action, visit), visit)
+    except _ToolFailed as failure:
+        if not action.may_fail:
+            raise
+        return {"failed": True, "result": failure.message}
+    value = _decoded(text) if action.tool in (*visit.agent.own_tools, *visit.agent.mcp_tools) else text
+    return {"failed": False, "result": value} if action.may_fail else value
+
+
 async def _use_tool(tool: str, arguments: Json, visit: "Visit") -> tuple[str, Evidence]:
     async def use(scope: Scope) -> tuple[str, Evidence]:
         calls = Calls(visit.agent, scope, for_model=False)
@@ -131,7 +149,9 @@ async def _use_tool(tool: str, arguments: Json, visit: "Visit") -> tuple[str, Ev
         await calls.catch_up()
         # A command that ran out of time has an exit code, which the graph can branch on.
         if result.is_error and not (tool == "bash" and evidence.commands):
-            raise Stop(Reason.DENIED if evidence.denied else Reason.AGENT_ERROR, f"{tool}: {result.content}")
+            if evidence.denied:
+                raise Stop(Reason.DENIED, f"{tool}: {result.content}")
+            raise _ToolFailed(tool, result.content)
         if evidence.excerpted:
             whole = whole_output(scope.run.folder, (scope / "call-1").step.key)
             return whole.read_bytes().decode(), evidence

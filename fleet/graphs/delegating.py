@@ -6,19 +6,23 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from fleet.contracts.agent import Agent
-from fleet.contracts.errors import Stop
+from fleet.contracts.errors import InvalidReply, Reason, Stop
 from fleet.contracts.graph import AgentCall, PromptCall, Template
 from fleet.contracts.outcomes import Halt, Parked, Part, Result, Wait, Waiting
+from fleet.contracts.schemas import strict_object
 from fleet.contracts.work import Task
-from fleet.folders.graph.templates import as_text
+from fleet.folders.graph.templates import as_text, fill_data
 from fleet.gate.copies import needs_copy
 from fleet.gate.part import announce, vouch, work_on
 from fleet.graphs.forks import on_own_fork
 from fleet.graphs.trail import summed
 from fleet.loop.calls import Ran
 from fleet.loop.consent import actions_under, hand_down
+from fleet.loop.converse import Ask, converse
 from fleet.loop.scope import Scope
 from fleet.loop.specialist import work
+from fleet.models import find_json
+from fleet.prompts import excerpt, render
 from fleet.store.steps import load
 
 if TYPE_CHECKING:
@@ -35,8 +39,36 @@ def input_of(visit: "Visit") -> str:
 
 
 async def ask_model(action: PromptCall, visit: "Visit") -> Any:
-    folder = visit.agent
-    bare = Agent(
+    bare, task = _without_tools(visit.agent, action), _task(visit.render(action.prompt), action.prompt, visit)
+    return _value(await work(bare, task, visit.scope), bare, visit)
+
+
+async def choose(action: PromptCall, visit: "Visit") -> str:
+    """One of the node's choices, letter for letter. With only one, no model is asked."""
+    given = fill_data(action.choices, visit.names)
+    if not isinstance(given, list) or not given:
+        held = excerpt(as_text(given), 200) or "nothing"
+        raise Stop(Reason.AGENT_ERROR, f'"choices" needs a list with an item or more, and holds {held}')
+    choices = list(dict.fromkeys(map(as_text, given)))
+    if len(choices) == 1:
+        return choices[0]
+
+    def read(text: str) -> str:
+        if (choice := find_json(text).get("choice")) not in choices:
+            raise InvalidReply('"choice" must be one of the choices, copied exactly.')
+        return str(choice)
+
+    prompt = render("graph/choose", prompt=visit.render(action.prompt), choices=choices)
+    schema = strict_object(choice={"type": "string", "enum": choices})
+    ask = Ask(prompt, read, schema, minutes=visit.agent.limits.minutes)
+    try:
+        return await converse(_without_tools(visit.agent, action), ask, visit.scope)
+    except InvalidReply as error:
+        raise Stop(Reason.FAILED_GRADING, str(error)) from None
+
+
+def _without_tools(folder: Agent, action: PromptCall) -> Agent:
+    return Agent(
         folder.name,
         folder.folder,
         folder.description,
@@ -45,8 +77,6 @@ async def ask_model(action: PromptCall, visit: "Visit") -> Any:
         limits=folder.limits,
         output_schema=action.schema,
     )
-    task = _task(visit.render(action.prompt), action.prompt, visit)
-    return _value(await work(bare, task, visit.scope), bare, visit)
 
 
 async def call_agent(action: AgentCall, visit: "Visit") -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from fleet.contracts.agent import Agent
 from fleet.contracts.errors import InvalidReply, Reason, Stop
-from fleet.contracts.graph import FAIL, FunctionCall, Graph, Node
+from fleet.contracts.graph import FAIL, FunctionCall, Graph, Node, ToolUse
 from fleet.contracts.outcomes import REOPENED, Halt, Parked, Result, Wait
 from fleet.contracts.work import Task
 from fleet.folders.graph.templates import as_text, fill, holds
@@ -60,7 +60,9 @@ class _Walk:
         halts += [Halt(each.reason, each.detail) for each in parts if isinstance(each, Parked) and not halts]
         if not halts:
             try:
-                return Result(self._output(state), evidence, parts=parts)
+                output = self._output(state)
+                await self._say_if_passed_on(output, state)
+                return Result(output, evidence, parts=parts)
             except Stop as stop:
                 halts = [Halt(stop.reason, f"The output: {stop.detail}")]
         # A resume must take the graph up again if it could mend any branch.
@@ -74,6 +76,19 @@ class _Walk:
             return read_output(text, schema) if schema else text
         except InvalidReply as error:
             raise Stop(Reason.FAILED_GRADING, str(error)) from None
+
+    async def _say_if_passed_on(self, output: str, state: State) -> None:
+        """Put in the run's report that an output is only a tool's result, so that nobody credits a model."""
+        for node in self._graph.nodes.values():
+            if not isinstance(node.action, ToolUse):
+                continue
+            last = (self._scope / f"node-{node.name}-{state.visits(node.name)}").step
+            results = (each.value["outcome"]["content"] for each in last.below("tool", "outside"))
+            if output.strip() in map(str.strip, results) and not (last / "passed-on").done:
+                text = f"The output is the result of {node.action.tool}, passed on unchanged."
+                said = {"part": self._scope.part, "node": node.name, "text": text}
+                await (last / "passed-on").record("decision", dict[str, str], said)
+                self._scope.tell("decision", node=node.name, text=text)
 
     def _start(self, turns: Iterable[Turn]) -> None:
         for turn in turns:

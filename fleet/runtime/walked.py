@@ -13,6 +13,7 @@ from fleet.store.journal import Journal
 from fleet.store.runs import Header
 
 GRAPH_FILE = "graph.yaml"
+SMALL_GRAPH_FILE = "graph.small.yaml"
 
 
 @dataclass(slots=True)
@@ -54,8 +55,10 @@ def graphs_walked(
         return
     today = read_home(home, env).home
     for name, nodes in visits.items():
-        agent, then = today.agents.get(name), header.files.get(name, {}).get(GRAPH_FILE)
-        if agent and agent.graph and folder_hashes(agent.folder).get(GRAPH_FILE) == then:
-            yield Walked(name, without_fake_edges(agent.graph, today), nodes)
+        agent, then = today.agents.get(name), header.files.get(name, {})
+        graph = (agent.graph or agent.small_graph) if agent else None
+        file = SMALL_GRAPH_FILE if agent and agent.small_graph else GRAPH_FILE
+        if agent and graph and folder_hashes(agent.folder).get(file) == then.get(file):
+            yield Walked(name, without_fake_edges(graph, today), nodes)
         else:
             yield Walked(name, None, nodes)

@@ -36,8 +36,8 @@ from fleet.folders.source import Invalid
 # Each kind, with the keys that only it may have.
 KINDS: Mapping[str, tuple[str, ...]] = {
     "agent": ("gated",),
-    "prompt": ("model", "schema"),
-    "tool": ("arguments",),
+    "prompt": ("model", "schema", "choices"),
+    "tool": ("arguments", "may_fail"),
     "run": (),
     "function": (),
     "check": (),
@@ -98,8 +98,10 @@ def action_keys(known: Known) -> dict[str, Shape[Any]]:
         "prompt": TEMPLATE.about("One model call, with no tools."),
         "model": model(known.models).about("Default: the folder's."),
         "schema": JSON_SCHEMA.about("A JSON Schema for the prompt's answer, inline or in a file."),
+        "choices": TEMPLATED_DATA.about("A list, or a template for one. The answer is one of its texts."),
         "tool": TRIMMED.then(known.granted).about("A tool that policy.yaml grants."),
         "arguments": mapping_of(TEMPLATED_DATA).about("The tool's arguments. Each text is a template."),
+        "may_fail": FLAG.about("A tool's error does not fail the node. Its value is {failed, result}."),
         "run": TEMPLATE.then(command).about("A shell command. Its value is {exit_code, output}."),
         "function": FUNCTION.then(lambda found, node: _call(found, node, known)).about("nodes.py:name"),
         "check": checks(known.tools)
@@ -130,10 +132,14 @@ def basic_action(fields: Mapping[str, Any], node: Node) -> Basic:
     match kind_of(fields, node):
         case "agent":
             return AgentCall(fields["agent"], fields.get("gated", False))
+        case "prompt" if "choices" in fields and fields.get("schema"):
+            raise node.error('"choices" and "schema" both say what the answer is; keep one of the two')
         case "prompt":
-            return PromptCall(fields["prompt"], fields.get("model"), fields.get("schema"))
+            return PromptCall(
+                fields["prompt"], fields.get("model"), fields.get("schema"), fields.get("choices")
+            )
         case "tool":
-            return ToolUse(fields["tool"], fields.get("arguments", {}))
+            return ToolUse(fields["tool"], fields.get("arguments", {}), fields.get("may_fail", False))
         case "run":
             return RunCommand(fields["run"])
         case "check" if not fields["check"]:

@@ -9,6 +9,7 @@ from jinja2 import meta, nodes
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from fleet.prompts import delimit, excerpt
+from fleet.prompts.passages import closest, sentences
 
 # Not a name that a template can write.
 SHOW = "(show)"
@@ -57,6 +58,7 @@ def variables(tree: nodes.Template) -> frozenset[str]:
 
 SANDBOX = Sandbox(undefined=Unwritten, finalize=_show, trim_blocks=True, optimized=False)
 SANDBOX.globals = {"range": SANDBOX.globals["range"]}
+SANDBOX.filters.update(closest=closest, sentences=sentences)
 # Jinja's own `tojson` escapes for HTML.
 SANDBOX.filters.update(
     data=delimit, excerpt=excerpt, tojson=lambda value: json.dumps(value, ensure_ascii=False, default=str)
