@@ -1,7 +1,7 @@
 """What is said to a model and what it says back. Replies are what the journal stores."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Protocol
 
 from fleet.contracts.work import Evidence, Task
@@ -75,7 +75,8 @@ class Reply:
     Nothing is run or accepted from a reply whose `finish` is not `stop`: `length` was cut at the token
     limit, `malformed` is a tool call that the provider could not read, `refused` was turned down on content
     grounds, and `prompt_cut` answers a prompt whose start the server dropped. `probabilities` answers a
-    request's `choices`, from a model that can give them.
+    request's `choices`, from a model that can give them. `fallback` names the model that answered, if that
+    was not the one asked.
     """
 
     text: str = ""
@@ -84,6 +85,7 @@ class Reply:
     usage: Usage = Usage(calls=1, usd=None)
     opaque: Json | None = None
     probabilities: Mapping[str, float] | None = None
+    fallback: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -159,7 +161,8 @@ class ModelSpec:
     """A model as a home names it. `provider` is `local`, a hosted one, or None for any `base_url`.
 
     `small` marks a model that needs narrow questions: its replies are held to schemas, and an agent on it
-    runs its `small.yaml` graph, if it has one.
+    runs its `small.yaml` graph, if it has one. `fallback` holds the models that take its calls, in order,
+    while it is unavailable.
     """
 
     provider: str | None
@@ -172,9 +175,20 @@ class ModelSpec:
     timeout: float | None = None
     retries: int | None = None
     small: bool = False
+    fallback: tuple["ModelSpec", ...] = ()
 
     def __str__(self) -> str:
         return ":".join(word for word in (self.provider, self.name) if word)
+
+    @property
+    def alone(self) -> "ModelSpec":
+        """The model without its fallbacks."""
+        return replace(self, fallback=()) if self.fallback else self
+
+    @property
+    def chain(self) -> list["ModelSpec"]:
+        """Every model that may get its calls, each once. A fallback's own fallbacks are not among them."""
+        return list({repr(each.alone): each.alone for each in (self, *self.fallback)}.values())
 
 
 class Model(Protocol):

@@ -20,6 +20,7 @@ from fleet.folders.shapes import (
     Shape,
     all_valid,
     choice,
+    list_of,
     located,
     mapping_of,
     record,
@@ -30,6 +31,8 @@ from fleet.folders.shapes import (
 from fleet.folders.source import Invalid
 
 LOCAL = ModelSpec("local", "", small=True)
+# The provider of a fallback that names an alias, until every alias has been read.
+_UNRESOLVED = "alias"
 _PROVIDER = choice("provider", PROVIDERS)
 
 
@@ -86,29 +89,38 @@ def _described(fields: dict[str, Any], node: Node) -> ModelSpec:
 
 
 _PRICE = record({"input": AMOUNT, "output": AMOUNT}, required=("input", "output"))
-_MAPPING = record(
-    {
-        "provider": _PROVIDER,
-        "name": located(TRIMMED),
-        "base_url": URL.about("Any server that speaks OpenAI Chat Completions."),
-        "api_key_env": KEY_VARIABLE,
-        "api_key": NO_KEY_HERE,
-        "settings": mapping_of(DATA).about("Sent with each request, such as temperature."),
-        "context": whole(1).about("The model's window, in tokens."),
-        "price": _PRICE.then(lambda price, _: Price(**price)).about("US dollars for a million tokens."),
-        "timeout": POSITIVE.about("Seconds to wait for one reply."),
-        "retries": whole(0).about("How often a failed call is made again."),
-        "small": FLAG.about("Whether the model gets narrow questions. True by default for plain `local`."),
+_FIELDS: dict[str, Shape[Any]] = {
+    "provider": _PROVIDER,
+    "name": located(TRIMMED),
+    "base_url": URL.about("Any server that speaks OpenAI Chat Completions."),
+    "api_key_env": KEY_VARIABLE,
+    "api_key": NO_KEY_HERE,
+    "settings": mapping_of(DATA).about("Sent with each request, such as temperature."),
+    "context": whole(1).about("The model's window, in tokens."),
+    "price": _PRICE.then(lambda price, _: Price(**price)).about("US dollars for a million tokens."),
+    "timeout": POSITIVE.about("Seconds to wait for one reply."),
+    "retries": whole(0).about("How often a failed call is made again."),
+    "small": FLAG.about("Whether the model gets narrow questions. True by default for plain `local`."),
+}
+
+
+def model(
+    aliases: Mapping[str, ModelSpec], fallbacks: Mapping[str, ModelSpec] | None = None
+) -> Shape[ModelSpec]:
+    """`fallbacks` stands in for `aliases` under the key `fallback`."""
+    fallback = list_of(_by_name(fallbacks or aliases))
+    fields = _FIELDS | {
+        "fallback": fallback.about("The models to ask, in order, if it is down or out of credit.")
     }
-)
+    return short_or_long(_by_name(aliases), all_valid(record(fields)).then(_described))
 
 
-def model(aliases: Mapping[str, ModelSpec]) -> Shape[ModelSpec]:
+def _by_name(aliases: Mapping[str, ModelSpec]) -> Shape[ModelSpec]:
     def resolve(text: str, node: Node) -> ModelSpec:
         alias = match(text, aliases)
         return aliases[alias] if alias else _named(text, node, aliases)
 
-    return short_or_long(TRIMMED.then(resolve), all_valid(_MAPPING).then(_described))
+    return TRIMMED.then(resolve)
 
 
 def read_aliases(written: Mapping[str, Node], override: Node | None) -> dict[str, ModelSpec]:
@@ -117,13 +129,23 @@ def read_aliases(written: Mapping[str, Node], override: Node | None) -> dict[str
     known = {"default": LOCAL} | dict.fromkeys(nodes, LOCAL)
     specs = known | _resolved(nodes, known)
     if override is None:
-        return specs
+        return _with_fallbacks(specs)
     with contextlib.suppress(Invalid):
         specs["default"] = model(specs).read(override)
     for name in nodes:
         if "default" in _chain(name, nodes, known):
             specs[name] = specs["default"]
-    return specs
+    return _with_fallbacks(specs)
+
+
+def _with_fallbacks(specs: Mapping[str, ModelSpec]) -> dict[str, ModelSpec]:
+    def resolved(spec: ModelSpec) -> ModelSpec:
+        return (specs[spec.name] if spec.provider == _UNRESOLVED else spec).alone
+
+    return {
+        name: dataclasses.replace(spec, fallback=tuple(map(resolved, spec.fallback)))
+        for name, spec in specs.items()
+    }
 
 
 def _chain(name: str, nodes: Mapping[str, Node], known: Mapping[str, ModelSpec]) -> list[str]:
@@ -138,11 +160,12 @@ def _chain(name: str, nodes: Mapping[str, Node], known: Mapping[str, ModelSpec])
 
 def _resolved(nodes: Mapping[str, Node], known: Mapping[str, ModelSpec]) -> dict[str, ModelSpec]:
     specs = {}
+    shape = model(known, {name: ModelSpec(_UNRESOLVED, name) for name in known})
     for name in nodes:
         if (last := nodes.get(_chain(name, nodes, known)[-1])) is None:
             continue
         with contextlib.suppress(Invalid):
             if isinstance(last.value, str) and match(last.value, known) and not match(last.value, ["local"]):
                 raise nodes[name].error(f"the alias {quote(name)} leads in a circle; give it a model")
-            specs[name] = model(known).read(last)
+            specs[name] = shape.read(last)
     return specs

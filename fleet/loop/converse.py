@@ -111,7 +111,7 @@ async def converse(agent: Agent, ask: Ask[T], scope: Scope, calls: Calls | None 
             if (re_asks := re_asks + 1) > RE_ASKS:
                 error.text = reply.text
                 raise
-            said = Reply(reply.text, opaque=None if reply.calls else reply.opaque)
+            said = Reply(reply.text, opaque=None if reply.calls else reply.opaque, fallback=reply.fallback)
             history.add(said, Prompt(render("re_ask", problem=str(error))))
             continue
         broken = broken + 1 if all(call.broken for call in reply.calls) else 0
@@ -154,7 +154,8 @@ async def _reply(agent: Agent, request: Request, history: History, clock: _Clock
         with caller.calling():
             reply = await _complete(scope.run.models.get(agent.model), request, history)
         seconds = time.monotonic() - started - caller.waited
-        call = Call(scope.part, agent.name, str(agent.model), secrets.redact_json(reply), scope.payers)
+        answered_by = reply.fallback or str(agent.model)
+        call = Call(scope.part, agent.name, answered_by, secrets.redact_json(reply), scope.payers)
         ledger.charge(call, seconds)
     clock.left -= seconds
     await scope.step.record("model", Call, call, seconds)

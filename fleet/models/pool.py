@@ -11,6 +11,7 @@ from fleet.contracts.messages import Model, ModelSpec
 from fleet.installation import install_command
 from fleet.models.address import address_of
 from fleet.models.endpoint import Tokens
+from fleet.models.fallback import FallbackModel
 from fleet.models.prices import cost, listed_window
 from fleet.models.retry import Patience, Retrier
 from fleet.models.served import ServedModel
@@ -38,6 +39,8 @@ class Models:
 
     def preflight(self, spec: ModelSpec) -> None:
         """Raise `FleetError` for a missing key or extra, with no network call."""
+        for fallback in spec.chain[1:]:
+            self.preflight(fallback)
         if spec.provider == "local":
             from fleet.models import embedded
 
@@ -70,6 +73,8 @@ class Models:
         await self._closing.aclose()
 
     def _open(self, spec: ModelSpec) -> Model:
+        if spec.fallback:
+            return FallbackModel(spec.chain, self.get, self._notify)
         if spec.provider == "local":
             from fleet.models.embedded import open_embedded
 

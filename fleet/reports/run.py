@@ -19,6 +19,7 @@ def run_markdown(report: Json) -> str:
     sections += [_part(part, bool(part["files"]) and _applied(part, report)) for part in report["parts"]]
     sections += [
         _decisions(report),
+        _fallbacks(report),
         _approvals(report),
         _parked_list(report),
         _cost(report),
@@ -107,6 +108,15 @@ def _decisions(report: Json) -> str:
         f"- {each['part']}, {each['node']}: {one_line(each['text'], 500)}" for each in report["decisions"]
     ]
     return "## Decisions\n\n" + "\n".join(lines) if lines else ""
+
+
+def _fallbacks(report: Json) -> str:
+    lines = [
+        f"- {each['model']} answered {count(each['calls'], 'call')} for {each['agent']}"
+        + (f" in part {each['part']}" if each["part"] else "")
+        for each in report.get("fallbacks", ())
+    ]
+    return "## Fallback models\n\n" + "\n".join(lines) if lines else ""
 
 
 def _approvals(report: Json) -> str:

@@ -1,12 +1,11 @@
 """All that agents can cause, through their subagents too, and where private data has a way out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from fleet.contracts.agent import Agent
 from fleet.contracts.home import Home
-from fleet.contracts.messages import ModelSpec
 from fleet.contracts.providers import PROVIDERS
 from fleet.runtime.audit_powers import LEGS, Leg, Power, host_of, powers_of
 
@@ -85,7 +84,7 @@ def _reach(agent: Agent, home: Home, powers: Mapping[str, tuple[Power, ...]]) ->
         home.grader if _is_graded(agent, home) else None,
         tuple(member.name for member in team),
         tuple(power for member in team for power in powers[member.name]),
-        tuple(dict.fromkeys(_recipient(each, model) for each in (*team, *graders) for model in each.models)),
+        tuple(dict.fromkeys(recipient for each in (*team, *graders) for recipient in _recipients(each))),
     )
 
 
@@ -95,9 +94,10 @@ def _is_graded(agent: Agent, home: Home) -> bool:
     return bool(agent.judged_by.criteria)
 
 
-def _recipient(agent: Agent, model: ModelSpec) -> Recipient:
-    url = model.base_url or (model.provider and PROVIDERS[model.provider].base_url)
-    return Recipient(agent.name, str(model), host_of(url) if url else None)
+def _recipients(agent: Agent) -> Iterator[Recipient]:
+    for model in (each for named in agent.models for each in named.chain):
+        url = model.base_url or (model.provider and PROVIDERS[model.provider].base_url)
+        yield Recipient(agent.name, str(model), host_of(url) if url else None)
 
 
 def _finding(reach: Reach) -> Finding | None:

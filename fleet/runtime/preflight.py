@@ -101,7 +101,7 @@ def _with_grader(home: Home, agents: list[Agent]) -> list[Agent]:
 
 
 def _require_prices(owner: str, agents: list[Agent], models: Models) -> None:
-    for agent, model in ((each, model) for each in agents for model in each.models):
+    for agent, model in ((each, model) for each in agents for named in each.models for model in named.chain):
         if not models.priced(model):
             raise FleetError(
                 f"{owner} has a budget in usd, but the price of {model} (the model of {agent.name}) is "

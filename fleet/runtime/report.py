@@ -1,6 +1,6 @@
 """The report on a run. Code writes it from the journal, so it reads the same during, after and long after."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -74,6 +74,7 @@ def report_on(run_id: str, header: Header, step: Step) -> Json:
         "decisions": [entry.value for entry in step.below("decision")],
         "usage": asdict(total),
         "usage_by_agent": {agent: asdict(usage) for agent, usage in by_agent.items()},
+        "fallbacks": _fallbacks(step),
         "started_at": header.started_at,
         "seconds": round(active_seconds(step), 1),
         "workspace": header.order.workspace,
@@ -133,6 +134,16 @@ def _part(outcome: Outcome, usage: dict[str, Usage]) -> Json:
         if outcome.best_effort:
             row["best_effort"] = {"agent": outcome.best_effort, "output": outcome.last_output}
     return row
+
+
+def _fallbacks(step: Step) -> list[Json]:
+    """The calls that a fallback answered in place of an agent's own model."""
+    calls = (entry.value for entry in step.below("model") if entry.value["reply"].get("fallback"))
+    counts = Counter((call["part"], call["agent"], call["model"]) for call in calls)
+    return [
+        {"part": part or None, "agent": agent, "model": model, "calls": count}
+        for (part, agent, model), count in counts.items()
+    ]
 
 
 def _usage(step: Step) -> tuple[Usage, dict[str, Usage], dict[str, Usage], bool]:

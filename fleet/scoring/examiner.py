@@ -100,7 +100,7 @@ class Examiner:
         return setting
 
     async def _live(self, setting: Setting) -> tuple[Mark, Steps | None]:
-        specs = [model for agent in _cast(setting) for model in agent.models]
+        specs = [model.alone for agent in _cast(setting) for model in agent.models]
         try:
             for spec in specs:
                 self._models.preflight(spec)

@@ -61,11 +61,13 @@ class Watched:
 
 @dataclass(frozen=True, slots=True)
 class Live:
+    """A score or a recording is of the model that it names, so no fallback is ever asked."""
+
     models: ModelSource
     notes: Notes
 
     def get(self, spec: ModelSpec) -> Model:
-        return Watched(self.models.get(spec), self.notes)
+        return Watched(self.models.get(spec.alone), self.notes)
 
     def window(self, spec: ModelSpec) -> int | None:
         return self.models.window(spec)

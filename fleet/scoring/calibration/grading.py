@@ -3,7 +3,7 @@
 import contextlib
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fleet.contracts.agent import Rubric
@@ -58,6 +58,9 @@ async def grade_examples(
 ) -> list[Graded]:
     if home.grader not in home.agents:
         raise FleetError(f"There is no grader in agents/{home.grader}/. Name one as `grader` in fleet.yaml.")
+    # The figures are of one model, so no fallback may answer for it.
+    grader = replace(home.agents[home.grader], model=home.agents[home.grader].model.alone)
+    home = replace(home, agents={**home.agents, home.grader: grader})
 
     async def one(example: Example, scope: Scope) -> Graded:
         async with scope.run.workers:
@@ -65,7 +68,7 @@ async def grade_examples(
         return graded
 
     async with contextlib.aclosing(Models(home.env, home.concurrency, notify)) as models:
-        models.preflight(home.agents[home.grader].model)
+        models.preflight(grader.model)
         with _scratch_scope(home, models) as scope:
             return await together(one(each, scope / f"example-{at}") for at, each in enumerate(examples))
 
