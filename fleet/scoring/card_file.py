@@ -1,49 +1,87 @@
-"""Reading a scorecard as people save it, and naming the line where it is broken."""
+"""The format of a scorecard file: its fields, and reading it as people save it."""
 
-import json
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from typing import Any, get_args
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import BeforeValidator, Field, model_validator
 
 from fleet.contracts.errors import FleetError
 from fleet.contracts.messages import Json, Usage
 from fleet.folders.names import fold
 from fleet.scoring.card import VERSION, CaseResult, CaseVerdict, Mode, Row, Scorecard
-from fleet.store.parked_file import Place, json_values, parse_json
+from fleet.store.json_file import FileShape, JsonFile, Shape
 
 MAX_BYTES = 200_000_000
 MAX_TRIALS = 1000
 
-Fault = tuple[Place, str]
-Kinds = Mapping[str, type]
+_ANY_CASE = BeforeValidator(lambda word: fold(word) if isinstance(word, str) else word)
 
-_WORDS = {
-    str: "text",
-    int: "a whole number",
-    float: "a number",
-    bool: "true or false",
-    list: "a list",
-    dict: "an object",
-}
-_CARD: Kinds = {"version": int, "generated_at": str, "rows": list}
-_ROW: Kinds = {
-    "agent": str,
-    "cases": list,
-    "error": str,
-    "exit_code": int,
-    "files": dict,
-    "settings": dict,
-    "capabilities": list,
-    "usage": dict,
-}
-_CASE: Kinds = {
-    **dict.fromkeys(("name", "verdict", "mode", "detail", "output"), str),
-    "trials": int,
-    "passes": int,
-    "scored": bool,
-    "stale": bool,
-}
-_USAGE: Kinds = {"calls": int, "input_tokens": int, "output_tokens": int, "usd": float, "estimated": bool}
+
+class _Stored(Shape):
+    """A key that is null counts as left out."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        return {key: value for key, value in given.items() if value is not None}
+
+
+class _Case(_Stored):
+    name: str
+    verdict: Annotated[CaseVerdict, _ANY_CASE]
+    mode: Annotated[Mode, _ANY_CASE] = "live"
+    trials: int = 1
+    passes: int = 0
+    detail: str | None = None
+    scored: bool = False
+    stale: bool = False
+    output: str | None = None
+
+    @model_validator(mode="after")
+    def _with_counts(self) -> Self:
+        self.trials = self.trials or 1
+        if self.verdict == "passed" and "passes" not in self.model_fields_set:
+            self.passes = self.trials
+        if not 0 <= self.passes <= self.trials <= MAX_TRIALS:
+            raise ValueError(f'"passes" must be from 0 to "trials", and "trials" at most {MAX_TRIALS:,}')
+        return self
+
+
+class _Usage(_Stored):
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    usd: float | None = None
+    estimated: bool = False
+
+
+class _Row(_Stored):
+    agent: str
+    cases: list[_Case]
+    error: str | None = None
+    exit_code: int | None = None
+    files: Json = Field(default_factory=dict)
+    settings: Json = Field(default_factory=dict)
+    capabilities: list[str] = Field(default_factory=list)
+    usage: _Usage = Field(default_factory=_Usage)
+
+    def to_row(self) -> Row:
+        cases = tuple(CaseResult(**dict(case)) for case in self.cases)
+        # The stored exit code is the row's own only where its cases do not explain it.
+        exit_code = None if any(case.red for case in cases) else self.exit_code
+        capabilities, usage = tuple(self.capabilities), Usage(**dict(self.usage))
+        return Row(self.agent, cases, self.error, exit_code, self.files, capabilities, usage, self.settings)
+
+
+class _Card(_Stored, FileShape):
+    VERSION = VERSION
+    EXAMPLE = '{"version": 1, "rows": []}'
+    NOUNS: ClassVar = {"rows": "a row", "cases": "a case", "capabilities": "a capability"}
+
+    version: int = VERSION
+    generated_at: str = ""
+    rows: list[_Row]
 
 
 def parse_card(label: str, content: bytes) -> Scorecard:
@@ -54,86 +92,11 @@ def parse_card(label: str, content: bytes) -> Scorecard:
 
     if len(content) > MAX_BYTES:
         raise refusal(1, f"this is larger than the limit of {MAX_BYTES:,} bytes")
-    try:
-        text = content.decode(json.detect_encoding(content))
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise refusal(line, "this is not Unicode text", "Save it as UTF-8.") from None
-    document = parse_json(text, refusal)
-
-    def line_of(place: Place) -> int:
-        return text.count("\n", 0, next(token.start() for at, token in json_values(text) if at == place)) + 1
-
-    version = document.get("version") if isinstance(document, dict) else None
-    if isinstance(version, int | float) and version > VERSION:
-        newer = f"version {version} was written by a newer Fleet"
-        raise refusal(line_of(("version",)), newer, "Upgrade Fleet to open it.")
-    for place, fault in _faults(document):
-        raise refusal(line_of(place), fault)
-    return Scorecard(document.get("generated_at") or "undated", tuple(map(_row, document["rows"])))
-
-
-def _faults(card: Any) -> Iterator[Fault]:
-    """Only the first is ever taken, so each check relies on those before it."""
-    yield from _shape_faults(card, (), "a scorecard", _CARD, "rows")
-    agents = set()
-    for number, row in enumerate(card["rows"]):
-        place = ("rows", number)
-        yield from _shape_faults(row, place, "a row", _ROW, "agent", "cases")
-        if row["agent"] in agents:
-            yield place, f'there is a second row for "{row["agent"]}"'
-        agents.add(row["agent"])
-        yield from _shape_faults(row.get("usage") or {}, (*place, "usage"), "usage", _USAGE)
-        for index, capability in enumerate(row.get("capabilities") or ()):
-            if not isinstance(capability, str):
-                yield (*place, "capabilities", index), "a capability must be text"
-        for index, case in enumerate(row["cases"]):
-            yield from _case_faults(case, (*place, "cases", index))
-
-
-def _case_faults(case: Any, place: Place) -> Iterator[Fault]:
-    yield from _shape_faults(case, place, "a case", _CASE, "name", "verdict")
-    read = _case(case)
-    for key, choices in (("verdict", get_args(CaseVerdict)), ("mode", get_args(Mode))):
-        if getattr(read, key) not in choices:
-            yield (*place, key), f'"{key}" must be one of: {", ".join(choices)}'
-    if not 0 <= read.passes <= read.trials <= MAX_TRIALS:
-        yield place, f'"passes" must be from 0 to "trials", and "trials" at most {MAX_TRIALS:,}'
-
-
-def _shape_faults(value: Any, place: Place, noun: str, kinds: Kinds, *needed: str) -> Iterator[Fault]:
-    if not isinstance(value, dict):
-        yield place, f"{noun} must be an object"
-    for key in needed:
-        if value.get(key) is None:
-            yield place, f'{noun} needs "{key}"'
-    for key, given in _given(value, kinds).items():
-        if type(given) is not kinds[key] and (type(given), kinds[key]) != (int, float):
-            yield (*place, key), f'"{key}" must be {_WORDS[kinds[key]]}'
-
-
-def _given(value: Json, kinds: Kinds) -> Json:
-    return {key: value[key] for key in kinds if value.get(key) is not None}
-
-
-def _case(case: Json) -> CaseResult:
-    case = case | {key: fold(case[key]) for key in ("verdict", "mode") if case.get(key)}
-    trials = case.get("trials") or 1
-    implied: Json = {"mode": "live", "passes": trials if case["verdict"] == "passed" else 0}
-    return replace(CaseResult(**implied | _given(case, _CASE)), trials=trials)
-
-
-def _row(row: Json) -> Row:
-    cases = tuple(map(_case, row["cases"]))
-    # The stored exit code is the row's own only where its cases do not explain it.
-    explained = any(case.red for case in cases)
-    return Row(
-        row["agent"],
-        cases,
-        row.get("error"),
-        None if explained else row.get("exit_code"),
-        row.get("files") or {},
-        tuple(row.get("capabilities") or ()),
-        replace(Usage(usd=None), **_given(row.get("usage") or {}, _USAGE)),
-        row.get("settings") or {},
-    )
+    file = JsonFile.decode(content, refusal)
+    card = file.validate(file.parse(), _Card)
+    rows: dict[str, Row] = {}
+    for number, row in enumerate(card.rows):
+        if row.agent in rows:
+            raise file.error_at(("rows", number), f'there is a second row for "{row.agent}"')
+        rows[row.agent] = row.to_row()
+    return Scorecard(card.generated_at or "undated", tuple(rows.values()))
