@@ -25,7 +25,8 @@ class Search:
 class Home:
     """`env` is the process's environment laid over the home's `.env`. It holds keys, so it is never shown.
 
-    `state_elsewhere` stands in for `state/` in an eval case.
+    `state_elsewhere` stands in for `state/` in an eval case. `outside_files` are those beyond `agents/`
+    that the home was loaded from, such as a check named `../../checks.py:name`.
     """
 
     path: Path
@@ -41,6 +42,7 @@ class Home:
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     state_elsewhere: Path | None = None
     rules: RuleTable = field(default_factory=RuleTable)
+    outside_files: tuple[Path, ...] = ()
 
     @property
     def state(self) -> Path:

@@ -8,7 +8,7 @@ from fleet.contracts.agent import Agent
 from fleet.contracts.errors import Reason
 from fleet.contracts.messages import Json
 from fleet.contracts.verdict import Verdict
-from fleet.contracts.work import Action, Evidence, Task
+from fleet.contracts.work import Action, Dropped, Evidence, Task
 
 # Nothing was wrong with the work itself, so a resumed run takes these up again.
 REOPENED = frozenset({Reason.BUDGET, Reason.MODEL_ERROR, Reason.REMOTE_ERROR, Reason.BLOCKED})
@@ -38,7 +38,7 @@ class Approval:
 
 @dataclass(frozen=True, slots=True)
 class Accepted:
-    """`parts` are those of a nested orchestrator. `files` names what the part changed."""
+    """`parts` are those of a nested orchestrator. `files` names what it changed, and `dropped` what not."""
 
     part: Part
     attempts: int
@@ -47,6 +47,7 @@ class Accepted:
     files: tuple[str, ...] = ()
     parts: tuple["Outcome", ...] = ()
     status: Literal["accepted"] = "accepted"
+    dropped: tuple[Dropped, ...] = ()
 
     def __post_init__(self) -> None:
         if not self.verdict.passed or not all(isinstance(each, Accepted) for each in self.parts):
@@ -69,6 +70,7 @@ class Parked:
     best_effort: str | None = None
     parts: tuple["Outcome", ...] = ()
     status: Literal["parked"] = "parked"
+    dropped: tuple[Dropped, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

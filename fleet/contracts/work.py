@@ -1,6 +1,6 @@
 """What an agent is given and what it hands back."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -25,6 +25,20 @@ class FileChange:
 
 
 Patch = tuple[FileChange, ...]
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Dropped:
+    """A change that an agent made in its private copy and that will not reach the workspace."""
+
+    path: str
+    why: str
+
+
+def describe_dropped(dropped: Sequence[Dropped], most: int = 20) -> list[str]:
+    """A line for each of the first changes, and one that counts the rest."""
+    lines = [f"{each.path}: {each.why}" for each in dropped[:most]]
+    return lines + [f"and {len(dropped) - most:,} more"] * (len(dropped) > most)
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +74,8 @@ class Evidence:
     """What the runtime saw an attempt do, as opposed to what the agent says it did.
 
     `tools` names each call that ran. `excerpted` names the tools whose output the agent saw only in part.
-    `accepted` has a line for each of an orchestrator's own parts that passed.
+    `accepted` has a line for each of an orchestrator's own parts that passed. `dropped` has the changes that
+    `patch` leaves out.
     """
 
     tools: tuple[str, ...] = ()
@@ -72,6 +87,7 @@ class Evidence:
     patch: Patch = ()
     diff: str = ""
     accepted: tuple[str, ...] = ()
+    dropped: tuple[Dropped, ...] = ()
 
     def __add__(self, later: "Evidence") -> "Evidence":
         """Both in turn. A patch covers all changes so far, so it is not summed: the gate sets it."""
@@ -83,6 +99,7 @@ class Evidence:
             self.denied + later.denied,
             self.excerpted + later.excerpted,
             accepted=self.accepted + later.accepted,
+            dropped=self.dropped + later.dropped,
         )
 
 

@@ -5,7 +5,23 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from fleet.contracts.errors import FleetError
-from fleet.folders.layout import defines_agent, has_adapter, is_folder, names_in
+from fleet.folders.layout import (
+    DEFINING_FILES,
+    defines_agent,
+    has_adapter,
+    is_folder,
+    names_in,
+    standard_name,
+)
+
+HOME_FOLDERS = ("agents", "evals", "state")
+# The paths from a folder that `home_in` takes for a home, or for part of one. `*` is any name.
+_SIGNS = (
+    *((".fleet", name) for name in HOME_FOLDERS),
+    ("agents", "fleet.yaml"),
+    *(("agents", "*", name) for name in DEFINING_FILES),
+    ("agents", "*", "evals", "adapter.yaml"),
+)
 
 
 def find_home(explicit: Path | None, env: Mapping[str, str], cwd: Path) -> Path:
@@ -38,3 +54,15 @@ def home_in(folder: Path) -> Path | None:
     inside = names_in(folder / "agents")
     ours = "fleet.yaml" in inside or any(defines_agent(path) or has_adapter(path) for path in inside.values())
     return folder if ours else None
+
+
+def makes_home(place: Path, is_link: bool) -> bool:
+    """Whether a file here would make a home of some folder above it. Behind a link there may be anything."""
+    names = [standard_name(Path(name)) for name in place.parts]
+    return any(
+        (is_link or start + len(sign) <= len(names))
+        and all(wanted in ("*", name) for wanted, name in zip(sign, names[start:], strict=False))
+        for start, first in enumerate(names)
+        for sign in _SIGNS
+        if first == sign[0]
+    )

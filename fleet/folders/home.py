@@ -81,7 +81,11 @@ def read_home(path: Path, env: Mapping[str, str], model: str | None = None) -> R
     found = {problem: None for source in (top, *folders.values()) for problem in source.problems}
     problems = sorted(found, key=lambda problem: (problem.file, problem.line))
     paths = {name: folder.path for name, folder in folders.items()}
-    return Reading(replace(home, agents=agents), tuple(problems), broken, written, paths)
+    named = {Path(os.path.normpath(file)) for file in top.opened}
+    outside = tuple(sorted(file for file in named if not file.is_relative_to(top.path)))
+    return Reading(
+        replace(home, agents=agents, outside_files=outside), tuple(problems), broken, written, paths
+    )
 
 
 def _check_graphs(home: Home, folders: Mapping[str, Source]) -> None:
@@ -128,7 +132,7 @@ def _find_folders(top: Source) -> dict[str, Source]:
         elif twin := match(name, folders):
             folders[twin].at(path).error(1, f"the folder {quote(twin)} has the same name; rename one")
         else:
-            folders[name] = Source(path, top.home, path, [])
+            folders[name] = Source(path, top.home, path, [], top.opened)
             if not AGENT_NAME.fullmatch(name):
                 folders[name].error(1, 'rename this folder, with only letters, digits, "-", "_" and "."')
     return folders

@@ -77,6 +77,8 @@ def _glob(glob: str, node: Node) -> str:
         raise node.error(f"{quote(glob)} is read as one glob; write a list, such as [a, b]")
     if glob.startswith("!"):
         raise node.error(f'{quote(glob)} cannot leave files out; list those that count, with no "!"')
+    if "\\]" in glob:  # Escaped as for a shell. Any other backslash is Windows' separator.
+        glob = glob.replace("\\[", "[").replace("\\]", "]")
     glob = glob.replace("\\", "/")
     if glob.startswith(("/", "~/")) or ".." in glob.split("/"):
         raise node.error(f'{quote(glob)} must be relative to the workspace, such as "src/**"')

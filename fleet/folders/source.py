@@ -2,7 +2,7 @@
 
 import codecs
 import stat
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from fleet.contracts.errors import Problem
@@ -22,16 +22,20 @@ class Invalid(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Source:
-    """A file or folder under `home`. Paths written in it are relative to `base`."""
+    """A file or folder under `home`. Paths written in it are relative to `base`.
+
+    `opened` gathers the files that were read through it, and through each source that `at` made from it.
+    """
 
     path: Path
     home: Path
     base: Path
     problems: list[Problem]
+    opened: set[Path] = field(default_factory=set)
 
     def at(self, path: Path) -> "Source":
         """Another file, whose problems go on the same list."""
-        return Source(path, self.home, self.base, self.problems)
+        return Source(path, self.home, self.base, self.problems, self.opened)
 
     @property
     def label(self) -> str:
@@ -59,6 +63,7 @@ class Source:
             return []
 
     def read_bytes(self) -> bytes:
+        self.opened.add(self.path)
         try:
             status = self.path.stat()
             if not stat.S_ISREG(status.st_mode):

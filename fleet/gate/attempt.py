@@ -8,7 +8,7 @@ from fleet.contracts.agent import Agent
 from fleet.contracts.errors import Stop
 from fleet.contracts.outcomes import REOPENED, Accepted, Approval, Halt, Outcome, Result, flatten, settled
 from fleet.contracts.verdict import Verdict
-from fleet.contracts.work import Patch, Task
+from fleet.contracts.work import Dropped, Patch, Task
 from fleet.gate.copies import enter_copy, needs_copy
 from fleet.gate.judge import judge
 from fleet.gate.recheck import land_checked
@@ -29,6 +29,7 @@ class Attempt:
     diff: str = ""
     denied: tuple[str, ...] = ()
     parts: tuple[Outcome, ...] = ()
+    dropped: tuple[Dropped, ...] = ()
 
     @property
     def settled(self) -> bool:
@@ -67,7 +68,8 @@ async def produce(agent: Agent, task: Task, scope: Scope, copy: PrivateCopy | No
     except Stop as stop:
         return replace(result, halt=Halt(stop.reason, stop.detail))
     diff = scope.run.secrets.redact(copy.diff(patch))
-    return replace(result, evidence=replace(result.evidence, patch=patch, diff=diff))
+    dropped = scope.run.secrets.redact_json(copy.all_dropped(result.evidence.dropped, patch))
+    return replace(result, evidence=replace(result.evidence, patch=patch, diff=diff, dropped=dropped))
 
 
 async def judged(agent: Agent, task: Task, scope: Scope, copy: PrivateCopy | None) -> Attempt:
@@ -84,6 +86,7 @@ async def judged(agent: Agent, task: Task, scope: Scope, copy: PrivateCopy | Non
         diff=evidence.diff,
         denied=evidence.denied,
         parts=result.parts,
+        dropped=evidence.dropped,
     )
     if result.halt or result.approvals:
         return made

@@ -32,7 +32,9 @@ async def work_on(part: Part, agent: Agent, task: Task, scope: Scope) -> Outcome
             return Waiting(part, len(tried), last.approvals, last.parts)
         if last.verdict and last.verdict.passed and not (last.conflict or last.halt):
             files = tuple(change.path for change in last.patch)
-            return Accepted(part, len(tried), last.output, last.verdict, files, last.parts)
+            return Accepted(
+                part, len(tried), last.output, last.verdict, files, last.parts, dropped=last.dropped
+            )
         if not _may_retry(tried, agent.limits.attempts):
             return _parked(part, task, tried, scope)
         verdict = _objection(agent, last)
@@ -107,4 +109,5 @@ def _parked(part: Part, task: Task, tried: list[Attempt], scope: Scope) -> Parke
         actions=actions_under(scope),
         patch=str(patch) if patch else None,
         parts=last.parts,
+        dropped=last.dropped,
     )

@@ -9,7 +9,7 @@ from fleet.contracts.agent import Agent
 from fleet.contracts.errors import Reason, Stop, ToolError
 from fleet.contracts.messages import Json, ToolCall, ToolResult, ToolResults, ToolSpec
 from fleet.contracts.outcomes import Approval, Parked, Part, Wait
-from fleet.contracts.work import Evidence, Patch
+from fleet.contracts.work import Evidence, Patch, describe_dropped
 from fleet.loop.consent import Consent
 from fleet.loop.described import described
 from fleet.loop.output import presentable
@@ -83,7 +83,7 @@ class Calls:
         for parking in sorted(parkings, key=lambda each: not each.task):
             await self._park(parking)
         results = tuple(
-            ToolResult(call.id, call.name, outcome.content, outcome.is_error)
+            ToolResult(call.id, call.name, self._content(outcome), outcome.is_error)
             for call, outcome in zip(calls, outcomes, strict=True)
         )
         return ToolResults(self._repetition.check(calls, results))
@@ -94,6 +94,12 @@ class Calls:
             if self._unrestored is not None and isinstance(self._scope.workspace, PrivateCopy):
                 await self._scope.workspace.restore(self._unrestored)
                 self._unrestored = None
+
+    def _content(self, outcome: Outcome) -> str:
+        if not (self._for_model and outcome.evidence.dropped):
+            return outcome.content
+        lines = "".join(f"\n- {line}" for line in describe_dropped(outcome.evidence.dropped))
+        return f"{outcome.content}\n\n[These changes are dropped, and will not reach the workspace:{lines}]"
 
     def _groups(self, calls: tuple[ToolCall, ...], scope: Scope) -> list[list[tuple[ToolCall, Scope]]]:
         groups: list[list[tuple[ToolCall, Scope]]] = [[]]
@@ -127,7 +133,10 @@ class Calls:
         patch = None
         if invocation.effect == "write" and isinstance(scope.workspace, PrivateCopy):
             await self.catch_up()
+            known = set(scope.workspace.dropped)
             patch = await scope.workspace.changes()
+            dropped = tuple(each for each in scope.workspace.dropped if each not in known)
+            end = replace(end, evidence=replace(end.evidence, dropped=scope.run.secrets.redact_json(dropped)))
         kind = "outside" if invocation.reaches_outside and patch is None else "tool"
         return await self._record(scope.step, kind, call, end, patch, time.monotonic() - started)
 

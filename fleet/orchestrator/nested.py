@@ -34,4 +34,7 @@ async def orchestrate(agent: Agent, task: Task, scope: Scope) -> Result:
         cause = next(each for each in parked if each.reason is not Reason.BLOCKED)
         names = ", ".join(each.part.id for each in parked)
         halt = Halt(cause.reason, f"{names} did not pass. {cause.part.id}: {cause.detail}")
-    return Result(output, Evidence(accepted=tuple(map(vouch, accepted))), halt, approvals, parts)
+    dropped = tuple(each for part in accepted for each in part.dropped)
+    return Result(
+        output, Evidence(accepted=tuple(map(vouch, accepted)), dropped=dropped), halt, approvals, parts
+    )

@@ -3,17 +3,20 @@
 import contextlib
 import functools
 import os
+import re
 import sys
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 
 from fleet.contracts.errors import ToolError
+from fleet.folders.fingerprint import is_litter
 from fleet.workspace.paths import below, lineage, within
-from fleet.workspace.repository import Repository, find_repository
+from fleet.workspace.repository import Repository, find_repository, read_index
 
 # Where a landing writes its files before it moves them into place.
 STAGING = ".fleet-landing"
 _MOST_LINKS = 16
+_TEMPLATE = re.compile(r"\.env(\..+)?\.(example|sample|template|tmpl|tpl|dist|defaults?|schema)(\..+)?", re.I)
 
 
 def is_protected_name(name: str) -> bool:
@@ -23,10 +26,15 @@ def is_protected_name(name: str) -> bool:
 
 
 class Bounds:
-    """The limits of one user's workspace, which hold in each of its copies too."""
+    """The limits of one user's workspace, which hold in each of its copies too.
 
-    def __init__(self, origin: Path, protected: tuple[Path, ...]) -> None:
+    A template such as `.env.example` is an ordinary file if it is among `tracked`: the files of a copy's
+    base, or by default those that git tracks in the workspace.
+    """
+
+    def __init__(self, origin: Path, protected: tuple[Path, ...], read_only: tuple[Path, ...] = ()) -> None:
         self.origin = origin
+        self.read_only = read_only
         self.homes = {_real(folder.parent) for folder in protected}
         self._given = protected
 
@@ -45,6 +53,18 @@ class Bounds:
         return frozenset(place for path in named for place in (_real(path.parent) / path.name, _real(path)))
 
     @functools.cached_property
+    def links(self) -> dict[Path, str]:
+        """The links at any depth in the home's agents and evals and in git's hooks, with their targets."""
+        folders = [folder for folder in self._given if folder.name in ("agents", "evals")]
+        folders += [self.repository.hooks] if self.repository and self.repository.hooks in self.places else []
+        found = (link for link in _links_below(folders) if not self.origin.is_relative_to(_real(link)))
+        return {link: os.readlink(link) for link in found}
+
+    @functools.cached_property
+    def _index(self) -> frozenset[str]:
+        return frozenset(read_index(self.origin)[0] if self.repository else ())
+
+    @functools.cached_property
     def _inside(self) -> frozenset[str]:
         return frozenset(_fold(path) for place in self.places if (path := below(place, self.origin)))
 
@@ -52,18 +72,25 @@ class Bounds:
     def _sealed(self) -> bool:
         return any(self.origin.is_relative_to(place) for place in self.places)
 
-    def protects(self, path: str) -> bool:
-        return any(map(self.protects_entry, lineage(path)))
+    def protects(self, path: str, tracked: Container[str] | None = None) -> bool:
+        return any(self.protects_entry(place, tracked) for place in lineage(path))
 
-    def protects_entry(self, path: str) -> bool:
+    def protects_entry(self, path: str, tracked: Container[str] | None = None) -> bool:
         """As `protects`, for a path whose folder is known to be open."""
-        return self._sealed or _fold(path) in self._inside or is_protected_name(path.rpartition("/")[2])
+        if self._sealed or _fold(path) in self._inside:
+            return True
+        name = path.rpartition("/")[2]
+        return is_protected_name(name) and not (
+            _TEMPLATE.fullmatch(name) and path in (self._index if tracked is None else tracked)
+        )
 
-    def admits(self, path: str) -> bool:
+    def admits(self, path: str, tracked: Container[str] | None = None) -> bool:
         """Whether a patch may name this path."""
-        return not ("\0" in path or {"", ".", ".."} & set(path.split("/")) or self.protects(path))
+        return not ("\0" in path or {"", ".", ".."} & set(path.split("/")) or self.protects(path, tracked))
 
-    def locate(self, path: str, root: Path, borrowed: Container[str] = ()) -> tuple[Path, str]:
+    def locate(
+        self, path: str, root: Path, borrowed: Container[str] = (), tracked: Container[str] | None = None
+    ) -> tuple[Path, str]:
         """The folder that really holds a path, which is `root` or the origin, and the path from there.
 
         Commands see a copy at the origin's path, so whatever points into the origin means the copy.
@@ -72,7 +99,7 @@ class Bounds:
             place = root / path
             for _ in range(_MOST_LINKS):
                 holder, inner = self._place(place, root, borrowed)
-                if self.protects(inner):
+                if self.protects(inner, tracked):
                     raise ToolError(f"{path} is protected: no tool may read or change it.")
                 place = holder / inner
                 if (real := _real(place)) == place:
@@ -94,6 +121,21 @@ class Bounds:
 def _links(folder: Path) -> Iterator[Path]:
     with contextlib.suppress(OSError), os.scandir(folder) as entries:
         yield from (Path(entry) for entry in entries if entry.is_symlink())
+
+
+def _links_below(folders: Iterable[Path]) -> Iterator[Path]:
+    """The links at any depth, and those behind them. An eval case's fixtures are only data."""
+    seen = set()
+    for top in folders:
+        for parent, inner, files in os.walk(top, followlinks=True):
+            real = _real(Path(parent))
+            # A link to a folder above would lead through the whole project, or the whole disk.
+            if real in seen or real in top.parents:
+                inner.clear()
+                continue
+            seen.add(real)
+            inner[:] = [name for name in inner if name != "fixtures" and not is_litter(name)]
+            yield from (real / name for name in inner + files if os.path.islink(real / name))
 
 
 def _real(path: Path) -> Path:

@@ -1,25 +1,28 @@
 """The user's workspace, and the private copies of it on which agents work."""
 
 import asyncio
+import functools
 import os
 import secrets
 import threading
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
 from fleet.contracts.errors import FleetError, Reason, Stop, ToolError
 from fleet.contracts.home import SandboxChoice
-from fleet.contracts.work import Command, FileState, Patch
+from fleet.contracts.work import Command, Dropped, FileChange, FileState, Patch
 from fleet.store.disk import writing
 from fleet.store.journal import Journal
 from fleet.workspace.blobs import Blobs, blob_name
 from fleet.workspace.bounds import Bounds
 from fleet.workspace.diff import render_diff
+from fleet.workspace.dropping import BORROWED, PROTECTED, dropped_beside, in_order, refusals_closed
 from fleet.workspace.listing import Survey
 from fleet.workspace.paths import folders_of, within
+from fleet.workspace.read_only import ReadOnlyPaths
 from fleet.workspace.repository import read_index
 from fleet.workspace.sandbox import choose_sandbox, run_confined
 from fleet.workspace.spares import Spares
@@ -41,7 +44,12 @@ class Site:
 
 
 def open_workspace(
-    root: Path, *, store: Path, protected: tuple[Path, ...], sandbox: SandboxChoice
+    root: Path,
+    *,
+    store: Path,
+    protected: tuple[Path, ...],
+    sandbox: SandboxChoice,
+    read_only: tuple[Path, ...] = (),
 ) -> "Workspace":
     """`store` is the run's folder, where blobs and copies live. Nothing is read or written yet."""
     if not root.is_dir():
@@ -49,7 +57,9 @@ def open_workspace(
     root, store = root.resolve(), store.resolve()
     blobs, copies = Blobs(store / "blobs.db"), store / "copies"
     own = (store,) if root in store.parents else ()
-    return Workspace(root, Site(Bounds(root, protected + own), blobs, copies, Spares(copies, blobs), sandbox))
+    return Workspace(
+        root, Site(Bounds(root, protected + own, read_only), blobs, copies, Spares(copies, blobs), sandbox)
+    )
 
 
 class Workspace:
@@ -145,19 +155,26 @@ class Workspace:
 
 
 class PrivateCopy(Workspace):
-    """A copy of `base` in the run's folder. `landed` holds the keys of the landings that it has received."""
+    """A copy of `base` in the run's folder. `landed` holds the keys of the landings that it has received.
+
+    `dropped` holds the changes that its latest snapshot left out.
+    """
 
     def __init__(self, site: Site, name: str, base: Snapshot, writable: bool) -> None:
         super().__init__(site.copies / name / "workspace", site, name)
         self.base = base
         self.landed: set[str] = set()
+        self.dropped: tuple[Dropped, ...] = ()
+        self._ever_dropped: set[Dropped] = set()
         self._view = View(self.root, base, site.bounds, site.spares, writable)
 
     def resolve(self, path: str, *, write: bool = False) -> Path:
         """What the copy borrows resolves into the origin, and only for reading."""
-        holder, inner = self.site.bounds.locate(path, self.root, self.base.borrowed)
+        holder, inner = self.site.bounds.locate(path, self.root, self.base.borrowed, self.base.files)
         if write and holder != self.root:
             raise ToolError(f"{path} is read-only: it is a dependency, a submodule or a very large file.")
+        if write and inner and (why := self._read_only.reason(inner)):
+            raise ToolError(f"{path} is read-only: {why}. Only a person may change it.")
         if write and inner and inner not in self.base.files and not self._survey().would_list(inner):
             raise ToolError(f"{path} is ignored, so it would never reach the workspace. Choose another path.")
         return holder / inner
@@ -182,6 +199,12 @@ class PrivateCopy(Workspace):
         """How it differs from another copy's base."""
         return compare(other.base.files, (await self.snapshot()).files)
 
+    def all_dropped(self, noted: Iterable[Dropped], patch: Patch) -> tuple[Dropped, ...]:
+        """`dropped`, and those of `noted` that were lost elsewhere: in another copy, or before a resume."""
+        kept = {change.path for change in patch}
+        lost = (each for each in noted if each not in self._ever_dropped and each.path not in kept)
+        return in_order([*self.dropped, *lost])
+
     def began_with(self, patch: Patch) -> bool:
         """Whether its base holds these changes."""
         return all(self.base.files.get(change.path) == change.after for change in patch)
@@ -202,10 +225,22 @@ class PrivateCopy(Workspace):
 
     def refused(self, patch: Patch) -> str | None:
         """The first path in a patch that no patch may hold, quoted."""
-        for change in patch:
-            if not self.site.bounds.admits(change.path) or within(change.path, self.base.borrowed):
-                return repr(change.path)
-        return None
+        return next((repr(change.path) for change in patch if self._refusal(change)), None)
+
+    def _refusal(self, change: FileChange) -> str | None:
+        """Why no patch may hold a change, or None."""
+        if not self.site.bounds.admits(change.path, self.base.files):
+            return PROTECTED
+        if within(change.path, self.base.borrowed):
+            return BORROWED
+        is_link = any(state and state.mode == "link" for state in (change.before, change.after))
+        return self._read_only.reason(change.path, is_link)
+
+    @functools.cached_property
+    def _read_only(self) -> ReadOnlyPaths:
+        links = {path: state.blob for path, state in self.base.files.items() if state.mode == "link"}
+        targets = map(os.fsdecode, self.site.blobs.each(list(links.values())))
+        return ReadOnlyPaths(self.site.bounds, dict(zip(links, targets, strict=True)))
 
     def _discard(self) -> None:
         self.site.spares.keep(self._tree, self.base)
@@ -220,6 +255,7 @@ class PrivateCopy(Workspace):
         self.root.chmod(0o755)
         self._tree.lay_out(self._survey().listing(), patched(self.base.files, patch), self.base.folders)
         self._view.reset()
+        self.dropped, self._ever_dropped = (), set()
         self.landed.clear()
         self.caught_up.clear()
 
@@ -236,4 +272,13 @@ class PrivateCopy(Workspace):
         if listing.unreadable:
             # Otherwise a file that a command locked would pass for deleted.
             raise Stop(Reason.AGENT_ERROR, f"{listing.unreadable[0] or 'The workspace'} was left unreadable.")
-        return Snapshot(files, frozenset(set(listing.folders) - folders_of(files)), self.base.borrowed)
+        patch = compare(self.base.files, files)
+        refused = refusals_closed(patch, {each.path: why for each in patch if (why := self._refusal(each))})
+        beside = dropped_beside(self.root, self.base, listing, self._tree.touched(files), self.site.bounds)
+        self.dropped = in_order([*(Dropped(*each) for each in refused.items()), *beside])
+        self._ever_dropped.update(self.dropped)
+        folders = set(listing.folders) - folders_of(files)
+        if refused:
+            files = patched(self.base.files, tuple(each for each in patch if each.path not in refused))
+            folders = {folder for folder in folders if not within(folder, files)}
+        return Snapshot(files, frozenset(folders), self.base.borrowed)

@@ -81,7 +81,7 @@ class Survey:
 
     def _sort(self, entry: os.DirEntry[str], path: str, is_ignored: bool, found: Listing) -> list[str]:
         is_folder, is_link = entry.is_dir(follow_symlinks=False), entry.is_symlink()
-        if entry.name in CACHES or self._bounds.protects_entry(path):
+        if entry.name in CACHES or self._bounds.protects_entry(path, self._tracked):
             return found.rest
         if path in self._borrowed:
             return found.borrowed

@@ -12,11 +12,15 @@ _SUBMODULE = "160000"
 
 @dataclass(frozen=True, slots=True)
 class Repository:
-    """`ignores` holds the rules from outside the workspace that apply inside it."""
+    """`ignores` holds the rules from outside the workspace that apply inside it.
+
+    `settings` are git's own folder and the files that its configuration is read from, or would be.
+    """
 
     top: Path
     hooks: Path
     ignores: tuple[IgnoreFile, ...]
+    settings: tuple[Path, ...] = ()
 
 
 def find_repository(root: Path) -> Repository | None:
@@ -37,7 +41,19 @@ def find_repository(root: Path) -> Repository | None:
     ignores += [
         IgnoreFile(top.joinpath(*down[:at], ".gitignore"), above=down[at:]) for at in range(len(down))
     ]
-    return Repository(top, hooks, tuple(ignores))
+    return Repository(top, hooks, tuple(ignores), _settings(top))
+
+
+def _settings(top: Path) -> tuple[Path, ...]:
+    found = {top / line for line in _ask(top, "rev-parse", "--git-common-dir").splitlines()}
+    words = _ask(top, "config", "--list", "--show-origin", "-z").split("\0")
+    for origin, setting in zip(words[::2], words[1::2], strict=False):
+        if origin.startswith("file:"):
+            found.add(file := top / origin.removeprefix("file:"))
+            name, _, value = setting.partition("\n")
+            if name.startswith("include") and name.endswith(".path"):
+                found.add(file.parent / os.path.expanduser(value))
+    return tuple(found)
 
 
 def read_index(root: Path) -> tuple[list[str], list[str]]:
@@ -53,7 +69,8 @@ def _ask(folder: Path, *words: str) -> str:
     """Git's answer, which is empty if git is missing or says no."""
     # Fleet may have been started by a hook, whose variables point at some other repository.
     env = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith("GIT_CONFIG")}
-    argv = ["git", "-c", "core.fsmonitor=false", *words]
+    # An agent can write a folder that looks like a bare repository, with settings that run commands.
+    argv = ["git", "-c", "core.fsmonitor=false", "-c", "safe.bareRepository=explicit", *words]
     try:
         done = subprocess.run(argv, cwd=folder, env=env, stdin=subprocess.DEVNULL, capture_output=True)
     except OSError:

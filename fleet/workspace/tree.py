@@ -86,6 +86,7 @@ class Tree:
                 if (known := self._known.get(path)) and known[0] == _signature(status):
                     files[path] = known[1]
                     continue
+                self._known.pop(path, None)
                 files[path], content = read_file(place, status)
             except TooLarge:
                 large.append(path)
@@ -135,6 +136,11 @@ class Tree:
         moved._root = root
         self._written, self._known = {}, {}
         return moved
+
+    def touched(self, files: Files) -> Files:
+        """Those of the files just read that were touched in any way since they were laid out."""
+        written, known = self._written, self._known
+        return {path: state for path, state in files.items() if written.get(path, ()) is not known.get(path)}
 
     def _is_as_written(self, path: str, files: Files) -> bool:
         if (written := self._written.get(path)) is None or written[1] != files.get(path):

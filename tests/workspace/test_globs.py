@@ -17,6 +17,13 @@ from fleet.workspace import matches
         ("*.{js,ts}", "a.ts", "a.py"),
         ("v[0-9]?", "v1a", "v1/"),
         ("app/[id].tsx", "app/[id].tsx", "app/x.tsx"),
+        ("app/[lang]/**", "app/[lang]/blog/page.tsx", "app/lang/page.tsx"),
+        ("app/[lang]", "app/[lang]/page.tsx", "app/l/page.tsx"),
+        ("app/[[...slug]]/", "app/[[...slug]]/page.tsx", "app/slug/page.tsx"),
+        ("**/[user-id]/*.{ts,tsx}", "app/(shop)/[user-id]/page.tsx", "app/[user-id]/page.css"),
+        ("pages/[id].*", "pages/[id].vue", "pages/[ids].vue"),
+        ("[ab]/[lang]/*", "a/[lang]/x", "c/[lang]/x"),
+        ("{a,b}/**", "{a,b}/x", "c/x"),
         ("LICENSE", "LICENSE", "license"),
     ],
 )
