@@ -18,6 +18,7 @@ BUILT_IN_TOOLS: Mapping[str, Effect] = {
     "edit_file": "write",
     "glob": "read",
     "grep": "read",
+    "git": "read",
     "bash": "write",
     "web_fetch": "read",
     "web_search": "read",
@@ -128,6 +129,8 @@ class Agent:
     mcp_tools: Mapping[str, McpTool] = field(default_factory=dict)
     remote: Remote | None = None
     requires: Requires = Requires()
+    retry: Literal["fresh", "keep"] = "fresh"
+    conventions: bool = True
     examples: tuple[str, ...] = ()
     small_graph: Graph | None = None
 

@@ -23,9 +23,11 @@ from fleet.folders.own_tools import read_own_tools
 from fleet.folders.policy import Named, policy_file
 from fleet.folders.settings import BUDGET
 from fleet.folders.shapes import (
+    FLAG,
     POSITIVE,
     TRIMMED,
     Shape,
+    choice,
     list_of,
     located,
     mapping_of,
@@ -95,6 +97,10 @@ def agent_file(agents: Collection[str], aliases: Mapping[str, ModelSpec]) -> Sha
             "subagents": names_of(other).about("The only agents that this one can reach."),
             "fallback": optional(other).about("Gives a best-effort answer when no subagent fits a part."),
             "limits": _LIMITS,
+            "retry": choice("way to retry", ("fresh", "keep")).about(
+                "`keep` starts the next attempt from the last one's files. Default: fresh."
+            ),
+            "conventions": FLAG.about("Whether it is given the workspace's AGENTS.md. Default: true."),
             "budget": BUDGET.about("The most that this agent may spend in one run."),
             "output": optional(JSON_SCHEMA).about("A JSON Schema for its answer, inline or in a file."),
             "remote": located(REMOTE).about("Makes this folder a stand-in for an agent served elsewhere."),
@@ -160,6 +166,8 @@ def read_agent(name: str, folder: Source, home: Home, agents: Collection[str]) -
         mcp_tools={tool: each.tool for tool, each in taken.items()},
         remote=_remote(name, fields, files, home) if "remote" in fields else None,
         requires=fields.get("requires", Requires()),
+        retry=fields.get("retry", "fresh"),
+        conventions=fields.get("conventions", True),
         examples=fields.get("examples", ()),
     )
     _warn_if_cut(agent, files)

@@ -109,7 +109,8 @@ def _vet(function: Definition, module: ast.Module, source: Source, found: Found)
     name, line = function.name, function.lineno
     if function not in module.body:
         source.error(line, f"the tool {quote(name)} must be a function at the top level of its file")
-    if match(name, [*BUILT_IN_TOOLS, SKILL_TOOL]):
+    # Folders may have had an own tool named `git` before Fleet did. It takes the built-in one's place.
+    if match(name, {*BUILT_IN_TOOLS, SKILL_TOOL} - {"git"}):
         source.error(line, f"{quote(name)} is a built-in tool; give yours another name")
     elif twin := match(name, found):
         first, first_line = found[twin]

@@ -46,7 +46,7 @@ _BOUNDS: Mapping[str, Shape[Any]] = {
 }
 # A bound that nothing would enforce is refused, so that a policy never promises more than it keeps.
 _ENFORCED = {
-    **dict.fromkeys(("read_file", "write_file", "edit_file", "glob", "grep"), ("paths",)),
+    **dict.fromkeys(("read_file", "write_file", "edit_file", "glob", "grep", "git"), ("paths",)),
     "bash": ("paths", "network"),
     "web_fetch": ("hosts",),
 }

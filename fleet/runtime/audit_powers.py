@@ -80,7 +80,7 @@ def _tool(agent: Agent, name: str, grant: Grant, home: Home) -> Power:
         file = _shown(own.file.as_posix(), home)
         return replace(power, reads=reads, network=network, unconfined=True, file=file, legs=legs)
     match name:
-        case "read_file" | "grep":
+        case "read_file" | "grep" | "git":
             return replace(power, reads=paths, legs=("private",))
         case "glob":
             return replace(power, reads=paths)

@@ -30,7 +30,7 @@ from fleet.store.secrets import Secrets
 
 LARGEST_FIXTURE = 50_000_000
 
-_READS_FILES = frozenset({"read_file", "glob", "grep"})
+_READS_FILES = frozenset({"read_file", "glob", "grep", "git"})
 
 
 @dataclass(frozen=True, slots=True)

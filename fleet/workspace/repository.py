@@ -27,26 +27,32 @@ def find_repository(root: Path) -> Repository | None:
     """None for a plain folder, which a folder that its enclosing repository ignores is too."""
     if not any(os.path.lexists(folder / ".git") for folder in (root, *root.parents)):
         return None
-    answer = _ask(root, "rev-parse", "--show-toplevel", "--git-path", "hooks", "--git-path", "info/exclude")
+    answer = ask_git(
+        root, "rev-parse", "--show-toplevel", "--git-path", "hooks", "--git-path", "info/exclude"
+    )
     places = [(root / line).resolve() for line in answer.splitlines()]
     if len(places) != 3 or not root.is_relative_to(places[0]):
         return None
     top, hooks, exclude = places
     down = root.relative_to(top).parts
-    if down and _ask(top, "check-ignore", "--", str(root)):
+    if down and ask_git(top, "check-ignore", "--", str(root)):
         return None
-    settings = Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"))
-    personal = _ask(root, "config", "--path", "core.excludesFile").strip() or settings / "git/ignore"
-    ignores = [IgnoreFile(path, above=down) for path in (top / personal, exclude)]
+    ignores = [IgnoreFile(path, above=down) for path in (personal_ignores(top), exclude)]
     ignores += [
         IgnoreFile(top.joinpath(*down[:at], ".gitignore"), above=down[at:]) for at in range(len(down))
     ]
     return Repository(top, hooks, tuple(ignores), _settings(top))
 
 
+def personal_ignores(top: Path) -> Path:
+    """The file of rules that the user keeps for all repositories."""
+    settings = Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"))
+    return top / (ask_git(top, "config", "--path", "core.excludesFile").strip() or settings / "git/ignore")
+
+
 def _settings(top: Path) -> tuple[Path, ...]:
-    found = {top / line for line in _ask(top, "rev-parse", "--git-common-dir").splitlines()}
-    words = _ask(top, "config", "--list", "--show-origin", "-z").split("\0")
+    found = {top / line for line in ask_git(top, "rev-parse", "--git-common-dir").splitlines()}
+    words = ask_git(top, "config", "--list", "--show-origin", "-z").split("\0")
     for origin, setting in zip(words[::2], words[1::2], strict=False):
         if origin.startswith("file:"):
             found.add(file := top / origin.removeprefix("file:"))
@@ -60,12 +66,12 @@ def read_index(root: Path) -> tuple[list[str], list[str]]:
     """The tracked files and the submodules below `root`."""
     files: list[str] = []
     submodules: list[str] = []
-    for line in _ask(root, "ls-files", "--stage", "-z").split("\0")[:-1]:
+    for line in ask_git(root, "ls-files", "--stage", "-z").split("\0")[:-1]:
         (submodules if line.startswith(_SUBMODULE) else files).append(line.partition("\t")[2])
     return files, submodules
 
 
-def _ask(folder: Path, *words: str) -> str:
+def ask_git(folder: Path, *words: str) -> str:
     """Git's answer, which is empty if git is missing or says no."""
     # Fleet may have been started by a hook, whose variables point at some other repository.
     env = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith("GIT_CONFIG")}

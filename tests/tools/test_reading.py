@@ -58,6 +58,7 @@ def test_an_edit_that_copies_line_numbers_is_told_so(bench):
 def test_a_graph_gets_a_whole_file_with_no_numbers(team):
     text = "a line\n" * 9000
     write(team.workspace, {"a.txt": text})
-    graph = "nodes:\n  read: {tool: read_file, arguments: {path: a.txt}}\n"
+    node = "{tool: read_file, arguments: {path: a.txt}, writes: text}"
+    graph = f"state: {{text: {{}}}}\nnodes: {{read: {node}}}\n" + "output: '{{ text }}'"
     team.agent("writer", tools=["read_file"], files={"graph.yaml": graph})
     assert team.run("--agent", "writer").json["parts"][0]["output"].strip() == text.strip()

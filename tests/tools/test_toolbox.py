@@ -33,6 +33,7 @@ def test_built_ins_have_the_documented_arguments_and_effects(bench):
         "edit_file": ["path", "old", "new"],
         "glob": ["pattern"],
         "grep": ["pattern"],
+        "git": ["command"],
         "bash": ["command"],
         "web_fetch": ["url"],
         "web_search": ["query"],

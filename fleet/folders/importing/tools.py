@@ -33,7 +33,8 @@ def grants_of(settings: Mapping[str, Node], notes: list[str]) -> dict[str, Grant
     if "tools" not in settings:
         notes.append("The source names no tools, which there means all. Here it has none: add some.")
     grants: dict[str, Grant] = {}
-    for rule in _rules(settings.get("tools")):
+    allowed = list(_rules(settings.get("tools")))
+    for rule in allowed:
         if reason := _allow(rule, grants):
             notes.append(f"Left out {_shown(rule)}: {reason}.")
     for rule in _rules(settings.get("disallowedtools")):
@@ -49,11 +50,20 @@ def grants_of(settings: Mapping[str, Node], notes: list[str]) -> dict[str, Grant
     if "hooks" in settings:
         grants = {tool: Grant("ask", hosts=grant.hosts) for tool, grant in grants.items()}
         notes.append("Left out hooks. They may have guarded its tools, so each call waits for approval.")
-    if "bash" in grants:
-        notes.append('bash runs in the sandbox, with no network unless you add "network: true".')
-    if "web_search" in grants:
-        notes.append('web_search needs a provider under "search" in agents/fleet.yaml.')
+    notes += _advice(grants, allowed)
     return grants
+
+
+def _advice(grants: Mapping[str, Grant], allowed: list[Rule]) -> Iterator[str]:
+    if "bash" in grants:
+        yield 'bash runs in the sandbox, with no network unless you add "network: true".'
+    if any(fold(name) == "bash" and (not scope or "git" in scope) for name, scope in allowed):
+        yield (
+            'In bash, git has neither the real history nor your uncommitted changes. Add "git: allow" to '
+            "policy.yaml for the read-only git tool, which has both."
+        )
+    if "web_search" in grants:
+        yield 'web_search needs a provider under "search" in agents/fleet.yaml.'
 
 
 def _rules(node: Node | None) -> Iterator[Rule]:

@@ -6,6 +6,7 @@ from typing import Any
 from fleet.tools.built_in.fetch import web_fetch
 from fleet.tools.built_in.files import edit_file, read_file, write_file
 from fleet.tools.built_in.finding import glob, grep
+from fleet.tools.built_in.git import git
 from fleet.tools.built_in.parking import list_parked, park_item
 from fleet.tools.built_in.search import web_search
 from fleet.tools.built_in.shell import bash
@@ -14,5 +15,5 @@ from fleet.tools.built_in.skills import load_skill
 __all__ = ["BUILT_IN", "bash", "load_skill"]
 
 _FILES = (read_file, write_file, edit_file, glob, grep)
-_OTHERS = (bash, web_fetch, web_search, list_parked, park_item)
+_OTHERS = (git, bash, web_fetch, web_search, list_parked, park_item)
 BUILT_IN: Mapping[str, Callable[..., Any]] = {tool.__name__: tool for tool in (*_FILES, *_OTHERS)}

@@ -1,9 +1,17 @@
 """Running a command in the sandbox."""
 
+import re
+
 from fleet.contracts.errors import ToolError
 from fleet.tools.context import CallContext, Refused
 from fleet.tools.declaring import tool
 from fleet.workspace import NoSandbox
+
+_RUNS_GIT = re.compile(r"(?<![\w./-])git\s")
+_NOT_THE_HISTORY = (
+    "[This is not the project's real history. Git here has one commit, of the files as you were given them, "
+    "so it shows no earlier commit and none of the user's uncommitted changes. {}]"
+)
 
 
 @tool(effect="write")
@@ -11,6 +19,7 @@ async def bash(ctx: CallContext, command: str) -> str:
     """Run a shell command in a sandbox, and get its exit code and output.
 
     Each call starts afresh in the workspace: `cd` and variables do not carry over, and there is no input.
+    Git here does not have the real history.
     """
     if not command.strip() or "\0" in command:
         raise Refused("The command is empty, or holds a NUL character.")
@@ -21,4 +30,10 @@ async def bash(ctx: CallContext, command: str) -> str:
     ctx.commands.append(ran)
     if ran.timed_out:
         raise ToolError(f"The command timed out after {ctx.grant.timeout:g} s.\n{ran.output}".rstrip())
-    return f"exit code {ran.exit_code}\n{ran.output}".rstrip()
+    result = f"exit code {ran.exit_code}\n{ran.output}".rstrip()
+    if ctx.for_model and _RUNS_GIT.search(command) and ctx.sandbox.site.bounds.repository:
+        advice = (
+            "Use the `git` tool." if "git" in ctx.agent.grants else "You lack the `git` tool, which does."
+        )
+        result += "\n" + _NOT_THE_HISTORY.format(advice)
+    return result

@@ -1,0 +1,164 @@
+"""Reading the history and the uncommitted changes of the user's real repository."""
+
+import itertools
+import os
+import posixpath
+import re
+
+from fleet.contracts.errors import ToolError
+from fleet.contracts.numbered import PAGE_CHARACTERS
+from fleet.tools.built_in.git_command import GitCommand, parse_git_command
+from fleet.tools.context import CallContext, Refused
+from fleet.tools.declaring import tool
+from fleet.workspace import matches
+from fleet.workspace.paths import lineage
+from fleet.workspace.shadow_repository import ShadowRepository, shadow_repository
+
+DEFAULT_COMMITS = 20
+MOST_LISTINGS = 30
+
+_ALWAYS = {
+    "status": ["--ignore-submodules=dirty"],
+    "diff": ["--ignore-submodules=dirty", "--relative"],
+    "log": ["--relative", f"-n{DEFAULT_COMMITS}"],
+    "show": ["--relative", "--diff-merges=first-parent"],
+}
+
+
+@tool(effect="read")
+def git(ctx: CallContext, command: str) -> str:
+    """Read the project's real git repository: status, diff, log, show or blame.
+
+    Args:
+        command: Such as `diff HEAD` for all uncommitted changes, `log -5 -- src`, or `show HEAD~1:README.md`.
+    """
+    parsed = parse_git_command(command)
+    with shadow_repository(ctx.sandbox, ctx.grant.timeout) as repository:
+        output, notes = _answer(ctx, repository, parsed)
+    output = os.fsencode(output).decode(errors="replace")
+    ctx.add_source(f"git {command.removeprefix('git ')}", output)
+    if not ctx.for_model:
+        return output
+    if len(output) > PAGE_CHARACTERS:
+        notes.append("[This is long. To see all of it, use --stat, and then name a few paths at a time.]")
+    return "\n".join([output.removesuffix("\n") or "(no output)", *notes])
+
+
+def _answer(ctx: CallContext, repository: ShadowRepository, command: GitCommand) -> tuple[str, list[str]]:
+    """Git's output, and notes on what it leaves out."""
+    kind = command.subcommand
+    if kind == "show" and len(command.words) == 1 and ":" in command.words[0]:
+        revision, _, path = command.words[0].rpartition(":")
+        if not revision or not _names_commits(repository, revision):
+            raise ToolError(f'"{revision}" is not a commit. Write it as in HEAD:README.md.')
+        return repository.run("cat-file", "blob", f"{revision}:./{_allowed_file(ctx, path)}"), []
+    revisions, paths = _revisions_and_paths(ctx, repository, command)
+    if kind in ("status", "diff", "blame"):
+        repository.use_current_files()
+    if kind == "blame":
+        if len(paths) != 1:
+            raise ToolError("Give blame one file, as in `blame -L 10,20 src/app.py`.")
+        return repository.run(kind, *command.looks, *revisions, "--", _allowed_file(ctx, paths[0])), []
+    if kind == "diff":
+        repository.add_untracked()
+    words = [kind, *_ALWAYS[kind], *command.choices, *revisions]
+    paths = paths or _default_paths(ctx, repository)
+    if kind in ("log", "show") and not paths:
+        words += ["--full-history", "--sparse"]  # Leaving a file out is not to hide its commits.
+    exclusions = _exclusions(ctx, repository, words, paths)
+    output = repository.run(*words, *command.looks, "--", *paths, *exclusions)
+    notes = []
+    # After a search with `log -S`, this note would tell what a protected file holds.
+    if exclusions and kind != "log":
+        notes.append("[Files that are protected, or outside the allowed paths, are left out.]")
+    if kind == "log" and not any(each.startswith(("-n", "--max-count")) for each in command.choices):
+        notes.append(f"[At most {DEFAULT_COMMITS} commits are shown. For others, use -n or --skip.]")
+    if kind == "diff" and not (output or revisions):
+        notes.append(
+            "[`diff HEAD` shows all uncommitted changes, staged or not, and `show` the last commit.]"
+        )
+    return output, notes
+
+
+def _revisions_and_paths(
+    ctx: CallContext, repository: ShadowRepository, command: GitCommand
+) -> tuple[list[str], list[str]]:
+    revisions, paths = [], []
+    for word in command.words:
+        if command.subcommand != "status" and _names_commits(repository, word):
+            revisions.append(word)
+        elif "*" in word or ctx.place(word).exists():
+            paths.append(word)
+        else:
+            raise ToolError(f'"{word}" is no commit and no file. Put the path of a deleted file after `--`.')
+    return revisions, [_inside(ctx, path) for path in paths + command.paths]
+
+
+def _names_commits(repository: ShadowRepository, word: str) -> bool:
+    """Whether it is a commit or a range. A blob or a tree has no path by which it could be judged."""
+    try:
+        names = repository.run("rev-parse", "--revs-only", word, "--").split()
+        return bool(names and repository.run("rev-parse", *(f"{name}^{{commit}}" for name in names), "--"))
+    except ToolError:
+        return False
+
+
+def _inside(ctx: CallContext, path: str) -> str:
+    """The path from the workspace, as it is spelled: a link of today says nothing of an old commit."""
+    name = ctx.real_name(path) if path.startswith("/") else posixpath.normpath(path)
+    if name.startswith(":") or name.partition("/")[0] == "..":
+        raise Refused(f'"{path}" is not a plain path inside the workspace.')
+    if name != "." and ctx.sandbox.site.bounds.protects(name):
+        raise Refused(f"{path} is protected: no tool may read or change it.")
+    return name
+
+
+def _allowed_file(ctx: CallContext, path: str) -> str:
+    if _forbidden_part(ctx, name := _inside(ctx, path)):
+        raise Refused(f'"{path}" is outside the paths that the policy allows.')
+    return name
+
+
+def _forbidden_part(ctx: CallContext, name: str) -> str | None:
+    """The file, or the protected folder that it is in, if the agent may not see it."""
+    if protected := next(filter(ctx.sandbox.site.bounds.protects, lineage(name)), None):
+        return protected
+    return name if ctx.grant.paths is not None and not matches(name, ctx.grant.paths) else None
+
+
+def _default_paths(ctx: CallContext, repository: ShadowRepository) -> list[str]:
+    """The folders that hold all that the agent may see. There are none if that is the whole repository."""
+    if ctx.grant.paths is None:
+        return ["."] if repository.prefix else []
+    fixed = (
+        itertools.takewhile(lambda name: not re.search(r"[*?\[{]", name), glob.strip("/").split("/"))
+        for glob in ctx.grant.paths
+    )
+    return [f":(literal){'/'.join(names) or '.'}" for names in fixed]
+
+
+def _exclusions(
+    ctx: CallContext, repository: ShadowRepository, words: list[str], paths: list[str]
+) -> list[str]:
+    """Pathspecs under which the command touches no forbidden file.
+
+    Git lists the files that it would show, and Fleet's own rules judge them. Leaving some out can bring
+    other commits into a log, so it is asked again until the list is clean.
+    """
+    exclusions: list[str] = []
+    for _ in range(MOST_LISTINGS):
+        names = _touched(repository, words, [*paths, *exclusions])
+        if not (forbidden := {part for name in names if (part := _forbidden_part(ctx, name))}):
+            return exclusions
+        exclusions += [f":(exclude,literal){part}" for part in sorted(forbidden)]
+    raise ToolError("Too many of these files are out of bounds. Name the paths that you want, after `--`.")
+
+
+def _touched(repository: ShadowRepository, words: list[str], paths: list[str]) -> list[str]:
+    """The files that a command is about, with both names of one that was renamed."""
+    if words[0] == "status":
+        listing = repository.run(*words, "--porcelain", "-z", "-uall", "--no-renames", "--", *paths)
+        return [entry[3:].removeprefix(repository.prefix).rstrip("/") for entry in listing.split("\0")[:-1]]
+    no_message = [] if words[0] == "diff" else ["--format=", "--no-notes"]
+    fields = iter(repository.run(*words, "--name-status", "-z", *no_message, "--", *paths).split("\0")[:-1])
+    return [name for status in fields for name in itertools.islice(fields, 2 if status[0] in "RC" else 1)]
