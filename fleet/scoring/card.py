@@ -25,6 +25,8 @@ _FLEETING = re.compile(
 class CaseResult:
     """`scored` marks a pass that missed a soft check. `output` is an excerpt.
 
+    `no_model` marks a live or replayed case that ended without one model call, and so tests no prompt.
+
     `seconds` and what is fleeting in `detail` stay out of the JSON, so that a baseline is stable in git.
     """
 
@@ -38,6 +40,7 @@ class CaseResult:
     stale: bool = False
     output: str | None = None
     seconds: float = 0
+    no_model: bool = False
 
     @property
     def red(self) -> bool:

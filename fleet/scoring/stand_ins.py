@@ -126,8 +126,9 @@ class Scripted:
 
 
 def speaking(home: Home) -> Home:
-    """The home for a script, in which each agent's model bears its name."""
-    agents = {name: _with_model(agent, ModelSpec("script", name)) for name, agent in home.agents.items()}
+    """The home for a script, in which each agent's model bears its name. A script is never a small model."""
+    looping = (replace(each, graph=None) if each.small_graph else each for each in home.agents.values())
+    agents = {agent.name: _with_model(agent, ModelSpec("script", agent.name)) for agent in looping}
     return replace(home, agents=agents)
 
 
