@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=../.schemas/agent.json
 description: Splits a goal into parts and gives each to the specialist that can do it.
-# The embedded model prefers the earlier of two that fit a task equally.
+# A small model is always shown the first three, and of the rest only those that best match the goal.
 subagents:
   - sandbox-coder
   - research-desk

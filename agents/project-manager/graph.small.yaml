@@ -1,0 +1,11 @@
+# yaml-language-server: $schema=../.schemas/graph.json
+# A small model drops findings when it retells them, so the tool's report is passed on unchanged.
+state: {report: {}}
+output: "{{ report.result }}"
+nodes:
+  status:
+    tool: project_status
+    may_fail: true
+    writes: report
+    next: [{when: report.failed, to: decline}, {to: end}]
+  decline: {tool: park_item, arguments: {reason: "{{ report.result }}"}}
