@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Protocol
 
+from fleet.contracts.images import Image
 from fleet.contracts.work import Evidence, Task
 
 Json = dict[str, Any]
@@ -59,6 +60,7 @@ class ToolResult:
     name: str
     content: str
     is_error: bool = False
+    images: tuple[Image, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +68,7 @@ class Prompt:
     """A user turn."""
 
     text: str
+    images: tuple[Image, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,6 +99,12 @@ class ToolResults:
 
 
 Message = Prompt | Reply | ToolResults
+
+
+def images_in(message: Message) -> tuple[Image, ...]:
+    if isinstance(message, ToolResults):
+        return tuple(image for result in message.results for image in result.images)
+    return message.images if isinstance(message, Prompt) else ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -176,9 +185,15 @@ class ModelSpec:
     retries: int | None = None
     small: bool = False
     fallback: tuple["ModelSpec", ...] = ()
+    images: bool = True
 
     def __str__(self) -> str:
         return ":".join(word for word in (self.provider, self.name) if word)
+
+    @property
+    def may_take_images(self) -> bool:
+        """False where that is known. Otherwise its server is left to say."""
+        return self.images and self.provider != "local"
 
     @property
     def alone(self) -> "ModelSpec":

@@ -83,7 +83,7 @@ class Calls:
         for parking in sorted(parkings, key=lambda each: not each.task):
             await self._park(parking)
         results = tuple(
-            ToolResult(call.id, call.name, self._content(outcome), outcome.is_error)
+            ToolResult(call.id, call.name, self._content(outcome), outcome.is_error, outcome.images)
             for call, outcome in zip(calls, outcomes, strict=True)
         )
         return ToolResults(self._repetition.check(calls, results))

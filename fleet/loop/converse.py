@@ -10,11 +10,11 @@ from typing import Generic, TypeVar
 
 from fleet.contracts.agent import Agent
 from fleet.contracts.errors import InvalidReply, ModelError, Reason, Stop
-from fleet.contracts.messages import Job, Json, Model, Prompt, Reply, Request, ToolResults
+from fleet.contracts.messages import Job, Json, Planning, Prompt, Reply, Request, ToolResults
 from fleet.loop.calls import Calls
 from fleet.loop.history import CHARACTERS_A_TOKEN, History, room_in
 from fleet.loop.scope import Scope
-from fleet.models import Caller, ContextOverflow, at_most
+from fleet.models import Caller, ContextOverflow, ImagesRefused, at_most
 from fleet.prompts import render
 from fleet.store.budget import Call
 from fleet.store.steps import dump
@@ -92,7 +92,9 @@ async def converse(agent: Agent, ask: Ask[T], scope: Scope, calls: Calls | None 
     request = Request(
         redact(agent.instructions), (), redact(calls.specs) if calls else (), ask.schema, ask.job, words
     )
-    history = History(redact(ask.prompt), max(room // 2, room - len(str(request.tools))))
+    history = History(
+        redact(ask.prompt), max(room // 2, room - len(str(request.tools))), scope.run.attachments
+    )
     clock = _Clock(agent, ask.minutes)
     re_asks = broken = 0
     for turn in itertools.count(1):
@@ -152,7 +154,7 @@ async def _reply(agent: Agent, request: Request, history: History, clock: _Clock
     async with ledger.admit(scope.payers, scope.part, agent.name, most):
         started = time.monotonic()
         with caller.calling():
-            reply = await _complete(scope.run.models.get(agent.model), request, history)
+            reply = await _complete(agent, request, history, scope)
         seconds = time.monotonic() - started - caller.waited
         answered_by = reply.fallback or str(agent.model)
         call = Call(scope.part, agent.name, answered_by, secrets.redact_json(reply), scope.payers)
@@ -163,10 +165,18 @@ async def _reply(agent: Agent, request: Request, history: History, clock: _Clock
     return call.reply
 
 
-async def _complete(model: Model, request: Request, history: History) -> Reply:
+async def _complete(agent: Agent, request: Request, history: History, scope: Scope) -> Reply:
+    model = scope.run.models.get(agent.model)
     while True:
         try:
             return await model.complete(replace(request, messages=tuple(history.messages)))
         except ContextOverflow as error:
             if not history.shrink():
                 raise Stop(Reason.LIMIT, error.detail) from None
+        except ImagesRefused as error:
+            # A planner or a grader can go by the text. Whoever does the work must see what was attached.
+            does_the_work = agent.name != scope.run.home.grader and not isinstance(request.job, Planning)
+            if scope.run.attachments and does_the_work:
+                raise ModelError(f"{agent.name} cannot be shown the attached images. {error}") from None
+            scope.tell("notice", text=f"{agent.name} goes on without the images. {error}")
+            history.drop_images(error.detail)

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from fleet.contracts.messages import Json, Message, Prompt, Reply, ToolResults
+from fleet.contracts.images import IMAGE_TOKENS, Image
+from fleet.contracts.messages import Json, Message, Prompt, Reply, ToolResult, ToolResults, images_in
 from fleet.prompts import excerpt
 
 CHARACTERS_A_TOKEN = 3
@@ -20,9 +21,9 @@ def room_in(window: int | None) -> int:
 class History:
     """The task, then pairs of a reply and the answer to it."""
 
-    def __init__(self, prompt: str, room: int) -> None:
-        self.messages: list[Message] = [Prompt(prompt)]
-        self.size = self._task = len(prompt)
+    def __init__(self, prompt: str, room: int, images: tuple[Image, ...] = ()) -> None:
+        self.messages: list[Message] = [Prompt(prompt, images)]
+        self.size = self._task = _size(self.messages[0])
         self._room = room
 
     def add(self, reply: Reply, answer: Prompt | ToolResults) -> None:
@@ -37,6 +38,11 @@ class History:
         self._room = self._task + (before - self._task) * 3 // 4
         self._cut()
         return self.size < before
+
+    def drop_images(self, why: str) -> None:
+        """Put a note in place of every image."""
+        self.messages = [_without_images(message, why) for message in self.messages]
+        self.size, self._task = sum(map(_size, self.messages)), _size(self.messages[0])
 
     def _cut(self) -> None:
         """Cut deep and seldom: every cut changes the prompt's start, and so misses the provider's cache."""
@@ -66,13 +72,33 @@ class History:
 
 def _shortened(message: Message, limit: int) -> Message:
     if isinstance(message, ToolResults):
-        return ToolResults(
-            tuple(replace(each, content=_text(each.content, limit)) for each in message.results)
-        )
+        return ToolResults(tuple(_shortened_result(each, limit) for each in message.results))
     if isinstance(message, Reply):
         calls = tuple(replace(each, arguments=_arguments(each.arguments, limit)) for each in message.calls)
         return replace(message, text=_text(message.text, limit), calls=calls)
     return message
+
+
+def _shortened_result(result: ToolResult, limit: int) -> ToolResult:
+    if result.images and limit <= SHORTEST_RESULT:
+        return replace(result, content=_note(result.images, "It was left out to save room."), images=())
+    return replace(result, content=_text(result.content, limit))
+
+
+def _without_images(message: Message, why: str) -> Message:
+    if isinstance(message, Prompt) and message.images:
+        return Prompt(f"{message.text}\n\n{_note(message.images, why)}")
+    if isinstance(message, ToolResults):
+        results = (
+            replace(each, content=_note(each.images, why), is_error=True, images=()) if each.images else each
+            for each in message.results
+        )
+        return ToolResults(tuple(results))
+    return message
+
+
+def _note(images: tuple[Image, ...], why: str) -> str:
+    return f"[You cannot see {', '.join(image.name for image in images)}. {why}]"
 
 
 def _arguments(arguments: Json, limit: int) -> Json:
@@ -89,6 +115,10 @@ def _text(text: str, limit: int) -> str:
 
 
 def _size(message: Message) -> int:
+    return _text_size(message) + len(images_in(message)) * IMAGE_TOKENS * CHARACTERS_A_TOKEN
+
+
+def _text_size(message: Message) -> int:
     if isinstance(message, ToolResults):
         return sum(len(result.content) + WRAPPING for result in message.results)
     if isinstance(message, Reply):

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from fleet.contracts.agent import Agent
 from fleet.contracts.home import Home
+from fleet.contracts.images import Image
 from fleet.contracts.messages import Model, ModelSpec
 from fleet.contracts.outcomes import Approval, Invoke, Outcome
 from fleet.contracts.work import Action, Task
@@ -38,6 +39,7 @@ class Run:
 
     `park` puts whatever is parked in an outcome on the parked list. `person` is there only on a terminal.
     `actions` holds the external calls made so far, by part. `workers` bounds the attempts under way.
+    `attachments` are shown with the first prompt of every conversation.
     """
 
     id: str
@@ -55,6 +57,7 @@ class Run:
     person: Person | None = None
     max_items: int | None = None
     crew: Crew | None = None
+    attachments: tuple[Image, ...] = ()
     toolbox: Callable[[Agent, Home, Workspace], Toolbox] = Toolbox
     actions: defaultdict[str, list[Action]] = field(default_factory=lambda: defaultdict(list))
     locks: defaultdict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))

@@ -12,6 +12,7 @@ from fleet.installation import install_command
 from fleet.models.address import address_of
 from fleet.models.endpoint import Tokens
 from fleet.models.fallback import FallbackModel
+from fleet.models.image_support import ImageGuard
 from fleet.models.prices import cost, listed_window
 from fleet.models.retry import Patience, Retrier
 from fleet.models.served import ServedModel
@@ -54,7 +55,11 @@ class Models:
         for known, model in self._opened:
             if known is spec or known == spec:
                 return model
-        self._opened.append((spec, model := self._open(spec)))
+        if spec.fallback:
+            model = FallbackModel(spec.chain, self.get, self._notify)
+        else:
+            model = ImageGuard(self._open(spec), spec)
+        self._opened.append((spec, model))
         return model
 
     def priced(self, spec: ModelSpec) -> bool:
@@ -73,8 +78,6 @@ class Models:
         await self._closing.aclose()
 
     def _open(self, spec: ModelSpec) -> Model:
-        if spec.fallback:
-            return FallbackModel(spec.chain, self.get, self._notify)
         if spec.provider == "local":
             from fleet.models.embedded import open_embedded
 

@@ -14,6 +14,7 @@ from typing import Any
 from fleet.contracts.agent import Agent, Grant
 from fleet.contracts.errors import ToolError
 from fleet.contracts.home import Home
+from fleet.contracts.images import Image
 from fleet.contracts.messages import Json
 from fleet.contracts.work import Command, Source
 from fleet.store.parked import ParkedList
@@ -159,6 +160,7 @@ class CallContext(ToolContext):
         self.sources = self._sources
         self.commands = self._commands
         self.parking: Parking | None = None
+        self.images: list[Image] = []
 
     def place(self, name: str) -> Path:
         """As `path`, but not held to `paths`: a folder may be searched for the files in it that are."""

@@ -11,6 +11,7 @@ from typing import Any
 from fleet.contracts.agent import SKILL_TOOL, Agent, Effect, Grant
 from fleet.contracts.errors import FleetError, Reason, Stop, ToolError
 from fleet.contracts.home import Home
+from fleet.contracts.images import Image
 from fleet.contracts.messages import Json, ToolCall, ToolSpec
 from fleet.contracts.work import Evidence
 from fleet.store.disk import DiskError
@@ -39,12 +40,13 @@ class Invocation:
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    """How one call ended. The model is shown `content`; the rest is for the runtime."""
+    """How one call ended. The model is shown `content` and `images`; the rest is for the runtime."""
 
     content: str
     is_error: bool = False
     evidence: Evidence = Evidence()
     parking: Parking | None = None
+    images: tuple[Image, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,7 +127,7 @@ class Toolbox:
             tuple(context.sources),
             excerpted=(invocation.name,) if context.excerpted else (),
         )
-        return Outcome(storable(content), is_error, evidence, context.parking)
+        return Outcome(storable(content), is_error, evidence, context.parking, tuple(context.images))
 
     def _granted(self, name: str) -> _Tool:
         if name in self._tools:
