@@ -69,7 +69,7 @@ async def grade_examples(
 
     async with contextlib.aclosing(Models(home.env, home.concurrency, notify)) as models:
         models.preflight(grader.model)
-        with _scratch_scope(home, models) as scope:
+        with scratch_scope(home, models) as scope:
             return await together(one(each, scope / f"example-{at}") for at, each in enumerate(examples))
 
 
@@ -88,7 +88,7 @@ async def _graded(example: Example, rubric: Rubric, scope: Scope) -> Graded:
 
 
 @contextlib.contextmanager
-def _scratch_scope(home: Home, models: Models) -> Iterator[Scope]:
+def scratch_scope(home: Home, models: Models) -> Iterator[Scope]:
     """A run that leaves nothing behind."""
     with tempfile.TemporaryDirectory(prefix="fleet-") as scratch:
         folder, order, step = RunFolder(Path(scratch, "run")), Order("calibrate", scratch), Step(Journal())
