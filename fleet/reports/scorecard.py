@@ -65,6 +65,8 @@ def case_line(agent: str, case: CaseResult) -> str:
         line += f" {case.passes}/{case.trials} {_interval(case.tally.interval)}"
     if case.mode == "scripted":
         line += ", scripted"
+    if case.no_model:
+        line += ", asked no model"
     return line + _aside(case.detail)
 
 
@@ -99,6 +101,7 @@ def _status(row: Row) -> str:
         for case in row.cases
         for word, applies in {
             "scripted": case.mode == "scripted",
+            "asked no model": case.no_model,
             "stale": case.stale,
             "scored": case.scored,
             "flaky": case.repeated and 0 < case.passes < case.trials,

@@ -36,6 +36,7 @@ class _Case(_Stored):
     detail: str | None = None
     scored: bool = False
     stale: bool = False
+    no_model: bool = False
     output: str | None = None
 
     @model_validator(mode="after")

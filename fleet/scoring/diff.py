@@ -194,6 +194,8 @@ def _weakened(was: CaseResult, now: CaseResult) -> str | None:
     """How a result says less than it did, whatever its verdict."""
     if now.mode == "scripted" != was.mode:
         return "now scripted, so it no longer tests the prompt"
+    if now.no_model and was.judged and not was.no_model:
+        return "now asks no model, so it no longer tests the prompt"
     if now.judged and was.judged and now.trials < was.trials:
         return f"trials {was.trials}->{now.trials}"
     return "now misses a soft check" if now.scored and not was.scored else None

@@ -49,6 +49,7 @@ def result_of(name: str, mode: Mode, marks: Sequence[Mark]) -> CaseResult:
     worst = max(
         marks, key=lambda each: (each.stale, each.verdict == "errored", each.verdict == "failed", each.scored)
     )
+    calls = sum(each.usage.calls for each in marks)
     return CaseResult(
         name=name,
         verdict=worst.verdict,
@@ -60,6 +61,7 @@ def result_of(name: str, mode: Mode, marks: Sequence[Mark]) -> CaseResult:
         stale=worst.stale,
         output=worst.output,
         seconds=round(sum(each.seconds for each in marks), 3),
+        no_model=mode in ("live", "replay") and worst.verdict != "errored" and not calls,
     )
 
 
