@@ -3,6 +3,7 @@
 import json
 
 from fleet.contracts.messages import Json
+from fleet.contracts.work import Dropped, describe_dropped
 from fleet.reports.text import count, one_line
 
 MARKS = {"accepted": "✔", "parked": "✖", "waiting": "…"}
@@ -95,6 +96,8 @@ def _part(part: Json, applied: bool) -> str:
     if part["files"]:
         label = "Changed" if applied else "Changed in its copy, not applied"
         facts.append(f"{label}: {one_line(', '.join(part['files']), 1000)}")
+    dropped = describe_dropped([Dropped(**each) for each in part.get("dropped", ())])
+    facts += [f"Dropped, not applied: {one_line(line, 300)}" for line in dropped]
     if part["patch"]:
         facts.append(f"Its changes were not applied: {part['patch']}")
     if part["usage"]["calls"]:

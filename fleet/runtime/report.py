@@ -122,6 +122,7 @@ def _part(outcome: Outcome, usage: dict[str, Usage]) -> Json:
         "reason": None,
         "detail": None,
         "files": [],
+        "dropped": [] if isinstance(outcome, Waiting) else [asdict(each) for each in outcome.dropped],
         "patch": None,
         "best_effort": None,
         "usage": asdict(usage.get(part.id, Usage())),
