@@ -1,4 +1,4 @@
-"""Markdown for a terminal. Nothing in it is hidden: links, images and HTML are shown as they were written."""
+"""Markdown for a terminal. Links, images, HTML and asterisks are shown as they were written."""
 
 import re
 from collections.abc import Iterator
@@ -7,9 +7,8 @@ from typing import ClassVar
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from rich.console import Console, ConsoleOptions, RenderResult
-from rich.markdown import Heading, Markdown, MarkdownElement, Paragraph, TableElement
+from rich.markdown import CodeBlock, Heading, Markdown, MarkdownElement, Paragraph
 from rich.segment import Segment
-from rich.table import Table
 from rich.text import Text
 from rich.theme import Theme
 
@@ -52,12 +51,9 @@ class _Paragraph(Paragraph):
             yield self.text
 
 
-class _Table(TableElement):
+class _Fenced(CodeBlock):
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        for table in super().__rich_console__(console, options):
-            for column in table.columns if isinstance(table, Table) else ():
-                column.overflow = "fold"
-            yield table
+        yield Text(self.text.plain.removesuffix("\n"))
 
 
 class _Document(Markdown):
@@ -65,7 +61,7 @@ class _Document(Markdown):
         **Markdown.elements,
         "heading_open": _Heading,
         "paragraph_open": _Paragraph,
-        "table_open": _Table,
+        "fence": _Fenced,
     }
 
 
@@ -73,7 +69,7 @@ def print_markdown(console: Console, text: str) -> None:
     text = plain(text)
     document = _Document("", code_theme="ansi_dark", hyperlinks=False)
     if len(text) <= LONGEST and console.width >= NARROWEST:
-        document.parsed = MarkdownIt().enable("table").disable([*_HIDING, "lheading"]).parse(text)
+        document.parsed = MarkdownIt().disable([*_HIDING, "emphasis", "lheading"]).parse(text)
     if not document.parsed or any(token.level > DEEPEST for token in document.parsed):
         console.print(Text(text), soft_wrap=True)
         return
@@ -84,12 +80,10 @@ def print_markdown(console: Console, text: str) -> None:
 
 
 def _keep_as_written(tokens: list[Token]) -> None:
-    """A line ends where its writer ended it, and `__init__.py` is a name and not emphasis."""
+    """A line ends where its writer ended it."""
     for token in tokens:
         if token.type == "softbreak":
             token.type = "hardbreak"
-        elif token.markup.startswith("_"):
-            token.type, token.tag, token.content = "text", "", token.markup
 
 
 def _lines(console: Console, document: Markdown) -> Iterator[Text]:

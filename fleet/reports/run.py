@@ -1,22 +1,25 @@
 """A run's report as Markdown."""
 
 import json
+import shlex
+from collections.abc import Callable
 
 from fleet.contracts.messages import Json
 from fleet.contracts.work import Dropped, describe_dropped
-from fleet.reports.text import count, one_line
+from fleet.reports.markdown import indented, inline, labelled, quoted
+from fleet.reports.text import count
 
 MARKS = {"accepted": "✔", "parked": "✖", "waiting": "…"}
 
 
 def run_markdown(report: Json) -> str:
-    sections = [f"# {_headline(report)}", f"Goal: {_indented(report['goal'], '  ').lstrip()}"]
+    sections = [f"# {_headline(report)}", labelled("Goal", report["goal"])]
     if report["error"]:
-        sections.append(f"No plan could be had. {one_line(report['error'], 2000)}")
+        sections.append(f"No plan could be had. {inline(report['error'], 2000)}")
     if report["question"]:
-        sections.append(f"Question:\n\n{_quoted(report['question'])}")
+        sections.append(f"Question:\n\n{quoted(report['question'])}")
     if report["summary"]:
-        sections.append(f"Summary (written by the root's model, not graded):\n\n{_quoted(report['summary'])}")
+        sections.append(f"Summary (written by the root's model, not graded):\n\n{quoted(report['summary'])}")
     sections += [_part(part, bool(part["files"]) and _applied(part, report)) for part in report["parts"]]
     sections += [
         _decisions(report),
@@ -48,11 +51,11 @@ def _arguments(arguments: Json) -> str:
     return "".join(each if each.isprintable() or each == "\n" else json.dumps(each)[1:-1] for each in text)
 
 
-def approval_text(approval: Json) -> str:
+def approval_text(approval: Json, escape: Callable[[str], str] = str) -> str:
     request = (
         f"{approval['id']}: {approval['agent']} wants to call {approval['tool']}. {approval['note'] or ''}"
     )
-    return f"{request.strip()}\n\n{_indented(_arguments(approval['arguments']), '    ')}"
+    return f"{escape(request.strip())}\n\n{indented(_arguments(approval['arguments']), '    ')}"
 
 
 def tally(report: Json) -> str:
@@ -73,76 +76,78 @@ def _applied(part: Json, report: Json) -> bool:
 
 
 def _part(part: Json, applied: bool) -> str:
-    facts = [f"Task: {_indented(part['task'], '  ').lstrip()}"]
+    facts = [labelled("Task", part["task"], "  ")]
     if part["needs"]:
-        facts.append(f"Needs: {', '.join(part['needs'])}")
+        facts.append(f"Needs: {inline(', '.join(part['needs']))}")
     tries = f" after {count(part['attempts'], 'attempt')}" if part["attempts"] else ""
     output = ""
     if part["status"] == "accepted":
-        facts.append(
-            f"accepted{tries}, {score(part['verdict'])}: {one_line(part['verdict']['summary'], 1000)}"
-        )
-        output = _quoted(part["output"])
+        facts.append(f"accepted{tries}, {score(part['verdict'])}: {inline(part['verdict']['summary'], 1000)}")
+        output = quoted(part["output"])
     elif part["status"] == "parked":
-        facts.append(f"parked: {part['reason']}{tries}. {one_line(part['detail'], 1000)}")
+        facts.append(f"parked: {part['reason']}{tries}. {inline(part['detail'], 1000)}")
         facts += [
-            one_line(f"Last verdict, {each['name']}, {each['score']}/5: {each['justification']}", 300)
+            inline(f"Last verdict, {each['name']}, {each['score']}/5: {each['justification']}", 300)
             for each in (part["verdict"]["criteria"] if part["verdict"] else ())
         ]
         if best := part["best_effort"]:
-            output = f"Best-effort answer from {best['agent']}, not graded:\n\n{_quoted(best['output'])}"
+            output = (
+                f"Best-effort answer from {inline(best['agent'])}, not graded:\n\n{quoted(best['output'])}"
+            )
     else:
         facts.append("not finished")
     if part["files"]:
         label = "Changed" if applied else "Changed in its copy, not applied"
-        facts.append(f"{label}: {one_line(', '.join(part['files']), 1000)}")
+        facts.append(f"{label}: {inline(', '.join(part['files']), 1000)}")
     dropped = describe_dropped([Dropped(**each) for each in part.get("dropped", ())])
-    facts += [f"Dropped, not applied: {one_line(line, 300)}" for line in dropped]
+    facts += [f"Dropped, not applied: {inline(line, 300)}" for line in dropped]
     if part["patch"]:
-        facts.append(f"Its changes were not applied: {part['patch']}")
+        facts.append(f"Its changes were not applied: {inline(part['patch'])}")
     if part["usage"]["calls"]:
         facts.append(f"Cost: {cost(part['usage'])}")
-    heading = f"## {MARKS[part['status']]} {part['id']}: {part['agent'] or 'no agent'}"
+    heading = f"## {MARKS[part['status']]} {inline(part['id'])}: {inline(part['agent'] or 'no agent')}"
     return "\n\n".join(filter(None, [heading, "\n".join(f"- {fact}" for fact in facts), output]))
 
 
 def _decisions(report: Json) -> str:
     lines = [
-        f"- {each['part']}, {each['node']}: {one_line(each['text'], 500)}" for each in report["decisions"]
+        f"- {inline(each['part'])}, {inline(each['node'])}: {inline(each['text'], 500)}"
+        for each in report["decisions"]
     ]
     return "## Decisions\n\n" + "\n".join(lines) if lines else ""
 
 
 def _fallbacks(report: Json) -> str:
     lines = [
-        f"- {each['model']} answered {count(each['calls'], 'call')} for {each['agent']}"
-        + (f" in part {each['part']}" if each["part"] else "")
+        f"- {inline(each['model'])} answered {count(each['calls'], 'call')} for {inline(each['agent'])}"
+        + (f" in part {inline(each['part'])}" if each["part"] else "")
         for each in report.get("fallbacks", ())
     ]
     return "## Fallback models\n\n" + "\n".join(lines) if lines else ""
 
 
 def _approvals(report: Json) -> str:
-    entries = [approval_text(each) for each in report["approvals"]]
+    entries = [approval_text(each, inline) for each in report["approvals"]]
     return "\n\n".join(["## Waiting for approval", *entries]) if entries else ""
 
 
 def _parked_list(report: Json) -> str:
     if report["parked"] is None:
         return (
-            f"## Parked list\n\nIt cannot be read: {report['parked_error']}\n"
+            f"## Parked list\n\nIt cannot be read: {inline(report['parked_error'])}\n"
             f"This run's items are kept in its folder. Mend the file, then: fleet resume {report['run_id']}"
         )
     lines = [
-        f"- {item['id']} {item['reason']}{'' if item['run_id'] == report['run_id'] else ' (another run)'}: "
-        f"{one_line(str(item['task']), 200)}"
+        f"- {inline(str(item['id']))} {inline(str(item['reason']))}"
+        f"{'' if item['run_id'] == report['run_id'] else ' (another run)'}: "
+        f"{inline(str(item['task']), 200)}"
         for item in report["parked"]
     ]
     return "## Parked list\n\n" + ("\n".join(lines) or "Nothing is parked.")
 
 
 def _cost(report: Json) -> str:
-    lines = [f"- {agent}: {cost(usage)}" for agent, usage in report["usage_by_agent"].items()]
+    lines = [f"- {inline(agent)}: {cost(usage)}" for agent, usage in report["usage_by_agent"].items()]
     return f"## Cost\n\n{cost(report['usage'])}, {report['seconds']:g} s\n\n" + "\n".join(lines)
 
 
@@ -156,7 +161,8 @@ def _notes(report: Json) -> list[str]:
     if any(part["reason"] for part in report["parts"]):
         notes.append("To see a parked item in full: fleet parked show ID. To redo it: fleet parked retry ID")
     if report["patch"]:
-        notes.append(f"No file was changed. To apply the accepted work: git apply {report['patch']}")
+        command = shlex.join(["git", "apply", report["patch"]])
+        notes.append(f"No file was changed. To apply the accepted work: {inline(command)}")
     return notes
 
 
@@ -186,12 +192,3 @@ def next_steps(report: Json) -> list[str]:
     if report["status"] == "interrupted":
         notes.append(f"This run was cut short. To go on: {resume}")
     return notes
-
-
-def _quoted(text: str) -> str:
-    """A model's text, set off so that it cannot pass for the report's own lines."""
-    return _indented(text, "> ")
-
-
-def _indented(text: str, mark: str) -> str:
-    return "\n".join((mark + line).rstrip() for line in text.strip("\n").splitlines())

@@ -1,7 +1,6 @@
 """A scorecard as Markdown. Outside text goes only in code, where no link, tag or mention is live."""
 
-import re
-
+from fleet.reports.markdown import code_block, code_span
 from fleet.reports.scorecard import diff_text, notes, table, verdict_line
 from fleet.reports.text import count, plain
 from fleet.scoring.card import Scorecard
@@ -20,23 +19,13 @@ def card_markdown(card: Scorecard, diff: Diff | None) -> str:
     ]
     sections = [
         f"## Scorecard: {headline}",
-        *([_block(diff_text(diff))] if diff else []),
+        *([code_block(diff_text(diff))] if diff else []),
         "\n".join(f"| {' | '.join(line)} |" for line in cells),
-        *map(_block, notes(card)),
+        *map(code_block, notes(card)),
     ]
     return plain("\n\n".join(sections)) + "\n"
 
 
 def _cell(text: str) -> str:
     # Parsers differ on a backslash before a bar, so a look-alike stands for the bar.
-    fence = _fence(text, 1)
-    return f"{fence} {text.replace('|', '¦')} {fence}"
-
-
-def _block(text: str) -> str:
-    fence = _fence(text, 3)
-    return f"{fence}text\n{text}\n{fence}"
-
-
-def _fence(text: str, shortest: int) -> str:
-    return "`" * max([shortest, *(len(run) + 1 for run in re.findall("`+", text))])
+    return code_span(" ".join(text.replace("|", "¦").split()))
