@@ -105,11 +105,12 @@ class Evidence:
 
 @dataclass(frozen=True, slots=True)
 class Feedback:
-    """What a retry is told about the attempt before it."""
+    """What a retry is told about the attempt before it. `kept` holds the changes that it starts from."""
 
     output: str
     diff: str
     verdict: Verdict
+    kept: Patch = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,3 +121,7 @@ class Task:
     inputs: Mapping[str, str] = field(default_factory=dict)
     feedback: Feedback | None = None
     actions: tuple[Action, ...] = ()
+
+    @property
+    def kept(self) -> Patch:
+        return self.feedback.kept if self.feedback else ()

@@ -9,7 +9,7 @@ from fleet.contracts.errors import Stop
 from fleet.contracts.outcomes import REOPENED, Accepted, Approval, Halt, Outcome, Result, flatten, settled
 from fleet.contracts.verdict import Verdict
 from fleet.contracts.work import Dropped, Patch, Task
-from fleet.gate.copies import enter_copy, needs_copy
+from fleet.gate.copies import enter_attempt, needs_copy
 from fleet.gate.judge import judge
 from fleet.gate.recheck import land_checked
 from fleet.loop.scope import Scope
@@ -46,7 +46,7 @@ async def attempt(agent: Agent, task: Task, scope: Scope) -> Attempt:
         # Orchestrators and graphs stay with the run, since they land and park. Their parts are handed out.
         make = judged if agent.subagents or agent.graph else scope.run.crew or judged
         if needs_copy(agent, scope.run.home):
-            copy, inside = await enter_copy(scope)
+            copy, inside, task = await enter_attempt(task, scope)
             made = await _landed(agent, await make(agent, task, inside, copy), copy, scope)
         else:
             made = await make(agent, task, scope, None)

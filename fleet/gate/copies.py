@@ -5,8 +5,10 @@ from dataclasses import replace
 from fleet.contracts.agent import Agent
 from fleet.contracts.checks import COMMAND_CHECKS
 from fleet.contracts.home import Home
+from fleet.contracts.work import Task
 from fleet.loop.scope import Scope
-from fleet.workspace import PrivateCopy, reland
+from fleet.workspace import Conflict, PrivateCopy, reland
+from fleet.workspace.patching import fit
 
 
 def needs_copy(agent: Agent, home: Home) -> bool:
@@ -19,10 +21,24 @@ def needs_copy(agent: Agent, home: Home) -> bool:
 
 async def enter_copy(scope: Scope) -> tuple[PrivateCopy, Scope]:
     """A copy of the scope's workspace, holding what earlier landed in it, and the scope that works there."""
+    copy, inside, _ = await enter_attempt(Task(""), scope)
+    return copy, inside
+
+
+async def enter_attempt(task: Task, scope: Scope) -> tuple[PrivateCopy, Scope, Task]:
+    """As `enter_copy`, starting from the changes that a retry keeps. The task says which those came to be.
+
+    They are merged with whatever has reached the workspace since. If they conflict with it, none is kept.
+    """
     copy = await scope.workspace.fork(scope.step.key or "run")
+    if task.feedback and (earlier := task.kept):
+        merged = await copy.exclusively(lambda: fit(copy.root, earlier, copy.site.blobs))
+        kept = () if isinstance(merged, Conflict) or copy.refused(merged) else merged
+        await copy.restore(kept)
+        task = replace(task, feedback=replace(task.feedback, kept=kept))
     inside = replace(scope, workspace=copy)
     await finish_landings(inside)
-    return copy, inside
+    return copy, inside, task
 
 
 async def finish_landings(scope: Scope) -> None:

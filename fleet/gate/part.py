@@ -39,7 +39,8 @@ async def work_on(part: Part, agent: Agent, task: Task, scope: Scope) -> Outcome
             return _parked(part, task, tried, scope)
         verdict = _objection(agent, last)
         scope.tell("retry", agent=agent.name, attempt=len(tried), verdict=verdict.to_json())
-        task = replace(task, feedback=Feedback(last.output, last.diff, verdict), actions=actions_under(scope))
+        feedback = Feedback(last.output, last.diff, verdict, last.patch if agent.retry == "keep" else ())
+        task = replace(task, feedback=feedback, actions=actions_under(scope))
 
 
 def announce(outcome: Outcome, scope: Scope) -> None:
