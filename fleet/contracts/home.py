@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from fleet.contracts.agent import Agent, Budget
 from fleet.contracts.messages import ModelSpec
+from fleet.contracts.project import Project
 from fleet.contracts.rule_table import RuleTable
 
 SandboxChoice = Literal["auto", "bubblewrap", "landlock", "seatbelt", "none"]
@@ -42,6 +43,7 @@ class Home:
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     state_elsewhere: Path | None = None
     rules: RuleTable = field(default_factory=RuleTable)
+    project: Project = field(default_factory=Project)
     outside_files: tuple[Path, ...] = ()
 
     @property

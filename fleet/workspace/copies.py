@@ -13,6 +13,7 @@ from typing import TypeVar
 
 from fleet.contracts.errors import FleetError, Reason, Stop, ToolError
 from fleet.contracts.home import SandboxChoice
+from fleet.contracts.project import Project
 from fleet.contracts.work import Command, Dropped, FileChange, FileState, Patch
 from fleet.store.disk import writing
 from fleet.store.journal import Journal
@@ -20,6 +21,7 @@ from fleet.workspace.blobs import Blobs, blob_name
 from fleet.workspace.bounds import Bounds
 from fleet.workspace.diff import render_diff
 from fleet.workspace.dropping import BORROWED, PROTECTED, dropped_beside, in_order, refusals_closed
+from fleet.workspace.environment import Environment
 from fleet.workspace.listing import Survey
 from fleet.workspace.paths import folders_of, within
 from fleet.workspace.read_only import ReadOnlyPaths
@@ -41,6 +43,7 @@ class Site:
     copies: Path
     spares: Spares
     sandbox: SandboxChoice
+    environment: Environment
 
 
 def open_workspace(
@@ -50,16 +53,20 @@ def open_workspace(
     protected: tuple[Path, ...],
     sandbox: SandboxChoice,
     read_only: tuple[Path, ...] = (),
+    project: Project | None = None,
 ) -> "Workspace":
-    """`store` is the run's folder, where blobs and copies live. Nothing is read or written yet."""
+    """`store` is the run's folder, where blobs and copies live. Nothing is read or written yet.
+
+    `project` is given when `root` is the user's own project, and not a fixture.
+    """
     if not root.is_dir():
         raise FleetError(f"The workspace {root} is not a folder. Make it, or name another with --workspace.")
     root, store = root.resolve(), store.resolve()
     blobs, copies = Blobs(store / "blobs.db"), store / "copies"
     own = (store,) if root in store.parents else ()
-    return Workspace(
-        root, Site(Bounds(root, protected + own, read_only), blobs, copies, Spares(copies, blobs), sandbox)
-    )
+    bounds = Bounds(root, protected + own, read_only)
+    environment = Environment(bounds, copies, project)
+    return Workspace(root, Site(bounds, blobs, copies, Spares(copies, blobs), sandbox, environment))
 
 
 class Workspace:
@@ -77,6 +84,11 @@ class Workspace:
         self.caught_up: Counter[Journal] = Counter()
         self._tree = Tree(root, site.blobs)
         self._busy = threading.Lock()
+
+    @property
+    def test_command(self) -> str | None:
+        """The command that `project.test` or `--test` names."""
+        return self.site.environment.project.test
 
     def resolve(self, path: str, *, write: bool = False) -> Path:
         """Where a path leads, links resolved. It is a ToolError if that is outside or protected."""
@@ -100,11 +112,12 @@ class Workspace:
         timeout: float = 120,
         network: bool = False,
         env: Mapping[str, str] | None = None,
+        read: Iterable[Path] = (),
     ) -> Command:
         """Run a command that can write nothing. It sees a copy, so this holds with no sandbox too."""
         copy = await self.copy_of(await self.snapshot(), secrets.token_hex(), writable=False)
         try:
-            return await copy.run(command, timeout=timeout, network=network, env=env)
+            return await copy.run(command, timeout=timeout, network=network, env=env, read=read)
         finally:
             await copy.discard()
 
@@ -151,7 +164,11 @@ class Workspace:
         listing = self._survey().listing()
         files, large = self._tree.read(listing)
         empty = set(listing.folders) - folders_of(files)
-        return Snapshot(files, frozenset(empty), frozenset(listing.borrowed + large))
+        borrowed = {*listing.borrowed, *large}
+        borrowed |= {
+            each for each in self.site.environment.borrowed_by_setting(files) if not within(each, borrowed)
+        }
+        return Snapshot(files, frozenset(empty), frozenset(borrowed))
 
 
 class PrivateCopy(Workspace):
@@ -161,12 +178,13 @@ class PrivateCopy(Workspace):
     """
 
     def __init__(self, site: Site, name: str, base: Snapshot, writable: bool) -> None:
-        super().__init__(site.copies / name / "workspace", site, name)
+        self._folder = site.copies / name
+        self._view = View(self._folder, base, site.bounds, site.environment, site.spares, writable)
+        super().__init__(self._view.root, site, name)
         self.base = base
         self.landed: set[str] = set()
         self.dropped: tuple[Dropped, ...] = ()
         self._ever_dropped: set[Dropped] = set()
-        self._view = View(self.root, base, site.bounds, site.spares, writable)
 
     def resolve(self, path: str, *, write: bool = False) -> Path:
         """What the copy borrows resolves into the origin, and only for reading."""
@@ -186,9 +204,11 @@ class PrivateCopy(Workspace):
         timeout: float = 120,
         network: bool = False,
         env: Mapping[str, str] | None = None,
+        read: Iterable[Path] = (),
     ) -> Command:
+        """Run a command in the sandbox. `read` names further folders that it may read, such as a skill's."""
         sandbox = await asyncio.to_thread(choose_sandbox, self.site.sandbox)
-        cell = await self.exclusively(lambda: self._view.prepare(sandbox.moves_folders))
+        cell = await self.exclusively(lambda: self._view.prepare(sandbox.moves_folders, read))
         return await run_confined(sandbox, cell, command, timeout, network, env or {})
 
     async def changes(self) -> Patch:
@@ -244,11 +264,11 @@ class PrivateCopy(Workspace):
 
     def _discard(self) -> None:
         self.site.spares.keep(self._tree, self.base)
-        remove(self.root.parent)
+        remove(self._folder)
 
     def _restore(self, patch: Patch) -> None:
         self.root.parent.mkdir(parents=True, exist_ok=True)
-        self.root.parent.chmod(0o700)
+        self._folder.chmod(0o700)
         if not os.path.lexists(self.root):
             self._tree = self.site.spares.take(self.root) or self._tree
         self.root.mkdir(exist_ok=True)
@@ -274,7 +294,9 @@ class PrivateCopy(Workspace):
             raise Stop(Reason.AGENT_ERROR, f"{listing.unreadable[0] or 'The workspace'} was left unreadable.")
         patch = compare(self.base.files, files)
         refused = refusals_closed(patch, {each.path: why for each in patch if (why := self._refusal(each))})
-        beside = dropped_beside(self.root, self.base, listing, self._tree.touched(files), self.site.bounds)
+        beside = dropped_beside(
+            self.root, self._folder, self.base, listing, self._tree.touched(files), self.site.bounds
+        )
         self.dropped = in_order([*(Dropped(*each) for each in refused.items()), *beside])
         self._ever_dropped.update(self.dropped)
         folders = set(listing.folders) - folders_of(files)

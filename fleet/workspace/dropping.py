@@ -9,6 +9,7 @@ from fleet.contracts.work import Dropped, Patch
 from fleet.workspace.bounds import Bounds
 from fleet.workspace.ignores import CACHES
 from fleet.workspace.listing import Listing
+from fleet.workspace.node_modules import NODE_MODULES, holds_only_links
 from fleet.workspace.paths import folders_of, is_folder, within
 from fleet.workspace.tree import Files, Snapshot
 
@@ -33,14 +34,17 @@ def in_order(dropped: Iterable[Dropped]) -> tuple[Dropped, ...]:
 
 
 def dropped_beside(
-    root: Path, base: Snapshot, listing: Listing, touched: Files, bounds: Bounds
+    root: Path, folder: Path, base: Snapshot, listing: Listing, touched: Files, bounds: Bounds
 ) -> list[Dropped]:
-    """All that has changed in a copy apart from its files' contents. `touched` are the files worth a look."""
+    """All that has changed in a copy apart from its files' contents.
+
+    `folder` holds the copy and its git data. `touched` are the files worth a look.
+    """
     return [
         *_unlisted(root, base, listing, bounds),
         *_empty_folders(base, listing),
-        *_permissions(root, listing, touched),
-        *_commits(root.parent / "git"),
+        *_permissions(root, folder, listing, touched),
+        *_commits(folder / "git"),
     ]
 
 
@@ -74,10 +78,10 @@ def _empty_folders(base: Snapshot, listing: Listing) -> Iterator[Dropped]:
         yield Dropped(path, "only files are deleted, and this folder had none")
 
 
-def _permissions(root: Path, listing: Listing, touched: Files) -> Iterator[Dropped]:
+def _permissions(root: Path, folder: Path, listing: Listing, touched: Files) -> Iterator[Dropped]:
     """Folders, and files among `touched`, whose permissions are not those of a new one."""
     # The umask cannot be read without changing it for every thread, so a new folder shows it.
-    (probe := root.parent / "umask").mkdir(exist_ok=True)
+    (probe := folder / "umask").mkdir(exist_ok=True)
     usual = _mode(probe) & 0o777
     for path, state in touched.items():
         if state.mode != "link" and _mode(root / path) & 0o7666 != usual & 0o666:
@@ -104,4 +108,6 @@ def _is_empty_folder(place: Path) -> bool:
 
 def _is_stand_in(place: Path) -> bool:
     """Whether it is only the link or the mount point through which a command sees something borrowed."""
+    if place.name == NODE_MODULES and is_folder(place):
+        return holds_only_links(place)
     return place.is_symlink() or _is_empty_folder(place) or (place.is_file() and not place.stat().st_size)

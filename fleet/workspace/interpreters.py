@@ -1,67 +1,103 @@
-"""Finding the project's interpreter, and the folders that it needs, wherever it was installed."""
+"""Finding the project's Python, and where its editable installs import from."""
 
 import os
 import re
 import shutil
+import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from fleet.workspace.paths import below
-from fleet.workspace.tree import Snapshot
+from fleet.workspace.toolchains import search_path, user_home
 
-# Never the whole prefix, which can be the user's home or ~/.local.
-_PARTS = ("bin", "lib", "lib64", "include", "pyvenv.cfg")
-_MOST_LINKS = 16
+_PROJECT_FILES = ("pyproject.toml", "setup.cfg", "setup.py")
+_SHIM_SECONDS = 10
 
 
-def find_programs(origin: Path, top: Path, base: Snapshot) -> list[Path]:
-    """The project's Python, looked for up to `top`, else Fleet's own; and Node if the project uses it."""
-    own = [origin / name for name in (".venv", "venv", "env") if name in base.borrowed]
+def find_python(origin: Path, top: Path, *, from_shell: bool) -> Path:
+    """The Python for commands. Without `from_shell` it is the project's own, else the one that runs Fleet."""
+    return next(filter(os.path.exists, _candidates(origin, top, from_shell)), Path(sys.executable))
+
+
+def is_virtual(prefix: Path) -> bool:
+    return os.path.isfile(prefix / "pyvenv.cfg")
+
+
+def editable_installs(python: Path, origin: Path) -> tuple[list[Path], list[Path]]:
+    """The workspace's folders from which editable installs import, and other projects' sources.
+
+    An install of another checkout of this project, such as the main one of a git worktree, counts as an
+    install of the workspace. Otherwise the tests would pass or fail on code that no change touches.
+    """
+    own, others = [], []
+    for source, folder in _editable(python):
+        checkout = next((each for each in (folder, *folder.parents) if _project_name(each)), None)
+        if folder.resolve().is_relative_to(origin):
+            own.append(folder.resolve())
+        elif checkout and _project_name(checkout) == _project_name(origin):
+            own.append(origin / folder.relative_to(checkout))
+        elif checkout and not origin.is_relative_to(source.resolve()):
+            others.append(source)
+    return list(dict.fromkeys(own)), others
+
+
+def _candidates(origin: Path, top: Path, from_shell: bool) -> Iterator[Path]:
+    active = list(_active_environments()) if from_shell else []
+    # These two are often active for no reason that has to do with the project.
+    incidental = [each for each in active if each == Path(sys.prefix) or (each / "condabin").is_dir()]
+    own = [origin / ".venv", *filter(is_virtual, (origin / "venv", origin / "env"))]
     own += [folder / ".venv" for folder in origin.parents if folder.is_relative_to(top)]
-    programs = [next(filter(os.path.exists, (venv / "bin/python" for venv in own)), Path(sys.executable))]
-    if "package.json" in base.files and (node := shutil.which("node")):
-        programs.append(Path(node))
-    return programs
+    for prefix in (*(each for each in active if each not in incidental), *own, *incidental):
+        yield prefix / "bin/python"
+    if from_shell and (python := _python_with_pytest(origin, top)):
+        yield python
 
 
-def installation(program: Path) -> list[Path]:
-    """The folders of each installation on the way to a program, by their given and their real names."""
-    starts = [program, *(home / program.name for home in _homes(program))]
-    prefixes = [step.parent.parent for start in starts for step in _links(start)]
-    if program == Path(sys.executable):
-        prefixes.append(Path(sys.base_prefix))
-    prefixes += [prefix.resolve() for prefix in prefixes]
-    return [
-        prefix / part for prefix in dict.fromkeys(prefixes) for part in _PARTS if (prefix / part).exists()
-    ]
+def _active_environments() -> Iterator[Path]:
+    first = shutil.which("python3", path=os.pathsep.join(map(str, search_path())))
+    if first and is_virtual(Path(first).parent.parent):
+        yield Path(first).parent.parent
+    for name in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+        if os.path.isabs(prefix := os.environ.get(name, "")):
+            yield Path(prefix)
 
 
-def editable_paths(python: Path, origin: Path) -> list[str]:
-    """The workspace's folders from which editable installs import."""
-    places = []
+def _python_with_pytest(origin: Path, top: Path) -> Path | None:
+    """The `python3` on PATH, if pytest is installed for it."""
+    path = os.pathsep.join(str(each) for each in search_path() if not each.resolve().is_relative_to(top))
+    if not (found := shutil.which("python3", path=path)) or not shutil.which("pytest", path=path):
+        return None
+    python = _behind_shim(Path(found), origin) if Path(found).parent.name == "shims" else Path(found)
+    for_user = user_home() / ".local/lib" / python.resolve().name / "site-packages/pytest"
+    return python if python.with_name("pytest").exists() or for_user.exists() else None
+
+
+def _behind_shim(shim: Path, origin: Path) -> Path:
+    """The Python that a version manager, such as pyenv, picks for the workspace."""
+    argv = [str(shim), "-I", "-S", "-c", "import sys; print(sys.executable)"]
+    try:
+        done = subprocess.run(
+            argv, cwd=origin, stdin=subprocess.DEVNULL, capture_output=True, timeout=_SHIM_SECONDS, check=True
+        )
+    except (OSError, subprocess.SubprocessError):
+        return shim
+    return Path(os.fsdecode(done.stdout.strip()))
+
+
+def _editable(python: Path) -> Iterator[tuple[Path, Path]]:
+    """The source of each editable install, and the folder from which it can be imported."""
     for packages in python.parent.parent.glob("lib/python*/site-packages"):
         for file in packages.glob("*.pth"):
-            places += [Path(line) for line in _text(file).splitlines()]
+            yield from ((Path(line),) * 2 for line in _text(file).splitlines() if line.startswith("/"))
         for file in (*packages.glob("__editable__*.py"), *packages.glob("_editable_impl_*.py")):
-            places += [Path(module).parent for module in re.findall(r"'(/[^']+)'", _text(file))]
-    inside = (below(place.resolve(), origin) for place in places if place.is_absolute())
-    return [path for path in dict.fromkeys(inside) if path is not None]
+            for module in map(Path, re.findall(r"'(/[^']+)'", _text(file))):
+                yield module if module.exists() else module.with_suffix(".py"), module.parent
 
 
-def _homes(program: Path) -> list[Path]:
-    """A virtual environment made with copies has no link to its Python, only this setting."""
-    return [
-        Path(home) for home in re.findall(r"(?m)^home *= *(/.+)$", _text(program.parents[1] / "pyvenv.cfg"))
-    ]
-
-
-def _links(place: Path) -> Iterator[Path]:
-    for _ in range(_MOST_LINKS):
-        yield place
-        if not place.is_symlink():
-            return
-        place = Path(os.path.normpath(place.parent / place.readlink()))
+def _project_name(folder: Path) -> str | None:
+    text = "\n".join(_text(folder / name) for name in _PROJECT_FILES)
+    found = re.search(r"""(?m)(?:^\s*|setup\()name\s*=\s*["']?([\w.-]+)""", text)
+    return found[1] if found else None
 
 
 def _text(file: Path) -> str:

@@ -1,46 +1,160 @@
-"""The toolchains on PATH under the user's home, and the parts of each that hold no credentials."""
+"""The programs on PATH that lie outside the system's folders, and the parts of each that hold no keys.
+
+A folder such as ~/bin or ~/.cargo can hold a token, so nothing under the user's home is lent merely for being
+on PATH. What is lent is a known layout, or a test tool with its own installation.
+"""
 
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass
+import re
+import shutil
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
+
+from fleet.workspace.sandbox.cell import SYSTEM, under
+
+_TOOLS = (
+    *("pytest", "uv", "uvx", "poetry", "pdm", "pipenv", "hatch", "tox", "nox", "ruff", "mypy"),
+    *("node", "npm", "npx", "pnpm", "yarn", "corepack", "bun", "deno", "tsc", "jest", "vitest", "mocha"),
+    *("cargo", "rustc", "go", "gofmt", "java", "javac", "mvn", "gradle", "ruby", "bundle", "rake", "php"),
+    *("make", "just", "cmake", "ctest", "ninja", "meson", "cc", "gcc", "clang", "zig", "git", "rg"),
+)
+# What an installation holds. Never all of it: `etc` and `conda-meta` have settings, with their tokens.
+_PARTS = (
+    *("bin", "lib", "lib64", "libexec", "include", "share", "ssl", "pyvenv.cfg"),
+    *("boot", "conf/logging", "conf/security", "release"),  # Java and Maven
+)
+_GO = ("api", "go.env", "pkg/include", "pkg/tool", "src", "VERSION")
+_MOST_LINKS = 16
 
 
 @dataclass(frozen=True, slots=True)
 class _Layout:
-    """`programs` is a glob from the user's home. `beside` starts at its parent, and `stores` at the home."""
+    """`programs` is how a folder on PATH ends. `beside` starts at its parent, and `stores` at the home."""
 
     programs: str
     beside: tuple[str, ...] = ()
     stores: tuple[str, ...] = ()
 
 
-_GO = ("api", "go.env", "lib", "pkg/include", "pkg/tool", "src", "VERSION")
-_GO_MODULES = ("go/pkg/mod",)
-# Only known layouts, part by part: a folder such as ~/bin or ~/.cargo can hold a token.
+_RUST = (".cargo/registry", ".cargo/git/checkouts", ".rustup/settings.toml", ".rustup/toolchains")
+_COREPACK = (".cache/node/corepack",)
+_VERSION_MANAGER = ("bin", "libexec", "plugins", "pyenv.d", "rbenv.d", "version", "versions")
 _LAYOUTS = (
-    _Layout(".cargo/bin", stores=(".cargo/registry", ".rustup/settings.toml", ".rustup/toolchains")),
-    _Layout(".nvm/versions/node/*/bin", beside=("include", "lib")),
-    _Layout("go/bin", stores=_GO_MODULES),
-    _Layout("sdk/go*/bin", beside=_GO, stores=_GO_MODULES),
-    _Layout(".local/go/bin", beside=_GO, stores=_GO_MODULES),
+    _Layout(".cargo/bin", stores=_RUST),
+    _Layout("versions/node/*/bin", beside=("include", "lib")),
+    _Layout("go/bin", stores=("go/pkg/mod",)),
+    _Layout(".local/share/pnpm"),
+    _Layout("Library/pnpm"),
+    _Layout(".volta/bin", stores=(".volta/bin", ".volta/tools", ".volta/layout.v3", ".volta/layout.v4")),
+    _Layout(".*env/shims", beside=_VERSION_MANAGER),
+    _Layout(
+        ".asdf/shims", beside=("bin", "lib"), stores=(".asdf/installs", ".asdf/plugins", ".tool-versions")
+    ),
+    _Layout("mise/shims", stores=(".local/share/mise/installs",)),
 )
+_STORES_OF_TOOLS = {"cargo": _RUST, "go": ("go/pkg/mod",), "corepack": _COREPACK}
+# The variables with which a user moves a store out of their home.
+_MOVED_BY = {"go/pkg/mod": "GOMODCACHE", "go": "GOPATH", ".cargo": "CARGO_HOME", ".rustup": "RUSTUP_HOME"}
 
 
-@dataclass(frozen=True, slots=True)
-class Toolchain:
-    """`stores` are what it looks for in HOME, by their names there."""
+@dataclass(slots=True)
+class Toolchains:
+    """What commands need of the tools on PATH.
 
-    programs: Path
-    folders: tuple[Path, ...]
-    stores: dict[str, Path]
+    `places` are to be readable. `programs` maps each test tool's name to its file, and `stores` are what
+    the tools look for in HOME, by their names there.
+    """
+
+    places: list[Path] = field(default_factory=list)
+    programs: dict[str, Path] = field(default_factory=dict)
+    stores: dict[str, Path] = field(default_factory=dict)
 
 
-def find_toolchains() -> Iterator[Toolchain]:
-    home = Path(os.path.expanduser("~"))
-    for programs in filter(os.path.isdir, map(Path, os.get_exec_path())):
+def find_toolchains(command: str, top: Path) -> Toolchains:
+    """The known tools and those that `command` names. None comes from the project, whose folder is `top`."""
+    found, stores = Toolchains(), list[str]()
+    path = [each for each in search_path() if not each.resolve().is_relative_to(top)]
+    for folder in path:
         for layout in _LAYOUTS:
-            if programs in home.glob(layout.programs):
-                stores = {name: home / name for name in layout.stores if os.path.exists(home / name)}
-                beside = filter(os.path.exists, (programs.parent / name for name in layout.beside))
-                yield Toolchain(programs, (programs, *beside, *stores.values()), stores)
+            if folder.match(layout.programs):
+                found.places += [folder, *_existing(folder.parent, layout.beside)]
+                stores += layout.stores
+        if folder.name in ("bin", "sbin") and not under(folder.resolve(), (user_home().resolve(), *SYSTEM)):
+            found.places.append(folder)
+    for name in dict.fromkeys((*_TOOLS, *re.findall(r"(?<![\w./-])\w[\w.+-]*", command))):
+        if program := shutil.which(name, path=os.pathsep.join(map(str, path))):
+            found.programs[name] = Path(program)
+            found.places += installation(Path(program))
+            stores += _STORES_OF_TOOLS.get(name, ())
+    found.stores = {name: store for name in stores if os.path.exists(store := _store(name))}
+    found.places += found.stores.values()
+    return found
+
+
+def installation(program: Path) -> list[Path]:
+    """What a program needs to run: the installation at each link to it, and those of its interpreter."""
+    places: list[Path] = []
+    programs = [program]
+    for each in programs:
+        for step in _links(each):
+            places += _installed_with(step)
+            programs += [other for other in _interpreters(step) if other not in programs]
+    return list(dict.fromkeys(name for place in places for name in (place, place.resolve())))
+
+
+def search_path() -> list[Path]:
+    """The folders on PATH. A relative one is left out, since it depends on where a command stands."""
+    return [Path(os.path.normpath(each)) for each in os.get_exec_path() if os.path.isabs(each)]
+
+
+def user_home() -> Path:
+    return Path(os.path.expanduser("~"))
+
+
+def _installed_with(program: Path) -> list[Path]:
+    for folder in reversed(program.parents):
+        if folder.name == "node_modules":
+            return [folder]
+    prefix = program.parent.parent
+    shared = prefix.resolve() in (user_home().resolve(), user_home().resolve() / ".local")
+    if program.parent.name == "bin" and not shared and _existing(prefix, ("lib", "libexec", "pyvenv.cfg")):
+        return _existing(prefix, _PARTS + _GO if (prefix / "pkg/tool").is_dir() else _PARTS)
+    packages = [*prefix.glob("lib/python*")] if shared else []
+    return packages if program.is_symlink() else [program, *packages]
+
+
+def _interpreters(program: Path) -> Iterator[Path]:
+    """The program that a script names, and the Python from which a virtual environment was made."""
+    if named := re.match(r"#! *(/\S+)", _start_of(program)):
+        yield Path(named[1])
+    if program.name.startswith("python"):
+        homes = re.findall(r"(?m)^home *= *(/.+)$", _start_of(program.parent.parent / "pyvenv.cfg"))
+        yield from (Path(home, "python3") for home in homes)
+
+
+def _store(name: str) -> Path:
+    for start, variable in _MOVED_BY.items():
+        if Path(name).is_relative_to(start) and os.path.isabs(moved := os.environ.get(variable, "")):
+            return Path(moved.split(os.pathsep)[0], Path(name).relative_to(start))
+    return user_home() / name
+
+
+def _existing(folder: Path, names: Collection[str]) -> list[Path]:
+    return [folder / name for name in names if os.path.exists(folder / name)]
+
+
+def _links(place: Path) -> Iterable[Path]:
+    for _ in range(_MOST_LINKS):
+        yield place
+        if not place.is_symlink():
+            return
+        place = Path(os.path.normpath(place.parent.resolve() / place.readlink()))
+
+
+def _start_of(file: Path) -> str:
+    try:
+        with file.open("rb") as opened:
+            return os.fsdecode(opened.read(1024))
+    except OSError:
+        return ""

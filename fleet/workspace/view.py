@@ -1,119 +1,169 @@
-"""What a command sees: its copy, what the copy borrows, the interpreter and the system, and no more."""
+"""What a command sees: its copy, what the copy borrows, and the project's environment, and no more."""
 
 import functools
 import os
+import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from fleet.workspace.bounds import Bounds, is_protected_name
-from fleet.workspace.interpreters import editable_paths, find_programs, installation
+from fleet.workspace.bounds import Bounds
+from fleet.workspace.environment import Environment, outermost
+from fleet.workspace.node_modules import NODE_MODULES, link_packages
 from fleet.workspace.paths import below, is_folder, lineage, reachable, within
-from fleet.workspace.sandbox.cell import SYSTEM, SYSTEM_SECRETS, Cell, Rule, under
+from fleet.workspace.sandbox.cell import Cell, Rule
 from fleet.workspace.spares import Spares
-from fleet.workspace.toolchains import Toolchain, find_toolchains
 from fleet.workspace.tree import Snapshot, remove
 
-_MOVED_HISTORY = Path("/run/fleet/git")
+# Where a sandbox that moves folders shows what has no path of its own.
+_MOVED = Path("/run/fleet")
 _SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/sbin", "/sbin")
 
 
 class View:
-    """A sandbox that moves folders shows the copy at the origin's path. In any other it stays where it is."""
+    """A sandbox that moves folders shows the copy at the origin's path. In any other it stays where it is.
 
-    def __init__(self, root: Path, base: Snapshot, bounds: Bounds, spares: Spares, writable: bool) -> None:
-        self._root = root
+    All that belongs to one copy lies in `folder`. The copy itself, `root`, is nested there as deeply as the
+    origin lies below `environment.top`, so that a relative path out of it, such as `../../tsconfig.json`,
+    finds a stand-in.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        base: Snapshot,
+        bounds: Bounds,
+        environment: Environment,
+        spares: Spares,
+        writable: bool,
+    ) -> None:
+        self._folder = folder
         self._origin = bounds.origin
         self._base = base
         self._bounds = bounds
+        self._environment = environment
         self._spares = spares
         self._writable = writable
-        self._history = root.parent / "git"
-        self._has_history = False
+        self._history = folder / "git"
+        self._is_set_up = False
+        self.root = self._stand_in(self._origin)
 
     def reset(self) -> None:
-        self._has_history = False
+        self._is_set_up = False
 
-    def prepare(self, moved: bool) -> Cell:
-        folder = self._origin if moved else self._root
-        rules = [Rule("read", place) for place in SYSTEM if place.exists()]
-        rules += [Rule("hide", place) for place in self._private]
-        if not moved:
-            rules.append(self._stand_in_place())
-        rules.append(Rule("write" if self._writable else "read", self._root, folder))
-        lent = [path for path in sorted(self._base.borrowed) if self._make_room(path, moved)]
-        rules += [Rule("read", self._origin / path) for path in lent]
-        rules += [Rule("read", place) for place in self._interpreter if self._is_showable(place, moved)]
-        rules += [
-            Rule("hide", place) for place in self._secrets if within(below(place, self._origin) or "", lent)
-        ]
-        if moved:
-            rules += [
-                Rule("hide", self._origin / path) for path in self._fenced if self._make_room(path, moved)
-            ]
+    def prepare(self, moved: bool, read: Iterable[Path] = ()) -> Cell:
+        """`read` names further folders for this command alone. They may lie in a protected one."""
+        if not self._is_set_up:
+            self._set_up(moved)
+            self._is_set_up = True
+        shown = self._origin if moved else self.root
+        rules = [*self._environment.rules, *self._around_the_copy(moved)]
+        rules.append(Rule("write" if self._writable else "read", self.root, shown))
+        rules += self._in_the_copy(moved)
         if self._bounds.repository:
-            rules += self._git(_MOVED_HISTORY if moved else self._history)
-        links = {name: store for toolchain in self._toolchains for name, store in toolchain.stores.items()}
-        return Cell(tuple(rules), folder, self._environment(folder), links)
+            history = self._shown("git", moved)
+            rules.append(Rule("write", self._history, history))
+            rules += [Rule("read", self._history / name, history / name) for name in ("config", "hooks")]
+        for place in read:
+            rules += self._read_only(place, place)
+        return Cell(tuple(rules), shown, self._variables(shown, moved), self._environment.stores)
 
-    @functools.cached_property
-    def _toolchains(self) -> list[Toolchain]:
-        """Not one that overlaps the project or a home, which it would lay open."""
-        ours = {self._top, *self._bounds.homes, *self._bounds.places}
-        return [
-            toolchain
-            for toolchain in find_toolchains()
-            if not under(toolchain.programs.resolve(), [self._top])
-            and not any(under(place, map(Path.resolve, toolchain.folders)) for place in ours)
-        ]
+    def _set_up(self, moved: bool) -> None:
+        """Make anew what lies beside the copy, since an earlier command may have written to it."""
+        environment, programs = self._environment, self._folder / "bin"
+        for old in (programs, self._history, self.root / ".git"):
+            remove(old)
+        programs.mkdir()
+        for name, file in environment.programs.items():
+            (programs / name).symlink_to(file)
+        for original in environment.monorepo.hoisted:
+            remove(self._stand_in(original))
+            self._link_packages(original, moved)
+        if not moved:
+            # Pytest looks upward for its settings, and above the copy lies the home.
+            (self._folder / "pytest.ini").touch()
+            for place in outermost(environment.neighbours):
+                self._stand_in_for(place)
+        if self._bounds.repository:
+            self._spares.write_history(self._history, self._base)
+            with (self.root / ".git").open("xb") as pointer:
+                pointer.write(b"gitdir: %b\n" % bytes(self._shown("git", moved)))
 
-    @functools.cached_property
-    def _programs(self) -> list[Path]:
-        return find_programs(self._origin, self._top, self._base)
+    def _stand_in_for(self, place: Path) -> None:
+        stand_in = self._stand_in(place)
+        if os.path.lexists(stand_in):
+            return
+        stand_in.parent.mkdir(parents=True, exist_ok=True)
+        # Settings are copied, since a tool would follow a link and then look for the original's code.
+        if place.is_file() and place in self._environment.monorepo.shared:
+            shutil.copyfile(place, stand_in)
+        else:
+            stand_in.symlink_to(place)
 
-    @property
-    def _top(self) -> Path:
-        return self._bounds.repository.top if self._bounds.repository else self._origin
+    def _around_the_copy(self, moved: bool) -> Iterator[Rule]:
+        yield Rule("read", self._folder / "bin", _MOVED / "bin") if moved else Rule("read", self._folder)
+        for original in self._environment.monorepo.hoisted:
+            yield Rule("write", self._stand_in(original), original)
+            yield from self._read_only(original, self._packages_at(original, moved))
 
-    @functools.cached_property
-    def _private(self) -> list[Path]:
-        """What must be cut out of the system's folders: a project may well live in /opt or /usr/src."""
-        places = {Path(os.path.expanduser("~")).resolve(), self._top, self._root.parent.parent}
-        places |= {*self._bounds.homes, *self._bounds.places, *SYSTEM_SECRETS}
-        places |= {key for home in self._bounds.homes for key in home.glob(".env*")}
-        return _outermost(one for one in places - set(SYSTEM) if under(one, SYSTEM) and os.path.exists(one))
+    def _in_the_copy(self, moved: bool) -> Iterator[Rule]:
+        for path in sorted(self._base.borrowed):
+            original = self._origin / path
+            if original.name == NODE_MODULES and is_folder(original):
+                if self._make_way(path) and not os.path.lexists(self.root / path):
+                    self._link_packages(original, moved)
+                yield from self._read_only(original, self._packages_at(original, moved))
+            elif self._make_room(path, moved):
+                yield from self._read_only(original, original)
+        for place in outermost(self._environment.installed):
+            inner = below(place, self._origin)
+            if (
+                inner
+                and not within(inner, self._base.borrowed)
+                and (not moved or self._make_room(inner, moved))
+            ):
+                yield Rule("read", place)
+        for path in self._fenced if moved else ():
+            if self._make_room(path, moved):
+                yield Rule("hide", self._origin / path)
 
-    @functools.cached_property
-    def _interpreter(self) -> list[Path]:
-        needed = [place for program in self._programs for place in installation(program)]
-        needed += [place for toolchain in self._toolchains for place in toolchain.folders]
-        return [place for place in needed if not under(place, SYSTEM) or under(place, self._private)]
-
-    @functools.cached_property
-    def _secrets(self) -> list[Path]:
-        """What is protected inside the things that the copy borrows."""
-        named = (place for path in self._base.borrowed for place in _protected_names(self._origin / path))
-        return _outermost(place for place in {*named, *self._bounds.places} if _is_real(place))
+    def _read_only(self, place: Path, shown: Path) -> Iterator[Rule]:
+        yield Rule("read", place, shown)
+        for secret in self._environment.secrets_in(place):
+            if secret != place:
+                yield Rule("hide", secret, shown / secret.relative_to(place))
 
     @functools.cached_property
     def _fenced(self) -> list[str]:
         """Protected folders are not copied. An empty, read-only stand-in makes a write fail."""
-        places = _outermost(place for place in self._bounds.places if is_folder(place))
+        places = outermost(place for place in self._bounds.places if is_folder(place))
         paths = (path for place in places if (path := below(place, self._origin)))
         return [path for path in paths if not within(path, {".git", *self._base.borrowed})]
 
-    def _is_showable(self, place: Path, moved: bool) -> bool:
-        path = below(place, self._origin)
-        if path is None or not moved:
-            return True
-        return not within(path, self._base.borrowed) and self._make_room(path, moved)
+    def _link_packages(self, original: Path, moved: bool) -> None:
+        shown = self._packages_at(original, moved)
+        link_packages(original, self._stand_in(original), shown, self._environment.top)
+
+    def _packages_at(self, original: Path, moved: bool) -> Path:
+        """Where commands find a real `node_modules`. One that is moved still finds those above it."""
+        return _MOVED / "packages" / original.relative_to(self._environment.top) if moved else original
+
+    def _stand_in(self, place: Path) -> Path:
+        return self._folder / "workspace" / place.relative_to(self._environment.top)
+
+    def _shown(self, name: str, moved: bool) -> Path:
+        return (_MOVED if moved else self._folder) / name
+
+    def _make_way(self, path: str) -> bool:
+        """Make the folders in the copy that lead to a path. False if a link is in the way."""
+        for folder in lineage(path)[:-1]:
+            if reachable(self.root, folder) and not os.path.lexists(self.root / folder):
+                (self.root / folder).mkdir()
+        return reachable(self.root, path)
 
     def _make_room(self, path: str, moved: bool) -> bool:
         """Ready a place in the copy for something of the origin's. False if a link is in the way."""
-        source, place = self._origin / path, self._root / path
-        for folder in lineage(path)[:-1]:
-            if reachable(self._root, folder) and not os.path.lexists(self._root / folder):
-                (self._root / folder).mkdir()
-        if not reachable(self._root, path) or not source.exists():
+        source, place = self._origin / path, self.root / path
+        if not self._make_way(path) or not source.exists():
             return False
         if not os.path.lexists(place):
             if not moved:
@@ -124,49 +174,19 @@ class View:
                 place.touch()
         return not moved or (not place.is_symlink() and place.is_dir() == source.is_dir())
 
-    def _stand_in_place(self) -> Rule:
-        # Pytest looks upward for its settings, and above the copy lies the home.
-        (self._root.parent / "pytest.ini").touch()
-        return Rule("read", self._root.parent)
-
-    def _git(self, shown: Path) -> list[Rule]:
-        if not self._has_history:
-            for old in (self._history, self._root / ".git"):
-                remove(old)
-            self._spares.write_history(self._history, self._base)
-            with (self._root / ".git").open("xb") as pointer:
-                pointer.write(b"gitdir: %b\n" % bytes(shown))
-            self._has_history = True
-        fixed = [Rule("read", self._history / name, shown / name) for name in ("config", "hooks")]
-        return [Rule("write", self._history, shown), *fixed]
-
-    def _environment(self, folder: Path) -> dict[str, str]:
-        path = [program.parent for program in self._programs]
-        path += [folder / "node_modules/.bin"] if "node_modules" in self._base.borrowed else []
-        lent = {toolchain.programs for toolchain in self._toolchains}
-        path += [
-            one
-            for one in map(Path, os.get_exec_path())
-            if one in lent or (under(one, SYSTEM) and not under(one, self._private))
-        ]
-        env = {
+    def _variables(self, shown: Path, moved: bool) -> dict[str, str]:
+        environment = self._environment
+        path = [environment.python.parent]
+        above = (folder for folder in (self._origin, *self._origin.parents) if self._has_packages(folder))
+        path += [(each if moved else self._stand_in(each)) / NODE_MODULES / ".bin" for each in above]
+        path += [self._shown("bin", moved), *environment.path]
+        return {
             "PATH": os.pathsep.join(dict.fromkeys([*map(str, path), *_SYSTEM_PATH])),
-            "GIT_CEILING_DIRECTORIES": str(folder.parent),
+            "GIT_CEILING_DIRECTORIES": str(shown.parent),
+            **environment.variables(shown),
         }
-        if folder != self._origin and (editable := editable_paths(self._programs[0], self._origin)):
-            env["PYTHONPATH"] = os.pathsep.join(str(folder / one) for one in editable)
-        return env
 
-
-def _protected_names(folder: Path) -> Iterator[Path]:
-    for parent, folders, files in os.walk(folder):
-        yield from (Path(parent, name) for name in folders + files if is_protected_name(name))
-
-
-def _is_real(place: Path) -> bool:
-    return os.path.exists(place) and not os.path.islink(place)
-
-
-def _outermost(places: Iterable[Path]) -> list[Path]:
-    everything = set(places)
-    return sorted(place for place in everything if everything.isdisjoint(place.parents))
+    def _has_packages(self, folder: Path) -> bool:
+        if folder == self._origin:
+            return NODE_MODULES in self._base.borrowed
+        return folder / NODE_MODULES in self._environment.monorepo.hoisted

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import shutil
 import subprocess
 
@@ -14,6 +15,26 @@ _FRESH = ("--proc", "/proc", "--dev", "/dev")
 def problem() -> str | None:
     program = shutil.which("bwrap")
     return _try(program) if program else "not installed"
+
+
+def remedy() -> str:
+    """What to do about its `problem`."""
+    program, error = shutil.which("bwrap"), problem() or ""
+    if not program:
+        return "On Linux, install bubblewrap (apt install bubblewrap) and allow user namespaces."
+    if re.search("uid map|RTM_NEWADDR", error):
+        profile = f"profile bwrap {os.path.realpath(program)} flags=(unconfined) {{ userns, }}"
+        return (
+            "AppArmor keeps user namespaces from it, as on Ubuntu 24.04. To allow them for bwrap alone, run: "
+            f"echo 'abi <abi/4.0>, {profile}' | sudo tee /etc/apparmor.d/bwrap && "
+            "sudo apparmor_parser -r /etc/apparmor.d/bwrap ; on a throwaway machine, such as a CI runner, "
+            "`sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0` does too."
+        )
+    return (
+        "It needs user namespaces. On a host, set the sysctl user.max_user_namespaces above 0. Docker allows "
+        "them with `--security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt "
+        "systempaths=unconfined`, which weakens the container itself."
+    )
 
 
 def wrap(cell: Cell, network: bool) -> list[str]:

@@ -7,6 +7,7 @@ from fleet.contracts.errors import FleetError
 from fleet.contracts.home import SandboxChoice
 from fleet.workspace.sandbox import bubblewrap, landlock, seatbelt
 from fleet.workspace.sandbox.cell import Cell
+from fleet.workspace.sandbox.denials import BUBBLEWRAP, LANDLOCK, SEATBELT, Denial
 
 
 class NoSandbox(FleetError):
@@ -15,18 +16,22 @@ class NoSandbox(FleetError):
 
 @dataclass(frozen=True, slots=True)
 class Sandbox:
-    """`problem` says why it cannot be used here. `wrap` gives the words that go before a command."""
+    """`problem` says why it cannot be used here. `wrap` gives the words that go before a command.
+
+    `denials` are the things that it refuses and that ordinary programs try.
+    """
 
     label: str
     problem: Callable[[], str | None]
     wrap: Callable[[Cell, bool], list[str]]
+    denials: tuple[Denial, ...] = ()
     moves_folders: bool = False
 
 
 _SANDBOXES = {
-    "bubblewrap": Sandbox("bubblewrap", bubblewrap.problem, bubblewrap.wrap, moves_folders=True),
-    "landlock": Sandbox("landlock (weaker than bubblewrap)", landlock.problem, landlock.wrap),
-    "seatbelt": Sandbox("seatbelt (untested)", seatbelt.problem, seatbelt.wrap),
+    "bubblewrap": Sandbox("bubblewrap", bubblewrap.problem, bubblewrap.wrap, BUBBLEWRAP, moves_folders=True),
+    "landlock": Sandbox("landlock (weaker than bubblewrap)", landlock.problem, landlock.wrap, LANDLOCK),
+    "seatbelt": Sandbox("seatbelt (untested)", seatbelt.problem, seatbelt.wrap, SEATBELT),
     "none": Sandbox("none (commands are not confined)", lambda: None, lambda cell, network: []),
 }
 
@@ -38,12 +43,18 @@ def choose_sandbox(choice: SandboxChoice) -> Sandbox:
             return _SANDBOXES[name]
         problems.append(f"{name}: {problem}")
     raise NoSandbox(
-        f"No sandbox can confine commands here ({'; '.join(problems)}). On Linux, install bubblewrap "
-        "(apt install bubblewrap) and allow user namespaces. To run commands unconfined, with all your "
-        "rights, set `sandbox: none` in agents/fleet.yaml."
+        f"No sandbox can confine commands here ({'; '.join(problems)}). {bubblewrap.remedy()} To run "
+        "commands unconfined, with all your rights, set `sandbox: none` in agents/fleet.yaml."
     )
 
 
 def sandbox_name(choice: SandboxChoice = "auto") -> str:
     """The sandbox in use, then any caveat in brackets. It raises NoSandbox if there is none."""
     return choose_sandbox(choice).label
+
+
+def why_not_bubblewrap(choice: SandboxChoice) -> str | None:
+    """What made `auto` fall back to Landlock, and how to mend that. None if it did not."""
+    if choice != "auto" or not (problem := bubblewrap.problem()) or landlock.problem():
+        return None
+    return f"bubblewrap cannot be used ({problem}). {bubblewrap.remedy()}"

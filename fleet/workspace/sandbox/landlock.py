@@ -7,8 +7,10 @@ from pathlib import Path
 
 from fleet.workspace.sandbox.cell import Cell, under
 
-# Of /proc only the facts about the machine: the rest holds other processes' environments.
-_READABLE = ("/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/sys/devices/system/cpu")
+# A rule cannot name "each process's own folder", so all of /proc is readable. Landlock itself keeps a command
+# from the environment, memory and open files of any process outside its sandbox.
+_READABLE = ("/proc", "/sys/devices/system/cpu", "/sys/fs/cgroup", "/sys/kernel/mm/transparent_hugepage")
+# Not /dev/pts, which holds the user's own terminals.
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/shm")
 # Older versions let a command truncate any file.
 _OLDEST = 3

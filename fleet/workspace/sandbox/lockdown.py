@@ -14,10 +14,11 @@ import sys
 MACHINES = {"x86_64": (0xC000003E, 41), "aarch64": (0xC00000B7, 198)}
 _IO_URING_SETUP, _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 425, 444, 445, 446
 _SET_SECCOMP, _SET_NO_NEW_PRIVS = 22, 38
-_AF_INET, _AF_INET6 = 2, 10
+_AF_UNIX, _AF_INET, _AF_INET6 = 1, 2, 10
 
 _EXECUTE, _WRITE_FILE, _READ_FILE, _READ_DIR, _TRUNCATE = 1, 2, 4, 8, 1 << 14
-_EVERYTHING = (1 << 15) - 1
+_RESOLVE_UNIX, _RESOLVE_UNIX_SINCE = 1 << 16, 9
+_EVERYTHING = (1 << 15) - 1 | _RESOLVE_UNIX
 _ON_FILES = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE
 _RIGHTS = {"list": _READ_DIR, "read": _EXECUTE | _READ_FILE | _READ_DIR, "write": _EVERYTHING}
 _SIGNALS_AND_ABSTRACT_SOCKETS, _SCOPED_SINCE = 3, 6
@@ -40,36 +41,39 @@ def _call(function: str, *arguments: int | bytes) -> int:
 
 def _limit_files(grants: list[str]) -> None:
     scope = _SIGNALS_AND_ABSTRACT_SOCKETS if version() >= _SCOPED_SINCE else 0
-    handled = struct.pack("QQQ", _EVERYTHING, 0, scope)
+    known = _EVERYTHING if version() >= _RESOLVE_UNIX_SINCE else _EVERYTHING & ~_RESOLVE_UNIX
+    handled = struct.pack("QQQ", known, 0, scope)
     ruleset = _call("syscall", _CREATE_RULESET, handled, len(handled), 0)
     for grant in grants:
         access, _, path = grant.partition(":")
         if os.path.exists(path):
             place = os.open(path, os.O_PATH)
-            rights = _RIGHTS[access] & (_EVERYTHING if os.path.isdir(path) else _ON_FILES)
+            rights = _RIGHTS[access] & (known if os.path.isdir(path) else _ON_FILES)
             _call("syscall", _ADD_RULE, ruleset, 1, struct.pack("=Qi", rights, place), 0)
             os.close(place)
     _call("syscall", _RESTRICT_SELF, ruleset, 0)
 
 
 def _limit_sockets(online: bool) -> None:
-    """Landlock alone lets UDP and Unix sockets through. This allows internet sockets, or none."""
+    """Landlock alone lets UDP through, and older versions let a command connect to any Unix socket."""
     machine, socket_call = MACHINES[os.uname().machine]
     load, if_equal, if_at_least, answer = 0x20, 0x15, 0x35, 0x06
     allow, refuse = 0x7FFF0000, 0x00050000 | errno.EACCES
     # Each row: the operation, the rows to skip if true and if false, and the operand.
     program = [
         (load, 0, 0, 4),  # the calling convention
-        (if_equal, 0, 7, machine),
+        (if_equal, 0, 8, machine),
         (load, 0, 0, 0),  # the call's number
-        (if_at_least, 5, 0, 0x40000000),  # the x32 numbers
-        (if_equal, 4, 0, _IO_URING_SETUP),  # which can open sockets too
-        (if_equal, 0, 5, socket_call),
+        (if_at_least, 6, 0, 0x40000000),  # the x32 numbers
+        (if_equal, 5, 0, _IO_URING_SETUP),  # which can open sockets too
+        (if_equal, 0, 7, socket_call),
         (load, 0, 0, 16),  # the socket's family
-        (if_equal, 2, 0, _AF_INET),
-        (if_equal, 1, 0, _AF_INET6),
+        (if_equal, 3, 0, _AF_INET),
+        (if_equal, 2, 0, _AF_INET6),
+        (if_equal, 2, 0, _AF_UNIX),
         (answer, 0, 0, refuse),
         (answer, 0, 0, allow if online else refuse),
+        (answer, 0, 0, allow if version() >= _RESOLVE_UNIX_SINCE else refuse),
         (answer, 0, 0, allow),
     ]
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *row) for row in program))

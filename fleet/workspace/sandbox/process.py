@@ -12,6 +12,7 @@ from pathlib import Path
 from fleet.contracts.work import Command
 from fleet.workspace.sandbox.cell import Cell, Rule
 from fleet.workspace.sandbox.choice import Sandbox
+from fleet.workspace.sandbox.denials import explained
 
 LONGEST_OUTPUT = 10 * 2**20
 TIMED_OUT, CANNOT_START = 124, 126
@@ -22,6 +23,8 @@ _ENVIRONMENT = {
     # Bytecode is trusted by size and whole seconds, so it could outlive a quick edit.
     "PYTHONDONTWRITEBYTECODE": "1",
 }
+# These are set only inside the sandbox. The programs that make it would load an agent's code through them.
+_LOADS_CODE = ("LD_", "DYLD_", "GCONV_")
 
 
 class _Output:
@@ -58,9 +61,14 @@ async def run_confined(
             Path(home, name).symlink_to(target)
         cell = replace(cell, rules=(*cell.rules, Rule("write", Path(home))))
         shell = "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"
-        argv = [*await asyncio.to_thread(sandbox.wrap, cell, network), shell, "-c", command]
-        env = {**_ENVIRONMENT, "HOME": home, "TMPDIR": home, **cell.env, **env}
-        return await _run(command, argv, cell.folder, env, timeout)
+        # Java ignores TMPDIR, and only a sandbox that moves folders has a /tmp of its own.
+        java = {} if sandbox.moves_folders else {"JAVA_TOOL_OPTIONS": f'-Djava.io.tmpdir="{home}"'}
+        env = {**_ENVIRONMENT, **java, "HOME": home, "TMPDIR": home, **cell.env, **env}
+        inside = [f"{name}={env.pop(name)}" for name in list(env) if name.startswith(_LOADS_CODE)]
+        argv = await asyncio.to_thread(sandbox.wrap, cell, network)
+        argv += [*(["/usr/bin/env", *inside] if inside else []), shell, "-c", command]
+        done = await _run(command, argv, cell.folder, env, timeout)
+        return replace(done, output=explained(done.output, sandbox.denials)) if done.exit_code else done
     finally:
         await asyncio.to_thread(scratch.cleanup)
 

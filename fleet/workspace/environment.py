@@ -1,0 +1,207 @@
+"""The project's environment: all that commands may read outside their copy, and the variables they get."""
+
+import functools
+import os
+import sys
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+
+from fleet.contracts.project import Project
+from fleet.workspace.bounds import Bounds, is_protected_name
+from fleet.workspace.interpreters import editable_installs, find_python, is_virtual
+from fleet.workspace.node_modules import Monorepo, find_monorepo
+from fleet.workspace.paths import below, folders_of
+from fleet.workspace.sandbox.cell import SYSTEM, SYSTEM_SECRETS, Rule, under
+from fleet.workspace.toolchains import Toolchains, find_toolchains, installation, search_path, user_home
+
+# Under the user's home. They stay hidden even if a link or a setting leads to the folder that holds them.
+_USER_KEYS = (
+    *(".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".config/gcloud", ".config/gh"),
+    *(".netrc", ".git-credentials", ".npmrc", ".pypirc", ".cargo/credentials.toml", ".local/share/keyrings"),
+)
+
+
+class Environment:
+    """Found once for a workspace and all its copies.
+
+    `project` is None for a workspace that is not the user's, such as an eval case's. That one gets no
+    settings, and not the Python of the user's shell.
+    """
+
+    def __init__(self, bounds: Bounds, copies: Path, project: Project | None) -> None:
+        self.project = project or Project()
+        self._from_shell = project is not None
+        self._bounds = bounds
+        self._origin = bounds.origin
+        self._copies = copies
+        self._secrets: dict[Path, list[Path]] = {}
+
+    @functools.cached_property
+    def python(self) -> Path:
+        return find_python(self._origin, self._repository, from_shell=self._from_shell)
+
+    @functools.cached_property
+    def toolchains(self) -> Toolchains:
+        return find_toolchains(self.project.test or "", self._repository)
+
+    @functools.cached_property
+    def monorepo(self) -> Monorepo:
+        return find_monorepo(self._origin, self._repository)
+
+    @functools.cached_property
+    def neighbours(self) -> list[Path]:
+        """What lies outside the workspace, and is reached from it by a relative path."""
+        named = [self._place(path) for path in self.project.read if path.startswith("..")]
+        return [place for place in (*self.monorepo.shared, *named) if self._may_show(place)]
+
+    @functools.cached_property
+    def top(self) -> Path:
+        """The folder that holds the workspace, its neighbours and its hoisted packages."""
+        return Path(os.path.commonpath([self._origin, *self.neighbours, *self.monorepo.hoisted]))
+
+    @functools.cached_property
+    def installed(self) -> list[Path]:
+        """The places that the interpreter and the tools need. None is or holds the project or a home."""
+        places = [*installation(self.python), *self.toolchains.places]
+        if self.python == Path(sys.executable):
+            places += installation(Path(sys.base_prefix, "bin/python3"))
+        ours = {self._repository, user_home().resolve(), *self._bounds.homes}
+        return [
+            place
+            for place in dict.fromkeys(places)
+            if self._may_show(place) and not any(under(each, [place.resolve()]) for each in ours)
+        ]
+
+    @functools.cached_property
+    def rules(self) -> list[Rule]:
+        """What is readable outside the workspace, and what is cut out of that. The deepest rule decides."""
+        sources = [*self._named, *self.neighbours, *self._editable[1]]
+        sources = [place for place in sources if self._may_show(place)]
+        shown = {*filter(os.path.exists, SYSTEM), *sources, *self.installed}
+        shown = {place for place in shown if below(place, self._origin) is None}
+        private = {user_home().resolve(), self._repository, self._origin, self._copies, *self._bounds.homes}
+        hidden = {*(private - shown), *self._off_limits}
+        hidden |= {secret for place in shown.intersection(sources) for secret in self.secrets_in(place)}
+        hidden |= {key for folder in search_path() if folder in shown for key in folder.glob(".env*")}
+        # A place that is shown under a link's name must hide the same things under that name.
+        for alias, real in ((place, place.resolve()) for place in shown):
+            hidden |= {alias / inner for each in hidden if alias != real and (inner := below(each, real))}
+        access: dict[Path, Rule] = {}
+        for place in sorted(shown | set(filter(_is_real, hidden))):
+            rule = Rule("hide" if place in hidden else "read", place)
+            around = next((access[folder].access for folder in place.parents if folder in access), "hide")
+            if rule.access != around:
+                access[place] = rule
+        return list(access.values())
+
+    @functools.cached_property
+    def path(self) -> list[Path]:
+        """The folders on the user's PATH that commands can read."""
+        return [folder for folder in search_path() if self.can_read(folder)]
+
+    @functools.cached_property
+    def programs(self) -> dict[str, Path]:
+        """The tools whose folders on PATH are closed, though the tools themselves are readable."""
+        found = {
+            name: file for name, file in self.toolchains.programs.items() if file.parent not in self.path
+        }
+        return {name: file.resolve() for name, file in found.items() if self.can_read(file.resolve())}
+
+    @property
+    def stores(self) -> dict[str, Path]:
+        """What commands find in their temporary HOME, by the names that it has in the user's."""
+        places = (*self._named, *(user_home() / ".local").glob("lib/python*"))
+        named = {name: place for place in places if (name := below(place, user_home()))}
+        stores = {
+            name: place for name, place in (self.toolchains.stores | named).items() if self.can_read(place)
+        }
+        return {name: place for name, place in stores.items() if stores.keys().isdisjoint(folders_of([name]))}
+
+    def can_read(self, place: Path) -> bool:
+        around = (rule.access for rule in reversed(self.rules) if place.is_relative_to(rule.path))
+        return next(around, "hide") == "read"
+
+    def variables(self, folder: Path) -> dict[str, str]:
+        """The variables of a command that sees its copy at `folder`."""
+        prefix = self.python.parent.parent
+        # `uv run` would otherwise try to install packages, with no network and into a read-only folder.
+        env = {"UV_NO_SYNC": "1"}
+        if is_virtual(prefix):
+            env |= {"VIRTUAL_ENV": str(prefix), "UV_PROJECT_ENVIRONMENT": str(prefix)}
+        elif (prefix / "conda-meta").is_dir():
+            env["CONDA_PREFIX"] = str(prefix)
+        if (java := os.environ.get("JAVA_HOME")) and self.can_read(Path(java, "bin")):
+            env["JAVA_HOME"] = java
+        for name, value in self.project.env.items():
+            if value is not None:
+                env[name] = os.pathsep.join(self._in_copy(each, folder) for each in value.split(os.pathsep))
+        imports = [env.get("PYTHONPATH"), *(self._in_copy(str(each), folder) for each in self._editable[0])]
+        if any(imports):
+            env["PYTHONPATH"] = os.pathsep.join(filter(None, imports))
+        return env
+
+    def borrowed_by_setting(self, files: Collection[str]) -> Iterator[str]:
+        """What `project.read` names in the workspace and a copy would lack, such as ignored test data."""
+        paths = [path for place in self._named if (path := below(place, self._origin))]
+        copied = folders_of(files) if paths else set()
+        for path in paths:
+            if path in copied:
+                paths += [f"{path}/{entry.name}" for entry in (self._origin / path).iterdir()]
+            elif (
+                path not in files and not self._bounds.protects(path) and self._may_show(self._origin / path)
+            ):
+                yield path
+
+    def secrets_in(self, folder: Path) -> list[Path]:
+        """What is protected inside something that is lent."""
+        if folder not in self._secrets:
+            walked = (
+                Path(parent, name)
+                for parent, folders, files in os.walk(folder)
+                for name in folders + files
+                if is_protected_name(name)
+            )
+            inside = (place for place in self._bounds.places if place.is_relative_to(folder))
+            self._secrets[folder] = outermost(filter(_is_real, {*walked, *inside}))
+        return self._secrets[folder]
+
+    @property
+    def _repository(self) -> Path:
+        return self._bounds.repository.top if self._bounds.repository else self._origin
+
+    @functools.cached_property
+    def _named(self) -> list[Path]:
+        return [self._place(path) for path in self.project.read]
+
+    @functools.cached_property
+    def _editable(self) -> tuple[list[Path], list[Path]]:
+        own, others = editable_installs(self.python, self._origin)
+        # What is installed beside Fleet is Fleet's, and no part of the project.
+        return own, [] if self.python.parent == Path(sys.executable).parent else others
+
+    @functools.cached_property
+    def _off_limits(self) -> set[Path]:
+        keys = [key for home in self._bounds.homes for key in home.glob(".env*")]
+        keys += [(user_home() / name).resolve() for name in _USER_KEYS]
+        return {*keys, *self._bounds.places, *SYSTEM_SECRETS}
+
+    def _place(self, path: str) -> Path:
+        return Path(os.path.normpath(self._origin / os.path.expanduser(path)))
+
+    def _may_show(self, place: Path) -> bool:
+        real = Path(os.path.realpath(place))
+        protected = any(map(is_protected_name, (place.name, real.name))) or under(real, self._off_limits)
+        return os.path.exists(real) and not protected and real != user_home().resolve()
+
+    def _in_copy(self, text: str, folder: Path) -> str:
+        inner = below(Path(text), self._origin)
+        return text if inner is None else str(folder / inner)
+
+
+def outermost(places: Iterable[Path]) -> list[Path]:
+    everything = set(places)
+    return sorted(place for place in everything if everything.isdisjoint(place.parents))
+
+
+def _is_real(place: Path) -> bool:
+    return os.path.exists(place) and not os.path.islink(place)
