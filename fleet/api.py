@@ -60,12 +60,13 @@ class Home:
         approve: Iterable[str] = (),
         budget: Budget | None = None,
         max_items: int | None = None,
+        test: str | None = None,
         on_event: Callable[[Event], object] | None = None,
     ) -> Report:
         """Run a goal, as `fleet run` does. Work that fails is in the report, and is not raised."""
         home = await asyncio.to_thread(folders.load_home, self.path, self._env, self._model)
         order = order_for(home, goal, agent, Path(workspace), apply=apply)
-        order = amended(order, self._model, _names(approve), _limited(budget, max_items), max_items)
+        order = amended(order, self._model, _names(approve), _limited(budget, max_items), max_items, test)
         return report_of(await sitting.start(home, order, _audience(on_event)))
 
     async def resume_async(
@@ -77,12 +78,13 @@ class Home:
         approve: Iterable[str] = (),
         budget: Budget | None = None,
         max_items: int | None = None,
+        test: str | None = None,
         on_event: Callable[[Event], object] | None = None,
     ) -> Report:
         """Go on with a run, by default the latest, as `fleet resume` does."""
         folder = RunFolder.find(self.path / "state", run_id)
         order = folder.header().order
-        order = amended(order, self._model, _names(approve), _limited(budget, max_items), max_items)
+        order = amended(order, self._model, _names(approve), _limited(budget, max_items), max_items, test)
         home = await asyncio.to_thread(folders.load_home, self.path, self._env, order.model)
         audience = _audience(on_event)
         return report_of(

@@ -29,7 +29,7 @@ FIELDS = {
     "Scores": "ok red cases moves json",
     "Usage": "calls input_tokens output_tokens usd estimated",
 }
-LIMITS = "approve=(), budget=None, max_items=None, on_event=None"
+LIMITS = "approve=(), budget=None, max_items=None, test=None, on_event=None"
 RUN = f"(self, goal, *, agent=None, workspace='.', apply=True, {LIMITS})"
 RESUME = f"(self, run_id=None, *, answer=None, restart_edited=False, {LIMITS})"
 SCORE = "(self, *agents, mode='live', trials=1, tags=(), cases=(), diff=None, allow=(), strict_policy=False)"

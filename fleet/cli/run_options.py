@@ -42,6 +42,9 @@ max_items_option = click.option(
 approve_option = click.option(
     "--approve", multiple=True, metavar="TOOL", help="Approve every call to this tool in this run."
 )
+test_option = click.option(
+    "--test", metavar="COMMAND", help="The project's test command for this run, in place of project.test."
+)
 workspace_option = click.option(
     "--workspace", type=FOLDER, default=".", help="The folder that agents work on. Default: this one."
 )
@@ -57,6 +60,7 @@ class RunOptions:
     approve: tuple[str, ...]
     budget: Budget
     max_items: int | None
+    test: str | None
     on: Temporal | None
     model: str | None
     home: Path | None
@@ -71,7 +75,7 @@ class RunOptions:
     def amend(self, order: "Order") -> "Order":
         from fleet.runtime.orders import amended
 
-        return amended(order, self.model, self.approve, self.budget, self.max_items)
+        return amended(order, self.model, self.approve, self.budget, self.max_items, self.test)
 
     def execute(self, home: "Home", order: "Order", sitting: Callable[..., Coroutine[Any, Any, Json]]) -> int:
         """Run a sitting where `--on` says, print its report, and return the exit code."""
@@ -91,7 +95,7 @@ def run_options(command: Command) -> Command:
         return command(options=options, **given)
 
     decorated: Command = parsed
-    in_help_order = (approve_option, budget_option, max_items_option, on_option)
+    in_help_order = (approve_option, budget_option, max_items_option, test_option, on_option)
     for option in reversed((*in_help_order, model_option, home_option, json_option, events_option)):
         decorated = option(decorated)
     return decorated

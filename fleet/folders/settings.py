@@ -9,6 +9,7 @@ from fleet.contracts.agent import Budget
 from fleet.contracts.home import SandboxChoice, Search
 from fleet.folders.document import Node
 from fleet.folders.models import KEY_VARIABLE, NO_KEY_HERE, URL, model
+from fleet.folders.project import PROJECT
 from fleet.folders.shapes import (
     AMOUNT,
     DATA,
@@ -79,6 +80,7 @@ FLEET_FILE = record(
         "vars": VARS.then(_not_settings).about("Values for instructions.md.j2 and for own tools."),
         "search": optional(_SEARCH).about("The provider behind web_search."),
         "sandbox": choice("sandbox", get_args(SandboxChoice)).about("What confines commands. Default: auto."),
+        "project": PROJECT.about("How your project's tests run, and what they need in the sandbox."),
         "rules": located(TRIMMED).about("Pins the rule table: its hash, as `fleet plan` shows it."),
     }
 )

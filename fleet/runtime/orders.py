@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fleet.contracts.agent import Budget
+from fleet.contracts.errors import FleetError
 from fleet.contracts.home import Home
 from fleet.contracts.outcomes import Part
 from fleet.runtime.preflight import agent_named
@@ -22,13 +23,21 @@ def order_for(home: Home, goal: str, agent: str | None, workspace: Path, *, appl
 
 
 def amended(
-    order: Order, model: str | None, approve: tuple[str, ...], budget: Budget, max_items: int | None
+    order: Order,
+    model: str | None,
+    approve: tuple[str, ...],
+    budget: Budget,
+    max_items: int | None,
+    test: str | None,
 ) -> Order:
     """The order with all that was given laid over it."""
+    if test is not None and not (isinstance(test, str) and test.strip() and "\0" not in test):
+        raise FleetError(f'The test command is {test!r}. Give a shell command, such as "make test".')
     return replace(
         order,
         model=model or order.model,
         approve=tuple(dict.fromkeys(order.approve + approve)),
         budget=laid_over(order.budget, budget),
         max_items=max_items or order.max_items,
+        test=test.strip() if test else order.test,
     )

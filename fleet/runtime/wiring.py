@@ -70,7 +70,11 @@ def open_scope(
         taken = load(Taken, entry.value)
         run.actions[taken.part] = taken.after(run.actions[taken.part])
     workspace = open_workspace(
-        Path(order.workspace), store=folder.path, protected=home.protected, sandbox=home.sandbox
+        Path(order.workspace),
+        store=folder.path,
+        protected=home.protected,
+        sandbox=home.sandbox,
+        project=home.project.for_run(home.env, order.test),
     )
     return Scope(run, step, workspace)
 

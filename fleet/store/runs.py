@@ -40,7 +40,7 @@ class Order:
     """What a run was asked to do. With `parts`, no plan is made.
 
     `budget` lies over the home's. `inputs` and `actions` are what a part had in an earlier run, by part id.
-    `retries` names the parked item that each part stands for.
+    `retries` names the parked item that each part stands for. `test` lies over the home's `project.test`.
     """
 
     goal: str
@@ -54,6 +54,7 @@ class Order:
     actions: Mapping[str, tuple[Action, ...]] = field(default_factory=dict)
     retries: Mapping[str, Retry] = field(default_factory=dict)
     max_items: int | None = None
+    test: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

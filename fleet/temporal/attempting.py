@@ -57,7 +57,11 @@ class Attempts:
         origin.mkdir()
         protected = (*self._home.protected, *(origin / path for path in files.fenced))
         workspace = open_workspace(
-            origin, store=self._scratch / "run", protected=protected, sandbox=self._home.sandbox
+            origin,
+            store=self._scratch / "run",
+            protected=protected,
+            sandbox=self._home.sandbox,
+            project=self._home.project.for_run(self._home.env, files.test),
         )
         repository = Repository(origin, origin / ".git" / "hooks", ())
         workspace.site.bounds.repository = repository if files.repository else None

@@ -17,6 +17,7 @@ class Files:
     writable: bool
     repository: bool
     fenced: tuple[str, ...]
+    test: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -65,7 +65,7 @@ class Crew:
         bounds = workspace.site.bounds
         fenced = tuple(filter(None, (below(place, bounds.origin) for place in bounds.places)))
         name = await asyncio.to_thread(lambda: workspace.site.blobs.add(base.dump()))
-        return Files(name, copy is not None, bounds.repository is not None, fenced)
+        return Files(name, copy is not None, bounds.repository is not None, fenced, workspace.test_command)
 
 
 def _brief(task: Task, files: Files, scope: Scope) -> Brief:
