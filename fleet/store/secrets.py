@@ -4,6 +4,7 @@ import base64
 import contextlib
 import dataclasses
 import functools
+import io
 import json
 import os
 import re
@@ -19,10 +20,18 @@ T = TypeVar("T")
 
 # A shorter value turns up in ordinary text, which its marker would corrupt.
 SHORTEST = 8
+MARKER = "[redacted:"
+_MARKER = re.compile(r"\[redacted:([^\s\]]+)(?: line \d+)?\]")
+# A line of a key of several lines, or half of a key, is redacted by itself if it is this long.
+_LONG_PIECE = 16
+# What stands where text was cut, by Fleet or by a program such as pytest.
+_CUT_AFTER = re.compile(r"…|\.\.\.|\s?\[(…|\d)")
+_CUT_BEFORE = ("…", "...", "…]", "…]\n", "left out]\n")
 _SCALARS = (type(None), int, float)
 
 _SAYS_KEY = re.compile(r"(key|token|secret|passw(or)?d|passphrase|credential)s?(?![a-z])", re.IGNORECASE)
 _SAYS_SETTING = re.compile(r"(^|_)(model|tokens(?=$))$|_(path|file|dir|env)$", re.IGNORECASE)
+_HINTS_AT_KEY = re.compile(r"pass|pw|pin|salt|auth|cred|priv|sign|seed|mnemonic|hook|dsn|code", re.IGNORECASE)
 _PLACEHOLDER = re.compile(r"password|postgres|changeme|disabled|not[-_]?(needed|required)|lm-studio", re.I)
 _PATH = re.compile(r"(~|\.{1,2})?(/[\w. @-]+)+/?|[\w.-]+(/[\w.-]+)*\.[a-z]{2,6}")
 _ORDINARY = re.compile(
@@ -33,6 +42,9 @@ _ORDINARY = re.compile(
     """,
     re.VERBOSE,
 )
+# Such as Acme Shop, AcmeShop, shop_dev_2, Europe/Berlin or help@acme.example.
+_WORD = r"(?:[^\W\d_][^\W\dA-Z_]{,13}|[A-Z]{2,8}|(?:[A-Z][a-z]{2,13}){2,4}|\d{1,2}|(?<= )\d{3,4})"
+_WORDS = re.compile(rf"(?:{_WORD}[ .,:_/@&'’!<>()-]{{1,3}}(?=\w|$))*{_WORD}?")
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
 
 
@@ -42,23 +54,52 @@ class Secrets:
     def __init__(self, keys: Iterable[tuple[str, str]] = ()) -> None:
         """`keys` pairs each variable's name with its value."""
         self._variables: dict[str, str] = {}
+        # The keys whose start or end alone is recognisable, unlike those of an address or a phrase.
+        self._tokens: dict[str, str] = {}
         for name, value in keys:
             for form in dict.fromkeys(_forms(value)):
                 self._variables.setdefault(_unwrapped(form), name)
+            if not re.search(r"\s|://", value):
+                self._tokens.setdefault(value, name)
+        ends = (end for token in self._tokens for end in (token[:SHORTEST], token[-SHORTEST:]))
+        self._signs = (*(form for form in self._variables if form not in self._tokens), *ends)
+
+    def __bool__(self) -> bool:
+        return bool(self._variables)
 
     @classmethod
     def of(cls, home: Home) -> Self:
         return cls(_keys(home))
 
-    def redact(self, text: str) -> str:
-        if not self._occurs_in(text):
-            return text
-        pieces, done = [], 0
+    def redact(self, text: str, *, by_line: bool = False) -> str:
+        """With `by_line`, a key of several lines gets a marker on each, so that lines keep their numbers."""
+        return self.redact_with_originals(text, by_line=by_line)[0] if self._occurs_in(text) else text
+
+    def redact_with_originals(self, text: str, *, by_line: bool = False) -> tuple[str, dict[int, str]]:
+        """The redacted text, and what each new marker stands for, by where it starts in that text."""
+        shown, originals, done = io.StringIO(), {}, 0
+        for start, end, name in self.spans(text):
+            shown.write(text[done:start])
+            pieces = re.split(r"(\r?\n)", text[start:end]) if by_line else [text[start:end]]
+            for number, (piece, line_end) in enumerate(zip(pieces[::2], [*pieces[1::2], ""], strict=True), 1):
+                originals[shown.tell()] = piece
+                shown.write(f"{MARKER}{name}{f' line {number}' if pieces[1:] else ''}]{line_end}")
+            done = end
+        return shown.getvalue() + text[done:], originals
+
+    def spans(self, text: str) -> list[tuple[int, int, str]]:
+        """Where keys start and end, in order, with their variables. Keys that overlap count as one."""
+        spans: list[tuple[int, int, str]] = []
         for start, end, name in sorted(self._find(text), key=lambda span: (span[0], -span[1])):
-            if start >= done:
-                pieces += [text[done:start], f"[redacted:{name}]"]
-            done = max(done, end)
-        return "".join([*pieces, text[done:]])
+            if spans and start < spans[-1][1]:
+                spans[-1] = spans[-1][0], max(end, spans[-1][1]), spans[-1][2]
+            else:
+                spans.append((start, end, name))
+        return spans
+
+    def markers_in(self, text: str) -> list[re.Match[str]]:
+        """The markers that name one of these keys."""
+        return [found for found in _MARKER.finditer(text) if found[1] in self._variables.values()]
 
     def redact_json(self, value: T) -> T:
         """The value with every string in it redacted, in the keys of objects and in dataclasses too."""
@@ -68,7 +109,7 @@ class Secrets:
         return value
 
     def _occurs_in(self, text: str) -> bool:
-        return bool(self._variables) and any(map(_unwrapped(text).__contains__, self._variables))
+        return bool(self._variables) and any(map(_unwrapped(text).__contains__, self._signs))
 
     def _redact_within(self, value: Any) -> Any:
         if isinstance(value, str):
@@ -89,6 +130,28 @@ class Secrets:
             if form in unwrapped:
                 for found in re.finditer(r"[\r\n]*".join(map(re.escape, form)), text):
                     yield found.start(), found.end(), name
+        for token, name in self._tokens.items():
+            yield from ((start, end, name) for start, end in _remnants(token, text))
+
+
+def _remnants(token: str, text: str) -> Iterator[tuple[int, int]]:
+    """The start or the end of a key in text that was cut before it could be redacted, as by a command."""
+    most = max(_LONG_PIECE, len(token) // 2)
+    for found in re.finditer(re.escape(token[:SHORTEST]), text):
+        start = found.start()
+        end = start + _shared(token, text[start : start + len(token)])
+        if end - start >= most or _CUT_AFTER.match(text, end):
+            yield start, end
+    for found in re.finditer(re.escape(token[-SHORTEST:]), text):
+        end = found.end()
+        start = end - _shared(token[::-1], text[max(0, end - len(token)) : end][::-1])
+        if end - start >= most or text.endswith(_CUT_BEFORE, 0, start):
+            yield start, end
+
+
+def _shared(token: str, text: str) -> int:
+    """How many characters at the start of the text are the token's."""
+    return next((at for at, character in enumerate(text) if character != token[at]), len(text))
 
 
 def _strings(value: Any) -> list[str]:
@@ -160,6 +223,8 @@ def _may_be_key(name: str, value: str) -> bool:
     if _SAYS_KEY.search(name) and not _SAYS_SETTING.search(name):
         # A key in base64 can look like a path, so only the disk can tell.
         return not (_PATH.fullmatch(value) and os.path.exists(os.path.expanduser(value)))
+    if _WORDS.fullmatch(value) and not _HINTS_AT_KEY.search(name):
+        return False
     return not (name.upper().endswith("MODEL") or _ORDINARY.fullmatch(value) or _PATH.fullmatch(value))
 
 
@@ -174,6 +239,8 @@ def _dotenv(home: Home) -> dict[str, str]:
 
 def _forms(value: str) -> Iterator[str]:
     yield value
+    lines = (line.strip() for line in value.splitlines())
+    yield from (line for line in lines if len(line) >= _LONG_PIECE and not re.search(r"\s|://", line))
     for escaped in json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1]:
         yield from (escaped, escaped.replace("/", r"\/"))
     raw = value.encode(errors="surrogateescape")

@@ -1,26 +1,46 @@
-"""Keeping what users' code prints off stdout, which carries Fleet's results."""
+"""Keeping what users' code prints off stdout, which carries Fleet's results, and keys out of it."""
 
 import contextlib
 import os
 import sys
 import threading
-from collections.abc import Iterator
+import weakref
+from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from typing import Any, TextIO
 
+from fleet.store.secrets import Secrets
+
 _in_user_code = ContextVar("in_user_code", default=False)
+# The keys of every run in this process. The streams are shared, so no print can be traced to one run.
+hidden_keys: weakref.WeakSet[Secrets] = weakref.WeakSet()
 
 
 class _Switch:
-    """Stands in for `sys.stdout`: Fleet's own writes reach the real one, and all others go to stderr."""
+    """Stands in for a stream: Fleet's own writes reach the real one. Others go to stderr, redacted."""
 
-    def __init__(self, real: TextIO) -> None:
-        self._real = real
+    def __init__(self, real: TextIO, stderr: TextIO) -> None:
+        self._real, self._stderr = real, stderr
 
     def __getattr__(self, name: str) -> Any:
-        # A thread that a tool starts inherits no context, so it is known by not being the main one.
-        ours = threading.current_thread() is threading.main_thread() and not _in_user_code.get()
-        return getattr(self._real if ours else sys.stderr, name)
+        return getattr(self._real if _is_ours() else self._stderr, name)
+
+    def write(self, text: str) -> int:
+        if _is_ours() or not isinstance(text, str):  # Libraries try bytes, to learn what a stream takes.
+            return self._real.write(text)
+        shown = text
+        for keys in list(hidden_keys):
+            shown = keys.redact(shown)
+        self._stderr.write(shown)
+        return len(text)
+
+    def writelines(self, lines: Iterable[str]) -> None:
+        self.write("".join(lines))
+
+
+def _is_ours() -> bool:
+    # A thread that a tool starts inherits no context, so it is known by not being the main one.
+    return threading.current_thread() is threading.main_thread() and not _in_user_code.get()
 
 
 class _Diversion:
@@ -35,7 +55,8 @@ class _Diversion:
         with self._lock:
             if not self._running:
                 real = self._undo.enter_context(_descriptor_moved(sys.stdout))
-                self._undo.enter_context(contextlib.redirect_stdout(_Switch(real)))
+                self._undo.enter_context(contextlib.redirect_stdout(_Switch(real, sys.stderr)))
+                self._undo.enter_context(contextlib.redirect_stderr(_Switch(sys.stderr, sys.stderr)))
             self._running += 1
 
     def __exit__(self, *_: object) -> None:

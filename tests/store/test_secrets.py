@@ -112,6 +112,12 @@ def test_urls_that_carry_a_key_and_keys_of_several_lines_are_redacted(tmp_path, 
     "line",
     [
         "PORT=8080",
+        "APP_NAME=Acme Shop",
+        "APP_NAME=AcmeShop",
+        "FOOTER=Café Müller & Sons, 2024",
+        "DB_NAME=acme_shop_dev_2",
+        "SENDER=Acme <help@acme.example>",
+        "TZ=Europe/Berlin",
         "DEBUG=true",
         "API_KEY=",
         "API_KEY=not-needed",
@@ -129,3 +135,28 @@ def test_urls_that_carry_a_key_and_keys_of_several_lines_are_redacted(tmp_path, 
 )
 def test_a_plainly_harmless_value_is_left_alone(tmp_path, line):
     assert from_dotenv(tmp_path, line).redact(line) == line
+
+
+@pytest.mark.parametrize(
+    "line", ["MAIL_PASS=abcd efgh ijkl mnop", "ACME=xKqPzWmRtYbN", "ACME=a1b2c3d4-e5f6-47"]
+)
+def test_a_value_that_may_be_a_key_is_redacted_whatever_its_name(tmp_path, line):
+    assert from_dotenv(tmp_path, line).redact(line) == "{0}=[redacted:{0}]".format(line.partition("=")[0])
+
+
+TOKEN = "tok-0a1b2c3d4e5f6g7h8i9j0k1l2"
+
+
+@given(st.integers(8, len(TOKEN)))
+def test_what_a_cut_leaves_of_a_key_is_redacted(kept):
+    redact, head, tail = Secrets([("MY_KEY", TOKEN)]).redact, TOKEN[:kept], TOKEN[-kept:]
+    for gap in ("…", "...", "\n[… 12 characters left out …]\n", "\n[12 bytes of output left out]\n"):
+        assert redact(f"a {head}{gap}{tail} b") == f"a {MARKER}{gap}{MARKER} b"
+    assert redact(f"{head} {tail}") == (f"{MARKER} {MARKER}" if kept >= 16 else f"{head} {tail}")
+
+
+def test_each_line_of_a_long_key_is_redacted_alone_and_can_keep_its_number():
+    pem = f"-----BEGIN KEY-----\n{'QUJD' * 16}\n{'REVG' * 16}\n-----END KEY-----"
+    secrets = Secrets([("PEM", pem)])
+    assert secrets.redact(f"+{'REVG' * 16}\n") == "+[redacted:PEM]\n"
+    assert secrets.redact(pem, by_line=True).split("\n") == [f"[redacted:PEM line {n}]" for n in (1, 2, 3, 4)]

@@ -1,5 +1,6 @@
 """Reading, writing and editing one file."""
 
+import contextlib
 import difflib
 import posixpath
 import re
@@ -14,6 +15,7 @@ from fleet.store.secrets import Secrets
 from fleet.tools.context import CallContext
 from fleet.tools.declaring import tool
 from fleet.tools.decoding import MAX_BYTES, MAX_READ_BYTES, Decoded, read_text
+from fleet.workspace.markers import UnknownMarker, restore_keys
 
 # A source is journaled, so of a longer range only the page that was shown counts as one.
 MAX_SOURCE = 1_000_000
@@ -36,7 +38,7 @@ def read_file(
     """
     text = _open(ctx, ctx.path(path), path, MAX_READ_BYTES).text
     # Line numbers and the end of a page would break a key up, so that it was no longer recognised.
-    lines = split_lines(Secrets.of(ctx.home).redact(text))
+    lines = split_lines(Secrets.of(ctx.home).redact(text, by_line=True))
     first, column = max(start_line, 1), max(start_column, 1)
     last = min(end_line, len(lines)) if end_line > 0 else len(lines)
     if not lines:
@@ -84,6 +86,8 @@ def edit_file(ctx: CallContext, path: str, old: str, new: str) -> str:
     file = ctx.path(path, write=True)
     with _writing:
         before = _open(ctx, file, path)
+        with contextlib.suppress(UnknownMarker):  # Then `old` is not in the file, and the error says so.
+            old = restore_keys(old, [before.text], Secrets.of(ctx.home))
         _save(file, path, Decoded(replace_once(before.text, old, new), before.encoding, before.mark))
     return f"Edited {ctx.real_name(path)}."
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from fleet.contracts.errors import ToolError
+from fleet.store.secrets import Secrets
 from fleet.tools.built_in.files import missing
 from fleet.tools.context import CallContext
 from fleet.tools.declaring import tool
@@ -113,12 +114,15 @@ def _search(
     ctx: CallContext, pattern: "Pattern[str]", texts: Iterator[tuple[str, str]]
 ) -> Iterator[tuple[str, int, str]]:
     deadline = time.monotonic() + ctx.grant.timeout
+    keys = Secrets.of(ctx.home)
     for name, text in texts:
         if time.monotonic() > deadline:  # The caller has given up; this thread should too.
             raise ToolError(f"grep timed out after {ctx.grant.timeout:g} s.")
         text = text.replace("\r\n", "\n")
         if not text or not _may_match(pattern, text):
             continue
+        # Before a line is searched or cut, since either could give away a part of a key.
+        text = keys.redact(text, by_line=True)
         for number, line in enumerate(text.removesuffix("\n").split("\n"), 1):
             try:
                 match = pattern.search(line, timeout=SECONDS_A_LINE)
