@@ -26,7 +26,7 @@ from fleet.folders import load_home
 from fleet.models import Models
 from fleet.orchestrator.plan import Plan
 from fleet.orchestrator.planner import make_plan
-from fleet.scoring.calibration.grading import _scratch_scope
+from fleet.scoring.calibration.grading import scratch_scope
 
 HERE = Path(__file__).parent
 THREE = ("sandbox-coder", "research-desk", "ghostwriter")
@@ -46,7 +46,7 @@ async def measure(home: Home, team: str, goals: list[dict[str, Any]]) -> None:
     root = replace(root, subagents=THREE) if team == "three" else root
     right: Counter[str] = Counter()
     async with contextlib.aclosing(Models(home.env, 1, print)) as models:
-        with _scratch_scope(home, models) as scope:
+        with scratch_scope(home, models) as scope:
             for number, goal in enumerate(goals, 1):
                 started = time.monotonic()
                 try:

@@ -1,6 +1,6 @@
 """The shipped agents, their evals, the example project and `make demo`."""
 
-import asyncio
+import difflib
 import json
 import os
 import shutil
@@ -8,10 +8,11 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
 from fleet.folders import read_home
 from fleet.folders.evals import read_evals
-from fleet.models.embedded.small.routing import route
+from fleet.prompts import render
 from tests.support.command import run_command
 from tests.support.files import write
 
@@ -79,18 +80,15 @@ def test_the_root_declares_every_other_agent_but_the_grader(shipped):
     assert set(home.agents[home.root].subagents) == set(home.agents) - {home.root, home.grader}
 
 
-def test_the_demos_goal_and_plain_requests_are_routed_without_asking_the_model(shipped):
-    demo = (ROOT / "examples/tally-goal.txt").read_text(encoding="utf-8").splitlines()
-    wanted = dict(zip(demo, ["sandbox-coder", "research-desk", "ghostwriter"], strict=True)) | {
-        "By rooms.md, where is the safe?": "research-desk",
-        "Total the costs in march.csv.": "cost-sentinel",
-        "Check our website for broken links.": "site-warden",
-        "Triage the new issues.": "triage-desk",
-        "Book a taxi to the airport.": None,
-    }
-    agents = shipped.home.agents
-    team = {name: agents[name].description for name in agents[shipped.home.root].subagents}
-    assert {task: asyncio.run(route(None, task, team)) for task in wanted} == wanted
+def test_no_example_is_an_eval_case_a_benchmarks_goal_or_the_demo_or_nearly_one(shipped):
+    tested = [case.input for evals in read_evals(shipped) for case in evals.cases]
+    tested += [each["goal"] for each in yaml.safe_load((ROOT / "benchmarks/planning.yaml").read_bytes())]
+    tested += (ROOT / "examples/tally-goal.txt").read_text(encoding="utf-8").splitlines()
+    team = [shipped.home.agents[name] for name in shipped.home.agents[shipped.home.root].subagents]
+    assert all(agent.examples for agent in team)
+    general = [each["goal"] for each in json.loads(render("small/plan_examples", nobody=""))]
+    for example in (*general, *(example for agent in team for example in agent.examples)):
+        assert not difflib.get_close_matches(example, tested, cutoff=0.7), example
 
 
 def test_the_examples_tests_fail_until_its_one_bug_is_fixed(tmp_path):

@@ -108,15 +108,6 @@ def images_in(message: Message) -> tuple[Image, ...]:
 
 
 @dataclass(frozen=True, slots=True)
-class Planning:
-    """`agents` maps each subagent to its description. `complaint` is the verdict on an earlier plan."""
-
-    goal: str
-    agents: Mapping[str, str]
-    complaint: str | None = None
-
-
-@dataclass(frozen=True, slots=True)
 class Grading:
     """`of_plan` is true when `output` is a plan, as JSON, and `task` is the goal."""
 
@@ -128,24 +119,10 @@ class Grading:
 
 
 @dataclass(frozen=True, slots=True)
-class Working:
-    """`checks` names the kinds of check that the result will meet."""
-
-    task: Task
-    description: str
-    checks: tuple[str, ...] = ()
-    output_schema: Json | None = None
-
-
-Job = Planning | Grading | Working
-
-
-@dataclass(frozen=True, slots=True)
 class Request:
     """One call to a model.
 
-    `schema` asks for the provider's schema mode; the reply is validated by the caller in any case. `job` is
-    the data that the first prompt was made from, for a model too small to follow that prompt as it stands.
+    `schema` asks for the provider's schema mode; the reply is validated by the caller in any case.
     `choices` are one-token answers in lower case, whose probabilities the caller would like to have.
     """
 
@@ -153,7 +130,6 @@ class Request:
     messages: tuple[Message, ...]
     tools: tuple[ToolSpec, ...] = ()
     schema: Json | None = None
-    job: Job | None = None
     choices: tuple[str, ...] = ()
 
 
@@ -170,7 +146,7 @@ class ModelSpec:
     """A model as a home names it. `provider` is `local`, a hosted one, or None for any `base_url`.
 
     `small` marks a model that needs narrow questions: its replies are held to schemas, and an agent on it
-    runs its `small.yaml` graph, if it has one. `fallback` holds the models that take its calls, in order,
+    runs its graph.small.yaml, if it has one. `fallback` holds the models that take its calls, in order,
     while it is unavailable.
     """
 

@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 
 from fleet.contracts.agent import Agent
 from fleet.contracts.errors import InvalidReply, ModelError, Reason, Stop
-from fleet.contracts.messages import Job, Json, Planning, Prompt, Reply, Request, ToolResults
+from fleet.contracts.messages import Json, Message, Prompt, Reply, Request, ToolResults
 from fleet.loop.calls import Calls
 from fleet.loop.history import CHARACTERS_A_TOKEN, History, room_in
 from fleet.loop.scope import Scope
@@ -39,14 +39,15 @@ class Ask(Generic[T]):
     """`read` turns the model's last text into the answer, or raises `InvalidReply`.
 
     `minutes` bounds the time in tools and in the tries that the model answered. Waiting for it is free.
+    `examples` are worked turns that come before the prompt.
     """
 
     prompt: str
     read: Callable[[str], T]
     schema: Json | None = None
-    job: Job | None = None
     minutes: float | None = None
     choices: Choices[T] | None = None
+    examples: tuple[Message, ...] = ()
 
     def answer(self, reply: Reply) -> T:
         if self.choices and reply.probabilities:
@@ -89,9 +90,8 @@ async def converse(agent: Agent, ask: Ask[T], scope: Scope, calls: Calls | None 
     """The answer. When the re-asks run out, the last `InvalidReply` is raised."""
     redact, room = scope.run.secrets.redact_json, room_for(agent, scope)
     words = ask.choices.words if ask.choices else ()
-    request = Request(
-        redact(agent.instructions), (), redact(calls.specs) if calls else (), ask.schema, ask.job, words
-    )
+    tools = redact(calls.specs) if calls else ()
+    request = Request(redact(agent.system_prompt), redact(ask.examples), tools, ask.schema, words)
     history = History(
         redact(ask.prompt), max(room // 2, room - len(str(request.tools))), scope.run.attachments
     )
@@ -126,7 +126,7 @@ async def converse(agent: Agent, ask: Ask[T], scope: Scope, calls: Calls | None 
 def room_for(agent: Agent, scope: Scope) -> int:
     """The characters that an agent's prompt may take, besides its instructions."""
     room = room_in(scope.run.models.window(agent.model))
-    return max(room // 4, room - len(agent.instructions))
+    return max(room // 4, room - len(agent.system_prompt))
 
 
 def _require_whole(reply: Reply, history: History) -> None:
@@ -169,13 +169,13 @@ async def _complete(agent: Agent, request: Request, history: History, scope: Sco
     model = scope.run.models.get(agent.model)
     while True:
         try:
-            return await model.complete(replace(request, messages=tuple(history.messages)))
+            return await model.complete(replace(request, messages=(*request.messages, *history.messages)))
         except ContextOverflow as error:
             if not history.shrink():
                 raise Stop(Reason.LIMIT, error.detail) from None
         except ImagesRefused as error:
             # A planner or a grader can go by the text. Whoever does the work must see what was attached.
-            does_the_work = agent.name != scope.run.home.grader and not isinstance(request.job, Planning)
+            does_the_work = agent.name != scope.run.home.grader and not agent.is_orchestrator
             if scope.run.attachments and does_the_work:
                 raise ModelError(f"{agent.name} cannot be shown the attached images. {error}") from None
             scope.tell("notice", text=f"{agent.name} goes on without the images. {error}")

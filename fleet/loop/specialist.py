@@ -5,7 +5,7 @@ import re
 
 from fleet.contracts.agent import Agent
 from fleet.contracts.errors import InvalidReply, Reason, Stop
-from fleet.contracts.messages import Json, Working
+from fleet.contracts.messages import Json
 from fleet.contracts.outcomes import Halt, Result, Wait
 from fleet.contracts.schemas import violations
 from fleet.contracts.work import Task
@@ -43,7 +43,6 @@ async def work(agent: Agent, task: Task, scope: Scope) -> Result:
 
 def _ask(agent: Agent, task: Task, calls: Calls, scope: Scope) -> Ask[str]:
     schema = agent.output_schema
-    checks = tuple(check.kind for check in agent.rubric.checks) if agent.rubric else ()
 
     def read(text: str) -> str:
         # An output whose schema has `name` may look like a call, and be what was asked for.
@@ -54,9 +53,8 @@ def _ask(agent: Agent, task: Task, calls: Calls, scope: Scope) -> Ask[str]:
     return Ask(
         render("task", task=task, schema=schema and json.dumps(schema), room=room_for(agent, scope)),
         read,
-        # Many servers call no tools once they are held to a schema.
-        schema=None if calls.specs else schema,
-        job=Working(task, agent.description, checks, schema),
+        # Many servers call no tools once they are held to a schema. A small model's calls are in its schema.
+        schema=None if calls.specs and not agent.model.small else schema,
         minutes=agent.limits.minutes,
     )
 

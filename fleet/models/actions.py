@@ -4,7 +4,17 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from fleet.contracts.messages import Json, Message, Model, Prompt, Reply, Request, ToolCall, ToolSpec
+from fleet.contracts.messages import (
+    Json,
+    Message,
+    Model,
+    Prompt,
+    Reply,
+    Request,
+    ToolCall,
+    ToolSpec,
+    images_in,
+)
 from fleet.contracts.schemas import strict_object
 from fleet.models.json_text import encode
 from fleet.prompts import render
@@ -44,7 +54,8 @@ def _as_text(message: Message) -> Prompt | Reply:
     if isinstance(message, Reply):
         actions = [{"tool": call.name, "arguments": call.arguments} for call in message.calls]
         return Reply("\n".join(json.dumps(each, ensure_ascii=False) for each in actions) or message.text)
-    return Prompt("\n\n".join(render("small/result", result=result) for result in message.results))
+    results = (render("small/result", result=result) for result in message.results)
+    return Prompt("\n\n".join(results), images_in(message))
 
 
 def _action_schema(tools: Sequence[ToolSpec], answer: Json | None) -> Json:

@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from fleet.contracts.errors import FleetError
 from fleet.contracts.messages import Model, ModelSpec
 from fleet.installation import install_command
+from fleet.models.actions import SchemaActions
 from fleet.models.address import address_of
 from fleet.models.endpoint import Tokens
 from fleet.models.fallback import FallbackModel
@@ -58,7 +59,9 @@ class Models:
         if spec.fallback:
             model = FallbackModel(spec.chain, self.get, self._notify)
         else:
-            model = ImageGuard(self._open(spec), spec)
+            # llama.cpp's chat templates often drop tools, so every embedded model acts through a schema.
+            opened, by_schema = self._open(spec), spec.small or spec.provider == "local"
+            model = ImageGuard(SchemaActions(opened) if by_schema else opened, spec)
         self._opened.append((spec, model))
         return model
 

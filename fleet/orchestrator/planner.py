@@ -5,7 +5,7 @@ from dataclasses import replace
 from fleet.contracts.agent import ORCHESTRATOR_TOOLS, Agent
 from fleet.contracts.errors import InvalidReply, Reason, Stop
 from fleet.contracts.home import Home
-from fleet.contracts.messages import Json, Planning
+from fleet.contracts.messages import Json
 from fleet.contracts.outcomes import REOPENED, Halt
 from fleet.contracts.verdict import Verdict
 from fleet.contracts.work import Evidence, Feedback, Task
@@ -15,22 +15,26 @@ from fleet.loop.converse import Ask, converse, room_for
 from fleet.loop.scope import Scope
 from fleet.orchestrator.plan import Plan, Undeclared, plan_schema, read_plan
 from fleet.orchestrator.plan_rules import refusals
+from fleet.orchestrator.small_planner import small_ask
 from fleet.prompts import render
 
 
 async def make_plan(agent: Agent, task: Task, scope: Scope) -> Plan:
     home, limit = scope.run.home, agent.limits.parts
-    subagents = [_card(home, name) for name in agent.subagents]
-    complaint = task.feedback.verdict.summary if task.feedback else None
-    ask = Ask(
-        render("plan", task=task, subagents=subagents, limit=limit, room=room_for(agent, scope)),
-        lambda text: read_plan(text, agent.subagents, limit, lambda parts: refusals(parts, scope.run)),
-        plan_schema(agent.subagents),
-        Planning(task.text, {card["name"]: card["description"] for card in subagents}, complaint),
-    )
+
+    def read(text: str) -> Plan:
+        return read_plan(text, agent.subagents, limit, lambda parts: refusals(parts, scope.run))
+
     scope.tell("planning", agent=agent.name)
     try:
-        return await converse(agent, ask, scope, Calls(agent, scope))
+        if agent.model.small:
+            team = [home.agents[name] for name in agent.subagents]
+            return await converse(agent, small_ask(team, task, limit, read), scope)
+        subagents = [_card(home, name) for name in agent.subagents]
+        prompt = render("plan", task=task, subagents=subagents, limit=limit, room=room_for(agent, scope))
+        return await converse(
+            agent, Ask(prompt, read, plan_schema(agent.subagents)), scope, Calls(agent, scope)
+        )
     except Undeclared as error:
         return error.plan
     except InvalidReply as error:
@@ -73,4 +77,10 @@ async def _grade(root: Agent, goal: Task, plan: Plan, scope: Scope) -> Verdict:
 
 def _card(home: Home, name: str) -> Json:
     reach = {tool for member in home.team(name) for tool in member.grants} - ORCHESTRATOR_TOOLS
-    return {"name": name, "description": home.agents[name].description, "reach": sorted(reach)}
+    agent = home.agents[name]
+    return {
+        "name": name,
+        "description": agent.description,
+        "examples": agent.examples,
+        "reach": sorted(reach),
+    }

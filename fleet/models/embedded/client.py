@@ -1,9 +1,8 @@
 """Asking a llama.cpp server for text, for text of a given shape, or for the probabilities of some words."""
 
-import json
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import aiohttp
@@ -27,9 +26,6 @@ class Server:
             timeout=aiohttp.ClientTimeout(total=None),
             connector=aiohttp.TCPConnector(force_close=True),
         )
-
-    async def parameters(self) -> int:
-        return int((await self.send("GET", "/v1/models"))["data"][0]["meta"]["n_params"])
 
     async def slot_action(self, action: str, filename: str) -> None:
         """Save the server's prompt state to a file in its cache folder, or restore it."""
@@ -70,21 +66,13 @@ class Client:
     seed: int = 0
     spent: Usage = Usage(calls=1)
 
-    async def write(
-        self, chat: Sequence[str], limit: int, *, schema: Json | None = None, grammar: str = ""
-    ) -> Reply:
-        """`grammar` is in llama.cpp's notation, GBNF."""
-        options: Json = {"grammar": grammar} if grammar else {}
+    async def write(self, chat: Sequence[str], limit: int, *, schema: Json | None = None) -> Reply:
+        options: Json = {}
         if schema:
             options["response_format"] = {"type": "json_schema", "json_schema": {"schema": schema}}
         choice = await self._complete(chat, limit, options)
         text = (choice["message"].get("content") or "").replace(f"<{_SPACER}|", "<|")
         return Reply(text, finish="length" if choice["finish_reason"] == "length" else "stop")
-
-    async def choose(self, chat: Sequence[str], choices: Sequence[str]) -> str:
-        """One of `choices`, letter for letter."""
-        limit = max(len(choice.encode()) for choice in choices) + 1
-        return (await self.write(chat, limit, grammar=f"root ::= {one_of(choices)}")).text
 
     async def weigh(self, chat: Sequence[str], choices: Sequence[str]) -> Reply:
         """The model's first token, with its probability for each of these one-token words, in any case."""
@@ -109,12 +97,6 @@ class Client:
         answer = await self.server.send("POST", "/v1/chat/completions", body | options)
         self.spent += Usage(0, answer["usage"]["prompt_tokens"], answer["usage"]["completion_tokens"])
         return dict(answer["choices"][0])
-
-
-def one_of(choices: Iterable[str]) -> str:
-    """GBNF for any one of these texts. It escapes as JSON does, but for two control characters."""
-    literals = (json.dumps(re.sub("[\b\f]", " ", choice), ensure_ascii=False) for choice in choices)
-    return f"({' | '.join(literals)})"
 
 
 def _as_text(text: str) -> str:

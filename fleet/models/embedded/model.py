@@ -7,22 +7,22 @@ import time
 from collections import Counter
 from collections.abc import Callable, Mapping
 
-from fleet.contracts.messages import Planning, Prompt, Reply, Request, Working
+from fleet.contracts.messages import Prompt, Reply, Request
 from fleet.models.caller import current_caller
-from fleet.models.embedded import plain, small
 from fleet.models.embedded.client import Client, Server
 from fleet.models.embedded.prefixes import PrefixCache
 from fleet.models.embedded.process import Host
 from fleet.models.embedded.profile import Profile
 
+REPLY_TOKENS = 2048
+
 
 class RunningModel:
-    """A model on a llama.cpp server that is running."""
+    """A model on a llama.cpp server that is running. It is sent no tools: see `SchemaActions`."""
 
-    def __init__(self, server: Server, is_small: bool, cache: PrefixCache | None = None) -> None:
+    def __init__(self, server: Server, cache: PrefixCache | None = None) -> None:
         self._server = server
         self._cache = cache
-        self._answer = small.answer if is_small else plain.answer
         self._tries: Counter[int] = Counter()
         # Requests that took turns would push each other's prompts out of the server's cache.
         self._turn = asyncio.Lock()
@@ -31,29 +31,30 @@ class RunningModel:
         queued = time.monotonic()
         async with self._turn, self._cache.using(request.system) if self._cache else contextlib.nullcontext():
             current_caller().waited += time.monotonic() - queued
-            client = Client(self._server, self._seed(request))
-            return dataclasses.replace(await self._answer(client, request), usage=client.spent)
+            chat = _chat(request)
+            client = Client(self._server, self._seed(chat))
+            if request.choices:
+                reply = await client.weigh(chat, request.choices)
+            else:
+                reply = await client.write(chat, REPLY_TOKENS, schema=request.schema)
+            return dataclasses.replace(reply, usage=client.spent)
 
-    def _seed(self, request: Request) -> int:
-        """0 for a first try. Each retry, trial and re-ask gets its own, or it would say the same again."""
-        match request.job:
-            case Working(task=task):
-                work, is_retry = repr((task.text, task.inputs)), bool(task.feedback)
-            case Planning(goal=goal, complaint=complaint):
-                work, is_retry = goal, complaint is not None
-            case _:
-                work, is_retry = repr(request.messages[:1]), False
-        key = hash((request.system, work))
-        self._tries[key] += len(request.messages) == 1
-        re_asks = sum(isinstance(message, Prompt) for message in request.messages[1:])
-        return 10 * max(int(is_retry), self._tries[key] - 1) + re_asks
+    def _seed(self, chat: list[str]) -> int:
+        """0 for a new request. One that was made before gets a new seed, or it would get the same reply."""
+        key = hash(tuple(chat))
+        self._tries[key] += 1
+        return self._tries[key] - 1
+
+
+def _chat(request: Request) -> list[str]:
+    """The system prompt, then the user's and the model's turns in alternation."""
+    return [request.system, *(each.text for each in request.messages if isinstance(each, Prompt | Reply))]
 
 
 class EmbeddedModel:
     """Fetches the model and starts its server at the first call."""
 
     def __init__(self, profile: Profile, env: Mapping[str, str], notify: Callable[[str], None]) -> None:
-        self._profile = profile
         self._host = Host(profile, env, notify)
         self._starting: asyncio.Task[RunningModel] | None = None
         self._server: Server | None = None
@@ -77,4 +78,4 @@ class EmbeddedModel:
     async def _start(self) -> RunningModel:
         self._server = Server(await self._host.start(), self._host.key)
         cache = PrefixCache(self._host.prompt_cache, self._host.weights, self._server.slot_action)
-        return RunningModel(self._server, self._profile.is_small(await self._server.parameters()), cache)
+        return RunningModel(self._server, cache)

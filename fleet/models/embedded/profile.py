@@ -1,16 +1,16 @@
-"""What a `local` model's spec means: where its weights are, and how it is run and prompted."""
+"""What a `local` model's spec means: where its weights are, and how it is run."""
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from fleet.contracts.agent import SMALL_WINDOW
 from fleet.contracts.errors import FleetError
 from fleet.contracts.messages import ModelSpec
 
 DEFAULT_REPO = "HuggingFaceTB/SmolLM3-3B"
-DEFAULT_CONTEXT = 8192
-SMALL_BELOW_PARAMETERS = 4_000_000_000
+DEFAULT_CONTEXT = SMALL_WINDOW
 
 _ON_THE_HUB = re.compile(r"\w[\w.-]*/\w[\w.-]*(/(\w[\w.-]*/)*\w[\w.-]*\.gguf)?")
 
@@ -22,7 +22,6 @@ class Profile:
     source: str
     context: int = DEFAULT_CONTEXT
     threads: int | None = None
-    small: bool | None = None
 
     @classmethod
     def of(cls, spec: ModelSpec) -> "Profile":
@@ -33,7 +32,9 @@ class Profile:
                     f'the model "{spec}" cannot take the setting "{key}: {value}". '
                     "Its settings are threads (1 or more) and small (true or false)."
                 )
-        return cls(_source(spec.name or DEFAULT_REPO), spec.context or DEFAULT_CONTEXT, **spec.settings)
+        return cls(
+            _source(spec.name or DEFAULT_REPO), spec.context or DEFAULT_CONTEXT, spec.settings.get("threads")
+        )
 
     def weights(self, env: Mapping[str, str]) -> Path:
         """The GGUF file, which for a model on the hub is in the cache once it has been fetched."""
@@ -44,17 +45,6 @@ class Profile:
     def prompt_cache(self, env: Mapping[str, str]) -> Path:
         """The folder of saved prompt states. It is private, since a state holds the prompt's text."""
         return _cache(env) / "prompts"
-
-    def is_small(self, parameters: int) -> bool:
-        """Whether a model of this size gets the accommodations for small models."""
-        return parameters < SMALL_BELOW_PARAMETERS if self.small is None else self.small
-
-
-def chat_template(source: str) -> str | None:
-    """The template to use in place of the model's own, if that one does not suit."""
-    if "smollm3" not in Path(source).name.lower():
-        return None
-    return Path(__file__).with_name("smollm3.jinja").read_text("utf-8")
 
 
 def _cache(env: Mapping[str, str]) -> Path:

@@ -11,7 +11,6 @@ import gguf
 import numpy as np
 import pytest
 
-from fleet.contracts.messages import Prompt, Request, ToolResult, ToolResults, ToolSpec
 from fleet.models.embedded.client import Server
 from fleet.models.embedded.model import RunningModel
 from tests.support.server import completion
@@ -20,10 +19,8 @@ from tests.support.server import completion
 class Scripted:
     """`script(seen)` may also return a float: the probability of yes."""
 
-    def __init__(self, serve, script, small):
+    def __init__(self, serve, script):
         self.server = serve(lambda seen: self._with_odds(seen, script(seen)))
-        self.small = small
-        self.calls = []
 
     @staticmethod
     def _with_odds(seen, answer):
@@ -39,42 +36,17 @@ class Scripted:
         async def ask():
             server = Server(self.server.origin, "a-key")
             try:
-                model = RunningModel(server, self.small)
+                model = RunningModel(server)
                 return [await model.complete(request) for request in requests]
             finally:
                 await server.aclose()
 
         return asyncio.run(ask())
 
-    def answer(self, job, system="Do it."):
-        return self.answers(Request(system, (Prompt("The full prompt."),), job=job))[0]
-
-    def work(self, job, system="Do it.", parameters=None, **tools):
-        """The last reply, after running each tool that is called. A call to park_item is the last reply."""
-        specs = tuple(
-            ToolSpec(name, "A tool.", (parameters or {}).get(name, {"type": "object"}))
-            for name in [*tools, "park_item"]
-        )
-        messages = (Prompt("The full prompt."),)
-        for _ in range(12):
-            (reply,) = self.answers(Request(system, messages, specs, job=job))
-            self.calls += [(call.name, call.arguments) for call in reply.calls]
-            if not reply.calls or reply.calls[0].name == "park_item":
-                return reply
-            messages += (reply, ToolResults(tuple(self._run(call, tools) for call in reply.calls)))
-        raise AssertionError(f"no end to the calls: {self.calls}")
-
-    @staticmethod
-    def _run(call, tools):
-        try:
-            return ToolResult(call.id, call.name, tools[call.name](**call.arguments))
-        except KeyError as error:
-            return ToolResult(call.id, call.name, f"{error} does not exist.", is_error=True)
-
 
 @pytest.fixture
 def scripted(serve):
-    return lambda script, small=True: Scripted(serve, script, small)
+    return lambda script: Scripted(serve, script)
 
 
 @pytest.fixture(scope="session")

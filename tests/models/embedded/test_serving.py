@@ -190,11 +190,8 @@ def test_a_missing_extra_gets_the_command_that_installs_it(monkeypatch):
         preflight(ModelSpec("local", ""))
 
 
-def test_the_profile_follows_the_models_size_unless_the_spec_says():
+def test_the_window_is_the_specs_context():
     assert window(ModelSpec("local", "", context=2048)) == 2048
-    assert Profile.of(ModelSpec("local", "")).is_small(1_700_000_000)
-    assert not Profile.of(ModelSpec("local", "")).is_small(8_000_000_000)
-    assert Profile.of(ModelSpec("local", "", settings={"small": True})).is_small(8_000_000_000)
 
 
 def test_a_prompt_state_is_saved_privately_and_a_damaged_one_changes_nothing(converted, tmp_path):

@@ -1,0 +1,91 @@
+"""Asking a small model for a plan: few specialists, worked examples, a narrow schema and no tools."""
+
+import json
+from collections.abc import Callable, Sequence
+
+from fleet.contracts.agent import Agent
+from fleet.contracts.messages import Json, Message, Prompt, Reply
+from fleet.contracts.schemas import strict_object
+from fleet.contracts.work import Task
+from fleet.loop.converse import Ask
+from fleet.models import find_json
+from fleet.orchestrator.plan import Plan
+from fleet.prompts import render
+from fleet.prompts.passages import matching
+
+ALWAYS_SHOWN = 3
+BEST_MATCHES = 3
+# What the model writes for work that no specialist can do. No agent's name has brackets.
+NOBODY = "(nobody)"
+
+
+def shortlist(team: Sequence[Agent], goal: str) -> list[Agent]:
+    """The first specialists listed, and those whose descriptions and examples best match the goal."""
+    if len(team) <= ALWAYS_SHOWN + BEST_MATCHES:
+        return list(team)
+    cards = [" ".join((each.name, each.description, *each.examples)) for each in team]
+    best = matching(cards, goal)[:BEST_MATCHES]
+    return [each for at, each in enumerate(team) if at < ALWAYS_SHOWN or at in best]
+
+
+def small_ask(team: Sequence[Agent], task: Task, limit: int, read: Callable[[str], Plan]) -> Ask[Plan]:
+    """`read` takes a plan in its full form."""
+    shown = shortlist(team, task.text)
+    return Ask(
+        render("small/plan", goal=task.text, task=task),
+        lambda text: read(_in_full(text)),
+        _schema([each.name for each in shown], limit),
+        examples=_examples(shown[:ALWAYS_SHOWN], shown[ALWAYS_SHOWN:]),
+    )
+
+
+def _examples(fixed: Sequence[Agent], matched: Sequence[Agent]) -> tuple[Message, ...]:
+    """Worked turns, made of the agents' sample tasks. Those that all goals get come first, to be cached."""
+    firsts, seconds = [_sample(each, 0) for each in fixed], [_sample(each, 1) for each in fixed]
+    plans = [[part] for part in firsts] + [seconds[::-1]]
+    worked = [(" ".join(part["task"] for part in parts), {"parts": parts}) for parts in plans]
+    if len(fixed) > 1:
+        earlier, later = _sample(fixed[-2], 2), _sample(fixed[-1], 2)
+        chained = [earlier, later | {"needs_previous": True}]
+        worked.append((f"{earlier['task']} Then, with that result: {later['task']}", {"parts": chained}))
+    # These need no agent, so they are the same for every team.
+    general = json.loads(render("small/plan_examples", nobody=NOBODY))
+    for at, example in enumerate(general):
+        worked.insert(2 * at + 1, (example["goal"], example["reply"]))
+    more = [(part["task"], {"parts": [part]}) for part in (_sample(each, 0) for each in matched)]
+    return *_turns(worked, fixed, nobody=NOBODY), *_turns(more, matched)
+
+
+def _sample(agent: Agent, number: int) -> Json:
+    tasks = agent.examples or (agent.description,)
+    return {"task": tasks[number % len(tasks)], "agent": agent.name}
+
+
+def _turns(
+    worked: Sequence[tuple[str, Json]], introduced: Sequence[Agent], nobody: str = ""
+) -> list[Message]:
+    turns: list[Message] = []
+    for goal, reply in worked:
+        prompt = render("small/plan", goal=goal, team=() if turns else introduced, nobody=nobody)
+        turns += Prompt(prompt), Reply(json.dumps(reply, ensure_ascii=False))
+    return turns
+
+
+def _schema(names: Sequence[str], limit: int) -> Json:
+    part = strict_object(task={"type": "string"}, agent={"enum": [*names, NOBODY]})
+    part["properties"]["needs_previous"] = {"type": "boolean"}
+    parts = {"type": "array", "items": part, "minItems": 1, "maxItems": limit}
+    return {"anyOf": [strict_object(parts=parts), strict_object(question={"type": "string"})]}
+
+
+def _in_full(text: str) -> str:
+    """The model's plan with its parts numbered. What is wrong with it is left for `read_plan` to say."""
+    reply = find_json(text)
+    rows = reply.get("parts")
+    for number, row in enumerate(rows if isinstance(rows, list) else (), 1):
+        if isinstance(row, dict):
+            row.setdefault("id", number)
+            row.setdefault("needs", [number - 1] if number > 1 and row.get("needs_previous") is True else [])
+            if row.get("agent") == NOBODY:
+                row["agent"] = None
+    return json.dumps(reply)
