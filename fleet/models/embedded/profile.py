@@ -47,6 +47,13 @@ class Profile:
         return _cache(env) / "prompts"
 
 
+def chat_template(source: str) -> str | None:
+    """The template to use in place of the model's own, if that one does not suit."""
+    if "smollm3" not in Path(source).name.lower():
+        return None
+    return Path(__file__).with_name("smollm3.jinja").read_text("utf-8")
+
+
 def _cache(env: Mapping[str, str]) -> Path:
     return Path(env.get("XDG_CACHE_HOME") or Path.home() / ".cache", "fleet")
 
