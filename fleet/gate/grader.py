@@ -76,4 +76,6 @@ def _schema(criteria: Mapping[str, str]) -> Json:
         justification={"type": "string"},
         score={"type": "integer", "enum": list(range(TOP_SCORE + 1))},
     )
-    return strict_object(criteria={"type": "array", "items": score}, summary={"type": "string"})
+    # Without the bounds, a weak model that is held to the schema can score one criterion without end.
+    rows = {"type": "array", "items": score, "minItems": len(criteria), "maxItems": len(criteria)}
+    return strict_object(criteria=rows, summary={"type": "string"})
