@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Collection
 from typing import Any
 
-from fleet.contracts.checks import RUN_CHECKS, Check
+from fleet.contracts.checks import RUN_CHECKS, Check, SuiteOptions
 from fleet.folders.document import Node
 from fleet.folders.json_schema import JSON_SCHEMA
 from fleet.folders.names import fold, match, unknown
@@ -49,6 +49,24 @@ def _test_command(command: str, node: Node) -> str:
     return "auto" if as_flag(command) or fold(command) == "auto" else command
 
 
+def _tests_pass() -> Shape[str | SuiteOptions]:
+    command = COMMAND_LINE.then(_test_command)
+    options = record(
+        {
+            "command": command.about("auto, or the command that runs the tests."),
+            "on_doubt": choice("answer", ("ask", "refuse")).about(
+                "What becomes of a change that the tests alone cannot accept, as one that edits old tests."
+            ),
+            "prove": FLAG.about("A test must fail without the change's source files, and pass with them."),
+        }
+    )
+
+    def read(node: Node) -> str | SuiteOptions:
+        return SuiteOptions(**options.read(node)) if isinstance(node.value, dict) else command.read(node)
+
+    return Shape(read, {"anyOf": [command.schema, options.schema]})
+
+
 def _kinds(tools: Collection[str], agents: Collection[str]) -> dict[str, Shape[Any]]:
     texts = list_of(TEXT, needs="text")
     patterns = list_of(TEXT.then(_pattern), needs="pattern")
@@ -62,9 +80,7 @@ def _kinds(tools: Collection[str], agents: Collection[str]) -> dict[str, Shape[A
         "max_words": whole(1).about("The output has at most this many words."),
         "json_schema": JSON_SCHEMA.about("The output is JSON that fits this schema, inline or in a file."),
         "run": COMMAND_LINE.about("This command exits 0 in the attempt's workspace."),
-        "tests_pass": COMMAND_LINE.then(_test_command).about(
-            "The project's tests pass: auto, or the command."
-        ),
+        "tests_pass": _tests_pass().about("The project's tests pass: auto, the command, or a mapping."),
         "changed": GLOBS.about("Files that match were changed."),
         "unchanged": GLOBS.about("No file that matches was changed."),
         "quotes_in_sources": FLAG.about("Each quotation stands in a source that the agent opened."),

@@ -6,8 +6,8 @@ from typing import Literal
 
 from fleet.contracts.checks import Check, CheckResult
 from fleet.contracts.messages import Usage
+from fleet.contracts.wording import short
 from fleet.folders.cases import Case
-from fleet.gate.checks.wording import short
 from fleet.prompts import excerpt
 from fleet.scoring.card import CaseResult, Mode
 from fleet.scoring.play import Played

@@ -2,9 +2,9 @@
 
 from fleet.contracts.checks import CheckResult
 from fleet.contracts.errors import Reason, Stop
+from fleet.contracts.wording import quoted, tail
 from fleet.contracts.work import Command
 from fleet.gate.checks.subject import Subject, scratch
-from fleet.gate.checks.wording import quoted, tail
 from fleet.workspace import NoSandbox, PrivateCopy
 
 SECONDS = 600

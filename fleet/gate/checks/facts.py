@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from decimal import MAX_PREC, ROUND_HALF_EVEN, ROUND_HALF_UP, Context, Decimal
 
 from fleet.contracts.checks import CheckResult
+from fleet.contracts.wording import listed
 from fleet.gate.checks.subject import Subject
-from fleet.gate.checks.wording import listed
 
 LABEL = "facts_in_sources"
 

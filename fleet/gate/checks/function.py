@@ -9,9 +9,9 @@ from pathlib import Path
 
 from fleet.contracts.checks import CheckResult, Function
 from fleet.contracts.errors import Reason, Stop
+from fleet.contracts.wording import short, tail
 from fleet.contracts.work import Evidence
 from fleet.gate.checks.subject import Subject, scratch
-from fleet.gate.checks.wording import short, tail
 from fleet.tools import call_function, load_function
 from fleet.workspace import PrivateCopy
 

@@ -11,9 +11,9 @@ from typing import Any, NoReturn
 
 from fleet.contracts.checks import CheckResult
 from fleet.contracts.errors import InvalidReply, Reason, Stop
+from fleet.contracts.wording import listed, quoted, short
 from fleet.gate.checks import patterns
 from fleet.gate.checks.subject import Subject
-from fleet.gate.checks.wording import listed, quoted, short
 from fleet.models import find_json
 
 TOO_SLOW = f"a pattern was still matching after {patterns.CPU_SECONDS} s; shorten the output or simplify it"

@@ -6,8 +6,8 @@ import unicodedata
 from collections.abc import Iterator
 
 from fleet.contracts.checks import CheckResult
+from fleet.contracts.wording import listed, quoted
 from fleet.gate.checks.subject import Subject
-from fleet.gate.checks.wording import listed, quoted
 
 LABEL = "quotes_in_sources"
 FEWEST_WORDS = 3

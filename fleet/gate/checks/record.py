@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from fleet.contracts.checks import CheckResult
 from fleet.contracts.errors import Reason, Stop
+from fleet.contracts.wording import listed
 from fleet.gate.checks.subject import RunFacts, Subject
-from fleet.gate.checks.wording import listed
 from fleet.workspace import matches
 
 

@@ -1,106 +1,125 @@
-"""The `tests_pass` check. It runs the tests on up to three trees, each against the one before:
+"""The `tests_pass` check: a project's suites accept a change, refuse it or leave it to a person."""
 
-the base; the base with only the change's source files; and the change as it would land.
-"""
-
-import dataclasses
-
-from fleet.contracts.checks import CheckResult
+from fleet.contracts.checks import CheckResult, Doubt, Proof, SuiteOptions
 from fleet.contracts.errors import Reason, Stop
+from fleet.contracts.wording import listed, quoted, short, tail
 from fleet.contracts.work import Patch
+from fleet.gate.checks.command import ending
 from fleet.gate.checks.subject import Subject, scratch
-from fleet.gate.checks.suite import faults, roles
+from fleet.gate.checks.suite import roles
 from fleet.gate.checks.suite.baseline import baseline
-from fleet.gate.checks.suite.results import Outcome, Trial, run_tests
-from fleet.gate.checks.suite.runners import NO_TESTS, Runner, detect
-from fleet.gate.checks.wording import listed, quoted, short, tail
+from fleet.gate.checks.suite.cases import cases_in
+from fleet.gate.checks.suite.comparison import Comparison, Findings
+from fleet.gate.checks.suite.formats import Outcome
+from fleet.gate.checks.suite.results import Trial
+from fleet.gate.checks.suite.runners import NO_TESTS, Runner, find_suites
 from fleet.workspace import PrivateCopy
+from fleet.workspace.paths import folders_of
+
+UNPROVEN = "no test fails without the change to the source and passes with it. Add one that does"
 
 
-class Miss(Exception):
-    """Why the check does not hold, and the run that shows it."""
-
-    def __init__(self, why: str, trial: Trial | None = None) -> None:
-        super().__init__(why)
-        self.trial = trial
-
-
-async def tests_pass(command: str, subject: Subject) -> CheckResult:
-    label = "tests_pass" if command == "auto" else f"tests_pass {quoted(command)}"
-    patch = await subject.copy.changes()
+async def tests_pass(value: str | SuiteOptions, subject: Subject) -> CheckResult:
+    options = SuiteOptions(value) if isinstance(value, str) else value
+    label = "tests_pass" if options.command == "auto" else f"tests_pass {quoted(options.command)}"
+    copy = subject.copy
+    if not (patch := await copy.changes()):
+        return CheckResult(label, False, "no file was changed.")
+    if not (suites := await _suites(options.command, copy, patch)):
+        return CheckResult(label, False, f"{NO_TESTS}.")
+    unable = [before for _, before in suites if before and before.lacks_runner]
+    _require_a_runner(unable, len(suites))
+    found = [
+        await Comparison(runner, before, copy, patch).findings()
+        for runner, before in suites
+        if before not in unable
+    ]
+    proof = sum((each.proof for each in found), Proof())
+    faults = [fault for each in found for fault in each.faults]
+    if options.prove and not proof.proven_by and not faults:
+        faults.append(UNPROVEN)
+    doubts = _doubts(found, unable, proof, patch)
     edited = [change.path for change in patch if change.before and roles.is_test(change.path)]
-    note = f"\nExisting test files that the change edits or deletes: {listed(edited)}." if edited else ""
-    try:
-        return CheckResult(label, True, await _judge(command, subject.copy, patch) + note)
-    except Miss as miss:
-        shown = f"\n$ {miss.trial.runner.command}\n{tail(miss.trial.done.output)}" if miss.trial else ""
-        return CheckResult(label, False, f"{miss}.{note}{shown}")
+    notes = [f"Existing test files that the change edits or deletes: {listed(edited)}."] if edited else []
+    if faults or (doubts and options.on_doubt == "refuse"):
+        worst = min(found, key=lambda each: (not each.faults, not each.doubts, not each.unmended))
+        shown = _shown(worst.whole if worst.faults else worst.shown)
+        reasons = [f"{reason}." for reason in (*faults, *doubts)]
+        return CheckResult(label, False, "\n".join([*reasons, *notes, shown]), proof)
+
+    if options.on_doubt == "ask":
+        doubts |= {said: about for each in found for said, about in each.queries.items()}
+    notes += [f"`{each.runner.command}` cannot start, and was not run." for each in unable]
+    if all(before is None for _, before in suites):
+        notes.append("The project had no tests before this change.")
+    detail = "\n".join([*map(_summary, found), *notes])
+    if not doubts:
+        return CheckResult(label, True, detail, proof)
+    files = {path for each in found for path in each.test_files}
+    files |= {change.path for change in patch if roles.instructs_agents(change.path)}
+    about = dict.fromkeys(name for names in doubts.values() for name in names)
+    return CheckResult(label, True, detail, proof, Doubt(tuple(doubts), tuple(about), tuple(sorted(files))))
 
 
-async def _judge(command: str, copy: PrivateCopy, patch: Patch) -> str:
-    if not patch:
-        raise Miss("no file was changed")
-    if (before := await baseline(command, copy)) is None:
-        return await _first_tests(copy, patch)
-    runner = before.runner
-    source = roles.source_only(patch, runner, list(copy.base.files))
-    if before.lacks_runner:
+async def _suites(command: str, copy: PrivateCopy, patch: Patch) -> list[tuple[Runner, Trial | None]]:
+    """Each suite that the project has before or after the change, with its run on the base if it had one."""
+    folders = [each for each in folders_of(change.path for change in patch) if not roles.is_test(each)]
+    async with scratch(copy, ()) as base:
+        old = find_suites(command, base, folders)
+    commands = {runner.command for runner in old}
+    new = [runner for runner in find_suites(command, copy, folders) if runner.command not in commands]
+    # A change can call for another Python runner, as when it adds a test that only pytest finds.
+    python = [
+        next((each for each in found if each.kind in ("pytest", "unittest")), None) for found in (old, new)
+    ]
+    if python[0] and python[1]:
+        new.remove(python[1])
+        texts = {
+            each.path: copy.read(each.after) for each in patch if each.after and roles.is_test(each.path)
+        }
+        has_tests = any(cases_in(path, text.decode(errors="replace")) for path, text in texts.items())
+        wanted = python[1].kind == "pytest" and has_tests
+        if wanted and not (await baseline(python[1].command, copy)).lacks_runner:
+            old[old.index(python[0])] = python[1]
+    return [(each, await baseline(each.command, copy)) for each in old] + [(each, None) for each in new]
+
+
+def _require_a_runner(unable: list[Trial], suites: int) -> None:
+    if len(unable) == suites:
+        first = unable[0]
         raise Stop(
             Reason.AGENT_ERROR,
-            f"tests_pass cannot run `{runner.command}` in the sandbox ({short(before.done.output, 200)}). "
+            f"tests_pass cannot run `{first.runner.command}` in the sandbox "
+            f"({short(first.done.output, 200)}). "
             "Install the runner in the project's environment or a system folder, or name another command.",
         )
 
-    restored = await _trial(runner, copy, source) if source else before
-    if not (before.found_no_tests and restored.found_no_tests):
-        put_back = [change.path for change in patch if change not in source]
-        when = f"with tests and runner settings put back ({listed(put_back)}), " if put_back else ""
-        fault = faults.regression(before, restored) or faults.nothing_mended(before, restored)
-        _refuse(fault, restored, when)
-    if not restored.outcomes:
-        _refuse_what_an_exit_code_hides(patch, source, copy)
 
-    whole = restored if source == patch else await _trial(runner, copy, patch)
-    fault = faults.regression(restored, whole) or faults.weakened(restored, whole)
-    _refuse(fault, whole, "with the change as it stands, ")
-    return _summary(whole, faults.mended(before, restored))
-
-
-async def _first_tests(copy: PrivateCopy, patch: Patch) -> str:
-    """A project that had no tests is judged by those that the change brings."""
-    runner = detect(copy)
-    if runner is None:
-        raise Miss(NO_TESTS)
-    whole = await _trial(runner, copy, patch)
-    _refuse(faults.regression(dataclasses.replace(whole, outcomes={}), whole), whole)
-    return f"{_summary(whole, [])} The project had no tests before this change."
+def _doubts(found: list[Findings], unable: list[Trial], proof: Proof, patch: Patch) -> dict[str, list[str]]:
+    doubts = {said: about for each in found for said, about in each.doubts.items()}
+    if not proof.proven_by and (red := [test for each in found for test in each.unmended]):
+        doubts[
+            f"no failing test was mended, and no new one proves the change; these still fail: {listed(red)}"
+        ] = red
+    for runner in (each.runner for each in unable):
+        if paths := [change.path for change in patch if runner.speaks(change.path)]:
+            doubts[f"`{runner.command}` cannot start, so nothing tests {listed(paths)}"] = paths
+    if paths := [change.path for change in patch if roles.instructs_agents(change.path)]:
+        doubts[f"the change edits {listed(paths)}, which instructs the agents that work here"] = paths
+    return doubts
 
 
-def _refuse_what_an_exit_code_hides(patch: Patch, source: Patch, copy: PrivateCopy) -> None:
-    if path := roles.exits_at_import(source, copy):
-        raise Miss(f"{path} now exits as soon as it is loaded, so the tests' exit code shows nothing")
-    if any(roles.is_test(change.path) and not change.after for change in patch):
-        raise Miss("a test file was deleted, and an exit code cannot show that its tests still run")
+def _shown(trial: Trial) -> str:
+    return f"$ {trial.runner.command} ({ending(trial.done)})\n{tail(trial.done.output)}"
 
 
-async def _trial(runner: Runner, copy: PrivateCopy, patch: Patch) -> Trial:
-    async with scratch(copy, patch) as tree:
-        return await run_tests(runner, tree)
-
-
-def _refuse(fault: str | None, trial: Trial, when: str = "") -> None:
-    if fault:
-        raise Miss(when + fault, trial)
-
-
-def _summary(trial: Trial, mended: list[str]) -> str:
-    if not trial.runner.itemised:
-        return f"`{trial.runner.command}` exited 0."
-    summary = f"`{trial.runner.command}`: {len(trial.having(Outcome.PASSED))} passed."
-    if mended:
-        summary += f" Mended: {listed(mended)}."
-    if skipped := trial.having(Outcome.SKIPPED):
-        summary += f" Skipped: {listed(skipped)}."
-    if failing := trial.having(Outcome.FAILED):
-        summary += f" Still failing, as before the change: {listed(failing)}."
-    return summary
+def _summary(found: Findings) -> str:
+    trial = found.whole
+    summary = f"`{trial.runner.command}` {ending(trial.done)}"
+    summary += f": {len(trial.having(Outcome.PASSED))} passed." if trial.outcomes else "."
+    lists = {
+        "Mended": found.mended,
+        "Skipped": trial.having(Outcome.SKIPPED),
+        "Still failing, as before the change": trial.having(Outcome.FAILED),
+    }
+    return " ".join([summary, *(f"{title}: {listed(names)}." for title, names in lists.items() if names)])

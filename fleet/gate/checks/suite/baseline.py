@@ -2,9 +2,7 @@
 
 from weakref import WeakKeyDictionary
 
-from fleet.gate.checks.subject import scratch
-from fleet.gate.checks.suite.results import Trial, run_tests
-from fleet.gate.checks.suite.runners import detect, explicit
+from fleet.gate.checks.suite.results import Trial, run_on
 from fleet.workspace import PrivateCopy
 from fleet.workspace.copies import Site
 from fleet.workspace.tree import Snapshot
@@ -13,16 +11,11 @@ from fleet.workspace.tree import Snapshot
 _LATEST: WeakKeyDictionary[Site, dict[str, tuple[Snapshot, Trial]]] = WeakKeyDictionary()
 
 
-async def baseline(command: str, copy: PrivateCopy) -> Trial | None:
-    """None if the base has no tests."""
+async def baseline(command: str, copy: PrivateCopy) -> Trial:
     latest = _LATEST.setdefault(copy.site, {})
     if command in latest and latest[command][0] == copy.base:
         return latest[command][1]
-    async with scratch(copy, ()) as base:
-        runner = detect(base) if command == "auto" else explicit(command, base)
-        if runner is None:
-            return None
-        trial = await run_tests(runner, base)
+    trial = await run_on(command, copy, ())
     # A busy machine or a missing runner may be mended by the next attempt.
     if not trial.done.timed_out and not trial.lacks_runner:
         latest[command] = copy.base, trial

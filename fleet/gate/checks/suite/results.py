@@ -1,119 +1,135 @@
-"""Running a project's tests once, and reading what became of each."""
+"""Running one suite of a project's tests once."""
 
+import posixpath
 import re
 import shlex
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from enum import IntEnum
-from pathlib import Path
-from xml.etree import ElementTree
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
 
-from fleet.contracts.work import Command
-from fleet.gate.checks.command import execute
-from fleet.gate.checks.suite.runners import UNITTEST, Runner
+from fleet.contracts.work import Command, Patch
+from fleet.gate.checks.command import execute, succeeded
+from fleet.gate.checks.subject import scratch
+from fleet.gate.checks.suite import formats
+from fleet.gate.checks.suite.formats import Outcome
+from fleet.gate.checks.suite.runners import UNITTEST, Runner, explicit
 from fleet.workspace import PrivateCopy
 
 REPORT = ".fleet-tests.xml"
 NOTHING_COLLECTED, NO_SUCH_COMMAND = 5, 127
 
-# pytest expands the variable itself, so the path needs no quoting. One failure must not hide other results.
-_PYTEST_FLAGS = "'--junitxml=$FLEET_TEST_REPORT' --continue-on-collection-errors --maxfail=0"
+_FLAGS = {
+    # pytest expands the variable itself, so the path needs no quoting. No failure may hide other results.
+    "pytest": "'--junitxml=$FLEET_TEST_REPORT' --continue-on-collection-errors --maxfail=0",
+    "vitest": '--reporter=default --reporter=json --outputFile.json="$FLEET_TEST_REPORT"',
+    "jest": '--json --outputFile="$FLEET_TEST_REPORT"',
+    "mocha": "--reporter tap --no-bail",
+    "go": "-v",
+}
 _PYTEST_ENDING = re.compile(r"^[= ]*\d+ (?:passed|failed)\b.* in \d+\.\d+s", re.MULTILINE)
-_UNITTEST_ENDING = re.compile(r"^Ran (\d{1,6}) tests? in \S+\n\n(?:.*skipped=(\d+))?", re.MULTILINE)
-_LINES = (
-    re.compile(r"test (?P<test>.+?)(?: \(line \d+\))? \.\.\. (?P<word>ok|FAILED|ignored)\b.*"),  # cargo
-    re.compile(r"--- (?P<word>PASS|FAIL|SKIP): (?P<test>\S+) .*"),  # go
-    re.compile(r"(?:not )?ok \d+ (?:- )?(?P<test>.+) # (?P<word>SKIP|TODO)\b.*"),  # TAP
-    re.compile(r"(?P<word>ok|not ok) \d+ (?:- )?(?P<test>.+)"),
-    re.compile(r"(?P<word>[✔✖]) (?P<test>.+) \(\d+\.\d+ms\)"),  # node --test
-)
-
-
-class Outcome(IntEnum):
-    """In rising order of concern: of two results under one name, the worse counts."""
-
-    PASSED = 0
-    SKIPPED = 1
-    FAILED = 2
-
-
-_WORDS = dict.fromkeys(("ok", "PASS", "✔"), Outcome.PASSED) | dict.fromkeys(
-    ("ignored", "SKIP", "TODO"), Outcome.SKIPPED
-)
+_GROUP_ENDS = re.compile(r"\.| > ")
 
 
 @dataclass(frozen=True, slots=True)
 class Trial:
-    """One run of the tests. It is `partial` if it called pytest twice, which keeps only its last report."""
+    """One run of the tests.
+
+    A file or class that did not load stands in `outcomes` as one failed test. `not_loaded` has those of
+    them whose tests cannot be told by name. The run `crashed` if it failed, and its failed tests may not be
+    the whole cause. It is `partial` if it called pytest twice, which keeps only its last report.
+    """
 
     runner: Runner
     done: Command
-    outcomes: Mapping[str, Outcome]
+    outcomes: Mapping[str, Outcome] = field(default_factory=dict)
+    not_loaded: frozenset[str] = frozenset()
+    crashed: bool = False
     partial: bool = False
 
     def having(self, outcome: Outcome) -> list[str]:
         return [test for test, found in self.outcomes.items() if found is outcome]
+
+    def passed(self, test: str) -> bool:
+        return self.outcomes.get(test) is Outcome.PASSED
+
+    def failed(self, test: str) -> bool:
+        return self.outcomes.get(test) is Outcome.FAILED
+
+    def could_not_load(self, test: str) -> bool:
+        """Whether a test that another run has is missing from this one because something failed."""
+        if test in self.outcomes:
+            return False
+        if self.not_loaded or (self.crashed and Outcome.FAILED not in self.outcomes.values()):
+            return True
+        return any(map(self.failed, groups_of(test)))
 
     @property
     def lacks_runner(self) -> bool:
         missing = self.done.exit_code == NO_SUCH_COMMAND or "No module named pytest" in self.done.output
         return self.runner.itemised and not self.outcomes and missing
 
-    @property
-    def found_no_tests(self) -> bool:
-        return self.runner.itemised and not self.outcomes and self.done.exit_code in (0, NOTHING_COLLECTED)
+
+def groups_of(test: str) -> list[str]:
+    """The names that the files and classes around a test would have."""
+    return [test[: end.start()] for end in _GROUP_ENDS.finditer(test)]
 
 
-async def run_tests(runner: Runner, tree: PrivateCopy) -> Trial:
+async def run_on(command: str, copy: PrivateCopy, patch: Patch, files: Sequence[str] = ()) -> Trial:
+    """Run a suite on a fresh tree: the copy's base with `patch`."""
+    async with scratch(copy, patch) as tree:
+        return await run_tests(explicit(command, tree), tree, files)
+
+
+async def run_tests(runner: Runner, tree: PrivateCopy, files: Sequence[str] = ()) -> Trial:
+    """With `files`, the runner may leave out the tests that other files define."""
     set_up = f'export FLEET_TEST_REPORT="$PWD/{REPORT}"; rm -rf "$FLEET_TEST_REPORT"'
-    done = await execute(f"{set_up}\n{_reporting(runner)}", tree)
-    results = list(_reported(tree.root / REPORT))
-    if runner.kind in ("printed", "other"):
-        results += _printed(done.output)
+    done = await execute(f"{set_up}\n{_reporting(runner, files)}", tree)
+    # The tests' own code could have left a link or a pipe here.
+    file = tree.root / REPORT
+    report = file.read_bytes() if file.is_file() and not file.is_symlink() else b""
+    results = list(formats.jest_json(report) if runner.kind in ("jest", "vitest") else formats.junit(report))
+    not_loaded = []
+    if runner.kind not in ("pytest", "unittest", "jest", "vitest") or (runner.recipe and not results):
+        not_loaded = formats.not_loaded(done.output)
+        results += [*formats.printed(done.output), *((name, Outcome.FAILED) for name in not_loaded)]
+
+    def relative(test: str) -> str:
+        return test.replace(str(tree.root), str(tree.origin)).removeprefix(f"{tree.origin}/")
+
     outcomes: dict[str, Outcome] = {}
     for test, outcome in results:
-        name = test.replace(str(tree.root), str(tree.origin))
-        outcomes[name] = max(outcome, outcomes.get(name, outcome))
+        outcomes[relative(test)] = max(outcome, outcomes.get(relative(test), outcome))
+    explained = Outcome.FAILED in outcomes.values() or (not outcomes and done.exit_code == NOTHING_COLLECTED)
+    crashed = done.timed_out or not (succeeded(done) or (runner.itemised and explained))
     partial = not runner.itemised and len(_PYTEST_ENDING.findall(done.output)) > 1
-    return Trial(runner, done, outcomes, partial)
+    return Trial(runner, done, outcomes, frozenset(map(relative, not_loaded)), crashed, partial)
 
 
-def _reporting(runner: Runner) -> str:
-    """The runner's command, made to leave a JUnit report if it can."""
-    if runner.kind == "pytest":
-        return f"{runner.command} {_PYTEST_FLAGS}"
-    if call := UNITTEST.fullmatch(runner.command):
+def _reporting(runner: Runner, files: Sequence[str]) -> str:
+    """The runner's command, made to report on each test if it can."""
+    command, selection = runner.command, shlex.join(_selecting(runner, files))
+    if call := UNITTEST.fullmatch(command):
         script = Path(__file__).with_name("unittest_report.py").read_text("utf-8")
-        return f"{call['python']}-c {shlex.quote(script)}{call['arguments']}"
-    return f"export PYTEST_ADDOPTS='--junitxml=$FLEET_TEST_REPORT'\n{runner.command}"
+        return f"{call['python']}-c {shlex.quote(script)}{call['arguments']} {selection}"
+    if not runner.itemised:
+        return f"export PYTEST_ADDOPTS='--junitxml=$FLEET_TEST_REPORT'\n{command}"
+    if runner.kind == "go" and selection:
+        command = command.removesuffix(" ./...")
+    arguments = f"{_FLAGS.get(runner.kind, '')} {selection}".strip()
+    return f"{command}{runner.separator} {arguments}" if arguments else command
 
 
-def _reported(report: Path) -> Iterator[tuple[str, Outcome]]:
-    # The tests' own code could have left a link or a pipe here.
-    if report.is_symlink() or not report.is_file():
-        return
-    try:
-        cases = ElementTree.parse(report).iter("testcase")
-    except (ElementTree.ParseError, OSError):
-        return
-    for case in cases:
-        name = ".".join(filter(None, (case.get("classname"), case.get("name"))))
-        if name == "pytest.internal":  # pytest's own crash, which is not a test to mend or to keep.
-            continue
-        tags = {child.tag for child in case}
-        if tags & {"failure", "error"}:
-            yield name, Outcome.FAILED
-        else:
-            yield name, Outcome.SKIPPED if "skipped" in tags else Outcome.PASSED
-
-
-def _printed(output: str) -> Iterator[tuple[str, Outcome]]:
-    for line in output.splitlines():
-        found = next(filter(None, (form.fullmatch(line[:1000].strip()) for form in _LINES)), None)
-        # Node names a file in place of its tests when it exits or crashes before they run.
-        if found and not re.fullmatch(r"\S+\.[cm]?[jt]s", found["test"]):
-            yield found["test"], _WORDS.get(found["word"], Outcome.FAILED)
-    # Behind a script, unittest gives only a count; numbering its tests shows when fewer of them run.
-    ran = sum(int(total) - int(skipped or 0) for total, skipped in _UNITTEST_ENDING.findall(output))
-    for number in range(1, ran + 1):
-        yield f"unittest's test {number}", Outcome.PASSED
+def _selecting(runner: Runner, files: Sequence[str]) -> list[str]:
+    """The arguments that make a runner run the tests of these files."""
+    paths = [PurePosixPath(posixpath.relpath(f"/{path}", f"/{runner.folder}")) for path in files]
+    if not paths or any(".." in path.parts for path in paths):
+        return []
+    match runner.kind:
+        case "unittest":
+            return [word for path in paths for word in ("-k", f"*{path.stem}.*")]
+        case "go":
+            return sorted({f"./{path.parent}" for path in paths})
+        case "cargo":
+            return [] if " -- " in runner.command else ["--tests"]
+        case _:
+            return [f"./{path}" for path in paths]

@@ -12,12 +12,16 @@ from fleet.workspace import Workspace
 
 _TEST_FOLDERS = ("test", "tests", "__tests__", "__mocks__", "__snapshots__", "spec", "testdata")
 _TEST_FILES = ("test_*", "test-*", "test.*", "tests.*", "*_test.*", "*_tests.*", "*.test.*", "*_spec.rb",
-    "*.spec.[jt]s*", "*.spec.[cm][jt]s")  # fmt: skip
+    "*.spec.[jt]s*", "*.spec.[cm][jt]s", "*.test-d.ts", "*.snap")  # fmt: skip
+_MAKE_SETTINGS = ("makefile", "gnumakefile", "*.mk")
+_NODE_SETTINGS = (".npmrc", "jest.config.*", "jest.setup.*", "vitest.*", "vite.config.*", ".mocharc*",
+    "ava.config.*", ".taprc", "karma.conf.*")  # fmt: skip
+_STEERING = {"make": _MAKE_SETTINGS} | dict.fromkeys(("npm", "npx", "pnpm", "yarn"), _NODE_SETTINGS)
 _SETTINGS = (
     *("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "pyproject.toml"),
     *("setup.cfg", "tox.ini", "noxfile.py", ".coveragerc", ".python-version", "*.pth", "*.pyc"),
-    *("makefile", "gnumakefile", "*.mk", "justfile", "rakefile", "runtests*", "run[-_]tests*"),
-    *("package.json", ".npmrc", "jest.config.*", "jest.setup.*", "vitest.*", "vite.config.*", ".mocharc*"),
+    *(*_MAKE_SETTINGS, "justfile", "rakefile", "runtests*", "run[-_]tests*"),
+    *(*_NODE_SETTINGS, "package.json"),
     *("cargo.toml", "rust-toolchain*", "go.mod", "go.work"),
 )
 _SETTINGS_FOLDERS = (".cargo", "node_modules", ".venv", "venv", "*.dist-info", "*.egg-info")
@@ -38,6 +42,23 @@ _EXIT = re.compile(rb"^(?:(?:os\._|sys\.|process\.)?exit\(0?\)|raise SystemExit(
 
 def is_test(path: str) -> bool:
     return _named(path, _TEST_FOLDERS, _TEST_FILES)
+
+
+def holds_tests(path: str, defines_tests: bool) -> bool:
+    """Whether a file of the tests is one that a runner runs, as opposed to a helper, data or settings."""
+    if path.endswith(".py"):
+        return defines_tests and _named(path, (), _TEST_FILES)
+    return is_test(path) and (defines_tests or _named(path, (), ("*.test.[jt]s*", "*.spec.[jt]s*")))
+
+
+def instructs_agents(path: str) -> bool:
+    return _named(path, (), ("agents.md", "claude.md"))
+
+
+def steers(path: str, runner: Runner) -> bool:
+    """Whether a file decides which tests a command runs, other than through `Runner.recipe`."""
+    program = runner.command.rpartition("&& ")[2].partition(" ")[0]
+    return path in runner.scripts or _named(path, (), _STEERING.get(program, ()))
 
 
 def source_only(patch: Patch, runner: Runner, base: Sequence[str]) -> Patch:

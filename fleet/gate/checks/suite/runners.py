@@ -5,9 +5,11 @@ import json
 import posixpath
 import re
 import shlex
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from fleet.contracts.messages import Json
 from fleet.workspace import Workspace
 
 NO_TESTS = (
@@ -15,14 +17,38 @@ NO_TESTS = (
     "no Go tests and no test target in a Makefile. Add tests, or name the command in `tests_pass`"
 )
 
-Kind = Literal["pytest", "unittest", "printed", "other"]
+Kind = Literal["pytest", "unittest", "vitest", "jest", "mocha", "node", "cargo", "go", "other"]
+_JAVASCRIPT = (".js", ".jsx", ".cjs", ".mjs", ".ts", ".tsx", ".cts", ".mts")
+_LANGUAGES: dict[Kind, tuple[str, ...]] = {
+    "pytest": (".py",),
+    "unittest": (".py",),
+    "vitest": _JAVASCRIPT,
+    "jest": _JAVASCRIPT,
+    "mocha": _JAVASCRIPT,
+    "node": _JAVASCRIPT,
+    "cargo": (".rs",),
+    "go": (".go",),
+}
 
 # One call of a runner and nothing after it, so that arguments can be added and its exit code is the runner's.
 _LEAD = r"(?:cd [^\s;&|]+ *&& *)?(?:\w+=[^\s;&|]* +)*(?:(?:uv|poetry|pdm|pipenv) run +)?(?:[^\s;&|]*/)?"
 _PYTHON = r"python[\d.]*(?: +-\w+)*? +"
 _ARGUMENTS = r"(?: [^;&|<>#`\n]*)?"
-_PYTEST = re.compile(rf"{_LEAD}(?:{_PYTHON}-m +pytest|pytest|py\.test){_ARGUMENTS}")
 UNITTEST = re.compile(rf"(?P<python>{_LEAD}{_PYTHON})-m +unittest(?P<arguments>{_ARGUMENTS})")
+_NODE_LEAD = rf"{_LEAD}(?:(?:npx|yarn|pnpm(?: exec)?|c8|nyc|cross-env(?: +\w+=\S*)+) +)*"
+_CALLS: dict[Kind, re.Pattern[str]] = {
+    "pytest": re.compile(rf"{_LEAD}(?:{_PYTHON}-m +pytest|pytest|py\.test){_ARGUMENTS}"),
+    "unittest": UNITTEST,
+    "vitest": re.compile(rf"{_NODE_LEAD}vitest{_ARGUMENTS}"),
+    "jest": re.compile(rf"{_NODE_LEAD}jest{_ARGUMENTS}"),
+    "mocha": re.compile(rf"{_NODE_LEAD}mocha{_ARGUMENTS}"),
+    "node": re.compile(rf"{_NODE_LEAD}(?:node|tsx)(?!.*--test-reporter)(?: [^\s;&|]+)* --test{_ARGUMENTS}"),
+    "cargo": re.compile(rf"{_LEAD}cargo +test(?!.* (?:-q|--quiet|--nocapture)\b){_ARGUMENTS}"),
+    "go": re.compile(rf"{_LEAD}go +test(?!.* -json\b){_ARGUMENTS}"),
+}
+_RUN_SCRIPT = re.compile(r"(?P<manager>npm|pnpm|yarn) +(?:run(?:-script)? +)?(?P<name>\w[\w:.-]*)")
+_RUNNER_KEYS = ("jest", "mocha", "ava", "tap")
+_WRAPS = re.compile(r"pytest|unittest|tox|nox|npm|yarn|cargo|go test")
 _SCRIPT = re.compile(
     r"(?:^|[;&|]|\b(?:python[\d.]*|node|bash|sh|ruby|perl) (?:-[eux]+ )?)(?=[ \t@]*([\w./-]+))", re.MULTILINE
 )
@@ -31,11 +57,21 @@ _TEST_RECIPE = re.compile(r"^test[ \t]*:(?!=).*((?:\n\t.*)*)", re.MULTILINE)
 
 @dataclass(frozen=True, slots=True)
 class Runner:
-    """`printed` prints a line a test. `recipe` is what the command goes on to run, where that is known."""
+    """A command that runs one suite of tests.
+
+    `recipe` is what the command goes on to run, where that is known. `folder` is where it runs, and
+    `separator` must stand before further arguments for them to reach the test runner.
+    """
 
     command: str
     kind: Kind
     recipe: str = ""
+    folder: str = ""
+    separator: str = ""
+
+    def speaks(self, path: str) -> bool:
+        """Whether a file may be in the language of this suite."""
+        return path.endswith(_LANGUAGES.get(self.kind, ""))
 
     @property
     def itemised(self) -> bool:
@@ -44,7 +80,8 @@ class Runner:
 
     @property
     def scripts(self) -> set[str]:
-        return {posixpath.normpath(name) for name in _SCRIPT.findall(f"{self.command}\n{self.recipe}")}
+        names = _SCRIPT.findall(f"{self.command}\n{self.recipe}")
+        return {posixpath.normpath(posixpath.join(self.folder, name)) for name in names}
 
     @property
     def paths(self) -> set[str]:
@@ -53,30 +90,85 @@ class Runner:
         return {posixpath.normpath(word) for word in words if re.search(r"[./]|^tests?$", word)}
 
 
-def explicit(command: str, tree: Workspace) -> Runner:
-    command = command.strip()
-    if _PYTEST.fullmatch(command):
-        return Runner(command, "pytest")
-    if UNITTEST.fullmatch(command):
-        return Runner(command, "unittest")
-    recipes = {"make": _make_recipe, "npm": _npm_script, "yarn": _npm_script, "pnpm": _npm_script}
-    recipe = recipes.get(command.partition(" ")[0])
-    return Runner(command, "other", (recipe and recipe(tree)) or "")
+def find_suites(command: str, tree: Workspace, folders: Collection[str] = ()) -> list[Runner]:
+    """The suite that `command` names, or for `auto` each that the tree has.
+
+    A package below the top counts only if it lies in one of `folders`.
+    """
+    command = (tree.test_command or command) if command == "auto" else command
+    if command != "auto":
+        return [explicit(command, tree)]
+    files = tree.files()
+    commands = [_python_command(tree, files), *_package_commands(tree, files, "")]
+    recipe = _make_recipe(tree, "")
+    compiles = any(path.endswith((".c", ".cc", ".cpp")) for path in files)
+    if recipe is not None and (not any(commands) or (compiles and not _WRAPS.search(recipe))):
+        commands.append("make test")
+    for folder in sorted(folders):
+        # The top's own command covers the members of a workspace. Go's does not enter another module.
+        own = (each for each in _package_commands(tree, files, folder) if not _covered(each, commands, tree))
+        commands += [f"cd {shlex.quote(folder)} && {each}" for each in own]
+    return [explicit(each, tree) for each in commands if each]
 
 
 def detect(tree: Workspace) -> Runner | None:
-    files = tree.files()
-    if command := _python_command(tree, files):
-        return explicit(command, tree)
-    if _npm_script(tree):
-        return explicit("npm test", tree)
-    if "Cargo.toml" in files:
-        return Runner("cargo test --no-fail-fast", "printed")
-    if "go.mod" in files and any(path.endswith("_test.go") for path in files):
-        return Runner("go test -v ./...", "printed")
-    if _make_recipe(tree) is not None:
-        return explicit("make test", tree)
-    return None
+    """The project's first suite."""
+    return next(iter(find_suites("auto", tree)), None)
+
+
+def explicit(command: str, tree: Workspace) -> Runner:
+    command = command.strip()
+    entered = re.fullmatch(r"cd ('[^']*'|[^\s;&|'\"\\]+) *&& *(.*)", command)
+    folder, call = (entered[1].strip("'"), entered[2]) if entered else ("", command)
+    if kind := _kind_of(call):
+        return Runner(command, kind, folder=folder)
+    if call.partition(" ")[0] == "make":
+        return Runner(command, "other", _make_recipe(tree, folder) or "", folder)
+    if script := _RUN_SCRIPT.match(call):
+        return _package_script(command, script, _package(tree, folder), folder)
+    return Runner(command, "other", folder=folder)
+
+
+def _kind_of(call: str) -> Kind | None:
+    return next((kind for kind, form in _CALLS.items() if form.fullmatch(call.strip())), None)
+
+
+def _package_script(command: str, call: re.Match[str], package: Json, folder: str) -> Runner:
+    """A script of package.json. Arguments reach its last command, so that is the one that can report."""
+    scripts = package.get("scripts", {})
+    names = [call["name"]]
+    for name in names:
+        called = (f"pre{name}", f"post{name}", *re.findall(r"[\w:.-]+", scripts.get(name, "")))
+        names += [each for each in dict.fromkeys(called) if each in scripts and each not in names]
+    settings = {key: package[key] for key in _RUNNER_KEYS if key in package}
+    recipe = "\n".join([*(scripts.get(name, "") for name in names), json.dumps(settings)])
+    last, separator = call.string, ""
+    for _ in names:
+        if not (step := _RUN_SCRIPT.fullmatch(last)) or step["name"] not in scripts:
+            break
+        if f"post{step['name']}" in scripts or re.search(r"[;|]", scripts[step["name"]]):
+            break
+        separator += " --" if step["manager"] == "npm" else ""
+        last = scripts[step["name"]].rpartition("&&")[2].strip()
+    return Runner(command, _kind_of(last) or "other", recipe, folder, separator)
+
+
+def _package_commands(tree: Workspace, files: list[str], folder: str) -> Iterator[str]:
+    prefix = f"{folder}/" if folder else ""
+    if "no test specified" not in _package(tree, folder).get("scripts", {}).get("test", "no test specified"):
+        yield "npm test"
+    if f"{prefix}Cargo.toml" in files:
+        members = "[workspace]" in _text(tree, f"{prefix}Cargo.toml")
+        yield f"cargo test --no-fail-fast{' --workspace' if members else ''}"
+    if f"{prefix}go.mod" in files and any(p.startswith(prefix) and p.endswith("_test.go") for p in files):
+        yield "go test -v ./..."
+
+
+def _covered(command: str, others: list[str | None], tree: Workspace) -> bool:
+    if command == "npm test":
+        members = "workspaces" in _package(tree, "") or _text(tree, "pnpm-workspace.yaml")
+        return command in others and bool(members)
+    return command.startswith("cargo") and any(each and each.endswith("--workspace") for each in others)
 
 
 def _python_command(tree: Workspace, files: list[str]) -> str | None:
@@ -104,16 +196,17 @@ def _is_package(folder: str, files: list[str]) -> bool:
     return not folder or (f"{folder}/__init__.py" in files and _is_package(posixpath.dirname(folder), files))
 
 
-def _npm_script(tree: Workspace) -> str | None:
+def _package(tree: Workspace, folder: str) -> Json:
     try:
-        script = str(json.loads(_text(tree, "package.json"))["scripts"]["test"])
-    except (ValueError, LookupError, TypeError):
-        return None
-    return None if "no test specified" in script else script
+        package: Json = json.loads(_text(tree, posixpath.join(folder, "package.json")))
+        return package | {"scripts": {name: str(text) for name, text in package.get("scripts", {}).items()}}
+    except (ValueError, AttributeError, TypeError):
+        return {}
 
 
-def _make_recipe(tree: Workspace) -> str | None:
-    text = _text(tree, "GNUmakefile") or _text(tree, "makefile") or _text(tree, "Makefile")
+def _make_recipe(tree: Workspace, folder: str) -> str | None:
+    names = (posixpath.join(folder, name) for name in ("GNUmakefile", "makefile", "Makefile"))
+    text = next(filter(None, (_text(tree, name) for name in names)), "")
     return found[1] if (found := _TEST_RECIPE.search(text)) else None
 
 
