@@ -12,6 +12,7 @@ from fleet.models.faults import ContextOverflow, Fault, Kind
 
 EXTRA_HEADERS = "extra_headers"
 _LONGEST_QUOTE = 500
+_LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1|0\.0\.0\.0")
 _HEADER_NAME = re.compile(r"(?!(content-length|transfer-encoding)$)[a-z\d_.-]+", re.ASCII)
 
 
@@ -82,6 +83,11 @@ def _headers(spec: ModelSpec) -> dict[str, str]:
         name.lower(): str(value).lower() if isinstance(value, bool) else str(value)
         for name, value in given.items()
     }
+
+
+def is_loopback(url: str) -> bool:
+    """Whether the server is on this machine."""
+    return bool(_LOOPBACK.fullmatch(urlsplit(url).hostname or ""))
 
 
 def _is_http(url: str) -> bool:

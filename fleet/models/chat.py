@@ -9,10 +9,17 @@ from weakref import WeakKeyDictionary
 
 from fleet.contracts.messages import Json, Message, Prompt, Reply, Request, ToolCall
 from fleet.models.address import Address
-from fleet.models.concessions import EMPTY_CONTENT, NULL_CONTENT
-from fleet.models.endpoint import NOTHING, Tokens, mapping, read_body, read_call, with_ids
+from fleet.models.concessions import (
+    EMPTY_CONTENT,
+    EMPTY_REASONING,
+    MISSING_REASONING,
+    NULL_CONTENT,
+    STALE_THINKING,
+)
+from fleet.models.endpoint import NOTHING, Tokens, mapping, read_body, read_call, read_text, with_ids
 from fleet.models.faults import Fault, Kind
 from fleet.models.json_text import encode
+from fleet.models.streams import ChatAssembler
 
 if TYPE_CHECKING:
     from fleet.models.connection import Connection
@@ -30,6 +37,7 @@ _FINISHES: dict[str, Literal["length", "malformed", "refused"]] = {
     "refusal": "refused",
     "safety": "refused",
     "malformed_function_call": "malformed",
+    "schema_enforcement_failed": "malformed",
 }
 
 
@@ -67,13 +75,13 @@ class ChatEndpoint:
     async def send(self, request: Request, settings: Json, without: frozenset[str]) -> tuple[Reply, Tokens]:
         transcript = self._transcripts.setdefault(asyncio.current_task(), Transcript())
         body = write_request(request, {**settings, "model": self._name}, without, transcript)
-        text = await self._connection.post(self._url, self._headers, body.encode())
+        text = await self._connection.post(self._url, self._headers, body.encode(), ChatAssembler())
         return read_reply(read_body(text), request)
 
 
 def write_request(request: Request, settings: Json, without: frozenset[str], transcript: Transcript) -> str:
     """A message is written the same way at every turn, so that the server's prompt cache hits."""
-    body: Json = {**settings, "stream": False}
+    body: Json = {"stream": False, **settings}
     body.pop("messages", None)
     if request.tools:
         body["tools"] = [
@@ -116,7 +124,11 @@ def _write_turn(reply: Reply, without: frozenset[str]) -> Json:
             turn["content"] = "" if NULL_CONTENT in without else None
     if reply.calls:
         turn["tool_calls"] = [_write_call(call, without) for call in reply.calls]
-    return turn | _other_fields(reply.opaque, without) if reply.opaque else turn
+    if reply.opaque and STALE_THINKING not in without:
+        turn |= _other_fields(reply.opaque, without)
+    if MISSING_REASONING in without and not turn.get("reasoning_content"):
+        turn["reasoning_content"] = " " if EMPTY_REASONING in without else ""
+    return turn
 
 
 def _write_call(call: ToolCall, without: frozenset[str]) -> Json:
@@ -139,13 +151,7 @@ def read_reply(body: Json, request: Request) -> tuple[Reply, Tokens]:
     listed = turn.get("tool_calls") or []
     calls = with_ids(map(_read_call, listed if isinstance(listed, list) else [listed]), request)
     opaque = _other_fields(turn, _TURN_FIELDS) or None
-    return Reply(_read_text(turn.get("content")), calls, finish, opaque=opaque), tokens
-
-
-def _read_text(content: Any) -> str:
-    if isinstance(content, list):
-        return "".join(_read_text(part.get("text") if isinstance(part, dict) else part) for part in content)
-    return content if isinstance(content, str) else "" if content is None else encode(content)
+    return Reply(read_text(turn.get("content")), calls, finish, opaque=opaque), tokens
 
 
 def _read_call(listed: Any) -> ToolCall:

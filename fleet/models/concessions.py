@@ -13,7 +13,14 @@ BOUNDS = "bounds in schemas"
 NULL_CONTENT = "null content"
 EMPTY_CONTENT = "empty content"
 OLD_TOKEN_LIMIT = "the name max_tokens"
+STREAM, STREAM_OPTIONS = "stream", "stream_options"
+# Claude rejects a thinking block once anything before it has changed, as when a history is cut.
+STALE_THINKING = "stale thinking"
+# DeepSeek and Kimi want `reasoning_content` on every turn, also on one that had none. Some want it not empty.
+MISSING_REASONING = "missing reasoning"
+EMPTY_REASONING = "empty reasoning"
 
+_WANTS_REASONING = r"(?i)reasoning_content.{,60}(passed back|missing|required)|missing.{,20}reasoning_content"
 _BOUND = re.compile(r"(exclusiveM|m)(in|ax)(imum|Length|Items)")
 _BOUND_NAMED = r"(?i)(min|max)(imum|_?length|_?items)"
 
@@ -25,7 +32,9 @@ def next_concession(
     request, settings = conceding(request, settings, without)
     for concession, sign in _candidates(request, settings):
         if concession not in without and re.search(sign, complaint):
-            return concession
+            # Asked for more reasoning, it would not help to send none.
+            wanted = concession == "reasoning_content" and re.search(_WANTS_REASONING, complaint)
+            return None if wanted else concession
     return None
 
 
@@ -39,13 +48,24 @@ def conceding(request: Request, settings: Mapping[str, Any], without: frozenset[
         request = replace(request, tools=tools, schema=_unbounded(request.schema))
     renamed = {"max_tokens": "max_completion_tokens"} if OLD_TOKEN_LIMIT in without else {}
     named = {renamed.get(name, name): value for name, value in settings.items()}
-    return request, {name: value for name, value in named.items() if name not in without}
+    kept = {name: value for name, value in named.items() if name not in without}
+    if not kept.get(STREAM):
+        kept.pop(STREAM_OPTIONS, None)
+    return request, kept
 
 
 def _candidates(request: Request, settings: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     """What this request could do without, each with the words that would blame it."""
     replies = [message for message in request.messages if isinstance(message, Reply)]
     opaque = [reply.opaque for reply in replies] + [call.opaque for reply in replies for call in reply.calls]
+    if replies:
+        yield STALE_THINKING, "bound to a different conversation|prefix_mismatch_behavior"
+        yield MISSING_REASONING, _WANTS_REASONING
+        yield EMPTY_REASONING, _WANTS_REASONING
+    if STREAM_OPTIONS in settings:
+        yield STREAM_OPTIONS, "(?i)stream.?options|include_usage"
+    if settings.get(STREAM):
+        yield STREAM, r"(?i)\bstream(s|ed|ing|GenerateContent)?\b"
     if "max_tokens" in settings:
         yield OLD_TOKEN_LIMIT, "max_completion_tokens"
         yield "max_tokens", "(?i)max_?output_?tokens"

@@ -1,6 +1,7 @@
 """HTTP to one model server, through the user's proxy and with the user's certificates."""
 
-import re
+import asyncio
+import contextlib
 import ssl
 from collections.abc import Mapping
 from urllib.parse import urlsplit
@@ -8,11 +9,18 @@ from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined
 
 import aiohttp
 
+from fleet.models.address import is_loopback
 from fleet.models.faults import Fault, Kind, http_fault
+from fleet.models.progress import current_progress
+from fleet.models.sse import starts_a_stream
+from fleet.models.streams import Assembler
 
 LARGEST_REPLY = 8_000_000
+# A stream wraps every few characters in an event of some hundred bytes.
+_LARGEST_STREAM = 25 * LARGEST_REPLY
 _CONNECT_SECONDS = 10
-_LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1|0\.0\.0\.0")
+_CLOSING_SECONDS = 0.5
+_BLANKS_AND_BOM = b" \t\r\n\xef\xbb\xbf"
 
 
 class Connection:
@@ -32,13 +40,24 @@ class Connection:
             cookie_jar=aiohttp.DummyCookieJar(),
         )
 
-    async def post(self, url: str, headers: Mapping[str, str], body: bytes) -> str:
-        """The body of a successful response, or a `Fault`. Following a redirect could leak the key."""
+    async def post(
+        self, url: str, headers: Mapping[str, str], body: bytes, stream: Assembler | None = None
+    ) -> str:
+        """The body of a successful response, or a `Fault`. `stream` assembles it if it comes as events."""
+        return await self._request("POST", url, headers, body, stream)
+
+    async def get(self, url: str, headers: Mapping[str, str]) -> str:
+        return await self._request("GET", url, headers, None, None)
+
+    async def _request(
+        self, method: str, url: str, headers: Mapping[str, str], body: bytes | None, stream: Assembler | None
+    ) -> str:
         try:
-            async with self._session.post(
-                url, data=body, headers=headers, proxy=self._proxy, allow_redirects=False
+            # Following a redirect could leak the key.
+            async with self._session.request(
+                method, url, data=body, headers=headers, proxy=self._proxy, allow_redirects=False
             ) as response:
-                text = await _read(response)
+                text = await _read(response, stream if response.status < 300 else None)
         except aiohttp.ClientConnectorCertificateError as error:
             advice = "If you trust its issuer, name that certificate in SSL_CERT_FILE"
             raise Fault(Kind.FATAL, f"{error.certificate_error}. {advice}") from None
@@ -62,7 +81,7 @@ def proxy_for(url: str, env: Mapping[str, str]) -> str | None:
 
     parts = urlsplit(url)
     proxy = setting(parts.scheme) or setting("all")
-    if not proxy or _LOOPBACK.fullmatch(parts.hostname or ""):
+    if not proxy or is_loopback(url):
         return None
     if proxy_bypass_environment(parts.netloc.rpartition("@")[2], {"no": setting("no")}):
         return None
@@ -78,10 +97,40 @@ def _certificates(env: Mapping[str, str]) -> ssl.SSLContext | bool:
         raise Fault(Kind.FATAL, f"cannot read the certificates in {file or folder}: {error}") from None
 
 
-async def _read(response: aiohttp.ClientResponse) -> str:
-    body = bytearray()
-    while chunk := await response.content.readany():
-        body += chunk
-        if len(body) > LARGEST_REPLY:
-            raise Fault(Kind.FATAL, f"the reply is larger than the limit of {LARGEST_REPLY // 10**6} MB")
-    return body.decode("utf-8-sig", "replace")
+async def _read(response: aiohttp.ClientResponse, stream: Assembler | None) -> str:
+    body, size, is_stream = bytearray(), 0, False
+    if progress := current_progress():
+        progress.stream = stream
+    try:
+        while chunk := await response.content.readany():
+            size += len(chunk)
+            if not (body or is_stream):
+                chunk = chunk.lstrip(_BLANKS_AND_BOM)
+                is_stream = bool(stream and chunk and starts_a_stream(chunk))
+            if stream and is_stream:
+                stream.feed(chunk)
+            else:
+                body += chunk
+            if (
+                stream.characters if stream and is_stream else size
+            ) > LARGEST_REPLY or size > _LARGEST_STREAM:
+                raise Fault(Kind.FATAL, f"the reply is larger than the limit of {LARGEST_REPLY // 10**6} MB")
+            if response.content.at_eof():
+                break
+            if progress:
+                progress.heard()
+            if stream and stream.done:
+                await _let_it_close(response)
+                break
+    except aiohttp.ClientError:
+        if progress and response.status < 300:
+            progress.abandoned = True
+        raise
+    return stream.finish() if stream and is_stream else body.decode("utf-8", "replace")
+
+
+async def _let_it_close(response: aiohttp.ClientResponse) -> None:
+    """The connection is used again only if its response ends, which some servers leave undone."""
+    with contextlib.suppress(TimeoutError, aiohttp.ClientError):
+        async with asyncio.timeout(_CLOSING_SECONDS):
+            await response.content.wait_eof()

@@ -36,10 +36,27 @@ def read_body(text: str) -> Json:
         body = None
     if not isinstance(body, dict):
         raise Fault(Kind.PASSING, f"the reply is not a JSON object: {http_fault(200, text, {})}")
+    raise_for_error(body)
+    return body
+
+
+def raise_for_error(body: Json) -> None:
     if error := body.get("error"):
         code = str(mapping(error).get("code"))
         raise http_fault(int(code) if len(code) == 3 and code.isdecimal() else 500, encode(error), {})
-    return body
+
+
+def refuse_chat_completions(body: Json) -> None:
+    """For a provider's own protocol: the usual mistake is to name one for a server that is "compatible"."""
+    if "choices" in body:
+        raise Fault(Kind.FATAL, "it answers in Chat Completions: keep its base_url and name no provider")
+
+
+def read_text(content: Any) -> str:
+    """A message's content, which may be text or a list of parts."""
+    if isinstance(content, list):
+        return "".join(read_text(part.get("text") if isinstance(part, dict) else part) for part in content)
+    return content if isinstance(content, str) else "" if content is None else encode(content)
 
 
 def mapping(value: Any) -> Json:

@@ -58,12 +58,20 @@ _SIGNS: tuple[tuple[Kind, tuple[int, ...], str], ...] = (
         r"context.(length|window|size|limit)|(prompt|input) (is )?too long|maximum prompt length"
         r"|input token count|too many tokens|reduce the length|exceeded model token limit",
     ),
+    # One request is over the account's limit for a whole minute, so no wait can help.
+    (Kind.OVERFLOW, (429,), r"request too large"),
     (
         Kind.REFUSED,
         (400, 403, 422, 451),
         r"content.(filter|policy|management|exists risk)|usage polic|moderation|flagged|data_inspection",
     ),
     (Kind.REJECTED, (404, 500, 501), r"response_format|json_schema"),
+    (
+        Kind.REJECTED,
+        (404, 405, 406, 415, 500, 501),
+        r"\bstream(ing|_options)?\b.{,40}(not |un)(supported|implemented|allowed)|streamGenerateContent"
+        r"|(support|cannot use).{,40}\bstream",
+    ),
 )
 _BY_STATUS = {
     400: Kind.REJECTED,

@@ -17,14 +17,24 @@ _PIECE = re.compile(r"[^\W\d_]{1,12}|\d{1,3}")
 def filled_in(tokens: Tokens, request: Request, reply: Reply) -> Tokens:
     """The server's counts, with an estimate for each that it left out."""
     if not tokens.input:
-        offered = [[tool.name, tool.description, tool.parameters] for tool in request.tools]
-        arguments = [c.arguments for turn in request.messages if isinstance(turn, Reply) for c in turn.calls]
-        estimate = _estimate(*_texts(request), encode([offered, arguments]))
+        estimate = _estimate(*_texts(request), _tools_and_arguments(request))
         tokens = replace(tokens, input=max(estimate, tokens.cache_read + tokens.cache_write))
     if not tokens.output:
         written = [encode([call.name, call.arguments]) for call in reply.calls]
         tokens = replace(tokens, output=_estimate(reply.text, *written))
     return tokens
+
+
+def lost_tokens(request: Request, characters: int) -> Tokens:
+    """An estimate for a try that was abandoned after the model had written so many characters."""
+    sent = filled_in(Tokens(), request, Reply()).input
+    return Tokens(sent, -(-characters // _CHARACTERS_PER_TOKEN))
+
+
+def prompt_tokens(request: Request) -> int:
+    """An estimate that also holds for text with many tokens to a character, such as columns of numbers."""
+    texts = [*_texts(request), _tools_and_arguments(request)]
+    return max(_estimate(*texts), sum(len(_PIECE.findall(text)) for text in texts))
 
 
 def prompt_was_cut(request: Request, counted: int) -> bool:
@@ -37,6 +47,12 @@ def prompt_was_cut(request: Request, counted: int) -> bool:
 
 def _estimate(*texts: str) -> int:
     return -(-sum(map(len, texts)) // _CHARACTERS_PER_TOKEN)
+
+
+def _tools_and_arguments(request: Request) -> str:
+    offered = [[tool.name, tool.description, tool.parameters] for tool in request.tools]
+    arguments = [c.arguments for turn in request.messages if isinstance(turn, Reply) for c in turn.calls]
+    return encode([offered, arguments])
 
 
 def _texts(request: Request) -> Iterator[str]:

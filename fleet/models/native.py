@@ -1,6 +1,8 @@
 """The providers' own protocols. Pydantic AI writes and reads them, and our connection carries them."""
 
+import json
 import re
+from contextvars import ContextVar
 from typing import Any, cast
 
 import httpx2
@@ -11,16 +13,20 @@ from pydantic_ai.settings import ModelSettings
 
 from fleet.contracts.messages import Json, Reply, Request
 from fleet.models.address import Address
+from fleet.models.concessions import STALE_THINKING, STREAM
 from fleet.models.connection import Connection
-from fleet.models.endpoint import Tokens, mapping, read_body
+from fleet.models.endpoint import Tokens, mapping, read_body, refuse_chat_completions
 from fleet.models.faults import Fault, Kind
+from fleet.models.json_text import encode
 from fleet.models.native_messages import read_response, write_messages, write_parameters
+from fleet.models.native_settings import sort_settings, with_stale_thinking_dropped
+from fleet.models.streams import AnthropicAssembler, Assembler, GoogleAssembler, ResponsesAssembler
 
 _DEFAULTS: dict[str, Json] = {
     # Fleet sends the whole history each turn, so the provider need keep none of it.
     "openai": {"openai_store": False},
     "anthropic": {
-        "max_tokens": 16_000,  # The protocol requires one, and with none given the library streams.
+        "max_tokens": 16_000,  # The protocol requires one, so this stands in for a limit that was rejected.
         "anthropic_cache_instructions": True,
         "anthropic_cache_tool_definitions": True,
         "anthropic_cache_messages": True,
@@ -36,10 +42,13 @@ _PROTOCOL_HEADERS = ("accept", "content-type", "user-agent", "anthropic-version"
 _NOT_THE_KEY = "set-by-the-transport"
 # The retrier keeps time. Anthropic's SDK refuses a long reply unless it is given some limit of its own.
 _SDK_SECONDS = 24 * 3600
+# What the transport adds to the body of the request that the SDK is making.
+_BODY_FIELDS: ContextVar[Json] = ContextVar("body_fields")
 
 
 class NativeEndpoint:
     def __init__(self, name: str, address: Address, connection: Connection) -> None:
+        self._protocol = address.protocol
         self._defaults = {"timeout": _SDK_SECONDS, **_DEFAULTS[address.protocol]}
         client = httpx2.AsyncClient(
             transport=_Transport(address, connection), trust_env=False, timeout=_SDK_SECONDS
@@ -47,21 +56,30 @@ class NativeEndpoint:
         self._model = _OPENERS[address.protocol](name, address.url, client)
 
     async def send(self, request: Request, settings: Json, without: frozenset[str]) -> tuple[Reply, Tokens]:
+        known, fields = sort_settings(settings, self._protocol)
+        if STALE_THINKING in without and self._protocol == "anthropic":
+            known = with_stale_thinking_dropped(known)
+        token = _BODY_FIELDS.set(fields)
         try:
             response = await model_request(
                 self._model,
                 write_messages(request),
-                model_settings=cast(ModelSettings, self._defaults | settings),
+                model_settings=cast(ModelSettings, self._defaults | known),
                 model_request_parameters=write_parameters(request, self._model),
                 instrument=False,
             )
         except Exception as error:  # An SDK meets an odd reply with whatever error its parser happens on.
             raise _fault_behind(error) from None
+        finally:
+            _BODY_FIELDS.reset(token)
         return read_response(response, request)
 
 
 class _Transport(httpx2.AsyncBaseTransport):
-    """Gives the SDKs the same proxy, size limit and errors as any other model.
+    """Gives the SDKs the same proxy, size limit, streaming and errors as any other model.
+
+    The SDK asks for a whole reply and gets one, while the wire carries a stream. So a stream that was cut
+    never reaches it, and a server may answer either way.
 
     SDKs fill headers from the process's environment, so only those that the protocol needs get through.
     """
@@ -70,17 +88,32 @@ class _Transport(httpx2.AsyncBaseTransport):
         header, prefix = _KEY_HEADERS[address.protocol]
         self._headers = {**address.headers, header: f"{prefix}{address.key}"}
         self._connection = connection
+        self._protocol = address.protocol
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         headers = {name: request.headers[name] for name in _PROTOCOL_HEADERS if name in request.headers}
-        text = await self._connection.post(str(request.url), headers | self._headers, await request.aread())
+        url, sent, stream = str(request.url), await request.aread(), None
+        fields = dict(_BODY_FIELDS.get())
+        if fields.pop(STREAM, False):
+            url, asking, stream = _streaming(self._protocol, request.url)
+            fields |= asking
+        if fields:
+            sent = encode(json.loads(sent) | fields).encode()
+        text = await self._connection.post(url, headers | self._headers, sent, stream)
         body = read_body(text)
-        if "choices" in body:
-            raise Fault(Kind.FATAL, "it answers in Chat Completions: keep its base_url and name no provider")
+        refuse_chat_completions(body)
         # The library drops a usage that is half there, or fails on it.
         counts = {name: count for name, count in mapping(body.get("usage")).items() if count is not None}
         body["usage"] = {"input_tokens": 0, "output_tokens": 0} | counts
         return httpx2.Response(200, json=body)
+
+
+def _streaming(protocol: str, url: httpx2.URL) -> tuple[str, Json, Assembler]:
+    """The address and the body's fields that ask for a stream, and what assembles it."""
+    if protocol == "google":
+        address = str(url.copy_add_param("alt", "sse")).replace(":generateContent", ":streamGenerateContent")
+        return address, {}, GoogleAssembler()
+    return str(url), {STREAM: True}, AnthropicAssembler() if protocol == "anthropic" else ResponsesAssembler()
 
 
 def _fault_behind(error: Exception) -> Fault:

@@ -108,7 +108,7 @@ def _finish(response: theirs.ModelResponse) -> Literal["stop", "length", "malfor
         return "refused"
     if response.finish_reason == "length" or reason == "incomplete":
         return "length"
-    if "MALFORMED" in reason or "TOOL_CALL" in reason:
+    if "MALFORMED" in reason or "TOOL_CALL" in reason or reason == "schema_enforcement_failed":
         return "malformed"
     blank = response.finish_reason is None and not response.parts
     if blank or response.finish_reason == "error" or response.state != "complete":

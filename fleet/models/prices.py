@@ -6,18 +6,17 @@ from typing import TYPE_CHECKING
 from fleet.contracts.messages import ModelSpec, Usage
 from fleet.contracts.providers import PROVIDERS
 from fleet.models.endpoint import Tokens
+from fleet.models.reply_limit import first_limit
 
 if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation
 
 LONG_REPLY_TOKENS = 16_000
-_REPLY_LIMITS = ("max_tokens", "max_completion_tokens")
 
 
 def at_most(spec: ModelSpec, prompt_tokens: int) -> Usage:
     """What a call takes if nothing is cached and the reply is as long as the settings allow."""
-    limits = (spec.settings.get(name) for name in _REPLY_LIMITS)
-    reply_tokens = next((each for each in limits if isinstance(each, int) and each > 0), LONG_REPLY_TOKENS)
+    reply_tokens = first_limit(spec) or LONG_REPLY_TOKENS
     return Usage(1, prompt_tokens, reply_tokens, cost(spec, Tokens(prompt_tokens, reply_tokens)), True)
 
 

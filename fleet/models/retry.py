@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from fleet.contracts.errors import ModelUnavailable
-from fleet.models.address import Address
+from fleet.models.address import Address, is_loopback
 from fleet.models.caller import current_caller
 from fleet.models.faults import Fault, Kind
+from fleet.models.progress import Silence
 
 T = TypeVar("T")
 
@@ -20,11 +21,16 @@ T = TypeVar("T")
 class Patience:
     """Times are in seconds.
 
+    A server may be silent for `timeout`. One on another machine has only `first_byte` to start a stream.
+
     A model is down once it reaches any pair in `down_after`: so many rounds of failure, over so long, with no
-    answer to anyone. It is then left alone for `rest`. The second pair is for a server that hangs.
+    answer to anyone. The second pair is for a server on this machine that hangs. One elsewhere is down once
+    it has timed out twice and written nothing for `hung_after`. It is then left alone for `rest`.
     """
 
     timeout: float = 300
+    first_byte: float = 80
+    hung_after: float = 150
     retries: int = 12
     first_wait: float = 0.25
     longest_wait: float = 10
@@ -55,6 +61,19 @@ class Retrier:
         self._rounds = 0
         self._first_failure = self._last_failure = self._paused_until = self._down_until = float("-inf")
         self._cause = ""
+        self._is_local = is_loopback(address.url)
+        self._quiet_since = float("-inf")
+
+    def timeouts(self, *, starts_promptly: bool) -> tuple[float, float]:
+        """The seconds that a try may wait for its first byte, and then between bytes."""
+        pause = self._patience.timeout
+        # A server on this machine may take minutes to load its model and read a prompt.
+        brief = starts_promptly and not self._is_local
+        return min(self._patience.first_byte, pause) if brief else pause, pause
+
+    def note_content(self) -> None:
+        """The model is writing a reply to someone, so it has not hung."""
+        self._quiet_since = time.monotonic()
 
     async def call(self, once: Callable[[], Awaitable[T]]) -> T:
         """Raises `ModelUnavailable` when patience runs out, and any `Fault` that waiting cannot mend."""
@@ -79,12 +98,8 @@ class Retrier:
         raise ModelUnavailable(f"{self._address} failed {tries} time{'s' * (tries > 1)}: {self._cause}")
 
     async def _try(self, once: Callable[[], Awaitable[T]]) -> T:
-        try:
-            async with asyncio.timeout(self._patience.timeout):
-                result = await once()
-        except TimeoutError:
-            text = f"no answer in {self._patience.timeout:g} s (raise the model's timeout if it is only slow)"
-            raise Fault(Kind.PASSING, text) from None
+        result = await once()
+        self.note_content()
         self._rounds, self._down_until = 0, float("-inf")
         return result
 
@@ -96,7 +111,7 @@ class Retrier:
 
     def _fail_if_down(self) -> None:
         if time.monotonic() < self._down_until:
-            seconds = self._last_failure - self._first_failure
+            seconds = self._last_failure - min(self._first_failure, self._quiet_since)
             raise ModelUnavailable(
                 f"{self._address} is down, with no answer for {seconds:.0f} s: {self._cause}"
             )
@@ -110,7 +125,7 @@ class Retrier:
                 f"{self._address}: it asks for a wait of {asked:.0f} s; try again then. {self._cause}"
             )
         if not self._rounds:
-            self._first_failure = now
+            self._first_failure, self._quiet_since = now, max(self._quiet_since, started)
         # Calls that were in flight together met the same trouble, and count as one round.
         if not self._rounds or started >= self._last_failure:
             self._rounds += 1
@@ -119,5 +134,8 @@ class Retrier:
                 self._notify(f"Waiting for {self._address}: {self._cause}")
         self._paused_until = max(self._paused_until, now + max(asked, patience.wait(self._rounds) / 4))
         lasted = now - self._first_failure
-        if any(self._rounds >= rounds and lasted >= seconds for rounds, seconds in patience.down_after):
+        hung = isinstance(fault, Silence) and not self._is_local and self._rounds > 1
+        if (hung and now - self._quiet_since >= patience.hung_after) or any(
+            self._rounds >= rounds and lasted >= seconds for rounds, seconds in patience.down_after
+        ):
             self._down_until = now + patience.rest

@@ -4,15 +4,19 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from fleet.contracts.messages import ModelSpec, Reply, Request, Usage
+from fleet.contracts.errors import Stop
+from fleet.contracts.messages import Json, ModelSpec, Reply, Request, Usage
 from fleet.models.address import EXTRA_HEADERS, Address
 from fleet.models.caller import current_caller
 from fleet.models.chat import ChatEndpoint
-from fleet.models.concessions import conceding, next_concession
+from fleet.models.concessions import OLD_TOKEN_LIMIT, STREAM, STREAM_OPTIONS, conceding, next_concession
 from fleet.models.endpoint import Endpoint, Tokens
 from fleet.models.faults import Fault, Kind
-from fleet.models.metering import filled_in, prompt_was_cut
+from fleet.models.metering import filled_in, lost_tokens, prompt_was_cut
+from fleet.models.ollama import OllamaWindow, is_ollama
 from fleet.models.prices import cost
+from fleet.models.progress import Progress
+from fleet.models.reply_limit import ReplyLimit, limit_setting
 from fleet.models.retry import Retrier
 
 if TYPE_CHECKING:
@@ -36,15 +40,23 @@ class ServedModel:
         self._connection: Connection | None = None
         self._endpoint: Endpoint | None = None
         self._without: frozenset[str] = frozenset()
+        self._settings = _settings(spec, address)
+        self._limit = ReplyLimit(spec)
+        # Until a reply comes whole. A server that does not stream is silent for as long as its model writes.
+        self._streams = True
+        self.ollama = OllamaWindow(spec, address) if is_ollama(spec) else None
 
     async def complete(self, request: Request) -> Reply:
         try:
             endpoint = self._endpoint = self._endpoint or self._connect()
+            await self._require_fit(request, None)
             reply, counted = await self._retrier.call(lambda: self._negotiate(endpoint, request))
+            tokens = filled_in(counted, request, reply)
+            usage = self._usage(tokens, estimated=tokens != counted)
+            await self._require_fit(request, usage)
         except Fault as fault:
             raise self._address.error(fault) from None
-        tokens = filled_in(counted, request, reply)
-        usage = Usage(1, tokens.input, tokens.output, cost(self._spec, tokens), estimated=tokens != counted)
+        current_caller().cached_tokens = tokens.cache_read
         if reply.finish == "stop" and prompt_was_cut(request, counted.input):
             return Reply(reply.text, finish="prompt_cut", usage=usage)
         if reply.finish != "stop":
@@ -67,30 +79,81 @@ class ServedModel:
 
         return NativeEndpoint(self._spec.name, self._address, self._connection)
 
+    async def _require_fit(self, request: Request, answered: Usage | None) -> None:
+        """Check Ollama's window: before a call if it is known, and after, when the model is loaded."""
+        if not (self.ollama and self._connection):
+            return
+        await self.ollama.look_up(self._connection)
+        try:
+            if answered or self.ollama.reported:
+                self.ollama.require_fit(request)
+        except Fault:
+            if answered:
+                await current_caller().on_lost(str(self._spec), answered)
+            raise
+
     async def _negotiate(self, endpoint: Endpoint, request: Request) -> tuple[Reply, Tokens]:
         """Send the request, giving up one rejected thing after another. Only what worked is remembered."""
-        settings = {name: value for name, value in self._spec.settings.items() if name != EXTRA_HEADERS}
-        without = self._without
+        without, limit = self._without, self._limit.tokens
         while True:
+            settings = self._settings | limit_setting(limit)
             try:
-                answer = await endpoint.send(*conceding(request, settings, without), without)
-            except Fault as echoed:
+                reply, tokens = await self._send(endpoint, *conceding(request, settings, without), without)
+            except Fault as fault:
                 # Before it is shortened for the user, which could leave half of a key.
-                fault = Fault(echoed.kind, current_caller().redact(str(echoed)), echoed.retry_after)
+                fault.args = (current_caller().redact(str(fault)),)
                 if fault.kind is Kind.MALFORMED:
                     return Reply(self._address.quote(fault), finish="malformed"), Tokens()
                 if fault.kind is Kind.REFUSED:
                     return Reply(self._address.quote(fault), finish="refused"), Tokens()
-                if fault.kind is not Kind.REJECTED:
-                    raise fault from None
-                if not (concession := next_concession(str(fault), request, settings, without)):
-                    raise fault from None
-                without |= {concession}
+                rejected = fault.kind is Kind.REJECTED
+                concession = next_concession(str(fault), request, settings, without) if rejected else None
+                if concession != OLD_TOKEN_LIMIT and (lower := self._limit.lowered(limit, fault)) != limit:
+                    limit = lower
+                elif concession:
+                    without |= {concession}
+                else:
+                    raise
             else:
                 self._remember(without)
-                return answer
+                if reply.finish == "length":
+                    self._limit.raise_after_cut(limit, tokens.output)
+                return reply, tokens
+
+    async def _send(
+        self, endpoint: Endpoint, request: Request, settings: Json, without: frozenset[str]
+    ) -> tuple[Reply, Tokens]:
+        """One request. If it fails after the model began on it, the caller is told what it may have cost."""
+        caller = current_caller()
+        promptly = self._streams and bool(settings.get(STREAM)) and not self._spec.timeout
+        progress = Progress(*self._retrier.timeouts(starts_promptly=promptly), self._retrier.note_content)
+        try:
+            answer = await progress.watch(endpoint.send(request, settings, without))
+        except (Fault, Stop) as error:
+            # These two become replies, which are counted as any other.
+            is_reply = isinstance(error, Fault) and error.kind in (Kind.MALFORMED, Kind.REFUSED)
+            if (progress.abandoned or progress.streamed) and not is_reply:
+                lost = lost_tokens(request, progress.stream.characters if progress.stream else 0)
+                await caller.on_lost(str(self._spec), self._usage(lost, estimated=True))
+            raise
+        self._streams = caller.streamed = progress.streamed
+        return answer
+
+    def _usage(self, tokens: Tokens, *, estimated: bool) -> Usage:
+        return Usage(1, tokens.input, tokens.output, cost(self._spec, tokens), estimated)
 
     def _remember(self, without: frozenset[str]) -> None:
         for name in sorted((without - self._without) & self._spec.settings.keys()):
             self._notify(f"The {self._address} rejects the setting {name}; going on without it.")
         self._without |= without
+
+
+def _settings(spec: ModelSpec, address: Address) -> Json:
+    """The model's settings, over those that Fleet adds. A server that rejects one of them goes without."""
+    added: Json = {STREAM: True}
+    if address.protocol == "chat":
+        added[STREAM_OPTIONS] = {"include_usage": True}
+        through_openrouter = spec.provider == "openrouter" or "//openrouter.ai/" in address.url
+        if through_openrouter and "anthropic/" in spec.name:
+            added["cache_control"] = {"type": "ephemeral"}  # Claude caches nothing unless it is asked to.
+    return added | {name: value for name, value in spec.settings.items() if name != EXTRA_HEADERS}

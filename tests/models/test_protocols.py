@@ -192,8 +192,8 @@ def test_a_token_limit_that_anthropic_rejects_gives_way_to_the_default(serve):
     server = serve(in_turn(error(400, "max_tokens: 54321 > 32000, the most allowed"), ANTHROPIC.reply("ok")))
     assert ask(ANTHROPIC.spec(server, settings={"max_tokens": 54321})).text == "ok"
     assert [(seen.body["max_tokens"], seen.body["stream"]) for seen in server.seen] == [
-        (54321, False),
-        (16000, False),
+        (54321, True),
+        (16000, True),
     ]
 
 

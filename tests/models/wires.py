@@ -8,7 +8,7 @@ from fleet.contracts.messages import ModelSpec, Prompt, Reply, Request, ToolResu
 from fleet.models import Models
 from fleet.models.retry import Patience
 from fleet.store.steps import dump, load
-from tests.support.server import Http
+from tests.support.server import Http, chat_events, event, thirds
 
 KEY = "sk-test-0123456789abcdef"
 QUICK = Patience(first_wait=0.001, longest_wait=0.004)
@@ -38,7 +38,8 @@ def chat(text=None, calls=(), finish="stop", usage=(11, 7), signature=None):
     if signature:
         message["reasoning_details"] = [{"signature": signature}]
     choice = {"message": message, "finish_reason": {"refused": "content_filter"}.get(finish, finish)}
-    return Http(body={"choices": [choice], "usage": _usage(usage, "prompt_tokens", "completion_tokens")})
+    counts = _usage(usage, "prompt_tokens", "completion_tokens")
+    return Http(body={"choices": [choice], "usage": counts}, events=chat_events)
 
 
 def openai(text=None, calls=(), finish="stop", usage=(11, 7), signature=None):
@@ -54,17 +55,58 @@ def openai(text=None, calls=(), finish="stop", usage=(11, 7), signature=None):
     reason = {"length": "max_output_tokens", "refused": "content_filter"}.get(finish)
     body = {"id": "resp_1", "object": "response", "created_at": 1, "model": "gpt-5", "output": output}
     body |= {"status": "incomplete", "incomplete_details": {"reason": reason}} if reason else {}
-    return Http(body={"status": "completed", **body, "usage": _usage(usage, "input_tokens", "output_tokens")})
+    counts = _usage(usage, "input_tokens", "output_tokens")
+    return Http(body={"status": "completed", **body, "usage": counts}, events=openai_events)
+
+
+def _typed(kind, **fields):
+    return event({"type": kind, **fields}, kind)
+
+
+def openai_events(body):
+    yield _typed("response.created", response={**body, "status": "in_progress", "output": [], "usage": None})
+    for index, item in enumerate(body["output"]):
+        yield _typed("response.output_item.added", output_index=index, item=item)
+        kind = "function_call_arguments" if "arguments" in item else "output_text"
+        text = item["content"][0]["text"] if "content" in item else str(item.get("arguments") or "")
+        for piece in thirds(text):
+            yield _typed(f"response.{kind}.delta", output_index=index, delta=piece)
+        yield _typed("response.output_item.done", output_index=index, item=item)
+    yield _typed(f"response.{body['status']}", response=body)
 
 
 def anthropic(text=None, calls=(), finish="stop", usage=(11, 7), signature=None):
     content = [{"type": "thinking", "thinking": "Hm.", "signature": signature}] if signature else []
     content += [{"type": "text", "text": text}] if text is not None else []
     content += [{"type": "tool_use", "id": id, "name": "rate", "input": arguments} for id, arguments in calls]
-    reason = {"stop": "end_turn", "length": "max_tokens", "refused": "refusal"}[finish]
+    reason = {"stop": "end_turn", "length": "max_tokens", "refused": "refusal"}.get(finish, finish)
     body = {"id": "msg_1", "type": "message", "role": "assistant", "model": "claude-sonnet-4-5"}
     counts = _usage(usage, "input_tokens", "output_tokens")
-    return Http(body={**body, "content": content, "stop_reason": reason, "usage": counts})
+    return Http(
+        body={**body, "content": content, "stop_reason": reason, "usage": counts}, events=anthropic_events
+    )
+
+
+def anthropic_events(body):
+    counts = dict(body["usage"] or {})
+    written = {"output_tokens": counts.pop("output_tokens", None)}
+    yield _typed("message_start", message={**body, "content": [], "stop_reason": None, "usage": counts})
+    yield _typed("ping")
+    for index, block in enumerate(body["content"]):
+        if (kind := block["type"]) == "tool_use":
+            start, given = {**block, "input": {}}, block["input"] or ""
+            pieces = thirds(given if isinstance(given, str) else json.dumps(given))
+            deltas = [{"type": "input_json_delta", "partial_json": piece} for piece in pieces]
+        else:
+            start = {"type": kind, kind: ""}
+            deltas = [{"type": f"{kind}_delta", kind: piece} for piece in thirds(block[kind])]
+            if "signature" in block:
+                deltas.append({"type": "signature_delta", "signature": block["signature"]})
+        yield _typed("content_block_start", index=index, content_block=start)
+        yield from (_typed("content_block_delta", index=index, delta=delta) for delta in deltas)
+        yield _typed("content_block_stop", index=index)
+    yield _typed("message_delta", delta={"stop_reason": body["stop_reason"]}, usage=written)
+    yield _typed("message_stop")
 
 
 def google(text=None, calls=(), finish="stop", usage=(11, 7), signature=None):
@@ -75,7 +117,16 @@ def google(text=None, calls=(), finish="stop", usage=(11, 7), signature=None):
     reason = {"stop": "STOP", "length": "MAX_TOKENS", "refused": "SAFETY"}.get(finish, finish)
     candidate = {"content": {"role": "model", "parts": parts}, "finishReason": reason}
     counts = _usage(usage, "promptTokenCount", "candidatesTokenCount")
-    return Http(body={"candidates": [candidate], "modelVersion": "gemini-2.5-flash", "usageMetadata": counts})
+    body = {"candidates": [candidate], "modelVersion": "gemini-2.5-flash", "usageMetadata": counts}
+    return Http(body=body, events=google_events)
+
+
+def google_events(body):
+    candidate = body["candidates"][0]
+    for part in candidate["content"]["parts"]:
+        for piece in [{"text": text} for text in thirds(part["text"])] if "text" in part else [part]:
+            yield event({"candidates": [{"content": {"role": "model", "parts": [piece]}}]})
+    yield event({**body, "candidates": [{"finishReason": candidate["finishReason"]}]})
 
 
 def _usage(counts, *names):

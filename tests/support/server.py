@@ -8,11 +8,22 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 @dataclass
 class Http:
-    """A response sent as it is. `body` is bytes, text, or anything that JSON can hold."""
+    """A response sent as it is. `body` is bytes, text, or anything that JSON can hold.
+
+    With `events`, a request for a stream gets `events(body)`, which gives the bytes of each event.
+    """
 
     status: int = 200
     body: object = b""
     headers: dict = field(default_factory=dict)
+    events: object = None
+
+
+@dataclass
+class Stream:
+    """A chunked response. Each piece is sent as soon as `pieces` gives it, and is bytes, DROP or HANG."""
+
+    pieces: object
 
 
 DROP = object()  # Close the connection without a word.
@@ -31,6 +42,10 @@ class Seen:
     @property
     def body(self):
         return json.loads(self.raw)
+
+    @property
+    def wants_stream(self):
+        return "alt=sse" in self.path or bool(self.raw and self.body.get("stream"))
 
     @property
     def messages(self):
@@ -67,11 +82,39 @@ def completion(seen, text=None, calls=(), finish=None):
     message = {"role": "assistant", "content": text, **({"tool_calls": list(calls)} if calls else {})}
     choice = {"index": 0, "message": message, "finish_reason": finish or ("tool_calls" if calls else "stop")}
     usage = {"prompt_tokens": len(seen.raw) // 4, "completion_tokens": len(json.dumps(message)) // 4}
-    return Http(body={"id": "scripted", "object": "chat.completion", "choices": [choice], "usage": usage})
+    body = {"id": "scripted", "object": "chat.completion", "choices": [choice], "usage": usage}
+    return Http(body=body, events=chat_events)
+
+
+def event(data, name=None):
+    return ((f"event: {name}\n" if name else "") + f"data: {json.dumps(data)}\n\n").encode()
+
+
+def thirds(text):
+    size = len(text) // 3 + 1
+    return [text[start : start + size] for start in range(0, len(text) or 1, size)]
+
+
+def chat_events(body):
+    """A Chat Completions reply as a stream, with its text and each call's arguments in pieces."""
+    choice = body["choices"][0]
+    message = dict(choice["message"])
+    text, calls = message.pop("content", None), message.pop("tool_calls", None) or ()
+    deltas = [message, *({"content": piece} for piece in (thirds(text) if isinstance(text, str) else [text]))]
+    for index, each in enumerate(calls):
+        given = each["function"].get("arguments")
+        first, *rest = thirds(given) if isinstance(given, str) else [given]
+        opening = {**each, "index": index, "function": {**each["function"], "arguments": first}}
+        deltas.append({"tool_calls": [opening]})
+        deltas += [{"tool_calls": [{"index": index, "function": {"arguments": piece}}]} for piece in rest]
+    chunks = [{"choices": [{"index": 0, "delta": delta}]} for delta in deltas]
+    chunks.append({"choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]})
+    chunks.append({"choices": [], "usage": body.get("usage")})
+    return [*map(event, chunks), b"data: [DONE]\n\n"]
 
 
 class ScriptedServer(ThreadingHTTPServer):
-    """`script(seen)` returns text, a dict (sent as JSON text), a list of calls, an `Http`, DROP or HANG."""
+    """`script(seen)` gives text, a dict (sent as JSON), a list of calls, `Http`, `Stream`, DROP or HANG."""
 
     request_queue_size = 512
 
@@ -108,17 +151,36 @@ class _Handler(BaseHTTPRequestHandler):
         seen = Seen(self.command, self.path, {k.lower(): v for k, v in self.headers.items()}, raw)
         self.server.seen.append(seen)
         answer = self.server.script(seen)
-        if answer is HANG:
-            self.server.stopping.wait()
-        if answer is HANG or answer is DROP:
-            raise ConnectionError
+        self._fail_on(answer)
+        if isinstance(answer, Stream):
+            return self._stream(answer.pieces)
         if isinstance(answer, list):
             answer = completion(seen, calls=answer)
         elif not isinstance(answer, Http):
             answer = completion(seen, answer if isinstance(answer, str) else json.dumps(answer))
-        self._send(answer)
+        if answer.events and seen.wants_stream:
+            headers = {"Content-Type": "text/event-stream", **answer.headers}
+            answer = Http(answer.status, b"".join(answer.events(answer.body)), headers)
+        return self._send(answer)
 
     do_GET = do_POST
+
+    def _fail_on(self, answer):
+        if answer is HANG:
+            self.server.stopping.wait()
+        if answer is HANG or answer is DROP:
+            raise ConnectionError
+
+    def _stream(self, pieces):
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.send_header("Transfer-Encoding", "chunked")
+        self.end_headers()
+        for piece in pieces:
+            self._fail_on(piece)
+            if piece:
+                self.wfile.write(b"%x\r\n%s\r\n" % (len(piece), piece))
+        self.wfile.write(b"0\r\n\r\n")
 
     def _send(self, answer):
         body = answer.body if isinstance(answer.body, bytes | str) else json.dumps(answer.body)

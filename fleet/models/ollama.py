@@ -1,0 +1,62 @@
+"""Ollama's window. It is small by default, and Ollama drops the oldest messages of a longer prompt."""
+
+import asyncio
+import contextlib
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from fleet.contracts.messages import ModelSpec, Request
+from fleet.models.address import Address
+from fleet.models.endpoint import mapping, read_body
+from fleet.models.faults import Fault, Kind
+from fleet.models.metering import prompt_tokens
+
+if TYPE_CHECKING:
+    from fleet.models.connection import Connection
+
+DEFAULT_WINDOW = 4096
+_PORT = ":11434"
+_LOOKUP_SECONDS = 5
+
+
+def is_ollama(spec: ModelSpec) -> bool:
+    """A model tagged `cloud` runs elsewhere, with its whole window."""
+    at_its_port = spec.provider is None and urlsplit(spec.base_url or "").netloc.endswith(_PORT)
+    return (spec.provider == "ollama" or at_its_port) and not spec.name.endswith("cloud")
+
+
+class OllamaWindow:
+    """The window of one model. Ollama reports it only while the model is loaded, so it may be known late."""
+
+    def __init__(self, spec: ModelSpec, address: Address) -> None:
+        self._spec, self._address = spec, address
+        self.reported: int | None = None
+
+    @property
+    def tokens(self) -> int:
+        return min(filter(None, (self.reported, self._spec.context)), default=DEFAULT_WINDOW)
+
+    async def look_up(self, connection: "Connection") -> None:
+        if self.reported:
+            return
+        base = urlsplit(self._address.url)
+        root = base.path.rstrip("/").removesuffix("/chat/completions").removesuffix("/v1")
+        key = {"authorization": f"Bearer {self._address.key}"} if self._address.key else {}
+        with contextlib.suppress(Fault, TimeoutError):
+            async with asyncio.timeout(_LOOKUP_SECONDS):
+                url = base._replace(path=f"{root}/api/ps").geturl()
+                loaded = read_body(await connection.get(url, {**self._address.headers, **key})).get("models")
+            name = self._spec.name.lower()
+            for model in map(mapping, loaded if isinstance(loaded, list) else ()):
+                window = model.get("context_length")
+                if str(model.get("name")).lower() in (name, f"{name}:latest") and isinstance(window, int):
+                    self.reported = max(window, 0)
+
+    def require_fit(self, request: Request) -> None:
+        if (needed := prompt_tokens(request)) > self.tokens:
+            known = "is" if self.reported or self._spec.context else "is taken to be"
+            raise Fault(
+                Kind.OVERFLOW,
+                f"the prompt has about {needed:,} tokens and the window {known} {self.tokens:,}, so Ollama "
+                "would drop its start. Start Ollama with a larger OLLAMA_CONTEXT_LENGTH, such as 64000",
+            )

@@ -1,0 +1,46 @@
+"""The `max_tokens` that Fleet sends for a model whose settings give none."""
+
+import re
+
+from fleet.contracts.messages import Json, ModelSpec
+from fleet.models.faults import Fault, Kind
+
+SETTINGS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+# Anthropic requires a limit, and counts thinking in it. The others stop near 2,048 tokens unless given one.
+_DEFAULTS = {"anthropic": 32_000, "fireworks": 16_000, "together": 16_000}
+_LEAST_AFTER_A_CUT, _MOST, _LEAST = 16_000, 128_000, 2_000
+_BLAMED = re.compile(r"(?i)max_?(new_|completion_|output_?)?tokens|in the (completion|output)|output tokens")
+
+
+def first_limit(spec: ModelSpec) -> int | None:
+    """The limit on a reply before any was cut: the user's, else the provider's default, if it needs one."""
+    given = (spec.settings.get(name) for name in SETTINGS)
+    usable = (each for each in given if isinstance(each, int) and each > 0)
+    return next(usable, _DEFAULTS.get(spec.provider or ""))
+
+
+class ReplyLimit:
+    """It rises when a reply is cut, and falls when the server rejects it. A user's own limit stays."""
+
+    def __init__(self, spec: ModelSpec) -> None:
+        self._fixed = any(name in spec.settings for name in SETTINGS)
+        self.tokens = None if self._fixed else first_limit(spec)
+
+    def raise_after_cut(self, sent: int | None, written: int) -> None:
+        if not self._fixed:
+            wanted = max(_LEAST_AFTER_A_CUT, 2 * (sent or written), self.tokens or 0)
+            self.tokens = min(wanted, _MOST)
+
+    def lowered(self, sent: int | None, fault: Fault) -> int | None:
+        """The limit to try next. It is `sent` again if the limit is not to blame for this fault."""
+        blamed = fault.kind in (Kind.REJECTED, Kind.OVERFLOW) and _BLAMED.search(str(fault))
+        if not (sent and blamed):
+            return sent
+        lower = sent // 2 if sent // 2 >= _LEAST else None
+        if fault.kind is Kind.REJECTED:  # An overflow says nothing of what shorter prompts leave room for.
+            self.tokens = lower
+        return lower
+
+
+def limit_setting(tokens: int | None) -> Json:
+    return {"max_tokens": tokens} if tokens else {}
