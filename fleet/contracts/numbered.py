@@ -68,9 +68,9 @@ def unnumbered(result: str) -> str:
         if (found := _NUMBERED.fullmatch(line)) and (previous is None or int(found[1]) - previous in (0, 1)):
             previous = int(found[1])
             kept.append(found[2])
-        elif previous is None or not line.startswith("["):
+        elif not line.startswith("["):
             return result
-    return "".join(kept)
+    return "".join(kept) or result
 
 
 def is_partial(result: str) -> bool:

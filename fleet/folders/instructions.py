@@ -10,9 +10,9 @@ from typing import Any
 from fleet.contracts.agent import Agent
 from fleet.contracts.errors import LoadError
 from fleet.contracts.home import Home
+from fleet.folders.front_matter import FRONT_MATTER
 from fleet.folders.layout import Files, find_files
 from fleet.folders.names import quote, unknown
-from fleet.folders.skills import FRONT_MATTER
 from fleet.folders.source import MAX_BYTES, Invalid, Source
 
 

@@ -1,16 +1,13 @@
 """Reading `skills/<skill>/SKILL.md`, in the Agent Skills format."""
 
 import contextlib
-import re
 
 from fleet.contracts.agent import Skill
-from fleet.folders.document import read_yaml
+from fleet.folders.front_matter import FRONT_MATTER, read_front_matter
 from fleet.folders.layout import find_files, is_folder
 from fleet.folders.names import match, nearest, quote
 from fleet.folders.shapes import TRIMMED, entries
 from fleet.folders.source import Invalid, Source
-
-FRONT_MATTER = re.compile(r"\s*?^---[ \t]*\n.*?^(?=---[ \t]*$)", re.DOTALL | re.MULTILINE)
 
 
 def read_skills(folder: Source) -> tuple[Skill, ...]:
@@ -30,7 +27,7 @@ def _read_skill(folder: Source) -> Skill:
     if (front := FRONT_MATTER.match(source.read_text())) is None:
         raise source.error(1, 'start the file with a "name" and a "description" between two "---" lines')
     # Skills are shared between products, each of which adds keys of its own. Those are let through.
-    fields = {key.lower(): value for key, value in entries(read_yaml(source, front[0]))}
+    fields = {key.lower(): value for key, value in entries(read_front_matter(source, front[0]))}
     name = folder.path.name
     if "name" in fields and not match(TRIMMED.read(fields["name"]), [name]):
         fields["name"].warn(f"the skill is named after its folder, {quote(name)}; make the two agree")

@@ -2,8 +2,8 @@
 
 import codecs
 import contextlib
-import re
 import stat
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,7 +21,11 @@ _MARKS = {
     codecs.BOM_UTF16_LE: "utf-16-le",
     codecs.BOM_UTF16_BE: "utf-16-be",
 }
-_CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
+# With rarer encodings among the candidates, a file with few accents is too often taken for one of them.
+_CANDIDATES = (
+    *("cp1252", "cp1250", "cp1251", "gb18030", "big5hkscs", "cp932", "euc_jis_2004", "cp949"),
+    *("utf-16-le", "utf-16-be"),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,24 +36,42 @@ class Decoded:
     encoding: str
     mark: bytes = b""
 
+    @property
+    def guessed(self) -> bool:
+        return not self.mark and self.encoding != "utf-8"
+
 
 def decode(data: bytes) -> Decoded | None:
     """None for binary data. Encoding the text again, after the mark, gives the same bytes."""
     mark = next((mark for mark in _MARKS if data.startswith(mark)), b"")
-    for encoding in [_MARKS[mark]] if mark else _guesses(data):
-        with contextlib.suppress(UnicodeDecodeError):
-            text = data[len(mark) :].decode(encoding)
-            # Nearly any bytes decode in a guessed encoding, so there it must also look like text.
-            if "\0" not in text and (mark or encoding == "utf-8" or not _CONTROL.search(text)):
-                return Decoded(text, encoding, mark)
+    body = data[len(mark) :]
+    if stated := _decoded(body, _MARKS.get(mark, "utf-8"), mark):
+        return stated
+    return _decoded(body, guess) if not mark and (guess := _guess(body)) else None
+
+
+def _decoded(body: bytes, encoding: str, mark: bytes = b"") -> Decoded | None:
+    with contextlib.suppress(UnicodeError):
+        if "\0" not in (text := body.decode(encoding)) and text.encode(encoding) == body:
+            return Decoded(text, encoding, mark)
     return None
 
 
-def _guesses(data: bytes) -> list[str]:
-    if b"\0" not in data:
-        return ["utf-8", "cp1252", "latin-1"]
-    high_bytes = {"utf-16-le": data[1:2000:2], "utf-16-be": data[0:2000:2]}
-    return [encoding for encoding, high in high_bytes.items() if high.count(0) * 2 > len(high)]
+def _guess(data: bytes) -> str | None:
+    import chardet
+
+    # Source code is nearly all ASCII, which would outweigh the few lines that tell encodings apart.
+    telling = data if b"\0" in data else b"\n".join(line for line in data.split(b"\n") if not line.isascii())
+    name = chardet.detect(telling, include_encodings=_CANDIDATES, prefer_superset=True)["encoding"]
+    if name and telling.decode(name, "replace") == telling.decode("cp1252", "replace"):
+        return "cp1252"  # Of encodings that read the same, new text is best saved in the commonest.
+    return name and codecs.lookup(name).name
+
+
+def guess_note(encodings: Mapping[str, str]) -> str:
+    """What a model is told of the files, by name, whose encodings were guessed."""
+    guesses = ", ".join(f"{name} as {encoding}" for name, encoding in encodings.items())
+    return f"[Not UTF-8, so the encoding is a guess and letters may be wrong. Read {guesses}.]"
 
 
 def read_text(path: Path, name: str, limit: int = MAX_BYTES) -> Decoded:

@@ -133,3 +133,22 @@ def test_public_subagents_import_and_pass_the_check(fleet, home):
     for agent in agents:
         prompt = (home / "agents" / agent["name"] / "instructions.md").read_text()
         assert Path(agent["source"]).read_text().split("\n---\n", 1)[1].strip() == prompt.strip()
+
+
+def test_front_matter_may_end_with_a_long_row_of_dashes(fleet, home):
+    write(home, {"in/a.md": f"---\nname: a\ndescription: Helps.\ntools: Read\n{'-' * 40}\nHelp.\n---\nMore."})
+    assert fleet("import", "in").code == 0
+    agent = load_home(home, {}).agents["a"]
+    assert (agent.instructions, set(agent.grants)) == ("Help.\n---\nMore.", {"read_file"})
+
+
+@pytest.mark.parametrize("tools", ["Bash", "Bash(git diff:*)"])
+def test_an_agent_that_would_run_git_is_pointed_to_the_git_tool(fleet, home, tools):
+    write(home, {"in/a.md": subagent("a", f"tools: {tools}")})
+    assert '"git: allow"' in " ".join(fleet("import", "in").out.split())
+
+
+def test_a_skills_description_may_hold_a_colon(home):
+    skill = "---\nname: maps\ndescription: Use when: a map is asked for.\n---\nBody\n"
+    write(home, {"agents/scout/instructions.md": "Look.", "agents/scout/skills/maps/SKILL.md": skill})
+    assert load_home(home, {}).agents["scout"].skills[0].description == "Use when: a map is asked for."

@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 
 from fleet.contracts.agent import Grant
 from fleet.contracts.errors import ToolError
+from fleet.contracts.numbered import unnumbered
 from fleet.contracts.work import Source
 from fleet.tools.built_in.files import replace_once
-from fleet.tools.decoding import MAX_READ_BYTES, decode
+from fleet.tools.decoding import MAX_READ_BYTES, decode, guess_note
 from tests.support.files import write
 
 FILE_TOOLS = ["read_file", "write_file", "edit_file", "glob", "grep"]
@@ -60,11 +61,41 @@ def test_a_file_is_read_searched_and_edited_as_it_was_saved(bench, mark, encodin
     agent = bench(FILE_TOOLS, {"a.txt": mark + "café “one”\r\ntwo\r\n".encode(encoding)})
     file = agent.root / "a.txt"
     file.chmod(0o750)
-    assert agent("read_file", path="a.txt").content == "1\tcafé “one”\r\n2\ttwo\r\n"
-    assert agent("grep", pattern="^café.*”$").content == "a.txt:1:café “one”"
+    note = "" if mark or encoding == "utf-8" else guess_note({"a.txt": encoding})
+    assert agent("read_file", path="a.txt").content == f"{note}\n1\tcafé “one”\r\n2\ttwo\r\n".lstrip()
+    assert agent("grep", pattern="^café.*”$").content == f"a.txt:1:café “one”\n{note}".rstrip()
     assert not agent("edit_file", path="a.txt", old="”\ntwo", new="”\n2\n3").is_error
     assert file.read_bytes() == mark + "café “one”\r\n2\r\n3\r\n".encode(encoding)
+    assert not agent("write_file", path="a.txt", content="thé\nfour\n").is_error
+    assert file.read_bytes() == mark + "thé\r\nfour\r\n".encode(encoding)
     assert file.stat().st_mode & 0o777 == 0o750
+
+
+@pytest.mark.parametrize(
+    ("encoding", "comment"),
+    [
+        ("gbk", "计算两个数的和"),
+        ("big5", "這個函數用於計算兩個數的和"),
+        ("shift_jis", "二つの数を足します"),
+        ("cp949", "두 수를 더합니다"),
+        ("cp1251", "Складывает два числа"),
+        ("cp1252", "Größe für Müller"),
+    ],
+)
+def test_one_comment_in_a_legacy_encoding_is_read_truly_and_called_a_guess(bench, encoding, comment):
+    text = f"# {comment}\n" + "def add(a, b):\n    return a + b\n" * 100
+    agent = bench(FILE_TOOLS, {"a.py": text.encode(encoding)})
+    read, found = agent("read_file", path="a.py").content, agent("grep", pattern=comment).content
+    assert unnumbered(read) == text and found.startswith(f"a.py:1:# {comment}\n")
+    assert "is a guess" in read and "is a guess" in found
+    agent("write_file", path="a.py", content=text + "# end\n")
+    assert (agent.root / "a.py").read_bytes() == (text + "# end\n").encode(encoding)
+
+
+def test_write_file_keeps_each_lines_ending_in_a_mixed_file(bench):
+    agent = bench(FILE_TOOLS, {"a": b"one\r\ntwo\nthree\r\n"})
+    agent("write_file", path="a", content="one\ntwo\nnew\nthree\nend")
+    assert (agent.root / "a").read_bytes() == b"one\r\ntwo\nnew\r\nthree\r\nend"
 
 
 @given(st.sampled_from([mark for mark, _ in SAVED]), st.binary() | st.text().map(str.encode))

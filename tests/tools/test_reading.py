@@ -6,6 +6,8 @@ import pytest
 from fleet.contracts.numbered import is_partial, unnumbered
 from fleet.loop.output import LONGEST_OUTPUT
 from tests.support.files import write
+from tests.support.server import call
+from tests.support.team import turns
 
 WAY_ON = re.compile(r"^\[… .* with start_line=(\d+)(?:, start_column=(\d+))?\.\]$", re.MULTILINE)
 
@@ -62,3 +64,27 @@ def test_a_graph_gets_a_whole_file_with_no_numbers(team):
     graph = f"state: {{text: {{}}}}\nnodes: {{read: {node}}}\n" + "output: '{{ text }}'"
     team.agent("writer", tools=["read_file"], files={"graph.yaml": graph})
     assert team.run("--agent", "writer").json["parts"][0]["output"].strip() == text.strip()
+
+
+def test_grep_finds_each_match_in_one_long_line_and_says_where_to_read(bench):
+    agent = bench(["read_file", "grep"], {"a.js": "".join(f"{'.' * 50_000}key{n}" for n in range(3))})
+    found = agent("grep", pattern="key").content
+    assert re.findall(r"key\d", found) == ["key0", "key1", "key2"]
+    column = int(re.findall(r"\[column (\d+)\]", found)[-1])
+    assert agent("read_file", path="a.js", start_column=column).content.endswith("...key2")
+
+
+def test_a_skills_script_runs_and_cannot_be_changed(team):
+    skill = {
+        "skills/word-count/SKILL.md": "---\ndescription: Counts.\n---\nRun scripts/count.sh.",
+        "skills/word-count/scripts/count.sh": "wc -w < notes.txt",
+    }
+    script = '"$SKILL_WORD_COUNT/scripts/count.sh"'
+    commands = f"sh {script}", f"echo >> {script}", 'cat "$SKILL_WORD_COUNT/../../instructions.md"'
+    asks = [call("load_skill", name="word-count"), *(call("bash", command=each) for each in commands)]
+    write(team.workspace, {"notes.txt": "one two three"})
+    team.agent("writer", turns(asks, "good"), tools=["bash"], files=skill)
+    team.run("--agent", "writer")
+    loaded, ran, *refused = team.seen("writer")[1].results
+    assert "$SKILL_WORD_COUNT/" in loaded and ran == "exit code 0\n3"
+    assert not any(each.startswith("exit code 0") for each in refused)

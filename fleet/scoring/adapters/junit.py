@@ -9,9 +9,14 @@ from fleet.scoring.card import CaseResult, CaseVerdict
 
 _NO_XML = "no parseable JUnit XML"
 _SUITE = re.compile(r"<testsuites?[\s/>]")
-# Runners leave colour codes in messages, which XML forbids. Joined files repeat the declaration.
-_STRAY = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0b\x0c\x0e-\x1f]|<\?xml [^<>]*\?>")
-_VERDICTS: dict[str, CaseVerdict] = {"failure": "failed", "error": "errored", "skipped": "skipped"}
+# Runners leave colour codes and other control characters in messages, which XML forbids even as character
+# references. Joined files repeat the declaration.
+_STRAY = re.compile(
+    r"(?:\x1b|&#0*27;|&#x0*1[bB];)\[[\d;]*[A-Za-z]|[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]"
+    r"|&#0*(?:[0-8]|1[124-9]|2\d|3[01]);|&#x0*(?i:[0-8bcef]|1[\da-f]);|<\?xml [^<>]*\?>"
+)
+# The first that a case has decides.
+_VERDICTS: dict[str, CaseVerdict] = {"error": "errored", "failure": "failed", "skipped": "skipped"}
 
 
 def read_junit(text: str) -> list[CaseResult]:

@@ -14,11 +14,13 @@ from fleet.contracts.numbered import page, split_lines, unnumbered
 from fleet.store.secrets import Secrets
 from fleet.tools.context import CallContext
 from fleet.tools.declaring import tool
-from fleet.tools.decoding import MAX_BYTES, MAX_READ_BYTES, Decoded, read_text
+from fleet.tools.decoding import MAX_BYTES, MAX_READ_BYTES, Decoded, guess_note, read_text
 from fleet.workspace.markers import UnknownMarker, restore_keys
 
 # A source is journaled, so of a longer range only the page that was shown counts as one.
 MAX_SOURCE = 1_000_000
+
+_ENDED_LINE = re.compile(r"^(.*?)(\r?\n)", re.MULTILINE)
 
 # The calls of one reply run at once, and two edits of a file must both land.
 _writing = threading.Lock()
@@ -36,9 +38,9 @@ def read_file(
         end_line: The last line to read; 0 reads to the end.
         start_column: Where to start in the first line, if that is very long.
     """
-    text = _open(ctx, ctx.path(path), path, MAX_READ_BYTES).text
+    decoded = _open(ctx, ctx.path(path), path, MAX_READ_BYTES)
     # Line numbers and the end of a page would break a key up, so that it was no longer recognised.
-    lines = split_lines(Secrets.of(ctx.home).redact(text, by_line=True))
+    lines = split_lines(Secrets.of(ctx.home).redact(decoded.text, by_line=True))
     first, column = max(start_line, 1), max(start_column, 1)
     last = min(end_line, len(lines)) if end_line > 0 else len(lines)
     if not lines:
@@ -55,7 +57,7 @@ def read_file(
     shown = page(lines, first, last, column)
     ctx.add_source(ctx.real_name(path), requested if len(requested) <= MAX_SOURCE else unnumbered(shown.text))
     ctx.excerpted = not shown.whole
-    return shown.text
+    return f"{guess_note({path: decoded.encoding})}\n{shown.text}" if decoded.guessed else shown.text
 
 
 @tool(effect="write")
@@ -70,7 +72,7 @@ def write_file(ctx: CallContext, path: str, content: str) -> str:
     if path.endswith("/") or (file.exists() and not file.is_file()):
         raise ToolError(f'"{path}" is a folder or a special file. Give the path of a regular file.')
     with _writing:
-        _save(file, path, Decoded(content, "utf-8"))
+        _save(file, path, _saved_like(file, content))
     return f"Wrote {ctx.real_name(path)}."
 
 
@@ -90,6 +92,20 @@ def edit_file(ctx: CallContext, path: str, old: str, new: str) -> str:
             old = restore_keys(old, [before.text], Secrets.of(ctx.home))
         _save(file, path, Decoded(replace_once(before.text, old, new), before.encoding, before.mark))
     return f"Edited {ctx.real_name(path)}."
+
+
+def _saved_like(file: Path, content: str) -> Decoded:
+    """New content with the encoding, byte order mark and line endings of the text that it replaces."""
+    try:
+        before = read_text(file, file.name)
+    except ToolError:
+        return Decoded(content, "utf-8")
+    if "\r\n" in before.text:
+        # Where the endings are mixed, a line that stays keeps its own, and a new one takes the commoner.
+        endings = dict(_ENDED_LINE.findall(before.text))
+        usual = "\r\n" if 2 * before.text.count("\r\n") >= before.text.count("\n") else "\n"
+        content = _ENDED_LINE.sub(lambda line: line[1] + endings.get(line[1], usual), content)
+    return Decoded(content.removeprefix("\ufeff") if before.mark else content, before.encoding, before.mark)
 
 
 def replace_once(text: str, old: str, new: str) -> str:

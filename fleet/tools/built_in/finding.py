@@ -12,7 +12,7 @@ from fleet.store.secrets import Secrets
 from fleet.tools.built_in.files import missing
 from fleet.tools.context import CallContext
 from fleet.tools.declaring import tool
-from fleet.tools.decoding import MAX_BYTES, read_text
+from fleet.tools.decoding import MAX_BYTES, MAX_READ_BYTES, Decoded, guess_note, read_text
 
 if TYPE_CHECKING:
     from regex import Pattern
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 MAX_NAMES = 1000
 MAX_MATCHES = 200
 MAX_LINE = 500
+MAX_PIECES = 8
 MAX_REPEATS = 100_000
 SECONDS_A_LINE = 1.0
 
@@ -49,7 +50,8 @@ def grep(ctx: CallContext, pattern: str, path: str = ".") -> str:
         path: A file, a folder or a glob. The default is the whole workspace.
     """
     skipped: list[str] = []
-    found = _search(ctx, _compile(pattern), _texts(ctx, path, skipped))
+    guessed: dict[str, str] = {}
+    found = _search(ctx, _compile(pattern), _texts(ctx, path, skipped), guessed)
     hits = list(itertools.islice(found, MAX_MATCHES))
     for name, group in itertools.groupby(hits, key=lambda hit: hit[0]):
         ctx.add_source(name, _passages({number: line for _, number, line in group}))
@@ -58,6 +60,10 @@ def grep(ctx: CallContext, pattern: str, path: str = ".") -> str:
         lines.append(f"[… more than {MAX_MATCHES} lines match; use a narrower pattern or path]")
     if skipped:
         lines.append(f"[not searched, being over {MAX_BYTES:,} bytes: {', '.join(skipped[:10])}]")
+    if guessed and ctx.for_model:
+        # The files with hits come first. In the others, a wrong guess may have hidden one.
+        names = sorted(guessed, key=lambda name: all(name != hit[0] for hit in hits))
+        lines.append(guess_note({name: guessed[name] for name in names[:10]}))
     return "\n".join(lines)
 
 
@@ -71,7 +77,7 @@ def _within(ctx: CallContext, pattern: str) -> str:
     return "/".join(parts) or "**"
 
 
-def _texts(ctx: CallContext, path: str, skipped: list[str]) -> Iterator[tuple[str, str]]:
+def _texts(ctx: CallContext, path: str, skipped: list[str]) -> Iterator[tuple[str, Decoded]]:
     """The name and text of each file to search. Files that are too large are added to `skipped`."""
     start, place = ctx.real_name(path), ctx.place(path)
     if place.is_dir():
@@ -79,14 +85,14 @@ def _texts(ctx: CallContext, path: str, skipped: list[str]) -> Iterator[tuple[st
         if not names:
             raise ToolError(f'Nothing to search in "{path}": it is empty, ignored or out of bounds.')
     elif place.exists():
-        yield start, read_text(ctx.path(path), path).text
+        yield start, read_text(ctx.path(path), path, MAX_READ_BYTES)
         return
     elif not (names := ctx.files(_within(ctx, path))):
         raise missing(path, ctx.files())
     for name in names:
         file = ctx.workspace / name
         try:
-            yield name, read_text(file, name).text
+            yield name, read_text(file, name)
         except ToolError:
             if file.is_file() and file.stat().st_size > MAX_BYTES:
                 skipped.append(name)
@@ -111,27 +117,30 @@ def _compile(pattern: str) -> "Pattern[str]":
 
 
 def _search(
-    ctx: CallContext, pattern: "Pattern[str]", texts: Iterator[tuple[str, str]]
+    ctx: CallContext, pattern: "Pattern[str]", texts: Iterator[tuple[str, Decoded]], guessed: dict[str, str]
 ) -> Iterator[tuple[str, int, str]]:
+    """The name, number and text of each line that matches. `guessed` gains the encodings that were."""
     deadline = time.monotonic() + ctx.grant.timeout
     keys = Secrets.of(ctx.home)
-    for name, text in texts:
+    for name, decoded in texts:
         if time.monotonic() > deadline:  # The caller has given up; this thread should too.
             raise ToolError(f"grep timed out after {ctx.grant.timeout:g} s.")
-        text = text.replace("\r\n", "\n")
+        if decoded.guessed:
+            guessed[name] = decoded.encoding
+        text = decoded.text.replace("\r\n", "\n")
         if not text or not _may_match(pattern, text):
             continue
         # Before a line is searched or cut, since either could give away a part of a key.
         text = keys.redact(text, by_line=True)
         for number, line in enumerate(text.removesuffix("\n").split("\n"), 1):
             try:
-                match = pattern.search(line, timeout=SECONDS_A_LINE)
+                shown = _matching(pattern, line)
             except TimeoutError:
                 raise ToolError(
                     f"The pattern takes too long on {name}:{number}. Use one without nested repeats."
                 ) from None
-            if match:
-                yield name, number, _around(line, match.start())
+            if shown is not None:
+                yield name, number, shown
 
 
 def _may_match(pattern: "Pattern[str]", text: str) -> bool:
@@ -144,11 +153,20 @@ def _may_match(pattern: "Pattern[str]", text: str) -> bool:
         return True
 
 
-def _around(line: str, place: int) -> str:
+def _matching(pattern: "Pattern[str]", line: str) -> str | None:
+    """The line, if it matches. Of a long one, the pieces around its matches, each with its column."""
     if len(line) <= MAX_LINE:
-        return line
-    start = max(0, place - MAX_LINE // 4)
-    return "…" * (start > 0) + line[start : start + MAX_LINE] + "…" * (start + MAX_LINE < len(line))
+        return line if pattern.search(line, timeout=SECONDS_A_LINE) else None
+    pieces: list[str] = []
+    end = 0
+    while end < len(line) and (match := pattern.search(line, end, timeout=SECONDS_A_LINE)):
+        if len(pieces) == MAX_PIECES:
+            return " ".join([*pieces, f"[more matches from column {match.start() + 1}]"])
+        start = max(end, match.start() - MAX_LINE // 4)
+        end = start + MAX_LINE
+        piece = "…" * (start > 0) + line[start:end] + "…" * (end < len(line))
+        pieces.append(f"{piece} [column {start + 1}]")
+    return " ".join(pieces) or None
 
 
 def _passages(lines: dict[int, str]) -> str:

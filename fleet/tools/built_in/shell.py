@@ -3,6 +3,7 @@
 import re
 
 from fleet.contracts.errors import ToolError
+from fleet.tools.built_in.skills import folder_variable
 from fleet.tools.context import CallContext, Refused
 from fleet.tools.declaring import tool
 from fleet.workspace import NoSandbox
@@ -23,8 +24,15 @@ async def bash(ctx: CallContext, command: str) -> str:
     """
     if not command.strip() or "\0" in command:
         raise Refused("The command is empty, or holds a NUL character.")
+    skills = {folder_variable(skill): skill.folder.resolve() for skill in ctx.agent.skills}
     try:
-        ran = await ctx.sandbox.run(command, timeout=ctx.grant.timeout, network=ctx.grant.network)
+        ran = await ctx.sandbox.run(
+            command,
+            timeout=ctx.grant.timeout,
+            network=ctx.grant.network,
+            env={name: str(folder) for name, folder in skills.items()},
+            read=list(skills.values()),
+        )
     except NoSandbox as error:
         raise Refused(str(error)) from error
     ctx.commands.append(ran)

@@ -1,7 +1,10 @@
 """Loading a skill's files when they are needed."""
 
+import re
 from pathlib import Path
+from urllib.parse import quote
 
+from fleet.contracts.agent import Skill
 from fleet.contracts.errors import ToolError
 from fleet.tools.built_in.files import missing
 from fleet.tools.context import CallContext, Refused
@@ -31,9 +34,15 @@ def load_skill(ctx: CallContext, name: str, file: str = "") -> str:
         return read_text(folder / file, file).text
     main = next((path.name for path in folder.iterdir() if path.name.lower() == "skill.md"), "SKILL.md")
     others = ", ".join([other for other in names if other != main][:100])
-    return read_text(folder / main, main).text + (
-        f"\n\nOther files of this skill: {others}" if others else ""
-    )
+    notes = f"\n\nOther files of this skill: {others}" if others else ""
+    if others and "bash" in ctx.agent.grants:
+        notes += f'\nIn bash they are under "${folder_variable(skill)}/", read-only. Run a script from there.'
+    return read_text(folder / main, main).text + notes
+
+
+def folder_variable(skill: Skill) -> str:
+    """The variable that gives commands the skill's folder. Unlike a path, it holds on any machine."""
+    return "SKILL_" + re.sub(r"[^A-Z0-9]", "_", quote(skill.name).upper())
 
 
 def _is_inside(folder: Path, name: str) -> bool:

@@ -138,3 +138,15 @@ def test_a_damaged_report_still_gives_a_row(format, at, junk):
     text = {"eve": eve(("a", "passed")), "promptfoo": promptfoo({"success": True}), "junit": SUITE}[format]
     found = row(format, text[:at] + junk + text[at + 1 :])
     assert found.cases or found.error
+
+
+@pytest.mark.parametrize("code", ["&#27;[31m", "&#x1B;[1;31m", "&#x001b;[0K", "&#0;", "&#x8;"])
+def test_junit_may_escape_its_colour_codes(code):
+    failure = f'<failure message="{code}red&#10;&#x41;">{code}</failure>'
+    [found] = row("junit", f'<testsuite><testcase name="a">{failure}</testcase></testsuite>', 1).cases
+    assert (found.verdict, found.detail.split()) == ("failed", ["red", "A"])
+
+
+def test_a_junit_case_with_a_failure_and_an_error_is_errored():
+    report = '<testsuite failures="1" errors="1"><testcase name="a"><failure/><error/></testcase></testsuite>'
+    assert verdicts(row("junit", report, 1)) == {"a": "errored"}
