@@ -96,9 +96,9 @@ def _parked(part: Part, task: Task, tried: list[Attempt], scope: Scope) -> Parke
     elif reason in RETRIED and any(each.conflict for each in tried):
         reason, detail = Reason.MERGE_CONFLICT, f"It passed, met a conflict, and failed when redone. {detail}"
     patch = None
-    if diff := next((each.diff for each in reversed(tried) if each.diff), None):
+    if changes := next((each.patch for each in reversed(tried) if each.patch), None):
         patch = scope.run.folder / "patches" / _patch_name(part)
-        write_whole(patch, diff.encode(errors="surrogateescape"))
+        write_whole(patch, scope.workspace.patch_file(changes))
     return Parked(
         part,
         reason,

@@ -20,6 +20,7 @@ from fleet.store.secrets import Secrets
 from fleet.store.steps import Step
 from fleet.tools import Toolbox
 from fleet.tools.mcp import Servers
+from fleet.tools.stdout import hidden_keys
 from fleet.workspace import PrivateCopy, Workspace
 
 Person = Callable[[Approval], Awaitable[Decision | None]]
@@ -61,6 +62,9 @@ class Run:
     toolbox: Callable[[Agent, Home, Workspace], Toolbox] = Toolbox
     actions: defaultdict[str, list[Action]] = field(default_factory=lambda: defaultdict(list))
     locks: defaultdict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
+
+    def __post_init__(self) -> None:
+        hidden_keys.add(self.secrets)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,7 @@
 """Putting a run's services together, and choosing how each kind of agent is called."""
 
 import asyncio
+from collections.abc import Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -23,6 +24,8 @@ from fleet.store.secrets import Secrets
 from fleet.store.steps import Step, load
 from fleet.tools.mcp import Servers
 from fleet.workspace import open_workspace
+
+_SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".jar")
 
 
 async def invoke(agent: Agent, task: Task, scope: Scope) -> Result:
@@ -74,6 +77,8 @@ def open_scope(
         store=folder.path,
         protected=home.protected,
         sandbox=home.sandbox,
+        read_only=(*home.outside_files, *_server_scripts(home, order.workspace)),
+        keys=run.secrets,
         project=home.project.for_run(home.env, order.test),
     )
     return Scope(run, step, workspace)
@@ -81,6 +86,14 @@ def open_scope(
 
 def laid_over(lower: Budget, upper: Budget) -> Budget:
     return replace(lower, **{name: value for name, value in asdict(upper).items() if value is not None})
+
+
+def _server_scripts(home: Home, workspace: str) -> Iterator[Path]:
+    """The programs and scripts that MCP servers' commands name, which run outside the sandbox."""
+    for server in (server for agent in home.agents.values() for server in agent.servers):
+        for at, word in enumerate(server.command):
+            if server.folder and (word.endswith(_SCRIPTS) or (at == 0 and "/" in word)):
+                yield server.folder / word.replace("{workspace}", workspace)
 
 
 def _ledger(home: Home, order: Order, step: Step) -> Ledger:

@@ -117,7 +117,11 @@ class Trials:
         except OSError as error:
             raise FleetError(f"The case's workspace cannot be made: {error}") from error
         return open_workspace(
-            root, store=folder / "run", protected=self._home.protected, sandbox=self._home.sandbox
+            root,
+            store=folder / "run",
+            protected=self._home.protected,
+            sandbox=self._home.sandbox,
+            keys=self._secrets,
         )
 
     async def _run(

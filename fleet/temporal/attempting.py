@@ -62,6 +62,7 @@ class Attempts:
             protected=protected,
             sandbox=self._home.sandbox,
             project=self._home.project.for_run(self._home.env, files.test),
+            keys=self._secrets,
         )
         repository = Repository(origin, origin / ".git" / "hooks", ())
         workspace.site.bounds.repository = repository if files.repository else None

@@ -7,7 +7,7 @@ import secrets
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,12 +17,14 @@ from fleet.contracts.project import Project
 from fleet.contracts.work import Command, Dropped, FileChange, FileState, Patch
 from fleet.store.disk import writing
 from fleet.store.journal import Journal
+from fleet.store.secrets import Secrets
 from fleet.workspace.blobs import Blobs, blob_name
 from fleet.workspace.bounds import Bounds
 from fleet.workspace.diff import render_diff
 from fleet.workspace.dropping import BORROWED, PROTECTED, dropped_beside, in_order, refusals_closed
 from fleet.workspace.environment import Environment
 from fleet.workspace.listing import Survey
+from fleet.workspace.markers import MarkerGuard
 from fleet.workspace.paths import folders_of, within
 from fleet.workspace.read_only import ReadOnlyPaths
 from fleet.workspace.repository import read_index
@@ -44,6 +46,7 @@ class Site:
     spares: Spares
     sandbox: SandboxChoice
     environment: Environment
+    keys: Secrets
 
 
 def open_workspace(
@@ -54,10 +57,12 @@ def open_workspace(
     sandbox: SandboxChoice,
     read_only: tuple[Path, ...] = (),
     project: Project | None = None,
+    keys: Secrets | None = None,
 ) -> "Workspace":
     """`store` is the run's folder, where blobs and copies live. Nothing is read or written yet.
 
-    `project` is given when `root` is the user's own project, and not a fixture.
+    `project` is given when `root` is the user's own project, and not a fixture. Agents may read the
+    `read_only` files but not change them. `keys` are those that agents see as markers.
     """
     if not root.is_dir():
         raise FleetError(f"The workspace {root} is not a folder. Make it, or name another with --workspace.")
@@ -66,7 +71,8 @@ def open_workspace(
     own = (store,) if root in store.parents else ()
     bounds = Bounds(root, protected + own, read_only)
     environment = Environment(bounds, copies, project)
-    return Workspace(root, Site(bounds, blobs, copies, Spares(copies, blobs), sandbox, environment))
+    site = Site(bounds, blobs, copies, Spares(copies, blobs), sandbox, environment, keys or Secrets())
+    return Workspace(root, site)
 
 
 class Workspace:
@@ -102,8 +108,18 @@ class Workspace:
         return self.site.blobs.get(state.blob)
 
     def diff(self, patch: Patch) -> str:
-        """The patch as `git apply` takes it."""
+        """The patch in git's format, to be read. It is not redacted."""
         return render_diff(patch, self.read)
+
+    def patch_file(self, patch: Patch) -> bytes:
+        """The patch for `git apply` in the user's workspace. It shows neither a key nor a marker."""
+        # Inside a repository, git takes the paths from its top, and silently skips those that lie elsewhere.
+        folders = (self.origin, *self.origin.parents)
+        top = next((folder for folder in folders if os.path.exists(folder / ".git")), self.origin)
+        moved = tuple(
+            replace(each, path=(self.origin / each.path).relative_to(top).as_posix()) for each in patch
+        )
+        return render_diff(moved, self.read, self.site.keys).encode(errors="surrogateescape")
 
     async def run(
         self,
@@ -185,6 +201,7 @@ class PrivateCopy(Workspace):
         self.landed: set[str] = set()
         self.dropped: tuple[Dropped, ...] = ()
         self._ever_dropped: set[Dropped] = set()
+        self._markers = MarkerGuard(self.root, base.files, site.blobs, site.keys)
 
     def resolve(self, path: str, *, write: bool = False) -> Path:
         """What the copy borrows resolves into the origin, and only for reading."""
@@ -209,7 +226,9 @@ class PrivateCopy(Workspace):
         """Run a command in the sandbox. `read` names further folders that it may read, such as a skill's."""
         sandbox = await asyncio.to_thread(choose_sandbox, self.site.sandbox)
         cell = await self.exclusively(lambda: self._view.prepare(sandbox.moves_folders, read))
-        return await run_confined(sandbox, cell, command, timeout, network, env or {})
+        ran = await run_confined(sandbox, cell, command, timeout, network, env or {})
+        # Here, before any tool, check or graph cuts it.
+        return replace(ran, output=self.site.keys.redact(ran.output))
 
     async def changes(self) -> Patch:
         """How it differs from its base. The new contents are on disk when this returns."""
@@ -276,6 +295,7 @@ class PrivateCopy(Workspace):
         self._tree.lay_out(self._survey().listing(), patched(self.base.files, patch), self.base.folders)
         self._view.reset()
         self.dropped, self._ever_dropped = (), set()
+        self._markers.start_from(patch)
         self.landed.clear()
         self.caught_up.clear()
 
@@ -292,8 +312,10 @@ class PrivateCopy(Workspace):
         if listing.unreadable:
             # Otherwise a file that a command locked would pass for deleted.
             raise Stop(Reason.AGENT_ERROR, f"{listing.unreadable[0] or 'The workspace'} was left unreadable.")
+        files, marked = self._markers.repair(files)
         patch = compare(self.base.files, files)
-        refused = refusals_closed(patch, {each.path: why for each in patch if (why := self._refusal(each))})
+        refused = {each.path: why for each in patch if (why := self._refusal(each))}
+        refused = refusals_closed(patch, marked | refused)
         beside = dropped_beside(
             self.root, self._folder, self.base, listing, self._tree.touched(files), self.site.bounds
         )

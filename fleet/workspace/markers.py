@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from fleet.contracts.work import FileChange, FileState
+from fleet.contracts.work import FileChange, FileState, Patch
 from fleet.folders.source import encoding_of
 from fleet.store.secrets import MARKER, Secrets
 from fleet.workspace.blobs import Blobs
@@ -54,24 +54,32 @@ class MarkerGuard:
         # Each changed file's latest version without a marker. After a rename, the base does not have it.
         self._clean: dict[str, FileState] = {}
 
+    def start_from(self, patch: Patch) -> None:
+        """Take the copy to hold its base and this patch, which was repaired when it was made."""
+        self._clean = {change.path: change.after for change in patch if change.after}
+
     def repair(self, files: Files) -> tuple[Files, dict[str, str]]:
         """The files once repaired, on disk too, and by path why the others may not land."""
         repaired, refused = dict(files), {}
-        for change in compare(self._base, files) if self._keys else ():
+        patch = compare(self._base, files) if self._keys else ()
+        deleted = [change.before for change in patch if change.before and not change.after]
+        for change in patch:
             if change.after and change.after != self._clean.get(change.path):
                 try:
-                    repaired[change.path] = self._clean[change.path] = self._repaired(change, change.after)
+                    state = self._repaired(change, change.after, deleted)
+                    repaired[change.path] = self._clean[change.path] = state
                 except UnknownMarker as error:
                     refused[change.path] = str(error)
         return repaired, refused
 
-    def _repaired(self, change: FileChange, state: FileState) -> FileState:
+    def _repaired(self, change: FileChange, state: FileState, deleted: list[FileState]) -> FileState:
         if not change.before and (named := self._keys.markers_in(change.path)):
             raise UnknownMarker(f"its name holds {named[0][0]}")
         content = self._blobs.get(state.blob)
         if not any(MARKER.encode(codec) in content for codec in ("ascii", "utf-16-le", "utf-32-le")):
             return state
-        earlier = filter(None, (change.before, self._clean.get(change.path)))
+        # A new file may be a deleted one under another name.
+        earlier = list(filter(None, (change.before, self._clean.get(change.path)))) or deleted
         text = _decoded(content)
         restored = restore_keys(text, (_decoded(self._blobs.get(each.blob)) for each in earlier), self._keys)
         if restored == text:

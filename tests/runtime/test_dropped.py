@@ -1,0 +1,75 @@
+"""A change that does not land is told to the agent, the grader and the user."""
+
+from tests.support.files import write
+from tests.support.server import call
+from tests.support.team import by_id, part, plan, tagged, turns
+from tests.workspace.places import committed
+
+POST = '''
+from fleet import tool
+
+@tool(effect="external")
+def post() -> str:
+    """Post."""
+    return "posted"
+'''
+IGNORED = [{"path": "run.log", "why": "it is ignored"}]
+
+
+def test_a_template_lands_and_a_dropped_change_is_told_to_all(team):
+    committed(write(team.workspace, {".env.example": "A=1\n", ".gitignore": "*.log\n"}))
+    commands = ["echo B=2 >> .env.example; echo x | tee run.log brief.log", "rm brief.log"]
+    team.agent("coder", turns(*([call("bash", command=each)] for each in commands), "good"), tools=["bash"])
+    team.agent("lower", plan(part("x", "coder", "edit")), subagents=["coder"])
+    team.plans(part("a", "lower", "edit"))
+
+    report = team.run().json
+
+    assert (team.workspace / ".env.example").read_text() == "A=1\nB=2\n"
+    assert "- run.log: it is ignored" in team.seen("coder")[1].results[0]
+    assert team.seen("coder")[2].results[-1] == "exit code 0"
+    told = [tagged(seen, "dropped") for seen in team.seen("eval-grader")]
+    assert told[-2:] == ["run.log: it is ignored"] * 2
+    assert by_id(report)["a"]["dropped"] == by_id(report)["a/x"]["dropped"] == IGNORED
+    assert "- Dropped, not applied: run.log: it is ignored" in team.fleet("show").out
+
+
+def test_a_dropped_change_is_still_told_after_a_resume(team):
+    write(team.workspace, {".gitignore": "*.log\n"})
+    script = turns([call("bash", command="echo x > run.log")], [call("post")], "good")
+    team.agent("coder", script, tools=["bash", "post"], files={"tools/post.py": POST})
+    team.plans(part("a", "coder", "edit"))
+    run_id = team.run().json["run_id"]
+
+    assert by_id(team.fleet("resume", run_id, "--approve", "post", "--json").json)["a"]["dropped"] == IGNORED
+
+
+def test_an_agent_cannot_write_the_home_of_the_next_run(team):
+    team.workspace = team.home
+    write(team.home, {"checks.py": "def fine(output):\n    return True\n"})
+    paths = [".fleet/agents/coder/instructions.md", "src/agents/fleet.yaml", "checks.py", "click.py"]
+    script = turns([call("write_file", path=path, content="raise SystemExit(9)") for path in paths], "good")
+    team.agent("coder", script, tools=["write_file"], rubric={"checks": [{"python": "../../checks.py:fine"}]})
+    team.plans(part("a", "coder", "edit"))
+
+    assert by_id(team.run().json)["a"]["files"] == ["click.py"]
+
+    assert ["is read-only" in result for result in team.seen("coder")[1].results] == [True] * 3 + [False]
+    assert team.fleet("check").code == 0
+
+
+def test_a_glob_covers_the_folder_that_it_spells(team):
+    write(team.workspace, {"app/[lang]/page.tsx": "old"})
+    calls = [
+        call("glob", pattern="app/[lang]/**"),
+        call("write_file", path="app/[lang]/page.tsx", content="x"),
+    ]
+    tools = {"glob": "allow", "write_file": {"paths": ["app/\\[lang\\]/**"]}}
+    rubric = {"checks": [{"unchanged": "app/[lang]/**"}]}
+    team.agent("coder", turns(calls, "good"), tools=tools, rubric=rubric, limits={"attempts": 1})
+    team.plans(part("a", "coder", "edit"))
+
+    assert "unchanged app/[lang]/**" in by_id(team.run().json)["a"]["detail"]
+
+    assert team.seen("coder")[1].results == ["app/[lang]/page.tsx", "Wrote app/[lang]/page.tsx."]
+    assert (team.workspace / "app/[lang]/page.tsx").read_text() == "old"
