@@ -111,6 +111,9 @@ def _the_list(home: Path | None) -> ParkedList:
 
 def _table(items: list[Json]) -> str:
     columns = {"ID": "id", "REASON": "reason", "AGENT": "agent", "TIMES": "times_parked", "TASK": "task"}
+    if len({(item["agent"], item["task"]) for item in items}) < len(items):
+        # Nothing else would tell these items apart.
+        columns |= {"GOAL": "goal", "WORKSPACE": "workspace"}
     rows = [list(columns)]
     rows += [[one_line(str(item[name] or "-"), 70) for name in columns.values()] for item in items]
     return aligned(rows)

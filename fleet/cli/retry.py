@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from fleet.cli.options import FOLDER, emit, emit_json, the_home
+from fleet.cli.options import FOLDER, emit, emit_json, say, the_home
 from fleet.cli.run_options import RunOptions, run_options
 from fleet.contracts.messages import Json
 from fleet.store.parked import ParkedList
@@ -24,14 +24,14 @@ def retry(ids: tuple[str, ...], every: bool, workspace: Path | None, options: Ru
     from fleet.cli.stream import EventStream
     from fleet.runtime import sitting
     from fleet.runtime.report import VERSION
-    from fleet.runtime.retrying import retry_orders
+    from fleet.runtime.retrying import retry_runs
     from fleet.store.events import Event
 
     if bool(ids) == every:
         raise click.UsageError("Give the ids of items, or --all. `fleet parked` lists them.")
     path = the_home(options.home)
     parked = ParkedList(path / "state")
-    items = parked.read() if every else [parked.find(each) for each in ids]
+    items = parked.read() if every else parked.find_all(ids)
     if not items:
         report: Json = {"version": VERSION, "run_id": None, "status": "done", "parts": [], "parked": []}
         if options.events:
@@ -42,15 +42,16 @@ def retry(ids: tuple[str, ...], every: bool, workspace: Path | None, options: Ru
             emit("Nothing is parked.")
         return 0
     loaded, code = options.load_home(options.model), 0
-    for first in retry_orders(loaded, [item["id"] for item in items], Path.cwd()):
-        order = replace(
-            first,
-            workspace=str(workspace.resolve()) if workspace else first.workspace,
-            model=loaded.env.get("FLEET_MODEL") or first.model,
-        )
-        order = options.amend(order)
+    for run in retry_runs(loaded, [item["id"] for item in items], workspace):
+        order = options.amend(replace(run.order, model=loaded.env.get("FLEET_MODEL") or run.order.model))
         home = options.load_home(order.model)
-        code = max(code, options.execute(home, order, partial(sitting.start, home, order)))
+        go = partial(sitting.start, home, order)
+        if run.unfinished:
+            say(f"Run {run.unfinished.id} began this retry and did not finish. Resuming it.")
+            go = partial(
+                sitting.resume, home, run.unfinished, order, None, restart_edited=True, as_retry=True
+            )
+        code = max(code, options.execute(home, order, go))
         if code == INTERRUPTED:
             break
     return code

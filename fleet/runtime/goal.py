@@ -18,6 +18,9 @@ from fleet.store.runs import Order
 from fleet.store.steps import Step
 from fleet.workspace import PrivateCopy
 
+# The id of the part that stands for what no plan covers.
+UNPLANNED = "(unplanned)"
+
 
 @dataclass(frozen=True, slots=True)
 class Ending:
@@ -29,6 +32,12 @@ class Ending:
     patch: str | None = None
     approvals: tuple[Approval, ...] = ()
     error_reason: Reason | None = None
+
+    def unplanned(self, goal: str) -> list[Parked]:
+        """The whole goal as a parked part, if no plan could be had."""
+        if self.error_reason is None:
+            return []
+        return [Parked(Part(UNPLANNED, None, goal), self.error_reason, self.error or "")]
 
 
 async def pursue(order: Order, scope: Scope) -> Ending:
@@ -92,7 +101,7 @@ async def _with_gap(plan: Plan, gap: Halt | None, goal: str, scope: Scope) -> Pl
     """Park what the plan leaves out, so that a run is never done on half a goal."""
     if gap:
         task = gap.detail if gap.reason is Reason.UNPLANNED else goal
-        left_out = Parked(Part("(unplanned)", None, task), gap.reason, gap.detail)
+        left_out = Parked(Part(UNPLANNED, None, task), gap.reason, gap.detail)
         await (scope / "unplanned").step.record("aside", Parked, left_out)
         scope.tell("notice", text=f"✖ parked: {gap.reason}. The plan may not cover the whole goal.")
         await scope.run.park(left_out)

@@ -1,6 +1,7 @@
 """Keeping the parked list in step with one run."""
 
 import asyncio
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from fleet.contracts.outcomes import Accepted, Outcome, Parked, flatten
@@ -8,89 +9,154 @@ from fleet.store.parked import BrokenList, Item, ParkedList, item_id
 from fleet.store.runs import Order, RunFolder
 from fleet.store.steps import Step, load
 
+# A run keeps its items in this file of its own folder while the list is broken.
+UNLISTED = "unlisted.json"
+# Each write replaces the whole list. So a list longer than this is written only once a quarter as many items
+# wait, which keeps all the bytes written in proportion to the list. Until then they are safe in the journal.
+SHORT_LIST = 100
+
+
+def top_part(part: str) -> str:
+    """The id of the top-level part that this one is, or is nested in."""
+    return part.partition("/")[0]
+
+
+def listed_reasons(step: Step) -> dict[str, str]:
+    """The reason under which a run has listed each item, by the item's id."""
+    entries = (step / "listed").below("listed")
+    return {entry.key.removeprefix("listed/"): load(str, entry.value) for entry in entries if entry.value}
+
+
+def listed_parts(order: Order, step: Step, outcomes: Iterable[Outcome]) -> set[str]:
+    """The parked parts whose present outcome is known to have reached the list."""
+    ids = {entry.value: entry.key.rpartition("/")[2] for entry in (step / "listed").below("first")}
+    ids |= {part: retry.item for part, retry in order.retries.items()}
+    reasons = listed_reasons(step)
+    parked = (each for each in flatten(outcomes) if isinstance(each, Parked))
+    return {each.part.id for each in parked if reasons.get(ids.get(each.part.id, "")) == each.reason}
+
+
+async def mark_listed(step: Step, item: str, reason: str) -> None:
+    """Journal that an item was listed for this reason, or with no reason that it was taken back."""
+    await (step / "listed" / item).record("listed", str, reason)
+
 
 class Parker:
-    """The journal notes what was listed, so a resume does not bring back what a person has since dropped."""
+    """Puts a run's parked parts on the list, and takes off the items that the run has dealt with.
+
+    The journal notes what was listed, so a resume does not bring back what a person has since dropped.
+    """
 
     def __init__(self, parked: ParkedList, folder: RunFolder, order: Order, step: Step) -> None:
         self._list, self._folder, self._order = parked, folder, order
-        self._step = step / "listed"
+        self._top, self._step = step, step / "listed"
+        self._retried = {retry.item for retry in order.retries.values()}
         self._ids: dict[str, str] = {}
         self._pending: dict[str, Item] = {}
+        self._last_length = 0
         self._writing = asyncio.Lock()
 
     async def park(self, outcome: Outcome) -> None:
-        parked = [await self._distinct(each) for each in flatten([outcome]) if isinstance(each, Parked)]
-        for item in map(self._item, parked):
-            if (self._step / item.id).result(str) != item.reason:
-                self._pending[item.id] = item
+        await self._note([outcome])
         # Parts that end while the list is being written share the next write.
         async with self._writing:
-            if self._pending:
-                await self._write(dict(self._pending))
+            if self._last_length <= max(SHORT_LIST, 4 * len(self._pending)):
+                await self._write()
+
+    async def flush(self) -> None:
+        """Write the items that wait for a later write."""
+        async with self._writing:
+            await self._write()
 
     async def settle(self, outcomes: list[Outcome]) -> None:
         """List all that is parked, and take back what no longer is. A broken list is left for a resume."""
-        for outcome in outcomes:
-            await self.park(outcome)
-        listed = {
-            entry.key.rpartition("/")[2] for entry in self._step.below("listed") if load(str, entry.value)
+        await self._note(outcomes)
+        await self.flush()
+        parked = set(self._ids.values())
+        reopened = listed_reasons(self._top).keys() - parked
+        # Only once, since a person may list the same work again.
+        cleared = {
+            item: runs
+            for outcome in outcomes
+            for item, runs in self._dealt_with(outcome).items()
+            if not (self._step / "cleared" / item).done
         }
-        reopened = listed - set(self._ids.values())
-        cleared = {item for each in outcomes for item in self._dealt_with(each)}
-        # Only once, since a later run may park the same work again.
-        cleared = {item for item in cleared if not (self._step / "cleared" / item).done}
         try:
-            self._list.clear(reopened, self._folder.id)
-            self._list.clear(cleared - set(self._ids.values()))
-            self._list.read()
+            self._list.clear(dict.fromkeys(reopened, (self._folder.id,)))
+            self._list.clear({item: runs for item, runs in cleared.items() if item not in parked})
+            self._list.check()
         except BrokenList:
+            self._keep_unlisted()
             return
-        for name in reopened:
-            await (self._step / name).record("listed", str, "")
-        for name in cleared:
-            await (self._step / "cleared" / name).record("cleared", bool, True)
-        (self._folder.path / "unlisted.json").unlink(missing_ok=True)
+        await asyncio.gather(
+            *(mark_listed(self._top, name, "") for name in reopened),
+            *((self._step / "cleared" / name).record("cleared", bool, True) for name in cleared),
+        )
+        (self._folder.path / UNLISTED).unlink(missing_ok=True)
 
-    def _dealt_with(self, outcome: Outcome) -> tuple[str, ...]:
-        """The items that a retry is rid of: all if it passed, the nested ones if others replace them."""
-        retry = self._order.retries.get(outcome.part.id)
-        if retry and isinstance(outcome, Accepted):
-            return retry.item, *retry.nested
-        return retry.nested if retry and isinstance(outcome, Parked) and outcome.parts else ()
+    def _dealt_with(self, outcome: Outcome) -> dict[str, Collection[str] | None]:
+        """The items that a retry is rid of, each with the runs whose failures it has taken over.
 
-    async def _distinct(self, parked: Parked) -> Parked:
-        """An item's id is its agent and task. Where parts share those, the later ones name their part."""
-        part = parked.part
-        if retry := self._order.retries.get(part.id):
-            part = replace(part, agent=retry.agent, task=retry.task)
-        first = self._step / "first" / item_id(part.agent, part.task)
-        if first.result(str) not in (None, part.id):
-            part = replace(part, task=f"{part.task} (part {part.id})")
-        self._ids[part.id] = item_id(part.agent, part.task)
-        if not first.done:
-            await first.record("first", str, part.id)
-        return replace(parked, part=part)
+        That is all of them if it passed, and the nested ones if others replace them.
+        """
+        if not (retry := self._order.retries.get(outcome.part.id)):
+            return {}
+        if isinstance(outcome, Accepted):
+            return dict.fromkeys((retry.item, *retry.nested), retry.sources or None)
+        replaced = isinstance(outcome, Parked) and outcome.parts
+        return dict.fromkeys(retry.nested if replaced else (), retry.sources or None)
 
-    async def _write(self, items: dict[str, Item]) -> None:
+    async def _note(self, outcomes: Iterable[Outcome]) -> None:
+        parked = [each for each in flatten(outcomes) if isinstance(each, Parked)]
+        items = [await self._identified(self._item(each)) for each in parked]
+        for each, item in zip(parked, items, strict=True):
+            if (self._step / item.id).result(str) != item.reason:
+                needs = tuple(self._ids[need] for need in each.part.needs if need in self._ids)
+                self._pending[item.id] = replace(item, needs=needs)
+
+    async def _identified(self, item: Item) -> Item:
+        """The item with its id. Where parts share an agent and a task, the later ones name their part."""
+        if retry := self._order.retries.get(item.part):
+            self._ids[item.part] = retry.item
+            return replace(item, agent=retry.agent, task=retry.task, listed_as=retry.item)
+        item = self._as_journaled(item)
+        first = (self._step / "first" / item.id).result(str)
+        if first != item.part and (first is not None or item.id in self._retried):
+            item = self._as_journaled(replace(item, task=f"{item.task} (part {item.part})"))
+        self._ids[item.part] = item.id
+        if not (step := self._step / "first" / item.id).done:
+            await step.record("first", str, item.part)
+        return item
+
+    def _as_journaled(self, item: Item) -> Item:
+        """A run that the first release began keeps that release's ids, which leave out goal and workspace."""
+        old = item_id(item.agent, item.task)
+        known = (self._step / "first" / old).done or ((self._step / old).done and old not in self._retried)
+        return replace(item, listed_as=old if known else None)
+
+    async def _write(self) -> None:
+        if not (items := dict(self._pending)):
+            return
         try:
-            await asyncio.to_thread(self._list.park, items.values())
+            self._last_length = await asyncio.to_thread(self._list.park, items.values())
         except BrokenList:
-            self._folder.save("unlisted.json", {"items": [item.to_json() for item in items.values()]})
+            self._keep_unlisted()
             return
         for name, item in items.items():
             if self._pending[name] is item:
                 del self._pending[name]
-        await asyncio.gather(
-            *((self._step / name).record("listed", str, item.reason) for name, item in items.items())
-        )
+        await asyncio.gather(*(mark_listed(self._top, name, item.reason) for name, item in items.items()))
+
+    def _keep_unlisted(self) -> None:
+        self._folder.save(UNLISTED, {"items": [item.to_json() for item in self._pending.values()]})
 
     def _item(self, parked: Parked) -> Item:
         part = parked.part
-        retry = self._order.retries.get(part.id.partition("/")[0])
+        retry = self._order.retries.get(top_part(part.id))
         return Item(
             run_id=self._folder.id,
             goal=retry.goal if retry else self._order.goal,
+            workspace=self._order.workspace,
             agent=part.agent,
             task=part.task,
             reason=parked.reason,
@@ -99,7 +165,6 @@ class Parker:
             last_output=parked.last_output,
             verdict=parked.verdict.to_json() if parked.verdict else None,
             part=part.id,
-            needs=tuple(self._ids[need] for need in part.needs if need in self._ids),
             inputs=parked.inputs,
             actions=parked.actions,
             patch=parked.patch,

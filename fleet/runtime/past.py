@@ -6,10 +6,11 @@ from pathlib import Path
 
 from fleet.contracts.errors import FleetError
 from fleet.contracts.messages import Json
+from fleet.runtime.claims import Claims, PastRun
+from fleet.runtime.parking import UNLISTED
 from fleet.runtime.report import read_report
-from fleet.runtime.retrying import reopened_by_resume
 from fleet.store.disk import writing
-from fleet.store.parked import ParkedList
+from fleet.store.parked import ParkedList, parkings
 from fleet.store.runs import Busy, RunFolder
 from fleet.workspace.tree import remove
 
@@ -30,19 +31,19 @@ def summary(folder: RunFolder) -> Json:
 def prune(state: Path, keep: int, older_than: timedelta | None, *, dry_run: bool) -> Json:
     """Delete the runs past the newest `keep` that are old enough. `kept` names those spared, and why."""
     items = ParkedList(state).read()
-    parked = {parking.get("run_id", "") for item in items for parking in (item, *item["earlier"])}
+    parked = {parking.get("run_id", "") for item in items for parking in parkings(item)}
     needed = {need for item in items for need in item["needs"]}
     pruned, kept = [], []
-    resumable: set[str] = set()
+    claims, superseding = Claims(state), set[str]()
     for folder in RunFolder.all(state)[: -keep or None]:
         run = summary(folder)
         if older_than is not None and run["started_at"] and _age(run) < older_than:
             continue
-        why = _why_kept(folder, run["status"], parked, needed, resumable)
+        why = _why_kept(folder, run["status"], parked, needed, superseding)
         if why or not (dry_run or _deleted(folder)):
             kept.append({"run_id": folder.id, "why": why or "running"})
             if why != "damaged":
-                resumable |= reopened_by_resume(folder)
+                superseding |= {later.id for later, _ in claims.superseding(PastRun(folder))}
         else:
             pruned.append(folder.id)
     if not dry_run:
@@ -55,17 +56,17 @@ def _age(run: Json) -> timedelta:
 
 
 def _why_kept(
-    folder: RunFolder, status: str, parked: set[str], needed: set[str], resumable: set[str]
+    folder: RunFolder, status: str, parked: set[str], needed: set[str], superseding: set[str]
 ) -> str | None:
     if status not in ENDED:
         return status
     retries = folder.header().order.retries.values()
     # A blocked item takes its inputs from the run that retried what blocked it.
     feeds = any(retry.item in needed for retry in retries)
-    if folder.id in parked or feeds or (folder.path / "unlisted.json").exists():
+    if folder.id in parked or feeds or (folder.path / UNLISTED).exists():
         return "parked"
     # It is all that stops an earlier run from doing the same work again.
-    return "retry of a kept run" if any(resumable & {each.item, *each.nested} for each in retries) else None
+    return "retry of a kept run" if folder.id in superseding else None
 
 
 def _drop_tickets(state: Path) -> None:

@@ -1,128 +1,185 @@
-"""Turning parked items into the orders that try them again."""
+"""Turning parked items into the runs that try them again."""
 
 import contextlib
 import graphlib
+import re
 from collections import defaultdict
-from collections.abc import Collection, Mapping
-from dataclasses import replace
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from fleet.contracts.agent import Budget
 from fleet.contracts.errors import FleetError, Reason
 from fleet.contracts.home import Home
 from fleet.contracts.messages import Json
-from fleet.contracts.outcomes import REOPENED, Part
+from fleet.contracts.outcomes import REOPENED, Parked, Part
 from fleet.contracts.verdict import Verdict
-from fleet.contracts.work import Action, Feedback
+from fleet.contracts.work import Feedback
+from fleet.orchestrator.dispatch import Ended
 from fleet.orchestrator.plan import PART_ID
 from fleet.prompts import render
+from fleet.runtime.claims import Claims, PastRun, is_aside, stands_for
+from fleet.runtime.parking import mark_listed
 from fleet.runtime.preflight import agent_named
-from fleet.runtime.report import read_report
-from fleet.store.journal import Journal
-from fleet.store.parked import ParkedList, item_id
+from fleet.store.parked import ParkedList, item_id, parkings
 from fleet.store.runs import Order, Retry, RunFolder
 from fleet.store.steps import Step, load
 
 Items = Mapping[str, Json]
 
-
-def retry_orders(home: Home, ids: Collection[str], elsewhere: Path) -> list[Order]:
-    """An order for each workspace. An item whose run is not on disk is worked on in `elsewhere`."""
-    items = {item["id"]: item for item in ParkedList(home.state).read()}
-    tops = {name: _top(item, items) for name, item in items.items()}
-    runs = {folder.id: folder for folder in RunFolder.all(home.state)}
-    groups: dict[tuple[str, bool], dict[str, Json]] = defaultdict(dict)
-    bases = {}
-    for name in _with_related({tops[each] for each in ids}, items):
-        folder = runs.get(items[name]["run_id"])
-        if folder and folder.is_running():
-            raise FleetError(f"Item {name} is from run {folder.id}, which is still going. Let it end first.")
-        if folder and items[name]["reason"] in REOPENED and _is_unfinished(folder):
-            raise FleetError(
-                f"Item {name} is from run {folder.id}, which has other work to finish, and a retry would "
-                f"strand that. Finish the run first: fleet resume {folder.id}"
-            )
-        first = folder.header().order if folder else Order("", str(elsewhere))
-        place = first.workspace, first.apply
-        groups[place][name] = items[name]
-        bases[place] = Order("", first.workspace, model=first.model, apply=first.apply)
-    return [_order(home, bases[place], group, tops) for place, group in groups.items()]
+# The key of a top-level part's passing attempt, whose changes may have begun to land.
+_PASSED = re.compile(r"part-[^/]+/attempt-\d+/passed")
 
 
-def reopened_by_resume(folder: RunFolder) -> set[str]:
-    """The ids of the items whose work a resume of this run would take up again."""
-    reasons = {item_id(part["agent"], part["task"]): part["reason"] for part in read_report(folder)["parts"]}
-    # A retried part, or one that shares its task with another, is listed under an id of its own.
-    for entry in Step(Journal.read(folder.journal)).below("listed"):
-        reasons.setdefault(entry.key.rpartition("/")[2], entry.value)
-    return {name for name, reason in reasons.items() if reason in REOPENED - {Reason.BLOCKED}}
+@dataclass(frozen=True, slots=True)
+class RetryRun:
+    """A new run, or with `unfinished` an earlier retry to resume."""
+
+    order: Order
+    unfinished: RunFolder | None = None
 
 
-def require_not_retried(folder: RunFolder, state: Path) -> None:
-    """Refuse to reopen a part that a later run has taken over, since its work would be done twice."""
-    reopened = reopened_by_resume(folder)
-    for later in (each for each in RunFolder.all(state) if reopened and each.id > folder.id):
-        for retry in later.header().order.retries.values():
-            if reopened & {retry.item, *retry.nested}:
-                raise FleetError(
-                    f"Run {later.id} retried parked item {retry.item}, so resuming {folder.id} would do that "
-                    "work twice. Go on with what is still parked: fleet parked retry --all"
-                )
+def retry_runs(home: Home, ids: Collection[str], workspace: Path | None) -> Iterator[RetryRun]:
+    """The earlier retries that have yet to finish these items, then a run for each workspace of the rest.
+
+    Make each run before asking for the next, since the new ones are planned on what the resumed ones leave.
+    """
+    planner, covered = _Planner(home, workspace), set[str]()
+    if unfinished := planner.unfinished_retries(ids):
+        for run in unfinished:
+            yield RetryRun(replace(run.order, approve=()), run.folder)
+        planner = _Planner(home, workspace)
+        covered = {retry.item for run in unfinished for retry in run.order.retries.values()}
+    left = [name for name in ids if name in planner.tops and planner.tops[name] not in covered]
+    yield from map(RetryRun, planner.orders(left))
 
 
-def _is_unfinished(folder: RunFolder) -> bool:
-    """Whether it stopped before its end, and can still be resumed."""
-    try:
-        require_not_retried(folder, folder.path.parents[1])
-        return read_report(folder)["status"] in ("waiting", "interrupted")
-    except FleetError:
-        return False
+async def skip_dropped(folder: RunFolder, step: Step, state: Path) -> None:
+    """End the unfinished parts of a retry whose items a person has dropped since it stopped."""
+    run, items = PastRun(folder), {item["id"]: item for item in ParkedList(state).read()}
+    for part in run.order.parts:
+        retry, here = run.order.retries[part.id], step / f"part-{part.id}"
+        listed = retry.item in items and stands_for(retry, items[retry.item])
+        passed = any(_PASSED.fullmatch(entry.key) for entry in here.below("passed"))
+        if run.would_work_on(part.id) and not (listed or passed):
+            await mark_listed(step, retry.item, Reason.DECLINED)
+            for entry in list(here.below("asked")):
+                await replace(step, key=entry.key).forget()
+            await here.record("part", Ended, Ended(Parked(part, Reason.DECLINED, "Its item was dropped.")))
 
 
-def _top(item: Json, items: Items) -> str:
-    """The outermost listed item that this one was nested in, or itself. Nested work lands only with that."""
-    if item["part"].rpartition("/")[2].startswith("aside-"):
-        return str(item["id"])
-    around = [
-        (len(parking["part"]), name)
-        for name, other in items.items()
-        for parking in (other, *other["earlier"])
-        if parking.get("run_id") == item["run_id"]
-        and parking.get("part")
-        and item["part"].startswith(f"{parking['part']}/")
-    ]
-    return min(around)[1] if around else str(item["id"])
+class _Planner:
+    """The list and the runs as they stand, indexed so that planning takes time in proportion to them."""
+
+    def __init__(self, home: Home, workspace: Path | None) -> None:
+        self._home, self._workspace = home, workspace and str(workspace.resolve())
+        self._items = {item["id"]: item for item in ParkedList(home.state).read()}
+        self._claims = Claims(home.state)
+        self.tops = _tops(self._items)
+        self._nested = defaultdict(list)
+        for name, top in self.tops.items():
+            if name != top:
+                self._nested[top].append(name)
+
+    def unfinished_retries(self, ids: Collection[str]) -> list[PastRun]:
+        """Those that claim these items. A claim by any other run is an error."""
+        runs = {}
+        for item in self._with_related(ids):
+            run = self._claims.claimant(item)
+            if run and run.order.retries and self._workspace in (None, run.order.workspace):
+                runs[run.id] = run
+            elif run:
+                self._claims.require_unclaimed(item)
+        return list(runs.values())
+
+    def orders(self, ids: Collection[str]) -> list[Order]:
+        groups: dict[str, dict[str, Json]] = defaultdict(dict)
+        bases = {}
+        for item in self._with_related(ids):
+            self._claims.require_unclaimed(item)
+            base = self._base(item)
+            key = repr(replace(base, model=None))
+            groups[key][item["id"]], bases[key] = item, base
+        return [self._order(bases[key], group) for key, group in groups.items()]
+
+    def _with_related(self, ids: Collection[str]) -> list[Json]:
+        """Their outermost items, the listed ones that they need, and those that nothing else blocks."""
+        needs = {name: set(filter(self._items.get, item["needs"])) for name, item in self._items.items()}
+        blocks = defaultdict(list)
+        for name, needed in needs.items():
+            for need in needed:
+                blocks[need].append(name)
+        chosen, queue = set(), [self.tops[name] for name in ids if name in self.tops]
+        while queue:
+            if (name := queue.pop()) not in chosen:
+                chosen.add(name)
+                queue += needs[name]
+                for blocked in blocks[name]:
+                    needs[blocked].discard(name)
+                    if not needs[blocked]:
+                        queue.append(blocked)
+        return [item for name, item in self._items.items() if name in chosen]
+
+    def _base(self, item: Json) -> Order:
+        """How the item's latest run was set up, without its work, approvals and limits."""
+        run = self._claims.runs.get(item["run_id"])
+        first = run.order if run else Order("", ".")
+        workspace = str(Path(item["workspace"] or first.workspace).absolute())
+        first = replace(first, goal="", parts=(), inputs={}, actions={}, retries={})
+        return replace(first, workspace=workspace, approve=(), budget=Budget(), max_items=None)
+
+    def _order(self, base: Order, group: Items) -> Order:
+        try:
+            graphlib.TopologicalSorter({name: item["needs"] for name, item in group.items()}).prepare()
+        except graphlib.CycleError as error:
+            cycle = " -> ".join(error.args[1])
+            raise FleetError(f"These items need each other: {cycle}. Drop one.") from None
+        ids = _part_ids(group)
+        parts, inputs, actions, retries = [], {}, {}, {}
+        for name, item in group.items():
+            part, sources = _part(self._home, item, ids), self._claims.sources(item)
+            parts.append(part)
+            inputs[part.id] = self._inputs(item, group)
+            if made := self._claims.actions(item):
+                actions[part.id] = made
+            work = item["goal"], item["agent"], item["task"]
+            retries[part.id] = Retry(name, *work, tuple(self._nested[name]), _feedback(item), sources)
+        goal = f"Retry of parked {', '.join(group)}"[:1000]
+        base = replace(base, goal=goal, workspace=self._workspace or base.workspace)
+        return replace(base, parts=tuple(parts), inputs=inputs, actions=actions, retries=retries)
+
+    def _inputs(self, item: Json, group: Items) -> dict[str, str]:
+        """Its own, and the outputs of the items that blocked it and were cleared by retries of their own."""
+        inputs = {name: str(text) for name, text in item["inputs"].items()}
+        for need in item["needs"]:
+            for run, part in () if need in group else self._claims.retries_of(need):
+                if output := run.outputs.get(part):
+                    inputs[part] = output
+        return inputs
 
 
-def _with_related(chosen: set[str], items: Items) -> list[str]:
-    """These items, the listed ones that they need, and those that nothing else blocks."""
-    needs = {name: items.keys() & item["needs"] for name, item in items.items()}
-    while True:
-        needed = {need for name in chosen for need in needs[name]}
-        freed = {name for name in items if needs[name] and needs[name] <= chosen}
-        if needed | freed <= chosen:
-            return [name for name in items if name in chosen]
-        chosen = chosen | needed | freed
+def _tops(items: Items) -> dict[str, str]:
+    """For each item, the outermost listed one that it was nested in, or itself. Its work lands with that."""
+    listed = {
+        (parking.get("run_id"), parking.get("part")): name
+        for name, item in items.items()
+        for parking in parkings(item)
+    }
+    tops = {}
+    for name, item in items.items():
+        names = [] if is_aside(item["part"]) else item["part"].split("/")
+        around = (listed.get((item["run_id"], "/".join(names[:depth]))) for depth in range(1, len(names)))
+        tops[name] = next(filter(None, around), name)
+    return tops
 
 
-def _order(home: Home, base: Order, group: Items, tops: Mapping[str, str]) -> Order:
-    ids: dict[str, str] = {}
+def _part_ids(group: Items) -> dict[str, str]:
+    """The id of each item's part in the retry: its old one, where that is valid and free."""
+    items: dict[str, str] = {}
     for name, item in group.items():
-        usable = PART_ID.fullmatch(item["part"]) and item["part"] not in ids.values()
-        ids[name] = item["part"] if usable else item_id(name, item["task"])
-    parts, inputs, actions, retries = [], {}, {}, {}
-    for name, item in group.items():
-        part = _part(home, item, ids)
-        parts.append(part)
-        inputs[part.id] = {**item["inputs"], **_passed_since(home.state, set(item["needs"]) - ids.keys())}
-        actions[part.id] = _actions(item)
-        nested = tuple(each for each, top in tops.items() if top == name != each)
-        retries[part.id] = Retry(name, item["goal"], item["agent"], item["task"], nested, _feedback(item))
-    try:
-        graphlib.TopologicalSorter({name: item["needs"] for name, item in group.items()}).prepare()
-    except graphlib.CycleError as error:
-        raise FleetError(f"These items need each other: {' -> '.join(error.args[1])}. Drop one.") from None
-    goal = f"Retry of parked {', '.join(group)}"[:1000]
-    return replace(base, goal=goal, parts=tuple(parts), inputs=inputs, actions=actions, retries=retries)
+        usable = PART_ID.fullmatch(item["part"]) and item["part"] not in items
+        items[item["part"] if usable else item_id(name, item["task"])] = name
+    return {name: part for part, name in items.items()}
 
 
 def _part(home: Home, item: Json, ids: Mapping[str, str]) -> Part:
@@ -135,16 +192,6 @@ def _part(home: Home, item: Json, ids: Mapping[str, str]) -> Part:
     return Part(ids[item["id"]], agent_named(home, item["agent"] or home.root).name, task, needs)
 
 
-def _actions(item: Json) -> tuple[Action, ...]:
-    try:
-        return load(tuple[Action, ...], item["actions"])
-    except ValueError:
-        raise FleetError(
-            f'Item {item["id"]}: each of its "actions" needs "tool", "arguments" and "result". '
-            "Mend it in parked.json."
-        ) from None
-
-
 def _feedback(item: Json) -> Feedback | None:
     """The last verdict if it failed, and else why the item was parked, where that is about the work."""
     output = item["last_output"] or ""
@@ -154,13 +201,3 @@ def _feedback(item: Json) -> Feedback | None:
     if item["attempts"] and item["detail"] and item["reason"] not in REOPENED:
         return Feedback(output, "", Verdict("", (), item["detail"]))
     return None
-
-
-def _passed_since(state: Path, needs: set[str]) -> dict[str, str]:
-    """The outputs of the items that blocked this one and were cleared by retries of their own."""
-    outputs: dict[str, str] = {}
-    for folder in RunFolder.all(state) if needs else ():
-        if parts := {part for part, retry in folder.header().order.retries.items() if retry.item in needs}:
-            rows = read_report(folder)["parts"]
-            outputs |= {row["id"]: row["output"] for row in rows if row["id"] in parts and row["output"]}
-    return outputs

@@ -1,5 +1,6 @@
 """Starting a run and resuming one. Each is a sitting: one process's turn at the run's journal."""
 
+import asyncio
 import contextlib
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
@@ -12,12 +13,13 @@ from fleet.contracts.messages import Json
 from fleet.contracts.outcomes import Waiting
 from fleet.loop.scope import Crew, Person, Scope
 from fleet.models import Models
+from fleet.runtime.claims import claiming, require_not_retried
 from fleet.runtime.edits import edited_agents, files_of, restart
 from fleet.runtime.goal import Ending, answer, pursue
 from fleet.runtime.parking import Parker
 from fleet.runtime.preflight import cast, preflight, require_words
 from fleet.runtime.report import outcomes_in, report_on, with_parked
-from fleet.runtime.retrying import require_not_retried
+from fleet.runtime.retrying import skip_dropped
 from fleet.runtime.wiring import open_scope
 from fleet.store.events import Event, Watcher
 from fleet.store.journal import Journal
@@ -48,8 +50,13 @@ async def start(home: Home, order: Order, audience: Audience, crew: Crew | None 
     order = replace(order, goal=redact(order.goal), parts=parts)
     async with _models(home, audience) as models:
         preflight(home, order, models)
-        folder = RunFolder.create(home.state, order, files_of(home, cast(home, order)), home.rules.hash)
-        with folder.held(), contextlib.closing(Journal.open(folder.journal)) as journal:
+        with contextlib.ExitStack() as stack:
+            with claiming(order, home.state):
+                folder = RunFolder.create(
+                    home.state, order, files_of(home, cast(home, order)), home.rules.hash
+                )
+                stack.enter_context(folder.held())
+            journal = stack.enter_context(contextlib.closing(Journal.open(folder.journal)))
             return await _sit(home, folder, folder.header(), Step(journal), models, audience, crew)
 
 
@@ -61,9 +68,13 @@ async def resume(
     audience: Audience,
     *,
     restart_edited: bool = False,
+    as_retry: bool = False,
     crew: Crew | None = None,
 ) -> Json:
-    """Go on with a run. `order` is its own, perhaps with a new budget or more tools approved."""
+    """Go on with a run. `order` is its own, perhaps with a new budget or more tools approved.
+
+    With `as_retry`, the run is an unfinished retry, and leaves out the items that were dropped since.
+    """
     async with _models(home, audience) as models:
         preflight(home, order, models)
         with folder.held(), contextlib.closing(Journal.open(folder.journal)) as journal:
@@ -72,6 +83,8 @@ async def resume(
             if header.rules not in (None, home.rules.hash):
                 audience.notify("The rule table has changed since this run began.")
             edited = edited_agents(home, folder.id, header.files, allowed=restart_edited)
+            if as_retry:
+                await skip_dropped(folder, step, home.state)
             if reply is not None:
                 ending = (step / "ending").result(Ending)
                 if not (ending and ending.question):
@@ -121,10 +134,14 @@ async def _sit(
     if header != folder.header():
         folder.save_header(header)
     async with contextlib.aclosing(scope.run.servers):
-        ending = await pursue(order, scope)
-        while await _can_go_on(ending, scope, audience):
+        try:
             ending = await pursue(order, scope)
-    await parker.settle(outcomes_in(step))
+            while await _can_go_on(ending, scope, audience):
+                ending = await pursue(order, scope)
+        except asyncio.CancelledError:
+            await parker.flush()
+            raise
+    await parker.settle([*outcomes_in(step), *ending.unplanned(order.goal)])
     await (step / "ending").record("ending", Ending, ending)
     report = report_on(folder.id, header, step)
     folder.save("report.json", {name: value for name, value in report.items() if name != "parked"})

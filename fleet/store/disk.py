@@ -8,6 +8,8 @@ from pathlib import Path
 
 from fleet.contracts.errors import FleetError
 
+LOCK_WAIT_SECONDS = 60
+
 
 class DiskError(FleetError):
     """Something could not be stored. No work may go on, since its result could be lost."""
@@ -23,6 +25,28 @@ def writing(path: Path) -> Iterator[None]:
             f"cannot write {path}: {error.strerror or error}. "
             "Free some space or make the folder writable, then try again."
         ) from error
+
+
+@contextlib.contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Be the one process that changes `path`. The lock is a file beside it, or beside what it links to."""
+    from filelock import FileLock, Timeout
+
+    real = path.resolve()
+    lock = FileLock(real.with_name(f".{real.name}.lock"))
+    with writing(path):
+        real.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire(timeout=LOCK_WAIT_SECONDS, poll_interval=0.01)
+        except Timeout:
+            raise DiskError(
+                f"cannot write {path}: another process has held {lock.lock_file} for "
+                f"{LOCK_WAIT_SECONDS} seconds. Let it finish or end it, then try again."
+            ) from None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def write_whole(path: Path, content: bytes) -> None:

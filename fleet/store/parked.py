@@ -3,25 +3,31 @@
 import contextlib
 import hashlib
 import json
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass, field, fields
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass, field, fields, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 from fleet.contracts.errors import FleetError, Reason
 from fleet.contracts.messages import Json
 from fleet.contracts.work import Action
-from fleet.store.disk import DiskError, write_whole, writing
+from fleet.store.disk import locked, write_whole
 from fleet.store.parked_file import BrokenList, encode, load
+from fleet.store.runs import RunFolder
 
-__all__ = ["BrokenList", "Item", "ParkedList", "item_id"]
-
-LOCK_WAIT_SECONDS = 60
+__all__ = ["BrokenList", "Item", "ParkedList", "item_id", "parkings"]
 
 
-def item_id(agent: str | None, task: str) -> str:
-    """The same work has the same id in every run."""
-    return hashlib.sha256(json.dumps([agent, task]).encode()).hexdigest()[:12]
+def item_id(agent: str | None, task: str, goal: str | None = None, workspace: str | None = None) -> str:
+    """The same work has the same id in every run. The first release's ids have no goal or workspace."""
+    work = [agent, task, *filter(None, (goal, workspace))]
+    return hashlib.sha256(json.dumps(work).encode()).hexdigest()[:12]
+
+
+def parkings(item: Json) -> list[Json]:
+    """What each run that parked an item recorded, oldest first."""
+    return [*(item.get("earlier") or []), item]
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +35,7 @@ class Item:
     """One run's parking of one part.
 
     `needs` holds the ids of the items that blocked it, `inputs` the outputs that it received, and `patch`
-    the path of the changes that were not applied.
+    the path of the changes that were not applied. `listed_as` is its id, where it has one already.
     """
 
     run_id: str
@@ -46,14 +52,16 @@ class Item:
     inputs: Mapping[str, str] = field(default_factory=dict)
     actions: tuple[Action, ...] = ()
     patch: str | None = None
+    workspace: str = ""
+    listed_as: str | None = None
 
     @property
     def id(self) -> str:
-        return item_id(self.agent, self.task)
+        return self.listed_as or item_id(self.agent, self.task, self.goal, self.workspace)
 
     def to_json(self) -> Json:
         """The fields as they read back from disk."""
-        return {each.name: getattr(self, each.name) for each in fields(self)} | {
+        return {name: getattr(self, name) for name in _STORED} | {
             "reason": str(self.reason),
             "needs": list(self.needs),
             "inputs": dict(self.inputs),
@@ -61,8 +69,10 @@ class Item:
         }
 
 
+_STORED = [each.name for each in fields(Item) if each.name != "listed_as"]
 # The fields that tell of one parking. They move to `earlier` when another run parks the same work.
-_PARKING = ("parked_at", *(each.name for each in fields(Item) if each.name not in ("agent", "task")))
+_PARKING = ("parked_at", *(name for name in _STORED if name not in ("agent", "task")))
+_BLANK = Item("", "", None, "", Reason.DECLINED, listed_as="-")
 
 
 class ParkedList:
@@ -70,67 +80,95 @@ class ParkedList:
 
     def __init__(self, state: Path) -> None:
         self.path = state / "parked.json"
+        self._workspaces: dict[str, str | None] = {}
+
+    def check(self) -> None:
+        """Raise `BrokenList` if the list cannot be read."""
+        load(self.path)
 
     def read(self) -> list[Json]:
         """The items, oldest first, each with every field even if a person left some out."""
         return [_completed(entry) for entry in load(self.path)["items"]]
 
     def find(self, id_or_prefix: str) -> Json:
-        entries = self.read()
-        return entries[_position(entries, id_or_prefix)]
+        return self.find_all([id_or_prefix])[0]
 
-    def park(self, items: Iterable[Item]) -> None:
+    def find_all(self, ids_or_prefixes: Iterable[str]) -> list[Json]:
+        entries = load(self.path)["items"]
+        return [_completed(entries[at]) for at in _positions(entries, ids_or_prefixes)]
+
+    def same_work(self, item: Json) -> list[Json]:
+        """The item's parkings that have its goal and workspace. The first release merged others with them."""
+        workspace = self._workspace_of(item)
+        return [each for each in parkings(item) if self._fits(each, item["goal"], workspace)]
+
+    def park(self, items: Iterable[Item]) -> int:
+        """List these items, each once. Returns the length of the list, or 0 if it was not opened."""
         if not (items := list(items)):
-            return
+            return 0
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         with self._editing() as entries:
             positions = {name: at for at, entry in enumerate(entries) for name in _names(entry)}
+            # An entry written by hand or by the first release has too few fields to be found by its id.
+            partial = defaultdict(list)
+            for at, entry in enumerate(entries):
+                if not (entry.get("goal") and entry.get("workspace")):
+                    partial[entry.get("agent"), entry.get("task")].append(at)
             for item in items:
-                at = positions.setdefault(item.id, len(entries))
+                alike = partial[item.agent, item.task]
+                fitting = (at for at in alike if self._fits(entries[at], item.goal, item.workspace))
+                if item.id not in positions:
+                    positions[item.id] = next(fitting, len(entries))
+                at = positions[item.id]
+                needs = (_id(entries[positions[need]]) if need in positions else need for need in item.needs)
+                listed = replace(item, needs=tuple(needs))
                 if at == len(entries):
-                    entries.append(_first_parked(item, now))
+                    entries.append(_first_parked(listed, now))
                 else:
-                    entries[at] = _parked_again(entries[at], item, now)
+                    entries[at] = _parked_again(entries[at], listed, now)
+            return len(entries)
 
     def drop(self, id_or_prefix: str) -> Json:
         """Remove one item, and return it."""
         with self._editing() as entries:
-            return _completed(entries.pop(_position(entries, id_or_prefix)))
+            return _completed(entries.pop(*_positions(entries, [id_or_prefix])))
 
-    def clear(self, ids: Iterable[str], run_id: str | None = None) -> None:
-        """Remove these items, where listed. With `run_id`, take back only that run's parking of them."""
-        wanted = set(ids)
-        if not wanted or not any(_names(entry) & wanted for entry in self.read()):
+    def clear(self, runs_by_id: Mapping[str, Collection[str] | None]) -> None:
+        """Take back these runs' parkings of each item, or with None all. An item with none left goes."""
+        if not runs_by_id or not self.path.exists():
             return
         with self._editing() as entries:
-            left = [_withdrawn(entry, run_id) if _names(entry) & wanted else entry for entry in entries]
+            left = []
+            for entry in entries:
+                name = next((name for name in _names(entry) if name in runs_by_id), None)
+                left.append(entry if name is None else _withdrawn(entry, runs_by_id[name]))
             entries[:] = [entry for entry in left if entry is not None]
+
+    def _fits(self, parking: Json, goal: str, workspace: str | None) -> bool:
+        """Whether a parking may be of this goal and workspace. What it does not say is taken to fit."""
+        return (parking.get("goal") or goal) == goal and self._workspace_of(parking) in (None, workspace)
+
+    def _workspace_of(self, parking: Json) -> str | None:
+        """The first release stored it only in the run's folder."""
+        if parking.get("workspace") or not (run_id := parking.get("run_id")):
+            return parking.get("workspace") or None
+        if run_id not in self._workspaces:
+            try:
+                workspace = RunFolder(self.path.parent / "runs" / run_id).header().order.workspace
+            except FleetError:
+                workspace = None
+            self._workspaces[run_id] = workspace
+        return self._workspaces[run_id]
 
     @contextlib.contextmanager
     def _editing(self) -> Iterator[list[Json]]:
         """The items under the lock. They are written back only if the list was changed."""
-        from filelock import FileLock, Timeout
-
-        # Homes that link to one list must share its lock.
-        real = self.path.resolve()
-        lock = FileLock(real.with_name(f".{real.name}.lock"))
-        with writing(self.path):
-            real.parent.mkdir(parents=True, exist_ok=True)
-            try:
-                lock.acquire(timeout=LOCK_WAIT_SECONDS, poll_interval=0.01)
-            except Timeout:
-                raise DiskError(
-                    f"cannot write {self.path}: another process has held {lock.lock_file} for "
-                    f"{LOCK_WAIT_SECONDS} seconds. Let it finish or end it, then try again."
-                ) from None
-        try:
+        with locked(self.path):
             document = load(self.path)
             entries = list(document["items"])
             yield entries
             if entries != document["items"]:
                 write_whole(self.path, encode({**document, "items": entries}))
-        finally:
-            lock.release()
 
 
 def _first_parked(item: Item, now: str) -> Json:
@@ -157,17 +195,18 @@ def _parked_again(entry: Json, item: Item, now: str) -> Json:
     }
 
 
-def _withdrawn(entry: Json, run_id: str | None) -> Json | None:
-    """The item as if that run had never parked it. None if nothing is left of it, or no run is named."""
-    parkings = [*(entry.get("earlier") or []), _parking(entry)]
-    left = [parking for parking in parkings if parking.get("run_id") != run_id]
-    if run_id is None or not left:
+def _withdrawn(entry: Json, runs: Collection[str] | None) -> Json | None:
+    """The item as if these runs had never parked it. None if nothing is left of it, or no run is named."""
+    before = [*(entry.get("earlier") or []), _parking(entry)]
+    left = [each for each in before if runs is not None and (each.get("run_id") or "") not in runs]
+    if not left:
         return None
-    if len(left) == len(parkings):
+    if len(left) == len(before):
         return entry
     *earlier, latest = left
     kept = {name: value for name, value in entry.items() if name in latest or name not in _PARKING}
-    return {**kept, **latest, "times_parked": max(_times(entry) - 1, 1), "earlier": earlier}
+    times = max(_times(entry) - len(before) + len(left), 1)
+    return {**kept, **latest, "times_parked": times, "earlier": earlier}
 
 
 def _parking(entry: Json) -> Json:
@@ -181,29 +220,36 @@ def _times(entry: Json) -> int:
 def _id(entry: Json) -> str:
     if entry.get("id") not in (None, ""):
         return str(entry["id"])
-    return item_id(entry.get("agent"), entry.get("task") or json.dumps(entry, sort_keys=True))
+    return _work_id(entry)
 
 
-def _names(entry: Json) -> set[str]:
-    """The ids that mean this item. They differ where a person chose the id or reworded the task."""
-    return {_id(entry), item_id(entry.get("agent"), entry.get("task") or "")}
+def _work_id(entry: Json) -> str:
+    task = entry.get("task") or json.dumps(entry, sort_keys=True)
+    return item_id(entry.get("agent"), task, entry.get("goal"), entry.get("workspace"))
+
+
+def _names(entry: Json) -> tuple[str, str]:
+    """The ids that mean this item. They differ where a person or the first release chose the id."""
+    return _id(entry), _work_id(entry)
 
 
 def _completed(entry: Json) -> Json:
-    blank = _first_parked(Item("", "", None, "", Reason.DECLINED), now="") | {"reason": ""}
+    blank = _first_parked(_BLANK, now="") | {"reason": ""}
     given = {name: value for name, value in entry.items() if value is not None or name not in blank}
     return {**blank, **given, "id": _id(entry), "reason": given.get("reason", "").strip().lower()}
 
 
-def _position(entries: list[Json], id_or_prefix: str) -> int:
-    wanted = id_or_prefix.strip()
-    ids = [_id(entry) for entry in entries]
-    if wanted in ids:
-        return ids.index(wanted)
-    begun = sorted({each for each in ids if wanted and each.lower().startswith(wanted.lower())})
+def _positions(entries: list[Json], ids_or_prefixes: Iterable[str]) -> Iterator[int]:
+    ids = {_id(entry): at for at, entry in reversed(list(enumerate(entries)))}
+    for wanted in map(str.strip, ids_or_prefixes):
+        yield ids[wanted if wanted in ids else _only_id_beginning(wanted, ids)]
+
+
+def _only_id_beginning(prefix: str, ids: Iterable[str]) -> str:
+    begun = sorted(each for each in ids if prefix and each.lower().startswith(prefix.lower()))
     if not begun:
-        raise FleetError(f'no parked item has the id "{wanted}". `fleet parked list` shows the ids.')
+        raise FleetError(f'no parked item has the id "{prefix}". `fleet parked list` shows the ids.')
     if len(begun) > 1:
         shown = ", ".join(begun[:5]) + (", …" if len(begun) > 5 else "")
-        raise FleetError(f'"{wanted}" begins the ids of {len(begun)} items ({shown}). Give more of the id.')
-    return ids.index(begun[0])
+        raise FleetError(f'"{prefix}" begins the ids of {len(begun)} items ({shown}). Give more of the id.')
+    return begun[0]

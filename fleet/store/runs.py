@@ -25,7 +25,11 @@ class Busy(FleetError):
 
 @dataclass(frozen=True, slots=True)
 class Retry:
-    """The parked item that a part stands for. `nested` holds the ids of the items that were parked in it."""
+    """The parked item that a part stands for. `nested` holds the ids of the items that were parked in it.
+
+    `sources` names the earlier runs whose work this takes over, each with its part there. An item written by
+    hand has the run "". The first release stored no sources.
+    """
 
     item: str
     goal: str
@@ -33,6 +37,7 @@ class Retry:
     task: str
     nested: tuple[str, ...] = ()
     feedback: Feedback | None = None
+    sources: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)

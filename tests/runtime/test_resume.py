@@ -13,14 +13,22 @@ from tests.support.server import Http, call
 from tests.support.team import endings, part, plan, turns
 
 
-@pytest.mark.parametrize(("apply", "seeds"), [(True, (0, 2)), (False, (5, 11))], ids=["apply", "no-apply"])
-def test_a_killed_run_ends_as_an_undisturbed_one(apply, seeds):
-    expected, length = kills.undisturbed(apply)
-    assert [reason for _, reason, _ in expected["parked"]] == ["blocked", "failed_grading"]
-    assert expected["files"].get("inner.txt") == ("x\ny\n" if apply else None)
-    assert apply or "+x\n+y\n" in expected["patch"]
-    for seed in seeds:
-        kills.kill_and_resume(seed, apply, expected, length)
+@pytest.mark.parametrize(
+    ("name", "parked", "file", "content"),
+    [
+        ("plan", ["blocked", "failed_grading"], "inner.txt", "x\ny\n"),
+        ("plan, --no-apply", ["blocked", "failed_grading"], "inner.txt", None),
+        ("graph", ["declined"], "inner.txt", "x\n"),
+        ("retry", ["failed_grading"], "inner.txt", "x\n"),
+    ],
+)
+def test_a_killed_run_ends_as_an_undisturbed_one(name, parked, file, content):
+    with kills.prepared(name) as trial:
+        assert [reason for _, reason, _ in trial.expected["parked"]] == parked
+        assert trial.expected["files"].get(file) == content
+        assert content or "+x\n+y\n" in trial.expected["patch"]
+        for seed in (0, 1):
+            trial.kill_and_go_on(seed)
 
 
 def test_a_journal_cut_at_any_byte_keeps_its_whole_lines_and_resumes(team, tmp_path):

@@ -32,6 +32,7 @@ def test_an_item_is_stored_with_all_that_a_retry_needs(parked):
         ITEM,
         verdict={"pass": False},
         part="b",
+        workspace="/work",
         needs=("abc",),
         inputs={"a": "facts"},
         actions=(Action("post", {"n": 1}, "posted"),),
@@ -59,6 +60,7 @@ def test_an_item_is_stored_with_all_that_a_retry_needs(parked):
                 "inputs": {"a": "facts"},
                 "actions": [{"tool": "post", "arguments": {"n": 1}, "result": "posted", "failed": False}],
                 "patch": "runs/run-1/b.patch",
+                "workspace": "/work",
                 "times_parked": 1,
                 "earlier": [],
             }
@@ -95,9 +97,23 @@ def test_the_same_task_for_another_agent_is_another_item(parked):
     assert len({item["id"] for item in parked.read()}) == 3
 
 
+def test_the_same_task_for_another_goal_or_workspace_is_another_item(parked):
+    here = replace(ITEM, workspace="/a")
+    parked.park([here, replace(here, goal="another"), replace(here, workspace="/b")])
+    parked.park([replace(here, run_id="run-2")])
+    assert [item["times_parked"] for item in parked.read()] == [2, 1, 1]
+
+
+def test_an_item_needs_the_id_under_which_a_person_listed_its_blocker(parked):
+    parked.path.write_text('{"items": [{"id": 7, "agent": "writer", "task": "write it"}]}')
+    parked.park([ITEM])
+    parked.park([replace(OTHER, needs=(ITEM.id,))])
+    assert parked.find(OTHER.id)["needs"] == ["7"]
+
+
 def test_clearing_removes_an_item_whoever_parked_it(parked):
     parked.park([ITEM, AGAIN, OTHER])
-    parked.clear([ITEM.id, "not listed"])
+    parked.clear({ITEM.id: None, "not listed": None})
     assert [item["id"] for item in parked.read()] == [OTHER.id]
 
 
@@ -105,7 +121,7 @@ def test_withdrawing_one_runs_parking_brings_back_the_one_before(parked):
     parked.park([ITEM])
     before = parked.read()
     parked.park([AGAIN])
-    parked.clear([ITEM.id], "run-2")
+    parked.clear({ITEM.id: ["run-2"]})
     assert parked.read() == before
 
 
@@ -117,7 +133,7 @@ def test_an_item_counts_exactly_the_runs_that_parked_it_and_did_not_withdraw(tmp
             parked.park([replace(ITEM, run_id=run, detail=run)])
             runs[run] = run
         else:
-            parked.clear([ITEM.id], run)
+            parked.clear({ITEM.id: [run]})
             runs.pop(run, None)
     items = parked.read()
     parkings = [each for item in items for each in (*item["earlier"], item)]
@@ -170,7 +186,7 @@ def test_keys_that_a_person_added_survive_every_change(parked):
     document["items"][0]["note"] = {"ask": "Zoë"}
     parked.path.write_text(json.dumps(document))
     parked.park([AGAIN])
-    parked.clear([ITEM.id], "run-2")
+    parked.clear({ITEM.id: ["run-2"]})
     parked.drop(OTHER.id)
     assert on_disk(parked) == document | {"items": document["items"][:1]}
 
@@ -199,7 +215,7 @@ def test_work_that_a_person_listed_under_their_own_id_is_not_listed_twice(parked
     parked.path.write_text('{"items": [{"id": 7, "agent": "writer", "task": "write it"}]}')
     parked.park([ITEM])
     assert [(item["id"], item["times_parked"]) for item in parked.read()] == [("7", 2)]
-    parked.clear([ITEM.id], "run-1")
+    parked.clear({ITEM.id: ["run-1"]})
     assert [(item["id"], item["run_id"]) for item in parked.read()] == [("7", "")]
 
 
@@ -230,7 +246,8 @@ def test_work_that_a_person_listed_under_their_own_id_is_not_listed_twice(parked
 )
 def test_a_broken_file_is_left_byte_for_byte_with_an_error_that_names_the_line(parked, content, line, fault):
     parked.path.write_bytes(content)
-    for use in parked.read, lambda: parked.park([ITEM]), lambda: parked.drop("a"), lambda: parked.clear("a"):
+    changes = lambda: parked.park([ITEM]), lambda: parked.drop("a"), lambda: parked.clear({"a": None})
+    for use in parked.read, *changes:
         with pytest.raises(BrokenList, match=rf"parked\.json:{line}: .*({fault})"):
             use()
     assert parked.path.read_bytes() == content
@@ -246,7 +263,7 @@ def test_reading_creates_nothing(parked, tmp_path):
     parked.path.write_text('{"items": [{"id": "a1"}]}')
     parked.find("a")
     parked.park([])
-    parked.clear(["not listed"])
+    ParkedList(tmp_path / "none").clear({"not listed": None})
     assert ParkedList(tmp_path / "none").read() == []
     assert os.listdir(tmp_path) == ["parked.json"]
 

@@ -1,0 +1,245 @@
+"""Which run has a claim on a parked item, so that no two runs ever do the same item's work.
+
+A run claims an item from the moment it parks or retries it until it has written that part's last outcome to
+the list. Once a retry takes over a part that its first run would reopen, the first run may not resume.
+Claims are not stored: they follow from the runs' headers and journals, so a kill cannot leave a stale one.
+"""
+
+import contextlib
+import functools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from fleet.contracts.errors import FleetError, Reason
+from fleet.contracts.messages import Json
+from fleet.contracts.outcomes import REOPENED, Accepted, Outcome, Parked, settled
+from fleet.contracts.work import Action
+from fleet.loop.consent import Taken
+from fleet.runtime.goal import UNPLANNED
+from fleet.runtime.parking import UNLISTED, listed_parts, listed_reasons, top_part
+from fleet.runtime.report import outcomes_in, report_on
+from fleet.store.approvals import digest
+from fleet.store.disk import locked
+from fleet.store.journal import Journal
+from fleet.store.parked import ParkedList, parkings
+from fleet.store.runs import Order, Retry, RunFolder
+from fleet.store.steps import Step, load
+
+
+def is_aside(part: str) -> bool:
+    """Whether an agent set this part aside with `park_item`. Its own run never works on it."""
+    return part.rpartition("/")[2].startswith("aside-")
+
+
+def stands_for(retry: Retry, item: Json) -> bool:
+    """Whether a retry of this id is of the item as listed, and not of one that was dropped before it."""
+    return not retry.sources or any((each.get("run_id") or "") in retry.sources for each in parkings(item))
+
+
+class PastRun:
+    """A run as its folder shows it. The journal is read only if it is needed, and then once."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        self.folder, self.id, self._header = folder, folder.id, folder.header()
+        self.order = self._header.order
+
+    @functools.cached_property
+    def is_running(self) -> bool:
+        return self.folder.is_running()
+
+    @functools.cached_property
+    def step(self) -> Step:
+        return Step(Journal.read(self.folder.journal))
+
+    @functools.cached_property
+    def outcomes(self) -> list[Outcome]:
+        return outcomes_in(self.step)
+
+    @functools.cached_property
+    def is_unfinished(self) -> bool:
+        """Whether it stopped before its end, or could not write the parked list."""
+        status = report_on(self.id, self._header, self.step)["status"]
+        return status in ("waiting", "interrupted") or (self.folder.path / UNLISTED).exists()
+
+    @functools.cached_property
+    def outputs(self) -> dict[str, str]:
+        return {each.part.id: each.output for each in self.outcomes if isinstance(each, Accepted)}
+
+    @functools.cached_property
+    def actions(self) -> dict[str, list[Action]]:
+        """The external calls that it made or inherited, oldest first, by top-level part."""
+        actions = defaultdict(list, {part: list(each) for part, each in self.order.actions.items()})
+        for taken in (load(Taken, entry.value) for entry in self.step.below("action")):
+            actions[top_part(taken.part)].append(taken.action)
+        return actions
+
+    def would_work_on(self, part: str) -> bool:
+        """Whether a resume would, or might."""
+        return top_part(part) in self._open_parts and not is_aside(part)
+
+    def claims(self, part: str) -> bool:
+        return self.is_unfinished and (self.would_work_on(part) or part not in self._listed_parts)
+
+    @functools.cached_property
+    def reopened_items(self) -> set[str]:
+        """The ids of the items that a resume would work on. The first release's retries name only those."""
+        reopened = REOPENED - {Reason.BLOCKED}
+        retried = {retry.item for part, retry in self.order.retries.items() if self.would_work_on(part)}
+        return retried | {name for name, reason in listed_reasons(self.step).items() if reason in reopened}
+
+    @functools.cached_property
+    def _listed_parts(self) -> set[str]:
+        return listed_parts(self.order, self.step, self.outcomes)
+
+    @functools.cached_property
+    def _open_parts(self) -> set[str]:
+        if not (self.step / "plan").done:
+            return {UNPLANNED, *(part.id for part in self.order.parts)}
+        blocked = defaultdict(list)
+        for each in self.outcomes:
+            if isinstance(each, Parked) and each.reason is Reason.BLOCKED:
+                for need in each.part.needs:
+                    blocked[need].append(each.part.id)
+        parts = [each.part.id for each in self.outcomes if not settled([each])]
+        for part in parts:  # The list grows as it is walked, by the parts that these block.
+            parts += blocked.pop(part, ())
+        return set(parts)
+
+
+class Claims:
+    """A snapshot of the home's runs. One whose header cannot be read is left out."""
+
+    def __init__(self, state: Path) -> None:
+        self._list = ParkedList(state)
+        self.runs: dict[str, PastRun] = {}
+        self._by_item: dict[str, list[tuple[PastRun, str]]] = defaultdict(list)
+        self._by_source: dict[str, list[tuple[PastRun, Retry]]] = defaultdict(list)
+        self._sourceless: list[tuple[PastRun, Retry]] = []
+        self._superseding: dict[str, list[tuple[PastRun, Retry]]] = {}
+        for folder in RunFolder.all(state):
+            with contextlib.suppress(FleetError):
+                self.runs[folder.id] = PastRun(folder)
+        for run in self.runs.values():
+            for part, retry in run.order.retries.items():
+                self._by_item[retry.item].append((run, part))
+                for source in retry.sources:
+                    self._by_source[source].append((run, retry))
+                if not retry.sources:
+                    self._sourceless.append((run, retry))
+
+    def retries_of(self, item_id: str) -> list[tuple[PastRun, str]]:
+        """Each run that retried an item with this id, and the part that stood for it, oldest first."""
+        return self._by_item.get(item_id, [])
+
+    def sources(self, item: Json) -> dict[str, str]:
+        """The runs that have had a go at this item's work, each with its part. See `Retry.sources`."""
+        sources = {each.get("run_id") or "": each.get("part") or "" for each in self._list.same_work(item)}
+        parked_by = set(sources)
+        for run, part in self.retries_of(item["id"]):
+            retry = run.order.retries[part]
+            if run.id in parked_by or (stands_for(retry, item) and (run.is_running or run.is_unfinished)):
+                sources |= {**retry.sources, run.id: part}
+        return sources
+
+    def actions(self, item: Json) -> tuple[Action, ...]:
+        """Every external call that any run made for this work, with the latest word on each.
+
+        The journals know more than the list: what a killed run did, and what a graph did around its item.
+        """
+        listed = {each.get("run_id") or "": each.get("actions") or [] for each in parkings(item)}
+        made: list[Action] = []
+        for run_id, part in sorted(self.sources(item).items()):
+            made += _listed_actions(item, listed.get(run_id, []))
+            # A run that parked the item has listed its calls, so its journal may be damaged.
+            with contextlib.suppress(FleetError) if run_id in listed else contextlib.nullcontext():
+                if run := self.runs.get(run_id):
+                    made += run.actions.get(top_part(part), ())
+        return tuple({digest(each.tool, each.arguments): each for each in made}.values())
+
+    def claimant(self, item: Json) -> PastRun | None:
+        """The stopped run that must be finished before the item is retried. A running one is an error."""
+        sources, found = self.sources(item), None
+        self.require_stopped(item["id"], sources)
+        for run_id, part in sources.items():
+            if not (run := self.runs.get(run_id)):
+                continue
+            # A run that cannot be resumed gives up its claims.
+            with contextlib.suppress(FleetError):
+                if run.claims(part) and Path(run.order.workspace).is_dir() and not self.superseding(run):
+                    found = run
+        return found
+
+    def require_stopped(self, item_id: str, run_ids: Iterable[str]) -> None:
+        for run in filter(None, map(self.runs.get, run_ids)):
+            if run.is_running:
+                raise FleetError(
+                    f"Item {item_id} belongs to run {run.id}, which is still going. Let it end first."
+                )
+
+    def require_unclaimed(self, item: Json) -> None:
+        if run := self.claimant(item):
+            raise FleetError(
+                f"Item {item['id']} belongs to run {run.id}, which has work to finish, and a retry would "
+                f"strand or repeat that. Finish the run first: fleet resume {run.id}"
+            )
+
+    def superseding(self, run: PastRun) -> list[tuple[PastRun, Retry]]:
+        """The retries that took over work which a resume of this run would do again."""
+        if run.id not in self._superseding:
+            self._superseding[run.id] = [
+                (later, retry)
+                for later, retry in self._by_source.get(run.id, ())
+                if run.would_work_on(retry.sources[run.id])
+            ] + [
+                (later, retry)
+                for later, retry in self._sourceless
+                if later.id > run.id and not run.reopened_items.isdisjoint((retry.item, *retry.nested))
+            ]
+        return self._superseding[run.id]
+
+
+def _listed_actions(item: Json, actions: list[Json]) -> tuple[Action, ...]:
+    try:
+        return load(tuple[Action, ...], actions)
+    except ValueError:
+        raise FleetError(
+            f'Item {item["id"]}: each of its "actions" needs "tool", "arguments" and "result". '
+            "Mend it in parked.json."
+        ) from None
+
+
+@contextlib.contextmanager
+def claiming(order: Order, state: Path) -> Iterator[None]:
+    """Check that the order's items are still as they were planned. Make and hold its run within the block."""
+    if not order.retries:
+        yield
+        return
+    with locked(state / "runs"):
+        claims = Claims(state)
+        # Before the list is read, since a run that has stopped by now has finished writing to it.
+        for retry in order.retries.values():
+            retries = (run.id for run, _ in claims.retries_of(retry.item))
+            claims.require_stopped(retry.item, (*retry.sources, *retries))
+        items = {item["id"]: item for item in ParkedList(state).read()}
+        for part, retry in order.retries.items():
+            if item := items.get(retry.item):
+                claims.require_unclaimed(item)
+            planned = retry.sources, order.actions.get(part, ())
+            if not item or (claims.sources(item), claims.actions(item)) != planned:
+                raise FleetError(
+                    f"Another command has just retried, parked or dropped item {retry.item}. "
+                    "`fleet parked` lists what is left."
+                )
+        yield
+
+
+def require_not_retried(folder: RunFolder, state: Path) -> None:
+    """Refuse to resume a run whose work a retry has taken over. Hold the run first, so none can begin."""
+    with locked(state / "runs"):
+        claims = Claims(state)
+    for later, retry in claims.superseding(PastRun(folder)):
+        raise FleetError(
+            f"Run {later.id} retried parked item {retry.item}, so resuming {folder.id} would do that "
+            "work twice. Go on with what is still parked: fleet parked retry --all"
+        )
