@@ -33,7 +33,7 @@ def test_the_shipped_agents_load_with_no_warning_and_only_the_tools_they_need(sh
     assert {name: set(shipped.home.agents[name].grants) for name in CORE} == {
         "orchestrator": {"park_item"},
         "eval-grader": set(),
-        "sandbox-coder": reading | {"write_file", "edit_file", "bash"},
+        "sandbox-coder": reading | {"write_file", "edit_file", "git", "bash"},
         "research-desk": reading | {"web_fetch"},
         "ghostwriter": {"park_item"},
     }
