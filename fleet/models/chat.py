@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import urlsplit
 from weakref import WeakKeyDictionary
 
-from fleet.contracts.messages import Json, Message, Prompt, Reply, Request, ToolCall
+from fleet.contracts.images import Image
+from fleet.contracts.messages import Json, Message, Prompt, Reply, Request, ToolCall, images_in
 from fleet.models.address import Address
 from fleet.models.concessions import (
     EMPTY_CONTENT,
@@ -106,13 +107,23 @@ def write_request(request: Request, settings: Json, without: frozenset[str], tra
 def _write_messages(messages: Iterable[Message], without: frozenset[str]) -> Iterator[Json]:
     for message in messages:
         if isinstance(message, Prompt):
-            yield {"role": "user", "content": message.text if message.text.strip() else NOTHING}
+            yield _write_prompt(message.text if message.text.strip() else NOTHING, message.images)
         elif isinstance(message, Reply):
             yield _write_turn(message, without)
         else:
             for result in message.results:
                 content = result.content if result.content.strip() else NOTHING
                 yield {"role": "tool", "tool_call_id": result.call_id, "content": content}
+            if images := images_in(message):  # A tool's message can hold only text.
+                yield _write_prompt(f"From the tools: {', '.join(each.name for each in images)}", images)
+
+
+def _write_prompt(text: str, images: tuple[Image, ...]) -> Json:
+    parts = [
+        {"type": "image_url", "image_url": {"url": f"data:{each.media_type};base64,{each.data}"}}
+        for each in images
+    ]
+    return {"role": "user", "content": [{"type": "text", "text": text}, *parts] if parts else text}
 
 
 def _write_turn(reply: Reply, without: frozenset[str]) -> Json:

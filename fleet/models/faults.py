@@ -65,7 +65,7 @@ _SIGNS: tuple[tuple[Kind, tuple[int, ...], str], ...] = (
         (400, 403, 422, 451),
         r"content.(filter|policy|management|exists risk)|usage polic|moderation|flagged|data_inspection",
     ),
-    (Kind.REJECTED, (404, 500, 501), r"response_format|json_schema"),
+    (Kind.REJECTED, (404, 500, 501), r"response_format|json_schema|image input"),
     (
         Kind.REJECTED,
         (404, 405, 406, 415, 500, 501),

@@ -1,5 +1,6 @@
 """Our messages as Pydantic AI's, and its responses as our replies."""
 
+import base64
 from dataclasses import replace
 from typing import Literal
 
@@ -9,6 +10,7 @@ from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.tools import ToolDefinition
 
+from fleet.contracts.images import Image
 from fleet.contracts.messages import Json, Message, Prompt, Reply, Request, ToolResult
 from fleet.models.endpoint import NOTHING, Tokens, read_call, with_ids
 from fleet.models.faults import Fault, Kind
@@ -37,7 +39,7 @@ def write_messages(request: Request) -> list[theirs.ModelMessage]:
 
 def _write(message: Message) -> theirs.ModelMessage:
     if isinstance(message, Prompt):
-        return theirs.ModelRequest([theirs.UserPromptPart(_sendable(message.text))])
+        return theirs.ModelRequest([theirs.UserPromptPart(_content(message.text, message.images))])
     if isinstance(message, Reply):
         return _write_turn(message)
     return theirs.ModelRequest([_write_result(result) for result in message.results])
@@ -45,7 +47,13 @@ def _write(message: Message) -> theirs.ModelMessage:
 
 def _write_result(result: ToolResult) -> theirs.ToolReturnPart:
     outcome: Literal["failed", "success"] = "failed" if result.is_error else "success"
-    return theirs.ToolReturnPart(result.name, _sendable(result.content), result.call_id, outcome=outcome)
+    content = _content(result.content, result.images)
+    return theirs.ToolReturnPart(result.name, content, result.call_id, outcome=outcome)
+
+
+def _content(text: str, images: tuple[Image, ...]) -> str | list[theirs.UserContent]:
+    files = [theirs.BinaryContent(base64.b64decode(each.data), media_type=each.media_type) for each in images]
+    return [_sendable(text), *files] if files else _sendable(text)
 
 
 def _sendable(text: str) -> str:
@@ -108,7 +116,7 @@ def _finish(response: theirs.ModelResponse) -> Literal["stop", "length", "malfor
         return "refused"
     if response.finish_reason == "length" or reason == "incomplete":
         return "length"
-    if "MALFORMED" in reason or "TOOL_CALL" in reason or reason == "schema_enforcement_failed":
+    if "MALFORMED" in reason.upper() or "TOOL_CALL" in reason or reason == "schema_enforcement_failed":
         return "malformed"
     blank = response.finish_reason is None and not response.parts
     if blank or response.finish_reason == "error" or response.state != "complete":

@@ -38,12 +38,12 @@ def test_read_file_gives_numbered_lines_and_a_source_named_by_its_relative_path(
 
 
 def test_what_is_not_a_text_file_is_named_for_what_it_is(bench):
-    agent = bench(FILE_TOOLS, {"docs/guide.md": "", "logo.png": b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"})
+    agent = bench(FILE_TOOLS, {"docs/guide.md": "", "logo.ico": b"\0\0\1\0PNG\r\n\0\0\0\r"})
     os.mkfifo(agent.root / "pipe")
     (agent.root / "huge.log").touch()
     os.truncate(agent.root / "huge.log", MAX_READ_BYTES + 1)
     said = {
-        "logo.png": "binary",
+        "logo.ico": "binary",
         "docs": "folder",
         "pipe": "pipe",
         "huge.log": "too large",

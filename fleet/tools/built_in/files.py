@@ -10,9 +10,10 @@ import threading
 from pathlib import Path
 
 from fleet.contracts.errors import ToolError
+from fleet.contracts.images import Image, ImageTooLarge, read_image
 from fleet.contracts.numbered import page, split_lines, unnumbered
 from fleet.store.secrets import Secrets
-from fleet.tools.context import CallContext
+from fleet.tools.context import CallContext, storable
 from fleet.tools.declaring import tool
 from fleet.tools.decoding import MAX_BYTES, MAX_READ_BYTES, Decoded, guess_note, read_text
 from fleet.workspace.markers import UnknownMarker, restore_keys
@@ -30,7 +31,7 @@ _writing = threading.Lock()
 def read_file(
     ctx: CallContext, path: str, start_line: int = 1, end_line: int = 0, start_column: int = 1
 ) -> str:
-    """Read a text file in the workspace. Each line comes after its number and a tab.
+    """Read a text file, PNG or JPEG in the workspace. Each line of text comes after its number and a tab.
 
     Args:
         path: Relative to the workspace.
@@ -38,6 +39,9 @@ def read_file(
         end_line: The last line to read; 0 reads to the end.
         start_column: Where to start in the first line, if that is very long.
     """
+    if ctx.for_model and (image := _image(ctx, path)):
+        ctx.images.append(image)
+        return f"The image {image.name} is shown to you."
     decoded = _open(ctx, ctx.path(path), path, MAX_READ_BYTES)
     # Line numbers and the end of a page would break a key up, so that it was no longer recognised.
     lines = split_lines(Secrets.of(ctx.home).redact(decoded.text, by_line=True))
@@ -146,6 +150,15 @@ def _nearest(text: str, old: str) -> str:
     lines = {line.strip(): line for line in text.split("\n", 5000)[:5000] if len(line) < 300}
     near = difflib.get_close_matches(old.strip().partition("\n")[0], lines, n=1, cutoff=0.8)
     return f" The line most like its start is:\n{lines[near[0]]}" if near and near[0] else ""
+
+
+def _image(ctx: CallContext, path: str) -> Image | None:
+    try:
+        return read_image(ctx.path(path), storable(ctx.real_name(path)))
+    except ImageTooLarge as error:
+        raise ToolError(str(error)) from None
+    except OSError as error:
+        raise ToolError(f'Cannot read "{path}": {error.strerror}.') from None
 
 
 def _open(ctx: CallContext, file: Path, name: str, limit: int = MAX_BYTES) -> Decoded:
