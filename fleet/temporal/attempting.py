@@ -38,8 +38,9 @@ class Attempts:
         await mirror.fetch([brief.files.base], line)
         base = Snapshot.load(mirror.blobs.get(brief.files.base))
         written = written_in(entry.value for entry in brief.entries)
+        written |= {change.after.blob for change in brief.task.kept if change.after}
         await mirror.fetch(written.union(state.blob for state in base.files.values()), line)
-        copy = await workspace.copy_of(base, folder.name, writable=brief.files.writable)
+        copy = await workspace.copy_of(base, folder.name, brief.task.kept, writable=brief.files.writable)
         scope = self._scope(brief, line, mirror, folder, copy)
         try:
             async with contextlib.aclosing(scope.run.servers):

@@ -27,6 +27,7 @@ from tests.support.workers import (
     temporal,
     temporal_server,
 )
+from tests.workspace.places import committed
 
 
 def posts(workers):
@@ -264,3 +265,22 @@ def test_without_the_flag_nothing_of_temporal_is_imported(team):
 
         assert ran.code == 0 and "fleet.gate.attempt" in ran.err
         assert "temporalio" not in ran.err and "fleet.temporal" not in ran.err
+
+
+def test_a_worker_is_given_the_files_that_a_retry_keeps(team, workers):
+    first = turns([call("write_file", path="a.txt", content="draft\n")], "bad work")
+    second = turns(
+        [call("edit_file", path="a.txt", old="draft", new="final"), call("git", command="log")], "good"
+    )
+
+    def script(seen):
+        return (second if tagged(seen, "verdict") else first)(seen)
+
+    committed(write(team.workspace, {"AGENTS.md": "Use tabs."}))
+    team.agent("writer", script, tools=["write_file", "edit_file", "git"], retry="keep")
+    workers.start("one")
+
+    assert workers.fleet("run", "Do the job.", "--agent", "writer").code == 0
+    last = team.seen("writer")[-1]
+    assert (team.workspace / "a.txt").read_text() == "final\n" and caller(last) == "one"
+    assert "not sent to workers" in last.results[1]
