@@ -47,7 +47,10 @@ class Remote:
 
 @dataclass(frozen=True, slots=True)
 class Answer:
-    """How a call to a served agent ended. Only an accepted one has an `output`; any other has a `detail`."""
+    """How a call to a served agent ended. Only an accepted one has an `output`; any other has a `detail`.
+
+    The `detail` of an accepted one names the changes that were dropped, if any were.
+    """
 
     status: Literal["accepted", "parked", "waiting", "failed"]
     run_id: str | None = None

@@ -3,6 +3,7 @@
 from fleet.contracts.errors import Reason
 from fleet.contracts.mcp import Answer
 from fleet.contracts.messages import Json
+from fleet.contracts.work import Dropped, describe_dropped
 
 
 def answer_for(report: Json) -> Answer:
@@ -10,8 +11,12 @@ def answer_for(report: Json) -> Answer:
     run_id, parts = report["run_id"], report["parts"]
     match report["status"]:
         case "done":
-            outputs = [part["output"] for part in parts if part["parent"] is None]
-            return Answer("accepted", run_id, "\n\n".join(outputs))
+            top = [part for part in parts if part["parent"] is None]
+            dropped = describe_dropped([Dropped(**each) for part in top for each in part.get("dropped", ())])
+            detail = "\n".join(f"Dropped, not applied: {line}" for line in dropped)
+            return Answer(
+                "accepted", run_id, "\n\n".join(part["output"] for part in top), detail=detail or None
+            )
         case "needs_input":
             way_on = f"To answer, in the serving home: fleet resume {run_id} --answer TEXT"
             return Answer("waiting", run_id, detail=f"It asks: {report['question']} {way_on}")
@@ -29,6 +34,7 @@ def answer_for(report: Json) -> Answer:
 
 def as_text(answer: Answer) -> str:
     if answer.output is not None:
-        return f"accepted (run {answer.run_id})\n\n{answer.output}"
+        note = f"\n\n{answer.detail}" if answer.detail else ""
+        return f"accepted (run {answer.run_id})\n\n{answer.output}{note}"
     run = f" (run {answer.run_id})" if answer.run_id else ""
     return f"{answer.status}{run}: there is no result. {answer.detail}"

@@ -1,6 +1,5 @@
 """Reading, writing and editing one file."""
 
-import contextlib
 import difflib
 import posixpath
 import re
@@ -92,9 +91,11 @@ def edit_file(ctx: CallContext, path: str, old: str, new: str) -> str:
     file = ctx.path(path, write=True)
     with _writing:
         before = _open(ctx, file, path)
-        with contextlib.suppress(UnknownMarker):  # Then `old` is not in the file, and the error says so.
-            old = restore_keys(old, [before.text], Secrets.of(ctx.home))
-        _save(file, path, Decoded(replace_once(before.text, old, new), before.encoding, before.mark))
+        _save(
+            file,
+            path,
+            Decoded(_edited(before.text, old, new, Secrets.of(ctx.home)), before.encoding, before.mark),
+        )
     return f"Edited {ctx.real_name(path)}."
 
 
@@ -110,6 +111,16 @@ def _saved_like(file: Path, content: str) -> Decoded:
         usual = "\r\n" if 2 * before.text.count("\r\n") >= before.text.count("\n") else "\n"
         content = _ENDED_LINE.sub(lambda line: line[1] + endings.get(line[1], usual), content)
     return Decoded(content.removeprefix("\ufeff") if before.mark else content, before.encoding, before.mark)
+
+
+def _edited(text: str, old: str, new: str, keys: Secrets) -> str:
+    """An `old` that holds a redaction marker is looked for in the text as the agent was shown it."""
+    if not keys.markers_in(old):
+        return replace_once(text, old, new)
+    try:
+        return restore_keys(replace_once(keys.redact(text, by_line=True), old, new), [text], keys)
+    except UnknownMarker as error:
+        raise ToolError(f"The file was not changed: {error}.") from None
 
 
 def replace_once(text: str, old: str, new: str) -> str:
