@@ -112,5 +112,5 @@ async def _keep_patch(scope: Scope) -> str | None:
     if not isinstance(scope.workspace, PrivateCopy) or not (patch := await scope.workspace.changes()):
         return None
     path = scope.run.folder / "changes.patch"
-    write_whole(path, scope.workspace.diff(patch).encode(errors="surrogateescape"))
+    write_whole(path, scope.workspace.patch_file(patch))
     return str(path)

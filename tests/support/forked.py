@@ -12,22 +12,7 @@ import pytest
 
 from tests.support.command import Ran
 
-PRELOADED = [
-    "pytest",
-    "fleet.cli.attend",
-    "fleet.cli.decide",
-    "fleet.cli.parked",
-    "fleet.cli.run",
-    "fleet.folders.graph.sandbox",
-    "fleet.gate.checks",
-    "fleet.graphs.engine",
-    "fleet.models.chat",
-    "fleet.models.connection",
-    "aiohttp",
-    "annotated_types",
-    "filelock",
-    "jsonschema",
-]
+PRELOADED = ["tests.support.preloaded", "tests.support.killing"]
 
 
 def _command(words, cwd, env, streams):

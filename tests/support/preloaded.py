@@ -1,0 +1,45 @@
+"""What the process that commands are forked from does first: Fleet's imports, templates and validators."""
+
+import contextlib
+import gc
+import importlib
+from pathlib import Path
+
+from fleet import prompts
+from fleet.contracts.outcomes import Approval, Parked
+from fleet.gate.attempt import Attempt
+from fleet.loop.calls import Ran
+from fleet.loop.consent import Taken
+from fleet.orchestrator.dispatch import Ended
+from fleet.orchestrator.plan import Plan
+from fleet.runtime.goal import Ending
+from fleet.store.budget import Call
+from fleet.store.runs import Header
+from fleet.store.steps import load
+
+MODULES = [
+    "pytest",
+    "fleet.cli.attend",
+    "fleet.cli.decide",
+    "fleet.cli.parked",
+    "fleet.cli.run",
+    "fleet.folders.graph.sandbox",
+    "fleet.gate.checks",
+    "fleet.graphs.engine",
+    "fleet.models.chat",
+    "fleet.models.connection",
+    "aiohttp",
+    "annotated_types",
+    "filelock",
+    "jsonschema",
+]
+
+for module in MODULES:
+    importlib.import_module(module)
+for template in Path(prompts.__file__).parent.glob("*.j2"):
+    prompts._environment().get_template(template.name)
+for shape in Attempt, Call, Ended, Ending, Header, Parked, Plan, Ran, Taken, tuple[Approval, ...]:
+    with contextlib.suppress(ValueError):
+        load(shape, None)
+# A collection in a child would touch, and so copy, every page of these.
+gc.freeze()
