@@ -10,19 +10,26 @@ class Provider:
     """`protocol` is `chat` for Chat Completions; any other is also the name of the extra that speaks it.
 
     `key_variable` is None when no key is needed. `free` marks a model that runs on the user's own machine.
+    `other_key_variable` is read when `key_variable` is not set.
     """
 
     protocol: Literal["chat", "openai", "anthropic", "google", "local"]
     base_url: str | None = None
     key_variable: str | None = None
     free: bool = False
+    other_key_variable: str | None = None
 
 
 PROVIDERS: Mapping[str, Provider] = {
     "local": Provider("local", free=True),
     "openai": Provider("openai", "https://api.openai.com/v1", "OPENAI_API_KEY"),
     "anthropic": Provider("anthropic", "https://api.anthropic.com", "ANTHROPIC_API_KEY"),
-    "google": Provider("google", "https://generativelanguage.googleapis.com", "GOOGLE_API_KEY"),
+    "google": Provider(
+        "google",
+        "https://generativelanguage.googleapis.com",
+        "GOOGLE_API_KEY",
+        other_key_variable="GEMINI_API_KEY",
+    ),
     "cerebras": Provider("chat", "https://api.cerebras.ai/v1", "CEREBRAS_API_KEY"),
     "deepseek": Provider("chat", "https://api.deepseek.com", "DEEPSEEK_API_KEY"),
     "fireworks": Provider("chat", "https://api.fireworks.ai/inference/v1", "FIREWORKS_API_KEY"),

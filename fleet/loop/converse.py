@@ -10,13 +10,13 @@ from typing import Generic, TypeVar
 
 from fleet.contracts.agent import Agent
 from fleet.contracts.errors import InvalidReply, ModelError, Reason, Stop
-from fleet.contracts.messages import Json, Message, Prompt, Reply, Request, ToolResults
+from fleet.contracts.messages import Json, Message, Prompt, Reply, Request, ToolResults, Usage
 from fleet.loop.calls import Calls
 from fleet.loop.history import CHARACTERS_A_TOKEN, History, room_in
 from fleet.loop.scope import Scope
 from fleet.models import Caller, ContextOverflow, ImagesRefused, at_most
 from fleet.prompts import render
-from fleet.store.budget import Call
+from fleet.store.budget import LOST_TRY, Call
 from fleet.store.steps import dump
 
 T = TypeVar("T")
@@ -24,6 +24,10 @@ T = TypeVar("T")
 RE_ASKS = 2
 BROKEN_TURNS = 3
 MOST_CALLS = 64
+# How much of a reply that is still arriving is shown, and how much is searched for keys to that end.
+SHOWN_CHARACTERS, SEARCHED_CHARACTERS = 200, 20_000
+# A reply that has been admitted is let finish, unless it is still arriving this long after it began.
+BUDGET_GRACE_SECONDS = 300
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,8 +70,8 @@ class _Clock:
         self._agent, self._minutes = agent, minutes
         self.left = minutes * 60 if minutes else math.inf
 
-    def require_time(self) -> None:
-        if self.left <= 0:
+    def require_time(self, spent: float = 0) -> None:
+        if self.left <= spent:
             raise self._run_out()
 
     async def run(self, calls: Calls, reply: Reply, scope: Scope) -> ToolResults:
@@ -88,13 +92,12 @@ class _Clock:
 
 async def converse(agent: Agent, ask: Ask[T], scope: Scope, calls: Calls | None = None) -> T:
     """The answer. When the re-asks run out, the last `InvalidReply` is raised."""
-    redact, room = scope.run.secrets.redact_json, room_for(agent, scope)
+    redact = scope.run.secrets.redact_json
     words = ask.choices.words if ask.choices else ()
     tools = redact(calls.specs) if calls else ()
     request = Request(redact(agent.system_prompt), redact(ask.examples), tools, ask.schema, words)
-    history = History(
-        redact(ask.prompt), max(room // 2, room - len(str(request.tools))), scope.run.attachments
-    )
+    room = _history_room(agent, request, scope)
+    history = History(redact(ask.prompt), room, scope.run.attachments)
     clock = _Clock(agent, ask.minutes)
     re_asks = broken = 0
     for turn in itertools.count(1):
@@ -103,6 +106,8 @@ async def converse(agent: Agent, ask: Ask[T], scope: Scope, calls: Calls | None 
         here = scope / f"turn-{turn}"
         clock.require_time()
         reply = await _reply(agent, request, history, clock, here)
+        if turn == 1 and (known := _history_room(agent, request, scope)) != room:
+            history.resize(known)  # Ollama tells a model's window only once it has loaded the model.
         try:
             _require_whole(reply, history)
             if not reply.calls:
@@ -129,12 +134,20 @@ def room_for(agent: Agent, scope: Scope) -> int:
     return max(room // 4, room - len(agent.system_prompt))
 
 
+def _history_room(agent: Agent, request: Request, scope: Scope) -> int:
+    room = room_for(agent, scope)
+    return max(room // 2, room - len(str(request.tools)))
+
+
 def _require_whole(reply: Reply, history: History) -> None:
     match reply.finish:
         case "refused":
             raise ModelError(f"The model refused on content grounds. {reply.text}".strip())
         case "length":
-            raise CutOff("The reply was cut off at the token limit, so none of it was used. Be briefer.")
+            raise CutOff(
+                f"The reply was cut off at the token limit (max_tokens), after {reply.usage.output_tokens:,} "
+                "tokens, so none of it was used. Write it again, in smaller steps if you can."
+            )
         case "prompt_cut":
             history.shrink()
             raise CutOff("The server dropped the start of the prompt, so the reply was not used.")
@@ -148,7 +161,7 @@ async def _reply(agent: Agent, request: Request, history: History, clock: _Clock
     if journaled := scope.step.result(Call):
         return journaled.reply
     ledger, secrets = scope.run.ledger, scope.run.secrets
-    caller = Caller(lambda: ledger.require_room(scope.payers), secrets.redact)
+    caller = _caller(agent, clock, scope)
     characters = len(request.system) + len(str(request.tools)) + history.size
     most = at_most(agent.model, characters // CHARACTERS_A_TOKEN)
     async with ledger.admit(scope.payers, scope.part, agent.name, most):
@@ -160,9 +173,32 @@ async def _reply(agent: Agent, request: Request, history: History, clock: _Clock
         call = Call(scope.part, agent.name, answered_by, secrets.redact_json(reply), scope.payers)
         ledger.charge(call, seconds)
     clock.left -= seconds
-    await scope.step.record("model", Call, call, seconds)
-    scope.tell("model", agent=agent.name, usage=dump(type(reply.usage), reply.usage))
+    await _record(call, seconds, scope)
     return call.reply
+
+
+def _caller(agent: Agent, clock: _Clock, scope: Scope) -> Caller:
+    ledger, secrets = scope.run.ledger, scope.run.secrets
+
+    def show(tool: str, text: str, seconds: float) -> None:
+        clock.require_time(seconds)
+        if seconds > BUDGET_GRACE_SECONDS:
+            ledger.require_room(scope.payers)
+        latest = secrets.redact_unfinished(text[-SEARCHED_CHARACTERS:])[-SHOWN_CHARACTERS:]
+        scope.tell("writing", agent=agent.name, tool=secrets.redact(tool) or None, text=latest)
+
+    async def count_lost(model: str, usage: Usage) -> None:
+        """A failed try is a step of its own with an empty reply, so its cost outlasts a failed turn."""
+        ledger.charge(call := Call(scope.part, agent.name, model, Reply(usage=usage), scope.payers))
+        places = (scope / f"{LOST_TRY}{number}" for number in itertools.count(1))
+        await _record(call, 0, next(place for place in places if not place.step.done))
+
+    return Caller(lambda: ledger.require_room(scope.payers), secrets.redact, show, count_lost)
+
+
+async def _record(call: Call, seconds: float, scope: Scope) -> None:
+    await scope.step.record("model", Call, call, seconds)
+    scope.tell("model", agent=call.agent, usage=dump(Usage, call.reply.usage))
 
 
 async def _complete(agent: Agent, request: Request, history: History, scope: Scope) -> Reply:

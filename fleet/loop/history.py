@@ -32,6 +32,9 @@ class History:
         if self.size > self._room:
             self._cut()
 
+    def resize(self, room: int) -> None:
+        self._room = room
+
     def shrink(self) -> bool:
         """The model said that this is too long. Lower the room for good, and say whether that helped."""
         before = self.size

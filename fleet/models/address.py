@@ -58,10 +58,13 @@ def address_of(spec: ModelSpec, env: Mapping[str, str]) -> Address:
     url = spec.base_url or provider.base_url or ""
     if not _is_http(url):
         raise FleetError(f"model {spec}: base_url must look like http://127.0.0.1:8080/v1")
-    variable = spec.api_key_env or provider.key_variable
+    usual = [name for name in (provider.key_variable, provider.other_key_variable) if name]
+    names = [spec.api_key_env] if spec.api_key_env else usual
+    variable = next((name for name in names if env.get(name, "").strip()), names[0] if names else None)
     key = env.get(variable, "").strip() if variable else None
     if key == "":
-        raise FleetError(f"model {spec} needs a key: set {variable} in the environment or in the home's .env")
+        either = " or ".join(names)
+        raise FleetError(f"model {spec} needs a key: set {either} in the environment or in the home's .env")
     if key and not (key.isascii() and key.isprintable()):
         raise FleetError(f"model {spec}: {variable} holds a character that no key has; paste the key again")
     return Address(str(spec), provider.protocol, url, variable, key, _headers(spec))

@@ -25,16 +25,17 @@ def is_ollama(spec: ModelSpec) -> bool:
     return (spec.provider == "ollama" or at_its_port) and not spec.name.endswith("cloud")
 
 
+def window_of(spec: ModelSpec, reported: int | None) -> int:
+    """A `context` in the model's mapping does not enlarge what Ollama reports."""
+    return min(filter(None, (reported, spec.context)), default=DEFAULT_WINDOW)
+
+
 class OllamaWindow:
     """The window of one model. Ollama reports it only while the model is loaded, so it may be known late."""
 
     def __init__(self, spec: ModelSpec, address: Address) -> None:
         self._spec, self._address = spec, address
         self.reported: int | None = None
-
-    @property
-    def tokens(self) -> int:
-        return min(filter(None, (self.reported, self._spec.context)), default=DEFAULT_WINDOW)
 
     async def look_up(self, connection: "Connection") -> None:
         if self.reported:
@@ -53,10 +54,10 @@ class OllamaWindow:
                     self.reported = max(window, 0)
 
     def require_fit(self, request: Request) -> None:
-        if (needed := prompt_tokens(request)) > self.tokens:
+        if (needed := prompt_tokens(request)) > (window := window_of(self._spec, self.reported)):
             known = "is" if self.reported or self._spec.context else "is taken to be"
             raise Fault(
                 Kind.OVERFLOW,
-                f"the prompt has about {needed:,} tokens and the window {known} {self.tokens:,}, so Ollama "
+                f"the prompt has about {needed:,} tokens and the window {known} {window:,}, so Ollama "
                 "would drop its start. Start Ollama with a larger OLLAMA_CONTEXT_LENGTH, such as 64000",
             )

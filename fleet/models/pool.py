@@ -14,6 +14,7 @@ from fleet.models.address import address_of
 from fleet.models.endpoint import Tokens
 from fleet.models.fallback import FallbackModel
 from fleet.models.image_support import ImageGuard
+from fleet.models.ollama import OllamaWindow, is_ollama, window_of
 from fleet.models.prices import cost, listed_window
 from fleet.models.retry import Patience, Retrier
 from fleet.models.served import ServedModel
@@ -37,6 +38,7 @@ class Models:
         self._notify = notify
         self._patience = patience
         self._opened: list[tuple[ModelSpec, Model]] = []  # A spec holds a dict, so it cannot be a key.
+        self._ollama_windows: dict[tuple[str | None, str], OllamaWindow] = {}
         self._closing = AsyncExitStack()
 
     def preflight(self, spec: ModelSpec) -> None:
@@ -74,6 +76,9 @@ class Models:
             from fleet.models import embedded
 
             return embedded.window(spec)
+        if is_ollama(spec):
+            opened = self._ollama_windows.get((spec.base_url, spec.name))
+            return window_of(spec, opened.reported if opened else None)
         return spec.context or listed_window(spec)
 
     async def aclose(self) -> None:
@@ -98,6 +103,8 @@ class Models:
         retrier = Retrier(address, patience, slots, self._notify)
         served = ServedModel(spec, address, self._env, retrier, self._notify)
         self._closing.push_async_callback(served.aclose)
+        if served.ollama:
+            self._ollama_windows[spec.base_url, spec.name] = served.ollama
         return served
 
 

@@ -17,7 +17,10 @@ _PERCENT = re.compile(r"(.+): (\d{1,3})%")
 
 @dataclass(slots=True, eq=False)
 class Entry:
-    """A part, a visit to a node, or an item of a fan-out. Only a `planned` one counts in the totals."""
+    """A part, a visit to a node, or an item of a fan-out. Only a `planned` one counts in the totals.
+
+    `writing` is the tool being called, or "", and the end of what its model is writing now.
+    """
 
     name: str
     parent: "Entry | None" = None
@@ -27,6 +30,7 @@ class Entry:
     task: str = ""
     attempt: int = 0
     doing: str = ""
+    writing: tuple[str, str] | None = None
     score: str = ""
     items: int = 0
     started: float | None = None
@@ -76,6 +80,7 @@ class Board:
         if event.kind == "decision":
             return progress_line(event)
         entry = self._entry(event.part)
+        entry.writing = (event.data["tool"] or "", event.data["text"]) if event.kind == "writing" else None
         if "node" in event.data:
             self._in_graph(event)
         elif event.kind in ("accepted", "parked", "waiting"):

@@ -33,6 +33,8 @@ def draw(board: Board, width: int, height: int, now: float, *, moving: bool = Tr
     head = [Text.assemble((f"Run {run.name}", "bold"), "  ", (_safe(run.task), "dim"))]
     if run.doing:
         head.append(Text.assemble((spinner, "cyan"), f" {_safe(run.agent)}: {_safe(run.doing)}"))
+    if run.writing:
+        head.append(Text.assemble("  ", _being_written(*run.writing, width - 2)))
     entries = list(run.below())
     # Once the run has ended, its report gives the totals.
     foot = [] if run.ended else [*_download(board, width), *_totals(run, entries, width, now)]
@@ -62,7 +64,7 @@ def _most_telling(entries: list[Entry], room: int) -> set[Entry]:
 
 def _rank(entry: Entry) -> tuple[int, float]:
     if entry.status == "working":
-        return (1 if entry.doing or entry.usage.calls else 3), 0
+        return (1 if entry.doing or entry.writing or entry.usage.calls else 3), 0
     return {"waiting": 0, "parked": 2, "queued": 5}.get(entry.status, 4), -(entry.ended or 0)
 
 
@@ -87,7 +89,9 @@ def _rows(branches: list[tuple[str, Entry]], width: int, now: float, spinner: st
     for row, cells, (_, entry) in zip(labels, figures, branches, strict=True):
         if roomy := left - label_width >= 12:
             row.truncate(label_width, overflow="ellipsis", pad=True)
-        if entry.doing and left - row.cell_len >= 6:
+        if entry.writing and not entry.ended and left - row.cell_len >= 12:
+            row.append("  ").append(_being_written(*entry.writing, left - row.cell_len))
+        elif entry.doing and left - row.cell_len >= 6:
             row.append(f"  {_safe(entry.doing)}", COLOURS[entry.status] if entry.ended else "")
         elif roomy:
             row.append(f"  {_safe(entry.task)}", "dim")
@@ -96,6 +100,16 @@ def _rows(branches: list[tuple[str, Entry]], width: int, now: float, spinner: st
         for name, size in columns.items():
             row.append(cells[name].rjust(size + 2), _style(name, entry))
     return labels
+
+
+def _being_written(tool: str, text: str, width: int) -> Text:
+    """The newest end of the text, which scrolls as it grows."""
+    name, shown = f"{_safe(tool)} ".lstrip(), _safe(text)
+    if cell_len(name + shown) > width:
+        while shown and cell_len(name + shown) >= width:
+            shown = shown[1:]
+        shown = f"…{shown}"
+    return Text.assemble(name, (shown, "dim italic"))
 
 
 def _label(stem: str, entry: Entry, spinner: str) -> Text:

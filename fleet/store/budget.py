@@ -13,6 +13,8 @@ from fleet.contracts.messages import Reply, Usage
 
 # The owner of the whole run's account. Any other owner is an agent.
 RUN = ""
+# How the name starts of a step that holds only the estimated cost of a failed try, as in `turn-2/lost-1`.
+LOST_TRY = "lost-"
 
 
 @dataclass(frozen=True, slots=True)

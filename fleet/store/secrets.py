@@ -75,6 +75,17 @@ class Secrets:
         """With `by_line`, a key of several lines gets a marker on each, so that lines keep their numbers."""
         return self.redact_with_originals(text, by_line=by_line)[0] if self._occurs_in(text) else text
 
+    def redact_unfinished(self, text: str) -> str:
+        """For text that is still arriving: an end that may prove to be the start of a key is held back."""
+        end = len(text)
+        for form in self._variables:
+            at = text.find(form[:1], max(0, len(text) - 2 * len(form)), end)
+            while at >= 0 and not form.startswith(_unwrapped(text[at:])):
+                at = text.find(form[:1], at + 1, end)
+            end = at if at >= 0 else end
+        end = next((start for start, stop, _ in self.spans(text) if start < end < stop), end)
+        return self.redact(text[:end])
+
     def redact_with_originals(self, text: str, *, by_line: bool = False) -> tuple[str, dict[int, str]]:
         """The redacted text, and what each new marker stands for, by where it starts in that text."""
         shown, originals, done = io.StringIO(), {}, 0

@@ -168,7 +168,8 @@ class Clerk:
         match entry.kind:
             case "model":
                 run.ledger.charge(load(budget.Call, value), entry.seconds)
-                await self._hold.aclose()
+                if not entry.key.rpartition("/")[2].startswith(budget.LOST_TRY):
+                    await self._hold.aclose()
             case "tool" | "outside":
                 run.ledger.charge_time(self.scope.payers, entry.seconds)
             case "action":

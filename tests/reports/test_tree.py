@@ -46,6 +46,19 @@ def test_nested_parts_hang_from_their_parent_which_bears_their_cost():
     ]
 
 
+def test_the_end_of_a_reply_is_shown_as_plain_text_until_the_reply_is_whole():
+    board = planned("a")
+    tell(board, "attempt", "a", agent="writer", attempt=1)
+    tell(board, "writing", "a", agent="writer", tool="write_file", text="old " * 40 + "new\n\x1b[2J")
+    tell(board, "writing", agent="root", tool=None, text="Next, a summary")
+    assert drawn(board, 56).splitlines()[1:3] == [
+        "  Next, a summary",
+        "■ a writer  write_file …ld old old old new \\x1b[2J  1:05",
+    ]
+    tell(board, "model", "a", agent="writer", usage=asdict(Usage(1)))
+    assert "write_file" not in drawn(board)
+
+
 def test_a_graphs_items_are_counted_on_their_node_and_only_failed_ones_stay():
     board = planned("a")
     tell(board, "node", "a", node="scan", visit=2)

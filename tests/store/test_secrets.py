@@ -160,3 +160,11 @@ def test_each_line_of_a_long_key_is_redacted_alone_and_can_keep_its_number():
     secrets = Secrets([("PEM", pem)])
     assert secrets.redact(f"+{'REVG' * 16}\n") == "+[redacted:PEM]\n"
     assert secrets.redact(pem, by_line=True).split("\n") == [f"[redacted:PEM line {n}]" for n in (1, 2, 3, 4)]
+
+
+@pytest.mark.parametrize("form", [KEY, quote(KEY), json.dumps(KEY)[1:-1], f"{KEY[:9]}\n{KEY[9:]}", KEY * 2])
+def test_text_that_is_still_arriving_never_shows_the_start_of_a_key(form):
+    text = f"Use {form} now."
+    whole = SECRETS.redact(text)
+    assert all(whole.startswith(SECRETS.redact_unfinished(text[:end])) for end in range(len(text)))
+    assert SECRETS.redact_unfinished(text) == whole and MARKER in whole
