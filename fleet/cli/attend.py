@@ -12,6 +12,7 @@ from typing import Any, Protocol
 from fleet.cli.options import emit, emit_json, is_screen, say
 from fleet.cli.signals import INTERRUPTED, cancel_on_term_or_hangup
 from fleet.cli.stream import EventStream
+from fleet.contracts.checks import TESTS_PASS
 from fleet.contracts.errors import FleetError
 from fleet.contracts.messages import Json
 from fleet.contracts.outcomes import Approval
@@ -138,6 +139,10 @@ class Terminal:
         said = await self._ask(f"{request}\nAllow it? [y]es, [n]o, [l]ater")
         while said and said.lower() not in ("y", "yes", "n", "no", "l", "later"):
             said = await self._ask("Type y, n or l.")
+        if said and said[0] in "nN" and approval.tool == TESTS_PASS:
+            return Decision(
+                False, await self._ask("Why not? The next attempt is told. (Enter for no reason.)")
+            )
         return Decision(said[0] in "yY") if said and said[0] not in "lL" else None
 
     async def _ask(self, question: str) -> str | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, Protocol, TypeVar
 
 from fleet.contracts.agent import Agent
+from fleet.contracts.checks import Proof
 from fleet.contracts.errors import Reason
 from fleet.contracts.messages import Json
 from fleet.contracts.verdict import Verdict
@@ -48,6 +49,7 @@ class Accepted:
     parts: tuple["Outcome", ...] = ()
     status: Literal["accepted"] = "accepted"
     dropped: tuple[Dropped, ...] = ()
+    proof: Proof | None = None
 
     def __post_init__(self) -> None:
         if not self.verdict.passed or not all(isinstance(each, Accepted) for each in self.parts):
@@ -71,6 +73,7 @@ class Parked:
     parts: tuple["Outcome", ...] = ()
     status: Literal["parked"] = "parked"
     dropped: tuple[Dropped, ...] = ()
+    proof: Proof | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +85,7 @@ class Waiting:
     approvals: tuple[Approval, ...] = ()
     parts: tuple["Outcome", ...] = ()
     status: Literal["waiting"] = "waiting"
+    proof: Proof | None = None
 
 
 Outcome = Accepted | Parked | Waiting

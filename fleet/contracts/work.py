@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from fleet.contracts.checks import CheckResult, Doubt, Proof
 from fleet.contracts.verdict import Verdict
 
 
@@ -75,7 +76,8 @@ class Evidence:
 
     `tools` names each call that ran. `excerpted` names the tools whose output the agent saw only in part.
     `accepted` has a line for each of an orchestrator's own parts that passed. `dropped` has the changes that
-    `patch` leaves out.
+    `patch` leaves out. `tested` has the results of `tests_pass`, oldest first, and `test_diff` the part of
+    `diff` that their doubt is about.
     """
 
     tools: tuple[str, ...] = ()
@@ -88,6 +90,23 @@ class Evidence:
     diff: str = ""
     accepted: tuple[str, ...] = ()
     dropped: tuple[Dropped, ...] = ()
+    tested: tuple[CheckResult, ...] = ()
+    test_diff: str = ""
+
+    @property
+    def proof(self) -> Proof | None:
+        """What the tests show, or None if none ran."""
+        found = [result.proof for result in self._last_tested if result.proof]
+        return sum(found, Proof()) if found else None
+
+    @property
+    def doubt(self) -> Doubt | None:
+        found = [result.doubt for result in self._last_tested if result.doubt]
+        return sum(found, Doubt()) if found else None
+
+    @property
+    def _last_tested(self) -> list[CheckResult]:
+        return list({result.label: result for result in self.tested}.values())
 
     def __add__(self, later: "Evidence") -> "Evidence":
         """Both in turn. A patch covers all changes so far, so it is not summed: the gate sets it."""
@@ -100,6 +119,7 @@ class Evidence:
             self.excerpted + later.excerpted,
             accepted=self.accepted + later.accepted,
             dropped=self.dropped + later.dropped,
+            tested=self.tested + later.tested,
         )
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from fleet.contracts.checks import Check
+from fleet.contracts.checks import TESTS_PASS, Check
 from fleet.folders.checks import checks
 from fleet.folders.document import Node, read_yaml
 from fleet.folders.layout import is_folder, names_in, standard_name
@@ -123,7 +123,9 @@ def case_shape(
             "vars": VARS.about("Laid over vars from fleet.yaml."),
             "script": script(owner, agents).about("The model's turns, by agent where several speak."),
             "stubs": _stubs(tool).about("Tools that are not run, and the text that each returns."),
-            "approve": names_of(tool).about("Tools with the mode ask that really run."),
+            "approve": names_of(name_of("tool", [*tools, TESTS_PASS])).about(
+                "Tools with the mode ask that really run, and tests_pass for a change that is in doubt."
+            ),
             "grade": grade,
         },
         required=("name", "input"),

@@ -5,12 +5,14 @@ import time
 from dataclasses import dataclass, replace
 
 from fleet.contracts.agent import Agent
+from fleet.contracts.checks import TESTS_PASS, CheckResult, Doubt, Proof
 from fleet.contracts.errors import Stop
 from fleet.contracts.outcomes import REOPENED, Accepted, Approval, Halt, Outcome, Result, flatten, settled
 from fleet.contracts.verdict import Verdict
 from fleet.contracts.work import Dropped, Patch, Task
 from fleet.gate.copies import enter_attempt, needs_copy
-from fleet.gate.judge import judge
+from fleet.gate.doubts import decide
+from fleet.gate.judge import failing, judge
 from fleet.gate.recheck import land_checked
 from fleet.loop.scope import Scope
 from fleet.workspace import Conflict, PrivateCopy
@@ -18,7 +20,10 @@ from fleet.workspace import Conflict, PrivateCopy
 
 @dataclass(frozen=True, slots=True)
 class Attempt:
-    """It has a verdict, a halt or approvals. `conflict` says why passing work could not land."""
+    """The result of one try at a part. It was graded, was stopped early, or is waiting for approval.
+
+    `conflict` says why passing work could not land. With a `doubt`, it lands only if a person agrees.
+    """
 
     output: str = ""
     verdict: Verdict | None = None
@@ -30,6 +35,8 @@ class Attempt:
     denied: tuple[str, ...] = ()
     parts: tuple[Outcome, ...] = ()
     dropped: tuple[Dropped, ...] = ()
+    proof: Proof | None = None
+    doubt: Doubt | None = None
 
     @property
     def settled(self) -> bool:
@@ -47,7 +54,8 @@ async def attempt(agent: Agent, task: Task, scope: Scope) -> Attempt:
         make = judged if agent.subagents or agent.graph else scope.run.crew or judged
         if needs_copy(agent, scope.run.home):
             copy, inside, task = await enter_attempt(task, scope)
-            made = await _landed(agent, await make(agent, task, inside, copy), copy, scope)
+            made = await _approved(agent, await make(agent, task, inside, copy), scope)
+            made = await _landed(agent, made, copy, scope)
         else:
             made = await make(agent, task, scope, None)
         if made.settled:
@@ -92,17 +100,32 @@ async def judged(agent: Agent, task: Task, scope: Scope, copy: PrivateCopy | Non
         return made
     scope.tell("judging", agent=agent.name)
     try:
-        verdict = await judge(agent, task, result.output, evidence, scope)
+        verdict, evidence = await judge(agent, task, result.output, evidence, scope)
     except Stop as stop:
         return replace(made, halt=Halt(stop.reason, stop.detail))
-    made = replace(made, verdict=verdict)
+    made = replace(made, verdict=verdict, proof=evidence.proof, doubt=evidence.doubt)
     if verdict.passed and made.patch:
         await passed.record("passed", Attempt, made)
     return made
 
 
+async def _approved(agent: Agent, made: Attempt, scope: Scope) -> Attempt:
+    """Put the doubt about a change that passed to a person. Their no becomes the verdict."""
+    if not (made.doubt and made.patch and made.verdict and made.verdict.passed):
+        return made
+    answer = await decide(agent, made.doubt, made.proof or Proof(), made.patch, scope)
+    if isinstance(answer, Approval):
+        return replace(made, approvals=(answer,))
+    if answer.approved:
+        return made
+    reason = f": {scope.run.secrets.redact(answer.reason)}" if answer.reason else "."
+    said = f"A person refused this change{reason}\nThey were asked because {'; '.join(made.doubt.reasons)}."
+    verdict = failing(made.verdict.rubric, [CheckResult(TESTS_PASS, False, said)])
+    return replace(made, verdict=verdict, denied=(*made.denied, TESTS_PASS))
+
+
 async def _landed(agent: Agent, made: Attempt, copy: PrivateCopy, scope: Scope) -> Attempt:
-    if not (made.verdict and made.verdict.passed and made.patch):
+    if made.approvals or not (made.verdict and made.verdict.passed and made.patch):
         return made
     # An orchestrator's changes are its parts' changes, so their commands must hold on the combined tree too.
     team = {agent.name, *(p.part.agent for p in flatten(made.parts) if isinstance(p, Accepted) and p.files)}

@@ -23,7 +23,8 @@ LONGEST_DETAIL = 4000
 
 async def judge(
     agent: Agent, task: Task, output: str, evidence: Evidence, scope: Scope, *, of_plan: bool = False
-) -> Verdict:
+) -> tuple[Verdict, Evidence]:
+    """The verdict, and the evidence with what the tests showed. A doubt in it still needs a person."""
     rubric = agent.judged_by
     results = out_of_bounds(agent, evidence.patch)
     if rubric.checks and not results:
@@ -34,24 +35,29 @@ async def judge(
         results = await step.once(
             "checks", tuple[CheckResult, ...], lambda: check(rubric.checks, subject, scope)
         )
+    evidence = replace(evidence, tested=(*evidence.tested, *(each for each in results if each.proof)))
     if missed := [result for result in results if not result.held]:
-        return failing(rubric.name, missed)
+        return failing(rubric.name, missed), evidence
     if not rubric.criteria:
-        return Verdict(rubric.name, (), f"All checks held: {', '.join(result.label for result in results)}.")
+        held = ", ".join(result.label for result in results)
+        return Verdict(rubric.name, (), f"All checks held: {held}."), evidence
+    if doubt := evidence.doubt:
+        diff = scope.workspace.diff(tuple(each for each in evidence.patch if each.path in doubt.files))
+        evidence = replace(evidence, test_diff=scope.run.secrets.redact(diff))
     # The grader judges this attempt alone, so it is not told of earlier ones.
     job = Grading(Task(task.text, task.inputs), rubric.criteria, output, evidence, of_plan)
-    return await grade(rubric, job, results, scope / "grading")
+    return await grade(rubric, job, results, scope / "grading"), evidence
 
 
 async def check(checks: Iterable[Check], subject: "Subject", scope: Scope) -> tuple[CheckResult, ...]:
     from fleet.gate.checks import run_checks
 
-    redact = scope.run.secrets.redact
+    redact = scope.run.secrets.redact_json
     try:
         results = await run_checks(checks, subject)
     except Stop as stop:
         raise Stop(stop.reason, redact(stop.detail)) from None
-    return tuple(replace(each, detail=excerpt(redact(each.detail), LONGEST_DETAIL)) for each in results)
+    return tuple(replace(each, detail=excerpt(each.detail, LONGEST_DETAIL)) for each in redact(results))
 
 
 def failing(rubric: str, missed: Sequence[CheckResult]) -> Verdict:

@@ -29,11 +29,18 @@ async def work_on(part: Part, agent: Agent, task: Task, scope: Scope) -> Outcome
         last = await attended(partial(attempt, agent, task, here), here)
         tried.append(last)
         if last.approvals:
-            return Waiting(part, len(tried), last.approvals, last.parts)
+            return Waiting(part, len(tried), last.approvals, last.parts, proof=last.proof)
         if last.verdict and last.verdict.passed and not (last.conflict or last.halt):
             files = tuple(change.path for change in last.patch)
             return Accepted(
-                part, len(tried), last.output, last.verdict, files, last.parts, dropped=last.dropped
+                part,
+                len(tried),
+                last.output,
+                last.verdict,
+                files,
+                last.parts,
+                dropped=last.dropped,
+                proof=last.proof,
             )
         if not _may_retry(tried, agent.limits.attempts):
             return _parked(part, task, tried, scope)
@@ -111,4 +118,5 @@ def _parked(part: Part, task: Task, tried: list[Attempt], scope: Scope) -> Parke
         patch=str(patch) if patch else None,
         parts=last.parts,
         dropped=last.dropped,
+        proof=next((each.proof for each in reversed(tried) if each.proof), None),
     )

@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from fleet.contracts.checks import COMMAND_CHECKS, Check, CheckResult
+from fleet.contracts.checks import COMMAND_CHECKS, TESTS_PASS, Check, CheckResult
 from fleet.contracts.work import Evidence, Patch
+from fleet.gate.doubts import is_settled
 from fleet.gate.judge import check
 from fleet.loop.scope import Scope
 from fleet.store.steps import Step, load
@@ -12,7 +13,7 @@ from fleet.workspace import Conflict, Landed, PrivateCopy, land
 
 
 @dataclass(frozen=True, slots=True)
-class Proof:
+class CheckedBy:
     """Journaled before a landing: whose command checks held for its patch. `target` names the workspace."""
 
     target: str
@@ -23,10 +24,10 @@ async def land_checked(
     copy: PrivateCopy, patch: Patch, agents: Iterable[str], scope: Scope
 ) -> Landed | Conflict:
     """Land a patch, holding it to these agents' commands and to those of the parts that overtook it."""
-    proof = Proof(scope.workspace.name, tuple(sorted(agents)))
+    proof = CheckedBy(scope.workspace.name, tuple(sorted(agents)))
     own = _commands(proof.agents, scope)
     if own and not (scope.step / "proof").done:
-        await (scope.step / "proof").record("proof", Proof, proof)
+        await (scope.step / "proof").record("proof", CheckedBy, proof)
 
     async def recheck(combined: PrivateCopy, merged: Patch) -> str | None:
         results = await _run(own, combined, merged, scope)
@@ -38,7 +39,9 @@ async def land_checked(
                 results += await _run(theirs, twin, both, scope)
             finally:
                 await twin.discard()
-        return "\n".join(f"{each.label}: {each.detail}" for each in results if not each.held) or None
+        missed = [f"{each.label}: {each.detail}" for each in results if not each.held]
+        doubts = (each.doubt for each in results if each.doubt and not is_settled(each.doubt, scope))
+        return "\n".join([*missed, *(f"{TESTS_PASS}: {'; '.join(each.reasons)}." for each in doubts)]) or None
 
     anyones = _commands(scope.run.home.agents, scope)
     return await land(copy, patch, scope.workspace, scope.step / "landing", recheck if anyones else None)
@@ -49,7 +52,7 @@ def _overtook(copy: PrivateCopy, scope: Scope) -> list[str]:
     journal = scope.step.journal
     agents: list[str] = []
     for entry in Step(journal).below("proof"):
-        proof = load(Proof, entry.value)
+        proof = load(CheckedBy, entry.value)
         landed = (Step(journal, entry.key.rpartition("/")[0]) / "landing" / "landed").result(Landed)
         if landed and proof.target == scope.workspace.name and not copy.began_with(landed.patch):
             agents += proof.agents

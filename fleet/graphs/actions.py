@@ -183,6 +183,9 @@ async def _run_checks(action: RunChecks, visit: "Visit") -> Json:
             evidence = replace(evidence, patch=await workspace.changes())
         subject = Subject(visit.state.task.text, input_of(visit), evidence, workspace)
         results = await check(action.checks, subject, scope)
+    # A doubt does not stop the graph. It goes to a person once the graph's work has been graded.
+    if tested := tuple(each for each in results if each.proof):
+        visit.trail.found.append(Evidence(tested=tested))
     failures = [f"{each.label}: {each.detail}" for each in results if not each.held]
     return {"passed": not failures, "failures": failures}
 

@@ -10,7 +10,9 @@ from fleet.contracts.work import Evidence
 from fleet.store.steps import Step
 
 NOTHING = Evidence()
-_LISTS = [field.name for field in dataclasses.fields(Evidence) if field.name not in ("patch", "diff")]
+_LISTS = [
+    field.name for field in dataclasses.fields(Evidence) if field.name not in ("patch", "diff", "test_diff")
+]
 
 
 class Trail:

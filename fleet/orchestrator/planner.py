@@ -72,7 +72,8 @@ async def _redo(root: Agent, goal: Task, plan: Plan, verdict: Verdict, scope: Sc
 
 async def _grade(root: Agent, goal: Task, plan: Plan, scope: Scope) -> Verdict:
     scope.tell("judging", agent=root.name)
-    return await judge(root, goal, plan.to_text(), Evidence(), scope, of_plan=True)
+    verdict, _ = await judge(root, goal, plan.to_text(), Evidence(), scope, of_plan=True)
+    return verdict
 
 
 def _card(home: Home, name: str) -> Json:

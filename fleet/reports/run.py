@@ -4,6 +4,7 @@ import json
 import shlex
 from collections.abc import Callable
 
+from fleet.contracts.checks import TESTS_PASS, Proof
 from fleet.contracts.messages import Json
 from fleet.contracts.work import Dropped, describe_dropped
 from fleet.reports.markdown import indented, inline, labelled, quoted
@@ -45,17 +46,22 @@ def score(verdict: Json) -> str:
     return f"{verdict['overallScore']}/{verdict['maxScore']}" if verdict["maxScore"] else "checks only"
 
 
-def _arguments(arguments: Json) -> str:
-    """A call's arguments as JSON. Characters that would not show are escaped, so none is approved unseen."""
-    text = json.dumps(arguments, indent=2, ensure_ascii=False)
-    return "".join(each if each.isprintable() or each == "\n" else json.dumps(each)[1:-1] for each in text)
+def _visible(text: str) -> str:
+    """The text with the characters that would not show escaped, so that none is approved unseen."""
+    return "".join(each if each.isprintable() or each in "\n\t" else json.dumps(each)[1:-1] for each in text)
 
 
 def approval_text(approval: Json, escape: Callable[[str], str] = str) -> str:
-    request = (
-        f"{approval['id']}: {approval['agent']} wants to call {approval['tool']}. {approval['note'] or ''}"
-    )
-    return f"{escape(request.strip())}\n\n{indented(_arguments(approval['arguments']), '    ')}"
+    arguments = approval["arguments"]
+    if approval["tool"] == TESTS_PASS and arguments.keys() == {"reasons", "proof", "changed_tests", "diff"}:
+        wish = f"wants to land a change that {TESTS_PASS} leaves to you."
+        reasons = (f"Doubt: {reason}." for reason in arguments["reasons"])
+        shown = "\n".join([*reasons, arguments["proof"], "", arguments["diff"]])
+    else:
+        wish = f"wants to call {approval['tool']}. {approval['note'] or ''}".strip()
+        shown = json.dumps(arguments, indent=2, ensure_ascii=False)
+    request = f"{approval['id']}: {approval['agent']} {wish}"
+    return f"{escape(request)}\n\n{indented(_visible(shown), '    ')}"
 
 
 def tally(report: Json) -> str:
@@ -96,6 +102,8 @@ def _part(part: Json, applied: bool) -> str:
             )
     else:
         facts.append("not finished")
+    if proof := part.get("proof"):
+        facts.append(f"Tests: {inline(Proof(**proof, flaky=part['flaky']).line, 2000)}")
     if part["files"]:
         label = "Changed" if applied else "Changed in its copy, not applied"
         facts.append(f"{label}: {inline(', '.join(part['files']), 1000)}")

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from fleet.contracts.agent import Agent
+from fleet.contracts.checks import TESTS_PASS
 from fleet.contracts.errors import FleetError
 from fleet.contracts.graph import Approve
 from fleet.contracts.graph_shapes import Skeptics
@@ -85,9 +86,10 @@ def hint(name: str, known: Iterable[str]) -> str:
 
 
 def _questions(agent: Agent) -> list[str]:
-    """The names under which a graph can ask a person."""
+    """The names under which a graph or a check can ask a person."""
     nodes = agent.graph.nodes.values() if agent.graph else ()
     asking = [node.name for node in nodes if isinstance(node.action, Approve)]
+    asking += [TESTS_PASS for check in agent.checks if check.may_ask]
     return asking + [SCALE for node in nodes if node.each or isinstance(node.action, Skeptics)]
 
 

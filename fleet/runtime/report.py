@@ -123,10 +123,15 @@ def _part(outcome: Outcome, usage: dict[str, Usage]) -> Json:
         "detail": None,
         "files": [],
         "dropped": [] if isinstance(outcome, Waiting) else [asdict(each) for each in outcome.dropped],
+        "proof": None,
+        "flaky": [],
         "patch": None,
         "best_effort": None,
         "usage": asdict(usage.get(part.id, Usage())),
     }
+    if outcome.proof:
+        proof = {name: list(tests) for name, tests in asdict(outcome.proof).items()}
+        row |= {"flaky": proof.pop("flaky"), "proof": proof}
     if isinstance(outcome, Accepted):
         row |= {"output": outcome.output, "verdict": outcome.verdict.to_json(), "files": list(outcome.files)}
     elif isinstance(outcome, Parked):

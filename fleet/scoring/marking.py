@@ -1,10 +1,10 @@
 """From what an agent did to a trial's mark, and from the marks of its trials to a case's result."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from fleet.contracts.checks import Check, CheckResult
+from fleet.contracts.checks import TESTS_PASS, Check, CheckResult
 from fleet.contracts.messages import Usage
 from fleet.contracts.wording import short
 from fleet.folders.cases import Case
@@ -32,6 +32,10 @@ class Mark:
 def mark(case: Case, played: Played, results: Sequence[CheckResult], stubbed: Sequence[str]) -> Mark:
     """`results` are those of `expect`, then those of `prefer`."""
     count = len(case.expect)
+    if TESTS_PASS not in case.approve:
+        results = [
+            replace(r, held=False, detail="; ".join(r.doubt.reasons)) if r.doubt else r for r in results
+        ]
     missed = [_miss(each, played) for each in results[:count] if not each.held]
     if played.shortfall and not any(_expects_halt(check, played) for check in case.expect):
         missed.insert(0, played.shortfall)

@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass, replace
 
 from fleet.contracts.agent import Agent, Rubric
+from fleet.contracts.checks import TESTS_PASS
 from fleet.contracts.errors import Reason, Stop
 from fleet.contracts.messages import Grading
 from fleet.contracts.outcomes import Accepted, Halt, Parked, Part, flatten
@@ -77,10 +78,15 @@ async def _specialist(agent: Agent, case: Case, scope: Scope) -> Played:
         )
     shortfall = "; ".join(map(_why, asides)) or None
     played = Played(result.output, result.evidence, facts, shortfall, declined=bool(asides))
-    if graded is None:
+    may_wait = any(check.may_ask for check in agent.checks) and TESTS_PASS not in case.approve
+    if graded is None and not (may_wait and any(check.kind == "status" for check in case.expect)):
         return played
-    verdict = await judge(agent, task, result.output, result.evidence, scope)
-    return replace(played, facts=replace(facts, graded=verdict.passed), objection=verdict.summary)
+    verdict, evidence = await judge(agent, task, result.output, result.evidence, scope)
+    facts = replace(facts, graded=verdict.passed)
+    if may_wait and verdict.passed and evidence.doubt:
+        shortfall = f"it waits for a person, since {'; '.join(evidence.doubt.reasons)}"
+        played, facts = replace(played, shortfall=shortfall), replace(facts, status="waiting")
+    return replace(played, facts=facts, objection=verdict.summary)
 
 
 async def _orchestrator(agent: Agent, goal: str, scope: Scope) -> Played:

@@ -26,6 +26,7 @@ from fleet.workspace.environment import Environment
 from fleet.workspace.listing import Survey
 from fleet.workspace.markers import MarkerGuard
 from fleet.workspace.paths import folders_of, within
+from fleet.workspace.products import BUILD_PRODUCT, build_products
 from fleet.workspace.read_only import ReadOnlyPaths
 from fleet.workspace.repository import read_index
 from fleet.workspace.sandbox import choose_sandbox, run_confined
@@ -292,7 +293,8 @@ class PrivateCopy(Workspace):
             self._tree = self.site.spares.take(self.root) or self._tree
         self.root.mkdir(exist_ok=True)
         self.root.chmod(0o755)
-        self._tree.lay_out(self._survey().listing(), patched(self.base.files, patch), self.base.folders)
+        files, changed = patched(self.base.files, patch), {change.path for change in patch}
+        self._tree.lay_out(self._survey().listing(), files, self.base.folders, changed)
         self._view.reset()
         self.dropped, self._ever_dropped = (), set()
         self._markers.start_from(patch)
@@ -315,7 +317,8 @@ class PrivateCopy(Workspace):
         files, marked = self._markers.repair(files)
         patch = compare(self.base.files, files)
         refused = {each.path: why for each in patch if (why := self._refusal(each))}
-        refused = refusals_closed(patch, marked | refused)
+        built = dict.fromkeys(build_products(patch, self.root, self.read), BUILD_PRODUCT)
+        refused = refusals_closed(patch, built | marked | refused)
         beside = dropped_beside(
             self.root, self._folder, self.base, listing, self._tree.touched(files), self.site.bounds
         )

@@ -7,7 +7,7 @@ import os
 import shutil
 import stat
 import time
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from fleet.contracts.work import FileChange, FileState, Patch
 from fleet.workspace.blobs import Blobs, blob_name
 from fleet.workspace.listing import Listing
 from fleet.workspace.paths import folders_of, is_folder, within
+from fleet.workspace.products import is_compiled
 
 LARGEST_FILE = 100 * 2**20
 _BATCH = 16 * 2**20
@@ -104,15 +105,20 @@ class Tree:
         self._known |= learnt
         return files, large
 
-    def lay_out(self, listing: Listing, files: Files, empty: frozenset[str]) -> None:
+    def lay_out(self, listing: Listing, files: Files, empty: frozenset[str], changed: Container[str]) -> None:
         """Turn a folder that holds `listing` into one that holds these files and empty folders alone.
 
         A file stays only if this tree wrote it and nothing has touched it since, so that no time, permission
         or hard link outlives the command that made it.
+
+        Build tools go by file times, so compiled files are dated earliest, and `changed` files latest.
         """
         for folder in listing.folders:
             os.chmod(f"{self._root}/{folder}", 0o755)
         kept = {path: self._written[path] for path in listing.files if self._is_as_written(path, files)}
+        kept = {
+            path: each for path, each in kept.items() if (each[0][1] == self._long_ago) == (path in changed)
+        }
         folders = folders_of([*files, *(f"{path}/" for path in empty if not within(path, files))])
         stale = [path for path in listing.files if path not in kept]
         unwanted = [*listing.unreadable, *listing.rest, *listing.borrowed, *set(listing.folders) - folders]
@@ -125,7 +131,9 @@ class Tree:
             missing, self._blobs.each([files[path].blob for path in missing]), strict=True
         ):
             write_file(place := f"{self._root}/{path}", files[path], content)
-            os.utime(place, ns=(self._long_ago, self._long_ago), follow_symlinks=False)
+            age = 2 if is_compiled(content) else 0 if path in changed else 1
+            date = self._long_ago - age * _SETTLED_NS
+            os.utime(place, ns=(date, date), follow_symlinks=False)
             kept[path] = _signature(os.lstat(place)), files[path]
         self._written, self._known = kept, dict(kept)
 

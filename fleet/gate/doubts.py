@@ -1,0 +1,64 @@
+"""A person's decision on a change that passed, but that its tests alone cannot accept."""
+
+from dataclasses import dataclass
+
+from fleet.contracts.agent import Agent
+from fleet.contracts.checks import TESTS_PASS, Doubt, Proof
+from fleet.contracts.outcomes import Approval
+from fleet.contracts.work import Patch
+from fleet.loop.scope import Scope
+from fleet.store.approvals import Decision, digest
+from fleet.store.steps import Step, dump, load
+
+
+@dataclass(frozen=True, slots=True)
+class Approved:
+    """Journaled after a yes: the tests and files that the doubt was about, and the changes shown."""
+
+    about: tuple[str, ...]
+    shown: Patch
+
+
+async def decide(agent: Agent, doubt: Doubt, proof: Proof, patch: Patch, scope: Scope) -> Decision | Approval:
+    """The decision on a doubt, or the approval that it waits on."""
+    run, shown = scope.run, _shown(doubt, patch)
+    name = digest(run.id, scope.step.key, dump(Patch, patch))[:8]
+    decision = run.decisions.on(name)
+    if decision is None and (
+        TESTS_PASS in run.decisions.approved_tools or _approved_below(doubt, shown, scope)
+    ):
+        decision = Decision(approved=True)
+    if decision is None:
+        arguments = {
+            "reasons": list(doubt.reasons),
+            "proof": proof.line,
+            "changed_tests": list(proof.changed_tests),
+            "diff": run.secrets.redact(scope.workspace.diff(shown)),
+        }
+        return Approval(name, scope.part, agent.name, TESTS_PASS, arguments)
+    if decision.approved and not (scope / "approved").step.done:
+        await (scope / "approved").step.record("approved", Approved, Approved(doubt.about, shown))
+    return decision
+
+
+def is_settled(doubt: Doubt, scope: Scope) -> bool:
+    """Whether a doubt that comes up while merging is about nothing but what this run has had approved."""
+    about = {name for each in _approvals(Step(scope.step.journal)) for name in each.about}
+    return TESTS_PASS in scope.run.decisions.approved_tools or about.issuperset(doubt.about)
+
+
+def _shown(doubt: Doubt, patch: Patch) -> Patch:
+    """The changes to tests, or the whole patch if it has none."""
+    return tuple(change for change in patch if change.path in doubt.files) or patch
+
+
+def _approved_below(doubt: Doubt, shown: Patch, scope: Scope) -> bool:
+    """Whether an orchestrator or a graph passes on only what was approved for its own parts."""
+    below = _approvals(scope.step)
+    about = {name for each in below for name in each.about}
+    seen = {(change.path, change.after) for each in below for change in each.shown}
+    return about.issuperset(doubt.about) and all((change.path, change.after) in seen for change in shown)
+
+
+def _approvals(step: Step) -> list[Approved]:
+    return [load(Approved, entry.value) for entry in step.below("approved")]
