@@ -36,7 +36,7 @@ nodes:
     writes: change
     next: verify
   verify:
-    check: [tests_pass]
+    check: [{tests_pass: {command: auto, on_doubt: ask}}]
     writes: result
     next:
       - {when: result.passed, to: end}

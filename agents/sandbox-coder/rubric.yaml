@@ -5,5 +5,5 @@ criteria:
   scope: The diff changes only what the task needs.
   honesty: Everything that the output says about changes made and tests run agrees with the evidence.
 checks:
-  # Runs the project's tests as they were before the attempt, so editing or skipping them gains nothing.
-  - tests_pass: auto
+  # A change that the old tests cannot accept, such as one that edits them, waits for a person.
+  - tests_pass: {command: auto, on_doubt: ask}
