@@ -25,6 +25,7 @@ BUILT_IN_TOOLS: Mapping[str, Effect] = {
     "list_parked": "read",
     "park_item": "read",
 }
+READING_TOOLS = frozenset({"read_file", "glob", "grep", "git"})
 ORCHESTRATOR_TOOLS = frozenset({"park_item", "list_parked"})
 # No policy grants this one: an agent has it if it has skills.
 SKILL_TOOL = "load_skill"
@@ -184,6 +185,14 @@ class Agent:
         if tool in self.mcp_tools:
             return self.mcp_tools[tool].effect
         return self.own_tools[tool].effect if tool in self.own_tools else BUILT_IN_TOOLS[tool]
+
+    @property
+    def writes_files(self) -> bool:
+        return any(self.effect_of(tool) == "write" for tool in self.grants)
+
+    @property
+    def uses_workspace(self) -> bool:
+        return self.writes_files or not READING_TOOLS.isdisjoint(self.grants)
 
     @property
     def write_paths(self) -> tuple[str, ...] | None:

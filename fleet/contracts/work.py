@@ -77,7 +77,8 @@ class Evidence:
     `tools` names each call that ran. `excerpted` names the tools whose output the agent saw only in part.
     `accepted` has a line for each of an orchestrator's own parts that passed. `dropped` has the changes that
     `patch` leaves out. `tested` has the results of `tests_pass`, oldest first, and `test_diff` the part of
-    `diff` that their doubt is about.
+    `diff` that their doubt is about. `parked` has a line for each piece of the task that the agent set aside.
+    `conventions` holds the project's rules for the files in `patch`.
     """
 
     tools: tuple[str, ...] = ()
@@ -92,6 +93,8 @@ class Evidence:
     dropped: tuple[Dropped, ...] = ()
     tested: tuple[CheckResult, ...] = ()
     test_diff: str = ""
+    parked: tuple[str, ...] = ()
+    conventions: tuple[Source, ...] = ()
 
     @property
     def proof(self) -> Proof | None:
@@ -120,6 +123,7 @@ class Evidence:
             accepted=self.accepted + later.accepted,
             dropped=self.dropped + later.dropped,
             tested=self.tested + later.tested,
+            parked=self.parked + later.parked,
         )
 
 

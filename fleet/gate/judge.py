@@ -11,6 +11,8 @@ from fleet.contracts.messages import Grading
 from fleet.contracts.verdict import Score, Verdict
 from fleet.contracts.work import Evidence, Patch, Task
 from fleet.gate.grader import grade
+from fleet.loop.conventions import Conventions
+from fleet.loop.converse import room_for
 from fleet.loop.scope import Scope
 from fleet.prompts import excerpt
 from fleet.workspace import matches
@@ -45,8 +47,22 @@ async def judge(
         diff = scope.workspace.diff(tuple(each for each in evidence.patch if each.path in doubt.files))
         evidence = replace(evidence, test_diff=scope.run.secrets.redact(diff))
     # The grader judges this attempt alone, so it is not told of earlier ones.
-    job = Grading(Task(task.text, task.inputs), rubric.criteria, output, evidence, of_plan)
+    shown = evidence if of_plan else _for_the_grader(agent, output, evidence, scope)
+    job = Grading(Task(task.text, task.inputs), rubric.criteria, output, shown, of_plan)
     return await grade(rubric, job, results, scope / "grading"), evidence
+
+
+def _for_the_grader(agent: Agent, output: str, evidence: Evidence, scope: Scope) -> Evidence:
+    """The evidence with the project's conventions, and with quoted sources cut down to their passages."""
+    if evidence.sources:
+        from fleet.gate.quoted_lines import narrowed
+
+        evidence = replace(evidence, sources=narrowed(evidence.sources, output))
+    grader = scope.run.home.agents[scope.run.home.grader]
+    if not grader.conventions:
+        return evidence
+    conventions = Conventions(agent, scope, room_for(grader, scope) // 2)
+    return replace(evidence, conventions=conventions.covering(change.path for change in evidence.patch))
 
 
 async def check(checks: Iterable[Check], subject: "Subject", scope: Scope) -> tuple[CheckResult, ...]:

@@ -36,6 +36,7 @@ class Ran:
 class Calls:
     """`evidence` gathers what the calls did, whether they ran now or were read from the journal.
 
+    `paths` gathers the files that they read or changed.
     `for_model` is false when the results are data for a graph, and so get no line numbers or notes.
     """
 
@@ -48,6 +49,7 @@ class Calls:
         self._restoring = asyncio.Lock()
         self._repetition = RepetitionGuard(agent.name)
         self.evidence = Evidence()
+        self.paths: set[str] = set()
 
     @property
     def specs(self) -> tuple[ToolSpec, ...]:
@@ -76,6 +78,8 @@ class Calls:
                 else:
                     outcomes.append(end)
                     self.evidence += end.evidence
+                    if "read_file" in end.evidence.tools:
+                        self.paths.update(source.name for source in end.evidence.sources)
         if waiting:
             raise Wait(waiting)
         # Declining ends the attempt, so what the same turn sets aside goes first.
@@ -120,6 +124,7 @@ class Calls:
     async def _one(self, call: ToolCall, scope: Scope) -> Outcome | Approval:
         if ran := scope.step.result(Ran):
             self._unrestored = self._unrestored if ran.patch is None else ran.patch
+            self.paths.update(change.path for change in ran.patch or ())
             return ran.outcome
         try:
             invocation = replace(self._toolbox.vet(call), for_model=self._for_model)
@@ -137,6 +142,7 @@ class Calls:
             patch = await scope.workspace.changes()
             dropped = tuple(each for each in scope.workspace.dropped if each not in known)
             end = replace(end, evidence=replace(end.evidence, dropped=scope.run.secrets.redact_json(dropped)))
+            self.paths.update(change.path for change in patch)
         kind = "outside" if invocation.reaches_outside and patch is None else "tool"
         return await self._record(scope.step, kind, call, end, patch, time.monotonic() - started)
 
@@ -167,3 +173,4 @@ class Calls:
         aside = Parked(part, Reason.DECLINED, parking.reason)
         await replace(self._scope.step, key=name).record("aside", Parked, aside)
         await self._scope.run.park(aside)
+        self.evidence += Evidence(parked=(f"{parking.task} Reason: {parking.reason}",))

@@ -43,7 +43,8 @@ class Ask(Generic[T]):
     """`read` turns the model's last text into the answer, or raises `InvalidReply`.
 
     `minutes` bounds the time in tools and in the tries that the model answered. Waiting for it is free.
-    `examples` are worked turns that come before the prompt.
+    `examples` are worked turns that come before the prompt. `addendum` is asked after each turn's tool
+    calls for any text that the prompt now needs.
     """
 
     prompt: str
@@ -52,6 +53,7 @@ class Ask(Generic[T]):
     minutes: float | None = None
     choices: Choices[T] | None = None
     examples: tuple[Message, ...] = ()
+    addendum: Callable[[], str] = str
 
     def answer(self, reply: Reply) -> T:
         if self.choices and reply.probabilities:
@@ -124,7 +126,9 @@ async def converse(agent: Agent, ask: Ask[T], scope: Scope, calls: Calls | None 
         broken = broken + 1 if all(call.broken for call in reply.calls) else 0
         if broken >= BROKEN_TURNS:
             raise ModelError(f"{agent.model} sent unreadable tool arguments {broken} times in a row.")
-        history.add(reply, redact(await clock.run(calls, reply, here)))
+        results = redact(await clock.run(calls, reply, here))
+        history.extend_task(ask.addendum())
+        history.add(reply, results)
     raise Stop(Reason.LIMIT, f"{agent.name} gave no answer within its limit of {agent.limits.turns} turns.")
 
 

@@ -32,6 +32,12 @@ class History:
         if self.size > self._room:
             self._cut()
 
+    def extend_task(self, text: str) -> None:
+        """Add text to the first message, where no cut can reach it."""
+        if text and isinstance(first := self.messages[0], Prompt):
+            self.messages[0] = replace(first, text=f"{first.text}\n\n{text}")
+            self.size, self._task = sum(map(_size, self.messages)), _size(self.messages[0])
+
     def resize(self, room: int) -> None:
         self._room = room
 

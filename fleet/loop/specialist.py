@@ -10,6 +10,7 @@ from fleet.contracts.outcomes import Halt, Result, Wait
 from fleet.contracts.schemas import violations
 from fleet.contracts.work import Task
 from fleet.loop.calls import Calls
+from fleet.loop.conventions import Conventions, paths_in
 from fleet.loop.converse import Ask, CutOff, converse, room_for
 from fleet.loop.scope import Scope
 from fleet.loop.text_calls import CallAsText, refuse_call_as_text
@@ -19,7 +20,8 @@ from fleet.prompts import render
 FENCED = re.compile(r"```\w*\r?\n(.*)```", re.DOTALL)
 
 
-async def work(agent: Agent, task: Task, scope: Scope) -> Result:
+async def work(agent: Agent, task: Task, scope: Scope, overview: str = "") -> Result:
+    """`overview` describes the project to an agent that changes it."""
     redact = scope.run.secrets.redact
     try:
         calls = Calls(agent, scope)
@@ -28,7 +30,7 @@ async def work(agent: Agent, task: Task, scope: Scope) -> Result:
     output, halt = "", None
     try:
         await calls.connect(agent.grants)
-        output = await converse(agent, _ask(agent, task, calls, scope), scope, calls)
+        output = await converse(agent, _ask(agent, task, calls, scope, overview), scope, calls)
     except Wait as wait:
         return Result(evidence=calls.evidence, approvals=wait.approvals)
     except Stop as stop:
@@ -41,8 +43,10 @@ async def work(agent: Agent, task: Task, scope: Scope) -> Result:
     return Result(output, calls.evidence, halt)
 
 
-def _ask(agent: Agent, task: Task, calls: Calls, scope: Scope) -> Ask[str]:
-    schema = agent.output_schema
+def _ask(agent: Agent, task: Task, calls: Calls, scope: Scope, overview: str) -> Ask[str]:
+    schema, room = agent.output_schema, room_for(agent, scope)
+    conventions = Conventions(agent, scope, room)
+    briefing = f"{overview}\n\n{conventions.prompt(paths_in(task))}".strip()
 
     def read(text: str) -> str:
         # An output whose schema has `name` may look like a call, and be what was asked for.
@@ -51,11 +55,12 @@ def _ask(agent: Agent, task: Task, calls: Calls, scope: Scope) -> Ask[str]:
         return read_output(text, schema)
 
     return Ask(
-        render("task", task=task, schema=schema and json.dumps(schema), room=room_for(agent, scope)),
+        render("task", task=task, schema=schema and json.dumps(schema), briefing=briefing, room=room),
         read,
         # Many servers call no tools once they are held to a schema. A small model's calls are in its schema.
         schema=None if calls.specs and not agent.model.small else schema,
         minutes=agent.limits.minutes,
+        addendum=lambda: conventions.prompt(calls.paths),
     )
 
 

@@ -9,6 +9,7 @@ from fleet.contracts.messages import Json
 from fleet.contracts.outcomes import REOPENED, Halt
 from fleet.contracts.verdict import Verdict
 from fleet.contracts.work import Evidence, Feedback, Task
+from fleet.gate.briefing import planner_briefing
 from fleet.gate.judge import judge
 from fleet.loop.calls import Calls
 from fleet.loop.converse import Ask, converse, room_for
@@ -31,7 +32,8 @@ async def make_plan(agent: Agent, task: Task, scope: Scope) -> Plan:
             team = [home.agents[name] for name in agent.subagents]
             return await converse(agent, small_ask(team, task, limit, read), scope)
         subagents = [_card(home, name) for name in agent.subagents]
-        prompt = render("plan", task=task, subagents=subagents, limit=limit, room=room_for(agent, scope))
+        briefing, room = await planner_briefing(agent, task, scope), room_for(agent, scope)
+        prompt = render("plan", task=task, subagents=subagents, limit=limit, briefing=briefing, room=room)
         return await converse(
             agent, Ask(prompt, read, plan_schema(agent.subagents)), scope, Calls(agent, scope)
         )

@@ -9,6 +9,7 @@ from fleet.contracts.agent import Agent, Budget
 from fleet.contracts.home import Home
 from fleet.contracts.outcomes import Result
 from fleet.contracts.work import Task
+from fleet.gate.briefing import overview
 from fleet.loop.consent import Taken
 from fleet.loop.remote import call_remote
 from fleet.loop.scope import ModelSource, Person, Run, Scope
@@ -35,7 +36,9 @@ async def invoke(agent: Agent, task: Task, scope: Scope) -> Result:
         from fleet.graphs.engine import run_graph
 
         return await run_graph(agent, task, scope)
-    return await (orchestrate if agent.is_orchestrator else work)(agent, task, scope)
+    if agent.is_orchestrator:
+        return await orchestrate(agent, task, scope)
+    return await work(agent, task, scope, await overview(agent, scope))
 
 
 def open_scope(

@@ -46,7 +46,7 @@ def quotes_in_sources(wanted: bool, subject: Subject) -> CheckResult:
     found = list(
         dict.fromkeys(each for text in _prose(subject.output) for each in quotations(text) if _pieces(each))
     )
-    sources = [f" {_plain(source.text)} " for source in set(subject.evidence.sources)]
+    sources = [f" {comparable(source.text)} " for source in set(subject.evidence.sources)]
     opened = f"Sources opened: {listed(source.name for source in subject.evidence.sources)}"
     if invented := [each for each in found if not any(_stands(each, source) for source in sources)]:
         return CheckResult(
@@ -59,6 +59,12 @@ def quotes_in_sources(wanted: bool, subject: Subject) -> CheckResult:
         detail = f"there is no quotation of {FEWEST_WORDS} words or more, in double quotes or a > block"
         return CheckResult(LABEL, False, f"{detail}. {opened}")
     return CheckResult(LABEL, True, f"quotations found in the sources: {len(found)}. {opened}")
+
+
+def quoted_pieces(output: str) -> list[str]:
+    """The runs of words that an output quotes, in the form that `comparable` gives."""
+    pieces = (piece for text in _prose(output) for each in quotations(text) for piece in _pieces(each))
+    return [piece for piece in dict.fromkeys(pieces) if _words([piece]) >= FEWEST_WORDS]
 
 
 def quotations(text: str) -> Iterator[str]:
@@ -106,10 +112,10 @@ def _stands(quotation: str, source: str) -> bool:
 
 def _pieces(quotation: str) -> list[str]:
     """What stands between its ellipses, less the punctuation that belongs to the sentence around it."""
-    return [piece for each in _ELLIPSIS.split(quotation) if (piece := _plain(each).strip(" .,;:!?。"))]
+    return [piece for each in _ELLIPSIS.split(quotation) if (piece := comparable(each).strip(" .,;:!?。"))]
 
 
-def _plain(text: str) -> str:
+def comparable(text: str) -> str:
     """Words and punctuation, one space apart, without typography, letter case or Markdown."""
     text = _LINK.sub(r"\1", _MARGIN.sub("", text)).translate(_TYPOGRAPHY)
     tokens = _TOKEN.findall(unicodedata.normalize("NFKC", text).casefold())
