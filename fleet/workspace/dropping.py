@@ -9,7 +9,7 @@ from fleet.contracts.work import Dropped, Patch
 from fleet.workspace.bounds import Bounds
 from fleet.workspace.ignores import CACHES
 from fleet.workspace.listing import Listing
-from fleet.workspace.node_modules import NODE_MODULES, holds_only_links
+from fleet.workspace.node_modules import NODE_MODULES, has_new_packages
 from fleet.workspace.paths import folders_of, is_folder, within
 from fleet.workspace.tree import Files, Snapshot
 
@@ -61,6 +61,8 @@ def _unlisted(root: Path, base: Snapshot, listing: Listing, bounds: Bounds) -> I
         else:
             yield Dropped(path, "it is a socket, a pipe or a device")
     for path in listing.borrowed:
+        if Path(path).name == NODE_MODULES and not has_new_packages(root / path, bounds.origin / path):
+            continue
         if path not in base.borrowed:
             yield Dropped(path, "it is ignored, or holds installed packages")
         elif not _is_stand_in(root / path):
@@ -108,6 +110,4 @@ def _is_empty_folder(place: Path) -> bool:
 
 def _is_stand_in(place: Path) -> bool:
     """Whether it is only the link or the mount point through which a command sees something borrowed."""
-    if place.name == NODE_MODULES and is_folder(place):
-        return holds_only_links(place)
     return place.is_symlink() or _is_empty_folder(place) or (place.is_file() and not place.stat().st_size)

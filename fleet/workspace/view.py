@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fleet.workspace.bounds import Bounds
 from fleet.workspace.environment import Environment, outermost
-from fleet.workspace.node_modules import NODE_MODULES, link_packages
+from fleet.workspace.node_modules import NODE_MODULES, link_packages, setup_packages
 from fleet.workspace.paths import below, is_folder, lineage, reachable, within
 from fleet.workspace.sandbox.cell import Cell, Rule
 from fleet.workspace.spares import Spares
@@ -141,7 +141,9 @@ class View:
 
     def _link_packages(self, original: Path, moved: bool) -> None:
         shown = self._packages_at(original, moved)
-        link_packages(original, self._stand_in(original), shown, self._environment.top)
+        settings = [self._origin / path for path in self._base.files if "vite" in path]
+        copied = setup_packages([*settings, *self._environment.monorepo.shared])
+        link_packages(original, self._stand_in(original), shown, self._environment.top, copied)
 
     def _packages_at(self, original: Path, moved: bool) -> Path:
         """Where commands find a real `node_modules`. One that is moved still finds those above it."""
