@@ -130,8 +130,9 @@ class Environment:
             env |= {"VIRTUAL_ENV": str(prefix), "UV_PROJECT_ENVIRONMENT": str(prefix)}
         elif (prefix / "conda-meta").is_dir():
             env["CONDA_PREFIX"] = str(prefix)
-        if (java := os.environ.get("JAVA_HOME")) and self.can_read(Path(java, "bin")):
-            env["JAVA_HOME"] = java
+        for name in ("JAVA_HOME", "DEVELOPER_DIR"):
+            if (folder_of_tools := os.environ.get(name)) and self.can_read(Path(folder_of_tools, "bin")):
+                env[name] = folder_of_tools
         for name, value in self.project.env.items():
             if value is not None:
                 env[name] = os.pathsep.join(self._in_copy(each, folder) for each in value.split(os.pathsep))

@@ -26,6 +26,8 @@ _PARTS = (
 )
 _GO = ("api", "go.env", "pkg/include", "pkg/tool", "src", "VERSION")
 _MOST_LINKS = 16
+# Where macOS looks for its developer tools, after DEVELOPER_DIR.
+_XCODE = ("/var/db/xcode_select_link", "/Applications/Xcode.app/Contents/Developer")
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,6 +89,7 @@ def find_toolchains(command: str, top: Path) -> Toolchains:
             found.programs[name] = Path(program)
             found.places += installation(Path(program))
             stores += _STORES_OF_TOOLS.get(name, ())
+    _add_xcode(found)
     found.stores = {name: store for name in stores if os.path.exists(store := _store(name))}
     found.places += found.stores.values()
     return found
@@ -110,6 +113,19 @@ def search_path() -> list[Path]:
 
 def user_home() -> Path:
     return Path(os.path.expanduser("~"))
+
+
+def _add_xcode(found: Toolchains) -> None:
+    """Apple's /usr/bin/git looks up the real one, in a cache that no command may write. Skip it."""
+    for folder in (os.environ.get("DEVELOPER_DIR", ""), *_XCODE, "/Library/Developer/CommandLineTools"):
+        if os.path.isabs(folder) and (developer := Path(folder).resolve()).joinpath("usr/bin").is_dir():
+            found.places.append(
+                next((each for each in developer.parents if each.suffix == ".app"), developer)
+            )
+            for real in _existing(developer / "usr/bin", ("git", "make")):
+                if found.programs.get(real.name) == Path("/usr/bin", real.name):
+                    found.programs[real.name] = real
+            return
 
 
 def _installed_with(program: Path) -> list[Path]:

@@ -90,6 +90,9 @@ class View:
 
     def _stand_in_for(self, place: Path) -> None:
         stand_in = self._stand_in(place)
+        if place in self._origin.parents:
+            for inner in place.iterdir():
+                self._stand_in_for(inner)
         if os.path.lexists(stand_in):
             return
         stand_in.parent.mkdir(parents=True, exist_ok=True)

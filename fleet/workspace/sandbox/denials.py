@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
 
-MARK = "[sandbox]"
+_MARK = "[sandbox]"
 _DENIED = r"(?:Permission denied|EACCES|EPERM|Operation not permitted)"
 _USE_BUBBLEWRAP = "It works under bubblewrap, and `fleet doctor` says how to get that."
 
@@ -25,21 +25,21 @@ def _near(subject: str) -> str:
 
 
 _SOCKET = _near(r"[Ss]ocket|\b(?:listen|connect|bind|dial)\b|urlopen error|new connection|TcpListener")
-_NO_NETWORK = Denial(
-    r"failure in name resolution|EAI_AGAIN|Network is unreachable|ENETUNREACH|Could not resolve host",
+NO_NETWORK = Denial(
+    r"failure in name resolution|EAI_AGAIN|etwork is unreachable|ENETUNREACH|t resolve host|tcp: lookup",
     "Commands have no network here. Install the project's packages before the run.",
 )
 _TMP = _near(r"""(?<![\w/.-])/(?:private/|var/)?tmp/(?!fleet-)""")
 
 BUBBLEWRAP = (
-    _NO_NETWORK,
+    NO_NETWORK,
     Denial(
         r"Read-only file system|EROFS",
         "Only the copy of the workspace, $HOME and /tmp can be written. Installed packages are read-only.",
     ),
 )
 LANDLOCK = (
-    _NO_NETWORK,
+    NO_NETWORK,
     Denial(
         _SOCKET,
         "Landlock refused a socket. It cannot allow loopback, or Unix sockets before Landlock 9, without "
@@ -52,8 +52,8 @@ LANDLOCK = (
     Denial(_TMP, f"Landlock refused a path in /tmp, which others share. Use $TMPDIR. {_USE_BUBBLEWRAP}"),
 )
 SEATBELT = (
-    _NO_NETWORK,
-    Denial(_SOCKET, "Seatbelt refused a socket. Loopback would open this machine's own services."),
+    NO_NETWORK,
+    Denial(_SOCKET, "Seatbelt refused a socket, since even loopback would open this machine's services."),
     Denial(_TMP, "Seatbelt refused a path in /tmp, which others share. Use $TMPDIR."),
 )
 
@@ -61,12 +61,13 @@ SEATBELT = (
 def explained(output: str, denials: Iterable[Denial]) -> str:
     """A failed command's output, with a line at its end for each denial that it shows."""
     # Only the lines around a refusal are searched, since the patterns are slow on megabytes.
-    words = re.finditer(rf"{_DENIED}|[Rr]esol|EAI_|NREACH|nreachable|Read-only|EROFS|out of pty", output)
+    words = re.finditer(rf"{_DENIED}|resol|lookup|EAI_|NREACH|nreachable|Read-only|EROFS|out of pty", output)
     excerpts = [output[max(0, word.start() - 600) : word.end() + 600] for word in islice(words, 200)]
     notes = [each.note for each in denials if any(re.search(each.sign, text) for text in excerpts)]
-    return output + "".join(f"\n{MARK} {note}" for note in notes)
+    return output + "".join(f"\n{_MARK} {note}" for note in notes)
 
 
 def notes_in(output: str) -> list[str]:
-    """The lines that `explained` added."""
-    return [line for line in output.splitlines()[-len(LANDLOCK) :] if line.startswith(MARK)]
+    """The notes that `explained` added."""
+    last = output.rsplit("\n", len(LANDLOCK))[1:]
+    return [line.removeprefix(f"{_MARK} ") for line in last if line.startswith(_MARK)]

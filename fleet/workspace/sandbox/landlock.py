@@ -27,7 +27,7 @@ def problem() -> str | None:
 
 
 def wrap(cell: Cell, network: bool) -> list[str]:
-    grants = [f"read:{path}" for path in _READABLE] + [f"write:{path}" for path in _DEVICES]
+    grants = [f"read:{path}" for path in _READABLE] + [f"share:{path}" for path in _DEVICES]
     for number, rule in enumerate(cell.rules):
         if rule.access != "hide":
             hidden = [later.path for later in cell.rules[number:] if later.access == "hide"]

@@ -20,7 +20,13 @@ _EXECUTE, _WRITE_FILE, _READ_FILE, _READ_DIR, _TRUNCATE = 1, 2, 4, 8, 1 << 14
 _RESOLVE_UNIX, _RESOLVE_UNIX_SINCE = 1 << 16, 9
 _EVERYTHING = (1 << 15) - 1 | _RESOLVE_UNIX
 _ON_FILES = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE
-_RIGHTS = {"list": _READ_DIR, "read": _EXECUTE | _READ_FILE | _READ_DIR, "write": _EVERYTHING}
+_RIGHTS = {
+    "list": _READ_DIR,
+    "read": _EXECUTE | _READ_FILE | _READ_DIR,
+    "write": _EVERYTHING,
+    # For a place that other programs write too, and so may hold their sockets.
+    "share": _EVERYTHING & ~_RESOLVE_UNIX,
+}
 _SIGNALS_AND_ABSTRACT_SOCKETS, _SCOPED_SINCE = 3, 6
 
 

@@ -15,7 +15,14 @@ _BASE = """\
 (allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo"))
 (allow file-read* (literal "/") (literal "/dev/random") (literal "/dev/urandom"))
 (allow file-read* (subpath "/System/Cryptexes") (subpath "/System/Volumes/Preboot/Cryptexes"))
-(allow file-read* (subpath "/Applications/Xcode.app"))
+(allow mach-lookup (global-name "com.apple.bsd.dirhelper") (global-name "com.apple.PowerManagement.control"))
+(allow iokit-open (iokit-registry-entry-class "RootDomainUserClient"))
+; Java and V8 ask about the processor through calls that count as writes.
+(allow sysctl-write (sysctl-name "kern.grade_cputype") (sysctl-name "kern.tcsm_enable"))
+; The extension is held only for terminals that the command made, so the user's own stay closed.
+(allow pseudo-tty)
+(allow file-read* file-write* file-ioctl (literal "/dev/ptmx")
+  (require-all (regex #"^/dev/ttys") (extension "com.apple.sandbox.pty")))
 (allow file-read* file-write-data (literal "/dev/null") (literal "/dev/zero") (subpath "/dev/fd"))"""
 _NETWORK = """\
 (allow system-socket)
