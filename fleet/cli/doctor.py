@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from fleet.cli.options import emit, emit_json, home_option, is_screen, json_option, model_option
+from fleet.cli.run_options import test_option, workspace_option
 from fleet.reports.doctor import MARKS, doctor_text
 from fleet.reports.text import plain
 from fleet.runtime.doctor import examine
@@ -16,12 +17,16 @@ COLOURS = {"ready": "green", "note": "yellow", "miss": "red"}
 
 @click.command()
 @click.option("--call", is_flag=True, help="Make one tiny real call to each model.")
+@workspace_option
+@test_option
 @model_option
 @home_option
 @json_option
-def doctor(call: bool, model: str | None, home: Path | None, as_json: bool) -> int:
-    """Say whether the models, sandbox and agents are ready. Each miss comes with its fix."""
-    findings = examine(home, os.environ, model, call=call)
+def doctor(
+    call: bool, workspace: Path, test: str | None, model: str | None, home: Path | None, as_json: bool
+) -> int:
+    """Say whether the models, sandbox, tests and agents are ready. Each miss comes with its fix."""
+    findings = examine(home, os.environ, model, call=call, workspace=workspace, test=test)
     ready = all(finding.status != "miss" for finding in findings)
     if as_json:
         emit_json({"version": 1, "ready": ready, "findings": [asdict(finding) for finding in findings]})

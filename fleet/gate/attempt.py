@@ -14,6 +14,7 @@ from fleet.gate.copies import enter_attempt, needs_copy
 from fleet.gate.doubts import decide
 from fleet.gate.judge import failing, judge
 from fleet.gate.recheck import land_checked
+from fleet.gate.set_up import require_suites
 from fleet.loop.scope import Scope
 from fleet.workspace import Conflict, PrivateCopy
 
@@ -84,6 +85,8 @@ async def judged(agent: Agent, task: Task, scope: Scope, copy: PrivateCopy | Non
     passed = (scope / "passed").step
     if earlier := passed.result(Attempt):
         return earlier
+    if copy:
+        await require_suites(agent, task, copy, scope)
     result = await produce(agent, task, scope, copy)
     evidence = result.evidence
     made = Attempt(

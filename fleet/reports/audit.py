@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 
 from fleet.contracts.messages import Json
+from fleet.contracts.project import Project
 from fleet.reports.text import count, mermaid_label
 from fleet.runtime.audit import Audit, Finding, Reach, Recipient
 from fleet.runtime.audit_powers import ANY_PUBLIC_HOST, WHOLE_WORKSPACE, Leg, Power
@@ -25,7 +26,8 @@ class _Branch:
 
 def as_tree(audit: Audit) -> str:
     shown: set[str] = set()
-    blocks = [f"Sandbox: {audit.sandbox or 'none works on this machine, so no command will run'}"]
+    sandbox = f"Sandbox: {audit.sandbox or 'none works on this machine, so no command will run'}"
+    blocks = ["\n".join([sandbox, *_project(audit.project)])]
     for name in audit.agents:
         if name not in shown:
             blocks.append("\n".join(_draw(_branch(audit, name, "", shown))))
@@ -39,6 +41,7 @@ def as_json(audit: Audit) -> Json:
         "version": 1,
         "ok": not audit.warnings,
         "sandbox": audit.sandbox,
+        "project": {"test": audit.project.test, "read": audit.project.read, "env": list(audit.project.env)},
         "agents": [asdict(reach) for reach in audit.agents.values()],
         "findings": [
             {
@@ -117,6 +120,15 @@ def _title(power: Power) -> str:
 
 def _with_facts(title: str, facts: Iterable[str]) -> str:
     return " · ".join((title, *facts))
+
+
+def _project(project: Project) -> Iterator[str]:
+    if project.test:
+        yield f"Test command: {project.test}"
+    if project.read:
+        yield f"Every command can also read: {', '.join(project.read)}"
+    if project.env:
+        yield f"Every command gets the variables: {', '.join(project.env)}"
 
 
 def _facts(power: Power) -> Iterator[str]:

@@ -5,7 +5,7 @@ from itertools import groupby
 
 from fleet.runtime.doctor import Finding
 
-HEADINGS = {"home": "Home", "model": "Models", "agent": "Agents"}
+HEADINGS = {"home": "Home", "project": "Project", "model": "Models", "agent": "Agents"}
 MARKS = {"ready": "✔", "note": "!", "miss": "✖"}
 
 

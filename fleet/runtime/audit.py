@@ -6,6 +6,7 @@ from typing import Literal
 
 from fleet.contracts.agent import Agent
 from fleet.contracts.home import Home
+from fleet.contracts.project import Project
 from fleet.contracts.providers import PROVIDERS
 from fleet.runtime.audit_powers import LEGS, Leg, Power, host_of, powers_of
 
@@ -52,6 +53,7 @@ class Audit:
     sandbox: str | None
     agents: Mapping[str, Reach]
     findings: tuple[Finding, ...]
+    project: Project
 
     @property
     def warnings(self) -> int:
@@ -71,7 +73,9 @@ def audit_home(home: Home, names: Sequence[str], sandbox: str | None) -> Audit:
         for name, finding in found.items()
         if not any(other in found and _same(finding, found[other]) for other in members[name].reaches)
     ]
-    return Audit(sandbox, agents, tuple(sorted(findings, key=lambda finding: finding.level != "warning")))
+    return Audit(
+        sandbox, agents, tuple(sorted(findings, key=lambda finding: finding.level != "warning")), home.project
+    )
 
 
 def _reach(agent: Agent, home: Home, powers: Mapping[str, tuple[Power, ...]]) -> Reach:

@@ -19,9 +19,10 @@ from fleet.models import Models
 from fleet.models.address import address_of
 from fleet.models.embedded.profile import Profile
 from fleet.runtime.doctor_agents import misses_of
+from fleet.runtime.doctor_project import try_project
 from fleet.store.parked import ParkedList
 from fleet.store.secrets import Secrets
-from fleet.workspace.sandbox import NoSandbox, sandbox_name
+from fleet.workspace.sandbox import NoSandbox, sandbox_name, why_not_bubblewrap
 
 CALL_SECONDS = 30
 
@@ -30,19 +31,30 @@ CALL_SECONDS = 30
 class Finding:
     """A `note` stops no run. The details of a `miss` say what to do."""
 
-    area: Literal["home", "model", "agent"]
+    area: Literal["home", "project", "model", "agent"]
     name: str
     status: Literal["ready", "note", "miss"]
     details: tuple[str, ...] = ()
 
 
-def examine(given: Path | None, env: Mapping[str, str], model: str | None, *, call: bool) -> list[Finding]:
+def examine(
+    given: Path | None,
+    env: Mapping[str, str],
+    model: str | None,
+    *,
+    call: bool,
+    workspace: Path,
+    test: str | None,
+) -> list[Finding]:
     try:
         reading = read_home(find_home(given, env, Path.cwd()), env, model)
     except FleetError as error:
         return [Finding("home", "folders", "miss", (str(error),))]
     home = replace(reading.home, agents=reading.written)
-    findings = [_folders(reading), _state(home), _sandbox(home), *asyncio.run(_models(home, call))]
+    findings = [_folders(reading), _state(home), sandbox := _sandbox(home)]
+    if sandbox.status != "miss":
+        findings += [Finding("project", *each) for each in asyncio.run(try_project(home, workspace, test))]
+    findings += asyncio.run(_models(home, call))
     for name in reading.folders:
         misses = tuple(dict.fromkeys(misses_of(name, reading)))
         findings.append(Finding("agent", name, "miss" if misses else "ready", misses))
@@ -83,7 +95,8 @@ def _sandbox(home: Home) -> Finding:
             for agent in home.agents.values()
         )
         return Finding("home", "sandbox", "miss" if needed else "note", (str(error),))
-    return Finding("home", "sandbox", "ready" if label == "bubblewrap" else "note", (label,))
+    details = tuple(filter(None, (label, why_not_bubblewrap(home.sandbox))))
+    return Finding("home", "sandbox", "ready" if label == "bubblewrap" else "note", details)
 
 
 async def _models(home: Home, call: bool) -> list[Finding]:

@@ -3,7 +3,8 @@
 A string is a tool, its marks, and at most one bound: `read_file`, `bash ask network path=src/**`,
 `web_fetch host=docs.python.org`. An agent within reach is `subagent name=scout`, and a graph's
 function node, which no sandbox holds, is `function name=nodes.py:count`. An MCP server or a remote agent is
-`server name=tracker tracker-mcp`, with its command and variables or its host.
+`server name=tracker tracker-mcp`, with its command and variables or its host. An agent that runs
+commands has the home's settings for them: `project read=~/data`, `project env=TOKEN`, `project test=make`.
 """
 
 import ipaddress
@@ -12,6 +13,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from fleet.contracts.agent import BUILT_IN_TOOLS, Agent
+from fleet.contracts.checks import COMMAND_CHECKS, TESTS_PASS
 from fleet.contracts.graph import FunctionCall, within
 from fleet.contracts.home import Home
 from fleet.contracts.mcp import McpServer
@@ -29,7 +31,7 @@ def capabilities(agent: Agent, home: Home) -> tuple[str, ...]:
     calls = within(agent.graph.actions, FunctionCall) if agent.graph else ()
     functions = [f"function name={call.function.file.name}:{call.function.name}" for call in calls]
     tools = (each for tool in agent.grants for each in _granted(agent, tool))
-    return tuple(sorted({*reached, *functions, *tools, *map(_server, agent.servers)}))
+    return tuple(sorted({*reached, *functions, *tools, *map(_server, agent.servers), *_project(agent, home)}))
 
 
 def wider(old: Iterable[str], new: Iterable[str]) -> tuple[str, ...]:
@@ -37,11 +39,20 @@ def wider(old: Iterable[str], new: Iterable[str]) -> tuple[str, ...]:
     before = [_Capability.read(text) for text in old]
     found = []
     for now in map(_Capability.read, new):
-        earlier = [each for each in before if each.tool == now.tool]
+        earlier = [each for each in before if each.tool == now.tool and now.setting == each.setting]
         if not any(each.covers(now) for each in earlier):
             was = ", ".join(each.text for each in earlier)
             found.append(f"{now.text} (was: {was})" if was and now.kind != "name" else f"{now.text} (new)")
     return tuple(found)
+
+
+def _project(agent: Agent, home: Home) -> Iterator[str]:
+    project, kinds = home.project, {check.kind for check in agent.checks}
+    if "bash" in agent.grants or kinds & COMMAND_CHECKS:
+        yield from (f"project read={path}" for path in project.read)
+        yield from (f"project env={name}" for name in project.env)
+    if project.test and TESTS_PASS in kinds:
+        yield f"project test={project.test}"
 
 
 def _server(server: McpServer) -> str:
@@ -79,6 +90,11 @@ class _Capability:
         tool, *marks = head.split(" ")
         kind = marks.pop() if bounded and marks else None
         return cls(text, tool, frozenset(marks), kind, bound)
+
+    @property
+    def setting(self) -> str | None:
+        """Which key of `project` it is, if it is one."""
+        return self.kind if self.kind in ("read", "env", "test") else None
 
     def covers(self, new: "_Capability") -> bool:
         if (new.marks & _POWERS) - self.marks or (self.marks & _RESTRAINTS) - new.marks:

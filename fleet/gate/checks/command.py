@@ -17,9 +17,9 @@ async def run(command: str, subject: Subject) -> CheckResult:
     return CheckResult(f"run {quoted(command)}", succeeded(done), detail)
 
 
-async def execute(command: str, tree: PrivateCopy) -> Command:
+async def execute(command: str, tree: PrivateCopy, seconds: float | None = None) -> Command:
     try:
-        return await tree.run(command, timeout=SECONDS)
+        return await tree.run(command, timeout=seconds or SECONDS)
     except NoSandbox as error:
         raise Stop(Reason.AGENT_ERROR, str(error)) from error
 

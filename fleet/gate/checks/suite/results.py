@@ -80,10 +80,12 @@ async def run_on(command: str, copy: PrivateCopy, patch: Patch, files: Sequence[
         return await run_tests(explicit(command, tree), tree, files)
 
 
-async def run_tests(runner: Runner, tree: PrivateCopy, files: Sequence[str] = ()) -> Trial:
+async def run_tests(
+    runner: Runner, tree: PrivateCopy, files: Sequence[str] = (), seconds: float | None = None
+) -> Trial:
     """With `files`, the runner may leave out the tests that other files define."""
     set_up = f'export FLEET_TEST_REPORT="$PWD/{REPORT}"; rm -rf "$FLEET_TEST_REPORT"'
-    done = await execute(f"{set_up}\n{_reporting(runner, files)}", tree)
+    done = await execute(f"{set_up}\n{_reporting(runner, files)}", tree, seconds)
     # The tests' own code could have left a link or a pipe here.
     file = tree.root / REPORT
     report = file.read_bytes() if file.is_file() and not file.is_symlink() else b""

@@ -1,0 +1,75 @@
+"""Whether the project's tests start in the sandbox. `fleet doctor` finds out by starting them."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+from fleet.contracts.errors import FleetError, Stop
+from fleet.contracts.home import Home
+from fleet.contracts.project import Project
+from fleet.contracts.wording import tail
+from fleet.gate.checks.command import succeeded
+from fleet.gate.checks.suite.formats import Outcome
+from fleet.gate.checks.suite.obstacles import obstacle_in
+from fleet.gate.checks.suite.results import Trial, run_tests
+from fleet.gate.checks.suite.runners import find_suites
+from fleet.gate.set_up import suite_commands
+from fleet.workspace import PrivateCopy, open_workspace
+from fleet.workspace.toolchains import user_home
+
+# A suite that is still running after this long has started.
+START_SECONDS = 30
+Result = tuple[str, Literal["ready", "note", "miss"], tuple[str, ...]]
+
+
+async def try_project(home: Home, root: Path, test: str | None) -> list[Result]:
+    """A name, a status and details for each suite that would judge an agent, and for faulty settings."""
+    project = home.project.for_run(home.env, test)
+    results: list[Result] = []
+    if faults := tuple(_faults(project, root)):
+        results.append(("settings", "note", faults))
+    commands = dict.fromkeys(command for agent in home.agents.values() for command in suite_commands(agent))
+    if not commands:
+        return results
+    if user_home().resolve().is_relative_to(root.resolve()):
+        return [*results, ("tests", "note", (f"{root} is no project. Name one with --workspace.",))]
+    with tempfile.TemporaryDirectory(prefix="fleet-doctor-", ignore_cleanup_errors=True) as store:
+        try:
+            workspace = open_workspace(
+                root, store=Path(store), protected=home.protected, sandbox=home.sandbox, project=project
+            )
+            suites = {each.command: each for command in commands for each in find_suites(command, workspace)}
+            for runner in suites.values():
+                copy = await workspace.fork("doctor")
+                results.append(_result(await run_tests(runner, copy, seconds=START_SECONDS), copy))
+                await copy.discard()
+        except (FleetError, Stop) as error:
+            return [*results, ("tests", "miss", (str(error),))]
+    none = f"none were found in {root}. If it has some, name their command as `project.test`."
+    return results if suites else [*results, ("tests", "ready", (none,))]
+
+
+def _faults(project: Project, root: Path) -> Iterator[str]:
+    for path in project.read:
+        if not os.path.exists(root / os.path.expanduser(path)):
+            yield f"`project.read` names {path}, which does not exist."
+    for name, value in project.env.items():
+        if value is None:
+            yield f"`project.env` names {name}, which is not set in your shell or the home's .env."
+
+
+def _result(trial: Trial, copy: PrivateCopy) -> Result:
+    command, done = trial.runner.command, trial.done
+    if obstacle := obstacle_in(trial, copy):
+        return command, "miss" if obstacle.stops else "note", (str(obstacle), tail(done.output))
+    passed, failed = len(trial.having(Outcome.PASSED)), len(trial.having(Outcome.FAILED))
+    python = f", with {copy.site.environment.python}" if trial.runner.kind in ("pytest", "unittest") else ""
+    if done.timed_out:
+        return command, "ready", (f"started in the sandbox, and was stopped after {START_SECONDS} s{python}",)
+    counts = f"{passed} passed, {failed} failed" if trial.outcomes else f"exited {done.exit_code}"
+    if succeeded(done):
+        return command, "ready", (f"{counts} in the sandbox{python}",)
+    hint = "If it passes in your shell, it may need `project.read` or `project.env`."
+    return command, "note", (f"{counts} in the sandbox{python}. {hint}", tail(done.output))
