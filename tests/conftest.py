@@ -17,10 +17,21 @@ settings.load_profile("seeded")
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 NOT_OURS = re.compile(
-    r"^(FLEET|OPENAI|ANTHROPIC|GOOGLE|GEMINI|DEEPSEEK|OPENROUTER|OLLAMA|AZURE|GITHUB|GH)_"
+    r"^(FLEET|OPENAI|ANTHROPIC|GOOGLE|GEMINI|DEEPSEEK|OPENROUTER|OLLAMA|AZURE|AWS|GCLOUD|CLOUDSDK|GITHUB|GH)_"
     r"|(_KEY|_TOKEN|_SECRET|_BASE_URL|_API_BASE)$",
     re.IGNORECASE,
 )
+# The clouds' libraries would look for credentials in the user's files, and then ask a metadata service.
+NO_CLOUD_CREDENTIALS = {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_CONFIG_FILE": os.devnull,
+    "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+    "BOTO_CONFIG": os.devnull,
+    "CLOUDSDK_CONFIG": os.devnull,
+    "NO_GCE_CHECK": "true",
+}
+# google-auth reads this once, when it is imported, which may be before any test starts.
+os.environ["NO_GCE_CHECK"] = "true"
 
 
 @pytest.fixture(autouse=True)
@@ -28,6 +39,8 @@ def no_keys(monkeypatch):
     for name in list(os.environ):
         if NOT_OURS.search(name):
             monkeypatch.delenv(name)
+    for name, value in NO_CLOUD_CREDENTIALS.items():
+        monkeypatch.setenv(name, value)
 
 
 @pytest.fixture

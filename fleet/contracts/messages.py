@@ -162,6 +162,7 @@ class ModelSpec:
     small: bool = False
     fallback: tuple["ModelSpec", ...] = ()
     images: bool = True
+    region: str | None = None
 
     def __str__(self) -> str:
         return ":".join(word for word in (self.provider, self.name) if word)

@@ -10,14 +10,16 @@ class Provider:
     """`protocol` is `chat` for Chat Completions; any other is also the name of the extra that speaks it.
 
     `key_variable` is None when no key is needed. `free` marks a model that runs on the user's own machine.
-    `other_key_variable` is read when `key_variable` is not set.
+    `other_key_variable` is read when `key_variable` is not set. With `has_credentials`, the cloud's
+    own credentials stand in for a key.
     """
 
-    protocol: Literal["chat", "openai", "anthropic", "google", "local"]
+    protocol: Literal["chat", "openai", "anthropic", "google", "bedrock", "local"]
     base_url: str | None = None
     key_variable: str | None = None
     free: bool = False
     other_key_variable: str | None = None
+    has_credentials: bool = False
 
 
 PROVIDERS: Mapping[str, Provider] = {
@@ -30,6 +32,10 @@ PROVIDERS: Mapping[str, Provider] = {
         "GOOGLE_API_KEY",
         other_key_variable="GEMINI_API_KEY",
     ),
+    # For the clouds' addresses, see clouds.py. Vertex speaks Anthropic's protocol for a Claude model.
+    "azure": Provider("openai", key_variable="AZURE_OPENAI_API_KEY"),
+    "bedrock": Provider("bedrock", key_variable="AWS_BEARER_TOKEN_BEDROCK", has_credentials=True),
+    "vertex": Provider("google", has_credentials=True),
     "cerebras": Provider("chat", "https://api.cerebras.ai/v1", "CEREBRAS_API_KEY"),
     "deepseek": Provider("chat", "https://api.deepseek.com", "DEEPSEEK_API_KEY"),
     "fireworks": Provider("chat", "https://api.fireworks.ai/inference/v1", "FIREWORKS_API_KEY"),

@@ -85,6 +85,8 @@ def _described(fields: dict[str, Any], node: Node) -> ModelSpec:
         raise node.error('a model needs a "name", and a "provider" or a "base_url"')
     if spec.provider == "local" and isinstance(small := fields.get("settings", {}).get("small"), bool):
         fields.setdefault("small", small)
+    if "region" in fields and spec.provider not in ("bedrock", "vertex"):
+        raise node.error('only a model on bedrock or vertex has a "region"')
     return dataclasses.replace(spec, **fields)
 
 
@@ -93,6 +95,7 @@ _FIELDS: dict[str, Shape[Any]] = {
     "provider": _PROVIDER,
     "name": located(TRIMMED),
     "base_url": URL.about("Any server that speaks OpenAI Chat Completions."),
+    "region": TRIMMED.about("For bedrock and vertex. Default: AWS_REGION, or GOOGLE_CLOUD_LOCATION."),
     "api_key_env": KEY_VARIABLE,
     "api_key": NO_KEY_HERE,
     "settings": mapping_of(DATA).about("Sent with each request, such as temperature."),

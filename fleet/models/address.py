@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
+from fleet.contracts.clouds import Cloud, cloud_of
 from fleet.contracts.errors import FleetError, ModelError, ModelUnavailable
 from fleet.contracts.messages import ModelSpec
 from fleet.contracts.providers import PROVIDERS, Provider
@@ -12,6 +13,10 @@ from fleet.models.faults import ContextOverflow, Fault, Kind
 
 EXTRA_HEADERS = "extra_headers"
 _LONGEST_QUOTE = 500
+_SIGN_IN = {
+    "bedrock": "Check the AWS credentials (AWS_PROFILE, `aws sso login`) and their access to this model.",
+    "vertex": "Check GOOGLE_APPLICATION_CREDENTIALS, or run `gcloud auth application-default login`.",
+}
 _LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1|0\.0\.0\.0")
 _HEADER_NAME = re.compile(r"(?!(content-length|transfer-encoding)$)[a-z\d_.-]+", re.ASCII)
 
@@ -24,6 +29,7 @@ class Address:
     key_variable: str | None
     key: str | None = field(repr=False)
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    cloud: Cloud | None = None
 
     def __str__(self) -> str:
         return f"model {self.model} at {urlsplit(self.url).netloc.rpartition('@')[2]}"
@@ -38,8 +44,11 @@ class Address:
     def error(self, fault: Fault) -> ModelError:
         """For a fault that no retry will mend."""
         key = f"the key in {self.key_variable}" if self.key_variable else None
+        keyless = _SIGN_IN.get(self.cloud.provider) if self.cloud else None
         advice = {
-            Kind.KEY: f"Check {key}." if key else "No key was sent: name its variable in api_key_env.",
+            Kind.KEY: f"Check {key}."
+            if key
+            else keyless or "No key was sent: name its variable in api_key_env.",
             Kind.CREDIT: f"Add credit to the account{f' behind {key}' if key else ''}.",
             Kind.MISSING: f"Check the model's name{f', its base_url and {key}' if key else ' and base_url'}.",
             Kind.OVERFLOW: "The prompt is too long for this model.",
@@ -55,19 +64,24 @@ def address_of(spec: ModelSpec, env: Mapping[str, str]) -> Address:
         raise FleetError(
             f'model {spec}: unknown provider "{spec.provider}"; use one of {", ".join(PROVIDERS)}'
         )
-    url = spec.base_url or provider.base_url or ""
+    cloud = cloud_of(spec, env)
+    url = cloud.url if cloud else spec.base_url or provider.base_url or ""
     if not _is_http(url):
         raise FleetError(f"model {spec}: base_url must look like http://127.0.0.1:8080/v1")
     usual = [name for name in (provider.key_variable, provider.other_key_variable) if name]
     names = [spec.api_key_env] if spec.api_key_env else usual
-    variable = next((name for name in names if env.get(name, "").strip()), names[0] if names else None)
+    needed = names[0] if names and (spec.api_key_env or not provider.has_credentials) else None
+    variable = next((name for name in names if env.get(name, "").strip()), needed)
     key = env.get(variable, "").strip() if variable else None
     if key == "":
         either = " or ".join(names)
         raise FleetError(f"model {spec} needs a key: set {either} in the environment or in the home's .env")
     if key and not (key.isascii() and key.isprintable()):
         raise FleetError(f"model {spec}: {variable} holds a character that no key has; paste the key again")
-    return Address(str(spec), provider.protocol, url, variable, key, _headers(spec))
+    protocol = (
+        "anthropic" if spec.provider == "vertex" and spec.name.startswith("claude") else provider.protocol
+    )
+    return Address(str(spec), protocol, url, variable, key, _headers(spec), cloud)
 
 
 def _headers(spec: ModelSpec) -> dict[str, str]:

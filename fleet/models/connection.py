@@ -8,11 +8,11 @@ from urllib.parse import urlsplit
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 import aiohttp
+from yarl import URL
 
 from fleet.models.address import is_loopback
 from fleet.models.faults import Fault, Kind, http_fault
 from fleet.models.progress import current_progress
-from fleet.models.sse import starts_a_stream
 from fleet.models.streams import Assembler
 
 LARGEST_REPLY = 8_000_000
@@ -41,7 +41,7 @@ class Connection:
         )
 
     async def post(
-        self, url: str, headers: Mapping[str, str], body: bytes, stream: Assembler | None = None
+        self, url: str | URL, headers: Mapping[str, str], body: bytes, stream: Assembler | None = None
     ) -> str:
         """The body of a successful response, or a `Fault`. `stream` assembles it if it comes as events."""
         return await self._request("POST", url, headers, body, stream)
@@ -50,7 +50,12 @@ class Connection:
         return await self._request("GET", url, headers, None, None)
 
     async def _request(
-        self, method: str, url: str, headers: Mapping[str, str], body: bytes | None, stream: Assembler | None
+        self,
+        method: str,
+        url: str | URL,
+        headers: Mapping[str, str],
+        body: bytes | None,
+        stream: Assembler | None,
     ) -> str:
         try:
             # Following a redirect could leak the key.
@@ -88,11 +93,16 @@ def proxy_for(url: str, env: Mapping[str, str]) -> str | None:
     return proxy if "://" in proxy else f"http://{proxy}"
 
 
-def _certificates(env: Mapping[str, str]) -> ssl.SSLContext | bool:
+def _certificates(env: Mapping[str, str]) -> ssl.SSLContext:
+    """Those that the user names, or else the operating system's. Python itself has none on macOS."""
     file = env.get("SSL_CERT_FILE") or env.get("REQUESTS_CA_BUNDLE") or env.get("CURL_CA_BUNDLE") or None
     folder = env.get("SSL_CERT_DIR") or None
+    if not (file or folder):
+        import truststore
+
+        return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:
-        return ssl.create_default_context(cafile=file, capath=folder) if file or folder else True
+        return ssl.create_default_context(cafile=file, capath=folder)
     except OSError as error:
         raise Fault(Kind.FATAL, f"cannot read the certificates in {file or folder}: {error}") from None
 
@@ -106,7 +116,7 @@ async def _read(response: aiohttp.ClientResponse, stream: Assembler | None) -> s
             size += len(chunk)
             if not (body or is_stream):
                 chunk = chunk.lstrip(_BLANKS_AND_BOM)
-                is_stream = bool(stream and chunk and starts_a_stream(chunk))
+                is_stream = bool(stream and chunk and stream.starts(chunk))
             if stream and is_stream:
                 stream.feed(chunk)
             else:

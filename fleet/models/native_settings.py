@@ -11,6 +11,7 @@ _CLASSES = {
     "openai": "OpenAIResponsesModelSettings",
     "anthropic": "AnthropicModelSettings",
     "google": "GoogleModelSettings",
+    "bedrock": "BedrockModelSettings",
 }
 # What the providers' docs and Chat Completions call the library's common settings.
 _ALIASES = {

@@ -19,7 +19,14 @@ from fleet.models.prices import cost, listed_window
 from fleet.models.retry import Patience, Retrier
 from fleet.models.served import ServedModel
 
-_SDKS = {"openai": "openai", "anthropic": "anthropic", "google": "google.genai"}
+# The modules that each extra brings, besides pydantic_ai.
+_SDKS = {
+    "openai": ["openai"],
+    "anthropic": ["anthropic"],
+    "google": ["google.genai"],
+    "bedrock": ["boto3"],
+    "vertex": ["anthropic", "google.genai"],
+}
 
 
 class Models:
@@ -50,8 +57,9 @@ class Models:
 
             embedded.preflight(spec)
             return
-        extra = address_of(spec, self._env).protocol
-        if extra in _SDKS and not (_installed("pydantic_ai") and _installed(_SDKS[extra])):
+        protocol = address_of(spec, self._env).protocol
+        extra = "vertex" if spec.provider == "vertex" else protocol
+        if extra in _SDKS and not all(map(_installed, ["pydantic_ai", *_SDKS[extra]])):
             raise FleetError(f"model {spec} needs an extra: {install_command(extra)}")
 
     def get(self, spec: ModelSpec) -> Model:

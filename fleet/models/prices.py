@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation
 
 LONG_REPLY_TOKENS = 16_000
+_IN_THE_TABLE_AS = {"bedrock": "aws", "vertex": "google"}
 
 
 def at_most(spec: ModelSpec, prompt_tokens: int) -> Usage:
@@ -67,4 +68,4 @@ def _calculate(provider: str, name: str, tokens: Tokens) -> "PriceCalculation":
         cache_read_tokens=tokens.cache_read,
         cache_write_tokens=tokens.cache_write,
     )
-    return genai_prices.calc_price(usage, name, provider_id=provider)
+    return genai_prices.calc_price(usage, name, provider_id=_IN_THE_TABLE_AS.get(provider, provider))

@@ -6,10 +6,12 @@ from fleet.contracts.messages import Json, ModelSpec
 from fleet.models.faults import Fault, Kind
 
 SETTINGS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
-# Anthropic requires a limit, and counts thinking in it. The others stop near 2,048 tokens unless given one.
-_DEFAULTS = {"anthropic": 32_000, "fireworks": 16_000, "together": 16_000}
+# Anthropic requires a limit, and counts thinking in it. The others stop at 2,048 or 4,096 unless given one.
+_DEFAULTS = {"anthropic": 32_000, "bedrock": 16_000, "fireworks": 16_000, "together": 16_000}
 _LEAST_AFTER_A_CUT, _MOST, _LEAST = 16_000, 128_000, 2_000
-_BLAMED = re.compile(r"(?i)max_?(new_|completion_|output_?)?tokens|in the (completion|output)|output tokens")
+_BLAMED = re.compile(
+    r"(?i)max_?(new_|completion_|output_?)?tokens|in the (completion|output)|(output|maximum) tokens"
+)
 
 
 def first_limit(spec: ModelSpec) -> int | None:

@@ -77,7 +77,7 @@ class ServedModel:
             return ChatEndpoint(self._spec.name, self._address, self._connection)
         from fleet.models.native import NativeEndpoint
 
-        return NativeEndpoint(self._spec.name, self._address, self._connection)
+        return NativeEndpoint(self._spec.name, self._address, self._connection, self._env)
 
     async def _require_fit(self, request: Request, answered: Usage | None) -> None:
         """Check Ollama's window: before a call if it is known, and after, when the model is loaded."""

@@ -6,14 +6,15 @@ So one reader serves both kinds of reply, and it never sees a stream that did no
 import contextlib
 import json
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from io import StringIO
-from typing import Any
+from typing import Any, Protocol
 
 from fleet.contracts.messages import Json
 from fleet.models.endpoint import mapping, raise_for_error, read_text, refuse_chat_completions
 from fleet.models.faults import Fault, Kind
 from fleet.models.json_text import decode
-from fleet.models.sse import EventReader
+from fleet.models.sse import EventReader, starts_a_stream
 
 # The fields that arrive in pieces. Any other field arrives whole, and some servers repeat it.
 _PIECEWISE = frozenset(
@@ -23,6 +24,19 @@ _PIECEWISE = frozenset(
 _parse = json.JSONDecoder().decode
 
 
+class Reader(Protocol):
+    def feed(self, chunk: bytes) -> Iterator[str]:
+        """The JSON of each event that this chunk completes. Raises `ValueError` if the stream is damaged."""
+
+
+def arguments_of(text: str) -> Json | str:
+    """A call's arguments. Broken ones stay text, and are reported later."""
+    with contextlib.suppress(ValueError):
+        if isinstance(arguments := decode(text), dict):
+            return arguments
+    return text
+
+
 class Assembler(ABC):
     """Builds one reply from its stream.
 
@@ -30,11 +44,15 @@ class Assembler(ABC):
     `characters` counts what the model has written.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, reader: Reader | None = None) -> None:
         self.began = self.done = False
         self.characters = 0
-        self._reader = EventReader()
+        self._reader = reader or EventReader()
         self._latest = ("", StringIO())
+
+    def starts(self, chunk: bytes) -> bool:
+        """Whether a body that starts so is a stream, and not a whole reply."""
+        return starts_a_stream(chunk)
 
     def feed(self, chunk: bytes) -> None:
         """Take the next bytes. Raises `Fault` for damage, or for an error that the server reports."""
@@ -203,9 +221,7 @@ class AnthropicAssembler(Assembler):
             return None
         for block in self._blocks.values():
             if arguments := block.pop("partial_json", StringIO()).getvalue():
-                block["input"] = arguments
-                with contextlib.suppress(ValueError):  # Broken arguments stay text, and are reported later.
-                    block["input"] = mapping(decode(arguments)) or arguments
+                block["input"] = arguments_of(arguments)
         return self._message | {"content": list(self._blocks.values())}
 
 

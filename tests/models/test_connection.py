@@ -42,7 +42,9 @@ def test_the_proxy_is_chosen_by_scheme_and_no_proxy(url, env, proxy):
 
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
-def test_a_private_certificate_is_trusted_only_when_named(serve, tmp_path):
+def test_a_private_certificate_is_trusted_only_when_named_or_in_the_systems_store(
+    serve, tmp_path, monkeypatch
+):
     make = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=test"
     command = [*make.split(), "-addext", "subjectAltName=IP:127.0.0.1"]
     subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
@@ -56,3 +58,7 @@ def test_a_private_certificate_is_trusted_only_when_named(serve, tmp_path):
     with pytest.raises(ModelError, match="cannot read the certificates"):
         ask(spec, env={"SSL_CERT_FILE": str(tmp_path / "missing.pem")})
     assert ask(spec, env={"SSL_CERT_FILE": str(tmp_path / "cert.pem")}).text == "ok"
+    monkeypatch.setenv(
+        "SSL_CERT_FILE", str(tmp_path / "cert.pem")
+    )  # On Linux, this moves the system's store.
+    assert ask(spec, env={}).text == "ok"

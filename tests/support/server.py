@@ -45,7 +45,11 @@ class Seen:
 
     @property
     def wants_stream(self):
-        return "alt=sse" in self.path or bool(self.raw and self.body.get("stream"))
+        return (
+            "alt=sse" in self.path
+            or self.path.endswith("-stream")
+            or bool(self.raw and self.body.get("stream"))
+        )
 
     @property
     def messages(self):

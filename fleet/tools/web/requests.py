@@ -31,10 +31,14 @@ async def request(
     **options: Any,
 ) -> Response:
     """No proxy, cookie or `.netrc` is used, and the tool's time limit is the only one."""
-    import aiohttp
+    import ssl
 
+    import aiohttp
+    import truststore
+
+    certificates = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # The operating system's.
     # Addresses are tried in turn, not raced, so that a refusal from `open_socket` comes straight back.
-    connector = aiohttp.TCPConnector(socket_factory=open_socket, happy_eyeballs_delay=None)
+    connector = aiohttp.TCPConnector(socket_factory=open_socket, happy_eyeballs_delay=None, ssl=certificates)
     session = aiohttp.ClientSession(
         connector=connector, headers={"User-Agent": "Fleet"}, timeout=aiohttp.ClientTimeout(sock_connect=15)
     )
