@@ -2,12 +2,17 @@
 
 v1-scored/ is one with a scripted recording and its scorecard.
 
+v1-retrying/ is one with a scripted retry that was killed after it had posted for both of its items.
+v1-workspaces/ is the same from the release whose items name their workspace, and whose retries their sources.
+
 Never write them again: every later release must open them as they are. The run's workspace is the current
 folder.
 """
 
 import shutil
 from pathlib import Path
+
+import pytest
 
 from tests.support.outside import posts
 from tests.support.team import endings
@@ -28,6 +33,17 @@ def test_a_version_1_run_and_parked_list_open_and_resume(team):
     assert [seen.turn for seen in team.seen("poster")] == [2] and not team.seen("writer")
     assert [(item["task"], item["times_parked"]) for item in report["parked"]] == [("Write a poem.", 1)]
     assert team.fleet("parked", "retry", "--all", "--json").json["parked"] == []
+
+
+@pytest.mark.parametrize("sample", ["v1-retrying", "v1-workspaces"])
+def test_a_killed_retry_is_finished_by_the_next_with_no_second_post(team, sample):
+    shutil.rmtree(team.home)
+    shutil.copytree(Path(__file__).with_name(sample), team.home)
+    team.settings()
+    team.scripts["poster"] = "good"
+    report = team.fleet("parked", "retry", "--all", "--approve", "post", "--json").json
+    assert (endings(report), report["parked"], posts(team)) == ({"a": "accepted", "b": "accepted"}, [], [])
+    assert [seen.turn for seen in team.server.seen] == [1]
 
 
 def test_a_version_1_recording_replays_and_its_scorecard_is_a_baseline(team):

@@ -71,6 +71,10 @@ def test_a_run_does_not_reopen_work_that_a_retry_has_done(team):
     assert team.fleet("parked", "retry", "--all").code == 0
     ran = team.fleet("resume", first["run_id"], "--budget", "tokens=100000")
     assert ran.code == 2 and "twice" in ran.err
+    # The first release stored no sources.
+    header = max(team.home.glob("state/runs/*/run.json"))
+    header.write_text(header.read_text().replace('"sources"', '"unknown"'))
+    assert "twice" in team.fleet("resume", first["run_id"]).err
 
 
 def test_retried_work_is_not_reopened_when_parts_share_a_task_nor_after_pruning(team):

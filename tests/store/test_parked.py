@@ -12,6 +12,7 @@ from fleet.contracts.errors import FleetError, Reason
 from fleet.contracts.work import Action
 from fleet.store.disk import DiskError
 from fleet.store.parked import BrokenList, Item, ParkedList
+from fleet.store.runs import Order, RunFolder
 
 ITEM = Item("run-1", "a goal", "writer", "write it", Reason.FAILED_GRADING, "too long", 3, "a draft")
 AGAIN = replace(ITEM, run_id="run-2", reason=Reason.BUDGET, detail="out of tokens", last_output=None)
@@ -102,6 +103,15 @@ def test_the_same_task_for_another_goal_or_workspace_is_another_item(parked):
     parked.park([here, replace(here, goal="another"), replace(here, workspace="/b")])
     parked.park([replace(here, run_id="run-2")])
     assert [item["times_parked"] for item in parked.read()] == [2, 1, 1]
+
+
+def test_an_item_of_the_first_release_has_the_workspace_of_its_run(parked, tmp_path):
+    run = RunFolder.create(tmp_path, Order("a goal", "/a"), {})
+    old = {"id": "old", "run_id": run.id, "goal": "a goal", "agent": "writer", "task": "write it"}
+    parked.path.write_text(json.dumps({"items": [old]}))
+    elsewhere = replace(ITEM, workspace="/b")
+    parked.park([elsewhere, replace(ITEM, workspace="/a")])
+    assert [(item["id"], item["times_parked"]) for item in parked.read()] == [("old", 2), (elsewhere.id, 1)]
 
 
 def test_an_item_needs_the_id_under_which_a_person_listed_its_blocker(parked):

@@ -1,0 +1,3 @@
+description: Does the work of a poster.
+limits:
+  attempts: 1

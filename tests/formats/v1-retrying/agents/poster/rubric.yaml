@@ -1,0 +1,3 @@
+checks:
+- contains: good
+name: poster-quality
