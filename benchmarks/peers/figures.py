@@ -8,7 +8,7 @@ from benchmarks.peers.script import WORKER_CALLS, Call, Job
 from benchmarks.peers.systems import AS_DOCUMENTED, FLEET, PEERS, SYSTEMS, TUNED, System
 from benchmarks.peers.trial import Trial
 
-WIDE = Job(200, delay=2)
+WIDE, STREAMED = Job(200, delay=2), Job(200, delay=2, stream=True)
 # The short delay lets the caller come to rest before its CPU clock is read.
 DEEP = Job(2, delay=0.01, retry_turns=55)
 SMALL, LARGE = Job(200), Job(2000)
@@ -99,6 +99,7 @@ FIGURES = (
         _cpu_a_call,
         (Target(0.25, AS_DOCUMENTED, "the best peer as documented"), Target(0.5, (TUNED,), "the tuned peer")),
     ),
+    Figure("stream", "CPU a streamed call at 200 parts, ms", 2, (STREAMED,), _cpu_a_call, _best_peer(0.2)),
     Figure(
         "wait",
         "Plan to last verdict, over the critical path",

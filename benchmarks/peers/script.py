@@ -18,11 +18,13 @@ class Job:
     """`delay` is the seconds that a call for a part takes.
 
     With `retry_turns`, the first part fails its grading once, and its second attempt takes that many calls.
+    With `stream`, every reply is asked for and sent as a stream.
     """
 
     parts: int
     delay: float = 0.0
     retry_turns: int = 0
+    stream: bool = False
 
     def calls(self) -> Counter["Call"]:
         """Every call that the job takes. Each is made exactly once."""
@@ -45,6 +47,8 @@ class Call(NamedTuple):
 
 def answer(job: Job, request: Json) -> tuple[Call, Json]:
     """Which call this is, and the reply. Raises `ValueError` if the request lacks what it should hold."""
+    if bool(request.get("stream")) != job.stream:
+        raise ValueError(f"the request's stream should be {job.stream}")
     system, prompt, *later = request["messages"]
     text = prompt["content"]
     if system["content"].startswith("You are a clerk"):

@@ -50,10 +50,15 @@ def run(system: System, job: Job) -> Trial:
         subprocess.Popen(serve, cwd=CHECKOUT, stdin=pipe, stdout=pipe, text=True) as server,
     ):
         url = f"http://127.0.0.1:{int(server.stdout.readline())}/v1"
-        write_home(Path(home), url)
+        write_home(Path(home), url, job)
         command, launched = system.command(url, GOAL), time.monotonic()
         caller = subprocess.Popen(
-            command, cwd=home, env=environment(home), stdin=subprocess.DEVNULL, stdout=output, stderr=output
+            command,
+            cwd=home,
+            env=environment(home, job),
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
         )
         print(caller.pid, file=server.stdin, flush=True)
         _, caller.returncode, usage = os.wait4(caller.pid, 0)
@@ -75,24 +80,26 @@ def require_same_work(name: str, job: Job, calls: list[Call]) -> None:
         sys.exit(f"{name} did other work than the job. It left out {missing} and added {extra}.")
 
 
-def write_home(home: Path, url: str) -> None:
+def write_home(home: Path, url: str, job: Job) -> None:
     """All the shipped agents, and a clerk under the shipped root. The peers read their prompts from it."""
     agents = home / "agents"
     shutil.copytree(CHECKOUT / "agents", agents)
     shutil.copytree(HERE / "clerk", agents / "clerk")
     model = {"name": "scripted", "base_url": url, "api_key_env": "BENCH_API_KEY"}
+    model["settings"] = {"stream": job.stream}
     (agents / "fleet.yaml").write_text(json.dumps({"models": {"default": model}, "concurrency": IN_FLIGHT}))
     root = {"subagents": ["clerk"], "limits": {"parts": MOST_PARTS}}
     (agents / "orchestrator" / "agent.yaml").write_text(json.dumps(root))
 
 
-def environment(home: str) -> dict[str, str]:
+def environment(home: str, job: Job) -> dict[str, str]:
     """No key, proxy or tracing of the user's. A made-up key keeps Fleet's redaction at work."""
     return {
         "HOME": home,
         "PATH": os.defpath,
         "LANG": "C.UTF-8",
         "BENCH_API_KEY": f"sk-{secrets.token_hex(24)}",
+        "BENCH_STREAM": "1" if job.stream else "",
         "LANGSMITH_TRACING": "false",
         "PYTHONDONTWRITEBYTECODE": "1",
     }

@@ -32,8 +32,9 @@ def using(fleet, peers):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads another process's CPU clock")
 @pytest.mark.parametrize("system", [FLEET, FLOOR], ids=lambda system: system.key)
-def test_a_run_makes_exactly_the_calls_of_the_job(system):
-    seen = trial.run(Installed(system.name, system.key, ()), Job(2, retry_turns=4)).seen
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_run_makes_exactly_the_calls_of_the_job(system, stream):
+    seen = trial.run(Installed(system.name, system.key, ()), Job(2, retry_turns=4, stream=stream)).seen
     assert len(seen) == 3 + 2 * (3 + 1) + (4 + 1)
     assert Call("verdict", 0, 2) in seen
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 URL, GOAL = sys.argv[1:]
 KEY = os.environ["BENCH_API_KEY"]
+STREAM = bool(os.environ["BENCH_STREAM"])
 MODEL = "scripted"
 ATTEMPTS, TURNS, SUMMED_UP = 3, 100, 20
 ROOT, GRADER, CLERK = (

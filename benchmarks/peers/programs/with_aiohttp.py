@@ -11,12 +11,27 @@ TOOL = {"name": "look_up", "description": job.look_up.__doc__, "parameters": ARG
 AS_JSON = {"response_format": {"type": "json_object"}}
 
 
+async def streamed(response):
+    reply = {"role": "assistant", "content": "", "tool_calls": []}
+    async for line in response.content:
+        for choice in json.loads(line[6:])["choices"] if line.startswith(b"data: {") else ():
+            reply["content"] += choice["delta"].get("content", "")
+            for call in choice["delta"].get("tool_calls", ()):
+                if "id" in call:
+                    reply["tool_calls"].append(call)
+                else:
+                    reply["tool_calls"][-1]["function"]["arguments"] += call["function"]["arguments"]
+    return reply
+
+
 async def ask(session, system, prompt, **options):
     messages = [{"role": "system", "content": system}, {"role": "user", "content": prompt}]
     while True:
-        body = {"model": job.MODEL, "messages": messages, **options}
+        body = {"model": job.MODEL, "messages": messages, "stream": job.STREAM, **options}
         async with session.post(f"{job.URL}/chat/completions", json=body) as response:
-            reply = (await response.json())["choices"][0]["message"]
+            reply = (
+                await streamed(response) if job.STREAM else (await response.json())["choices"][0]["message"]
+            )
         if not reply.get("tool_calls"):
             return reply["content"]
         messages.append(reply)

@@ -8,7 +8,9 @@ from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph_team import team
 
-model = ChatOpenAI(model=job.MODEL, base_url=job.URL, api_key=job.KEY)
+model = ChatOpenAI(
+    model=job.MODEL, base_url=job.URL, api_key=job.KEY, streaming=job.STREAM, stream_usage=job.STREAM
+)
 agent = create_agent(model, tools=[job.look_up], system_prompt=job.CLERK)
 
 

@@ -11,7 +11,14 @@ from openai import DefaultAioHttpClient
 
 async def main():
     async with DefaultAioHttpClient() as client:
-        model = ChatOpenAI(model=job.MODEL, base_url=job.URL, api_key=job.KEY, http_async_client=client)
+        model = ChatOpenAI(
+            model=job.MODEL,
+            base_url=job.URL,
+            api_key=job.KEY,
+            http_async_client=client,
+            streaming=job.STREAM,
+            stream_usage=job.STREAM,
+        )
         with_tool = model.bind_tools([job.look_up])
 
         async def clerk(prompt):

@@ -17,7 +17,12 @@ clerk = Agent(name="clerk", instructions=job.CLERK, model=model, tools=[function
 
 
 async def ask(agent, prompt):
-    return (await Runner.run(agent, prompt, max_turns=job.TURNS)).final_output
+    if not job.STREAM:
+        return (await Runner.run(agent, prompt, max_turns=job.TURNS)).final_output
+    result = Runner.run_streamed(agent, prompt, max_turns=job.TURNS)
+    async for _ in result.stream_events():
+        pass
+    return result.final_output
 
 
 async def work_on(task):

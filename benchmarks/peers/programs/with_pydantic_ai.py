@@ -15,8 +15,14 @@ grader = Agent(model, instructions=job.GRADER, output_type=NativeOutput(Verdict)
 clerk = Agent(model, instructions=job.CLERK, tools=[job.look_up])
 
 
+async def drain(_, events):
+    async for _ in events:
+        pass
+
+
 async def ask(agent, prompt):
-    return (await agent.run(prompt, usage_limits=UsageLimits(request_limit=job.TURNS))).output
+    limits, handler = UsageLimits(request_limit=job.TURNS), drain if job.STREAM else None
+    return (await agent.run(prompt, usage_limits=limits, event_stream_handler=handler)).output
 
 
 async def work_on(task):
