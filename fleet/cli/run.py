@@ -1,6 +1,7 @@
 """`fleet run` and `fleet resume`."""
 
 import sys
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import click
 from fleet.cli.options import the_home
 from fleet.cli.run_options import RunOptions, run_options, workspace_option
 from fleet.runtime import sitting
-from fleet.runtime.orders import order_for
+from fleet.runtime.orders import order_for, read_attachments
 from fleet.runtime.preflight import LONGEST_GOAL
 from fleet.store.runs import RunFolder
 
@@ -19,14 +20,28 @@ from fleet.store.runs import RunFolder
 @click.option("--agent", help="Send the goal to this agent with no plan. It is still gated.")
 @workspace_option
 @click.option("--no-apply", is_flag=True, help="Leave accepted changes as a patch in the run's folder.")
+@click.option(
+    "--attach",
+    multiple=True,
+    metavar="FILE",
+    type=click.Path(path_type=Path),
+    help="A PNG or JPEG that the models are shown with the goal. Repeatable.",
+)
 @run_options
-def run(goal: str, agent: str | None, workspace: Path, no_apply: bool, options: RunOptions) -> int:
+def run(
+    goal: str,
+    agent: str | None,
+    workspace: Path,
+    no_apply: bool,
+    attach: tuple[Path, ...],
+    options: RunOptions,
+) -> int:
     """Run a goal. With - it is read from stdin."""
     loaded = options.load_home(options.model)
     if goal == "-":
         goal = sys.stdin.buffer.read(4 * LONGEST_GOAL + 1).decode("utf-8-sig", errors="replace")
     order = order_for(loaded, goal, agent, workspace, apply=not no_apply)
-    order = options.amend(order)
+    order = options.amend(replace(order, attachments=read_attachments(attach)))
     return options.execute(loaded, order, partial(sitting.start, loaded, order))
 
 

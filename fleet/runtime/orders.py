@@ -1,15 +1,19 @@
 """Turning what a caller asks for into a run's order."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from fleet.contracts.agent import Budget
 from fleet.contracts.errors import FleetError
 from fleet.contracts.home import Home
+from fleet.contracts.images import Image, ImageTooLarge, read_image
 from fleet.contracts.outcomes import Part
 from fleet.runtime.preflight import agent_named
 from fleet.runtime.wiring import laid_over
 from fleet.store.runs import Order
+
+MOST_ATTACHMENTS = 5
 
 
 def order_for(home: Home, goal: str, agent: str | None, workspace: Path, *, apply: bool) -> Order:
@@ -20,6 +24,28 @@ def order_for(home: Home, goal: str, agent: str | None, workspace: Path, *, appl
         chosen = None
     parts = (Part("a", chosen.name, goal),) if chosen else ()
     return Order(goal, str(workspace.resolve()), parts, home.env.get("FLEET_MODEL"), apply)
+
+
+def read_attachments(files: Sequence[Path]) -> tuple[Image, ...]:
+    """They are kept in the run's order, so that a resume or a retry does not need the files."""
+    if len(files) > MOST_ATTACHMENTS:
+        raise FleetError(f"--attach: {len(files)} files are over the limit of {MOST_ATTACHMENTS}.")
+    return tuple(map(_attachment, files))
+
+
+def _attachment(file: Path) -> Image:
+    try:
+        file.stat()
+        image = read_image(file, file.name.encode(errors="replace").decode())
+    except OSError as error:
+        raise FleetError(f"--attach: cannot read {file}: {error.strerror}.") from None
+    except ImageTooLarge as error:
+        raise FleetError(f"--attach: {error}") from None
+    if image is None:
+        raise FleetError(
+            f"--attach: {file} is not a PNG or JPEG. Put it in the workspace, and name it in the goal."
+        )
+    return image
 
 
 def amended(

@@ -34,6 +34,8 @@ def preflight(home: Home, order: Order, models: Models) -> None:
     members = cast(home, order)
     for model in (model for agent in members for model in agent.models):
         models.preflight(model)
+    if order.attachments:
+        _require_sight([agent for agent in members if agent.name != home.grader] or members)
     for server in (server for agent in members for server in agent.servers):
         require_set_up(server, home.env)
     tools = {tool for agent in members for tool in (*agent.grants, *_questions(agent))}
@@ -100,6 +102,13 @@ def _with_grader(home: Home, agents: list[Agent]) -> list[Agent]:
     ):
         names.append(home.grader)
     return [home.agents[name] for name in dict.fromkeys(names)]
+
+
+def _require_sight(agents: list[Agent]) -> None:
+    specs = [model for agent in agents for model in agent.models]
+    if not any(model.may_take_images for model in specs):
+        names = ", ".join(dict.fromkeys(map(str, specs))) or "a remote agent"
+        raise FleetError(f"--attach: {names} takes no images. Name a model that does with --model.")
 
 
 def _require_prices(owner: str, agents: list[Agent], models: Models) -> None:

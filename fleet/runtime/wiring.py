@@ -69,6 +69,7 @@ def open_scope(
         servers=Servers(home.env, Path(order.workspace)),
         person=person,
         max_items=order.max_items,
+        attachments=order.attachments,
     )
     for part, actions in order.actions.items():
         run.actions[part] += actions

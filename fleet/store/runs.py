@@ -10,6 +10,7 @@ from pathlib import Path
 
 from fleet.contracts.agent import Budget
 from fleet.contracts.errors import FleetError
+from fleet.contracts.images import Image
 from fleet.contracts.messages import Json
 from fleet.contracts.outcomes import Part
 from fleet.contracts.work import Action, Feedback
@@ -60,6 +61,7 @@ class Order:
     retries: Mapping[str, Retry] = field(default_factory=dict)
     max_items: int | None = None
     test: str | None = None
+    attachments: tuple[Image, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -79,6 +79,7 @@ class Attempts:
             invoke=invoke,
             park=_leave_to_the_run,
             ledger=ledger,
+            attachments=brief.attachments,
             decisions=RelayedDecisions(brief, folder),
             secrets=self._secrets,
             workers=asyncio.Semaphore(1),

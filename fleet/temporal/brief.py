@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from fleet.contracts.images import Image
 from fleet.contracts.work import Action, Task
 from fleet.store.approvals import Decision
 from fleet.store.journal import Entry
@@ -38,6 +39,7 @@ class Brief:
     decisions: Mapping[str, Decision]
     approved_tools: tuple[str, ...]
     spent: str | None
+    attachments: tuple[Image, ...] = ()
 
 
 def written_in(values: Iterable[Any]) -> set[str]:

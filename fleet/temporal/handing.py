@@ -84,6 +84,7 @@ def _brief(task: Task, files: Files, scope: Scope) -> Brief:
         decisions=run.decisions.made(),
         approved_tools=tuple(run.decisions.approved_tools),
         spent=_spent(scope),
+        attachments=run.attachments,
     )
 
 
