@@ -41,19 +41,24 @@ def small_ask(team: Sequence[Agent], task: Task, limit: int, read: Callable[[str
 
 def _examples(fixed: Sequence[Agent], matched: Sequence[Agent]) -> tuple[Message, ...]:
     """Worked turns, made of the agents' sample tasks. Those that all goals get come first, to be cached."""
-    firsts, seconds = [_sample(each, 0) for each in fixed], [_sample(each, 1) for each in fixed]
-    plans = [[part] for part in firsts] + [seconds[::-1]]
-    worked = [(" ".join(part["task"] for part in parts), {"parts": parts}) for parts in plans]
+    worked = [_worked(_sample(each, 0)) for each in fixed]
     if len(fixed) > 1:
         earlier, later = _sample(fixed[-2], 2), _sample(fixed[-1], 2)
         chained = [earlier, later | {"needs_previous": True}]
         worked.append((f"{earlier['task']} Then, with that result: {later['task']}", {"parts": chained}))
+    # A model leans towards the last plan that it saw, and most goals' parts are independent.
+    worked.append(_worked(*(_sample(each, 1) for each in fixed)))
     # These need no agent, so they are the same for every team.
     general = json.loads(render("small/plan_examples", nobody=NOBODY))
     for at, example in enumerate(general):
         worked.insert(2 * at + 1, (example["goal"], example["reply"]))
-    more = [(part["task"], {"parts": [part]}) for part in (_sample(each, 0) for each in matched)]
+    more = [_worked(_sample(each, 0)) for each in matched]
     return *_turns(worked, fixed, nobody=NOBODY), *_turns(more, matched)
+
+
+def _worked(*parts: Json) -> tuple[str, Json]:
+    """A goal that asks for these parts, and its plan."""
+    return " ".join(part["task"] for part in parts), {"parts": parts}
 
 
 def _sample(agent: Agent, number: int) -> Json:

@@ -129,7 +129,11 @@ def test_a_description_with_a_colon_is_read_as_it_was_typed(tmp_path_factory, de
 @pytest.mark.skipif(not PUBLIC.is_dir(), reason="needs the public subagent files")
 def test_public_subagents_import_and_pass_the_check(fleet, home):
     agents = fleet("import", PUBLIC, "--parent", "orchestrator", "--json").json["agents"]
-    assert (len(agents), fleet("check", "--json").json["problems"]) == (38, [])
+    assert (len(agents), fleet("check", "--json", "--model", "openai:gpt-5").json["problems"]) == (38, [])
+    # Some of these prompts are too long for the embedded model, and that is all that is wrong there.
+    assert all(
+        "is shown only the first" in each["message"] for each in fleet("check", "--json").json["problems"]
+    )
     for agent in agents:
         prompt = (home / "agents" / agent["name"] / "instructions.md").read_text()
         assert Path(agent["source"]).read_text().split("\n---\n", 1)[1].strip() == prompt.strip()
