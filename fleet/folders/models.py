@@ -101,7 +101,7 @@ _FIELDS: dict[str, Shape[Any]] = {
     "settings": mapping_of(DATA).about("Sent with each request, such as temperature."),
     "context": whole(1).about("The model's window, in tokens."),
     "price": _PRICE.then(lambda price, _: Price(**price)).about("US dollars for a million tokens."),
-    "timeout": POSITIVE.about("Seconds to wait for one reply."),
+    "timeout": POSITIVE.about("Seconds that the server may stay silent."),
     "retries": whole(0).about("How often a failed call is made again."),
     "images": FLAG.about("False for a model that takes no images, if its server does not refuse them."),
     "small": FLAG.about("Whether the model gets narrow questions. True by default for plain `local`."),

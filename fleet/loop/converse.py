@@ -26,8 +26,8 @@ BROKEN_TURNS = 3
 MOST_CALLS = 64
 # How much of a reply that is still arriving is shown, and how much is searched for keys to that end.
 SHOWN_CHARACTERS, SEARCHED_CHARACTERS = 200, 20_000
-# A reply that has been admitted is let finish, unless it is still arriving this long after it began.
-BUDGET_GRACE_SECONDS = 300
+# A reply is paid for, so no limit stops it until it has lasted its model's `timeout`, or this long.
+GRACE_SECONDS = 300
 
 
 @dataclass(frozen=True, slots=True)
@@ -185,8 +185,8 @@ def _caller(agent: Agent, clock: _Clock, scope: Scope) -> Caller:
     ledger, secrets = scope.run.ledger, scope.run.secrets
 
     def show(tool: str, text: str, seconds: float) -> None:
-        clock.require_time(seconds)
-        if seconds > BUDGET_GRACE_SECONDS:
+        if seconds > (agent.model.timeout or GRACE_SECONDS):
+            clock.require_time(seconds)
             ledger.require_room(scope.payers)
         latest = secrets.redact_unfinished(text[-SEARCHED_CHARACTERS:])[-SHOWN_CHARACTERS:]
         scope.tell("writing", agent=agent.name, tool=secrets.redact(tool) or None, text=latest)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 DEFAULT_WINDOW = 4096
 _PORT = ":11434"
 _LOOKUP_SECONDS = 5
+_ADVICE = "Start Ollama with a larger OLLAMA_CONTEXT_LENGTH, such as 64000"
 
 
 def is_ollama(spec: ModelSpec) -> bool:
@@ -33,8 +35,8 @@ def window_of(spec: ModelSpec, reported: int | None) -> int:
 class OllamaWindow:
     """The window of one model. Ollama reports it only while the model is loaded, so it may be known late."""
 
-    def __init__(self, spec: ModelSpec, address: Address) -> None:
-        self._spec, self._address = spec, address
+    def __init__(self, spec: ModelSpec, address: Address, notify: Callable[[str], None]) -> None:
+        self._spec, self._address, self._notify = spec, address, notify
         self.reported: int | None = None
 
     async def look_up(self, connection: "Connection") -> None:
@@ -52,6 +54,9 @@ class OllamaWindow:
                 window = model.get("context_length")
                 if str(model.get("name")).lower() in (name, f"{name}:latest") and isinstance(window, int):
                     self.reported = max(window, 0)
+            if self.reported and self.reported <= DEFAULT_WINDOW:
+                cut = f"has a window of only {self.reported:,} tokens, so what it reads will be cut short"
+                self._notify(f"The {self._address} {cut}. {_ADVICE}.")
 
     def require_fit(self, request: Request) -> None:
         if (needed := prompt_tokens(request)) > (window := window_of(self._spec, self.reported)):
@@ -59,5 +64,5 @@ class OllamaWindow:
             raise Fault(
                 Kind.OVERFLOW,
                 f"the prompt has about {needed:,} tokens and the window {known} {window:,}, so Ollama "
-                "would drop its start. Start Ollama with a larger OLLAMA_CONTEXT_LENGTH, such as 64000",
+                f"would drop its start. {_ADVICE}",
             )

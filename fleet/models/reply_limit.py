@@ -36,7 +36,7 @@ class ReplyLimit:
     def lowered(self, sent: int | None, fault: Fault) -> int | None:
         """The limit to try next. It is `sent` again if the limit is not to blame for this fault."""
         blamed = fault.kind in (Kind.REJECTED, Kind.OVERFLOW) and _BLAMED.search(str(fault))
-        if not (sent and blamed):
+        if not (sent and blamed) or "budget_tokens" in str(fault):  # That complaint asks for a higher limit.
             return sent
         lower = sent // 2 if sent // 2 >= _LEAST else None
         if fault.kind is Kind.REJECTED:  # An overflow says nothing of what shorter prompts leave room for.

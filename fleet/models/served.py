@@ -18,9 +18,13 @@ from fleet.models.prices import cost
 from fleet.models.progress import Progress
 from fleet.models.reply_limit import ReplyLimit, limit_setting
 from fleet.models.retry import Retrier
+from fleet.models.streams import DamagedStream
 
 if TYPE_CHECKING:
     from fleet.models.connection import Connection
+
+# After so many in a row, the server or a proxy is taken to damage every stream.
+_MOST_DAMAGED_STREAMS = 3
 
 
 class ServedModel:
@@ -42,9 +46,10 @@ class ServedModel:
         self._without: frozenset[str] = frozenset()
         self._settings = _settings(spec, address)
         self._limit = ReplyLimit(spec)
-        # Until a reply comes whole. A server that does not stream is silent for as long as its model writes.
+        # False after a reply came unstreamed: such a server is silent for as long as its model writes.
         self._streams = True
-        self.ollama = OllamaWindow(spec, address) if is_ollama(spec) else None
+        self._damaged_streams = 0
+        self.ollama = OllamaWindow(spec, address, notify) if is_ollama(spec) else None
 
     async def complete(self, request: Request) -> Reply:
         try:
@@ -95,6 +100,8 @@ class ServedModel:
     async def _negotiate(self, endpoint: Endpoint, request: Request) -> tuple[Reply, Tokens]:
         """Send the request, giving up one rejected thing after another. Only what worked is remembered."""
         without, limit = self._without, self._limit.tokens
+        if self._damaged_streams >= _MOST_DAMAGED_STREAMS:
+            without |= {STREAM}
         while True:
             settings = self._settings | limit_setting(limit)
             try:
@@ -130,6 +137,7 @@ class ServedModel:
         try:
             answer = await progress.watch(endpoint.send(request, settings, without))
         except (Fault, Stop) as error:
+            self._damaged_streams += isinstance(error, DamagedStream)
             # These two become replies, which are counted as any other.
             is_reply = isinstance(error, Fault) and error.kind in (Kind.MALFORMED, Kind.REFUSED)
             if (progress.abandoned or progress.streamed) and not is_reply:
@@ -137,6 +145,7 @@ class ServedModel:
                 await caller.on_lost(str(self._spec), self._usage(lost, estimated=True))
             raise
         self._streams = caller.streamed = progress.streamed
+        self._damaged_streams = 0
         return answer
 
     def _usage(self, tokens: Tokens, *, estimated: bool) -> Usage:

@@ -37,6 +37,10 @@ def arguments_of(text: str) -> Json | str:
     return text
 
 
+class DamagedStream(Fault):
+    """The bytes are not events of this protocol."""
+
+
 class Assembler(ABC):
     """Builds one reply from its stream.
 
@@ -68,7 +72,7 @@ class Assembler(ABC):
                     return
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             self.began = True
-            raise Fault(Kind.PASSING, "the stream was cut or damaged within an event") from None
+            raise DamagedStream(Kind.PASSING, "the stream holds something that is not an event") from None
 
     def latest(self) -> tuple[str, str]:
         """The tool whose arguments are being written, or "" for text, and all of that text so far."""
@@ -77,7 +81,10 @@ class Assembler(ABC):
     def finish(self) -> str:
         """The whole reply as JSON. Raises `Fault` if the stream stopped short."""
         if not self.done:
-            self.feed(b"\n\n")  # Some servers leave out the blank line after their last event.
+            try:
+                self.feed(b"\n\n")  # Some servers leave out the blank line after their last event.
+            except DamagedStream:
+                raise Fault(Kind.PASSING, "the stream ended within an event") from None
         if (body := self._body()) is None:
             raise Fault(Kind.PASSING, "the stream ended before the reply did")
         return json.dumps(body, default=StringIO.getvalue)

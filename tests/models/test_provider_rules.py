@@ -222,6 +222,7 @@ def test_a_conversation_keeps_to_the_window_that_ollama_reports(serve, team, win
     server = ollama(serve, window, turns([call("read_file", path="notes.txt")], "good"))
     model = {"provider": "ollama", "name": "m", "base_url": server.url}
     team.agent("writer", tools=["read_file"], rubric=CHECKED, model=model)
-    assert team.run("--agent", "writer").code == 0
+    ran = team.run("--agent", "writer")
+    assert ran.code == 0 and ran.err.count("OLLAMA_CONTEXT_LENGTH") == (not whole)
     assert (asked(server)[1].results[0].count("A line") == 400) is whole
     assert len(asked(server)) == 2 and len(server.seen) == 4

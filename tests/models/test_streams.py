@@ -1,6 +1,7 @@
 """Streams in each protocol: split, cut, damaged, slow, refused, and as odd servers write them."""
 
 import asyncio
+import contextlib
 import itertools
 import json
 import random
@@ -119,15 +120,16 @@ def test_over_http_a_damaged_stream_gives_the_whole_reply_or_a_retry(serve, wire
     assert len(server.seen) > 40
 
 
-def heard(spec, request=HELLO, **options):
-    """The reply, and the usage of each try that was lost."""
+@contextlib.contextmanager
+def losses():
+    """The usage of each try that is lost."""
     lost = []
 
     async def note(_, usage):
         lost.append(usage)
 
     with Caller(on_lost=note).calling():
-        return ask(spec, request, **options), lost
+        yield lost
 
 
 def slowly(pieces, pause):
@@ -152,7 +154,8 @@ def test_keep_alives_alone_do_not_hold_a_call_for_ever(serve):
 def test_a_stream_that_breaks_is_retried_and_what_came_is_counted(serve, wire, ending):
     start = events_of(wire.reply("x" * 1200))[: 3 if wire.provider == "google" else -3]
     server = serve(in_turn(Stream([*start, ending]), wire.reply("ok")))
-    reply, lost = heard(wire.spec(server))
+    with losses() as lost:
+        reply = ask(wire.spec(server))
     assert (reply.text, reply.usage.estimated) == ("ok", False)
     assert [(each.output_tokens > 180, each.input_tokens > 0, each.estimated) for each in lost] == [
         (True,) * 3
@@ -168,7 +171,9 @@ def test_a_stream_that_stalls_is_given_up(serve):
 
 def test_an_error_before_any_reply_costs_nothing(serve, wire):
     refusals = Http(503), DROP, Stream([event({"error": {"message": "Overloaded"}})])
-    assert heard(wire.spec(serve(in_turn(*refusals, wire.reply("ok")))))[1] == []
+    with losses() as lost:
+        ask(wire.spec(serve(in_turn(*refusals, wire.reply("ok")))))
+    assert lost == []
 
 
 @pytest.mark.parametrize(
@@ -204,6 +209,12 @@ def test_rejected_stream_options_do_not_cost_the_stream(serve):
 def test_a_stream_that_ends_with_no_finish_reason_is_not_trusted(serve):
     part = Stream([event({"choices": [{"delta": {"content": "wh"}}]}), b"data: [DONE]\n\n"])
     assert ask(CHAT.spec(serve(lambda seen: part if seen.wants_stream else "whole"))).text == "whole"
+
+
+def test_a_server_that_damages_every_stream_is_asked_without(serve):
+    server = serve(lambda seen: Stream([b"data: {oops}\n\n"]) if seen.wants_stream else "whole")
+    assert ask(CHAT.spec(server)).text == "whole"
+    assert [seen.wants_stream for seen in server.seen] == [True, True, True, False]
 
 
 def test_a_body_is_known_by_its_start_and_not_by_its_label(serve):
@@ -291,15 +302,7 @@ def remote(server):
 def test_a_remote_server_that_only_hangs_is_down_after_two_waits(serve, answer):
     default = Patience()
     assert default.hung_after <= 2 * default.first_byte < 180 - default.longest_wait
-    lost = []
-
-    async def note(_, usage):
-        lost.append(usage)
-
-    with (
-        Caller(on_lost=note).calling(),
-        pytest.raises(ModelUnavailable, match=r"is down.*no answer in 0.08 s"),
-    ):
+    with losses() as lost, pytest.raises(ModelUnavailable, match=r"is down.*no answer in 0.08 s"):
         ask(**remote(serve(lambda _: answer)), patience=SCALED)
     assert len(lost) == 2
 

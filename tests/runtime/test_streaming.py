@@ -59,6 +59,7 @@ def test_requests_that_time_out_are_counted(team):
 
 def test_a_reply_that_never_ends_stops_at_the_attempts_minutes(team):
     endless = lambda _: Stream(slowly(itertools.repeat(delta(content="more ")), 0.02))  # noqa: E731
+    team.settings({"timeout": 1})
     team.agent("writer", endless, limits={"minutes": 0.005, "attempts": 1})
     report = team.run("--agent", "writer").json
     assert "0.005 minutes" in report["parts"][0]["detail"]
