@@ -17,16 +17,23 @@ COLOURS = {"ready": "green", "note": "yellow", "miss": "red"}
 
 @click.command()
 @click.option("--call", is_flag=True, help="Make one tiny real call to each model.")
+@click.option("--live", is_flag=True, help="Test each model's tool calls, structured replies and streams.")
 @workspace_option
 @test_option
 @model_option
 @home_option
 @json_option
 def doctor(
-    call: bool, workspace: Path, test: str | None, model: str | None, home: Path | None, as_json: bool
+    call: bool,
+    live: bool,
+    workspace: Path,
+    test: str | None,
+    model: str | None,
+    home: Path | None,
+    as_json: bool,
 ) -> int:
     """Say whether the models, sandbox, tests and agents are ready. Each miss comes with its fix."""
-    findings = examine(home, os.environ, model, call=call, workspace=workspace, test=test)
+    findings = examine(home, os.environ, model, call=call, live=live, workspace=workspace, test=test)
     ready = all(finding.status != "miss" for finding in findings)
     if as_json:
         emit_json({"version": 1, "ready": ready, "findings": [asdict(finding) for finding in findings]})

@@ -1,11 +1,15 @@
 """All that agents can cause, through their subagents too, and where private data has a way out."""
 
+import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from fleet.contracts.agent import Agent
+from fleet.contracts.clouds import CLOUD_DOMAINS, cloud_of
+from fleet.contracts.errors import FleetError
 from fleet.contracts.home import Home
+from fleet.contracts.messages import ModelSpec
 from fleet.contracts.project import Project
 from fleet.contracts.providers import PROVIDERS
 from fleet.runtime.audit_powers import LEGS, Leg, Power, host_of, powers_of
@@ -88,7 +92,9 @@ def _reach(agent: Agent, home: Home, powers: Mapping[str, tuple[Power, ...]]) ->
         home.grader if _is_graded(agent, home) else None,
         tuple(member.name for member in team),
         tuple(power for member in team for power in powers[member.name]),
-        tuple(dict.fromkeys(recipient for each in (*team, *graders) for recipient in _recipients(each))),
+        tuple(
+            dict.fromkeys(recipient for each in (*team, *graders) for recipient in _recipients(each, home))
+        ),
     )
 
 
@@ -98,10 +104,16 @@ def _is_graded(agent: Agent, home: Home) -> bool:
     return bool(agent.judged_by.criteria)
 
 
-def _recipients(agent: Agent) -> Iterator[Recipient]:
+def _recipients(agent: Agent, home: Home) -> Iterator[Recipient]:
     for model in (each for named in agent.models for each in named.chain):
-        url = model.base_url or (model.provider and PROVIDERS[model.provider].base_url)
-        yield Recipient(agent.name, str(model), host_of(url) if url else None)
+        yield Recipient(agent.name, str(model), _host(model, home))
+
+
+def _host(model: ModelSpec, home: Home) -> str | None:
+    url = model.base_url or (model.provider and PROVIDERS[model.provider].base_url)
+    with contextlib.suppress(FleetError):
+        url = cloud.url if (cloud := cloud_of(model, home.env)) else url
+    return host_of(url) if url else CLOUD_DOMAINS.get(model.provider or "")
 
 
 def _finding(reach: Reach) -> Finding | None:

@@ -19,6 +19,7 @@ from fleet.models import Models
 from fleet.models.address import address_of
 from fleet.models.embedded.profile import Profile
 from fleet.runtime.doctor_agents import misses_of
+from fleet.runtime.doctor_live import probe
 from fleet.runtime.doctor_project import try_project
 from fleet.store.parked import ParkedList
 from fleet.store.secrets import Secrets
@@ -43,6 +44,7 @@ def examine(
     model: str | None,
     *,
     call: bool,
+    live: bool,
     workspace: Path,
     test: str | None,
 ) -> list[Finding]:
@@ -54,7 +56,7 @@ def examine(
     findings = [_folders(reading), _state(home), sandbox := _sandbox(home)]
     if sandbox.status != "miss":
         findings += [Finding("project", *each) for each in asyncio.run(try_project(home, workspace, test))]
-    findings += asyncio.run(_models(home, call))
+    findings += asyncio.run(_models(home, call, live))
     for name in reading.folders:
         misses = tuple(dict.fromkeys(misses_of(name, reading)))
         findings.append(Finding("agent", name, "miss" if misses else "ready", misses))
@@ -99,31 +101,55 @@ def _sandbox(home: Home) -> Finding:
     return Finding("home", "sandbox", "ready" if label == "bubblewrap" else "note", details)
 
 
-async def _models(home: Home, call: bool) -> list[Finding]:
-    specs = {repr(spec): spec for agent in home.agents.values() for spec in agent.models}
-    async with contextlib.aclosing(Models(home.env, 1, lambda line: None)) as models:
-        return [await _model(spec, models, home.env, call) for spec in specs.values()]
+async def _models(home: Home, call: bool, live: bool) -> list[Finding]:
+    uses = [(agent, spec) for agent in home.agents.values() for named in agent.models for spec in named.chain]
+    findings: list[Finding] = []
+    for spec in {repr(spec): spec for _, spec in uses}.values():
+        notices: list[str] = []
+        async with contextlib.aclosing(Models(home.env, 1, notices.append)) as models:
+            found = await _model(spec, models, home.env, call, "tested below" if live else "not called")
+            if not (live and found.status == "ready"):
+                findings.append(found)
+                continue
+            needs_tools = any(agent.grants for agent, used in uses if used == spec)
+            findings += await _live(spec, models, found, needs_tools)
+        if notices and spec.provider != "local":
+            findings.append(Finding("model", f"{spec}, notices", "note", tuple(notices)))
+    return findings
 
 
-async def _model(spec: ModelSpec, models: Models, env: Mapping[str, str], call: bool) -> Finding:
+async def _model(
+    spec: ModelSpec, models: Models, env: Mapping[str, str], call: bool, uncalled: str
+) -> Finding:
     try:
         models.preflight(spec)
         if spec.provider == "local" and not Profile.of(spec).weights(env).exists():
             later = f"{Profile.of(spec).source} is not downloaded yet. The first run fetches it."
             return Finding("model", str(spec), "note", (later,))
-        facts = [*_set_up(spec, env), await _call(spec, models) if call else "not called"]
+        facts = [*_set_up(spec, env), await _call(spec, models) if call else uncalled]
     except (FleetError, Stop) as error:
-        why = error.detail if isinstance(error, Stop) else str(error)
-        return Finding("model", str(spec), "miss", (why,))
+        return Finding("model", str(spec), "miss", (str(error),))
     return Finding("model", str(spec), "ready", (", ".join(facts),))
+
+
+async def _live(spec: ModelSpec, models: Models, set_up: Finding, needs_tools: bool) -> list[Finding]:
+    try:
+        probes = await probe(replace(spec, retries=0), models, needs_tools=needs_tools)
+    except (FleetError, Stop) as error:
+        return [Finding("model", str(spec), "miss", (str(error),))]
+    return [
+        set_up,
+        *(Finding("model", f"{spec}, {each.name}", each.status, (each.detail,)) for each in probes),
+    ]
 
 
 def _set_up(spec: ModelSpec, env: Mapping[str, str]) -> Iterator[str]:
     if spec.provider == "local":
         yield f"{Profile.of(spec).source} is on disk"
     else:
-        variable = address_of(spec, env).key_variable
-        yield f"{variable} is set" if variable else "no key is sent"
+        address = address_of(spec, env)
+        keyless = "the cloud's own credentials are used" if address.cloud else "no key is sent"
+        yield f"{address.key_variable} is set" if address.key_variable else keyless
 
 
 async def _call(spec: ModelSpec, models: Models) -> str:

@@ -223,3 +223,10 @@ def test_a_bedrock_stream_that_is_split_cut_or_garbled_gives_the_whole_reply_or_
         assert json.loads(stream.finish())["output"] == WHOLE["output"]
     except Fault:
         assert (cut, garbled) != (None, None)
+
+
+def test_the_audit_names_a_clouds_host_even_before_it_is_set_up(team):
+    team.agent("writer", model="bedrock:m")
+    team.agent("eval-grader", model="azure:m")
+    said = team.fleet("audit", env=CLOUD_ENV).out
+    assert "(at bedrock-runtime.eu-west-1.amazonaws.com)" in said and "azure:m (at azure.com)" in said
