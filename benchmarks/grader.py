@@ -28,7 +28,7 @@ from fleet.contracts.verdict import Score, Verdict
 from fleet.contracts.work import Command, Evidence, Task
 from fleet.folders import load_home
 from fleet.gate.grader import grade
-from fleet.gate.yes_no_grader import SCORE_FROM
+from fleet.gate.yes_no_grader import CHANGE_SCORE_FROM, TEXT_SCORE_FROM
 from fleet.models import Models
 from fleet.scoring.calibration.agreement import measure
 from fleet.scoring.calibration.examples import FIRST, Example, read_examples
@@ -123,7 +123,7 @@ def main():
     parser.add_argument("--first", type=int, help="use only the first N pairs of each half")
     parser.add_argument("--keep", type=Path, required=True, help="the file of probabilities")
     parser.add_argument("--model", default="local")
-    parser.add_argument("--score-from", type=float, nargs=5, default=SCORE_FROM, help="thresholds to try")
+    parser.add_argument("--score-from", type=float, nargs=5, help="thresholds to try")
     options = parser.parse_args()
 
     home = load_home(CHECKOUT, os.environ, options.model)
@@ -141,7 +141,8 @@ def main():
             numbered = list(enumerate(every))[HALVES.index(half) :: 2][: options.first]
             pairs = {f"{name}-{number}": pair for number, pair in numbered}
             asyncio.run(weigh(pairs, home, kept, options.keep))
-            print(f"{name}, {half}: {figures(pairs, kept, options.score_from)}", flush=True)
+            score_from = options.score_from or (CHANGE_SCORE_FROM if name == "code" else TEXT_SCORE_FROM)
+            print(f"{name}, {half}: {figures(pairs, kept, score_from)}", flush=True)
 
 
 if __name__ == "__main__":

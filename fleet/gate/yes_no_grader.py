@@ -17,7 +17,9 @@ from fleet.loop.scope import Scope
 from fleet.prompts import render
 
 # The probabilities at which the scores 1 to 5 start. docs/calibration.md says how they were chosen.
-SCORE_FROM = (0.1, 0.25, 0.4, 0.5, 0.8)
+# The model is far less sure of a change to files than of a text, so each has its own scale.
+TEXT_SCORE_FROM = (0.3, 0.6, 0.8, 0.88, 0.96)
+CHANGE_SCORE_FROM = (0.2, 0.4, 0.55, 0.75, 0.9)
 SHOWN_CHARACTERS = 3000
 
 _WORD = re.compile(r"\W*(yes|no)\b", re.IGNORECASE)
@@ -27,13 +29,13 @@ async def grade_by_yes_or_no(
     grader: Agent, rubric: Rubric, job: Grading, checks: Sequence[CheckResult], scope: Scope
 ) -> Verdict:
     """The questions differ only in their last lines, so the model reads the work once."""
-    scores = []
+    scores, score_from = [], CHANGE_SCORE_FROM if job.evidence.diff else TEXT_SCORE_FROM
     for number, (name, criterion) in enumerate(rubric.criteria.items(), 1):
         prompt = render("small/grade", job=job, checks=checks, criterion=criterion, room=SHOWN_CHARACTERS)
         ask = Ask(prompt, _said_yes, choices=Choices(("yes", "no"), _share_of_yes))
         yes = await converse(grader, ask, scope / f"criterion-{number}")
         why = f"The grader's probability of yes was {yes:.1%}, when asked whether this holds: {criterion}"
-        scores.append(Score(name, why, bisect.bisect(SCORE_FROM, yes)))
+        scores.append(Score(name, why, bisect.bisect(score_from, yes)))
     return Verdict(rubric.name, tuple(scores), _summary(rubric, job, scores))
 
 
