@@ -36,7 +36,8 @@ def page(lines: Sequence[str], first: int, last: int, column: int = 1) -> Page:
     if sum(map(len, lines[first - 1 : last])) - column + 1 + _margins(first, last) <= PAGE_CHARACTERS:
         rest = (f"{number}\t{lines[number - 1]}" for number in range(first + 1, last + 1))
         return Page(f"{first}\t{lines[first - 1][column - 1 :]}{''.join(rest)}", whole=True)
-    shown, room = [], PAGE_CHARACTERS
+    shown: list[str] = []
+    room = PAGE_CHARACTERS
     for number in range(first, last + 1):
         line = lines[number - 1]
         if number == first and (column > 1 or first == last):

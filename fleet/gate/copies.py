@@ -13,8 +13,7 @@ from fleet.workspace.patching import fit
 
 def needs_copy(agent: Agent, home: Home) -> bool:
     return any(
-        any(member.effect_of(tool) == "write" for tool in member.grants)
-        or any(check.kind in COMMAND_CHECKS for check in member.checks)
+        member.writes_files or any(check.kind in COMMAND_CHECKS for check in member.checks)
         for member in home.team(agent.name)
     )
 

@@ -97,9 +97,7 @@ def _tool(agent: Agent, name: str, grant: Grant, home: Home) -> Power:
 
 
 def _checks(agent: Agent, home: Home) -> Iterator[Power]:
-    writes = any(
-        member.effect_of(tool) == "write" for member in home.team(agent.name) for tool in member.grants
-    )
+    writes = any(member.writes_files for member in home.team(agent.name))
     for check in agent.checks:
         if check.kind in COMMAND_CHECKS:
             power = _in_sandbox(Power(agent.name, "command", f"{check.kind}: {check.value}"), False, home)

@@ -267,7 +267,7 @@ def test_without_the_flag_nothing_of_temporal_is_imported(team):
         assert "temporalio" not in ran.err and "fleet.temporal" not in ran.err
 
 
-def test_a_worker_is_given_the_files_that_a_retry_keeps(team, workers):
+def test_a_worker_is_given_the_conventions_and_the_files_that_a_retry_keeps(team, workers):
     first = turns([call("write_file", path="a.txt", content="draft\n")], "bad work")
     second = turns(
         [call("edit_file", path="a.txt", old="draft", new="final"), call("git", command="log")], "good"
@@ -283,4 +283,4 @@ def test_a_worker_is_given_the_files_that_a_retry_keeps(team, workers):
     assert workers.fleet("run", "Do the job.", "--agent", "writer").code == 0
     last = team.seen("writer")[-1]
     assert (team.workspace / "a.txt").read_text() == "final\n" and caller(last) == "one"
-    assert "not sent to workers" in last.results[1]
+    assert tagged(last, "conventions") == "Use tabs." and "not sent to workers" in last.results[1]

@@ -92,8 +92,10 @@ def test_one_comment_in_a_legacy_encoding_is_read_truly_and_called_a_guess(bench
     assert (agent.root / "a.py").read_bytes() == (text + "# end\n").encode(encoding)
 
 
-def test_write_file_keeps_each_lines_ending_in_a_mixed_file(bench):
-    agent = bench(FILE_TOOLS, {"a": b"one\r\ntwo\nthree\r\n"})
+def test_write_file_keeps_mixed_line_endings_and_bare_carriage_returns(bench):
+    agent = bench(FILE_TOOLS, {"a": b"one\r\ntwo\nthree\r\n", "b": b"one\rtwo\r"})
+    agent("write_file", path="b", content="one\n2\n")
+    assert (agent.root / "b").read_bytes() == b"one\r2\r"
     agent("write_file", path="a", content="one\ntwo\nnew\nthree\nend")
     assert (agent.root / "a").read_bytes() == b"one\r\ntwo\nnew\r\nthree\r\nend"
 

@@ -110,6 +110,8 @@ def _saved_like(file: Path, content: str) -> Decoded:
         endings = dict(_ENDED_LINE.findall(before.text))
         usual = "\r\n" if 2 * before.text.count("\r\n") >= before.text.count("\n") else "\n"
         content = _ENDED_LINE.sub(lambda line: line[1] + endings.get(line[1], usual), content)
+    elif "\r" in before.text and "\n" not in before.text:
+        content = re.sub(r"\r?\n", "\r", content)
     return Decoded(content.removeprefix("\ufeff") if before.mark else content, before.encoding, before.mark)
 
 
