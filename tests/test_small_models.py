@@ -79,7 +79,7 @@ def test_a_part_that_needs_the_previous_one_is_given_its_result(shipped):
 
 def test_a_large_team_is_shortlisted_and_all_goals_share_the_start_of_the_prompt(shipped):
     for goal in "Which GDScript files fail the lint?", "¿Qué tal?":
-        shipped.replies.append({"question": "Which?"})
+        shipped.replies.append({"too_vague": "Which?"})
         assert shipped.run(goal=goal).json["question"] == "Which?"
     godot, foreign = shipped.asked("orchestrator")
 

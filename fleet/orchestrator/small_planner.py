@@ -80,12 +80,14 @@ def _schema(names: Sequence[str], limit: int) -> Json:
     part = strict_object(task={"type": "string"}, agent={"enum": [*names, NOBODY]})
     part["properties"]["needs_previous"] = {"type": "boolean"}
     parts = {"type": "array", "items": part, "minItems": 1, "maxItems": limit}
-    return {"anyOf": [strict_object(parts=parts), strict_object(question={"type": "string"})]}
+    # Under the key "question", the model would hand back any goal that is itself a question.
+    return {"anyOf": [strict_object(parts=parts), strict_object(too_vague={"type": "string"})]}
 
 
 def _in_full(text: str) -> str:
     """The model's plan with its parts numbered. What is wrong with it is left for `read_plan` to say."""
     reply = find_json(text)
+    reply.setdefault("question", reply.get("too_vague"))
     rows = reply.get("parts")
     for number, row in enumerate(rows if isinstance(rows, list) else (), 1):
         if isinstance(row, dict):
