@@ -8,12 +8,13 @@ from pathlib import Path
 
 from fleet.contracts.project import Project
 from fleet.workspace.bounds import Bounds, is_protected_name
-from fleet.workspace.interpreters import editable_installs, find_python, is_virtual
+from fleet.workspace.interpreters import editable_installs, find_python, is_environment, is_virtual
 from fleet.workspace.node_modules import Monorepo, find_monorepo
 from fleet.workspace.paths import below, folders_of
 from fleet.workspace.sandbox.cell import SYSTEM, SYSTEM_SECRETS, Rule, under
 from fleet.workspace.toolchains import Toolchains, find_toolchains, installation, search_path, user_home
 
+_SYSTEM_PATH = tuple(map(Path, ("/usr/local/bin", "/usr/bin", "/bin", "/usr/sbin", "/sbin")))
 # Under the user's home. They stay hidden even if a link or a setting leads to the folder that holds them.
 _USER_KEYS = (
     *(".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".config/gcloud", ".config/gh"),
@@ -95,17 +96,20 @@ class Environment:
         return list(access.values())
 
     @functools.cached_property
-    def path(self) -> list[Path]:
-        """The folders on the user's PATH that commands can read."""
-        return [folder for folder in search_path() if self.can_read(folder)]
-
-    @functools.cached_property
     def programs(self) -> dict[str, Path]:
-        """The tools whose folders on PATH are closed, though the tools themselves are readable."""
-        found = {
-            name: file for name, file in self.toolchains.programs.items() if file.parent not in self.path
-        }
-        return {name: file.resolve() for name, file in found.items() if self.can_read(file.resolve())}
+        """The programs that get a link on PATH: Python, and the tools whose own folders are closed."""
+        tools = self.toolchains.programs.items()
+        found = {name: file.resolve() for name, file in tools if file.parent not in self._open_path}
+        found = {name: file for name, file in found.items() if self.can_read(file)}
+        if not is_environment(self.python.parent.parent):
+            found |= dict.fromkeys(("python", "python3"), self.python)
+        return found
+
+    def path(self, own: Iterable[Path]) -> list[Path]:
+        """The folders on a command's PATH. `own` are its copy's, which come before the user's."""
+        # The folder of a plain Python, such as /usr/bin, would hide the user's own Node if it came first.
+        first = [self.python.parent] if is_environment(self.python.parent.parent) else []
+        return list(dict.fromkeys([*first, *own, *self._open_path, self.python.parent, *_SYSTEM_PATH]))
 
     @property
     def stores(self) -> dict[str, Path]:
@@ -128,7 +132,7 @@ class Environment:
         env = {"UV_NO_SYNC": "1"}
         if is_virtual(prefix):
             env |= {"VIRTUAL_ENV": str(prefix), "UV_PROJECT_ENVIRONMENT": str(prefix)}
-        elif (prefix / "conda-meta").is_dir():
+        elif is_environment(prefix):
             env["CONDA_PREFIX"] = str(prefix)
         for name in ("JAVA_HOME", "DEVELOPER_DIR"):
             if (folder_of_tools := os.environ.get(name)) and self.can_read(Path(folder_of_tools, "bin")):
@@ -136,7 +140,8 @@ class Environment:
         for name, value in self.project.env.items():
             if value is not None:
                 env[name] = os.pathsep.join(self._in_copy(each, folder) for each in value.split(os.pathsep))
-        imports = [env.get("PYTHONPATH"), *(self._in_copy(str(each), folder) for each in self._editable[0])]
+        shown = {str(named): self._in_copy(str(own), folder) for named, own in self._editable[0].items()}
+        imports = [env.get("PYTHONPATH"), *(place for named, place in shown.items() if place != named)]
         if any(imports):
             env["PYTHONPATH"] = os.pathsep.join(filter(None, imports))
         return env
@@ -171,11 +176,15 @@ class Environment:
         return self._bounds.repository.top if self._bounds.repository else self._origin
 
     @functools.cached_property
+    def _open_path(self) -> list[Path]:
+        return [folder for folder in search_path() if self.can_read(folder)]
+
+    @functools.cached_property
     def _named(self) -> list[Path]:
         return [self._place(path) for path in self.project.read]
 
     @functools.cached_property
-    def _editable(self) -> tuple[list[Path], list[Path]]:
+    def _editable(self) -> tuple[dict[Path, Path], list[Path]]:
         own, others = editable_installs(self.python, self._origin)
         # What is installed beside Fleet is Fleet's, and no part of the project.
         return own, [] if self.python.parent == Path(sys.executable).parent else others

@@ -23,30 +23,37 @@ def is_virtual(prefix: Path) -> bool:
     return os.path.isfile(prefix / "pyvenv.cfg")
 
 
-def editable_installs(python: Path, origin: Path) -> tuple[list[Path], list[Path]]:
-    """The workspace's folders from which editable installs import, and other projects' sources.
+def is_environment(prefix: Path) -> bool:
+    return is_virtual(prefix) or os.path.isdir(prefix / "conda-meta")
+
+
+def editable_installs(python: Path, origin: Path) -> tuple[dict[Path, Path], list[Path]]:
+    """The folders from which editable installs import the workspace, and other projects' sources.
+
+    Each of those folders comes with the place in the workspace that it stands for.
 
     An install of another checkout of this project, such as the main one of a git worktree, counts as an
     install of the workspace. Otherwise the tests would pass or fail on code that no change touches.
     """
-    own, others = [], []
+    own, others = {}, []
     for source, folder in _editable(python):
         checkout = next((each for each in (folder, *folder.parents) if _project_name(each)), None)
         if folder.resolve().is_relative_to(origin):
-            own.append(folder.resolve())
+            own[folder] = folder.resolve()
         elif checkout and _project_name(checkout) == _project_name(origin):
-            own.append(origin / folder.relative_to(checkout))
+            own[folder] = origin / folder.relative_to(checkout)
         elif checkout and not origin.is_relative_to(source.resolve()):
             others.append(source)
-    return list(dict.fromkeys(own)), others
+    return own, others
 
 
 def _candidates(origin: Path, top: Path, from_shell: bool) -> Iterator[Path]:
     active = list(_active_environments()) if from_shell else []
     # These two are often active for no reason that has to do with the project.
     incidental = [each for each in active if each == Path(sys.prefix) or (each / "condabin").is_dir()]
-    own = [origin / ".venv", *filter(is_virtual, (origin / "venv", origin / "env"))]
+    own = [origin / name for name in (".venv", "venv", "env")]
     own += [folder / ".venv" for folder in origin.parents if folder.is_relative_to(top)]
+    own = list(filter(is_environment, own))
     for prefix in (*(each for each in active if each not in incidental), *own, *incidental):
         yield prefix / "bin/python"
     if from_shell and (python := _python_with_pytest(origin, top)):
@@ -90,8 +97,9 @@ def _editable(python: Path) -> Iterator[tuple[Path, Path]]:
         for file in packages.glob("*.pth"):
             yield from ((Path(line),) * 2 for line in _text(file).splitlines() if line.startswith("/"))
         for file in (*packages.glob("__editable__*.py"), *packages.glob("_editable_impl_*.py")):
-            for module in map(Path, re.findall(r"'(/[^']+)'", _text(file))):
-                yield module if module.exists() else module.with_suffix(".py"), module.parent
+            for name, path in re.findall(r"'([\w.]+)'[:,] *'(/[^']+?)(?:/__init__\.py)?'", _text(file)):
+                source = Path(path) if os.path.exists(path) else Path(f"{path}.py")
+                yield from ((source, folder) for folder in source.parents[name.count(".") :][:1])
 
 
 def _project_name(folder: Path) -> str | None:

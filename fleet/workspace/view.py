@@ -2,6 +2,8 @@
 
 import functools
 import os
+import re
+import shlex
 import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -16,7 +18,8 @@ from fleet.workspace.tree import Snapshot, remove
 
 # Where a sandbox that moves folders shows what has no path of its own.
 _MOVED = Path("/run/fleet")
-_SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/sbin", "/sbin")
+_PYTEST_FILES = ("pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg")
+_PYTEST_SECTION = re.compile(rb"\[(tool[.:])?pytest\b")
 
 
 class View:
@@ -181,15 +184,25 @@ class View:
 
     def _variables(self, shown: Path, moved: bool) -> dict[str, str]:
         environment = self._environment
-        path = [environment.python.parent]
         above = (folder for folder in (self._origin, *self._origin.parents) if self._has_packages(folder))
-        path += [(each if moved else self._stand_in(each)) / NODE_MODULES / ".bin" for each in above]
-        path += [self._shown("bin", moved), *environment.path]
+        own = [(each if moved else self._stand_in(each)) / NODE_MODULES / ".bin" for each in above]
+        path = environment.path([*own, self._shown("bin", moved)])
+        # The stand-in above the copy would otherwise be pytest's root, and so a part of each test's name.
+        rootless = not moved and not self._configures_pytest
         return {
-            "PATH": os.pathsep.join(dict.fromkeys([*map(str, path), *_SYSTEM_PATH])),
+            **({"PYTEST_ADDOPTS": f"--rootdir={shlex.quote(str(shown))}"} if rootless else {}),
+            "PATH": os.pathsep.join(map(str, path)),
             "GIT_CEILING_DIRECTORIES": str(shown.parent),
             **environment.variables(shown),
         }
+
+    @functools.cached_property
+    def _configures_pytest(self) -> bool:
+        files = [self._origin / path for path in self._base.files if path.endswith(_PYTEST_FILES)]
+        return any(
+            "pytest" in file.name or _PYTEST_SECTION.search(file.read_bytes())
+            for file in filter(Path.is_file, files)
+        )
 
     def _has_packages(self, folder: Path) -> bool:
         if folder == self._origin:

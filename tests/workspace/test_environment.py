@@ -68,6 +68,29 @@ async def test_an_editable_install_in_the_active_environment_tests_the_copy(
 
 
 @in_loop
+async def test_a_package_that_a_finder_maps_is_imported_from_the_copy_and_hides_no_module(user, confined):
+    root = write(user / "p", {"lib/app/__init__.py": "N = 1", "lib/app/json.py": "", "lib/app/data/a": ""})
+    finder = f"MAPPING = {{'app': '{root}/lib/app'}}\nNAMESPACES = {{'app.data': ['{root}/lib/app/data']}}"
+    files = {"__editable___app_finder.py": finder, "app.pth": f"import sys; sys.path.append('{root}/lib')"}
+    environment_at(root / ".venv", **files)
+    copy = await copy_of(root, confined)
+    copy.resolve("lib/app/__init__.py", write=True).write_text("N = 2")
+    assert (await copy.run("python -c 'import app, json; print(json.dumps(app.N))'")).output == "2\n"
+
+
+@in_loop
+async def test_the_python_on_path_is_used_if_it_has_pytest_and_hides_no_tool(user, monkeypatch, confined):
+    real = ".pyenv/versions/3"
+    programs(
+        user, {f"{real}/bin/python3": "printf 1", f"{real}/bin/pytest": "", f"{real}/bin/node": "printf old"}
+    )
+    programs(user, {".pyenv/shims/python3": f"echo {user}/{real}/bin/python3", ".pyenv/shims/pytest": ""})
+    programs(user, {".nvm/versions/node/v22/bin/node": "printf 2"})
+    monkeypatch.setenv("PATH", f"{user}/.nvm/versions/node/v22/bin:{user}/.pyenv/shims:{os.environ['PATH']}")
+    assert (await (await copy_of(user / "p", confined)).run("python; node")).output == "12"
+
+
+@in_loop
 async def test_which_python_is_the_projects(user, monkeypatch):
     async def chosen():
         return (await copy_of(user / "p", "none")).site.environment.python.parent.parent
@@ -217,6 +240,14 @@ async def test_a_commands_own_processes_and_sockets_work_and_the_machines_stay_c
         if address.startswith("/"):
             os.unlink(address)
         assert ran.exit_code == 1, address
+
+
+@in_loop
+async def test_pytest_names_tests_from_the_top_of_the_workspace(user, confined):
+    copy = await copy_of(write(user / "p", {"tests/test_a.py": "def test_a(): pass"}), confined)
+    env = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    ran = await copy.run(f"{sys.executable} -m pytest -q -W error --junitxml=$HOME/r; cat ~/r", env=env)
+    assert 'classname="tests.test_a"' in ran.output and "1 passed in" in ran.output
 
 
 @pytest.mark.heavy
