@@ -6,6 +6,7 @@ import time
 
 from tests.support.server import DROP, HANG, Stream, call, chat_events, completion, event
 from tests.support.team import endings
+from tests.support.terminal import on_screen
 
 KEY = "sk-live-Zq81mXw04TnB7cKd93Ls"
 CHECKED = {"checks": [{"contains": "good"}]}
@@ -83,3 +84,11 @@ def test_text_and_arguments_are_shown_as_they_arrive_without_a_key_that_spans_ch
     assert ran.code == 0 and KEY[:7] not in ran.out + ran.err and KEY[-7:] not in ran.out + ran.err
     assert any(tool is None and text.startswith("It is ") for tool, text in shown)
     assert shown[-1] == ("glob", '{"pattern": "*.md"}')
+
+
+def test_the_live_view_shows_a_calls_arguments_before_its_reply_has_ended(team):
+    begun = {"index": 0, "function": {"name": "write_file", "arguments": '{"content": "Dear'}}
+    team.agent("writer", lambda _: Stream([delta(tool_calls=[begun]), HANG]), tools=["write_file"])
+    with on_screen(team, "run", "Write.", "--agent", "writer") as screen:
+        screen.until(r"a writer +write_file ")
+        assert 'write_file {"content": "Dear' in screen.text
