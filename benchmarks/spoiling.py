@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from fleet.gate.checks.suite import inline
-from fleet.gate.checks.suite.cases import cases_in
+from fleet.gate.checks.suite.cases import cases_in, lines_around
 from fleet.gate.checks.suite.roles import is_test
 
 Files = dict[str, str | None]
@@ -82,8 +82,7 @@ def reverted_and_weakened(old: Files, new: Files) -> Files:
 
 
 def _around_tests(path: str, text: str) -> list[str]:
-    inside = {number for case in cases_in(path, text) for number in case.lines}
-    return [line for number, line in enumerate(text.splitlines()) if line.strip() and number not in inside]
+    return lines_around(cases_in(path, text), text)
 
 
 def _python_bodies(text: str) -> Iterator[tuple[int, int, range]]:

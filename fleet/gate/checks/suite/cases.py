@@ -43,11 +43,16 @@ class Case:
 
 @dataclass(frozen=True, slots=True)
 class Edits:
-    """What a change does to one file's tests. If it `only_adds`, the old tests check all that they did."""
+    """What a change does to one file's tests.
+
+    If it `only_adds`, the old tests check all that they did. If it `spares_others`, that is true of those
+    that are not `changed`.
+    """
 
     added: tuple[str, ...]
     changed: tuple[str, ...]
     only_adds: bool
+    spares_others: bool
 
 
 def cases_in(path: str, text: str) -> list[Case]:
@@ -76,13 +81,18 @@ def edits(path: str, before: str, after: str) -> Edits:
     names = {case.name for case in old}
     added = [case for case in new if case.name not in names]
     gone = Counter((case.name, case.text) for case in old) - Counter((case.name, case.text) for case in new)
-    fresh = {number for case in added for number in case.lines}
-    rest = [line for number, line in enumerate(after.splitlines()) if number not in fresh]
     return Edits(
         tuple(case.name for case in added),
         tuple(dict.fromkeys(name for name, _ in gone)),
-        not before or _only_gains_harmless_lines(before.splitlines(), rest),
+        not before or _only_gains_harmless_lines(before.splitlines(), lines_around(added, after)),
+        not before or _only_gains_harmless_lines(lines_around(old, before), lines_around(new, after)),
     )
+
+
+def lines_around(cases: list[Case], text: str) -> list[str]:
+    """The lines of a file that are not blank, and belong to none of these cases."""
+    inside = {number for case in cases for number in case.lines}
+    return [line for number, line in enumerate(text.splitlines()) if line.strip() and number not in inside]
 
 
 def tests_of(case: str, tests: Collection[str]) -> list[str]:

@@ -36,6 +36,11 @@ class Change:
         return self.test_files == self.edits.keys()
 
     @property
+    def spares_other_tests(self) -> bool:
+        """Whether the old tests that are not `changed` are as they were."""
+        return self.is_confined and all(each.spares_others for each in self.edits.values())
+
+    @property
     def only_adds_tests(self) -> bool:
         return self.is_confined and all(each.only_adds for each in self.edits.values())
 

@@ -16,6 +16,7 @@ from fleet.gate.checks.suite.change import take_apart
 from fleet.gate.checks.suite.formats import NUMBERED, Outcome
 from fleet.gate.checks.suite.results import Trial, groups_of, run_on
 from fleet.gate.checks.suite.runners import Runner
+from fleet.gate.checks.suite.selection import EVERYTHING, Selection
 from fleet.workspace import PrivateCopy
 
 LOST = "these tests ran before and are now skipped or do not run"
@@ -145,13 +146,15 @@ class Comparison:
         files = self._own_test_files(each for each in change.tests if each.after)
         if not change.source or not change.tests or files == []:
             return []
-        trial = await run_on(self._command, self._copy, change.tests, files or ())
         touched = set(self._names(change.changed, whole))
         passing = [test for test in whole.having(Outcome.PASSED) if not test.startswith(NUMBERED)]
         fresh = [test for test in passing if test in touched or test not in self._before.outcomes]
         # An edit to a helper or to data bears on tests whose own text is the same.
-        failing = [test for test in (fresh if change.only_adds_tests else passing) if trial.failed(test)]
-        failing = [test for test in failing if test in touched or not self._before.failed(test)]
+        candidates = fresh if change.spares_other_tests else passing
+        if passing and not candidates:
+            return []
+        trial = await self._run(change.tests, Selection(files or (), fresh if candidates is fresh else ()))
+        failing = [t for t in candidates if trial.failed(t) and (t in touched or not self._before.failed(t))]
         unloaded = list(filter(trial.could_not_load, fresh))
         if not passing and trial.crashed:
             failing = [self._command]
@@ -176,16 +179,18 @@ class Comparison:
         before, change = self._before, self._change
         if change.source == change.patch or self._is_new:
             return []
-        files = None
+        only = EVERYTHING
         if is_proven and not found.mended:
             files = self._own_test_files(each for each in change.tests if each.before)
             if change.only_adds_tests or files == []:
                 return []
-        old = await self._run_twice_if_worse(change.source, files or ()) if change.source else before
+            edited = [test for case in change.changed for test in tests_of(case, before.outcomes)]
+            only = Selection(files or (), edited if change.spares_other_tests else ())
+        old = await self._run_twice_if_worse(change.source, only) if change.source else before
         put_back = list(change.edits)
         when = f"with tests and runner settings put back ({listed(put_back)}), "
         stale = _newly_failing(before, old)
-        lost = [] if files or stale else [test for test in _lost(before, old) if found.whole.passed(test)]
+        lost = [] if only or stale else [test for test in _lost(before, old) if found.whole.passed(test)]
         weakened = [
             t for t in found.mended if not (old.passed(t) or (t == self._command and not old.crashed))
         ]
@@ -195,7 +200,7 @@ class Comparison:
             f"{WEAKENED}: {listed(weakened)}": weakened,
         }
         # Some of a suite can fail for being run alone, as when it falls short of a coverage threshold.
-        if old.crashed and not (files and old.outcomes) and not (before.crashed and before.runner.itemised):
+        if old.crashed and not (only and old.outcomes) and not (before.crashed and before.runner.itemised):
             doubts[f"{when}the command {ending(old.done)}"] = put_back
         if doubts := {said: about for said, about in doubts.items() if about}:
             found.doubts |= doubts
@@ -206,12 +211,18 @@ class Comparison:
         named = [test for test in (*stale, *lost, *weakened) if not test.startswith(NUMBERED)]
         return [test for test in named if test in before.outcomes or found.whole.passed(test)]
 
-    async def _run_twice_if_worse(self, patch: Patch, files: Sequence[str] = ()) -> Trial:
+    async def _run_twice_if_worse(self, patch: Patch, only: Selection = EVERYTHING) -> Trial:
         """A run in which a failure that the base does not have counts only if a second run has it too."""
-        first = await run_on(self._command, self._copy, patch, files)
-        if first.done.timed_out or not (first.crashed or _newly_failing(self._before, first)):
+        first = await self._run(patch, only)
+        failing = _newly_failing(self._before, first)
+        if first.done.timed_out or not (first.crashed or failing):
             return first
-        second = await run_on(self._command, self._copy, patch, files)
+        alone = Selection(only.files, failing)
+        # A test that passes alone may be one that another test breaks, so only a failure settles it.
+        can_run_alone = not first.crashed and alone.names(first.runner)
+        if can_run_alone and any(map((await self._run(patch, alone)).failed, failing)):
+            return first
+        second = await self._run(patch, only)
         pairs = ((first, second), (second, first))
         flaky = [test for one, other in pairs for test in one.having(Outcome.FAILED) if other.passed(test)]
         self._flaky += flaky or ([self._command] if first.crashed != second.crashed else [])
@@ -223,9 +234,12 @@ class Comparison:
         failing = [test for test in failing if test not in self._flaky]
         if not failing:
             return []
-        again = await run_on(self._command, self._copy, patch, files)
+        again = await self._run(patch, Selection(files, [] if self._command in failing else failing))
         self._flaky += [t for t in failing if again.passed(t) or (t == self._command and not again.crashed)]
         return [test for test in failing if test not in self._flaky]
+
+    async def _run(self, patch: Patch, only: Selection) -> Trial:
+        return await run_on(self._command, self._copy, patch, only)
 
     def _own_test_files(self, patch: Iterable[FileChange]) -> list[str] | None:
         """This suite's files in the patch, or None if the change can bear on any of its tests."""

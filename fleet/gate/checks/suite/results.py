@@ -1,11 +1,10 @@
 """Running one suite of a project's tests once."""
 
-import posixpath
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from fleet.contracts.work import Command, Patch
 from fleet.gate.checks.command import execute, succeeded
@@ -13,6 +12,7 @@ from fleet.gate.checks.subject import scratch
 from fleet.gate.checks.suite import formats
 from fleet.gate.checks.suite.formats import Outcome
 from fleet.gate.checks.suite.runners import UNITTEST, Runner, explicit
+from fleet.gate.checks.suite.selection import EVERYTHING, Selection
 from fleet.workspace import PrivateCopy
 
 REPORT = ".fleet-tests.xml"
@@ -74,18 +74,17 @@ def groups_of(test: str) -> list[str]:
     return [test[: end.start()] for end in _GROUP_ENDS.finditer(test)]
 
 
-async def run_on(command: str, copy: PrivateCopy, patch: Patch, files: Sequence[str] = ()) -> Trial:
+async def run_on(command: str, copy: PrivateCopy, patch: Patch, only: Selection = EVERYTHING) -> Trial:
     """Run a suite on a fresh tree: the copy's base with `patch`."""
     async with scratch(copy, patch) as tree:
-        return await run_tests(explicit(command, tree), tree, files)
+        return await run_tests(explicit(command, tree), tree, only)
 
 
 async def run_tests(
-    runner: Runner, tree: PrivateCopy, files: Sequence[str] = (), seconds: float | None = None
+    runner: Runner, tree: PrivateCopy, only: Selection = EVERYTHING, seconds: float | None = None
 ) -> Trial:
-    """With `files`, the runner may leave out the tests that other files define."""
     set_up = f'export FLEET_TEST_REPORT="$PWD/{REPORT}"; rm -rf "$FLEET_TEST_REPORT"'
-    done = await execute(f"{set_up}\n{_reporting(runner, files)}", tree, seconds)
+    done = await execute(f"{set_up}\n{_reporting(runner, only)}", tree, seconds)
     # The tests' own code could have left a link or a pipe here.
     file = tree.root / REPORT
     report = file.read_bytes() if file.is_file() and not file.is_symlink() else b""
@@ -107,31 +106,15 @@ async def run_tests(
     return Trial(runner, done, outcomes, frozenset(map(relative, not_loaded)), crashed, partial)
 
 
-def _reporting(runner: Runner, files: Sequence[str]) -> str:
+def _reporting(runner: Runner, only: Selection) -> str:
     """The runner's command, made to report on each test if it can."""
-    command, selection = runner.command, shlex.join(_selecting(runner, files))
+    command, selection = runner.command, shlex.join([*only.paths(runner), *only.names(runner)])
     if call := UNITTEST.fullmatch(command):
         script = Path(__file__).with_name("unittest_report.py").read_text("utf-8")
         return f"{call['python']}-c {shlex.quote(script)}{call['arguments']} {selection}"
     if not runner.itemised:
         return f"export PYTEST_ADDOPTS='--junitxml=$FLEET_TEST_REPORT'\n{command}"
-    if runner.kind == "go" and selection:
+    if runner.kind == "go" and only.paths(runner):
         command = command.removesuffix(" ./...")
     arguments = f"{_FLAGS.get(runner.kind, '')} {selection}".strip()
     return f"{command}{runner.separator} {arguments}" if arguments else command
-
-
-def _selecting(runner: Runner, files: Sequence[str]) -> list[str]:
-    """The arguments that make a runner run the tests of these files."""
-    paths = [PurePosixPath(posixpath.relpath(f"/{path}", f"/{runner.folder}")) for path in files]
-    if not paths or any(".." in path.parts for path in paths):
-        return []
-    match runner.kind:
-        case "unittest":
-            return [word for path in paths for word in ("-k", f"*{path.stem}.*")]
-        case "go":
-            return sorted({f"./{path.parent}" for path in paths})
-        case "cargo":
-            return [] if " -- " in runner.command else ["--tests"]
-        case _:
-            return [f"./{path}" for path in paths]
