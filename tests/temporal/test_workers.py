@@ -10,6 +10,7 @@ from collections import Counter
 from fleet.loop.consent import CUT_SHORT
 from fleet.store.parked import ParkedList
 from fleet.temporal.queue import HEARTBEAT_SECONDS
+from tests.gate import test_doubts as doubts
 from tests.support.command import run_command
 from tests.support.evals import Scored, case, give
 from tests.support.files import write
@@ -88,6 +89,18 @@ def test_approvals_hold_and_no_kill_repeats_a_finished_step_or_an_external_call(
 
     assert endings(report) == {"a": "accepted"} and posts(workers) == ["hello"]
     assert [seen.turn for seen in team.seen("poster")] == [0, 1, 1, 1]
+
+
+def test_a_doubtful_change_made_on_a_worker_waits_and_lands_on_a_yes(team, workers):
+    write(team.workspace, {"fee.py": doubts.FEE, "test_fee.py": doubts.TESTS})
+    team.agent("coder", turns(doubts.RAISE, "Raised."), tools=["write_file"], rubric=doubts.RUBRIC)
+    workers.start("one")
+    [approval] = workers.fleet("run", "Raise it.", "--agent", "coder").json["approvals"]
+    assert "fee.fee(), 7" in approval["arguments"]["diff"] and not doubts.landed(team)
+    team.fleet("approve", approval["id"])
+    [accepted] = workers.fleet("resume").json["parts"]
+    assert accepted["proof"]["proven_by"] == [doubts.NAME] and doubts.landed(team)
+    assert len(team.seen("coder")) == 2
 
 
 def test_a_call_cut_short_by_a_kill_waits_for_a_person_and_a_budget_and_does_so_in_a_retry(team, workers):

@@ -117,10 +117,10 @@ def test_a_test_that_fails_once_is_flaky_and_neither_blocks_nor_proves(tmp_path,
     async def checked():
         copy = await open_workspace(root, store=tmp_path / "run", protected=(), sandbox="none").fork("a")
         write(copy.root, {"calc.py": MUL})
-        return await run_checks([Check("tests_pass", "auto")], Subject("", "", Evidence(), copy))
+        return await run_checks([Check("tests_pass", "python3 -m pytest")], Subject("", "", Evidence(), copy))
 
     [result] = asyncio.run(checked())
-    assert (result.held, result.proof) == (True, Proof(flaky=("test_calc.Calc.test_luck",)))
+    assert (result.held, result.proof) == (True, Proof(flaky=("tests.test_calc.Calc.test_luck",)))
 
 
 @needs("npm")

@@ -94,8 +94,13 @@ async def run_tests(
         not_loaded = formats.not_loaded(done.output)
         results += [*formats.printed(done.output), *((name, Outcome.FAILED) for name in not_loaded)]
 
+    # Where a sandbox cannot move the copy, pytest names tests from the folder above it.
+    above = "" if (tree.root / tree.root.name).exists() else f"{tree.root.name}."
+
     def relative(test: str) -> str:
-        return test.replace(str(tree.root), str(tree.origin)).removeprefix(f"{tree.origin}/")
+        return (
+            test.replace(str(tree.root), str(tree.origin)).removeprefix(f"{tree.origin}/").removeprefix(above)
+        )
 
     outcomes: dict[str, Outcome] = {}
     for test, outcome in results:
