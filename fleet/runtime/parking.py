@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from fleet.contracts.outcomes import Accepted, Outcome, Parked, flatten
+from fleet.store.approvals import digest
 from fleet.store.parked import BrokenList, Item, ParkedList, item_id
 from fleet.store.runs import Order, RunFolder
 from fleet.store.steps import Step, load
@@ -51,6 +52,7 @@ class Parker:
         self._list, self._folder, self._order = parked, folder, order
         self._top, self._step = step, step / "listed"
         self._retried = {retry.item for retry in order.retries.values()}
+        self._attachments = tuple(digest(image.data) for image in order.attachments)
         self._ids: dict[str, str] = {}
         self._pending: dict[str, Item] = {}
         self._last_length = 0
@@ -157,6 +159,7 @@ class Parker:
             run_id=self._folder.id,
             goal=retry.goal if retry else self._order.goal,
             workspace=self._order.workspace,
+            attachments=self._attachments,
             agent=part.agent,
             task=part.task,
             reason=parked.reason,

@@ -93,12 +93,13 @@ class _Planner:
         return list(runs.values())
 
     def orders(self, ids: Collection[str]) -> list[Order]:
-        groups: dict[str, dict[str, Json]] = defaultdict(dict)
+        groups: dict[object, dict[str, Json]] = defaultdict(dict)
         bases = {}
         for item in self._with_related(ids):
             self._claims.require_unclaimed(item)
             base = self._base(item)
-            key = repr(replace(base, model=None))
+            # An order cannot be hashed, and an image's repr leaves out its content.
+            key = repr(replace(base, model=None)), base.attachments
             groups[key][item["id"]], bases[key] = item, base
         return [self._order(bases[key], group) for key, group in groups.items()]
 

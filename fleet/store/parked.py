@@ -19,9 +19,12 @@ from fleet.store.runs import RunFolder
 __all__ = ["BrokenList", "Item", "ParkedList", "item_id", "parkings"]
 
 
-def item_id(agent: str | None, task: str, goal: str | None = None, workspace: str | None = None) -> str:
-    """The same work has the same id in every run. The first release's ids have no goal or workspace."""
-    work = [agent, task, *filter(None, (goal, workspace))]
+def item_id(agent: str | None, task: str, *context: str | None) -> str:
+    """The same work has the same id in every run.
+
+    `context` is the goal, the workspace and the attachments, which the first release's ids leave out.
+    """
+    work = [agent, task, *filter(None, context)]
     return hashlib.sha256(json.dumps(work).encode()).hexdigest()[:12]
 
 
@@ -35,7 +38,8 @@ class Item:
     """One run's parking of one part.
 
     `needs` holds the ids of the items that blocked it, `inputs` the outputs that it received, and `patch`
-    the path of the changes that were not applied. `listed_as` is its id, where it has one already.
+    the path of the changes that were not applied. `attachments` holds a digest of each of its run's images.
+    `listed_as` is its id, where it has one already.
     """
 
     run_id: str
@@ -53,17 +57,19 @@ class Item:
     actions: tuple[Action, ...] = ()
     patch: str | None = None
     workspace: str = ""
+    attachments: tuple[str, ...] = ()
     listed_as: str | None = None
 
     @property
     def id(self) -> str:
-        return self.listed_as or item_id(self.agent, self.task, self.goal, self.workspace)
+        return self.listed_as or item_id(self.agent, self.task, self.goal, self.workspace, *self.attachments)
 
     def to_json(self) -> Json:
         """The fields as they read back from disk."""
         return {name: getattr(self, name) for name in _STORED} | {
             "reason": str(self.reason),
             "needs": list(self.needs),
+            "attachments": list(self.attachments),
             "inputs": dict(self.inputs),
             "actions": [asdict(action) for action in self.actions],
         }
@@ -115,7 +121,7 @@ class ParkedList:
                 if not (entry.get("goal") and entry.get("workspace")):
                     partial[entry.get("agent"), entry.get("task")].append(at)
             for item in items:
-                alike = partial[item.agent, item.task]
+                alike = [] if item.attachments else partial[item.agent, item.task]
                 fitting = (at for at in alike if self._fits(entries[at], item.goal, item.workspace))
                 if item.id not in positions:
                     positions[item.id] = next(fitting, len(entries))
@@ -225,7 +231,8 @@ def _id(entry: Json) -> str:
 
 def _work_id(entry: Json) -> str:
     task = entry.get("task") or json.dumps(entry, sort_keys=True)
-    return item_id(entry.get("agent"), task, entry.get("goal"), entry.get("workspace"))
+    context = entry.get("goal"), entry.get("workspace"), *(entry.get("attachments") or ())
+    return item_id(entry.get("agent"), task, *context)
 
 
 def _names(entry: Json) -> tuple[str, str]:

@@ -8,6 +8,7 @@ import pytest
 from benchmarks import sequences
 from tests.support.files import write
 from tests.support.forked import fleet  # noqa: F401
+from tests.support.images import PNG
 from tests.support.killing import begin
 from tests.support.outside import journaled, poster, posts, until
 from tests.support.server import HANG, Http, call
@@ -139,6 +140,20 @@ def test_the_same_task_for_two_goals_or_workspaces_is_retried_and_cleared_apart(
     team.scripts["writer"] = turns([call("write_file", path="fix", content="")], "good")
     left = team.fleet("parked", "retry", parked[2]["id"], "--json").json["parked"]
     assert left == again[:2] and (other / "fix").exists() and not (team.workspace / "fix").exists()
+
+
+def test_the_same_goal_with_another_image_is_other_work_and_is_retried_with_it(team):
+    team.agent("writer", "bad", limits=ONCE, rubric={"checks": [{"contains": "good"}]})
+    for content in PNG, PNG + b"more", PNG:
+        write(team.workspace, {"shot.png": content})
+        parked = team.run("--agent", "writer", "--attach", "shot.png").json["parked"]
+    assert [item["times_parked"] for item in parked] == [2, 1]
+    team.scripts["writer"] = "good"
+    assert team.fleet("parked", "retry", "--all").code == 0
+    shown = [
+        json.dumps(seen.messages).partition("base64,")[2].partition('"')[0] for seen in team.seen("writer")
+    ]
+    assert shown[0] != shown[1] and shown[3:] == shown[:2]
 
 
 def test_two_goals_that_the_first_release_merged_into_one_item_are_each_retried(team):

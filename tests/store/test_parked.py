@@ -62,6 +62,7 @@ def test_an_item_is_stored_with_all_that_a_retry_needs(parked):
                 "actions": [{"tool": "post", "arguments": {"n": 1}, "result": "posted", "failed": False}],
                 "patch": "runs/run-1/b.patch",
                 "workspace": "/work",
+                "attachments": [],
                 "times_parked": 1,
                 "earlier": [],
             }
