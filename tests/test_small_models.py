@@ -147,7 +147,8 @@ def test_in_a_long_file_only_the_definition_at_fault_is_rewritten(shipped):
 )
 def test_a_quotation_is_chosen_among_the_sources_sentences_under_the_instructions(shipped, agent, task):
     write(shipped.workspace, {"shop.md": SHOP, "cats.md": "What a cat does is sleep.\n"})
-    shipped.replies += [{"choice": "Bread is free."}, {"choice": "Rye bread costs 3 euros."}, "3 euros."]
+    shipped.replies += [{"choice": "Bread is free."}, {"choice": "Rye bread costs 3 euros."}]
+    shipped.replies.append({"answer": "3 euros."})
 
     (ended,) = shipped.run("--agent", agent, goal=task).json["parts"]
 

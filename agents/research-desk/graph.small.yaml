@@ -1,8 +1,8 @@
 # yaml-language-server: $schema=../.schemas/graph.json
 # The steps for a small model: open one source, choose one of its sentences, and answer from that.
-state: {files: {}, search: {}, hits: {}, source: {}, opened: {}, quote: {}, answer: {}}
+state: {files: {}, search: {}, hits: {}, source: {}, opened: {}, quote: {}, reply: {}}
 output: |-
-  {{ answer | trim }}
+  {{ reply.answer | trim }}
 
   Source: {{ source }}
   > {{ quote }}
@@ -44,8 +44,9 @@ nodes:
 
       {{ task }}
 
-      Reply with only the answer, in one short sentence. The quotation is added for you.
-    writes: answer
+      Answer in one short sentence, with no quotation and no file name.
+    schema: {type: object, properties: {answer: {type: string}}, required: [answer], additionalProperties: false}
+    writes: reply
 
   no-source:
     tool: park_item

@@ -1,8 +1,8 @@
 # yaml-language-server: $schema=../.schemas/graph.json
 # The steps for a small model: search, choose one sentence of the best passage, and answer from that.
-state: {found: {}, passage: {}, quote: {}, answer: {}}
+state: {found: {}, passage: {}, quote: {}, reply: {}}
 output: |-
-  {{ answer | trim }}
+  {{ reply.answer | trim }}
 
   Source: {{ passage.note }}
   > {{ quote }}
@@ -26,8 +26,9 @@ nodes:
 
       {{ task }}
 
-      Reply with only the answer, in one short sentence. The quotation is added for you.
-    writes: answer
+      Answer in one short sentence, with no quotation and no file name.
+    schema: {type: object, properties: {answer: {type: string}}, required: [answer], additionalProperties: false}
+    writes: reply
 
   not-found: {tool: park_item, arguments: {reason: "{{ found.result }}"}}
   no-answer: {tool: park_item, arguments: {reason: "No sentence in {{ passage.note }} was found to answer this."}}
