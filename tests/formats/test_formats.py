@@ -4,6 +4,7 @@ v1-scored/ is one with a scripted recording and its scorecard.
 
 v1-retrying/ is one with a scripted retry that was killed after it had posted for both of its items.
 v1-workspaces/ is the same from the release whose items name their workspace, and whose retries their sources.
+v1-doubt/ is one with a scripted run whose change waits for a person, since it edits a test.
 
 Never write them again: every later release must open them as they are. The run's workspace is the current
 folder.
@@ -14,6 +15,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.gate import test_doubts as doubts
+from tests.support.files import write
 from tests.support.outside import posts
 from tests.support.team import endings
 
@@ -44,6 +47,21 @@ def test_a_killed_retry_is_finished_by_the_next_with_no_second_post(team, sample
     report = team.fleet("parked", "retry", "--all", "--approve", "post", "--json").json
     assert (endings(report), report["parked"], posts(team)) == ({"a": "accepted", "b": "accepted"}, [], [])
     assert [seen.turn for seen in team.server.seen] == [1]
+
+
+def test_a_change_that_waits_on_a_doubt_lands_on_a_yes(team):
+    shutil.rmtree(team.home)
+    shutil.copytree(Path(__file__).with_name("v1-doubt"), team.home)
+    team.settings()
+    write(team.workspace, {"fee.py": doubts.FEE, "test_fee.py": doubts.TESTS})
+    [approval] = team.fleet("show", "--json").json["approvals"]
+    team.fleet("approve", approval["id"])
+    [part] = team.fleet("resume", "--json").json["parts"]
+    assert (part["proof"]["changed_tests"], doubts.landed(team), team.server.seen) == (
+        [doubts.NAME],
+        True,
+        [],
+    )
 
 
 def test_a_version_1_recording_replays_and_its_scorecard_is_a_baseline(team):

@@ -1,0 +1,2 @@
+tools:
+- write_file
