@@ -118,7 +118,7 @@ def _reporting(runner: Runner, only: Selection) -> str:
         script = Path(__file__).with_name("unittest_report.py").read_text("utf-8")
         return f"{call['python']}-c {shlex.quote(script)}{call['arguments']} {selection}"
     if not runner.itemised:
-        return f"export PYTEST_ADDOPTS='--junitxml=$FLEET_TEST_REPORT'\n{command}"
+        return f"export PYTEST_ADDOPTS=\"$PYTEST_ADDOPTS \"'--junitxml=$FLEET_TEST_REPORT'\n{command}"
     if runner.kind == "go" and only.paths(runner):
         command = command.removesuffix(" ./...")
     arguments = f"{_FLAGS.get(runner.kind, '')} {selection}".strip()
