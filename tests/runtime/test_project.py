@@ -60,6 +60,7 @@ def test_a_missing_dependency_is_a_set_up_error_unless_the_task_is_about_it(team
     assert endings(team.run("--agent", "coder", goal="Do without leftpad.").json) == {"a": "accepted"}
 
 
+@pytest.mark.heavy
 def test_the_active_environment_is_used_by_the_doctor_and_the_gate(team, tmp_path):
     venv.create(active := tmp_path / "active", symlinks=True)
     write(next(active.glob("lib/*/site-packages")), {"leftpad.py": ""})
@@ -77,6 +78,7 @@ def test_the_active_environment_is_used_by_the_doctor_and_the_gate(team, tmp_pat
     )
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("command", "cause", "remedy"),
     [
