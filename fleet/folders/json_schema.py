@@ -78,7 +78,7 @@ def first_fault(text: str) -> tuple[tuple[Any, ...], str] | None:
     schema = json.loads(text)
     if not isinstance(dialect := schema.get("$schema", ""), str):
         return ("$schema",), '"$schema" must be an address'
-    validator = validators.validator_for(schema, default=Draft202012Validator)
+    validator: Any = validators.validator_for(schema, default=Draft202012Validator)
     formats = FormatChecker([])
     formats.checks("regex", regex.error)(lambda each: not isinstance(each, str) or bool(regex.compile(each)))
     try:

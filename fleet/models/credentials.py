@@ -26,7 +26,7 @@ def authorizer(address: Address, env: Mapping[str, str]) -> Authorize:
                 return sign(url, body)
 
         # Finding or renewing credentials reads files and may call the cloud.
-        return functools.partial(asyncio.to_thread, signed)
+        return lambda url, body: asyncio.to_thread(signed, url, body)
     header = None if address.cloud else _KEY_HEADERS.get(address.protocol)
 
     async def with_key(url: str, body: bytes) -> Mapping[str, str]:

@@ -134,7 +134,8 @@ async def _model(
 
 async def _live(spec: ModelSpec, models: Models, set_up: Finding, needs_tools: bool) -> list[Finding]:
     try:
-        probes = await probe(replace(spec, retries=0), models, needs_tools=needs_tools)
+        # llama.cpp closes its connection after a stream, which the next call may learn only by failing.
+        probes = await probe(replace(spec, retries=1), models, needs_tools=needs_tools)
     except (FleetError, Stop) as error:
         return [Finding("model", str(spec), "miss", (str(error),))]
     return [

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from fleet.runtime.doctor import examine
-from tests.support.server import Http, call, completion
+from tests.support.server import DROP, Http, call, completion
 
 CALL = [call("weather", city="Lima")]
 
@@ -58,6 +58,11 @@ def test_what_does_not_work_is_named_with_what_mends_it(team, when, reply, probe
     found = probes(team, lambda seen: reply if when(seen) else capable(seen))
     assert [name for name, (status, _) in found.items() if status == "miss"] == [probe]
     assert mend in found[probe][1]
+
+
+def test_one_dropped_connection_is_no_miss(team):
+    found = probes(team, lambda seen: DROP if len(team.server.seen) == 2 else capable(seen))
+    assert found["tool call"][0] == "ready"
 
 
 def test_what_stops_no_run_is_a_note(team):
