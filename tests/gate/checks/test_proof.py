@@ -133,6 +133,12 @@ def test_every_suite_runs(ask):
 
 
 @needs("npm")
+def test_a_broken_suite_does_not_block_a_change_that_another_suite_tests(ask):
+    ending, result = ask(GREEN | {"package.json": '{"scripts": {"test": "exit 1"}}'}, {"calc.py": MUL})
+    assert ending == "lands" and "`npm test` gives no result" in result.detail
+
+
+@needs("npm")
 def test_a_test_script_that_only_echoes_does_not_land_by_itself(ask):
     project = {"package.json": '{"scripts": {"test": "test -f a"}}', "a": ""}
     ending, result = ask(project, {"package.json": '{"scripts": {"test": "echo ok"}}'})

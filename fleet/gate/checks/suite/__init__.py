@@ -17,6 +17,7 @@ from fleet.workspace import PrivateCopy
 from fleet.workspace.paths import folders_of
 
 UNPROVEN = "no test fails without the change to the source and passes with it. Add one that does"
+UNMENDED = "no failing test was mended, and no new one proves the change; these still fail"
 
 
 async def tests_pass(value: str | SuiteOptions, subject: Subject) -> CheckResult:
@@ -29,11 +30,15 @@ async def tests_pass(value: str | SuiteOptions, subject: Subject) -> CheckResult
         return CheckResult(label, False, f"{NO_TESTS}.")
     unable = [before for _, before in suites if before and before.lacks_runner]
     _require_a_runner(unable, len(suites))
-    found = [
-        await Comparison(runner, before, copy, patch).findings()
-        for runner, before in suites
-        if before not in unable
-    ]
+    found: list[Findings] = []
+    # The suites that work come first. Beside one of them, a suite that crashes either way shows nothing.
+    for runner, before in sorted(suites, key=lambda suite: _gives_no_result(suite[1])):
+        if before not in unable:
+            findings = await Comparison(runner, before, copy, patch).findings()
+            if found and before and _gives_no_result(before) and _gives_no_result(findings.whole):
+                unable.append(before)
+            else:
+                found.append(findings)
     proof = sum((each.proof for each in found), Proof())
     faults = [fault for each in found for fault in each.faults]
     if options.prove and not proof.proven_by and not faults:
@@ -49,7 +54,7 @@ async def tests_pass(value: str | SuiteOptions, subject: Subject) -> CheckResult
 
     if options.on_doubt == "ask":
         doubts |= {said: about for each in found for said, about in each.queries.items()}
-    notes += [f"`{each.runner.command}` cannot start, and was not run." for each in unable]
+    notes += [f"`{each.runner.command}` gives no result, and is left out." for each in unable]
     if all(before is None for _, before in suites):
         notes.append("The project had no tests before this change.")
     detail = "\n".join([*map(_summary, found), *notes])
@@ -84,6 +89,10 @@ async def _suites(command: str, copy: PrivateCopy, patch: Patch) -> list[tuple[R
     return [(each, await baseline(each.command, copy)) for each in old] + [(each, None) for each in new]
 
 
+def _gives_no_result(trial: Trial | None) -> bool:
+    return trial is not None and trial.crashed and not trial.outcomes
+
+
 def _require_a_runner(unable: list[Trial], suites: int) -> None:
     if len(unable) == suites:
         first = unable[0]
@@ -98,12 +107,12 @@ def _require_a_runner(unable: list[Trial], suites: int) -> None:
 def _doubts(found: list[Findings], unable: list[Trial], proof: Proof, patch: Patch) -> dict[str, list[str]]:
     doubts = {said: about for each in found for said, about in each.doubts.items()}
     if not proof.proven_by and (red := [test for each in found for test in each.unmended]):
-        doubts[
-            f"no failing test was mended, and no new one proves the change; these still fail: {listed(red)}"
-        ] = red
+        doubts[f"{UNMENDED}: {listed(red)}"] = red
+    tested = [each.whole.runner for each in found if each.whole.runner.itemised]
+    untested = [each.path for each in patch if not any(runner.speaks(each.path) for runner in tested)]
     for runner in (each.runner for each in unable):
-        if paths := [change.path for change in patch if runner.speaks(change.path)]:
-            doubts[f"`{runner.command}` cannot start, so nothing tests {listed(paths)}"] = paths
+        if paths := list(filter(runner.speaks, untested)):
+            doubts[f"`{runner.command}` gives no result, so nothing tests {listed(paths)}"] = paths
     if paths := [change.path for change in patch if roles.instructs_agents(change.path)]:
         doubts[f"the change edits {listed(paths)}, which instructs the agents that work here"] = paths
     return doubts

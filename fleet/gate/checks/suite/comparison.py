@@ -110,9 +110,7 @@ class Comparison:
                     f"{path} now exits as soon as it is loaded, so an exit code shows nothing"
                 )
             if gone := [each.path for each in old if roles.is_test(each.path) and not each.after]:
-                found.doubts["a test file was deleted, and an exit code cannot show that its tests run"] = (
-                    gone
-                )
+                found.doubts["a test file was deleted, and an exit code cannot show what ran"] = gone
             settings = [path for path in change.edits if roles.steers(path, runner)]
             if settings and not self._is_new:
                 found.doubts[f"an exit code cannot show what an edit to {listed(settings)} does"] = settings
@@ -136,9 +134,8 @@ class Comparison:
                 test for test in self._names(own, whole) if whole.outcomes.get(test) is Outcome.SKIPPED
             ]
             if touched:
-                found.queries[f"tests are edited or skipped, and no source changes: {listed(touched)}"] = (
-                    touched
-                )
+                said = f"tests are edited or skipped, and no source changes: {listed(touched)}"
+                found.queries[said] = touched
 
     async def _failing_on_old_source(self, whole: Trial) -> list[str]:
         """The new and edited tests that fail without the change's source."""
