@@ -71,8 +71,12 @@ def test_the_model_writes_the_plan_from_its_instructions_and_examples_with_no_to
 
 
 def test_a_part_that_needs_the_previous_one_is_given_its_result(shipped):
-    first = {"task": "Write a title.", "agent": "ghostwriter", "needs_previous": True}
-    shipped.replies += [{"parts": [first, first | {"task": "Shorten it."}]}, "A Long Title", "Title"]
+    first = {"task": "Write a title.", "agent": "ghostwriter"}
+    shipped.replies += [
+        {"one_after_another": [first, first | {"task": "Shorten it."}]},
+        "A Long Title",
+        "Title",
+    ]
     assert shipped.run().json["status"] == "done"
     assert "A Long Title" in last(shipped.asked("ghostwriter")[1])
 
@@ -176,7 +180,6 @@ def test_a_tools_result_that_is_passed_on_says_so_and_its_case_is_labelled(shipp
 
 def test_a_larger_model_gets_the_loop_and_plan_draws_the_small_graph_all_the_same(shipped):
     shipped.settings()
-    shipped.replies += [{"criteria": []}] * 9
     drawn = shipped.fleet("plan", "sandbox-coder")
     assert "rewrite" in drawn.out
     assert "only when its model is small" in drawn.err

@@ -4,6 +4,7 @@ A small model cannot write a reasoned score, but its probability of yes does ran
 """
 
 import bisect
+import json
 import re
 from collections.abc import Mapping, Sequence
 
@@ -20,6 +21,8 @@ from fleet.prompts import render
 # The model is far less sure of a change to files than of a text, so each has its own scale.
 TEXT_SCORE_FROM = (0.3, 0.6, 0.8, 0.88, 0.96)
 CHANGE_SCORE_FROM = (0.2, 0.4, 0.55, 0.75, 0.9)
+# It is less sure still of a plan. docs/small-models.md says what this scale rests on.
+PLAN_SCORE_FROM = (0.1, 0.18, 0.25, 0.33, 0.6)
 SHOWN_CHARACTERS = 3000
 
 _WORD = re.compile(r"\W*(yes|no)\b", re.IGNORECASE)
@@ -30,13 +33,22 @@ async def grade_by_yes_or_no(
 ) -> Verdict:
     """The questions differ only in their last lines, so the model reads the work once."""
     scores, score_from = [], CHANGE_SCORE_FROM if job.evidence.diff else TEXT_SCORE_FROM
+    if job.of_plan:
+        score_from = PLAN_SCORE_FROM
     for number, (name, criterion) in enumerate(rubric.criteria.items(), 1):
-        prompt = render("small/grade", job=job, checks=checks, criterion=criterion, room=SHOWN_CHARACTERS)
+        prompt = _question(job, checks, criterion)
         ask = Ask(prompt, _said_yes, choices=Choices(("yes", "no"), _share_of_yes))
         yes = await converse(grader, ask, scope / f"criterion-{number}")
         why = f"The grader's probability of yes was {yes:.1%}, when asked whether this holds: {criterion}"
         scores.append(Score(name, why, bisect.bisect(score_from, yes)))
     return Verdict(rubric.name, tuple(scores), _summary(rubric, job, scores))
+
+
+def _question(job: Grading, checks: Sequence[CheckResult], criterion: str) -> str:
+    shared = {"criterion": criterion, "room": SHOWN_CHARACTERS}
+    if job.of_plan:
+        return render("small/grade_plan", goal=job.task.text, parts=json.loads(job.output)["parts"], **shared)
+    return render("small/grade", job=job, checks=checks, **shared)
 
 
 def _share_of_yes(probabilities: Mapping[str, float]) -> float:

@@ -44,8 +44,8 @@ def _examples(fixed: Sequence[Agent], matched: Sequence[Agent]) -> tuple[Message
     worked = [_worked(_sample(each, 0)) for each in fixed]
     if len(fixed) > 1:
         earlier, later = _sample(fixed[-2], 2), _sample(fixed[-1], 2)
-        chained = [earlier, later | {"needs_previous": True}]
-        worked.append((f"{earlier['task']} Then, with that result: {later['task']}", {"parts": chained}))
+        goal = f"{earlier['task']} Then, with that result: {later['task']}"
+        worked.append((goal, {"one_after_another": [earlier, later]}))
     # A model leans towards the last plan that it saw, and most goals' parts are independent.
     worked.append(_worked(*(_sample(each, 1) for each in fixed)))
     # These need no agent, so they are the same for every team.
@@ -78,21 +78,23 @@ def _turns(
 
 def _schema(names: Sequence[str], limit: int) -> Json:
     part = strict_object(task={"type": "string"}, agent={"enum": [*names, NOBODY]})
-    part["properties"]["needs_previous"] = {"type": "boolean"}
     parts = {"type": "array", "items": part, "minItems": 1, "maxItems": limit}
     # Under the key "question", the model would hand back any goal that is itself a question.
-    return {"anyOf": [strict_object(parts=parts), strict_object(too_vague={"type": "string"})]}
+    vague = strict_object(too_vague={"type": "string"})
+    # Asked part by part, it sees dependencies that are not there. So a plan is all a chain, or not at all.
+    return {"anyOf": [strict_object(parts=parts), strict_object(one_after_another=parts), vague]}
 
 
 def _in_full(text: str) -> str:
     """The model's plan with its parts numbered. What is wrong with it is left for `read_plan` to say."""
     reply = find_json(text)
     reply.setdefault("question", reply.get("too_vague"))
-    rows = reply.get("parts")
+    is_chain = "one_after_another" in reply
+    rows = reply.setdefault("parts", reply.get("one_after_another"))
     for number, row in enumerate(rows if isinstance(rows, list) else (), 1):
         if isinstance(row, dict):
             row.setdefault("id", number)
-            row.setdefault("needs", [number - 1] if number > 1 and row.get("needs_previous") is True else [])
+            row.setdefault("needs", [number - 1] if is_chain and number > 1 else [])
             if row.get("agent") == NOBODY:
                 row["agent"] = None
     return json.dumps(reply)
