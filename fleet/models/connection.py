@@ -3,7 +3,9 @@
 import asyncio
 import contextlib
 import ssl
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
+from types import SimpleNamespace
+from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
@@ -32,13 +34,8 @@ class Connection:
             raise Fault(
                 Kind.FATAL, "only HTTP proxies are supported; name one in HTTPS_PROXY, or set NO_PROXY"
             )
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(
-                limit=0, ssl=_certificates(env) if url.lower().startswith("https") else True
-            ),
-            timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS),
-            cookie_jar=aiohttp.DummyCookieJar(),
-        )
+        self._certificates = _certificates(env) if url.lower().startswith("https") else None
+        self._session = self._new_session()
 
     async def post(
         self, url: str | URL, headers: Mapping[str, str], body: bytes, stream: Assembler | None = None
@@ -58,10 +55,7 @@ class Connection:
         stream: Assembler | None,
     ) -> str:
         try:
-            # Following a redirect could leak the key.
-            async with self._session.request(
-                method, url, data=body, headers=headers, proxy=self._proxy, allow_redirects=False
-            ) as response:
+            async with self._response(method, url, data=body, headers=headers) as response:
                 text = await _read(response, stream if response.status < 300 else None)
         except aiohttp.ClientConnectorCertificateError as error:
             advice = "If you trust its issuer, name that certificate in SSL_CERT_FILE"
@@ -76,8 +70,45 @@ class Connection:
             raise http_fault(response.status, text, response.headers)
         return text
 
+    @contextlib.asynccontextmanager
+    async def _response(
+        self, method: str, url: str | URL, **options: Any
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """Send a request, and once more on a new connection if a reused one closes with no answer.
+
+        A server may close an idle connection at any time, and llama.cpp does so after every stream.
+        """
+        # Following a redirect could leak the key.
+        options |= {"proxy": self._proxy, "allow_redirects": False}
+        trace = {"reused": False}
+        async with contextlib.AsyncExitStack() as stack:
+            try:
+                response = await self._session.request(method, url, trace_request_ctx=trace, **options)
+            except aiohttp.ClientConnectionError:
+                if not trace["reused"]:
+                    raise
+                # The pool's other connections may be closed too.
+                session = await stack.enter_async_context(self._new_session())
+                response = await session.request(method, url, **options)
+            async with response:
+                yield response
+
+    def _new_session(self) -> aiohttp.ClientSession:
+        tracing = aiohttp.TraceConfig()
+        tracing.on_connection_reuseconn.append(_note_reuse)
+        return aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, ssl=self._certificates or True),
+            timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            trace_configs=[tracing],
+        )
+
     async def aclose(self) -> None:
         await self._session.close()
+
+
+async def _note_reuse(session: aiohttp.ClientSession, context: SimpleNamespace, details: object) -> None:
+    context.trace_request_ctx["reused"] = True
 
 
 def proxy_for(url: str, env: Mapping[str, str]) -> str | None:

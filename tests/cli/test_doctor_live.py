@@ -61,8 +61,8 @@ def test_what_does_not_work_is_named_with_what_mends_it(team, when, reply, probe
 
 
 def test_one_dropped_connection_is_no_miss(team):
-    found = probes(team, lambda seen: DROP if len(team.server.seen) == 2 else capable(seen))
-    assert found["tool call"][0] == "ready"
+    found = probes(team, lambda seen: DROP if len(team.server.seen) == 1 else capable(seen))
+    assert found["structured reply"][0] == "ready"
 
 
 def test_what_stops_no_run_is_a_note(team):

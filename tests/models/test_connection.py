@@ -1,4 +1,4 @@
-"""Proxies and certificates."""
+"""Proxies, certificates and reused connections."""
 
 import shutil
 import ssl
@@ -10,6 +10,24 @@ from fleet.contracts.errors import ModelError
 from fleet.contracts.messages import ModelSpec
 from fleet.models.connection import proxy_for
 from tests.models.wires import ask
+from tests.support.server import DROP, call
+from tests.support.team import endings
+
+
+@pytest.mark.parametrize(
+    ("replies", "ending"),
+    [
+        ([[call("glob", pattern="*")], DROP, "good work"], "accepted"),
+        ([[call("glob", pattern="*")], DROP, DROP], "model_error"),
+        ([DROP], "model_error"),
+    ],
+)
+def test_only_a_reused_connection_that_closes_is_replaced_without_a_retry(team, replies, ending):
+    script = iter(replies)
+    team.settings(model={"retries": 0})
+    team.agent("writer", lambda _: next(script), tools=["glob"])
+    assert endings(team.run("--agent", "writer").json) == {"a": ending}
+    assert len(team.seen("writer")) == len(replies)
 
 
 def test_calls_go_through_the_proxy(serve):
