@@ -5,7 +5,7 @@ import functools
 import math
 import os
 from collections.abc import Callable, Coroutine, Iterable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Literal, ParamSpec, TypeVar
 
@@ -15,7 +15,7 @@ from fleet.contracts.errors import FleetError
 from fleet.results import Report, Scores, report_of, scores_of
 from fleet.runtime import sitting
 from fleet.runtime.deciding import decide
-from fleet.runtime.orders import amended, order_for
+from fleet.runtime.orders import amended, order_for, read_attachments
 from fleet.runtime.report import read_report, with_parked
 from fleet.store.approvals import Decision
 from fleet.store.events import Event
@@ -57,6 +57,7 @@ class Home:
         agent: str | None = None,
         workspace: str | os.PathLike[str] = ".",
         apply: bool = True,
+        attach: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] = (),
         approve: Iterable[str] = (),
         budget: Budget | None = None,
         max_items: int | None = None,
@@ -66,6 +67,8 @@ class Home:
         """Run a goal, as `fleet run` does. Work that fails is in the report, and is not raised."""
         home = await asyncio.to_thread(folders.load_home, self.path, self._env, self._model)
         order = order_for(home, goal, agent, Path(workspace), apply=apply)
+        files = [attach] if isinstance(attach, str | os.PathLike) else attach
+        order = replace(order, attachments=read_attachments([Path(file) for file in files]))
         order = amended(order, self._model, _names(approve), _limited(budget, max_items), max_items, test)
         return report_of(await sitting.start(home, order, _audience(on_event)))
 

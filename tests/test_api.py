@@ -14,6 +14,7 @@ import fleet as api
 from tests.support.command import run_command
 from tests.support.evals import case, give
 from tests.support.files import write
+from tests.support.images import PIXEL, PNG
 from tests.support.server import call
 from tests.support.team import part, turns
 
@@ -30,7 +31,7 @@ FIELDS = {
     "Usage": "calls input_tokens output_tokens usd estimated",
 }
 LIMITS = "approve=(), budget=None, max_items=None, test=None, on_event=None"
-RUN = f"(self, goal, *, agent=None, workspace='.', apply=True, {LIMITS})"
+RUN = f"(self, goal, *, agent=None, workspace='.', apply=True, attach=(), {LIMITS})"
 RESUME = f"(self, run_id=None, *, answer=None, restart_edited=False, {LIMITS})"
 SCORE = "(self, *agents, mode='live', trials=1, tags=(), cases=(), diff=None, allow=(), strict_policy=False)"
 METHODS = {
@@ -180,3 +181,14 @@ def test_the_examples_in_the_docs_run(team, home, monkeypatch, capsys):
         exec(example, names)
     printed = capsys.readouterr().out.splitlines()
     assert {"waiting", "done", "a accepted good work", "finished", "True"} <= set(printed)
+
+
+@pytest.mark.parametrize("attach", ["shot.png", Path("shot.png"), ["shot.png"]])
+def test_an_attached_image_reaches_the_model(team, home, attach):
+    with pytest.raises(api.FleetError, match=r"cannot read shot\.png"):
+        home.run("Describe it.", agent="writer", attach=attach)
+    Path("shot.png").write_bytes(PNG)
+    team.agent("writer", rubric={"checks": [{"max_words": 5}]})
+    assert home.run("Describe it.", agent="writer", attach=attach).status == "done"
+    [seen] = team.seen("writer")
+    assert PIXEL.data in seen.text
