@@ -12,7 +12,8 @@ TOOLS = [
     {"name": "issue.read", "description": "Read an issue.", "inputSchema": ISSUE},
     {"name": "close", "inputSchema": ISSUE, "annotations": {"readOnlyHint": True}},
     {"name": "find", "inputSchema": LETTERS, "outputSchema": LETTERS},
-    {"name": "note", "inputSchema": ANYTHING},
+    {"name": "note", "inputSchema": ANYTHING, "outputSchema": ANYTHING},
+    {"name": "echo", "inputSchema": {"type": "object"}, "outputSchema": LETTERS},
     *({"name": name, "inputSchema": {"type": "object"}} for name in ("env", "hang", "crash", "wipe")),
 ]
 

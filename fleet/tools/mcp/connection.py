@@ -30,7 +30,7 @@ _SILENCE = logging.NullHandler()
 
 
 def _client(transport: Any) -> Client:
-    """Results are read as text. The SDK's check of one fails on ECMA-262 patterns, after the call is made."""
+    """`Servers.call` checks results, since the SDK's own check fails on ECMA-262 patterns."""
     return Client(transport, validate_tool_results=False)
 
 

@@ -1,6 +1,7 @@
 """The MCP servers of one run. Each starts when it is first needed, and all end with the run."""
 
 import asyncio
+import contextlib
 import json
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -8,12 +9,13 @@ from typing import TYPE_CHECKING
 
 from fleet.contracts.mcp import McpServer
 from fleet.contracts.messages import Json, ToolSpec
+from fleet.contracts.schemas import violations
 from fleet.folders.names import unknown
 from fleet.tools.mcp.set_up import ServerError, require_set_up
 
 if TYPE_CHECKING:
     from mcp import Client
-    from mcp.types import CallToolResult, ContentBlock
+    from mcp.types import CallToolResult, ContentBlock, Tool
 
     from fleet.tools.mcp.connection import Connection
 
@@ -23,22 +25,40 @@ class Servers:
         self._env, self._workspace = env, workspace
         self._current: dict[McpServer, Connection] = {}
         self._opened: list[Connection] = []
+        self._offered: dict[McpServer, dict[str, Tool]] = {}
 
     async def describe(self, server: McpServer, tools: Collection[str]) -> tuple[ToolSpec, ...]:
         """These tools, as the server describes them. Its hints about their effects are left behind."""
-        offered = await self._connection(server).use(_list_tools, server.start_timeout)
+        offered = await self._list(server)
         for name in tools:
             if name not in offered:
                 raise ServerError(f"{server} lacks what policy.yaml grants: {unknown('tool', name, offered)}")
-        return tuple(offered[name] for name in tools)
+        return tuple(
+            ToolSpec(name, offered[name].description or "", offered[name].input_schema) for name in tools
+        )
 
     async def call(
         self, server: McpServer, tool: str, arguments: Json, timeout: float | None
     ) -> "CallToolResult":
-        return await self._connection(server).use(lambda client: client.call_tool(tool, arguments), timeout)
+        """Raises `ServerError`, also for a result that does not fit the tool's output schema."""
+        # A resumed run has the tools' descriptions from its journal, and has not listed them.
+        listed = (self._offered.get(server) or await self._list(server)).get(tool)
+        schema = listed.output_schema if listed else None
+
+        async def checked_call(client: "Client") -> "CallToolResult":
+            result = await client.call_tool(tool, arguments)
+            if schema and not result.is_error and (problems := mismatches(schema, result.structured_content)):
+                raise ValueError(f"the result of {tool} does not fit its output schema: {problems}")
+            return result
+
+        return await self._connection(server).use(checked_call, timeout)
 
     async def aclose(self) -> None:
         await asyncio.gather(*(connection.close() for connection in self._opened))
+
+    async def _list(self, server: McpServer) -> dict[str, "Tool"]:
+        self._offered[server] = await self._connection(server).use(_list_tools, server.start_timeout)
+        return self._offered[server]
 
     def _connection(self, server: McpServer) -> "Connection":
         if server not in self._current or self._current[server].ended:
@@ -48,6 +68,16 @@ class Servers:
             self._current[server] = Connection(server, self._env, self._workspace)
             self._opened.append(self._current[server])
         return self._current[server]
+
+
+def mismatches(schema: Json, value: object) -> str:
+    """How a value breaks a server's schema. Empty if it fits, or meets a pattern that cannot be read here."""
+    import regex
+
+    # `regex` lacks a few forms of ECMA-262, such as `[^]`.
+    with contextlib.suppress(regex.error):
+        return "; ".join(violations(schema, value))
+    return ""
 
 
 def text_of(result: "CallToolResult") -> str:
@@ -65,11 +95,11 @@ def _block_text(block: "ContentBlock") -> str:
     return f"[{block.type} content, which cannot be shown]" if text is None else text
 
 
-async def _list_tools(client: "Client") -> dict[str, ToolSpec]:
+async def _list_tools(client: "Client") -> dict[str, "Tool"]:
     offered, cursor = {}, None
     while True:
         page = await client.list_tools(cursor=cursor)
         for tool in page.tools:
-            offered[tool.name] = ToolSpec(tool.name, tool.description or "", tool.input_schema)
+            offered[tool.name] = tool
         if not (cursor := page.next_cursor):
             return offered

@@ -1,15 +1,13 @@
 """A server's tool in the form that the toolbox runs: a signature and a function."""
 
-import contextlib
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from fleet.contracts.errors import ToolError
 from fleet.contracts.mcp import McpTool
 from fleet.contracts.messages import Json
-from fleet.contracts.schemas import violations
 from fleet.tools.context import ToolContext
-from fleet.tools.mcp.servers import Servers, text_of
+from fleet.tools.mcp.servers import Servers, mismatches, text_of
 from fleet.tools.mcp.set_up import ServerError
 
 
@@ -20,12 +18,8 @@ class McpSignature:
     takes_context: bool = True
 
     def validate(self, arguments: Json) -> Json:
-        import regex
-
-        # A few forms of ECMA-262, such as `[^]`, cannot be read here. The server checks its own arguments.
-        with contextlib.suppress(regex.error):
-            if problems := violations(self.schema, arguments):
-                raise ToolError("; ".join(problems))
+        if problems := mismatches(self.schema, arguments):
+            raise ToolError(problems)
         return arguments
 
 

@@ -261,3 +261,13 @@ def test_a_tool_whose_schemas_have_ecma_262_patterns_is_called(team, tracker):
     start(team, "writer")
     found, invalid, noted = results(team)
     assert (found, noted) == ("find Zoë: done", "note x: done") and "does not match" in invalid
+
+
+def test_a_result_that_breaks_its_output_schema_is_a_tool_error(team, tracker):
+    tracker.grant({"echo": READ}, [call("tracker__echo", issue=issue) for issue in ("Zoë", "7", 7)])
+    start(team, "writer")
+    fits, wrong_pattern, wrong_type = results(team)
+    assert fits == "echo Zoë: done"
+    assert "does not fit its output schema: $.issue: '7' does not match" in wrong_pattern
+    assert "is not of type 'string'" in wrong_type
+    tracker.assert_ended(starts=1)
