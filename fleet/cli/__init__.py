@@ -1,5 +1,6 @@
 """The `fleet` command. Each subcommand parses, calls and prints, and is imported only when it is used."""
 
+import functools
 import gc
 import importlib
 import os
@@ -102,7 +103,14 @@ def execute(command: click.Command, name: str) -> None:
 
 
 def _show_warning(message: Warning | str, *where: object, **more: object) -> None:
-    click.echo(plain(f"warning: {one_line(str(message), 500)}"), err=True)
+    _warn_once(str(message))
+
+
+@functools.cache
+def _warn_once(text: str) -> None:
+    """Python repeats a warning whenever a library has touched its filters, which can be at every call."""
+    # click.echo would write beneath the live view, and leave stale rows of it on the screen.
+    print(plain(f"warning: {one_line(text, 500)}"), file=sys.stderr)
 
 
 def main() -> None:

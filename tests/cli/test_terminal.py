@@ -52,6 +52,27 @@ def test_the_view_shows_the_current_tool_and_ctrl_c_gives_the_cursor_back(team):
     assert "To go on: fleet resume" in screen.text
 
 
+def test_a_warning_that_a_library_repeats_is_shown_once_and_above_the_view(team):
+    tool = """
+import time, warnings
+from fleet import tool
+
+@tool(effect="read")
+def old() -> str:
+    "Warn as an SDK does of a deprecated model."
+    time.sleep(0.3)  # The view is drawn meanwhile.
+    with warnings.catch_warnings(action="always"):
+        warnings.warn("deprecated")
+    return "ok"
+"""
+    script = turns([call("old")], [call("old")], "good")
+    team.agent("writer", script, tools=["old"], files={"tools/old.py": tool})
+    with on_screen(team, "run", "Do it", "--agent", "writer") as screen:
+        assert screen.finish() == 0
+    assert screen.text.count("warning: deprecated\n") == 1
+    assert screen.text.count(" a writer ") == 1
+
+
 def test_the_view_gives_way_to_an_approval_and_leaves_it_on_the_screen(team):
     poster(team, turns([call("post", text="one")], "good"))
     with on_screen(team, "run", "Post", "--agent", "poster") as screen:
