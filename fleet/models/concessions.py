@@ -65,7 +65,7 @@ def _candidates(request: Request, settings: Mapping[str, Any]) -> Iterator[tuple
     if STREAM_OPTIONS in settings:
         yield STREAM_OPTIONS, "(?i)stream.?options|include_usage"
     if settings.get(STREAM):
-        yield STREAM, r"(?i)\bstream(s|ed|ing|GenerateContent)?\b"
+        yield STREAM, r"(?i)\bstream(s|ed|ing|GenerateContent)?\b|InvokeModelWithResponseStream"
     if "max_tokens" in settings:
         yield OLD_TOKEN_LIMIT, "max_completion_tokens"
         yield "max_tokens", "(?i)max_?output_?tokens"

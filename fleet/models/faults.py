@@ -65,6 +65,8 @@ _SIGNS: tuple[tuple[Kind, tuple[int, ...], str], ...] = (
         (400, 403, 422, 451),
         r"content.(filter|policy|management|exists risk)|usage polic|moderation|flagged|data_inspection",
     ),
+    # A Bedrock role may be allowed to call a model and not to stream from it.
+    (Kind.REJECTED, (403,), r"InvokeModelWithResponseStream"),
     (Kind.REJECTED, (404, 500, 501), r"response_format|json_schema|image input"),
     (
         Kind.REJECTED,

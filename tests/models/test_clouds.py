@@ -156,6 +156,13 @@ def test_bedrock_takes_its_own_api_key_and_may_go_without_a_stream(serve):
     assert server.seen[0].path.endswith("/converse") and KEY in server.seen[0].headers["authorization"]
 
 
+def test_a_bedrock_role_that_may_not_stream_is_asked_without(serve):
+    denied = Http(403, {"message": "Not authorized to perform: bedrock:InvokeModelWithResponseStream"})
+    server = serve(lambda seen: denied if seen.wants_stream else bedrock("ok"))
+    assert ask(keyless(BEDROCK, server), env={**CLOUD_ENV, "AWS_BEARER_TOKEN_BEDROCK": KEY}).text == "ok"
+    assert [seen.wants_stream for seen in server.seen] == [True, False]
+
+
 def test_vertex_gets_one_token_for_a_service_account(serve, tmp_path):
     from cryptography.hazmat.primitives import serialization as forms
     from cryptography.hazmat.primitives.asymmetric import rsa
