@@ -191,8 +191,13 @@ class Agent:
         return any(self.effect_of(tool) == "write" for tool in self.grants)
 
     @property
-    def uses_workspace(self) -> bool:
-        return self.writes_files or not READING_TOOLS.isdisjoint(self.grants)
+    def file_paths(self) -> tuple[str, ...]:
+        """The globs of the files that its tools can read or write. `glob` gives only their names."""
+        if "bash" in self.grants:
+            return ("**",)
+        bounds = [grant.paths for tool, grant in self.grants.items() if tool in READING_TOOLS - {"glob"}]
+        bounds += [self.write_paths] if self.writes_files else []
+        return tuple(glob for paths in bounds for glob in paths or ("**",))
 
     @property
     def write_paths(self) -> tuple[str, ...] | None:

@@ -7,11 +7,12 @@ from collections.abc import Iterable
 
 from fleet.contracts.agent import Agent
 from fleet.contracts.errors import ToolError
+from fleet.contracts.home import Home
 from fleet.contracts.work import Source, Task
 from fleet.loop.scope import Scope
 from fleet.prompts import excerpt, render
 from fleet.tools.decoding import decode, read_text
-from fleet.workspace import PrivateCopy, Workspace
+from fleet.workspace import PrivateCopy, Workspace, matches
 from fleet.workspace.paths import lineage
 
 FILE_NAMES = ("AGENTS.md", "CLAUDE.md")
@@ -23,23 +24,20 @@ _PATH_LIKE = re.compile(r"[\w@\[\]-][\w@\[\]./-]*")
 
 
 class Conventions:
-    """Finds the files for one prompt, each once. Between them they take at most about a fifth of `room`.
-
-    There are none if `agent` has opted out, or if neither it nor any agent below it uses the workspace.
-    """
+    """Finds the files for one prompt, each once. Between them they take at most about a fifth of `room`."""
 
     def __init__(self, agent: Agent, scope: Scope, room: int) -> None:
-        team = scope.run.home.team(agent.name)
-        self._wanted = agent.conventions and any(member.uses_workspace for member in team)
+        self._globs = convention_paths(agent, scope.run.home)
         self._scope = scope
         self._left = min(room // 5, MOST_CHARACTERS)
         self._visited: set[str] = set()
 
     def covering(self, paths: Iterable[str]) -> tuple[Source, ...]:
         """Those of the workspace and of the folders down to these paths, but for any that it gave before."""
-        if not self._wanted:
+        if not self._globs:
             return ()
-        folders = sorted({"", *(place for path in paths for place in lineage(path))} - self._visited)
+        reached = filter(self._reaches, paths)
+        folders = sorted({"", *(place for path in reached for place in lineage(path))} - self._visited)
         self._visited.update(folders)
         found = [source for folder in folders if (source := _of_folder(self._scope.workspace, folder))]
         return tuple(self._fitted(source, len(found) - at) for at, source in enumerate(found))
@@ -49,6 +47,10 @@ class Conventions:
         found = self.covering(paths)
         return render("conventions", conventions=found) if found else ""
 
+    def _reaches(self, path: str) -> bool:
+        """A task can name any path, as a file or as a folder, but that opens none outside `paths`."""
+        return matches(path, self._globs) or matches(f"{path}/{FILE_NAMES[0]}", self._globs)
+
     def _fitted(self, source: Source, sharing: int) -> Source:
         limit = self._left if sharing == 1 else self._left * 2 // (sharing + 1)
         if limit < SHORTEST_EXCERPT < len(source.text):
@@ -56,6 +58,12 @@ class Conventions:
         text = excerpt(self._scope.run.secrets.redact(source.text), max(limit, SHORTEST_EXCERPT))
         self._left -= len(text)
         return Source(source.name, text)
+
+
+def convention_paths(agent: Agent, home: Home) -> tuple[str, ...]:
+    """The globs of the files whose conventions an agent is given: all that it and those below it work on."""
+    team = home.team(agent.name) if agent.conventions else ()
+    return tuple(dict.fromkeys(glob for member in team for glob in member.file_paths))
 
 
 def paths_in(task: Task) -> list[str]:

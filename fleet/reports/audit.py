@@ -82,6 +82,8 @@ def _branch(audit: Audit, name: str, role: str, shown: set[str]) -> _Branch:
     reach = audit.agents[name]
     below = [_Branch(text) for text in _models(reach)]
     below += [_Branch(_with_facts(_title(power), _facts(power))) for power in reach.own]
+    if reach.conventions:
+        below.append(_Branch(f"is given the AGENTS.md or CLAUDE.md files for {_places(reach.conventions)}"))
     if len(reach.team) > 1:
         below.append(_Branch("with all that it reaches", [_Branch(fact) for fact in _totals(reach)]))
     below += [_branch(audit, other, "subagent ", shown) for other in reach.subagents]
@@ -155,11 +157,15 @@ def _bounds(powers: Sequence[Power]) -> Iterator[str]:
     writes = [path for power in powers for path in power.writes]
     for verb, paths in ("reads", reads), ("writes", writes):
         if paths:
-            yield f"{verb} {'the workspace' if WHOLE_WORKSPACE[0] in paths else _listed(paths)}"
+            yield f"{verb} {_places(paths)}"
     if any(power.network and not power.hosts for power in powers):
         yield "reaches the whole network"
     elif hosts := [host for power in powers for host in power.hosts]:
         yield f"reaches {_listed('any public host' if host == ANY_PUBLIC_HOST else host for host in hosts)}"
+
+
+def _places(globs: Sequence[str]) -> str:
+    return "the workspace" if WHOLE_WORKSPACE[0] in globs else _listed(globs)
 
 
 def _explain(finding: Finding) -> Iterator[str]:

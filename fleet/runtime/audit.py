@@ -12,6 +12,7 @@ from fleet.contracts.home import Home
 from fleet.contracts.messages import ModelSpec
 from fleet.contracts.project import Project
 from fleet.contracts.providers import PROVIDERS
+from fleet.loop.conventions import convention_paths
 from fleet.runtime.audit_powers import LEGS, Leg, Power, host_of, powers_of
 
 
@@ -26,7 +27,10 @@ class Recipient:
 
 @dataclass(frozen=True, slots=True)
 class Reach:
-    """`team` is the agent and all that it can reach; `powers` and `models` are the whole team's."""
+    """`team` is the agent and all that it can reach; `powers` and `models` are the whole team's.
+
+    `conventions` holds the globs of the files whose `AGENTS.md` it is given.
+    """
 
     name: str
     subagents: tuple[str, ...]
@@ -35,6 +39,7 @@ class Reach:
     team: tuple[str, ...]
     powers: tuple[Power, ...]
     models: tuple[Recipient, ...]
+    conventions: tuple[str, ...]
 
     @property
     def own(self) -> tuple[Power, ...]:
@@ -95,6 +100,7 @@ def _reach(agent: Agent, home: Home, powers: Mapping[str, tuple[Power, ...]]) ->
         tuple(
             dict.fromkeys(recipient for each in (*team, *graders) for recipient in _recipients(each, home))
         ),
+        convention_paths(agent, home),
     )
 
 

@@ -60,6 +60,18 @@ def test_an_agent_may_opt_out_and_its_map_keeps_to_its_paths(team):
     assert tagged(team.seen("coder")[0], "map") == "web/: AGENTS.md, app.js"
 
 
+def test_conventions_keep_to_an_agents_paths_and_the_audit_shows_who_gets_them(team):
+    write(team.workspace, PROJECT)
+    team.agent("writer", tools={"read_file": {"paths": ["api/v1/*.py", "docs/**"]}})
+    team.agent("lister", "good", tools=["glob"])
+    task = "Compare api/v1/routes.py, web/app.js and docs."
+    team.plans(part("a", "writer", task), part("b", "lister", task))
+    assert team.run(goal=task).code == 0
+    given = [rules(team.seen(name)[0]) for name in ("orchestrator", "writer", "lister")]
+    assert given == [["TOP", "API", "DOCS"], ["TOP", "API", "DOCS"], []]
+    assert team.fleet("audit").out.count("AGENTS.md or CLAUDE.md files for api/v1/*.py, docs/**") == 2
+
+
 def test_conventions_survive_cuts_to_the_history(team):
     write(team.workspace, {**PROJECT, **{f"web/{n}.txt": f"word{n} " * 900 for n in range(12)}})
     reads = iter([[call("read_file", path=f"web/{n}.txt")] for n in range(12)])
