@@ -32,7 +32,7 @@ def _words(event: Event) -> str | None:
         case "judging":
             return "checking and grading" + ("" if event.part else " the plan")
         case "retry":
-            return f"did not pass: {one_line(data['verdict']['summary'], 160)}"
+            return f"did not pass: {one_line(_why(data['verdict']), 160)}"
         case "accepted":
             return f"✔ accepted ({score(data['verdict'])})"
         case "parked":
@@ -52,6 +52,14 @@ def _graph_words(event: Event) -> str | None:
         case "node_failed" | "item_failed":
             return f"✖ {data.get('item', data['node'])}: {data['reason']}. {one_line(data['detail'], 160)}"
     return None
+
+
+def _why(verdict: Json) -> str:
+    """A verdict's summary. That of failed checks only names them, so what the first one found is added."""
+    summary, first = verdict["summary"], next(iter(verdict["criteria"]), None)
+    if first and summary.startswith(f"Failed: {first['name']}"):
+        return " ".join([summary, *first["justification"].splitlines()[:1]])
+    return str(summary)
 
 
 def _waiting(approvals: list[Json]) -> str:

@@ -18,6 +18,7 @@ from fleet.workspace.paths import folders_of
 
 UNPROVEN = "no test fails without the change to the source and passes with it. Add one that does"
 UNMENDED = "no failing test was mended, and no new one proves the change; these still fail"
+RED_BEFORE = "as before the change, these still fail"
 
 
 async def tests_pass(value: str | SuiteOptions, subject: Subject) -> CheckResult:
@@ -107,7 +108,9 @@ def _require_a_runner(unable: list[Trial], suites: int) -> None:
 def _doubts(found: list[Findings], unable: list[Trial], proof: Proof, patch: Patch) -> dict[str, list[str]]:
     doubts = {said: about for each in found for said, about in each.doubts.items()}
     if not proof.proven_by and (red := [test for each in found for test in each.unmended]):
-        doubts[f"{UNMENDED}: {listed(red)}"] = red
+        # A comparison can end at a fault before it has looked for proof.
+        said = RED_BEFORE if any(each.faults for each in found) else UNMENDED
+        doubts[f"{said}: {listed(red)}"] = red
     tested = [each.whole.runner for each in found if each.whole.runner.itemised]
     untested = [each.path for each in patch if not any(runner.speaks(each.path) for runner in tested)]
     for runner in (each.runner for each in unable):
