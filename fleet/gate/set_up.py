@@ -1,8 +1,11 @@
 """Making sure that a project's tests can start, before an agent is paid to make them pass."""
 
+from collections.abc import Sequence
+
 from fleet.contracts.agent import Agent
 from fleet.contracts.checks import TESTS_PASS
 from fleet.contracts.errors import FleetError, Reason, Stop
+from fleet.contracts.outcomes import Part
 from fleet.contracts.work import Task
 from fleet.loop.scope import Scope
 from fleet.workspace import PrivateCopy
@@ -13,27 +16,49 @@ def suite_commands(agent: Agent) -> list[str]:
     return list(dict.fromkeys(str(check.value) for check in agent.checks if check.kind == TESTS_PASS))
 
 
+async def require_planned_suites(parts: Sequence[Part], scope: Scope) -> None:
+    """Raise FleetError, before any part of a plan starts, if the tests that will judge one cannot start.
+
+    Tests that run on a worker, or that an earlier part may put right, are left to `require_suites`.
+    """
+    home = scope.run.home
+    agents = {part: home.agents[part.agent] for part in parts if part.agent}
+    writing = {part for part, agent in agents.items() if any(m.writes_files for m in home.team(agent.name))}
+    for part, agent in agents.items():
+        has_begun = any((scope / f"part-{part.id}").step.below("model"))
+        if suite_commands(agent) and not (scope.run.crew or has_begun or (part.needs and writing - {part})):
+            # Not a fork, which would hold a resume to these files after the user has mended them.
+            copy = await scope.workspace.copy_of(await scope.workspace.snapshot(), "set-up")
+            await _require(agent, part.task, copy, scope)
+            await copy.discard()
+
+
 async def require_suites(agent: Agent, task: Task, copy: PrivateCopy, scope: Scope) -> None:
     """Raise FleetError if no suite can start. The gate reuses these runs as its baseline."""
     if any(scope.step.below("checks")):
         return
+    warnings = await _require(agent, task.text, copy, scope)
+    for warning in warnings if task.feedback is None else ():
+        scope.tell("notice", text=scope.run.secrets.redact(warning))
+
+
+async def _require(agent: Agent, task: str, copy: PrivateCopy, scope: Scope) -> list[str]:
+    warnings = []
     for command in suite_commands(agent):
         try:
             # Parts that start together then share one run.
             async with scope.run.locks[TESTS_PASS]:
-                warnings = await _start(command, task, copy)
+                warnings += await _start(command, task, copy)
         except Stop as stop:
             await copy.discard()
             raise FleetError(
                 f"{scope.run.secrets.redact(stop.detail)}\nNo attempt of {agent.name} was used. "
-                f"`fleet doctor` shows what the tests print, and `fleet resume {scope.run.id}` goes on. "
-                "To name another command, give either --test COMMAND."
+                "`fleet doctor` shows what the tests print. It and `fleet resume` take --test COMMAND."
             ) from None
-        for warning in warnings if task.feedback is None else ():
-            scope.tell("notice", text=scope.run.secrets.redact(warning))
+    return warnings
 
 
-async def _start(command: str, task: Task, copy: PrivateCopy) -> list[str]:
+async def _start(command: str, task: str, copy: PrivateCopy) -> list[str]:
     """A warning for each suite that its environment hinders. It is a Stop if that ends them all."""
     from fleet.gate.checks.subject import scratch
     from fleet.gate.checks.suite.baseline import baseline
@@ -43,7 +68,7 @@ async def _start(command: str, task: Task, copy: PrivateCopy) -> list[str]:
     async with scratch(copy, ()) as base:
         suites = find_suites(command, base)
     trials = [await baseline(each.command, copy) for each in suites]
-    found = [each for trial in trials if (each := obstacle_in(trial, copy, task.text))]
+    found = [each for trial in trials if (each := obstacle_in(trial, copy, task))]
     if trials and sum(each.stops for each in found) == len(trials):
         raise Stop(Reason.AGENT_ERROR, "\n".join(map(str, found)))
     return list(map(str, found))

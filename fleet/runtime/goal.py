@@ -7,6 +7,7 @@ from fleet.contracts.errors import Reason, Stop
 from fleet.contracts.outcomes import Approval, Halt, Parked, Part, Wait, Waiting
 from fleet.contracts.work import Task
 from fleet.gate.copies import enter_copy, finish_landings
+from fleet.gate.set_up import require_planned_suites
 from fleet.loop.scope import Scope
 from fleet.orchestrator.dispatch import dispatch
 from fleet.orchestrator.lead import write_lead
@@ -51,6 +52,7 @@ async def pursue(order: Order, scope: Scope) -> Ending:
     except Stop as stop:
         return Ending(error=stop.detail, error_reason=stop.reason)
     await finish_landings(scope)
+    await require_planned_suites(plan.parts, scope)
     if not order.apply:
         _, scope = await enter_copy(scope)
     root = None if order.parts else home.agents[home.root]

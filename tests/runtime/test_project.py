@@ -1,6 +1,7 @@
 """The project's test command and environment through the commands: settings, set-up errors and the doctor."""
 
 import os
+import re
 import venv
 
 import pytest
@@ -34,6 +35,7 @@ def test_a_suite_that_cannot_start_costs_nothing_and_the_run_goes_on_with_anothe
     team.settings(project={"test": "no-such-runner --all"})
     ran = team.fleet("run", "Mend it.", "--agent", "coder")
     assert ran.code == 2 and "`no-such-runner --all` cannot start" in ran.err and "was not found" in ran.err
+    assert len(re.findall(r"fleet resume \d", ran.err)) == 1
     assert not team.server.seen and not team.fleet("parked", "--json").json["items"]
     assert "other-runner was not found" in team.fleet("resume", "--test", "other-runner").err
     assert "other-runner was not found" in team.fleet("resume").err
@@ -48,10 +50,56 @@ def test_a_broken_suite_stops_only_a_goal_that_reaches_a_coder(team):
     assert team.run("--test", "no-such-runner").code == 2 and not team.seen("coder")
 
 
+def test_a_broken_suite_stops_a_plan_before_its_first_part_and_the_resume_keeps_the_plan(team):
+    team.plans(part("a", "writer", "Write."), part("b", "coder", "Mend it.", "a"))
+    assert team.run("--test", "no-such-runner").code == 2
+    assert team.server.seen == team.seen("orchestrator")
+    assert endings(team.fleet("resume", "--json", "--test", CHECK).json) == {"a": "accepted", "b": "accepted"}
+    assert sum("Split the goal" in seen.text for seen in team.server.seen) == 1
+
+
+def test_an_earlier_part_may_write_what_the_suite_lacks(team):
+    team.agent(
+        "writer", turns([call("write_file", path="check.sh", content=CHECK)], "ok"), tools=["write_file"]
+    )
+    write(team.workspace, {"check.sh": "no-such-runner"})
+    team.plans(part("a", "writer", "Write."), part("b", "coder", "Mend it.", "a"))
+    assert endings(team.run("--test", "sh check.sh").json) == {"a": "accepted", "b": "accepted"}
+
+
+@pytest.mark.parametrize("parts", [1, 2])
+def test_a_resume_sees_a_set_up_error_that_was_mended_in_the_projects_files(team, parts):
+    write(team.workspace, {"check.sh": "no-such-runner"})
+    team.plans(*[part("a", "coder", "Mend it."), part("b", "writer", "Write.")][:parts])
+    assert team.run("--test", "sh check.sh").code == 2
+    write(team.workspace, {"check.sh": CHECK})
+    assert team.fleet("resume").code == 0
+
+
 def test_a_suite_that_cannot_import_what_the_task_adds_has_started(team):
     (team.workspace / "calc.py").unlink()
     write(team.workspace, {"pyproject.toml": '[project]\nname = "calc"\nkeywords = ["calc"]\n'})
     assert endings(team.run("--agent", "coder").json) == {"a": "accepted"}
+
+
+@pytest.mark.parametrize("module", ["calc.py", "src/calc.py"])
+def test_a_command_that_cannot_import_the_projects_own_module_is_a_set_up_error(team, module):
+    (team.workspace / "calc.py").unlink()
+    write(team.workspace, {module: "N = 1\n"})
+    ran = team.run("--agent", "coder", "--test", "python3 -I test_calc.py")
+    assert ran.code == 2 and "own package calc is not installed" in ran.err and not team.server.seen
+    assert ("`python -m`" in ran.err) == (module == "calc.py")
+
+
+def test_a_refusal_names_the_broken_test_as_it_happens_and_tells_it_from_one_that_was_red(team):
+    tests = "import unittest, calc\nclass T(unittest.TestCase):\n"
+    tests += "    def test_red(self): assert False\n    def test_one(self): assert calc.N == 1\n"
+    write(team.workspace, {"test_calc.py": tests})
+    team.agent("coder", limits={"attempts": 2})
+    ran = team.fleet("run", "Mend it.", "--agent", "coder")
+    assert re.search(r"did not pass: Failed: tests_pass\. these tests newly fail: \S*test_one", ran.err)
+    told = team.seen("coder")[-1].text
+    assert "as before the change, these still fail" in told and "no new one proves" not in told
 
 
 def test_a_missing_dependency_is_a_set_up_error_unless_the_task_is_about_it(team):

@@ -101,10 +101,13 @@ def _missing_modules(trial: Trial, output: str, copy: PrivateCopy, task: str) ->
     for name in dict.fromkeys(_NO_MODULE.findall(output)):
         is_python = f"No module named '{name}'" in output or f"No module named {name}\n" in output
         modules = (f"{name}.py", f"{name}/__init__.py", f"src/{name}.py", f"src/{name}/__init__.py")
-        if is_python and f"src/{name}/__init__.py" in files:
-            yield f"The project's own package {name} is not installed (pip install -e .). {install}"
-        elif any(path in files for path in modules):
-            continue
+        if any(path in files for path in modules):
+            if is_python:
+                at_top = any(path in files for path in modules[:2])
+                hint = (
+                    " Or run the tests with `python -m`, which finds it in the workspace." if at_top else ""
+                )
+                yield f"The project's own package {name} is not installed (pip install -e .). {install}{hint}"
         elif is_python and (name == "pytest" or re.search(rf"-m +{name}\b", trial.runner.command)):
             yield f"The test runner {name} is not installed. {install}"
         elif not _names(task, name) and _is_declared(name, copy):
