@@ -15,7 +15,8 @@ def doctor_text(findings: Sequence[Finding]) -> str:
         for area, found in groupby(findings, key=lambda finding: finding.area)
     ]
     misses = [finding.name for finding in findings if finding.status == "miss"]
-    return "\n\n".join([*sections, f"Not ready: {', '.join(misses)}." if misses else "Ready."])
+    separator = "; " if any("," in name for name in misses) else ", "
+    return "\n\n".join([*sections, f"Not ready: {separator.join(misses)}." if misses else "Ready."])
 
 
 def _entry(finding: Finding) -> str:

@@ -134,7 +134,6 @@ async def _model(
 
 async def _live(spec: ModelSpec, models: Models, set_up: Finding, needs_tools: bool) -> list[Finding]:
     try:
-        # llama.cpp closes its connection after a stream, which the next call may learn only by failing.
         probes = await probe(replace(spec, retries=1), models, needs_tools=needs_tools)
     except (FleetError, Stop) as error:
         return [Finding("model", str(spec), "miss", (str(error),))]

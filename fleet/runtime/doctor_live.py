@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from fleet.contracts.errors import InvalidReply, Stop
+from fleet.contracts.errors import InvalidReply, ModelError, ModelUnavailable, Stop
 from fleet.contracts.messages import (
     Model,
     ModelSpec,
@@ -36,6 +36,7 @@ _MEND_TOOLS = (
     "Have the server parse this model's tool calls (llama.cpp: --jinja; vLLM: --enable-auto-tool-choice and "
     "--tool-call-parser), or give the model `small: true`, which calls tools through a schema."
 )
+_MEND_STREAMS = "Its streams break off. If a proxy cuts them, give the model `settings: {stream: false}`."
 _UNFINISHED = {
     "length": "The reply was cut off. Raise `max_tokens` under the model's `settings`.",
     "malformed": f"The server could not read the model's tool call. {_MEND_TOOLS}",
@@ -74,7 +75,8 @@ class _Session:
                 reply = await self._model.complete(request)
         except Stop as stop:
             self.stop = stop
-            raise _Failed(stop.detail) from None
+            rejects_tools = request is _WEATHER and not isinstance(stop, ModelUnavailable)
+            raise _Failed(f"{stop.detail}\n{_MEND_TOOLS}" if rejects_tools else stop.detail) from None
         self.usage += reply.usage
         self.answered, self.streamed = True, self.streamed or caller.streamed
         self.cached_tokens += caller.cached_tokens
@@ -91,6 +93,8 @@ async def probe(spec: ModelSpec, models: Models, *, needs_tools: bool) -> list[P
     session = _Session(models.get(spec))
     structured = await _structured_reply(session)
     if session.stop and not session.answered:
+        if session.usage.output_tokens:
+            raise ModelError(f"{session.stop.detail}\n{_MEND_STREAMS}")
         raise session.stop
     tools = await _tool_use(session)
     if not needs_tools:

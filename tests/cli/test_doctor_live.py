@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from fleet.runtime.doctor import examine
-from tests.support.server import DROP, Http, call, completion
+from tests.support.server import DROP, Http, Stream, call, completion, event
 
 CALL = [call("weather", city="Lima")]
 
@@ -49,6 +49,7 @@ def test_a_capable_model_passes_in_three_calls_whose_cost_is_given(team):
         (lambda seen: seen.tools, "It is sunny.", "tool call", "small: true"),
         (lambda seen: seen.tools, [call("weather")], "tool call", "did not fit"),
         (lambda seen: seen.tools, Http(400, {"error": "does not support tools"}), "tool call", "not support"),
+        (lambda seen: seen.tools, Http(400, {"error": "unknown field: tools"}), "tool call", "small: true"),
         (lambda seen: seen.results, "It is sunny.", "tool result", "chat template"),
         (lambda seen: not seen.tools, "Lima.", "structured reply", "stronger model"),
     ],
@@ -58,6 +59,19 @@ def test_what_does_not_work_is_named_with_what_mends_it(team, when, reply, probe
     found = probes(team, lambda seen: reply if when(seen) else capable(seen))
     assert [name for name, (status, _) in found.items() if status == "miss"] == [probe]
     assert mend in found[probe][1]
+
+
+def test_streams_that_always_break_off_are_named_with_the_setting_that_avoids_them(team):
+    start = event({"choices": [{"index": 0, "delta": {"content": '{"city": "Li'}}]})
+    status, detail = probes(team, lambda _: Stream([start, b""]))["scripted"]
+    assert status == "miss" and "settings: {stream: false}" in detail
+
+
+def test_the_last_line_keeps_a_models_misses_apart(team):
+    team.agent("writer", tools=["read_file"])
+    team.server.script = lambda _: "Hello."
+    ran = team.fleet("doctor", "--live")
+    assert ran.out.endswith("Not ready: scripted, tool call; scripted, structured reply.\n")
 
 
 def test_one_dropped_connection_is_no_miss(team):
