@@ -4,10 +4,11 @@ import asyncio
 import contextlib
 import ssl
 from collections.abc import AsyncIterator, Mapping
-from types import SimpleNamespace
+from contextvars import ContextVar
 from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
+from weakref import WeakSet
 
 import aiohttp
 from yarl import URL
@@ -23,6 +24,23 @@ _LARGEST_STREAM = 25 * LARGEST_REPLY
 _CONNECT_SECONDS = 10
 _CLOSING_SECONDS = 0.5
 _BLANKS_AND_BOM = b" \t\r\n\xef\xbb\xbf"
+
+# Whether this task's latest request went out on a connection that had been used before.
+_REUSED: ContextVar[bool] = ContextVar("reused")
+
+
+class _Connector(aiohttp.TCPConnector):
+    """Sets `_REUSED`. aiohttp's tracing tells the same, but costs CPU at every call."""
+
+    def __init__(self, certificates: ssl.SSLContext | None) -> None:
+        super().__init__(limit=0, ssl=certificates or True)
+        self._used: WeakSet[object] = WeakSet()
+
+    async def connect(self, *arguments: Any, **named: Any) -> aiohttp.connector.Connection:
+        connection = await super().connect(*arguments, **named)
+        _REUSED.set(connection.protocol in self._used)
+        self._used.add(connection.protocol)
+        return connection
 
 
 class Connection:
@@ -80,12 +98,12 @@ class Connection:
         """
         # Following a redirect could leak the key.
         options |= {"proxy": self._proxy, "allow_redirects": False}
-        trace = {"reused": False}
+        _REUSED.set(False)
         async with contextlib.AsyncExitStack() as stack:
             try:
-                response = await self._session.request(method, url, trace_request_ctx=trace, **options)
+                response = await self._session.request(method, url, **options)
             except aiohttp.ClientConnectionError:
-                if not trace["reused"]:
+                if not _REUSED.get():
                     raise
                 # The pool's other connections may be closed too.
                 session = await stack.enter_async_context(self._new_session())
@@ -94,21 +112,14 @@ class Connection:
                 yield response
 
     def _new_session(self) -> aiohttp.ClientSession:
-        tracing = aiohttp.TraceConfig()
-        tracing.on_connection_reuseconn.append(_note_reuse)
         return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, ssl=self._certificates or True),
+            connector=_Connector(self._certificates),
             timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
-            trace_configs=[tracing],
         )
 
     async def aclose(self) -> None:
         await self._session.close()
-
-
-async def _note_reuse(session: aiohttp.ClientSession, context: SimpleNamespace, details: object) -> None:
-    context.trace_request_ctx["reused"] = True
 
 
 def proxy_for(url: str, env: Mapping[str, str]) -> str | None:
