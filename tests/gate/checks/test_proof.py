@@ -197,6 +197,16 @@ def test_an_inline_rust_test_that_is_weakened_or_removed_is_a_changed_test(ask, 
     assert (ending, result.proof) == ("asks", Proof(changed_tests=("tests::adds",)))
 
 
+@pytest.mark.heavy
+@pytest.mark.skipif(not shutil.which("cargo"), reason="no cargo")
+def test_a_package_without_tests_does_not_block_a_change_that_another_suite_tests(ask):
+    demo = {
+        "demo/Cargo.toml": '[package]\nname = "demo"\nversion = "0.1.0"\n',
+        "demo/src/main.rs": "fn main() {}",
+    }
+    assert ask(GREEN | demo, {"calc.py": MUL, "demo/src/main.rs": "fn main() { }"})[0] == "lands"
+
+
 C_PROJECT = {
     "Makefile": "test: check\n\t./check\ncheck: check.c calc.c\n\tcc -o check check.c calc.c\n",
     "check.c": "int add(int, int);\nint main(void) { return add(1, 2) != 3; }\n",

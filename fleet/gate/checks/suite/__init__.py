@@ -42,6 +42,8 @@ async def tests_pass(value: str | SuiteOptions, subject: Subject) -> CheckResult
                 found.append(findings)
     proof = sum((each.proof for each in found), Proof())
     faults = [fault for each in found for fault in each.faults]
+    if all(each.ran_no_test for each in found):
+        faults.append(f"no test ran (the command {ending(found[0].whole.done)})")
     if options.prove and not proof.proven_by and not faults:
         faults.append(UNPROVEN)
     doubts = _doubts(found, unable, proof, patch)

@@ -41,6 +41,13 @@ class Findings:
     unmended: list[str] = field(default_factory=list)
     proof: Proof = Proof()
 
+    @property
+    def ran_no_test(self) -> bool:
+        # A script may print in a form that is not read, and then its exit code is all there is.
+        whole = self.whole
+        is_known = whole.runner.itemised and not (whole.runner.recipe or whole.crashed)
+        return is_known and set(whole.outcomes.values()) <= {Outcome.SKIPPED}
+
 
 class Comparison:
     """The runs that judge one change. `before` is the base's, or None for a suite that the change brings."""
@@ -80,13 +87,6 @@ class Comparison:
         whole, change = found.whole, self._change
         lost = _lost(self._before, whole)
         skipped = whole.having(Outcome.SKIPPED)
-        # A script may print in a form that is not read, and then its exit code is all there is.
-        if (
-            whole.runner.itemised
-            and not (whole.runner.recipe or whole.crashed)
-            and len(skipped) == len(whole.outcomes)
-        ):
-            found.faults.append(f"no test ran (the command {ending(whole.done)})")
         if lost:
             # Source can take its own doctests and parameters with it, but cannot skip or end the run.
             stopped = set(lost) & set(skipped) or not whole.having(Outcome.PASSED)
