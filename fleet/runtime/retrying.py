@@ -94,7 +94,7 @@ class _Planner:
 
     def orders(self, ids: Collection[str]) -> list[Order]:
         groups: dict[object, dict[str, Json]] = defaultdict(dict)
-        bases = {}
+        bases: dict[object, Order] = {}
         for item in self._with_related(ids):
             self._claims.require_unclaimed(item)
             base = self._base(item)

@@ -140,7 +140,7 @@ def _out_of_reach(output: str, copy: PrivateCopy) -> Iterator[str]:
         if inner is None:
             lacking = not environment.can_read(place)
         else:
-            lacking = inner and not (inner in in_copy or within(inner, copy.base.borrowed))
+            lacking = bool(inner) and not (inner in in_copy or within(inner, copy.base.borrowed))
         if lacking and os.path.exists(place) and not bounds.protects(inner or place.name):
             yield f"{inner or place} is not in the sandbox. Add it to `project.read` {_SETTING}."
 
