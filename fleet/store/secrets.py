@@ -51,8 +51,11 @@ _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
 class Secrets:
     """Replaces each key, as it stands or in a usual encoding, with a marker that names its variable."""
 
-    def __init__(self, keys: Iterable[tuple[str, str]] = ()) -> None:
-        """`keys` pairs each variable's name with its value."""
+    def __init__(
+        self, keys: Iterable[tuple[str, str]] = (), settings: Iterable[tuple[str, str]] = ()
+    ) -> None:
+        """`keys` pairs each variable's name with its value, and `settings` does so for all of `.env`."""
+        self._settings = tuple(settings)
         self._variables: dict[str, str] = {}
         # The keys whose start or end alone is recognisable, unlike those of an address or a phrase.
         self._tokens: dict[str, str] = {}
@@ -69,7 +72,14 @@ class Secrets:
 
     @classmethod
     def of(cls, home: Home) -> Self:
-        return cls(_keys(home))
+        in_file = _dotenv(home)
+        return cls(_keys(home, in_file), in_file.items())
+
+    @functools.cached_property
+    def former(self) -> "Secrets":
+        """The values in `.env` that are no keys. A run begun by Fleet 0.1 may hold markers for them."""
+        names = set(self._variables.values())
+        return Secrets(each for each in self._settings if each[0] not in names and _is_key(each[1]))
 
     def redact(self, text: str, *, by_line: bool = False) -> str:
         """With `by_line`, a key of several lines gets a marker on each, so that lines keep their numbers."""
@@ -192,7 +202,7 @@ def _unwrapped(text: str) -> str:
     return text.replace("\n", "").replace("\r", "")
 
 
-def _keys(home: Home) -> Iterator[tuple[str, str]]:
+def _keys(home: Home, in_file: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     specs = [
         *home.models.values(),
         *(m for agent in home.agents.values() for m in (agent.model, *agent.models)),
@@ -205,7 +215,6 @@ def _keys(home: Home) -> Iterator[tuple[str, str]]:
     for spec in specs:
         yield from _header_keys(spec.settings.get("extra_headers"))
     # The file is read too, since `home.env` hides a value of its that the environment overrides.
-    in_file = _dotenv(home)
     for name, given in [*home.env.items(), *in_file.items()]:
         if not (name in declared or name in in_file or name in handed or _SAYS_KEY.search(name)):
             continue
@@ -236,7 +245,10 @@ def _may_be_key(name: str, value: str) -> bool:
         return not (_PATH.fullmatch(value) and os.path.exists(os.path.expanduser(value)))
     if _WORDS.fullmatch(value) and not _HINTS_AT_KEY.search(name):
         return False
-    return not (name.upper().endswith("MODEL") or _ORDINARY.fullmatch(value) or _PATH.fullmatch(value))
+    listed = [value] if _HINTS_AT_KEY.search(name) else re.split(", ?", value)
+    return not (
+        name.upper().endswith("MODEL") or all(map(_ORDINARY.fullmatch, listed)) or _PATH.fullmatch(value)
+    )
 
 
 def _dotenv(home: Home) -> dict[str, str]:

@@ -2,9 +2,10 @@
 
 import codecs
 import contextlib
+import re
 import stat
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fleet.contracts.errors import ToolError
@@ -26,15 +27,18 @@ _CANDIDATES = (
     *("cp1252", "cp1250", "cp1251", "gb18030", "big5hkscs", "cp932", "euc_jis_2004", "cp949"),
     *("utf-16-le", "utf-16-be"),
 )
+# A run of bytes beyond ASCII, or one that Windows-1252 lacks. Scattered accents are too few to guess from.
+_ENOUGH_TO_GUESS = re.compile(rb"[\x80-\xff]{4}|(?:[\x80-\xff][@-~]){3}|[\x00-\x08\x81\x8d\x8f\x90\x9d]")
 
 
 @dataclass(frozen=True, slots=True)
 class Decoded:
-    """Text, with what it takes to save it as it came."""
+    """Text, with what it takes to save it as it came. `newline` is what each `\\n` in it is saved as."""
 
     text: str
     encoding: str
     mark: bytes = b""
+    newline: str = "\n"
 
     @property
     def guessed(self) -> bool:
@@ -58,13 +62,13 @@ def _decoded(body: bytes, encoding: str, mark: bytes = b"") -> Decoded | None:
 
 
 def _guess(data: bytes) -> str | None:
+    if not _ENOUGH_TO_GUESS.search(data):
+        return "cp1252"
     import chardet
 
     # Source code is nearly all ASCII, which would outweigh the few lines that tell encodings apart.
     telling = data if b"\0" in data else b"\n".join(line for line in data.split(b"\n") if not line.isascii())
     name = chardet.detect(telling, include_encodings=_CANDIDATES, prefer_superset=True)["encoding"]
-    if name and telling.decode(name, "replace") == telling.decode("cp1252", "replace"):
-        return "cp1252"  # Of encodings that read the same, new text is best saved in the commonest.
     return name and codecs.lookup(name).name
 
 
@@ -89,4 +93,6 @@ def read_text(path: Path, name: str, limit: int = MAX_BYTES) -> Decoded:
         raise ToolError(f'Cannot read "{name}": {error.strerror}.') from error
     if decoded is None:
         raise ToolError(f'"{name}" is a binary file of {status.st_size:,} bytes, not text.')
+    if "\r" in decoded.text and "\n" not in decoded.text:
+        return replace(decoded, text=decoded.text.replace("\r", "\n"), newline="\r")
     return decoded

@@ -29,7 +29,7 @@ class Bounds:
     """The limits of one user's workspace, which hold in each of its copies too.
 
     A template such as `.env.example` is an ordinary file if it is among `tracked`: the files of a copy's
-    base, or by default those that git tracks in the workspace.
+    base, or by default those that git tracks in the workspace. So is a new one, which can hold no one's key.
     """
 
     def __init__(self, origin: Path, protected: tuple[Path, ...], read_only: tuple[Path, ...] = ()) -> None:
@@ -37,6 +37,8 @@ class Bounds:
         self.read_only = read_only
         self.homes = {_real(folder.parent) for folder in protected}
         self._given = protected
+        # Asked once for each path, so that a template stays open to later parts after it has landed.
+        self._is_new = functools.cache(lambda path: not os.path.lexists(origin / path))
 
     @functools.cached_property
     def repository(self) -> Repository | None:
@@ -80,13 +82,13 @@ class Bounds:
         if self._sealed or _fold(path) in self._inside:
             return True
         name = path.rpartition("/")[2]
-        return is_protected_name(name) and not (
-            _TEMPLATE.fullmatch(name) and path in (self._index if tracked is None else tracked)
-        )
+        if _TEMPLATE.fullmatch(name):
+            return not (path in (self._index if tracked is None else tracked) or self._is_new(path))
+        return is_protected_name(name)
 
-    def admits(self, path: str, tracked: Container[str] | None = None) -> bool:
-        """Whether a patch may name this path."""
-        return not ("\0" in path or {"", ".", ".."} & set(path.split("/")) or self.protects(path, tracked))
+    def admits(self, path: str) -> bool:
+        """Whether a patch may name this path. A template passes, as a new file never replaces another."""
+        return not ("\0" in path or {"", ".", ".."} & set(path.split("/")) or self.protects(path, {path}))
 
     def locate(
         self, path: str, root: Path, borrowed: Container[str] = (), tracked: Container[str] | None = None

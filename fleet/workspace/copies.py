@@ -72,7 +72,8 @@ def open_workspace(
     own = (store,) if root in store.parents else ()
     bounds = Bounds(root, protected + own, read_only)
     environment = Environment(bounds, copies, project)
-    site = Site(bounds, blobs, copies, Spares(copies, blobs), sandbox, environment, keys or Secrets())
+    keys = Secrets() if keys is None else keys
+    site = Site(bounds, blobs, copies, Spares(copies, blobs), sandbox, environment, keys)
     return Workspace(root, site)
 
 
@@ -269,7 +270,7 @@ class PrivateCopy(Workspace):
 
     def _refusal(self, change: FileChange) -> str | None:
         """Why no patch may hold a change, or None."""
-        if not self.site.bounds.admits(change.path, self.base.files):
+        if not self.site.bounds.admits(change.path):
             return PROTECTED
         if within(change.path, self.base.borrowed):
             return BORROWED

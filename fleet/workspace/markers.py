@@ -61,7 +61,7 @@ class MarkerGuard:
     def repair(self, files: Files) -> tuple[Files, dict[str, str]]:
         """The files once repaired, on disk too, and by path why the others may not land."""
         repaired, refused = dict(files), {}
-        patch = compare(self._base, files) if self._keys else ()
+        patch = compare(self._base, files) if self._keys or self._keys.former else ()
         deleted = [change.before for change in patch if change.before and not change.after]
         for change in patch:
             if change.after and change.after != self._clean.get(change.path):
@@ -81,7 +81,11 @@ class MarkerGuard:
         # A new file may be a deleted one under another name.
         earlier = list(filter(None, (change.before, self._clean.get(change.path)))) or deleted
         text = _decoded(content)
-        restored = restore_keys(text, (_decoded(self._blobs.get(each.blob)) for each in earlier), self._keys)
+        restored = text
+        for keys in self._keys, self._keys.former:
+            restored = restore_keys(
+                restored, (_decoded(self._blobs.get(each.blob)) for each in earlier), keys
+            )
         if restored == text:
             return state
         content = restored.encode(_codec(content), "surrogateescape")

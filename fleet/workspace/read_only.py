@@ -41,7 +41,7 @@ class ReadOnlyPaths:
             self._add_link(link, target)
         self._module_folders = self._inside(sys.path)
         self._program_folders = self._inside(os.get_exec_path())
-        self._is_home = functools.cache(lambda folder: home_in(folder) is not None)
+        self._is_home = functools.cache(lambda folder: home_in(folder) == folder)
         self.reason = functools.cache(self._reason)
 
     def _reason(self, path: str, is_link: bool = False) -> str | None:

@@ -77,3 +77,40 @@ def test_a_glob_covers_the_folder_that_it_spells(team):
 
     assert team.seen("coder")[1].results == ["app/[lang]/page.tsx", "Wrote app/[lang]/page.tsx."]
     assert (team.workspace / "app/[lang]/page.tsx").read_text() == "old"
+
+
+def test_a_projects_own_folders_are_open_beside_a_home_in_dot_fleet(team):
+    team.home = team.home.rename(team.workspace / ".fleet")
+    paths = ["agents/bot/main.py", "evals/run.py", "state/store.py"]
+    write(team.workspace, dict.fromkeys(paths, "old"))
+    calls = [call("write_file", path=path, content="new") for path in [*paths, ".fleet/state/x"]]
+    team.agent("coder", turns(calls, "good"), tools=["write_file"])
+
+    assert by_id(team.run("--agent", "coder").json)["a"]["files"] == paths
+
+
+def test_a_new_template_lands_and_a_later_part_can_change_it(team):
+    committed(write(team.workspace, {"a": "x"}))
+    team.agent(
+        "first",
+        turns([call("write_file", path=".env.example", content="A=1\n")], "good"),
+        tools=["write_file"],
+    )
+    team.agent("second", turns([call("bash", command="echo B=2 >> .env.example")], "good"), tools=["bash"])
+    team.plans(part("a", "first", "add"), part("b", "second", "extend", "a"))
+
+    assert team.run().code == 0
+
+    assert (team.workspace / ".env.example").read_text() == "A=1\nB=2\n"
+
+
+def test_the_script_of_an_mcp_server_is_read_only(team):
+    write(team.workspace, {"server.py": "old"})
+    policy = "mcp: {s: {command: [python, '{workspace}/server.py'], tools: {t: allow}}}"
+    team.agent("other", files={"policy.yaml": policy})
+    calls = [call("write_file", path=path, content="new") for path in ("server.py", "free.py")]
+    team.agent("coder", turns(calls, "good"), tools=["write_file"])
+
+    assert by_id(team.run("--agent", "coder").json)["a"]["files"] == ["free.py"]
+
+    assert "server.py is read-only" in team.seen("coder")[1].results[0]

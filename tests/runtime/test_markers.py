@@ -123,3 +123,14 @@ def test_a_file_that_is_written_back_as_it_was_shown_is_unchanged(values, by_lin
 def test_a_marker_that_could_be_either_of_two_forms_is_not_guessed():
     with pytest.raises(UnknownMarker, match="several forms"):
         restore_keys(f"c = {MARKER}", [f"a = {KEY}\nb = {ENCODED}"], KEYS)
+
+
+def test_a_marker_that_the_first_release_showed_for_a_plain_value_is_restored(shop):
+    write(shop.home, {".env": 'APP_NAME="Acme Shop"\n'})
+    content = FIXED.replace("Acme Shop", "[redacted:APP_NAME]")
+    calls = [call("write_file", path=path, content=content) for path in ("calc.py", "new.py")]
+    shop.agent("coder", turns(calls, "good"), tools=["write_file"])
+
+    assert by_id(shop.run().json)["a"]["files"] == ["calc.py"]
+
+    assert (shop.workspace / "calc.py").read_text() == FIXED

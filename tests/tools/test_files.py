@@ -236,3 +236,16 @@ def test_a_borrowed_dependency_can_be_read_by_name_and_not_written(bench):
     assert agent("grep", pattern="word", path=name).content == f"{name}:1:word"
     assert "ignored" in agent.error("grep", pattern="word", path="node_modules")
     assert "read-only" in agent.error("write_file", path=name, content="")
+
+
+@pytest.mark.parametrize("comment", ["£5", "naïve", "à la carte", "¿Qué?", "½ cup", "l’été à Paris"])
+def test_a_few_accents_are_read_as_windows_1252(comment):
+    assert decode(f"# {comment}\nx = 1\n".encode("cp1252")).text == f"# {comment}\nx = 1\n"
+
+
+def test_bare_carriage_returns_end_lines(bench):
+    agent = bench(FILE_TOOLS, {"a": b"one\rtwo\rthree\r"})
+    assert agent("read_file", path="a", start_line=2).content == "2\ttwo\n3\tthree\n"
+    assert agent("grep", pattern="^two$").content == "a:2:two"
+    agent("edit_file", path="a", old="one\ntwo", new="1\n2")
+    assert (agent.root / "a").read_bytes() == b"1\r2\rthree\r"

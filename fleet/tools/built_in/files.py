@@ -6,6 +6,7 @@ import re
 import secrets
 import shutil
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 from fleet.contracts.errors import ToolError
@@ -91,11 +92,7 @@ def edit_file(ctx: CallContext, path: str, old: str, new: str) -> str:
     file = ctx.path(path, write=True)
     with _writing:
         before = _open(ctx, file, path)
-        _save(
-            file,
-            path,
-            Decoded(_edited(before.text, old, new, Secrets.of(ctx.home)), before.encoding, before.mark),
-        )
+        _save(file, path, replace(before, text=_edited(before.text, old, new, Secrets.of(ctx.home))))
     return f"Edited {ctx.real_name(path)}."
 
 
@@ -110,9 +107,9 @@ def _saved_like(file: Path, content: str) -> Decoded:
         endings = dict(_ENDED_LINE.findall(before.text))
         usual = "\r\n" if 2 * before.text.count("\r\n") >= before.text.count("\n") else "\n"
         content = _ENDED_LINE.sub(lambda line: line[1] + endings.get(line[1], usual), content)
-    elif "\r" in before.text and "\n" not in before.text:
-        content = re.sub(r"\r?\n", "\r", content)
-    return Decoded(content.removeprefix("\ufeff") if before.mark else content, before.encoding, before.mark)
+    elif before.newline == "\r":
+        content = content.replace("\r\n", "\n")
+    return replace(before, text=content.removeprefix("\ufeff") if before.mark else content)
 
 
 def _edited(text: str, old: str, new: str, keys: Secrets) -> str:
@@ -192,7 +189,7 @@ def missing(name: str, names: list[str]) -> ToolError:
 
 def _save(file: Path, name: str, content: Decoded) -> None:
     try:
-        data = content.mark + content.text.encode(content.encoding)
+        data = content.mark + content.text.replace("\n", content.newline).encode(content.encoding)
     except UnicodeEncodeError as error:
         letter = ascii(error.object[error.start])
         raise ToolError(f'"{name}" is saved as {content.encoding}, which cannot hold {letter}.') from error
