@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from fleet.contracts.checks import COMMAND_CHECKS
+from fleet.contracts.checks import COMMAND_CHECKS, CheckResult
 from fleet.contracts.errors import Reason, Stop
 from fleet.contracts.graph import (
     AgentCall,
@@ -183,11 +183,17 @@ async def _run_checks(action: RunChecks, visit: "Visit") -> Json:
             evidence = replace(evidence, patch=await workspace.changes())
         subject = Subject(visit.state.task.text, input_of(visit), evidence, workspace)
         results = await check(action.checks, subject, scope)
-    # A doubt does not stop the graph. It goes to a person once the graph's work has been graded.
+    # A doubt goes to a person once the graph's work has been graded.
     if tested := tuple(each for each in results if each.proof):
         visit.trail.found.append(Evidence(tested=tested))
-    failures = [f"{each.label}: {each.detail}" for each in results if not each.held]
+    missed = [each for each in results if not each.held or _is_still_red(each)]
+    failures = [f"{each.label}: {each.detail}" for each in missed]
     return {"passed": not failures, "failures": failures}
+
+
+def _is_still_red(result: CheckResult) -> bool:
+    """Whether tests still fail and none proves the change. A graph can try again before a person is asked."""
+    return bool(result.proof and result.proof.still_failing and not result.proof.proven_by)
 
 
 def _approve(action: Approve, visit: "Visit") -> Json:
