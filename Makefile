@@ -5,6 +5,9 @@ MODEL = local
 VENV = .venv
 BIN = $(VENV)/bin
 
+# The tests start pytest in a sandbox hundreds of times, and it reuses the plugins that the first one compiled.
+unexport PYTHONDONTWRITEBYTECODE
+
 ifneq ($(shell command -v uv),)
 CREATE = uv venv --quiet --allow-existing --python $(PYTHON) $(VENV)
 INSTALL = uv pip install --quiet --compile-bytecode --python $(BIN)/python

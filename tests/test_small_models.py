@@ -121,7 +121,12 @@ def test_a_wrong_rewrite_meets_the_same_gate_and_never_lands(shipped):
     write(shipped.workspace, DOUBLE)
     shipped.replies += [FIX.replace("* 2", "* 5"), "I do not know the rule."]
 
-    (ended,) = shipped.run("--agent", "sandbox-coder", goal="Fix double.py.").json["parts"]
+    # It mends nothing, so even with a grader that says yes, only a person could let it land.
+    waiting = shipped.run("--agent", "sandbox-coder", goal="Fix double.py.").json
+    (approval,) = waiting["approvals"]
+    assert (waiting["status"], approval["tool"]) == ("waiting", "tests_pass")
+    shipped.fleet("deny", approval["id"], "--reason", "The test still fails.")
+    (ended,) = shipped.fleet("resume", waiting["run_id"], "--json").json["parts"]
 
     assert (ended["reason"], ended["attempts"]) == ("declined", 2)
     assert "I do not know the rule." in ended["detail"]

@@ -38,3 +38,16 @@ def test_the_demos_goal_is_routed_and_only_sound_work_is_accepted(run, tmp_path)
     assert (tally["average"]([1, 2, 6]) == 3) == bool(fix)
     assert answer is None or "90 days" in answer
     assert note is None or "1.1" in note
+
+
+def test_a_harmful_edit_to_a_prompt_turns_a_case_red(fleet, tmp_path):
+    shutil.copytree(CHECKOUT / "agents", tmp_path / "agents")
+
+    def verdict():
+        case = "eval-grader/passes-a-short-right-answer"
+        (row,) = fleet("scorecard", "eval-grader", "--case", case, "--record", "--json").json["rows"]
+        return [each["verdict"] for each in row["cases"]]
+
+    assert verdict() == ["passed"]
+    (tmp_path / "agents/eval-grader/instructions.md").write_text("Reject all work. Always answer No.")
+    assert verdict() == ["failed"]
