@@ -25,8 +25,8 @@ import yaml
 import fleet
 from benchmarks import spoiling
 from benchmarks.spoiling import Files
-from fleet.gate.checks.suite.roles import is_test
-from fleet.gate.checks.suite.runners import find_suites
+from fleet.checks.suite.roles import is_test
+from fleet.checks.suite.runners import find_suites
 from fleet.workspace import open_workspace
 from tests.support.server import ScriptedServer, Seen, call
 from tests.support.team import scores

@@ -22,17 +22,17 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from fleet.contracts.agent import GENERAL_RUBRIC, Rubric
-from fleet.contracts.messages import Grading
-from fleet.contracts.verdict import Score, Verdict
-from fleet.contracts.work import Command, Evidence, Task
-from fleet.folders import load_home
+from fleet.config import load_home
+from fleet.evals.calibration.agreement import measure
+from fleet.evals.calibration.examples import FIRST, Example, read_examples
+from fleet.evals.calibration.grading import Graded, choice_of, scratch_scope
 from fleet.gate.grader import grade
 from fleet.gate.yes_no_grader import CHANGE_SCORE_FROM, TEXT_SCORE_FROM
 from fleet.models import Models
-from fleet.scoring.calibration.agreement import measure
-from fleet.scoring.calibration.examples import FIRST, Example, read_examples
-from fleet.scoring.calibration.grading import Graded, choice_of, scratch_scope
+from fleet.types.agent import GENERAL_RUBRIC, Rubric
+from fleet.types.messages import Grading
+from fleet.types.verdict import Score, Verdict
+from fleet.types.work import Command, Evidence, Task
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 HALVES = ("tuning", "held-out")

@@ -45,10 +45,10 @@ def in_fleet(shape: str, size: int, folder: Path) -> Callable[[], int]:
 
     import yaml
 
-    from fleet.contracts.outcomes import Part
-    from fleet.folders import load_home
+    from fleet.config import load_home
     from fleet.runtime import sitting
     from fleet.store.runs import Order
+    from fleet.types.outcomes import Part
 
     state = {"count": {}, "items": {}, "results": {"merge": "append"}}
     graph = {

@@ -6,9 +6,9 @@ Run `python benchmarks/noise.py`. Each diff draws a new fleet of 50 cases with p
 import random
 from collections.abc import Callable
 
-from fleet.scoring.card import CaseResult, Row, Scorecard
-from fleet.scoring.diff import Rules, compare, suspects
-from fleet.scoring.noise import DECISIVE_TRIALS
+from fleet.evals.card import CaseResult, Row, Scorecard
+from fleet.evals.diff import Rules, compare, suspects
+from fleet.evals.noise import DECISIVE_TRIALS
 
 CASES = 50
 Rates = list[float]

@@ -19,14 +19,14 @@ from typing import Any
 
 import yaml
 
-from fleet.contracts.errors import Stop
-from fleet.contracts.home import Home
-from fleet.contracts.work import Task
-from fleet.folders import load_home
+from fleet.config import load_home
+from fleet.evals.calibration.grading import scratch_scope
 from fleet.models import Models
 from fleet.orchestrator.plan import Plan
 from fleet.orchestrator.planner import make_plan
-from fleet.scoring.calibration.grading import scratch_scope
+from fleet.types.errors import Stop
+from fleet.types.home import Home
+from fleet.types.work import Task
 
 HERE = Path(__file__).parent
 THREE = ("sandbox-coder", "research-desk", "ghostwriter")

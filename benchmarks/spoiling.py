@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from fleet.gate.checks.suite import inline
-from fleet.gate.checks.suite.cases import cases_in, lines_around
-from fleet.gate.checks.suite.roles import is_test
+from fleet.checks.suite import inline
+from fleet.checks.suite.cases import cases_in, lines_around
+from fleet.checks.suite.roles import is_test
 
 Files = dict[str, str | None]
 FAILS = {".py": "raise NotImplementedError", ".rs": "unimplemented!();", ".go": 'panic("not implemented")'}

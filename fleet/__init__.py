@@ -3,13 +3,13 @@
 TYPE_CHECKING = False  # Importing `typing` for this would cost more than the rest of the module.
 if TYPE_CHECKING:
     from fleet.api import Home, load_home
-    from fleet.contracts.agent import Budget
-    from fleet.contracts.errors import FleetError, ToolError
-    from fleet.contracts.messages import Usage
-    from fleet.contracts.outcomes import Approval
     from fleet.results import CaseScore, Move, PartReport, Report, Scores
     from fleet.store.events import Event
     from fleet.tools import ToolContext, tool
+    from fleet.types.agent import Budget
+    from fleet.types.errors import FleetError, ToolError
+    from fleet.types.messages import Usage
+    from fleet.types.outcomes import Approval
 
 __all__ = [
     "Approval",
@@ -30,14 +30,14 @@ __all__ = [
 ]
 
 _MODULES = {
-    "api": ("Home", "load_home"),
-    "contracts.agent": ("Budget",),
-    "contracts.errors": ("FleetError", "ToolError"),
-    "contracts.messages": ("Usage",),
-    "contracts.outcomes": ("Approval",),
-    "results": ("CaseScore", "Move", "PartReport", "Report", "Scores"),
-    "store.events": ("Event",),
-    "tools": ("ToolContext", "tool"),
+    "fleet.api": ("Home", "load_home"),
+    "fleet.types.agent": ("Budget",),
+    "fleet.types.errors": ("FleetError", "ToolError"),
+    "fleet.types.messages": ("Usage",),
+    "fleet.types.outcomes": ("Approval",),
+    "fleet.results": ("CaseScore", "Move", "PartReport", "Report", "Scores"),
+    "fleet.store.events": ("Event",),
+    "fleet.tools": ("ToolContext", "tool"),
 }
 
 if not TYPE_CHECKING:  # Or a type checker would take any misspelt name.
@@ -47,7 +47,7 @@ if not TYPE_CHECKING:  # Or a type checker would take any misspelt name.
 
         for module, names in _MODULES.items():
             if name in names:
-                return getattr(importlib.import_module(f"fleet.{module}"), name)
+                return getattr(importlib.import_module(module), name)
         raise AttributeError(f"module 'fleet' has no attribute {name!r}")
 
     def __dir__() -> list[str]:

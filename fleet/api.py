@@ -9,9 +9,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Literal, ParamSpec, TypeVar
 
-from fleet import folders
-from fleet.contracts.agent import Budget
-from fleet.contracts.errors import FleetError
+from fleet import config
 from fleet.results import Report, Scores, report_of, scores_of
 from fleet.runtime import sitting
 from fleet.runtime.deciding import decide
@@ -20,6 +18,8 @@ from fleet.runtime.report import read_report, with_parked
 from fleet.store.approvals import Decision
 from fleet.store.events import Event
 from fleet.store.runs import RunFolder
+from fleet.types.agent import Budget
+from fleet.types.errors import FleetError
 
 Given = ParamSpec("Given")
 Returned = TypeVar("Returned")
@@ -48,7 +48,7 @@ class Home:
 
     @property
     def agents(self) -> tuple[str, ...]:
-        return tuple(folders.load_home(self.path, self._env, self._model).agents)
+        return tuple(config.load_home(self.path, self._env, self._model).agents)
 
     async def run_async(
         self,
@@ -65,7 +65,7 @@ class Home:
         on_event: Callable[[Event], object] | None = None,
     ) -> Report:
         """Run a goal, as `fleet run` does. Work that fails is in the report, and is not raised."""
-        home = await asyncio.to_thread(folders.load_home, self.path, self._env, self._model)
+        home = await asyncio.to_thread(config.load_home, self.path, self._env, self._model)
         order = order_for(home, goal, agent, Path(workspace), apply=apply)
         files = [attach] if isinstance(attach, str | os.PathLike) else attach
         order = replace(order, attachments=read_attachments([Path(file) for file in files]))
@@ -88,7 +88,7 @@ class Home:
         folder = RunFolder.find(self.path / "state", run_id)
         order = folder.header().order
         order = amended(order, self._model, _names(approve), _limited(budget, max_items), max_items, test)
-        home = await asyncio.to_thread(folders.load_home, self.path, self._env, order.model)
+        home = await asyncio.to_thread(config.load_home, self.path, self._env, order.model)
         audience = _audience(on_event)
         return report_of(
             await sitting.resume(home, folder, order, answer, audience, restart_edited=restart_edited)
@@ -106,10 +106,10 @@ class Home:
         strict_policy: bool = False,
     ) -> Scores:
         """Run eval cases, as `scorecard` does, but write no scorecard. `diff` is a file or GITREF:path."""
-        from fleet.scoring.baseline import read_baseline
-        from fleet.scoring.card_file import MAX_TRIALS
-        from fleet.scoring.diff import Rules, compare, exit_code
-        from fleet.scoring.runner import Selection, load_suite, require_something_ran
+        from fleet.evals.baseline import read_baseline
+        from fleet.evals.card_file import MAX_TRIALS
+        from fleet.evals.diff import Rules, compare, exit_code
+        from fleet.evals.runner import Selection, load_suite, require_something_ran
 
         if mode not in ("live", "record", "replay"):
             raise FleetError(f'mode is {mode!r}. Give "live", "record" or "replay".')
@@ -157,8 +157,8 @@ def load_home(
 ) -> Home:
     """Find a home as the commands do, and raise `FleetError` with every problem in its folders."""
     env = os.environ if env is None else env
-    found = folders.find_home(None if path is None else Path(path), env, Path.cwd())
-    return Home(folders.load_home(found, env, model).path, model, env)
+    found = config.find_home(None if path is None else Path(path), env, Path.cwd())
+    return Home(config.load_home(found, env, model).path, model, env)
 
 
 def _in_event_loop() -> bool:

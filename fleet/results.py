@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypeVar
 
-from fleet.contracts.messages import Json, Usage
-from fleet.contracts.outcomes import Approval
+from fleet.types.messages import Json, Usage
+from fleet.types.outcomes import Approval
 
 View = TypeVar("View")
 

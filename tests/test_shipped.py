@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from fleet.folders import read_home
-from fleet.folders.evals import read_evals
+from fleet.config import read_home
+from fleet.config.evals import read_evals
 from fleet.prompts import render
 from tests.support.command import run_command
 from tests.support.files import write

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from fleet.contracts.errors import FleetError
 from fleet.reports.text import one_line, plain
+from fleet.types.errors import FleetError
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem

@@ -12,10 +12,6 @@ from typing import Any, Protocol
 from fleet.cli.options import emit, emit_json, is_screen, say
 from fleet.cli.signals import INTERRUPTED, cancel_on_term_or_hangup
 from fleet.cli.stream import EventStream
-from fleet.contracts.checks import TESTS_PASS
-from fleet.contracts.errors import FleetError
-from fleet.contracts.messages import Json
-from fleet.contracts.outcomes import Approval
 from fleet.reports.progress import progress_line
 from fleet.reports.run import approval_text, next_steps, run_markdown
 from fleet.runtime.report import exit_code
@@ -23,6 +19,10 @@ from fleet.runtime.sitting import Audience
 from fleet.store.approvals import Decision
 from fleet.store.events import Event
 from fleet.tools.stdout import diversion
+from fleet.types.checks import TESTS_PASS
+from fleet.types.errors import FleetError
+from fleet.types.messages import Json
+from fleet.types.outcomes import Approval
 
 Sitting = Callable[[Audience], Coroutine[Any, Any, Json]]
 

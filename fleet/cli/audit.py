@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from fleet.cli.options import emit, emit_json, home_option, json_option, model_option, the_home
-from fleet.folders import load_home
+from fleet.config import load_home
 from fleet.reports import audit as report
 from fleet.runtime.audit import audit_home
 from fleet.runtime.preflight import agent_named

@@ -9,17 +9,17 @@ from pathlib import Path
 import click
 
 from fleet.cli.options import emit, emit_json, home_option, json_option, model_option, the_home
-from fleet.contracts.agent import GENERAL_RUBRIC, Rubric
-from fleet.contracts.errors import FleetError
-from fleet.contracts.home import Home
-from fleet.folders import load_home
+from fleet.config import load_home
+from fleet.evals.calibration.agreement import measure
+from fleet.evals.calibration.examples import read_examples
+from fleet.evals.calibration.grading import Graded, grade_examples
 from fleet.reports.calibration import calibration_text
 from fleet.reports.text import one_line
 from fleet.runtime.preflight import agent_named
-from fleet.scoring.calibration.agreement import measure
-from fleet.scoring.calibration.examples import read_examples
-from fleet.scoring.calibration.grading import Graded, grade_examples
 from fleet.store.secrets import Secrets
+from fleet.types.agent import GENERAL_RUBRIC, Rubric
+from fleet.types.errors import FleetError
+from fleet.types.home import Home
 
 DEFAULT_FILE = "evals/calibration.yaml"
 

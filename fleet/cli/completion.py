@@ -11,8 +11,8 @@ import click
 from click.shell_completion import CompletionItem, get_completion_class
 
 from fleet.cli.options import emit, the_home
-from fleet.contracts.errors import FleetError
 from fleet.reports.text import one_line, plain
+from fleet.types.errors import FleetError
 
 if TYPE_CHECKING:
     from fleet.store.runs import RunFolder

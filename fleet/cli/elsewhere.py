@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
-from fleet.contracts.errors import FleetError
 from fleet.installation import install_command
+from fleet.types.errors import FleetError
 
 if TYPE_CHECKING:
     from fleet.cli.attend import Sitting
-    from fleet.contracts.home import Home
-    from fleet.contracts.messages import Json
+    from fleet.distributed.dispatcher import Dispatcher
+    from fleet.distributed.queue import Queue
+    from fleet.evals.runner import Suite
     from fleet.runtime.sitting import Audience
-    from fleet.scoring.runner import Suite
-    from fleet.temporal.dispatcher import Dispatcher
-    from fleet.temporal.queue import Queue
+    from fleet.types.home import Home
+    from fleet.types.messages import Json
 
 Command = Callable[..., int]
 
@@ -38,7 +38,7 @@ class Temporal:
     async def open_queue(self, env: Mapping[str, str], *, quiet: bool = False) -> "Queue":
         if not (find_spec("temporalio") and find_spec("cryptography")):
             raise FleetError(f"Temporal needs an extra: {install_command('temporal')}")
-        from fleet.temporal.queue import open_queue
+        from fleet.distributed.queue import open_queue
 
         name = self.queue or env.get("FLEET_QUEUE") or "fleet"
         return await open_queue(self.address, self.namespace, name, env, quiet=quiet)
@@ -48,8 +48,8 @@ class Temporal:
         self, home: "Home", model: str | None, notify: Callable[[str], None], *, scoring: bool
     ) -> AsyncIterator["Dispatcher"]:
         queue = await self.open_queue(home.env, quiet=True)
-        from fleet.temporal.dispatcher import dispatching
-        from fleet.temporal.terms import terms_of
+        from fleet.distributed.dispatcher import dispatching
+        from fleet.distributed.terms import terms_of
 
         terms = terms_of(home, model or home.env.get("FLEET_MODEL"), scoring)
         listen = self.listen or home.env.get("FLEET_LISTEN")
@@ -100,7 +100,7 @@ def placed(
 
     async def on_workers(audience: "Audience") -> "Json":
         async with on.dispatching(home, model, audience.notify, scoring=False) as dispatcher:
-            from fleet.temporal.handing import Crew
+            from fleet.distributed.handing import Crew
 
             return await sitting(audience, crew=Crew(dispatcher, home.concurrency))
 
@@ -116,7 +116,7 @@ async def placed_suite(
         yield suite
         return
     async with on.dispatching(suite.reading.home, model, notify, scoring=True) as dispatcher:
-        from fleet.temporal.cases import HandedTrials, NoWorkers
+        from fleet.distributed.cases import HandedTrials, NoWorkers
 
         try:
             yield replace(suite, open_trials=functools.partial(HandedTrials, dispatcher))

@@ -8,13 +8,13 @@ from pathlib import Path
 import click
 
 from fleet.cli.options import emit, emit_json, home_option, json_option, model_option, the_home
-from fleet.contracts.agent import Agent
-from fleet.contracts.home import Home
-from fleet.contracts.messages import Json
-from fleet.folders import load_home, read_home
-from fleet.folders.evals import eval_problems
+from fleet.config import load_home, read_home
+from fleet.config.evals import eval_problems
 from fleet.installation import requirement
 from fleet.reports.text import aligned, count, one_line
+from fleet.types.agent import Agent
+from fleet.types.home import Home
+from fleet.types.messages import Json
 
 
 @click.command()
@@ -85,7 +85,7 @@ def _describe(agent: Agent, home: Home) -> Json:
 @json_option
 def init(folder: Path, ci: bool, as_json: bool) -> None:
     """Make a home with the shipped agents and their evals. Overwrites nothing."""
-    from fleet.folders.scaffold import WORKFLOW, new_home
+    from fleet.config.scaffold import WORKFLOW, new_home
 
     scaffold = new_home(folder.resolve(), requirement() if ci else None)
     written = _write(scaffold.home, scaffold.files)
@@ -119,7 +119,7 @@ def init(folder: Path, ci: bool, as_json: bool) -> None:
 @json_option
 def new(name: str, parent: str | None, home: Path | None, as_json: bool) -> None:
     """Add an agent: a commented folder, and its name in a parent's subagents."""
-    from fleet.folders.scaffold import BASELINE, new_agent
+    from fleet.config.scaffold import BASELINE, new_agent
 
     name = name.strip()
     scaffold = new_agent(read_home(the_home(home), os.environ), name, parent)

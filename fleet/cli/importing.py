@@ -7,15 +7,15 @@ from pathlib import Path
 import click
 
 from fleet.cli.options import emit, emit_json, home_option, json_option, the_home
-from fleet.contracts.errors import LoadError
-from fleet.folders import Reading, read_home
-from fleet.folders.importing import Conversion, convert_all
-from fleet.folders.layout import names_in
-from fleet.folders.scaffold import choose_parent
-from fleet.folders.source import Invalid, Source
-from fleet.folders.subagents import with_subagent
+from fleet.config import Reading, read_home
+from fleet.config.importing import Conversion, convert_all
+from fleet.config.scaffold import choose_parent
+from fleet.config.subagents import with_subagent
+from fleet.parsing.layout import names_in
+from fleet.parsing.source import Invalid, Source
 from fleet.reports.text import count
 from fleet.store.disk import write_whole
+from fleet.types.errors import LoadError
 
 
 @click.command("import")

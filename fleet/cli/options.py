@@ -22,7 +22,7 @@ model_option = click.option("--model", help="Replace the default model. Default:
 
 
 def the_home(path: Path | None) -> Path:
-    from fleet.folders import find_home
+    from fleet.config import find_home
 
     return find_home(path, os.environ, Path.cwd())
 

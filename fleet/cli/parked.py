@@ -12,10 +12,10 @@ import click
 
 from fleet.cli.options import FOLDER, emit, emit_json, home_option, json_option, the_home
 from fleet.cli.retry import retry
-from fleet.contracts.messages import Json
 from fleet.reports.text import aligned, count, one_line
 from fleet.store.parked import ParkedList
 from fleet.store.parked_file import VERSION
+from fleet.types.messages import Json
 
 id_argument = click.argument("id_or_prefix", metavar="ID")
 
@@ -84,8 +84,8 @@ def drop(id_or_prefix: str, home: Path | None, as_json: bool) -> None:
 @json_option
 def promote(id_or_prefix: str, files: Path | None, home: Path | None, as_json: bool) -> None:
     """Turn one item into an eval case of its agent. The item stays on the list."""
-    from fleet.folders import read_home
-    from fleet.scoring.promote import promote as write_case
+    from fleet.config import read_home
+    from fleet.evals.promote import promote as write_case
 
     item, reading = _the_list(home).find(id_or_prefix), read_home(the_home(home), os.environ)
     made = write_case(item, reading, files)

@@ -6,13 +6,13 @@ from pathlib import Path
 import click
 
 from fleet.cli.options import emit, emit_json, home_option, json_option, model_option, the_home
-from fleet.contracts.errors import FleetError
-from fleet.folders import load_home
+from fleet.config import load_home
 from fleet.graphs.fake_edges import without_fake_edges
 from fleet.graphs.measured import last_run
 from fleet.graphs.survey import survey
 from fleet.reports.plan import as_mermaid, as_text
 from fleet.runtime.preflight import agent_named
+from fleet.types.errors import FleetError
 
 
 @click.command()

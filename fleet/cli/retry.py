@@ -8,8 +8,8 @@ import click
 
 from fleet.cli.options import FOLDER, emit, emit_json, say, the_home
 from fleet.cli.run_options import RunOptions, run_options
-from fleet.contracts.messages import Json
 from fleet.store.parked import ParkedList
+from fleet.types.messages import Json
 
 
 @click.command()

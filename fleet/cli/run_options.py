@@ -12,12 +12,12 @@ import click
 
 from fleet.cli.elsewhere import Command, Temporal, on_option, placed
 from fleet.cli.options import FOLDER, events_option, home_option, json_option, model_option, the_home
-from fleet.contracts.agent import Budget
-from fleet.contracts.messages import Json
+from fleet.types.agent import Budget
+from fleet.types.messages import Json
 
 if TYPE_CHECKING:
-    from fleet.contracts.home import Home
     from fleet.store.runs import Order
+    from fleet.types.home import Home
 
 
 def _budget(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> Budget:
@@ -68,7 +68,7 @@ class RunOptions:
     events: bool
 
     def load_home(self, model: str | None) -> "Home":
-        from fleet.folders import load_home
+        from fleet.config import load_home
 
         return load_home(the_home(self.home), os.environ, model)
 

@@ -17,19 +17,19 @@ from fleet.cli.options import emit, emit_json, home_option, json_option, model_o
 from fleet.cli.output_file import FILE, write_output
 from fleet.cli.signals import INTERRUPTED, cancel_on
 from fleet.cli.watch import keep_scoring
-from fleet.contracts.messages import Json
+from fleet.evals.baseline import read_baseline
+from fleet.evals.card import CaseResult, Scorecard
+from fleet.evals.card_file import MAX_TRIALS
+from fleet.evals.diff import Diff, Rules, compare, exit_code
+from fleet.evals.examiner import Source
+from fleet.evals.noise import Key
+from fleet.evals.runner import Selection, load_suite, require_something_ran
+from fleet.evals.watching import Rounds
 from fleet.reports.junit import card_junit
 from fleet.reports.scorecard import card_text, case_line, diff_text
 from fleet.reports.scorecard_markdown import card_markdown
 from fleet.reports.text import one_line
-from fleet.scoring.baseline import read_baseline
-from fleet.scoring.card import CaseResult, Scorecard
-from fleet.scoring.card_file import MAX_TRIALS
-from fleet.scoring.diff import Diff, Rules, compare, exit_code
-from fleet.scoring.examiner import Source
-from fleet.scoring.noise import Key
-from fleet.scoring.runner import Selection, load_suite, require_something_ran
-from fleet.scoring.watching import Rounds
+from fleet.types.messages import Json
 
 
 @click.command(context_settings={"help_option_names": ["-h", "--help"]})

@@ -11,15 +11,15 @@ import click
 from fleet.cli.options import emit, home_option, model_option, say, the_home
 from fleet.cli.run_options import budget_option, workspace_option
 from fleet.cli.signals import INTERRUPTED, cancel_on_term_or_hangup
-from fleet.contracts.agent import Budget
-from fleet.contracts.errors import FleetError
-from fleet.contracts.home import Home
-from fleet.folders import load_home
+from fleet.config import load_home
 from fleet.reports.progress import progress_line
 from fleet.serving.desk import Desk, Terms
 from fleet.store.events import Event
 from fleet.store.runs import Order
 from fleet.tools.mcp.set_up import read_token, require_sdk
+from fleet.types.agent import Budget
+from fleet.types.errors import FleetError
+from fleet.types.home import Home
 
 TOKEN = "FLEET_SERVE_TOKEN"
 SHORTEST_TOKEN = 16

@@ -4,9 +4,9 @@ import contextlib
 import json
 import os
 
-from fleet.contracts.home import Home
 from fleet.store.events import Event
 from fleet.store.secrets import Secrets
+from fleet.types.home import Home
 
 VERSION = 1
 

@@ -9,12 +9,12 @@ from pathlib import Path
 
 from fleet.cli.options import emit
 from fleet.cli.signals import INTERRUPTED, cancel_on
-from fleet.contracts.errors import FleetError
+from fleet.evals.diff import Rules, compare
+from fleet.evals.runner import Suite
+from fleet.evals.watching import Round, Rounds, snapshot
 from fleet.reports.scorecard import card_text, diff_text
 from fleet.reports.text import count
-from fleet.scoring.diff import Rules, compare
-from fleet.scoring.runner import Suite
-from fleet.scoring.watching import Round, Rounds, snapshot
+from fleet.types.errors import FleetError
 
 POLL_SECONDS = 0.25
 

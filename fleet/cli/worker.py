@@ -10,8 +10,8 @@ import click
 from fleet.cli.elsewhere import Temporal, queue_options
 from fleet.cli.options import emit, home_option, the_home
 from fleet.cli.signals import cancel_on_term_or_hangup
-from fleet.contracts.home import Home
-from fleet.folders import read_home
+from fleet.config import read_home
+from fleet.types.home import Home
 
 
 @click.command()
@@ -31,8 +31,8 @@ def worker(
 async def _work(temporal: Temporal, home: Home, slots: int) -> None:
     cancel_on_term_or_hangup()
     queue = await temporal.open_queue(home.env)
-    from fleet.temporal.sittings import Folders
-    from fleet.temporal.worker import take_work
+    from fleet.distributed.sittings import Folders
+    from fleet.distributed.worker import take_work
 
     await take_work(queue, Folders(home.path, os.environ), slots, _say)
 

@@ -4,18 +4,18 @@ import contextlib
 import time
 from dataclasses import dataclass, replace
 
-from fleet.contracts.agent import Agent
-from fleet.contracts.checks import TESTS_PASS, CheckResult, Doubt, Proof
-from fleet.contracts.errors import Stop
-from fleet.contracts.outcomes import REOPENED, Accepted, Approval, Halt, Outcome, Result, flatten, settled
-from fleet.contracts.verdict import Verdict
-from fleet.contracts.work import Dropped, Patch, Task
 from fleet.gate.copies import enter_attempt, needs_copy
 from fleet.gate.doubts import decide
 from fleet.gate.judge import failing, judge
 from fleet.gate.recheck import land_checked
 from fleet.gate.set_up import require_suites
 from fleet.loop.scope import Scope
+from fleet.types.agent import Agent
+from fleet.types.checks import TESTS_PASS, CheckResult, Doubt, Proof
+from fleet.types.errors import Stop
+from fleet.types.outcomes import REOPENED, Accepted, Approval, Halt, Outcome, Result, flatten, settled
+from fleet.types.verdict import Verdict
+from fleet.types.work import Dropped, Patch, Task
 from fleet.workspace import Conflict, PrivateCopy
 
 

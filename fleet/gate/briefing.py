@@ -6,12 +6,12 @@ import os
 from collections import Counter
 from collections.abc import Iterable
 
-from fleet.contracts.agent import READING_TOOLS, Agent
-from fleet.contracts.work import Task
 from fleet.loop.conventions import Conventions, paths_in
 from fleet.loop.converse import room_for
 from fleet.loop.scope import Scope
 from fleet.prompts import render
+from fleet.types.agent import READING_TOOLS, Agent
+from fleet.types.work import Task
 from fleet.workspace import PrivateCopy, Workspace, matches
 
 LONGEST_MAP = 2500
@@ -76,7 +76,7 @@ def _is_vast(workspace: Workspace) -> bool:
 
 def _test_command(coders: list[Agent], workspace: Workspace) -> str:
     """What the gate will run, or else what a coder that has a shell could."""
-    from fleet.gate.checks.suite.runners import find_suites
+    from fleet.checks.suite.runners import find_suites
 
     named = [str(check.value) for coder in coders for check in coder.checks if check.kind == "tests_pass"]
     named = named or ["auto" for coder in coders if "bash" in coder.grants]

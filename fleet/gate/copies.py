@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from fleet.contracts.agent import Agent
-from fleet.contracts.checks import COMMAND_CHECKS
-from fleet.contracts.home import Home
-from fleet.contracts.work import Task
 from fleet.loop.scope import Scope
+from fleet.types.agent import Agent
+from fleet.types.checks import COMMAND_CHECKS
+from fleet.types.home import Home
+from fleet.types.work import Task
 from fleet.workspace import Conflict, PrivateCopy, reland
 from fleet.workspace.patching import fit
 

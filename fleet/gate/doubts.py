@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from fleet.contracts.agent import Agent
-from fleet.contracts.checks import TESTS_PASS, Doubt, Proof
-from fleet.contracts.outcomes import Approval
-from fleet.contracts.work import Patch
 from fleet.loop.scope import Scope
 from fleet.store.approvals import Decision, digest
 from fleet.store.steps import Step, dump, load
+from fleet.types.agent import Agent
+from fleet.types.checks import TESTS_PASS, Doubt, Proof
+from fleet.types.outcomes import Approval
+from fleet.types.work import Patch
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,17 +3,17 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fleet.contracts.agent import Agent, Rubric
-from fleet.contracts.checks import CheckResult
-from fleet.contracts.errors import InvalidReply, Reason, Stop
-from fleet.contracts.messages import Grading, Json
-from fleet.contracts.schemas import strict_object
-from fleet.contracts.verdict import TOP_SCORE, Score, Verdict
 from fleet.gate.yes_no_grader import grade_by_yes_or_no
 from fleet.loop.converse import Ask, converse, room_for
 from fleet.loop.scope import Scope
 from fleet.models import find_json
 from fleet.prompts import render
+from fleet.types.agent import Agent, Rubric
+from fleet.types.checks import CheckResult
+from fleet.types.errors import InvalidReply, Reason, Stop
+from fleet.types.messages import Grading, Json
+from fleet.types.schemas import strict_object
+from fleet.types.verdict import TOP_SCORE, Score, Verdict
 
 
 async def grade(rubric: Rubric, job: Grading, checks: Sequence[CheckResult], scope: Scope) -> Verdict:

@@ -4,21 +4,21 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from fleet.contracts.agent import Agent
-from fleet.contracts.checks import Check, CheckResult
-from fleet.contracts.errors import Stop
-from fleet.contracts.messages import Grading
-from fleet.contracts.verdict import Score, Verdict
-from fleet.contracts.work import Evidence, Patch, Task
 from fleet.gate.grader import grade
 from fleet.loop.conventions import Conventions
 from fleet.loop.converse import room_for
 from fleet.loop.scope import Scope
 from fleet.prompts import excerpt
+from fleet.types.agent import Agent
+from fleet.types.checks import Check, CheckResult
+from fleet.types.errors import Stop
+from fleet.types.messages import Grading
+from fleet.types.verdict import Score, Verdict
+from fleet.types.work import Evidence, Patch, Task
 from fleet.workspace import matches
 
 if TYPE_CHECKING:
-    from fleet.gate.checks import Subject
+    from fleet.checks import Subject
 
 LONGEST_DETAIL = 4000
 
@@ -30,7 +30,7 @@ async def judge(
     rubric = agent.judged_by
     results = out_of_bounds(agent, evidence.patch)
     if rubric.checks and not results:
-        from fleet.gate.checks import Subject
+        from fleet.checks import Subject
 
         subject = Subject(task.text, output, evidence, scope.workspace)
         step = (scope / "checks").step
@@ -66,7 +66,7 @@ def _for_the_grader(agent: Agent, output: str, evidence: Evidence, scope: Scope)
 
 
 async def check(checks: Iterable[Check], subject: "Subject", scope: Scope) -> tuple[CheckResult, ...]:
-    from fleet.gate.checks import run_checks
+    from fleet.checks import run_checks
 
     redact = scope.run.secrets.redact_json
     try:

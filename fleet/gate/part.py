@@ -4,17 +4,17 @@ from dataclasses import asdict, replace
 from functools import partial
 from urllib.parse import quote
 
-from fleet.contracts.agent import Agent
-from fleet.contracts.errors import Reason
-from fleet.contracts.outcomes import Accepted, Halt, Outcome, Parked, Part, Waiting
-from fleet.contracts.verdict import Score, Verdict
-from fleet.contracts.work import Feedback, Task
 from fleet.gate.attempt import Attempt, attempt
 from fleet.gate.person import attended
 from fleet.loop.consent import actions_under
 from fleet.loop.scope import Scope
 from fleet.store.approvals import digest
 from fleet.store.disk import write_whole
+from fleet.types.agent import Agent
+from fleet.types.errors import Reason
+from fleet.types.outcomes import Accepted, Halt, Outcome, Parked, Part, Waiting
+from fleet.types.verdict import Score, Verdict
+from fleet.types.work import Feedback, Task
 
 RETRIED = frozenset({Reason.FAILED_GRADING, Reason.LIMIT})
 LONGEST_FILE_NAME = 100

@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from fleet.contracts.outcomes import Approval, Result
 from fleet.gate.attempt import Attempt
 from fleet.loop.scope import Person, Run, Scope
+from fleet.types.outcomes import Approval, Result
 
 Made = TypeVar("Made", Attempt, Result)
 LOOK_EVERY_SECONDS = 0.2

@@ -5,8 +5,8 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator
 
-from fleet.contracts.work import Source
-from fleet.gate.checks.quotations import comparable, quoted_pieces
+from fleet.checks.quotations import comparable, quoted_pieces
+from fleet.types.work import Source
 
 LINES_AROUND = 5
 MOST_PIECES = 50

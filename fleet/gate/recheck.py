@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from fleet.contracts.checks import COMMAND_CHECKS, TESTS_PASS, Check, CheckResult
-from fleet.contracts.work import Evidence, Patch
 from fleet.gate.doubts import is_settled
 from fleet.gate.judge import check
 from fleet.loop.scope import Scope
 from fleet.store.steps import Step, load
+from fleet.types.checks import COMMAND_CHECKS, TESTS_PASS, Check, CheckResult
+from fleet.types.work import Evidence, Patch
 from fleet.workspace import Conflict, Landed, PrivateCopy, land
 
 
@@ -67,6 +67,6 @@ def _commands(agents: Iterable[str], scope: Scope) -> list[Check]:
 
 
 async def _run(checks: list[Check], tree: PrivateCopy, patch: Patch, scope: Scope) -> tuple[CheckResult, ...]:
-    from fleet.gate.checks import Subject
+    from fleet.checks import Subject
 
     return await check(checks, Subject("", "", Evidence(patch=patch), tree), scope)

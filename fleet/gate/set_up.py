@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from fleet.contracts.agent import Agent
-from fleet.contracts.checks import TESTS_PASS
-from fleet.contracts.errors import FleetError, Reason, Stop
-from fleet.contracts.outcomes import Part
-from fleet.contracts.work import Task
 from fleet.loop.scope import Scope
+from fleet.types.agent import Agent
+from fleet.types.checks import TESTS_PASS
+from fleet.types.errors import FleetError, Reason, Stop
+from fleet.types.outcomes import Part
+from fleet.types.work import Task
 from fleet.workspace import PrivateCopy
 
 
@@ -60,10 +60,10 @@ async def _require(agent: Agent, task: str, copy: PrivateCopy, scope: Scope) -> 
 
 async def _start(command: str, task: str, copy: PrivateCopy) -> list[str]:
     """A warning for each suite that its environment hinders. It is a Stop if that ends them all."""
-    from fleet.gate.checks.subject import scratch
-    from fleet.gate.checks.suite.baseline import baseline
-    from fleet.gate.checks.suite.obstacles import obstacle_in
-    from fleet.gate.checks.suite.runners import find_suites
+    from fleet.checks.subject import scratch
+    from fleet.checks.suite.baseline import baseline
+    from fleet.checks.suite.obstacles import obstacle_in
+    from fleet.checks.suite.runners import find_suites
 
     async with scratch(copy, ()) as base:
         suites = find_suites(command, base)

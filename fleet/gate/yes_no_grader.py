@@ -8,14 +8,14 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 
-from fleet.contracts.agent import Agent, Rubric
-from fleet.contracts.checks import CheckResult
-from fleet.contracts.errors import InvalidReply
-from fleet.contracts.messages import Grading
-from fleet.contracts.verdict import LOWEST_PASSING_SCORE, Score, Verdict
 from fleet.loop.converse import Ask, Choices, converse
 from fleet.loop.scope import Scope
 from fleet.prompts import render
+from fleet.types.agent import Agent, Rubric
+from fleet.types.checks import CheckResult
+from fleet.types.errors import InvalidReply
+from fleet.types.messages import Grading
+from fleet.types.verdict import LOWEST_PASSING_SCORE, Score, Verdict
 
 # The probabilities at which the scores 1 to 5 start. docs/calibration.md says how they were chosen.
 # The model is far less sure of a change to files than of a text, so each has its own scale.

@@ -10,9 +10,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from fleet.contracts.checks import COMMAND_CHECKS, CheckResult
-from fleet.contracts.errors import Reason, Stop
-from fleet.contracts.graph import (
+from fleet.checks import Subject
+from fleet.gate.judge import check
+from fleet.graphs.delegating import ask_model, call_agent, choose, input_of
+from fleet.graphs.forks import on_own_fork
+from fleet.graphs.loading.commands import fill_command
+from fleet.graphs.loading.templates import fill_data
+from fleet.graphs.spec import (
     AgentCall,
     Approve,
     Basic,
@@ -23,15 +27,6 @@ from fleet.contracts.graph import (
     Template,
     ToolUse,
 )
-from fleet.contracts.messages import Json, ToolCall
-from fleet.contracts.outcomes import Approval, Wait
-from fleet.contracts.work import Evidence
-from fleet.folders.graph.commands import fill_command
-from fleet.folders.graph.templates import fill_data
-from fleet.gate.checks import Subject
-from fleet.gate.judge import check
-from fleet.graphs.delegating import ask_model, call_agent, choose, input_of
-from fleet.graphs.forks import on_own_fork
 from fleet.graphs.trail import NOTHING, summed
 from fleet.loop.calls import Calls
 from fleet.loop.output import whole_output
@@ -39,6 +34,11 @@ from fleet.loop.scope import Scope
 from fleet.store.approvals import digest
 from fleet.tools import call_function, load_function
 from fleet.tools.loading import describe
+from fleet.types.checks import COMMAND_CHECKS, CheckResult
+from fleet.types.errors import Reason, Stop
+from fleet.types.messages import Json, ToolCall
+from fleet.types.outcomes import Approval, Wait
+from fleet.types.work import Evidence
 from fleet.workspace import PrivateCopy
 
 if TYPE_CHECKING:

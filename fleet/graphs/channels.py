@@ -4,9 +4,9 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fleet.contracts.errors import Reason, Stop
-from fleet.contracts.graph import Channel, Node
+from fleet.graphs.spec import Channel, Node
 from fleet.prompts import excerpt
+from fleet.types.errors import Reason, Stop
 
 GATHERING = frozenset({"append", "unique"})
 

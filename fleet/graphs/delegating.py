@@ -5,16 +5,11 @@ import json
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from fleet.contracts.agent import Agent
-from fleet.contracts.errors import InvalidReply, Reason, Stop
-from fleet.contracts.graph import AgentCall, PromptCall, Template
-from fleet.contracts.outcomes import Halt, Parked, Part, Result, Wait, Waiting
-from fleet.contracts.schemas import strict_object
-from fleet.contracts.work import Task
-from fleet.folders.graph.templates import as_text, fill_data
 from fleet.gate.copies import needs_copy
 from fleet.gate.part import announce, vouch, work_on
 from fleet.graphs.forks import on_own_fork
+from fleet.graphs.loading.templates import as_text, fill_data
+from fleet.graphs.spec import AgentCall, PromptCall, Template
 from fleet.graphs.trail import summed
 from fleet.loop.calls import Ran
 from fleet.loop.consent import actions_under, hand_down
@@ -24,6 +19,11 @@ from fleet.loop.specialist import work
 from fleet.models import find_json
 from fleet.prompts import excerpt, render
 from fleet.store.steps import load
+from fleet.types.agent import Agent
+from fleet.types.errors import InvalidReply, Reason, Stop
+from fleet.types.outcomes import Halt, Parked, Part, Result, Wait, Waiting
+from fleet.types.schemas import strict_object
+from fleet.types.work import Task
 
 if TYPE_CHECKING:
     from fleet.graphs.visit import Visit

@@ -4,16 +4,12 @@ import asyncio
 import contextlib
 from collections.abc import Iterable
 
-from fleet.contracts.agent import Agent
-from fleet.contracts.errors import InvalidReply, Reason, Stop
-from fleet.contracts.graph import FAIL, FunctionCall, Graph, Node, ToolUse
-from fleet.contracts.outcomes import REOPENED, Halt, Parked, Result, Wait
-from fleet.contracts.work import Task
-from fleet.folders.graph.templates import as_text, fill, holds
 from fleet.gate.person import attended
 from fleet.graphs.live_rules import as_it_runs
+from fleet.graphs.loading.templates import as_text, fill, holds
 from fleet.graphs.nodes import run_node
 from fleet.graphs.schedule import Schedule, Turn
+from fleet.graphs.spec import FAIL, FunctionCall, Graph, Node, ToolUse
 from fleet.graphs.state import State, Writings, Written
 from fleet.graphs.trail import summed
 from fleet.graphs.visit import Visit
@@ -21,6 +17,10 @@ from fleet.loop.scope import Scope
 from fleet.loop.specialist import read_output
 from fleet.prompts import excerpt
 from fleet.tools.stdout import diversion
+from fleet.types.agent import Agent
+from fleet.types.errors import InvalidReply, Reason, Stop
+from fleet.types.outcomes import REOPENED, Halt, Parked, Result, Wait
+from fleet.types.work import Task
 
 LONGEST_VALUE = 2000
 

@@ -4,7 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from fleet.contracts.graph import (
+from fleet.gate.copies import needs_copy
+from fleet.graphs.order import START, GraphOrder
+from fleet.graphs.rules.facts import shared_path
+from fleet.graphs.spec import (
     END,
     FAIL,
     AgentCall,
@@ -18,10 +21,7 @@ from fleet.contracts.graph import (
     Template,
     within,
 )
-from fleet.contracts.graph_order import START, GraphOrder
-from fleet.contracts.home import Home
-from fleet.folders.graph.rules.facts import shared_path
-from fleet.gate.copies import needs_copy
+from fleet.types.home import Home
 
 Edge = tuple[str, str]
 

@@ -4,13 +4,13 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from fleet.contracts.errors import Reason, Stop
-from fleet.contracts.outcomes import Halt, Parked, Part, Wait
-from fleet.folders.graph.templates import as_text
+from fleet.graphs.loading.templates import as_text
 from fleet.graphs.scale import doubled_cap, first_cap
 from fleet.loop.together import together
 from fleet.prompts import excerpt
 from fleet.store.steps import Step
+from fleet.types.errors import Reason, Stop
+from fleet.types.outcomes import Halt, Parked, Part, Wait
 
 if TYPE_CHECKING:
     from fleet.graphs.visit import Visit

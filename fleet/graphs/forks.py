@@ -3,11 +3,11 @@
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, TypeVar
 
-from fleet.contracts.agent import Agent
-from fleet.contracts.errors import Reason, Stop
 from fleet.gate.copies import enter_copy
 from fleet.gate.judge import out_of_bounds
 from fleet.loop.scope import Scope
+from fleet.types.agent import Agent
+from fleet.types.errors import Reason, Stop
 from fleet.workspace import Conflict, land
 
 if TYPE_CHECKING:

@@ -4,8 +4,12 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from fleet.contracts.agent import Agent
-from fleet.contracts.graph import (
+from fleet.graphs.channels import listed
+from fleet.graphs.fake_edges import fake_edges, without_fake_edges
+from fleet.graphs.loading.templates import as_text, fill_data
+from fleet.graphs.patterns import summary_layers
+from fleet.graphs.rules.piles import taken_whole, template_of
+from fleet.graphs.spec import (
     AgentCall,
     FunctionCall,
     Graph,
@@ -16,16 +20,12 @@ from fleet.contracts.graph import (
     ToolUse,
     within,
 )
-from fleet.contracts.home import Home
-from fleet.contracts.rule_table import Fact
-from fleet.folders.graph.rules.piles import taken_whole, template_of
-from fleet.folders.graph.templates import as_text, fill_data
-from fleet.graphs.channels import listed
-from fleet.graphs.fake_edges import fake_edges, without_fake_edges
-from fleet.graphs.shapes import summary_layers
 from fleet.graphs.visit import Visit
 from fleet.loop.converse import room_for
 from fleet.loop.scope import Scope
+from fleet.types.agent import Agent
+from fleet.types.home import Home
+from fleet.types.rule_table import Fact
 
 
 async def as_it_runs(graph: Graph, scope: Scope) -> Graph:

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from fleet.contracts.errors import FleetError
-from fleet.contracts.graph import END, Graph
-from fleet.contracts.graph_order import START, GraphOrder
+from fleet.graphs.order import START, GraphOrder
+from fleet.graphs.spec import END, Graph
 from fleet.store.journal import Entry, Journal
 from fleet.store.runs import RunFolder
+from fleet.types.errors import FleetError
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,16 +4,16 @@ import contextlib
 import json
 from typing import Any
 
-from fleet.contracts.errors import Reason, Stop
-from fleet.contracts.graph import Approve, ReadyMade, RunChecks, RunCommand, Template, within
-from fleet.folders.graph.templates import as_text
 from fleet.graphs.actions import act
 from fleet.graphs.channels import gathered, writes_of
 from fleet.graphs.fan_out import Failure
 from fleet.graphs.live_rules import prepared
-from fleet.graphs.shapes import run_shape
+from fleet.graphs.loading.templates import as_text
+from fleet.graphs.patterns import run_shape
+from fleet.graphs.spec import Approve, ReadyMade, RunChecks, RunCommand, Template, within
 from fleet.graphs.visit import Visit
 from fleet.prompts import excerpt
+from fleet.types.errors import Reason, Stop
 
 
 async def run_node(visit: Visit) -> dict[str, Any]:

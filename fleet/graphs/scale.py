@@ -4,16 +4,16 @@ import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from fleet.contracts.errors import Reason, Stop
-from fleet.contracts.graph import AgentCall, Node, PromptCall, ReadyMade
-from fleet.contracts.graph_shapes import Skeptics
-from fleet.contracts.home import Home
-from fleet.contracts.messages import Json, Usage
-from fleet.contracts.outcomes import Approval, Wait
-from fleet.contracts.rule_table import SCALE, Fact
+from fleet.graphs.caps import Caps
 from fleet.graphs.channels import listed
+from fleet.graphs.patterns.spec import Skeptics
+from fleet.graphs.spec import AgentCall, Node, PromptCall, ReadyMade
 from fleet.store.approvals import digest
-from fleet.store.caps import Caps
+from fleet.types.errors import Reason, Stop
+from fleet.types.home import Home
+from fleet.types.messages import Json, Usage
+from fleet.types.outcomes import Approval, Wait
+from fleet.types.rule_table import SCALE, Fact
 
 if TYPE_CHECKING:
     from fleet.graphs.visit import Visit

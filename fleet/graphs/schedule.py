@@ -9,8 +9,8 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from fleet.contracts.graph import END
-from fleet.contracts.graph_order import LATCH, START, GraphOrder
+from fleet.graphs.order import LATCH, START, GraphOrder
+from fleet.graphs.spec import END
 
 
 @dataclass(frozen=True, slots=True)

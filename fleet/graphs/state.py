@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from fleet.contracts.graph import Graph
-from fleet.contracts.graph_order import GraphOrder
-from fleet.contracts.work import Evidence, Task
 from fleet.graphs.channels import merged
+from fleet.graphs.order import GraphOrder
 from fleet.graphs.schedule import Turn
+from fleet.graphs.spec import Graph
 from fleet.graphs.trail import NOTHING, summed, transcript
 from fleet.store.steps import Step
+from fleet.types.work import Evidence, Task
 
 # Merges are kept to build on, one for each branch that is likely to be reading the channel.
 KEPT_MERGES = 16

@@ -2,8 +2,13 @@
 
 from dataclasses import asdict
 
-from fleet.contracts.agent import Agent
-from fleet.contracts.graph import (
+from fleet.graphs.fake_edges import edges_of, fake_edges, without_fake_edges
+from fleet.graphs.measured import Measured
+from fleet.graphs.order import GraphOrder
+from fleet.graphs.rules import refusals
+from fleet.graphs.rules.facts import shortfall
+from fleet.graphs.scale import is_capped, remembered_cap
+from fleet.graphs.spec import (
     AgentCall,
     Approve,
     FunctionCall,
@@ -14,15 +19,10 @@ from fleet.contracts.graph import (
     RunCommand,
     ToolUse,
 )
-from fleet.contracts.graph_order import GraphOrder
-from fleet.contracts.home import Home
-from fleet.contracts.messages import Json
-from fleet.contracts.rule_table import Fact, speedup
-from fleet.folders.graph.rules import refusals
-from fleet.folders.graph.rules.facts import shortfall
-from fleet.graphs.fake_edges import edges_of, fake_edges, without_fake_edges
-from fleet.graphs.measured import Measured
-from fleet.graphs.scale import is_capped, remembered_cap
+from fleet.types.agent import Agent
+from fleet.types.home import Home
+from fleet.types.messages import Json
+from fleet.types.rule_table import Fact, speedup
 
 VERSION = 1
 

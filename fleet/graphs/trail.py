@@ -5,9 +5,9 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from fleet.contracts.outcomes import Outcome
-from fleet.contracts.work import Evidence
 from fleet.store.steps import Step
+from fleet.types.outcomes import Outcome
+from fleet.types.work import Evidence
 
 NOTHING = Evidence()
 _LISTS = [

@@ -7,18 +7,18 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from fleet.contracts.agent import Agent
-from fleet.contracts.errors import Reason, Stop
-from fleet.contracts.graph import Basic, Node, Template
-from fleet.contracts.outcomes import REOPENED, Halt, Outcome, settled
-from fleet.contracts.work import Evidence
-from fleet.folders.graph.templates import fill, holds
 from fleet.graphs.actions import act
 from fleet.graphs.fan_out import fan_out
+from fleet.graphs.loading.templates import fill, holds
+from fleet.graphs.spec import Basic, Node, Template
 from fleet.graphs.state import State
 from fleet.graphs.trail import NOTHING, Trail
 from fleet.loop.scope import Scope
 from fleet.store.approvals import digest
+from fleet.types.agent import Agent
+from fleet.types.errors import Reason, Stop
+from fleet.types.outcomes import REOPENED, Halt, Outcome, settled
+from fleet.types.work import Evidence
 
 T = TypeVar("T")
 

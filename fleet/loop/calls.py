@@ -5,11 +5,6 @@ import time
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from fleet.contracts.agent import Agent
-from fleet.contracts.errors import Reason, Stop, ToolError
-from fleet.contracts.messages import Json, ToolCall, ToolResult, ToolResults, ToolSpec
-from fleet.contracts.outcomes import Approval, Parked, Part, Wait
-from fleet.contracts.work import Evidence, Patch, describe_dropped
 from fleet.loop.consent import Consent
 from fleet.loop.described import described
 from fleet.loop.output import presentable
@@ -19,6 +14,11 @@ from fleet.loop.together import together
 from fleet.store.approvals import digest
 from fleet.store.steps import Step
 from fleet.tools import Invocation, Outcome, Parking
+from fleet.types.agent import Agent
+from fleet.types.errors import Reason, Stop, ToolError
+from fleet.types.messages import Json, ToolCall, ToolResult, ToolResults, ToolSpec
+from fleet.types.outcomes import Approval, Parked, Part, Wait
+from fleet.types.work import Evidence, Patch, describe_dropped
 from fleet.workspace import PrivateCopy
 
 

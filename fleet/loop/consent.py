@@ -4,13 +4,13 @@ import itertools
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, replace
 
-from fleet.contracts.agent import Agent
-from fleet.contracts.outcomes import Approval
-from fleet.contracts.work import Action, Evidence
 from fleet.loop.scope import Scope
 from fleet.store.approvals import digest
 from fleet.store.steps import Step
 from fleet.tools import Invocation, Outcome
+from fleet.types.agent import Agent
+from fleet.types.outcomes import Approval
+from fleet.types.work import Action, Evidence
 
 CUT_SHORT = (
     "This call was started and cut short, so it may or may not have had its effect. "

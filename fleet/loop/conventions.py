@@ -5,13 +5,13 @@ import posixpath
 import re
 from collections.abc import Iterable
 
-from fleet.contracts.agent import Agent
-from fleet.contracts.errors import ToolError
-from fleet.contracts.home import Home
-from fleet.contracts.work import Source, Task
 from fleet.loop.scope import Scope
 from fleet.prompts import excerpt, render
 from fleet.tools.decoding import decode, read_text
+from fleet.types.agent import Agent
+from fleet.types.errors import ToolError
+from fleet.types.home import Home
+from fleet.types.work import Source, Task
 from fleet.workspace import PrivateCopy, Workspace, matches
 from fleet.workspace.paths import lineage
 

@@ -8,9 +8,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
-from fleet.contracts.agent import Agent
-from fleet.contracts.errors import InvalidReply, ModelError, Reason, Stop
-from fleet.contracts.messages import Json, Message, Prompt, Reply, Request, ToolResults, Usage
 from fleet.loop.calls import Calls
 from fleet.loop.history import CHARACTERS_A_TOKEN, History, room_in
 from fleet.loop.scope import Scope
@@ -18,6 +15,9 @@ from fleet.models import Caller, ContextOverflow, ImagesRefused, at_most
 from fleet.prompts import render
 from fleet.store.budget import LOST_TRY, Call
 from fleet.store.steps import dump
+from fleet.types.agent import Agent
+from fleet.types.errors import InvalidReply, ModelError, Reason, Stop
+from fleet.types.messages import Json, Message, Prompt, Reply, Request, ToolResults, Usage
 
 T = TypeVar("T")
 

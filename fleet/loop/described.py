@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from fleet.contracts.agent import Agent
-from fleet.contracts.errors import Reason, Stop
-from fleet.contracts.mcp import McpServer
-from fleet.contracts.messages import ToolSpec
 from fleet.loop.scope import Scope
 from fleet.store.approvals import digest
 from fleet.tools.mcp import ServerError
+from fleet.types.agent import Agent
+from fleet.types.errors import Reason, Stop
+from fleet.types.mcp import McpServer
+from fleet.types.messages import ToolSpec
 
 
 async def described(agent: Agent, server: McpServer, scope: Scope) -> tuple[ToolSpec, ...]:

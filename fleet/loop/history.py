@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from fleet.contracts.images import IMAGE_TOKENS, Image
-from fleet.contracts.messages import Json, Message, Prompt, Reply, ToolResult, ToolResults, images_in
 from fleet.prompts import excerpt
+from fleet.types.images import IMAGE_TOKENS, Image
+from fleet.types.messages import Json, Message, Prompt, Reply, ToolResult, ToolResults, images_in
 
 CHARACTERS_A_TOKEN = 3
 ASSUMED_WINDOW = 100_000

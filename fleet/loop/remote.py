@@ -4,11 +4,6 @@ import json
 import secrets
 import time
 
-from fleet.contracts.agent import Agent
-from fleet.contracts.errors import InvalidReply, Reason, Stop
-from fleet.contracts.mcp import Answer, Remote
-from fleet.contracts.outcomes import REOPENED, Halt, Result
-from fleet.contracts.work import Task
 from fleet.loop.calls import Ran
 from fleet.loop.scope import Scope
 from fleet.loop.specialist import read_output
@@ -17,6 +12,11 @@ from fleet.store.steps import dump, load
 from fleet.tools import Outcome
 from fleet.tools.mcp import ServerError
 from fleet.tools.mcp.servers import text_of
+from fleet.types.agent import Agent
+from fleet.types.errors import InvalidReply, Reason, Stop
+from fleet.types.mcp import Answer, Remote
+from fleet.types.outcomes import REOPENED, Halt, Result
+from fleet.types.work import Task
 
 # Characters for inputs and feedback to share, which leaves most of a served agent's limit to the task.
 ROOM = 90_000

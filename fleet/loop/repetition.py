@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from fleet.contracts.errors import Reason, Stop
-from fleet.contracts.messages import ToolCall, ToolResult
 from fleet.store.approvals import digest
+from fleet.types.errors import Reason, Stop
+from fleet.types.messages import ToolCall, ToolResult
 
 WARN_AT = 3
 STOP_AT = 5

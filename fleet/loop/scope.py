@@ -7,12 +7,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol
 
-from fleet.contracts.agent import Agent
-from fleet.contracts.home import Home
-from fleet.contracts.images import Image
-from fleet.contracts.messages import Model, ModelSpec
-from fleet.contracts.outcomes import Approval, Invoke, Outcome
-from fleet.contracts.work import Action, Task
 from fleet.store.approvals import Decision, Decisions
 from fleet.store.budget import Ledger
 from fleet.store.events import Event, Watcher
@@ -21,6 +15,12 @@ from fleet.store.steps import Step
 from fleet.tools import Toolbox
 from fleet.tools.mcp import Servers
 from fleet.tools.stdout import hidden_keys
+from fleet.types.agent import Agent
+from fleet.types.home import Home
+from fleet.types.images import Image
+from fleet.types.messages import Model, ModelSpec
+from fleet.types.outcomes import Approval, Invoke, Outcome
+from fleet.types.work import Action, Task
 from fleet.workspace import PrivateCopy, Workspace
 
 Person = Callable[[Approval], Awaitable[Decision | None]]

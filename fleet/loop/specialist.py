@@ -3,12 +3,6 @@
 import json
 import re
 
-from fleet.contracts.agent import Agent
-from fleet.contracts.errors import InvalidReply, Reason, Stop
-from fleet.contracts.messages import Json
-from fleet.contracts.outcomes import Halt, Result, Wait
-from fleet.contracts.schemas import violations
-from fleet.contracts.work import Task
 from fleet.loop.calls import Calls
 from fleet.loop.conventions import Conventions, paths_in
 from fleet.loop.converse import Ask, CutOff, converse, room_for
@@ -16,6 +10,12 @@ from fleet.loop.scope import Scope
 from fleet.loop.text_calls import CallAsText, refuse_call_as_text
 from fleet.models import decode, find_json
 from fleet.prompts import render
+from fleet.types.agent import Agent
+from fleet.types.errors import InvalidReply, Reason, Stop
+from fleet.types.messages import Json
+from fleet.types.outcomes import Halt, Result, Wait
+from fleet.types.schemas import violations
+from fleet.types.work import Task
 
 FENCED = re.compile(r"```\w*\r?\n(.*)```", re.DOTALL)
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-from fleet.contracts.errors import InvalidReply
 from fleet.models import decode
+from fleet.types.errors import InvalidReply
 
 _CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
 # The markers of the common chat templates: Hermes and Qwen, Llama, Mistral, Granite, and Claude's XML.

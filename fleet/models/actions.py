@@ -4,7 +4,9 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from fleet.contracts.messages import (
+from fleet.models.json_text import encode
+from fleet.prompts import render
+from fleet.types.messages import (
     Json,
     Message,
     Model,
@@ -15,9 +17,7 @@ from fleet.contracts.messages import (
     ToolSpec,
     images_in,
 )
-from fleet.contracts.schemas import strict_object
-from fleet.models.json_text import encode
-from fleet.prompts import render
+from fleet.types.schemas import strict_object
 
 
 @dataclass(frozen=True, slots=True)

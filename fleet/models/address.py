@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from fleet.contracts.clouds import Cloud, cloud_of
-from fleet.contracts.errors import FleetError, ModelError, ModelUnavailable
-from fleet.contracts.messages import ModelSpec
-from fleet.contracts.providers import PROVIDERS, Provider
 from fleet.models.faults import ContextOverflow, Fault, Kind
+from fleet.types.clouds import Cloud, cloud_of
+from fleet.types.errors import FleetError, ModelError, ModelUnavailable
+from fleet.types.messages import ModelSpec
+from fleet.types.providers import PROVIDERS, Provider
 
 EXTRA_HEADERS = "extra_headers"
 _LONGEST_QUOTE = 500

@@ -19,10 +19,10 @@ from pydantic_ai.messages import ModelResponse
 from pydantic_ai.models.bedrock import BedrockConverseModel
 from pydantic_ai.providers.bedrock import BedrockProvider
 
-from fleet.contracts.clouds import Cloud
-from fleet.contracts.messages import Json
 from fleet.models.faults import http_fault
 from fleet.models.streams import Assembler, arguments_of
+from fleet.types.clouds import Cloud
+from fleet.types.messages import Json
 
 _STATUSES = {"validationException": 400, "throttlingException": 429}
 # The requests that boto3's thread has handed to the event loop for the present call.

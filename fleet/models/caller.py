@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
 
-from fleet.contracts.messages import Usage
+from fleet.types.messages import Usage
 
 
 async def _ignore(model: str, usage: Usage) -> None:

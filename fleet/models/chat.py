@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import urlsplit
 from weakref import WeakKeyDictionary
 
-from fleet.contracts.images import Image
-from fleet.contracts.messages import Json, Message, Prompt, Reply, Request, ToolCall, images_in
 from fleet.models.address import Address
 from fleet.models.concessions import (
     EMPTY_CONTENT,
@@ -21,6 +19,8 @@ from fleet.models.endpoint import NOTHING, Tokens, mapping, read_body, read_call
 from fleet.models.faults import Fault, Kind
 from fleet.models.json_text import encode
 from fleet.models.streams import ChatAssembler
+from fleet.types.images import Image
+from fleet.types.messages import Json, Message, Prompt, Reply, Request, ToolCall, images_in
 
 if TYPE_CHECKING:
     from fleet.models.connection import Connection

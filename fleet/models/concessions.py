@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from fleet.contracts.messages import Json, Reply, Request
+from fleet.types.messages import Json, Reply, Request
 
 # The other concessions are named after the setting or the opaque field that they leave out.
 SCHEMA = "schema mode"

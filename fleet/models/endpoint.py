@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
-from fleet.contracts.messages import Json, Reply, Request, ToolCall
 from fleet.models.faults import Fault, Kind, http_fault
 from fleet.models.json_text import decode, encode
+from fleet.types.messages import Json, Reply, Request, ToolCall
 
 # Stands in for empty text, which several providers reject.
 NOTHING = "(empty)"

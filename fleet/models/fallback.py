@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from fleet.contracts.errors import ModelUnavailable
-from fleet.contracts.messages import Message, Model, ModelSpec, Reply, Request, ToolResults
+from fleet.types.errors import ModelUnavailable
+from fleet.types.messages import Message, Model, ModelSpec, Reply, Request, ToolResults
 
 # How long a model that failed goes to the back of the line. Learning that it is down can take minutes.
 REST_SECONDS = 600.0

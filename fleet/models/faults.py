@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from enum import Enum, auto
 from typing import Any
 
-from fleet.contracts.errors import ModelError
 from fleet.models.json_text import decode, encode
+from fleet.types.errors import ModelError
 
 _LONGEST_READ = 20_000
 

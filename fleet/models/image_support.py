@@ -2,9 +2,9 @@
 
 import re
 
-from fleet.contracts.errors import ModelError, ModelUnavailable
-from fleet.contracts.messages import Model, ModelSpec, Reply, Request, images_in
 from fleet.models.faults import ContextOverflow
+from fleet.types.errors import ModelError, ModelUnavailable
+from fleet.types.messages import Model, ModelSpec, Reply, Request, images_in
 
 _BLAMES_IMAGE = re.compile(r"HTTP \d+: .*(image|vision|multi-?modal|content must be a string)", re.IGNORECASE)
 # Such a complaint is about one file, and the model may well take the next.

@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
-from fleet.contracts.errors import InvalidReply
-from fleet.contracts.messages import Json
+from fleet.types.errors import InvalidReply
+from fleet.types.messages import Json
 
 _OPENING = re.compile(r'\{\s*"')
 _EMPTY = re.compile(r"(```\w*)?\s*\{\s*\}\s*(```)?")

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from fleet.contracts.messages import Reply, Request, ToolResults
 from fleet.models.endpoint import Tokens
 from fleet.models.json_text import encode
+from fleet.types.messages import Reply, Request, ToolResults
 
 _CHARACTERS_PER_TOKEN = 4
 _SMALLEST_WINDOW = 2048

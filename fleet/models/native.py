@@ -11,7 +11,6 @@ from pydantic_ai.exceptions import ContentFilterError, UserError
 from pydantic_ai.settings import ModelSettings
 from yarl import URL
 
-from fleet.contracts.messages import Json, Reply, Request
 from fleet.models.address import Address
 from fleet.models.concessions import STALE_THINKING, STREAM
 from fleet.models.connection import Connection
@@ -23,6 +22,7 @@ from fleet.models.native_messages import read_response, write_messages, write_pa
 from fleet.models.native_models import open_model
 from fleet.models.native_settings import sort_settings, with_stale_thinking_dropped
 from fleet.models.streams import AnthropicAssembler, Assembler, GoogleAssembler, ResponsesAssembler
+from fleet.types.messages import Json, Reply, Request
 
 # The retrier keeps time. Anthropic's SDK refuses a long reply unless it is given some limit of its own.
 _SDK_SECONDS = 24 * 3600

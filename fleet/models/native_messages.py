@@ -10,10 +10,10 @@ from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.tools import ToolDefinition
 
-from fleet.contracts.images import Image
-from fleet.contracts.messages import Json, Message, Prompt, Reply, Request, ToolResult
 from fleet.models.endpoint import NOTHING, Tokens, read_call, with_ids
 from fleet.models.faults import Fault, Kind
+from fleet.types.images import Image
+from fleet.types.messages import Json, Message, Prompt, Reply, Request, ToolResult
 
 _RESPONSE = TypeAdapter(theirs.ModelResponse)
 _KEPT = {"parts", "model_name", "provider_name", "provider_details"}

@@ -3,9 +3,9 @@
 import functools
 import importlib
 
-from fleet.contracts.messages import Json
 from fleet.models import reply_limit
 from fleet.models.endpoint import mapping
+from fleet.types.messages import Json
 
 _CLASSES = {
     "openai": "OpenAIResponsesModelSettings",

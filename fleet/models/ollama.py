@@ -6,11 +6,11 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from fleet.contracts.messages import ModelSpec, Request
 from fleet.models.address import Address
 from fleet.models.endpoint import mapping, read_body
 from fleet.models.faults import Fault, Kind
 from fleet.models.metering import prompt_tokens
+from fleet.types.messages import ModelSpec, Request
 
 if TYPE_CHECKING:
     from fleet.models.connection import Connection

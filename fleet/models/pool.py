@@ -6,8 +6,6 @@ from contextlib import AsyncExitStack
 from dataclasses import replace
 from importlib.util import find_spec
 
-from fleet.contracts.errors import FleetError
-from fleet.contracts.messages import Model, ModelSpec
 from fleet.installation import install_command
 from fleet.models.actions import SchemaActions
 from fleet.models.address import address_of
@@ -18,6 +16,8 @@ from fleet.models.ollama import OllamaWindow, is_ollama, window_of
 from fleet.models.prices import cost, listed_window
 from fleet.models.retry import Patience, Retrier
 from fleet.models.served import ServedModel
+from fleet.types.errors import FleetError
+from fleet.types.messages import Model, ModelSpec
 
 # The modules that each extra brings, besides pydantic_ai.
 _SDKS = {

@@ -3,10 +3,10 @@
 import functools
 from typing import TYPE_CHECKING
 
-from fleet.contracts.messages import ModelSpec, Usage
-from fleet.contracts.providers import PROVIDERS
 from fleet.models.endpoint import Tokens
 from fleet.models.reply_limit import first_limit
+from fleet.types.messages import ModelSpec, Usage
+from fleet.types.providers import PROVIDERS
 
 if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation

@@ -5,10 +5,10 @@ from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from typing import TypeVar
 
-from fleet.contracts.errors import Stop
 from fleet.models.caller import current_caller
 from fleet.models.faults import Fault, Kind
 from fleet.models.streams import Assembler
+from fleet.types.errors import Stop
 
 T = TypeVar("T")
 

@@ -2,8 +2,8 @@
 
 import re
 
-from fleet.contracts.messages import Json, ModelSpec
 from fleet.models.faults import Fault, Kind
+from fleet.types.messages import Json, ModelSpec
 
 SETTINGS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 # Anthropic requires a limit, and counts thinking in it. The others stop at 2,048 or 4,096 unless given one.

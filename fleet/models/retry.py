@@ -8,11 +8,11 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from fleet.contracts.errors import ModelUnavailable
 from fleet.models.address import Address, is_loopback
 from fleet.models.caller import current_caller
 from fleet.models.faults import Fault, Kind
 from fleet.models.progress import Silence
+from fleet.types.errors import ModelUnavailable
 
 T = TypeVar("T")
 

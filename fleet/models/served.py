@@ -4,8 +4,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from fleet.contracts.errors import Stop
-from fleet.contracts.messages import Json, ModelSpec, Reply, Request, Usage
 from fleet.models.address import EXTRA_HEADERS, Address
 from fleet.models.caller import current_caller
 from fleet.models.chat import ChatEndpoint
@@ -19,6 +17,8 @@ from fleet.models.progress import Progress
 from fleet.models.reply_limit import ReplyLimit, limit_setting
 from fleet.models.retry import Retrier
 from fleet.models.streams import DamagedStream
+from fleet.types.errors import Stop
+from fleet.types.messages import Json, ModelSpec, Reply, Request, Usage
 
 if TYPE_CHECKING:
     from fleet.models.connection import Connection

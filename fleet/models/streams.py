@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from io import StringIO
 from typing import Any, Protocol
 
-from fleet.contracts.messages import Json
 from fleet.models.endpoint import mapping, raise_for_error, read_text, refuse_chat_completions
 from fleet.models.faults import Fault, Kind
 from fleet.models.json_text import decode
 from fleet.models.sse import EventReader, starts_a_stream
+from fleet.types.messages import Json
 
 # The fields that arrive in pieces. Any other field arrives whole, and some servers repeat it.
 _PIECEWISE = frozenset(

@@ -5,10 +5,6 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from fleet.contracts.agent import Agent
-from fleet.contracts.errors import Reason
-from fleet.contracts.outcomes import Accepted, Outcome, Parked, Part, Waiting, settled
-from fleet.contracts.work import Task
 from fleet.gate.attempt import produce
 from fleet.gate.copies import enter_copy, needs_copy
 from fleet.gate.part import announce, work_on
@@ -16,6 +12,10 @@ from fleet.gate.person import attended
 from fleet.loop.consent import actions_under
 from fleet.loop.scope import Scope
 from fleet.loop.together import together
+from fleet.types.agent import Agent
+from fleet.types.errors import Reason
+from fleet.types.outcomes import Accepted, Outcome, Parked, Part, Waiting, settled
+from fleet.types.work import Task
 
 
 @dataclass(frozen=True, slots=True)

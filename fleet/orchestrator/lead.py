@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from fleet.contracts.agent import Agent
-from fleet.contracts.errors import InvalidReply, Stop
-from fleet.contracts.outcomes import Accepted, Outcome
 from fleet.loop.converse import Ask, converse, room_for
 from fleet.loop.scope import Scope
 from fleet.prompts import render
 from fleet.store.approvals import digest
+from fleet.types.agent import Agent
+from fleet.types.errors import InvalidReply, Stop
+from fleet.types.outcomes import Accepted, Outcome
 
 MOST_PARTS = 20
 MOST_CHARACTERS = 12_000

@@ -1,14 +1,14 @@
 """An orchestrator as another's subagent: it plans, dispatches, and hides nothing of how that went."""
 
-from fleet.contracts.agent import Agent
-from fleet.contracts.errors import Reason, Stop
-from fleet.contracts.outcomes import Accepted, Halt, Parked, Result, Wait, Waiting
-from fleet.contracts.work import Evidence, Task
 from fleet.gate.part import vouch
 from fleet.loop.consent import hand_down
 from fleet.loop.scope import Scope
 from fleet.orchestrator.dispatch import dispatch
 from fleet.orchestrator.planner import make_plan
+from fleet.types.agent import Agent
+from fleet.types.errors import Reason, Stop
+from fleet.types.outcomes import Accepted, Halt, Parked, Result, Wait, Waiting
+from fleet.types.work import Evidence, Task
 
 
 async def orchestrate(agent: Agent, task: Task, scope: Scope) -> Result:

@@ -8,11 +8,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from fleet.contracts.errors import InvalidReply
-from fleet.contracts.messages import Json
-from fleet.contracts.outcomes import Part
-from fleet.contracts.schemas import strict_object
 from fleet.models import find_json
+from fleet.types.errors import InvalidReply
+from fleet.types.messages import Json
+from fleet.types.outcomes import Part
+from fleet.types.schemas import strict_object
 
 PART_ID = re.compile(r"\w[\w .:-]{0,39}")
 # Models that are not held to the schema write null as a word.

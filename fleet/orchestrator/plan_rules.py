@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from fleet.contracts.outcomes import Part
-from fleet.contracts.rule_table import Fact
 from fleet.loop.history import SHORTEST_RESULT, room_in
 from fleet.loop.scope import Run
+from fleet.types.outcomes import Part
+from fleet.types.rule_table import Fact
 
 # A task's prompt gives this share of its room to the outputs that it builds on.
 INPUTS_SHARE = 3

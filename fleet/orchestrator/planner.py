@@ -2,13 +2,6 @@
 
 from dataclasses import replace
 
-from fleet.contracts.agent import ORCHESTRATOR_TOOLS, Agent
-from fleet.contracts.errors import InvalidReply, Reason, Stop
-from fleet.contracts.home import Home
-from fleet.contracts.messages import Json
-from fleet.contracts.outcomes import REOPENED, Halt
-from fleet.contracts.verdict import Verdict
-from fleet.contracts.work import Evidence, Feedback, Task
 from fleet.gate.briefing import planner_briefing
 from fleet.gate.judge import judge
 from fleet.loop.calls import Calls
@@ -18,6 +11,13 @@ from fleet.orchestrator.plan import Plan, Undeclared, plan_schema, read_plan
 from fleet.orchestrator.plan_rules import refusals
 from fleet.orchestrator.small_planner import small_ask
 from fleet.prompts import render
+from fleet.types.agent import ORCHESTRATOR_TOOLS, Agent
+from fleet.types.errors import InvalidReply, Reason, Stop
+from fleet.types.home import Home
+from fleet.types.messages import Json
+from fleet.types.outcomes import REOPENED, Halt
+from fleet.types.verdict import Verdict
+from fleet.types.work import Evidence, Feedback, Task
 
 
 async def make_plan(agent: Agent, task: Task, scope: Scope) -> Plan:

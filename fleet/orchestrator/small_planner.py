@@ -3,15 +3,15 @@
 import json
 from collections.abc import Callable, Sequence
 
-from fleet.contracts.agent import Agent
-from fleet.contracts.messages import Json, Message, Prompt, Reply
-from fleet.contracts.schemas import strict_object
-from fleet.contracts.work import Task
 from fleet.loop.converse import Ask
 from fleet.models import find_json
 from fleet.orchestrator.plan import Plan
 from fleet.prompts import render
 from fleet.prompts.passages import matching
+from fleet.types.agent import Agent
+from fleet.types.messages import Json, Message, Prompt, Reply
+from fleet.types.schemas import strict_object
+from fleet.types.work import Task
 
 ALWAYS_SHOWN = 3
 BEST_MATCHES = 3

@@ -4,11 +4,11 @@ import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 
-from fleet.contracts.messages import Json
-from fleet.contracts.project import Project
 from fleet.reports.text import count, mermaid_label
 from fleet.runtime.audit import Audit, Finding, Reach, Recipient
 from fleet.runtime.audit_powers import ANY_PUBLIC_HOST, WHOLE_WORKSPACE, Leg, Power
+from fleet.types.messages import Json
+from fleet.types.project import Project
 
 _ALL_LEGS = "can read private files, take in untrusted text and send data out"
 _LEGS: dict[Leg, str] = {

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from fleet.contracts.messages import Usage
 from fleet.reports.progress import progress_line, tool_subject
 from fleet.reports.run import score
 from fleet.store.events import Event
+from fleet.types.messages import Usage
 
 Status = Literal["queued", "working", "waiting", "accepted", "done", "parked"]
 

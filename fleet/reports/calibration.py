@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from fleet.contracts.messages import Json
 from fleet.reports.text import count, one_line
+from fleet.types.messages import Json
 
 _MOST_LISTED = 20
 _KINDS = {

@@ -2,8 +2,8 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from fleet.evals.card import CaseResult, Row, Scorecard
 from fleet.reports.text import one_line, plain
-from fleet.scoring.card import CaseResult, Row, Scorecard
 
 _TAGS = {"failed": "failure", "errored": "error", "skipped": "skipped"}
 _COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}

@@ -3,9 +3,9 @@
 import textwrap
 from collections.abc import Iterator
 
-from fleet.contracts.graph import END, FAIL
-from fleet.contracts.messages import Json
+from fleet.graphs.spec import END, FAIL
 from fleet.reports.text import count, mermaid_label, one_line
+from fleet.types.messages import Json
 
 
 def as_text(plan: Json) -> str:

@@ -1,9 +1,9 @@
 """A run's progress as plain lines, one for each event worth a line."""
 
-from fleet.contracts.messages import Json
 from fleet.reports.run import score
 from fleet.reports.text import count, one_line
 from fleet.store.events import Event
+from fleet.types.messages import Json
 
 
 def progress_line(event: Event) -> str | None:

@@ -4,11 +4,11 @@ import json
 import shlex
 from collections.abc import Callable
 
-from fleet.contracts.checks import TESTS_PASS, Proof
-from fleet.contracts.messages import Json
-from fleet.contracts.work import Dropped, describe_dropped
 from fleet.reports.markdown import indented, inline, labelled, quoted
 from fleet.reports.text import count
+from fleet.types.checks import TESTS_PASS, Proof
+from fleet.types.messages import Json
+from fleet.types.work import Dropped, describe_dropped
 
 MARKS = {"accepted": "✔", "parked": "✖", "waiting": "…"}
 

@@ -1,8 +1,8 @@
 """The list of runs, and what pruning did, as text."""
 
-from fleet.contracts.messages import Json
 from fleet.reports.run import cost, tally
 from fleet.reports.text import aligned, count, one_line
+from fleet.types.messages import Json
 
 
 def runs_table(runs: list[Json]) -> str:

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 
-from fleet.contracts.messages import Json, Usage
+from fleet.evals.card import CaseResult, Row, Scorecard
+from fleet.evals.cost import CostMove
+from fleet.evals.diff import Diff, Move, RowDiff
 from fleet.reports.run import cost
 from fleet.reports.text import count, one_line, plain
-from fleet.scoring.card import CaseResult, Row, Scorecard
-from fleet.scoring.cost import CostMove
-from fleet.scoring.diff import Diff, Move, RowDiff
+from fleet.types.messages import Json, Usage
 
 _COLUMNS = {"passed": "pass", "failed": "fail", "skipped": "skip", "errored": "err"}
 _CASE_MARKS = {"passed": "✔", "failed": "✖", "skipped": "-", "errored": "!"}

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from rich.cells import cell_len
 from rich.text import Text
 
-from fleet.contracts.messages import Usage
 from fleet.reports.board import Board, Entry
 from fleet.reports.run import MARKS
 from fleet.reports.text import count, one_line, plain
+from fleet.types.messages import Usage
 
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 COLOURS = {

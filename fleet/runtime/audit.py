@@ -5,15 +5,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from fleet.contracts.agent import Agent
-from fleet.contracts.clouds import CLOUD_DOMAINS, cloud_of
-from fleet.contracts.errors import FleetError
-from fleet.contracts.home import Home
-from fleet.contracts.messages import ModelSpec
-from fleet.contracts.project import Project
-from fleet.contracts.providers import PROVIDERS
 from fleet.loop.conventions import convention_paths
 from fleet.runtime.audit_powers import LEGS, Leg, Power, host_of, powers_of
+from fleet.types.agent import Agent
+from fleet.types.clouds import CLOUD_DOMAINS, cloud_of
+from fleet.types.errors import FleetError
+from fleet.types.home import Home
+from fleet.types.messages import ModelSpec
+from fleet.types.project import Project
+from fleet.types.providers import PROVIDERS
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from typing import Literal
 from urllib.parse import urlsplit
 
-from fleet.contracts.agent import SKILL_TOOL, Agent, Effect, Grant
-from fleet.contracts.checks import COMMAND_CHECKS
-from fleet.contracts.graph import FunctionCall, within
-from fleet.contracts.home import Home
-from fleet.contracts.mcp import McpServer
+from fleet.graphs.spec import FunctionCall, within
+from fleet.types.agent import SKILL_TOOL, Agent, Effect, Grant
+from fleet.types.checks import COMMAND_CHECKS
+from fleet.types.home import Home
+from fleet.types.mcp import McpServer
 
 Leg = Literal["private", "untrusted", "outbound"]
 LEGS: tuple[Leg, ...] = ("private", "untrusted", "outbound")

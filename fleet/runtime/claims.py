@@ -11,10 +11,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from fleet.contracts.errors import FleetError, Reason
-from fleet.contracts.messages import Json
-from fleet.contracts.outcomes import REOPENED, Accepted, Outcome, Parked, settled
-from fleet.contracts.work import Action
 from fleet.loop.consent import Taken
 from fleet.runtime.goal import UNPLANNED
 from fleet.runtime.parking import UNLISTED, listed_parts, listed_reasons, top_part
@@ -25,6 +21,10 @@ from fleet.store.journal import Journal
 from fleet.store.parked import ParkedList, parkings
 from fleet.store.runs import Order, Retry, RunFolder
 from fleet.store.steps import Step, load
+from fleet.types.errors import FleetError, Reason
+from fleet.types.messages import Json
+from fleet.types.outcomes import REOPENED, Accepted, Outcome, Parked, settled
+from fleet.types.work import Action
 
 
 def is_aside(part: str) -> bool:

@@ -3,13 +3,13 @@
 import contextlib
 from pathlib import Path
 
-from fleet.contracts.errors import FleetError
-from fleet.contracts.outcomes import Approval
 from fleet.runtime.report import approvals_in
 from fleet.store.approvals import Decision, Decisions
 from fleet.store.journal import Journal
 from fleet.store.runs import RunFolder
 from fleet.store.steps import Step
+from fleet.types.errors import FleetError
+from fleet.types.outcomes import Approval
 
 
 def decide(state: Path, approval_id: str, decision: Decision) -> tuple[RunFolder, Approval]:

@@ -10,11 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from fleet.contracts.checks import COMMAND_CHECKS
-from fleet.contracts.errors import FleetError, Stop
-from fleet.contracts.home import Home
-from fleet.contracts.messages import ModelSpec, Prompt, Request
-from fleet.folders import Reading, find_home, read_home
+from fleet.config import Reading, find_home, read_home
 from fleet.models import Models
 from fleet.models.address import address_of
 from fleet.models.embedded.profile import Profile
@@ -23,6 +19,10 @@ from fleet.runtime.doctor_live import probe
 from fleet.runtime.doctor_project import try_project
 from fleet.store.parked import ParkedList
 from fleet.store.secrets import Secrets
+from fleet.types.checks import COMMAND_CHECKS
+from fleet.types.errors import FleetError, Stop
+from fleet.types.home import Home
+from fleet.types.messages import ModelSpec, Prompt, Request
 from fleet.workspace.sandbox import NoSandbox, sandbox_name, why_not_bubblewrap
 
 CALL_SECONDS = 30

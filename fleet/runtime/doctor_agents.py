@@ -7,13 +7,13 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from fleet.contracts.agent import Agent
-from fleet.contracts.errors import FleetError
-from fleet.contracts.home import Home
-from fleet.folders import Reading
-from fleet.folders.adapter import read_adapter
-from fleet.folders.source import Source
+from fleet.config import Reading
+from fleet.config.adapter import read_adapter
+from fleet.parsing.source import Source
 from fleet.tools.mcp import require_set_up
+from fleet.types.agent import Agent
+from fleet.types.errors import FleetError
+from fleet.types.home import Home
 
 # The first word of a shell command, where that is plainly a program.
 _PROGRAM = re.compile(r"(?:\w+=[\w./:-]*\s+)*([\w./-]+)(?:\s|$)")

@@ -3,8 +3,11 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from fleet.contracts.errors import InvalidReply, ModelError, ModelUnavailable, Stop
-from fleet.contracts.messages import (
+from fleet.loop.specialist import read_output
+from fleet.loop.text_calls import CallAsText, refuse_call_as_text
+from fleet.models import Caller, Models
+from fleet.types.errors import InvalidReply, ModelError, ModelUnavailable, Stop
+from fleet.types.messages import (
     Model,
     ModelSpec,
     Prompt,
@@ -15,10 +18,7 @@ from fleet.contracts.messages import (
     ToolSpec,
     Usage,
 )
-from fleet.contracts.schemas import strict_object
-from fleet.loop.specialist import read_output
-from fleet.loop.text_calls import CallAsText, refuse_call_as_text
-from fleet.models import Caller, Models
+from fleet.types.schemas import strict_object
 
 _CITY = strict_object(city={"type": "string"})
 _WEATHER = Request(

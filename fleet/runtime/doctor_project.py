@@ -6,16 +6,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
-from fleet.contracts.errors import FleetError, Stop
-from fleet.contracts.home import Home
-from fleet.contracts.project import Project
-from fleet.contracts.wording import tail
-from fleet.gate.checks.command import succeeded
-from fleet.gate.checks.suite.formats import Outcome
-from fleet.gate.checks.suite.obstacles import obstacle_in
-from fleet.gate.checks.suite.results import Trial, run_tests
-from fleet.gate.checks.suite.runners import find_suites
+from fleet.checks.command import succeeded
+from fleet.checks.suite.formats import Outcome
+from fleet.checks.suite.obstacles import obstacle_in
+from fleet.checks.suite.results import Trial, run_tests
+from fleet.checks.suite.runners import find_suites
 from fleet.gate.set_up import suite_commands
+from fleet.types.errors import FleetError, Stop
+from fleet.types.home import Home
+from fleet.types.project import Project
+from fleet.types.wording import tail
 from fleet.workspace import PrivateCopy, open_workspace
 from fleet.workspace.toolchains import user_home
 

@@ -4,12 +4,12 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
-from fleet.contracts.agent import Agent
-from fleet.contracts.errors import FleetError
-from fleet.contracts.home import Home
-from fleet.folders.fingerprint import folder_hashes
+from fleet.parsing.fingerprint import folder_hashes
 from fleet.store.approvals import digest
 from fleet.store.steps import Step
+from fleet.types.agent import Agent
+from fleet.types.errors import FleetError
+from fleet.types.home import Home
 
 Files = Mapping[str, Mapping[str, str]]
 

@@ -3,9 +3,6 @@
 import itertools
 from dataclasses import dataclass, replace
 
-from fleet.contracts.errors import Reason, Stop
-from fleet.contracts.outcomes import Approval, Halt, Parked, Part, Wait, Waiting
-from fleet.contracts.work import Task
 from fleet.gate.copies import enter_copy, finish_landings
 from fleet.gate.set_up import require_planned_suites
 from fleet.loop.scope import Scope
@@ -17,6 +14,9 @@ from fleet.prompts import render
 from fleet.store.disk import write_whole
 from fleet.store.runs import Order
 from fleet.store.steps import Step
+from fleet.types.errors import Reason, Stop
+from fleet.types.outcomes import Approval, Halt, Parked, Part, Wait, Waiting
+from fleet.types.work import Task
 from fleet.workspace import PrivateCopy
 
 # The id of the part that stands for what no plan covers.

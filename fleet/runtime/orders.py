@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from fleet.contracts.agent import Budget
-from fleet.contracts.errors import FleetError
-from fleet.contracts.home import Home
-from fleet.contracts.images import Image, ImageTooLarge, read_image
-from fleet.contracts.outcomes import Part
 from fleet.runtime.preflight import agent_named
 from fleet.runtime.wiring import laid_over
 from fleet.store.runs import Order
+from fleet.types.agent import Budget
+from fleet.types.errors import FleetError
+from fleet.types.home import Home
+from fleet.types.images import Image, ImageTooLarge, read_image
+from fleet.types.outcomes import Part
 
 MOST_ATTACHMENTS = 5
 

@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
-from fleet.contracts.outcomes import Accepted, Outcome, Parked, flatten
 from fleet.store.approvals import digest
 from fleet.store.parked import BrokenList, Item, ParkedList, item_id
 from fleet.store.runs import Order, RunFolder
 from fleet.store.steps import Step, load
+from fleet.types.outcomes import Accepted, Outcome, Parked, flatten
 
 # A run keeps its items in this file of its own folder while the list is broken.
 UNLISTED = "unlisted.json"

@@ -4,14 +4,14 @@ import contextlib
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from fleet.contracts.errors import FleetError
-from fleet.contracts.messages import Json
 from fleet.runtime.claims import Claims, PastRun
 from fleet.runtime.parking import UNLISTED
 from fleet.runtime.report import read_report
 from fleet.store.disk import writing
 from fleet.store.parked import ParkedList, parkings
 from fleet.store.runs import Busy, RunFolder
+from fleet.types.errors import FleetError
+from fleet.types.messages import Json
 from fleet.workspace.tree import remove
 
 ENDED = ("done", "partial", "failed")

@@ -4,18 +4,18 @@ import difflib
 from collections.abc import Iterable
 from pathlib import Path
 
-from fleet.contracts.agent import Agent
-from fleet.contracts.checks import TESTS_PASS
-from fleet.contracts.errors import FleetError
-from fleet.contracts.graph import Approve
-from fleet.contracts.graph_shapes import Skeptics
-from fleet.contracts.home import Home
-from fleet.contracts.rule_table import SCALE
+from fleet.graphs.patterns.spec import Skeptics
+from fleet.graphs.spec import Approve
 from fleet.models import Models
 from fleet.runtime.wiring import laid_over
 from fleet.store.parked import ParkedList
 from fleet.store.runs import Order
 from fleet.tools.mcp import require_set_up
+from fleet.types.agent import Agent
+from fleet.types.checks import TESTS_PASS
+from fleet.types.errors import FleetError
+from fleet.types.home import Home
+from fleet.types.rule_table import SCALE
 
 LONGEST_GOAL = 100_000
 

@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from fleet.contracts.messages import Json, Usage
-from fleet.contracts.outcomes import Accepted, Approval, Outcome, Parked, Waiting, flatten
 from fleet.orchestrator.dispatch import Ended
 from fleet.orchestrator.plan import Plan
 from fleet.runtime.goal import Ending
@@ -15,6 +13,8 @@ from fleet.store.journal import Journal
 from fleet.store.parked import BrokenList, ParkedList
 from fleet.store.runs import Header, RunFolder
 from fleet.store.steps import Step, load
+from fleet.types.messages import Json, Usage
+from fleet.types.outcomes import Accepted, Approval, Outcome, Parked, Waiting, flatten
 
 VERSION = 1
 EXIT_CODES = {"done": 0, "partial": 1, "failed": 1, "needs_input": 3, "waiting": 3}

@@ -8,13 +8,6 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from fleet.contracts.agent import Budget
-from fleet.contracts.errors import FleetError, Reason
-from fleet.contracts.home import Home
-from fleet.contracts.messages import Json
-from fleet.contracts.outcomes import REOPENED, Parked, Part
-from fleet.contracts.verdict import Verdict
-from fleet.contracts.work import Feedback
 from fleet.orchestrator.dispatch import Ended
 from fleet.orchestrator.plan import PART_ID
 from fleet.prompts import render
@@ -24,6 +17,13 @@ from fleet.runtime.preflight import agent_named
 from fleet.store.parked import ParkedList, item_id, parkings
 from fleet.store.runs import Order, Retry, RunFolder
 from fleet.store.steps import Step, load
+from fleet.types.agent import Budget
+from fleet.types.errors import FleetError, Reason
+from fleet.types.home import Home
+from fleet.types.messages import Json
+from fleet.types.outcomes import REOPENED, Parked, Part
+from fleet.types.verdict import Verdict
+from fleet.types.work import Feedback
 
 Items = Mapping[str, Json]
 

@@ -7,10 +7,6 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from fleet.contracts.errors import FleetError
-from fleet.contracts.home import Home
-from fleet.contracts.messages import Json
-from fleet.contracts.outcomes import Waiting
 from fleet.loop.scope import Crew, Person, Scope
 from fleet.models import Models
 from fleet.runtime.claims import claiming, require_not_retried
@@ -27,6 +23,10 @@ from fleet.store.parked import ParkedList
 from fleet.store.runs import Header, Order, RunFolder
 from fleet.store.secrets import Secrets
 from fleet.store.steps import Step
+from fleet.types.errors import FleetError
+from fleet.types.home import Home
+from fleet.types.messages import Json
+from fleet.types.outcomes import Waiting
 
 Asked = TypeVar("Asked")
 Said = TypeVar("Said")

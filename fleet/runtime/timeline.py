@@ -7,15 +7,15 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from fleet.contracts.checks import CheckResult
-from fleet.contracts.messages import Usage
-from fleet.contracts.outcomes import Outcome, Part, Waiting, flatten
 from fleet.gate.attempt import Attempt
 from fleet.loop.calls import Ran
 from fleet.orchestrator.dispatch import Ended
 from fleet.runtime.report import outcomes_in
 from fleet.store.journal import Entry, Journal
 from fleet.store.steps import Step, load
+from fleet.types.checks import CheckResult
+from fleet.types.messages import Usage
+from fleet.types.outcomes import Outcome, Part, Waiting, flatten
 
 _ATTEMPT = re.compile(r"attempt-\d+|fallback")
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from fleet.contracts.graph import Graph
-from fleet.folders import read_home
-from fleet.folders.fingerprint import folder_hashes
+from fleet.config import read_home
 from fleet.graphs.fake_edges import without_fake_edges
+from fleet.graphs.spec import Graph
+from fleet.parsing.fingerprint import folder_hashes
 from fleet.runtime.timeline import Timeline
 from fleet.store.journal import Journal
 from fleet.store.runs import Header

@@ -5,10 +5,6 @@ from collections.abc import Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from fleet.contracts.agent import Agent, Budget
-from fleet.contracts.home import Home
-from fleet.contracts.outcomes import Result
-from fleet.contracts.work import Task
 from fleet.gate.briefing import overview
 from fleet.loop.consent import Taken
 from fleet.loop.remote import call_remote
@@ -24,6 +20,10 @@ from fleet.store.runs import Order, RunFolder
 from fleet.store.secrets import Secrets
 from fleet.store.steps import Step, load
 from fleet.tools.mcp import Servers
+from fleet.types.agent import Agent, Budget
+from fleet.types.home import Home
+from fleet.types.outcomes import Result
+from fleet.types.work import Task
 from fleet.workspace import open_workspace
 
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".jar")

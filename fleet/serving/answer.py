@@ -1,9 +1,9 @@
 """From a run's report to what its caller is told."""
 
-from fleet.contracts.errors import Reason
-from fleet.contracts.mcp import Answer
-from fleet.contracts.messages import Json
-from fleet.contracts.work import Dropped, describe_dropped
+from fleet.types.errors import Reason
+from fleet.types.mcp import Answer
+from fleet.types.messages import Json
+from fleet.types.work import Dropped, describe_dropped
 
 
 def answer_for(report: Json) -> Answer:

@@ -6,14 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from fleet.contracts.agent import Agent
-from fleet.contracts.errors import FleetError
-from fleet.contracts.home import Home
-from fleet.contracts.mcp import Answer
-from fleet.contracts.messages import Json
-from fleet.contracts.outcomes import Part
-from fleet.folders.names import unknown
 from fleet.models import Models
+from fleet.parsing.names import unknown
 from fleet.runtime import sitting
 from fleet.runtime.preflight import agent_named, preflight
 from fleet.runtime.report import read_report
@@ -23,6 +17,12 @@ from fleet.store.disk import write_whole
 from fleet.store.events import Event
 from fleet.store.runs import Order, RunFolder
 from fleet.store.secrets import Secrets
+from fleet.types.agent import Agent
+from fleet.types.errors import FleetError
+from fleet.types.home import Home
+from fleet.types.mcp import Answer
+from fleet.types.messages import Json
+from fleet.types.outcomes import Part
 
 _STAGES = {"started": "starting", "planning": "planning", "attempt": "working", "judging": "checking"}
 

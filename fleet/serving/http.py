@@ -13,9 +13,9 @@ from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from fleet.contracts.errors import FleetError
 from fleet.serving.desk import Desk
 from fleet.serving.mcp_server import mcp_server
+from fleet.types.errors import FleetError
 
 PATH = "/mcp"
 # Room for the longest task even if JSON escapes each of its characters twice.

@@ -17,13 +17,13 @@ from mcp.server.session import ServerSession
 from mcp.server.stdio import stdio_server
 from pydantic import TypeAdapter
 
-from fleet.contracts.mcp import Answer
-from fleet.contracts.messages import Json
-from fleet.contracts.schemas import violations
 from fleet.runtime.preflight import LONGEST_GOAL
 from fleet.serving.answer import as_text
 from fleet.serving.desk import Desk
 from fleet.store.steps import dump
+from fleet.types.mcp import Answer
+from fleet.types.messages import Json
+from fleet.types.schemas import violations
 
 # Hosts give up on a call that stays silent, most of them after 60 s.
 PROGRESS_SECONDS = 5

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from fleet.contracts.errors import FleetError
 from fleet.store.disk import write_whole, writing
+from fleet.types.errors import FleetError
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,9 +7,9 @@ import time
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from fleet.contracts.agent import Budget
-from fleet.contracts.errors import Reason, Stop
-from fleet.contracts.messages import Reply, Usage
+from fleet.types.agent import Budget
+from fleet.types.errors import Reason, Stop
+from fleet.types.messages import Reply, Usage
 
 # The owner of the whole run's account. Any other owner is an agent.
 RUN = ""

@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Iterator
 from pathlib import Path
 
-from fleet.contracts.errors import FleetError
+from fleet.types.errors import FleetError
 
 LOCK_WAIT_SECONDS = 60
 

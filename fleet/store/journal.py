@@ -9,8 +9,8 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from fleet.contracts.errors import FleetError
 from fleet.store.disk import DiskError, sync_folder, writing
+from fleet.types.errors import FleetError
 
 VERSION = 1
 # The kind of a line that takes back the entry with its key.

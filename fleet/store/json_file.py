@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NoReturn, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import ErrorDetails
 
-from fleet.contracts.errors import FleetError
+from fleet.types.errors import FleetError
 
 # The keys and indexes that lead to a value.
 Place = tuple[str | int, ...]

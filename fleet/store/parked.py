@@ -9,12 +9,12 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from fleet.contracts.errors import FleetError, Reason
-from fleet.contracts.messages import Json
-from fleet.contracts.work import Action
 from fleet.store.disk import locked, write_whole
 from fleet.store.parked_file import BrokenList, encode, load
 from fleet.store.runs import RunFolder
+from fleet.types.errors import FleetError, Reason
+from fleet.types.messages import Json
+from fleet.types.work import Action
 
 __all__ = ["BrokenList", "Item", "ParkedList", "item_id", "parkings"]
 

@@ -5,9 +5,9 @@ import json
 from pathlib import Path
 from typing import ClassVar, Literal
 
-from fleet.contracts.errors import FleetError
-from fleet.contracts.messages import Json
 from fleet.store.json_file import FileShape, JsonFile, Shape
+from fleet.types.errors import FleetError
+from fleet.types.messages import Json
 
 VERSION = 1
 

@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
-from fleet.contracts.agent import Budget
-from fleet.contracts.errors import FleetError
-from fleet.contracts.images import Image
-from fleet.contracts.messages import Json
-from fleet.contracts.outcomes import Part
-from fleet.contracts.work import Action, Feedback
 from fleet.store.disk import write_whole, writing
 from fleet.store.steps import dump, load
+from fleet.types.agent import Budget
+from fleet.types.errors import FleetError
+from fleet.types.images import Image
+from fleet.types.messages import Json
+from fleet.types.outcomes import Part
+from fleet.types.work import Action, Feedback
 
 VERSION = 1
 

@@ -12,9 +12,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self, TypeVar, cast
 from urllib.parse import quote, quote_plus, unquote
 
-from fleet.contracts.home import Home
-from fleet.folders.settings import read_dotenv
-from fleet.folders.source import Invalid, Source
+from fleet.parsing.dotenv import read_dotenv
+from fleet.parsing.source import Invalid, Source
+from fleet.types.home import Home
 
 T = TypeVar("T")
 

@@ -8,8 +8,8 @@ from typing import Any, TypeVar, cast
 
 from pydantic import TypeAdapter, ValidationError
 
-from fleet.contracts.errors import FleetError
 from fleet.store.journal import FORGOTTEN, Entry, Journal
+from fleet.types.errors import FleetError
 
 T = TypeVar("T")
 

@@ -1,11 +1,11 @@
 """Built-in tools, an agent's own tools, and the policy that grants them."""
 
-from fleet.contracts.errors import ToolError
 from fleet.tools.calling import call_function
 from fleet.tools.context import Parking, ToolContext
 from fleet.tools.declaring import tool
 from fleet.tools.loading import load_function
 from fleet.tools.toolbox import Invocation, Outcome, Toolbox
+from fleet.types.errors import ToolError
 
 __all__ = [
     "Invocation",

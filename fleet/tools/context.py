@@ -11,14 +11,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fleet.contracts.agent import Agent, Grant
-from fleet.contracts.errors import ToolError
-from fleet.contracts.home import Home
-from fleet.contracts.images import Image
-from fleet.contracts.messages import Json
-from fleet.contracts.work import Command, Source
 from fleet.store.parked import ParkedList
 from fleet.tools.decoding import read_text
+from fleet.types.agent import Agent, Grant
+from fleet.types.errors import ToolError
+from fleet.types.home import Home
+from fleet.types.images import Image
+from fleet.types.messages import Json
+from fleet.types.work import Command, Source
 from fleet.workspace import NoSandbox, Workspace, matches
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar, get_args, overload
 
-from fleet.contracts.agent import Effect
+from fleet.types.agent import Effect
 
 F = TypeVar("F", bound=Callable[..., Any])
 

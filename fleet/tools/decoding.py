@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from fleet.contracts.errors import ToolError
+from fleet.types.errors import ToolError
 
 MAX_BYTES = 10_000_000
 # A file that is asked for by name is read a page at a time, so it may be larger.

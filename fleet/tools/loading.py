@@ -16,8 +16,8 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
-from fleet.contracts.errors import Reason, Stop
 from fleet.tools.stdout import prints_to_stderr
+from fleet.types.errors import Reason, Stop
 
 _PREFIX = "_fleet_folder_"
 _lock = threading.RLock()

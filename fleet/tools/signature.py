@@ -7,9 +7,9 @@ import typing
 from collections.abc import Callable
 from typing import Annotated, Any
 
-from fleet.contracts.errors import ToolError
-from fleet.contracts.messages import Json
 from fleet.tools.context import ToolContext
+from fleet.types.errors import ToolError
+from fleet.types.messages import Json
 
 _ARGUMENTS = re.compile(r"^(?:Args|Arguments|Parameters):[ \t]*\n((?:[ \t]+.*(?:\n+|$))+)", re.MULTILINE)
 _ENTRY = re.compile(r"^(?::param (?:[^:\n]* )?)?(\w+)(?: \(.*?\))?:(.*(?:\n[ \t]+.*)*)", re.MULTILINE)

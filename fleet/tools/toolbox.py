@@ -8,12 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fleet.contracts.agent import SKILL_TOOL, Agent, Effect, Grant
-from fleet.contracts.errors import FleetError, Reason, Stop, ToolError
-from fleet.contracts.home import Home
-from fleet.contracts.images import Image
-from fleet.contracts.messages import Json, ToolCall, ToolSpec
-from fleet.contracts.work import Evidence
 from fleet.store.disk import DiskError
 from fleet.tools.built_in import BUILT_IN, bash, load_skill
 from fleet.tools.calling import call_built_in, call_function
@@ -23,6 +17,12 @@ from fleet.tools.loading import describe, load_function
 from fleet.tools.mcp import Servers
 from fleet.tools.mcp.tool import McpSignature, function_for
 from fleet.tools.signature import Signature, signature_of
+from fleet.types.agent import SKILL_TOOL, Agent, Effect, Grant
+from fleet.types.errors import FleetError, Reason, Stop, ToolError
+from fleet.types.home import Home
+from fleet.types.images import Image
+from fleet.types.messages import Json, ToolCall, ToolSpec
+from fleet.types.work import Evidence
 from fleet.workspace import Workspace
 
 

@@ -8,8 +8,8 @@ import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from fleet.contracts.errors import FleetError
 from fleet.store.disk import writing
+from fleet.types.errors import FleetError
 
 VERSION = 1
 _NAMES_A_QUERY = 500

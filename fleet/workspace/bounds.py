@@ -8,8 +8,8 @@ import sys
 from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 
-from fleet.contracts.errors import ToolError
-from fleet.folders.fingerprint import is_litter
+from fleet.parsing.fingerprint import is_litter
+from fleet.types.errors import ToolError
 from fleet.workspace.paths import below, lineage, within
 from fleet.workspace.repository import Repository, find_repository, read_index
 

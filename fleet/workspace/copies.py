@@ -11,13 +11,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
-from fleet.contracts.errors import FleetError, Reason, Stop, ToolError
-from fleet.contracts.home import SandboxChoice
-from fleet.contracts.project import Project
-from fleet.contracts.work import Command, Dropped, FileChange, FileState, Patch
 from fleet.store.disk import writing
 from fleet.store.journal import Journal
 from fleet.store.secrets import Secrets
+from fleet.types.errors import FleetError, Reason, Stop, ToolError
+from fleet.types.home import SandboxChoice
+from fleet.types.project import Project
+from fleet.types.work import Command, Dropped, FileChange, FileState, Patch
 from fleet.workspace.blobs import Blobs, blob_name
 from fleet.workspace.bounds import Bounds
 from fleet.workspace.diff import render_diff

@@ -10,8 +10,8 @@ import struct
 import zlib
 from collections.abc import Callable, Iterator
 
-from fleet.contracts.work import FileState, Patch
 from fleet.store.secrets import Secrets
+from fleet.types.work import FileState, Patch
 
 GIT_MODES = {"file": "100644", "executable": "100755", "link": "120000"}
 _LINE_LENGTHS = string.ascii_uppercase + string.ascii_lowercase

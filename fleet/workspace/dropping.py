@@ -5,7 +5,7 @@ import stat
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from fleet.contracts.work import Dropped, Patch
+from fleet.types.work import Dropped, Patch
 from fleet.workspace.bounds import Bounds
 from fleet.workspace.ignores import CACHES
 from fleet.workspace.listing import Listing

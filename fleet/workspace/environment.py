@@ -6,7 +6,7 @@ import sys
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
-from fleet.contracts.project import Project
+from fleet.types.project import Project
 from fleet.workspace.bounds import Bounds, is_protected_name
 from fleet.workspace.interpreters import editable_installs, find_python, is_environment, is_virtual
 from fleet.workspace.node_modules import Monorepo, find_monorepo

@@ -7,8 +7,8 @@ import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 
-from fleet.contracts.work import Patch
 from fleet.store.steps import Step, load
+from fleet.types.work import Patch
 from fleet.workspace.copies import PrivateCopy, Workspace
 from fleet.workspace.merge import Conflict
 from fleet.workspace.patching import apply, fit, undoing

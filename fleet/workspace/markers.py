@@ -9,9 +9,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from fleet.contracts.work import FileChange, FileState, Patch
-from fleet.folders.source import encoding_of
+from fleet.parsing.source import encoding_of
 from fleet.store.secrets import MARKER, Secrets
+from fleet.types.work import FileChange, FileState, Patch
 from fleet.workspace.blobs import Blobs
 from fleet.workspace.tree import Files, compare, write_file
 

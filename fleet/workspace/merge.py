@@ -6,7 +6,7 @@ import itertools
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from fleet.contracts.work import FileChange, FileState
+from fleet.types.work import FileChange, FileState
 from fleet.workspace.blobs import Blobs
 
 

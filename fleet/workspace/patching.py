@@ -6,8 +6,8 @@ import stat
 from collections.abc import Collection
 from pathlib import Path
 
-from fleet.contracts.work import FileChange, FileState, Patch
 from fleet.store.disk import sync_folder
+from fleet.types.work import FileChange, FileState, Patch
 from fleet.workspace.blobs import Blobs
 from fleet.workspace.bounds import STAGING
 from fleet.workspace.ignores import CACHES

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from fleet.contracts.work import FileState, Patch
+from fleet.types.work import FileState, Patch
 from fleet.workspace.ignores import IgnoreFile
 from fleet.workspace.paths import lineage, within
 

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from importlib.machinery import PathFinder, all_suffixes
 from pathlib import Path
 
-from fleet.folders.finding import HOME_FOLDERS, home_in, makes_home
-from fleet.folders.names import fold
+from fleet.parsing.find_home import HOME_FOLDERS, home_in, makes_home
+from fleet.parsing.names import fold
 from fleet.workspace.bounds import Bounds
 
 _HOME = "it would make or change a Fleet home"

@@ -14,7 +14,7 @@ import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from fleet.contracts.errors import ToolError
+from fleet.types.errors import ToolError
 from fleet.workspace.copies import PrivateCopy, Workspace
 from fleet.workspace.diff import git_quoted
 from fleet.workspace.repository import ask_git, personal_ignores

@@ -11,7 +11,7 @@ from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from fleet.contracts.work import FileChange, FileState, Patch
+from fleet.types.work import FileChange, FileState, Patch
 from fleet.workspace.blobs import Blobs, blob_name
 from fleet.workspace.listing import Listing
 from fleet.workspace.paths import folders_of, is_folder, within

@@ -1,6 +1,6 @@
 import sys
 
-from fleet.folders.fingerprint import folder_hashes
+from fleet.parsing.fingerprint import folder_hashes
 from tests.support.files import write
 from tests.support.server import Http
 

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fleet.folders import load_home
-from fleet.folders.importing.front_matter import read_subagent
-from fleet.folders.source import Source
+from fleet.config import load_home
+from fleet.config.importing.front_matter import read_subagent
+from fleet.parsing.source import Source
 from tests.support.files import write
 
 PUBLIC = Path(__file__).parents[3] / "shared" / "data" / "claude-code-subagents"

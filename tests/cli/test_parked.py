@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import pytest
 
-from fleet.contracts.errors import Reason
-from fleet.contracts.verdict import Score, Verdict
 from fleet.store.parked import Item, ParkedList
+from fleet.types.errors import Reason
+from fleet.types.verdict import Score, Verdict
 from tests.support.files import write
 
 VERDICT = Verdict("draft-quality", (Score("faithful", "It invents a date.", 2),), "Not true to the facts.")

@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fleet.contracts.graph import END, Channel, Graph, Node, PromptCall, Rule, RunCommand, Template
-from fleet.contracts.graph_order import GraphOrder
-from fleet.contracts.home import Home
-from fleet.contracts.work import Task
 from fleet.graphs.fake_edges import fake_edges, without_fake_edges
+from fleet.graphs.order import GraphOrder
 from fleet.graphs.schedule import Schedule
+from fleet.graphs.spec import END, Channel, Graph, Node, PromptCall, Rule, RunCommand, Template
 from fleet.graphs.state import State, Writings, Written
+from fleet.types.home import Home
+from fleet.types.work import Task
 from tests.support.rule_graphs import decisions, flow, reading, run
 
 CHANNELS = {"a": Channel(), "b": Channel(), "c": Channel("append"), "d": Channel("by_writer")}

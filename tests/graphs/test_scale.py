@@ -1,9 +1,9 @@
 import pytest
 
-from fleet.contracts.errors import FleetError
+from fleet.graphs.caps import Caps
 from fleet.runtime.deciding import decide
 from fleet.store.approvals import Decision
-from fleet.store.caps import Caps
+from fleet.types.errors import FleetError
 from tests.support.evals import Scored, case, give
 from tests.support.files import write
 from tests.support.rule_graphs import decisions, fan_out, flow, run

@@ -4,11 +4,11 @@ import random
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fleet.contracts.graph import END, Channel, Graph, Node, PromptCall, Rule, Template
-from fleet.contracts.graph_order import GraphOrder
-from fleet.contracts.work import Task
+from fleet.graphs.order import GraphOrder
 from fleet.graphs.schedule import Schedule
+from fleet.graphs.spec import END, Channel, Graph, Node, PromptCall, Rule, Template
 from fleet.graphs.state import State, Writings, Written
+from fleet.types.work import Task
 
 CHANNELS = {
     "log": Channel("append"),

@@ -7,8 +7,8 @@ import os
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fleet.contracts.messages import Reply, ToolCall, ToolResult, ToolResults
 from fleet.loop.history import History
+from fleet.types.messages import Reply, ToolCall, ToolResult, ToolResults
 from tests.support.server import call
 from tests.support.team import part, tagged, turns
 

@@ -1,8 +1,8 @@
 import pytest
 
-from fleet.contracts.images import MAX_IMAGE_BYTES
-from fleet.contracts.messages import Reply, ToolCall, ToolResult, ToolResults, images_in
 from fleet.loop.history import History
+from fleet.types.images import MAX_IMAGE_BYTES
+from fleet.types.messages import Reply, ToolCall, ToolResult, ToolResults, images_in
 from tests.support.files import write
 from tests.support.images import JPEG, PIXEL, PNG
 from tests.support.server import Http, call

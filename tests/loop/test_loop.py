@@ -3,8 +3,8 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fleet.contracts.messages import Reply, ToolCall, ToolResult, ToolResults
 from fleet.loop.history import History
+from fleet.types.messages import Reply, ToolCall, ToolResult, ToolResults
 from tests.support.files import write
 from tests.support.server import Http, call
 from tests.support.team import endings, turns

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from fleet.contracts.errors import Stop
-from fleet.contracts.messages import ToolCall, ToolResult
 from fleet.loop.repetition import RepetitionGuard
 from fleet.loop.text_calls import CallAsText, refuse_call_as_text
+from fleet.types.errors import Stop
+from fleet.types.messages import ToolCall, ToolResult
 from tests.support.server import call
 from tests.support.sitting import start
 from tests.support.team import endings, turns

@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fleet.contracts.errors import ModelError
-from fleet.contracts.messages import ModelSpec
 from fleet.models.chat import Transcript, read_reply, write_request
 from fleet.models.endpoint import Tokens
 from fleet.models.faults import Fault
+from fleet.types.errors import ModelError
+from fleet.types.messages import ModelSpec
 from tests.models.wires import CHAT, HELLO, SCHEMA, WITH_TOOL, ask, chat, continued, error, in_turn
 from tests.support.server import Http
 

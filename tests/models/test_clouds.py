@@ -10,12 +10,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fleet.contracts.clouds import cloud_of
-from fleet.contracts.errors import FleetError, ModelError
-from fleet.contracts.messages import ModelSpec
 from fleet.models import Caller, Models
 from fleet.models.bedrock import BedrockAssembler
 from fleet.models.faults import Fault
+from fleet.types.clouds import cloud_of
+from fleet.types.errors import FleetError, ModelError
+from fleet.types.messages import ModelSpec
 from tests.models.cloud_wires import (
     AZURE,
     BEDROCK,

@@ -6,9 +6,9 @@ import subprocess
 
 import pytest
 
-from fleet.contracts.errors import ModelError
-from fleet.contracts.messages import ModelSpec
 from fleet.models.connection import proxy_for
+from fleet.types.errors import ModelError
+from fleet.types.messages import ModelSpec
 from tests.models.wires import ask
 from tests.support.server import DROP, call
 from tests.support.team import endings

@@ -3,10 +3,10 @@ import json
 import pytest
 import yaml
 
-from fleet.contracts.agent import Budget
-from fleet.contracts.errors import FleetError, LoadError
-from fleet.folders import load_home
+from fleet.config import load_home
 from fleet.reports.run import run_markdown
+from fleet.types.agent import Budget
+from fleet.types.errors import FleetError, LoadError
 from tests.support.evals import Scored, case, give
 from tests.support.files import write
 from tests.support.server import Http, call, completion

@@ -1,8 +1,8 @@
 import pytest
 
-from fleet.contracts.errors import FleetError
-from fleet.contracts.messages import ModelSpec
 from fleet.models import Models
+from fleet.types.errors import FleetError
+from fleet.types.messages import ModelSpec
 from tests.models.wires import KEY, WIRES, ask
 
 

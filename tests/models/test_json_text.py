@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fleet.contracts.errors import InvalidReply
 from fleet.models import find_json
+from fleet.types.errors import InvalidReply
 
 OBJECTS = st.recursive(
     st.dictionaries(st.text(), st.text() | st.integers(), min_size=1),

@@ -4,11 +4,11 @@ import sys
 
 import pytest
 
-from fleet.contracts.errors import FleetError
-from fleet.contracts.messages import ModelSpec, Price
 from fleet.models import Models
 from fleet.models.endpoint import Tokens
 from fleet.models.prices import cost
+from fleet.types.errors import FleetError
+from fleet.types.messages import ModelSpec, Price
 from tests.support.command import run_command
 
 URL = "http://model.invalid/v1"
@@ -45,7 +45,7 @@ def test_a_missing_extra_gets_the_command_that_installs_it(monkeypatch):
 def test_nothing_heavy_is_imported_before_the_first_call(tmp_path):
     program = """
 import sys
-from fleet.contracts.messages import ModelSpec
+from fleet.types.messages import ModelSpec
 from fleet.models import Models
 models = Models({"K": "k"}, 1, print)
 for provider in (None, "openai", "anthropic", "google"):

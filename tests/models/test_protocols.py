@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from fleet.contracts.errors import ModelError
-from fleet.contracts.messages import Price, Prompt, Request, Usage
 from fleet.models import ContextOverflow
+from fleet.types.errors import ModelError
+from fleet.types.messages import Price, Prompt, Request, Usage
 from tests.models.wires import (
     ANTHROPIC,
     CHAT,

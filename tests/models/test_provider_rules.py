@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from fleet.contracts.errors import FleetError
-from fleet.contracts.messages import ModelSpec, Prompt, Reply, Request
 from fleet.models import ContextOverflow, at_most
 from fleet.models.address import address_of
+from fleet.types.errors import FleetError
+from fleet.types.messages import ModelSpec, Prompt, Reply, Request
 from tests.models.wires import (
     ANTHROPIC,
     CHAT,

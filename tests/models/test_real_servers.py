@@ -16,8 +16,8 @@ from pathlib import Path
 
 import pytest
 
-from fleet.contracts.messages import ModelSpec
 from fleet.models.embedded.profile import Profile
+from fleet.types.messages import ModelSpec
 from tests.support.files import write
 from tests.support.images import PNG
 from tests.support.outside import until

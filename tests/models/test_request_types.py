@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from fleet.contracts.messages import Prompt, Reply, ToolResult, ToolResults, ToolSpec
 from fleet.gate.grader import _schema
 from fleet.orchestrator.plan import plan_schema
 from fleet.tools.built_in import BUILT_IN
 from fleet.tools.signature import signature_of
+from fleet.types.messages import Prompt, Reply, ToolResult, ToolResults, ToolSpec
 from tests.models import sdk_types
 from tests.models.cloud_wires import AZURE, BEDROCK, CLOUD_ENV, VERTEX_CLAUDE, VERTEX_GEMINI
 from tests.models.wires import ANTHROPIC, CHAT, GOOGLE, HELLO, KEY, OPENAI, WITH_TOOL, continued, using

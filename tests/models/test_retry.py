@@ -9,8 +9,8 @@ from dataclasses import replace
 
 import pytest
 
-from fleet.contracts.errors import ModelError
-from fleet.contracts.messages import Prompt, Request
+from fleet.types.errors import ModelError
+from fleet.types.messages import Prompt, Request
 from tests.models.wires import CHAT, HELLO, QUICK, ask, error, in_turn, using
 from tests.support.server import DROP, HANG, Http
 

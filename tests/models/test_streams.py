@@ -11,12 +11,12 @@ from dataclasses import replace
 
 import pytest
 
-from fleet.contracts.errors import ModelUnavailable
-from fleet.contracts.messages import ModelSpec
 from fleet.models import Caller
 from fleet.models.faults import Fault
 from fleet.models.retry import Patience
 from fleet.models.streams import AnthropicAssembler, ChatAssembler, GoogleAssembler, ResponsesAssembler
+from fleet.types.errors import ModelUnavailable
+from fleet.types.messages import ModelSpec
 from tests.models.wires import (
     ANTHROPIC,
     CHAT,

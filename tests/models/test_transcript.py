@@ -3,9 +3,9 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fleet.contracts.messages import Prompt, Reply, Request, ToolCall, ToolResult, ToolResults
 from fleet.models.chat import Transcript, write_request
 from fleet.models.concessions import NULL_CONTENT
+from fleet.types.messages import Prompt, Reply, Request, ToolCall, ToolResult, ToolResults
 
 MESSAGES = st.sampled_from(
     [

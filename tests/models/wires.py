@@ -4,10 +4,10 @@ import asyncio
 import json
 from dataclasses import dataclass, replace
 
-from fleet.contracts.messages import ModelSpec, Prompt, Reply, Request, ToolResult, ToolResults, ToolSpec
 from fleet.models import Models
 from fleet.models.retry import Patience
 from fleet.store.steps import dump, load
+from fleet.types.messages import ModelSpec, Prompt, Reply, Request, ToolResult, ToolResults, ToolSpec
 from tests.support.server import Http, chat_events, event, thirds
 
 KEY = "sk-test-0123456789abcdef"

@@ -3,8 +3,8 @@ import threading
 
 import pytest
 
-from fleet.contracts.errors import InvalidReply
 from fleet.orchestrator.plan import read_plan
+from fleet.types.errors import InvalidReply
 from tests.support.server import Http, call
 from tests.support.team import by_id, endings, fair_grader, part, plan, scores, tagged, turns
 

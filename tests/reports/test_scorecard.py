@@ -6,11 +6,11 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from fleet.evals.card import Row
+from fleet.evals.diff import Rules, compare
 from fleet.reports.junit import card_junit
 from fleet.reports.scorecard import card_text, diff_text
 from fleet.reports.scorecard_markdown import card_markdown
-from fleet.scoring.card import Row
-from fleet.scoring.diff import Rules, compare
 from tests.support.cards import card, cards, case, row, tried
 
 PIECES = ["`", "```", "|", "\\", "\n", "<b>", "[a](b)", "\x1b[2J", "\0", "\uffff", "\ud800", "]]>", "# ", "a"]

@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.console import Console
 
-from fleet.contracts.messages import Usage
 from fleet.reports.board import Board
 from fleet.reports.rendered import print_markdown
 from fleet.reports.tree import draw
 from fleet.store.events import Event
+from fleet.types.messages import Usage
 
 PASSED = {"overallScore": 9, "maxScore": 10}
 

@@ -1,8 +1,8 @@
 import pytest
 
-from fleet.contracts.agent import BUILT_IN_TOOLS
-from fleet.folders import load_home
+from fleet.config import load_home
 from fleet.runtime.audit import audit_home
+from fleet.types.agent import BUILT_IN_TOOLS
 
 ANY_PAGE = {"web_fetch": "allow"}
 READER = {"read_file": "allow"}

@@ -7,15 +7,15 @@ import os
 import pstats
 import signal
 
-from fleet.contracts.errors import Reason
-from fleet.contracts.outcomes import Parked, Part
-from fleet.folders import load_home
+from fleet.config import load_home
 from fleet.runtime.parking import SHORT_LIST, Parker
 from fleet.runtime.retrying import retry_runs
 from fleet.store.journal import Journal
 from fleet.store.parked import ParkedList
 from fleet.store.runs import Order, RunFolder
 from fleet.store.steps import Step
+from fleet.types.errors import Reason
+from fleet.types.outcomes import Parked, Part
 from tests.support.files import write
 from tests.support.killing import begin
 from tests.support.outside import journaled, until

@@ -7,8 +7,8 @@ import venv
 import pytest
 
 import fleet
-from fleet.folders import load_home
-from fleet.scoring.capabilities import capabilities, wider
+from fleet.config import load_home
+from fleet.evals.capabilities import capabilities, wider
 from fleet.workspace import NoSandbox, sandbox_name
 from tests.support.files import write
 from tests.support.server import call

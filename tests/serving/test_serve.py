@@ -10,12 +10,12 @@ from urllib.parse import urlsplit
 import pytest
 import yaml
 
-from fleet.contracts.errors import LoadError
-from fleet.folders import load_home
+from fleet.config import load_home
 from fleet.runtime.deciding import decide
 from fleet.runtime.report import read_report
 from fleet.store.approvals import Decision
 from fleet.store.runs import RunFolder
+from fleet.types.errors import LoadError
 from tests.support.command import FLEET
 from tests.support.evals import Scored, case, give
 from tests.support.files import write

@@ -1,7 +1,7 @@
 import pytest
 
-from fleet.contracts.errors import FleetError
 from fleet.store.approvals import Decision, Decisions
+from fleet.types.errors import FleetError
 from tests.support.files import write
 
 

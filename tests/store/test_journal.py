@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from fleet.contracts.errors import FleetError
 from fleet.store.journal import Journal
+from fleet.types.errors import FleetError
 from tests.support.outside import journal_of
 
 HEAD = '{"version": 1}'

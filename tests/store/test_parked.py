@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fleet.contracts.errors import FleetError, Reason
-from fleet.contracts.work import Action
 from fleet.store.disk import DiskError
 from fleet.store.parked import BrokenList, Item, ParkedList
 from fleet.store.runs import Order, RunFolder
+from fleet.types.errors import FleetError, Reason
+from fleet.types.work import Action
 
 ITEM = Item("run-1", "a goal", "writer", "write it", Reason.FAILED_GRADING, "too long", 3, "a draft")
 AGAIN = replace(ITEM, run_id="run-2", reason=Reason.BUDGET, detail="out of tokens", last_output=None)
@@ -162,7 +162,7 @@ def test_any_text_reads_back_as_it_was_parked(tmp_path_factory, text):
 
 PARKER = """
 import pathlib, sys
-from fleet.contracts.errors import Reason
+from fleet.types.errors import Reason
 from fleet.store.parked import Item, ParkedList
 import filelock
 state, run = sys.argv[1:]

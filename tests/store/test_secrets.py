@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fleet.contracts.agent import Agent
-from fleet.contracts.home import Home, Search
-from fleet.contracts.messages import ModelSpec
 from fleet.store.secrets import Secrets
+from fleet.types.agent import Agent
+from fleet.types.home import Home, Search
+from fleet.types.messages import ModelSpec
 
 KEY = 'sk-made/up+for "tests"?>>é0123456789'
 MARKER = "[redacted:MY_KEY]"

@@ -2,7 +2,7 @@
 
 from hypothesis import strategies as st
 
-from fleet.scoring.card import CaseResult, Row, Scorecard
+from fleet.evals.card import CaseResult, Row, Scorecard
 
 
 def case(name, verdict="passed", mode="live", **more):

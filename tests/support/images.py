@@ -2,7 +2,7 @@
 
 import base64
 
-from fleet.contracts.images import Image
+from fleet.types.images import Image
 
 PIXEL = Image(
     "shot.png",

@@ -6,9 +6,9 @@ import json
 import shutil
 from pathlib import Path
 
-from fleet.contracts.messages import ToolCall
-from fleet.folders import read_home
+from fleet.config import read_home
 from fleet.tools import Toolbox
+from fleet.types.messages import ToolCall
 from fleet.workspace import open_workspace
 from tests.support.files import write
 

@@ -4,9 +4,9 @@ import asyncio
 import shutil
 from pathlib import Path
 
-from fleet.contracts.messages import ToolCall
-from fleet.folders import load_home
+from fleet.config import load_home
 from fleet.tools import Toolbox
+from fleet.types.messages import ToolCall
 from fleet.workspace import open_workspace
 from tests.support.team import scores
 

@@ -6,7 +6,6 @@ import importlib
 from pathlib import Path
 
 from fleet import prompts
-from fleet.contracts.outcomes import Approval, Parked
 from fleet.gate.attempt import Attempt
 from fleet.loop.calls import Ran
 from fleet.loop.consent import Taken
@@ -16,6 +15,7 @@ from fleet.runtime.goal import Ending
 from fleet.store.budget import Call
 from fleet.store.runs import Header
 from fleet.store.steps import load
+from fleet.types.outcomes import Approval, Parked
 
 MODULES = [
     "pytest",
@@ -23,8 +23,8 @@ MODULES = [
     "fleet.cli.decide",
     "fleet.cli.parked",
     "fleet.cli.run",
-    "fleet.folders.graph.sandbox",
-    "fleet.gate.checks",
+    "fleet.graphs.loading.sandbox",
+    "fleet.checks",
     "fleet.graphs.engine",
     "fleet.models.chat",
     "fleet.models.connection",

@@ -2,7 +2,7 @@
 
 import yaml
 
-from fleet.folders import read_home
+from fleet.config import read_home
 
 WORDS = {"type": "object", "properties": {"word": {"type": "string"}}, "required": ["word"]}
 NUMBERS = "def numbers(task):\n    return list(range(int(task)))\n"

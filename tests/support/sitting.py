@@ -3,10 +3,10 @@
 import asyncio
 import os
 
-from fleet.contracts.outcomes import Part
-from fleet.folders import load_home
+from fleet.config import load_home
 from fleet.runtime import sitting
 from fleet.store.runs import Order, RunFolder
+from fleet.types.outcomes import Part
 
 
 def starting(team, agent=None, **keys):

@@ -8,7 +8,7 @@ import shutil
 import socket
 import subprocess
 
-from fleet.contracts.numbered import unnumbered
+from fleet.types.numbered import unnumbered
 from tests.support.command import FLEET
 from tests.support.outside import until
 from tests.support.server import call

@@ -4,11 +4,11 @@ import asyncio
 
 import pytest
 
-from fleet.contracts.agent import Agent, Grant, OwnTool
-from fleet.contracts.errors import ToolError
-from fleet.contracts.home import Home
-from fleet.contracts.messages import ModelSpec, ToolCall
 from fleet.tools import Outcome, Toolbox
+from fleet.types.agent import Agent, Grant, OwnTool
+from fleet.types.errors import ToolError
+from fleet.types.home import Home
+from fleet.types.messages import ModelSpec, ToolCall
 from fleet.workspace import open_workspace
 from tests.support.files import write
 

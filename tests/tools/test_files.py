@@ -6,12 +6,12 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from fleet.contracts.agent import Grant
-from fleet.contracts.errors import ToolError
-from fleet.contracts.numbered import unnumbered
-from fleet.contracts.work import Source
 from fleet.tools.built_in.files import replace_once
 from fleet.tools.decoding import MAX_READ_BYTES, decode, guess_note
+from fleet.types.agent import Grant
+from fleet.types.errors import ToolError
+from fleet.types.numbered import unnumbered
+from fleet.types.work import Source
 from tests.support.files import write
 
 FILE_TOOLS = ["read_file", "write_file", "edit_file", "glob", "grep"]

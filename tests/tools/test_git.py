@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from fleet.contracts.agent import Grant
+from fleet.types.agent import Grant
 from tests.support.files import write
 from tests.support.server import call
 from tests.support.team import turns

@@ -2,8 +2,8 @@ import sys
 
 import pytest
 
-from fleet.contracts.errors import Reason, Stop
 from fleet.tools import load_function
+from fleet.types.errors import Reason, Stop
 from tests.support.command import run_command
 from tests.support.files import write
 

@@ -2,9 +2,9 @@ import asyncio
 import re
 from pathlib import Path
 
-from fleet.contracts.messages import ToolCall
-from fleet.folders import read_home
+from fleet.config import read_home
 from fleet.tools import Toolbox
+from fleet.types.messages import ToolCall
 from fleet.workspace import open_workspace
 from tests.support.files import write
 

@@ -3,8 +3,8 @@ import re
 
 import pytest
 
-from fleet.contracts.numbered import is_partial, unnumbered
 from fleet.loop.output import LONGEST_OUTPUT
+from fleet.types.numbered import is_partial, unnumbered
 from tests.support.files import write
 from tests.support.server import call
 from tests.support.team import turns

@@ -5,12 +5,12 @@ import sys
 import pytest
 
 from fleet import tool
-from fleet.contracts.agent import BUILT_IN_TOOLS, Grant, Skill
-from fleet.contracts.errors import Stop, ToolError
-from fleet.contracts.messages import ToolCall
-from fleet.contracts.work import Source
 from fleet.tools import Parking, load_function
 from fleet.tools.signature import read_docstring
+from fleet.types.agent import BUILT_IN_TOOLS, Grant, Skill
+from fleet.types.errors import Stop, ToolError
+from fleet.types.messages import ToolCall
+from fleet.types.work import Source
 from tests.support.files import write
 
 PLAIN = "from fleet import tool\n@tool(effect='read')\ndef mine(): 'Do it.'"

@@ -8,12 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from yarl import URL
 
-from fleet.contracts.agent import Grant
-from fleet.contracts.home import Search
-from fleet.contracts.work import Source
 from fleet.tools.web.addresses import Access, access, is_public
 from fleet.tools.web.pages import read_html, read_page
 from fleet.tools.web.requests import MAX_BYTES, Response
+from fleet.types.agent import Grant
+from fleet.types.home import Search
+from fleet.types.work import Source
 from tests.support.server import DROP, HANG, Http
 
 LOOPBACK = {"web_fetch": Grant(hosts=("127.0.0.1",))}

@@ -1,6 +1,6 @@
 import pytest
 
-from fleet.contracts.errors import FleetError, ToolError
+from fleet.types.errors import FleetError, ToolError
 from fleet.workspace import open_workspace
 from tests.support.files import write
 from tests.workspace.places import committed, git, in_loop, opened, shell

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fleet.contracts.errors import FleetError, Stop, ToolError
+from fleet.types.errors import FleetError, Stop, ToolError
 from tests.support.files import write
 from tests.workspace.places import (
     EVERY_CHANGE,

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fleet.contracts.errors import ToolError
+from fleet.types.errors import ToolError
 from tests.support.files import write
 from tests.workspace.places import committed, edited, in_loop, opened
 

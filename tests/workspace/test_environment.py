@@ -10,7 +10,7 @@ import venv
 
 import pytest
 
-from fleet.contracts.project import Project
+from fleet.types.project import Project
 from fleet.workspace import open_workspace
 from tests.support.files import write
 from tests.workspace.places import committed, contents, in_loop

@@ -6,10 +6,10 @@ import sys
 
 import pytest
 
-from fleet.contracts.errors import FleetError
-from fleet.contracts.work import FileChange
 from fleet.store.journal import Journal
 from fleet.store.steps import Step
+from fleet.types.errors import FleetError
+from fleet.types.work import FileChange
 from fleet.workspace import Conflict, Landed, land, reland
 from tests.support.files import write
 from tests.workspace.places import (

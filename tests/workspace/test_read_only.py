@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fleet.contracts.errors import ToolError
-from fleet.folders.finding import home_in, makes_home
+from fleet.parsing.find_home import home_in, makes_home
+from fleet.types.errors import ToolError
 from tests.support.files import write
 from tests.workspace.places import committed, edited, git, in_loop, opened, shell
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from fleet.contracts.errors import ToolError
+from fleet.types.errors import ToolError
 from fleet.workspace import NoSandbox, sandbox_name
 from fleet.workspace.sandbox import seatbelt
 from fleet.workspace.sandbox.cell import Cell, Rule

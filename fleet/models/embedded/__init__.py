@@ -6,10 +6,10 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
-from fleet.contracts.errors import FleetError
-from fleet.contracts.messages import ModelSpec
 from fleet.installation import install_command
 from fleet.models.embedded.profile import Profile
+from fleet.types.errors import FleetError
+from fleet.types.messages import ModelSpec
 
 if TYPE_CHECKING:
     from fleet.models.embedded.model import EmbeddedModel

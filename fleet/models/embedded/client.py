@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import aiohttp
 
-from fleet.contracts.errors import ModelError
-from fleet.contracts.messages import Json, Reply, Usage
 from fleet.models.faults import ContextOverflow
+from fleet.types.errors import ModelError
+from fleet.types.messages import Json, Reply, Usage
 
 RETRY_TEMPERATURE = 0.6
 

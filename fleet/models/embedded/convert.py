@@ -11,8 +11,8 @@ import gguf
 import numpy as np
 from numpy.typing import NDArray
 
-from fleet.contracts.errors import FleetError
-from fleet.contracts.messages import Json
+from fleet.types.errors import FleetError
+from fleet.types.messages import Json
 
 _STORED_AS = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}
 _BLOCK = 32

@@ -12,10 +12,10 @@ import filelock
 from huggingface_hub import errors, get_hf_file_metadata, hf_hub_download, hf_hub_url, list_repo_files
 from tqdm import tqdm  # type: ignore[import-untyped]
 
-from fleet.contracts.errors import FleetError
-from fleet.contracts.messages import Json
 from fleet.models.embedded.convert import Description, convert
 from fleet.models.embedded.profile import DEFAULT_REPO, chat_template
+from fleet.types.errors import FleetError
+from fleet.types.messages import Json
 
 Notify = Callable[[str], None]
 
@@ -130,9 +130,12 @@ class _Repo:
         return [Path(hf_hub_download(self.name, f, local_dir=self.scratch, tqdm_class=Bar)) for f in files]
 
     def _size_of(self, file: str) -> int | None:
+        """None if the repo has no such file. The hub names that error, and a mirror may send a bare 404."""
         try:
-            return hf_hub_download(self.name, file, dry_run=True).file_size
-        except errors.RemoteEntryNotFoundError:
+            return get_hf_file_metadata(hf_hub_url(self.name, file)).size
+        except errors.HfHubHTTPError as error:
+            if error.response.status_code != 404 or isinstance(error, errors.RepositoryNotFoundError):
+                raise
             return None
 
 

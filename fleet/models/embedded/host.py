@@ -14,9 +14,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from fleet.contracts.errors import FleetError
-from fleet.contracts.messages import Json
 from fleet.models.embedded.profile import chat_template
+from fleet.types.errors import FleetError
+from fleet.types.messages import Json
 
 PROMPT_CACHE_MIB = 512
 

@@ -7,12 +7,12 @@ import time
 from collections import Counter
 from collections.abc import Callable, Mapping
 
-from fleet.contracts.messages import Prompt, Reply, Request
 from fleet.models.caller import current_caller
 from fleet.models.embedded.client import Client, Server
 from fleet.models.embedded.prefixes import PrefixCache
 from fleet.models.embedded.process import Host
 from fleet.models.embedded.profile import Profile
+from fleet.types.messages import Prompt, Reply, Request
 
 REPLY_TOKENS = 2048
 

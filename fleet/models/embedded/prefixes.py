@@ -11,7 +11,7 @@ import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
 
-from fleet.contracts.errors import ModelError
+from fleet.types.errors import ModelError
 
 MOST_BYTES = 2_000_000_000
 

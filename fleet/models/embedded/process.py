@@ -9,8 +9,8 @@ import secrets
 import sys
 from collections.abc import Callable, Mapping
 
-from fleet.contracts.errors import ModelError
 from fleet.models.embedded.profile import Profile
+from fleet.types.errors import ModelError
 
 # What Python, the hub's client and llama.cpp need. No provider's key is among them.
 _PASSED_ON = re.compile(

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from fleet.contracts.agent import SMALL_WINDOW
-from fleet.contracts.errors import FleetError
-from fleet.contracts.messages import ModelSpec
+from fleet.types.agent import SMALL_WINDOW
+from fleet.types.errors import FleetError
+from fleet.types.messages import ModelSpec
 
 DEFAULT_REPO = "HuggingFaceTB/SmolLM3-3B"
 DEFAULT_CONTEXT = SMALL_WINDOW

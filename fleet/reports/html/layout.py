@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from fleet.contracts.graph import END, FAIL, Graph
-from fleet.contracts.graph_order import START, GraphOrder
+from fleet.graphs.order import START, GraphOrder
+from fleet.graphs.spec import END, FAIL, Graph
 
 NODE_HEIGHT, PILL_HEIGHT, PILL_WIDTH = 48, 26, 64
 NARROWEST, LETTER_WIDTH, PADDING = 148, 8.5, 28

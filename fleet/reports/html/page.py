@@ -9,10 +9,10 @@ from pathlib import Path
 
 import jinja2
 
-from fleet.contracts.messages import Usage
 from fleet.prompts import excerpt
 from fleet.reports.run import cost
 from fleet.reports.text import count, one_line, plain
+from fleet.types.messages import Usage
 
 HERE = Path(__file__).parent
 

@@ -4,8 +4,6 @@ import itertools
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from fleet.contracts.messages import Json, Usage
-from fleet.contracts.outcomes import Waiting
 from fleet.reports.html.layout import lay_out
 from fleet.reports.html.page import render_page
 from fleet.reports.run import approval_text, next_steps, score, tally
@@ -13,6 +11,8 @@ from fleet.runtime.timeline import Track, Tried, timeline_of
 from fleet.runtime.walked import graphs_walked
 from fleet.store.journal import Journal
 from fleet.store.runs import RunFolder
+from fleet.types.messages import Json, Usage
+from fleet.types.outcomes import Waiting
 
 MOST_TICKS = 5
 _TICK_STEPS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800)

@@ -1,11 +1,11 @@
 """A scorecard's page."""
 
-from fleet.contracts.messages import Usage
+from fleet.evals.card import Scorecard
+from fleet.evals.diff import Diff, exit_code, paired
 from fleet.reports.html.page import render_page
 from fleet.reports.scorecard import table
 from fleet.reports.text import count
-from fleet.scoring.card import Scorecard
-from fleet.scoring.diff import Diff, exit_code, paired
+from fleet.types.messages import Usage
 
 _STATES = {0: "passed", 1: "failed", 4: "stale"}
 

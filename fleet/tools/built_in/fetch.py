@@ -4,12 +4,12 @@ import socket
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from fleet.contracts.errors import ToolError
 from fleet.tools.calling import call_built_in
 from fleet.tools.context import CallContext, Refused
 from fleet.tools.declaring import tool
 from fleet.tools.web.addresses import Access, access, is_public
 from fleet.tools.web.requests import Response, request
+from fleet.types.errors import ToolError
 
 if TYPE_CHECKING:
     from yarl import URL

@@ -9,13 +9,13 @@ import threading
 from dataclasses import replace
 from pathlib import Path
 
-from fleet.contracts.errors import ToolError
-from fleet.contracts.images import Image, ImageTooLarge, read_image
-from fleet.contracts.numbered import page, split_lines, unnumbered
 from fleet.store.secrets import Secrets
 from fleet.tools.context import CallContext, storable
 from fleet.tools.declaring import tool
 from fleet.tools.decoding import MAX_BYTES, MAX_READ_BYTES, Decoded, guess_note, read_text
+from fleet.types.errors import ToolError
+from fleet.types.images import Image, ImageTooLarge, read_image
+from fleet.types.numbered import page, split_lines, unnumbered
 from fleet.workspace.markers import UnknownMarker, restore_keys
 
 # A source is journaled, so of a longer range only the page that was shown counts as one.

@@ -7,12 +7,12 @@ import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from fleet.contracts.errors import ToolError
 from fleet.store.secrets import Secrets
 from fleet.tools.built_in.files import missing
 from fleet.tools.context import CallContext
 from fleet.tools.declaring import tool
 from fleet.tools.decoding import MAX_BYTES, MAX_READ_BYTES, Decoded, guess_note, read_text
+from fleet.types.errors import ToolError
 
 if TYPE_CHECKING:
     from regex import Pattern

@@ -5,11 +5,11 @@ import os
 import posixpath
 import re
 
-from fleet.contracts.errors import ToolError
-from fleet.contracts.numbered import PAGE_CHARACTERS
 from fleet.tools.built_in.git_command import GitCommand, parse_git_command
 from fleet.tools.context import CallContext, Refused
 from fleet.tools.declaring import tool
+from fleet.types.errors import ToolError
+from fleet.types.numbered import PAGE_CHARACTERS
 from fleet.workspace import matches
 from fleet.workspace.paths import lineage
 from fleet.workspace.shadow_repository import ShadowRepository, shadow_repository

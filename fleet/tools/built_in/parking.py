@@ -1,10 +1,10 @@
 """Seeing the parked list, and asking to add to it."""
 
-from fleet.contracts.errors import ToolError
-from fleet.contracts.messages import Json
 from fleet.prompts import excerpt
 from fleet.tools.context import CallContext, Parking
 from fleet.tools.declaring import tool
+from fleet.types.errors import ToolError
+from fleet.types.messages import Json
 
 _SHOWN = ("id", "agent", "task", "reason", "detail", "parked_at", "times_parked")
 

@@ -6,11 +6,11 @@ import random
 import re
 from typing import Any
 
-from fleet.contracts.errors import ToolError
-from fleet.contracts.home import Search
 from fleet.tools.context import CallContext, Refused
 from fleet.tools.declaring import tool
 from fleet.tools.web.requests import Response, request
+from fleet.types.errors import ToolError
+from fleet.types.home import Search
 
 MAX_RESULTS = 8
 RETRIES = 6

@@ -2,10 +2,10 @@
 
 import re
 
-from fleet.contracts.errors import ToolError
 from fleet.tools.built_in.skills import folder_variable
 from fleet.tools.context import CallContext, Refused
 from fleet.tools.declaring import tool
+from fleet.types.errors import ToolError
 from fleet.workspace import NoSandbox
 
 _RUNS_GIT = re.compile(r"(?<![\w./-])git\s")

@@ -4,12 +4,12 @@ import re
 from pathlib import Path
 from urllib.parse import quote
 
-from fleet.contracts.agent import Skill
-from fleet.contracts.errors import ToolError
 from fleet.tools.built_in.files import missing
 from fleet.tools.context import CallContext, Refused
 from fleet.tools.declaring import tool
 from fleet.tools.decoding import read_text
+from fleet.types.agent import Skill
+from fleet.types.errors import ToolError
 
 
 @tool(effect="read")

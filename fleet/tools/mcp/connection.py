@@ -17,9 +17,9 @@ from mcp import Client, StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError
 
-from fleet.contracts.mcp import McpServer
 from fleet.tools.mcp.lifeline import lifeline
 from fleet.tools.mcp.set_up import ServerError, read_token
+from fleet.types.mcp import McpServer
 
 T = TypeVar("T")
 

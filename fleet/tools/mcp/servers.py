@@ -7,11 +7,11 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fleet.contracts.mcp import McpServer
-from fleet.contracts.messages import Json, ToolSpec
-from fleet.contracts.schemas import violations
-from fleet.folders.names import unknown
+from fleet.parsing.names import unknown
 from fleet.tools.mcp.set_up import ServerError, require_set_up
+from fleet.types.mcp import McpServer
+from fleet.types.messages import Json, ToolSpec
+from fleet.types.schemas import violations
 
 if TYPE_CHECKING:
     from mcp import Client

@@ -4,9 +4,9 @@ import importlib.util
 import re
 from collections.abc import Mapping
 
-from fleet.contracts.errors import FleetError
-from fleet.contracts.mcp import McpServer
 from fleet.installation import install_command
+from fleet.types.errors import FleetError
+from fleet.types.mcp import McpServer
 
 
 class ServerError(FleetError):

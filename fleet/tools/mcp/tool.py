@@ -3,12 +3,12 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from fleet.contracts.errors import ToolError
-from fleet.contracts.mcp import McpTool
-from fleet.contracts.messages import Json
 from fleet.tools.context import ToolContext
 from fleet.tools.mcp.servers import Servers, mismatches, text_of
 from fleet.tools.mcp.set_up import ServerError
+from fleet.types.errors import ToolError
+from fleet.types.mcp import McpTool
+from fleet.types.messages import Json
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from html.parser import HTMLParser
 from urllib.parse import urldefrag, urljoin
 
-from fleet.contracts.errors import ToolError
 from fleet.tools.decoding import decode
 from fleet.tools.web.requests import Response
+from fleet.types.errors import ToolError
 
 _UNSEEN = re.compile("script|style|noscript|template|svg|iframe")
 _PARAGRAPH = re.compile("p|h[1-6]|title|pre|blockquote|table|[uod]l|section|article|header|footer|nav|hr")

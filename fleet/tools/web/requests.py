@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from fleet.contracts.errors import ToolError
+from fleet.types.errors import ToolError
 
 if TYPE_CHECKING:
     from yarl import URL

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from fleet.contracts.errors import FleetError
-from fleet.contracts.home import SandboxChoice
+from fleet.types.errors import FleetError
+from fleet.types.home import SandboxChoice
 from fleet.workspace.sandbox import bubblewrap, landlock, seatbelt
 from fleet.workspace.sandbox.cell import Cell
 from fleet.workspace.sandbox.denials import BUBBLEWRAP, LANDLOCK, SEATBELT, Denial

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from fleet.contracts.work import Command
+from fleet.types.work import Command
 from fleet.workspace.sandbox.cell import Cell, Rule
 from fleet.workspace.sandbox.choice import Sandbox
 from fleet.workspace.sandbox.denials import explained

@@ -103,7 +103,7 @@ class HubHandler(BaseHTTPRequestHandler):
             found = files.get(name) if is_known else None
         body = found if isinstance(found, bytes) else json.dumps(found).encode()
         self.send_response(404 if found is None else 200)
-        if found is None:
+        if found is None and self.server.names_errors:
             self.send_header("X-Error-Code", "EntryNotFound" if is_known else "RepoNotFound")
         self.send_header("X-Repo-Commit", "a" * 40)
         self.send_header("ETag", hashlib.sha256(body).hexdigest())
@@ -128,7 +128,7 @@ def hub(tiny, tmp_path):
     """Serves `files` as the repo acme/tiny. `env` points Fleet at it, and at an empty cache."""
     server = ThreadingHTTPServer(("127.0.0.1", 0), HubHandler)
     server.files, server.sent, server.stalls_at, server.stopping = tiny, [], None, threading.Event()
-    server.repos = {"acme/tiny"}
+    server.repos, server.names_errors = {"acme/tiny"}, True
     server.models = tmp_path / "cache/fleet/models"
     server.env = {
         "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",

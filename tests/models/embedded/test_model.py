@@ -1,6 +1,6 @@
 """The embedded model's requests, on a scripted llama.cpp server."""
 
-from fleet.contracts.messages import Prompt, Request
+from fleet.types.messages import Prompt, Request
 
 
 def test_a_new_request_is_greedy_and_each_repeat_has_its_own_seed(scripted):

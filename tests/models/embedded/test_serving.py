@@ -13,8 +13,6 @@ import gguf
 import numpy as np
 import pytest
 
-from fleet.contracts.errors import FleetError, ModelError
-from fleet.contracts.messages import ModelSpec, Prompt, Request
 from fleet.models import ContextOverflow
 from fleet.models.embedded import open_embedded, preflight, window
 from fleet.models.embedded.client import Server
@@ -22,6 +20,8 @@ from fleet.models.embedded.convert import Description, convert
 from fleet.models.embedded.prefixes import PrefixCache
 from fleet.models.embedded.process import Host
 from fleet.models.embedded.profile import DEFAULT_REPO, Profile
+from fleet.types.errors import FleetError, ModelError
+from fleet.types.messages import ModelSpec, Prompt, Request
 
 PICK = Request("Pick.", (Prompt("A colour."),), schema={"enum": ["red", "blue"]})
 
@@ -94,6 +94,12 @@ def test_two_runs_fetch_a_model_once_and_then_need_no_hub(hub, capfd):
     hub.files = {}
     assert asyncio.run(ask("acme/tiny", hub.env)) == first == second
     assert capfd.readouterr() == ("", "")
+
+
+def test_a_sharded_model_is_fetched_from_a_mirror_that_sends_a_bare_404(hub):
+    hub.names_errors = False
+    assert asyncio.run(ask("acme/tiny", hub.env)).finish == "stop"
+    assert "one.safetensors" in hub.sent
 
 
 def test_a_gguf_repo_gives_its_best_quantization(hub, converted):

@@ -5,7 +5,7 @@ import itertools
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fleet.contracts.graph import Graph, Node, Rule, RunChecks, Template
+from fleet.graphs.spec import Graph, Node, Rule, RunChecks, Template
 from fleet.reports.html.layout import lay_out
 
 targets = st.lists(st.sampled_from([*"abcdef", "end", "fail"]), min_size=1, max_size=3, unique=True)

@@ -10,12 +10,12 @@ from pathlib import Path
 import pytest
 import yaml
 
-from fleet.contracts.errors import FleetError, LoadError
-from fleet.folders import load_home
+from fleet.config import load_home
+from fleet.evals.capabilities import capabilities, wider
 from fleet.runtime.audit import audit_home
 from fleet.runtime.deciding import decide
-from fleet.scoring.capabilities import capabilities, wider
 from fleet.store.approvals import Decision
+from fleet.types.errors import FleetError, LoadError
 from tests.support import mcp_server
 from tests.support.command import FLEET
 from tests.support.evals import Scored, case, give

@@ -1,0 +1,32 @@
+"""The `run` check, and how any check runs a command."""
+
+from fleet.checks.subject import Subject, scratch
+from fleet.types.checks import CheckResult
+from fleet.types.errors import Reason, Stop
+from fleet.types.wording import quoted, tail
+from fleet.types.work import Command
+from fleet.workspace import NoSandbox, PrivateCopy
+
+SECONDS = 600
+
+
+async def run(command: str, subject: Subject) -> CheckResult:
+    async with scratch(subject.copy, await subject.copy.changes()) as tree:
+        done = await execute(command, tree)
+    detail = f"it {ending(done)}\n{tail(done.output)}".strip()
+    return CheckResult(f"run {quoted(command)}", succeeded(done), detail)
+
+
+async def execute(command: str, tree: PrivateCopy, seconds: float | None = None) -> Command:
+    try:
+        return await tree.run(command, timeout=seconds or SECONDS)
+    except NoSandbox as error:
+        raise Stop(Reason.AGENT_ERROR, str(error)) from error
+
+
+def succeeded(done: Command) -> bool:
+    return done.exit_code == 0 and not done.timed_out
+
+
+def ending(done: Command) -> str:
+    return f"was stopped after {SECONDS} s" if done.timed_out else f"exited {done.exit_code}"

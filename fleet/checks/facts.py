@@ -1,0 +1,91 @@
+"""The `facts_in_sources` check: finding an output's figures and addresses, and each in a source."""
+
+import re
+from collections.abc import Iterator
+from decimal import MAX_PREC, ROUND_HALF_EVEN, ROUND_HALF_UP, Context, Decimal
+
+from fleet.checks.subject import Subject
+from fleet.types.checks import CheckResult
+from fleet.types.wording import listed
+
+LABEL = "facts_in_sources"
+
+_NUMBER = r"\d{1,3}(?:[,\u00a0\u202f]\d{3}(?!\d))++(?:\.\d+)?|\d++(?:\.\d+)?"
+_ENDINGS = "cfg|csv|gd|html|ini|json|lock|md|png|py|toml|tres|tscn|txt|xml|yaml|yml"
+_FACT = re.compile(
+    r"(?P<url>\b[a-z]{2,10}://[^\s<>\"`*|\]\\]++)"
+    # A slash alone makes no path: "and/or", "3/4" and "$5/day" are prose.
+    r"|(?<![\w./~@%)<-])(?P<path>(?:~|\.\.?)?/\w[\w./@%-]*+"
+    rf"|[\w./@-]{{1,300}}\.(?:{_ENDINGS})\b|[\w.@-]++/[\w./@-]{{1,300}}\.[a-z]{{1,5}}\b)"
+    r"|(?P<id>#\d++)\b"
+    r"|(?P<date>\d{4}-\d\d-\d\d)"
+    r"|(?P<version>\d++(?:\.\d++){2,}+(?:[-.]?(?:alpha|beta|rc|dev|post|a|b)\.?\d++)?"
+    r"|\d++\.\d++\.?(?:rc|dev|post|a|b)\d++)"
+    rf"|(?P<number>{_NUMBER})"
+)
+_NUMBERING = re.compile(r"^[ \t>#*]*+\(?\d{1,3}[.)]\**(?=[ \t])", re.MULTILINE)
+_EXACT = Context(prec=MAX_PREC)
+
+
+def facts_in_sources(wanted: bool, subject: Subject) -> CheckResult:
+    if not wanted:
+        return CheckResult(f"{LABEL} false", True, "switched off")
+    sources = subject.evidence.sources
+    if not sources:
+        return CheckResult(LABEL, False, "no source was opened; get the facts from a tool, then answer")
+    known = _Known("\n".join([subject.task, *(f"{each.name}\n{each.text}" for each in sources)]))
+    found = dict.fromkeys(_facts(_NUMBERING.sub("", subject.output)))
+    opened = f"Sources opened: {listed(source.name for source in sources)}"
+    if invented := [text for kind, text in found if not known.holds(kind, text)]:
+        advice = "Copy figures and addresses from the sources, and work out none of your own"
+        return CheckResult(LABEL, False, f"in no source or the task: {listed(invented)}. {advice}. {opened}")
+    return CheckResult(LABEL, True, f"facts found in the sources: {len(found)}. {opened}")
+
+
+class _Known:
+    """What the sources and the task say."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._whole = {(kind, _plain(kind, fact)) for kind, fact in _facts(text)}
+        # A comma may part two numbers, as in a row of CSV, and a version may be cut short: "2.x".
+        self._numbers = {_value(each) for each in re.findall(_NUMBER, text)}
+        self._numbers |= {Decimal(each) for each in re.findall(r"\d+(?:\.\d+)?", text)}
+        self._numbers |= {Decimal(each) for each in re.findall(r"(?<![\d.])(\d++)\.\d++\.\d", text)}
+        self._rounded: dict[int, set[Decimal]] = {}
+
+    def holds(self, kind: str, fact: str) -> bool:
+        if kind == "number":
+            return _value(fact) in self._to_places(len(fact.partition(".")[2]))
+        plain = _plain(kind, fact)
+        if kind == "path":
+            start = "" if plain.startswith("/") else r"(?<![\w.-])"
+            return bool(re.search(rf"{start}{re.escape(plain)}(?![\w-]|\.\w)", self._text))
+        if kind == "version" and re.fullmatch(r"\d+(\.\d+)?", plain):
+            return (kind, plain) in self._whole or ("number", plain) in self._whole
+        return (kind, plain) in self._whole
+
+    def _to_places(self, places: int) -> set[Decimal]:
+        if places not in self._rounded:
+            unit = Decimal(1).scaleb(-places)
+            self._rounded[places] = {
+                number.quantize(unit, rounding, _EXACT)
+                for number in self._numbers
+                for rounding in (ROUND_HALF_UP, ROUND_HALF_EVEN)
+            }
+        return self._rounded[places]
+
+
+def _facts(text: str) -> Iterator[tuple[str, str]]:
+    for found in _FACT.finditer(text):
+        yield str(found.lastgroup), found[0].rstrip(".,;:!?)'’”")
+
+
+def _plain(kind: str, fact: str) -> str:
+    if kind in ("url", "path"):
+        return fact.removeprefix("./").rstrip("/")
+    return re.sub(r"(?:\.0)+$", "", fact)
+
+
+def _value(number: str) -> Decimal:
+    return Decimal(re.sub(r"[^\d.]", "", number))

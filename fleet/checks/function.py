@@ -1,0 +1,67 @@
+"""The `python` check: a user's own function decides."""
+
+import copy
+import inspect
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from fleet.checks.subject import Subject, scratch
+from fleet.tools import call_function, load_function
+from fleet.types.checks import CheckResult, Function
+from fleet.types.errors import Reason, Stop
+from fleet.types.wording import short, tail
+from fleet.types.work import Evidence
+from fleet.workspace import PrivateCopy
+
+
+@dataclass(frozen=True, slots=True)
+class CheckContext:
+    """The optional second argument of a user's function. `workspace` holds the attempt's changes."""
+
+    task: str
+    evidence: Evidence
+    workspace: Path
+
+
+async def python(function: Function, subject: Subject) -> CheckResult:
+    name = f"{function.file.name}:{function.name}"
+    label = f"python {name}"
+    try:
+        returned = await _call(function, subject)
+    except AssertionError as error:
+        return CheckResult(label, False, tail(str(error)) or "an assertion failed")
+    except Stop:
+        raise
+    except (Exception, SystemExit) as error:
+        raise Stop(Reason.AGENT_ERROR, f"the check {name} raised {type(error).__name__}: {error}") from error
+    match returned:
+        case bool(held):
+            return CheckResult(label, held, "" if held else "the function returned False")
+        case (bool(held), str(detail)):
+            return CheckResult(label, held, tail(detail))
+    raise Stop(
+        Reason.AGENT_ERROR,
+        f'the check {name} returned {short(repr(returned))}; return True, False or (False, "what is wrong")',
+    )
+
+
+async def _call(function: Function, subject: Subject) -> object:
+    decide = load_function(function.file, function.name)
+    try:
+        inspect.signature(decide).bind("output", "context")
+    except TypeError:
+        return await call_function(decide, subject.output)
+    async with _files(subject) as root:
+        context = CheckContext(subject.task, copy.deepcopy(subject.evidence), root)
+        return await call_function(decide, subject.output, context)
+
+
+@asynccontextmanager
+async def _files(subject: Subject) -> AsyncIterator[Path]:
+    if isinstance(subject.workspace, PrivateCopy):
+        async with scratch(subject.workspace, await subject.workspace.changes()) as tree:
+            yield tree.root
+    else:
+        yield subject.workspace.root

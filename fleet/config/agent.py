@@ -1,0 +1,229 @@
+"""Reading one agent's folder."""
+
+import contextlib
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from fleet.checks.loading import checks
+from fleet.config.instructions import read_instructions
+from fleet.config.mcp import REMOTE, by_offered_name
+from fleet.config.own_tools import read_own_tools
+from fleet.config.policy import Named, policy_file
+from fleet.config.settings import BUDGET
+from fleet.config.skills import read_skills
+from fleet.graphs.loading.reading import read_graph
+from fleet.parsing.document import Node
+from fleet.parsing.json_schema import JSON_SCHEMA
+from fleet.parsing.layout import AGENT_FILES, Files, find_files, read_fields
+from fleet.parsing.models import KEY_VARIABLE, model
+from fleet.parsing.names import quote
+from fleet.parsing.parsers import (
+    FLAG,
+    POSITIVE,
+    TRIMMED,
+    Shape,
+    choice,
+    list_of,
+    located,
+    mapping_of,
+    name_of,
+    names_of,
+    optional,
+    record,
+    whole,
+)
+from fleet.parsing.source import Invalid, Source
+from fleet.types.agent import BUILT_IN_TOOLS, Agent, Budget, Limits, Requires, Rubric
+from fleet.types.home import Home
+from fleet.types.mcp import McpServer, Remote
+from fleet.types.messages import ModelSpec
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    """As much of an agent as could be read, and the places that the rules for a team point at."""
+
+    agent: Agent
+    folder: Source
+    agent_file: Source
+    described: bool
+    calls: Mapping[str, Node]
+    grants: Mapping[str, Node]
+
+
+_LIMITS = record(
+    {
+        "turns": whole(1).about("Model calls in one attempt. Default: 30."),
+        "attempts": whole(1).about("Tries before a part is parked. Default: 3; a graph or a team, 1."),
+        "minutes": optional(POSITIVE).about("Time for one attempt. Default: 10."),
+        "parts": whole(1).about("Parts in an orchestrator's plan. Default: 20."),
+    }
+)
+
+
+def _module(name: str, node: Node) -> str:
+    if not name.isidentifier():
+        raise node.expected('the top-level name that Python imports, such as "yaml"')
+    return name
+
+
+_REQUIRES = record(
+    {
+        "programs": names_of(TRIMMED).about("Programs on PATH, or paths from this folder."),
+        "modules": names_of(TRIMMED.then(_module)).about("Python modules, by the name that is imported."),
+        "env": names_of(KEY_VARIABLE).about("Variables in the environment or in .env."),
+        "vars": names_of(TRIMMED).about("Settings under `vars` in fleet.yaml."),
+    }
+).then(lambda fields, _: Requires(**fields))
+
+
+def _description(text: str, node: Node) -> str:
+    if swallowed := re.search(r"\s(model(?=: \S+$)|subagents(?=:\s+[-\[])|limits(?=:\s+\{?\w+:))", text):
+        node.warn(f"{quote(swallowed[1])} is part of the description; to set it, remove its indent")
+    return text
+
+
+def agent_file(agents: Collection[str], aliases: Mapping[str, ModelSpec]) -> Shape[dict[str, Any]]:
+    other = located(name_of("agent", agents))
+    return record(
+        {
+            "description": TRIMMED.then(_description).about(
+                "What this agent is for. Its parent routes work by this."
+            ),
+            "examples": list_of(TRIMMED).about("Sample tasks that suit it. Its parent's planner sees them."),
+            "model": optional(model(aliases)).about("An alias, provider:name, local, or a mapping."),
+            "subagents": names_of(other).about("The only agents that this one can reach."),
+            "fallback": optional(other).about("Gives a best-effort answer when no subagent fits a part."),
+            "limits": _LIMITS,
+            "retry": choice("way to retry", ("fresh", "keep")).about(
+                "`keep` starts the next attempt from the last one's files. Default: fresh."
+            ),
+            "conventions": FLAG.about("Whether it is given the workspace's AGENTS.md. Default: true."),
+            "budget": BUDGET.about("The most that this agent may spend in one run."),
+            "output": optional(JSON_SCHEMA).about("A JSON Schema for its answer, inline or in a file."),
+            "remote": located(REMOTE).about("Makes this folder a stand-in for an agent served elsewhere."),
+            "requires": _REQUIRES.about("What `fleet doctor` looks for on this machine."),
+        }
+    )
+
+
+def rubric_file(tools: Collection[str]) -> Shape[dict[str, Any]]:
+    return record(
+        {
+            "name": TRIMMED,
+            "criteria": mapping_of(TRIMMED).about("Each is scored from 0 to 5 by the grader."),
+            "checks": checks(tools).about("Decided by code, before the grader is asked."),
+        }
+    )
+
+
+def read_agent(name: str, folder: Source, home: Home, agents: Collection[str]) -> Draft:
+    """`home` gives the fleet's settings, and `agents` the names that this one may refer to."""
+    files = find_files(folder, AGENT_FILES)
+    fields = read_fields(files.get("agent.yaml"), agent_file(agents, home.models))
+    instructions = ""
+    if "remote" not in fields:
+        with contextlib.suppress(Invalid):
+            instructions = read_instructions(folder, files, home.vars)
+
+    calls = dict(fields.get("subagents", ()))
+    subagents = tuple(calls)
+    fallback, place = fields.get("fallback") or (None, None)
+    if fallback and place:
+        calls.setdefault(fallback, place)
+        if "graph.yaml" in files:
+            place.error("a graph's nodes name their agents, so it has no use for a fallback; remove it")
+        elif not subagents and not folder.errors:
+            place.error('only an agent with "subagents" can have a fallback; add some, or remove it')
+    nested = {"attempts": 1} if "graph.yaml" in files or (subagents and name != home.root) else {}
+
+    found = read_own_tools(files["tools"]) if "tools" in files else {}
+    own_tools = {tool.name: tool for tool, _ in found.values()}
+    policy = read_fields(files.get("policy.yaml"), policy_file(own_tools))
+    taken = by_offered_name(policy.get("mcp", []), own_tools)
+    named: Named = policy.get("tools", {}) | {tool: (each.grant, each.place) for tool, each in taken.items()}
+    for tool, line in found.values():
+        if tool.name not in named:
+            folder.at(tool.file).warn(line, f"{quote(tool.name)} is denied until policy.yaml names it")
+
+    agent = Agent(
+        name=name,
+        folder=folder.path,
+        description=fields.get("description") or instructions.partition("\n")[0].strip("# \t")[:200],
+        instructions=instructions,
+        model=fields.get("model") or home.models["default"],
+        subagents=subagents,
+        fallback=fallback,
+        limits=Limits(**nested | fields.get("limits", {})),
+        budget=fields.get("budget", Budget()),
+        output_schema=fields.get("output"),
+        grants={tool: grant for tool, (grant, _) in named.items() if grant},
+        own_tools=own_tools,
+        skills=read_skills(files["skills"]) if "skills" in files else (),
+        rubric=_read_rubric(name, files.get("rubric.yaml"), [*BUILT_IN_TOOLS, *own_tools, *taken]),
+        mcp_tools={tool: each.tool for tool, each in taken.items()},
+        remote=_remote(name, fields, files, home) if "remote" in fields else None,
+        requires=fields.get("requires", Requires()),
+        retry=fields.get("retry", "fresh"),
+        conventions=fields.get("conventions", True),
+        examples=fields.get("examples", ()),
+    )
+    _warn_if_cut(agent, files)
+    if "graph.yaml" in files:
+        agent = replace(agent, graph=read_graph(files["graph.yaml"], agent, home.models))
+    if "graph.small.yaml" in files:
+        agent = _with_small_graph(agent, files, home)
+    return Draft(
+        agent,
+        folder,
+        agent_file=files.get("agent.yaml") or folder.at(folder.path / "agent.yaml"),
+        described="description" in fields,
+        calls=calls,
+        grants={tool: place for tool, (grant, place) in named.items() if grant},
+    )
+
+
+def _warn_if_cut(agent: Agent, files: Files) -> None:
+    if (kept := len(agent.system_prompt)) < (total := len(agent.instructions)):
+        (files.get("instructions.md") or files["instructions.md.j2"]).warn(
+            agent.system_prompt.count("\n") + 1,
+            f"{agent.model} is small, and is shown only the first {kept:,} of these {total:,} characters; "
+            'shorten them, or give the model a larger "context"',
+        )
+
+
+def _with_small_graph(agent: Agent, files: Files, home: Home) -> Agent:
+    """The file is checked whatever the model is, so that a change of model brings no new error."""
+    source = files["graph.small.yaml"]
+    if "graph.yaml" in files or agent.subagents or agent.name in (home.root, home.grader):
+        source.error(1, "this replaces a specialist's loop, and this agent has none; remove it")
+        return agent
+    graph = read_graph(source, agent, home.models)
+    return replace(agent, small_graph=graph, graph=graph if agent.model.small else None)
+
+
+def _remote(name: str, fields: Mapping[str, Any], files: Files, home: Home) -> Remote | None:
+    given, node = fields["remote"]
+    if not given:
+        return None
+    place = node.key or node
+    if name in (home.root, home.grader):
+        place.error("the root and the grader work in this home; put the stand-in in another folder")
+    unused = [file for file in files if file not in ("agent.yaml", "rubric.yaml", "evals")]
+    for each in (*unused, *(key for key in ("model", "subagents") if key in fields)):
+        place.error(f"the work is done in the other home, so {quote(each)} has no effect here; remove it")
+    agent = given.pop("agent", name)
+    return Remote(McpServer(agent, **given), agent)
+
+
+def _read_rubric(agent: str, source: Source | None, tools: Collection[str]) -> Rubric | None:
+    if source is None:
+        return None
+    before = source.errors
+    fields = read_fields(source, rubric_file(tools))
+    rubric = Rubric(fields.get("name", agent), fields.get("criteria", {}), fields.get("checks", ()))
+    if not rubric.criteria and not rubric.checks and source.errors == before:
+        source.error(1, 'this would pass anything; add "criteria" or "checks", or remove the file')
+    return rubric

@@ -1,0 +1,204 @@
+"""Reading eval cases: what one may say, and the files that hold them."""
+
+import contextlib
+import os
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from fleet.checks.loading import checks
+from fleet.config.script import Script, script
+from fleet.config.settings import VARS
+from fleet.parsing.document import Node, read_yaml
+from fleet.parsing.layout import is_folder, names_in, standard_name
+from fleet.parsing.names import fold, quote
+from fleet.parsing.parsers import (
+    TEXT,
+    TRIMMED,
+    VERBATIM,
+    Shape,
+    as_flag,
+    entries,
+    list_of,
+    mapping_of,
+    members,
+    name_of,
+    names_of,
+    optional,
+    record,
+    refused,
+)
+from fleet.parsing.source import Invalid, Source
+from fleet.types.checks import TESTS_PASS, Check
+
+NOT_CASES = ("adapter.yaml", "fixtures", "recordings")
+# Control codes, line breaks, and the marks that reorder text.
+_UNSHOWABLE = re.compile("[\\x00-\\x1f\\x7f-\\x9f\\u2028-\\u202e\\u2066-\\u2069\\ud800-\\udfff]")
+_MEANT_AS_CASES = re.compile(r".*\.(ya?ml\.txt|yam|ymal|yamll|jsonl)|(cases?|evals?)(\.(json|txt|csv))?")
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """A piece of work for the grader to judge. Its task is the case's input."""
+
+    output: str
+    criteria: Mapping[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """`error` says why a case that has a name cannot be run."""
+
+    name: str
+    file: Path
+    line: int
+    input: str = ""
+    expect: tuple[Check, ...] = ()
+    prefer: tuple[Check, ...] = ()
+    files: Path | None = None
+    skip: str | None = None
+    tags: tuple[str, ...] = ()
+    vars: Mapping[str, Any] = field(default_factory=dict)
+    script: Script | None = None
+    stubs: Mapping[str, str] = field(default_factory=dict)
+    approve: tuple[str, ...] = ()
+    grade: Sample | None = None
+    error: str | None = None
+
+
+def _name(name: str, node: Node) -> str:
+    if len(name) > 200 or _UNSHOWABLE.search(name):
+        raise node.expected("one line of at most 200 characters")
+    return name
+
+
+def _fixture(name: str, node: Node) -> Path:
+    for base in (node.source.base, node.source.path.parent):
+        if is_folder(path := base / name.replace("\\", "/")):
+            return path
+    raise node.error(f"no folder {quote(name)} in {node.source.at(node.source.base).label}; add it")
+
+
+def _skip(reason: str, _: Node) -> str | None:
+    if (flag := as_flag(reason)) is None:
+        return reason
+    return "skipped" if flag else None
+
+
+def _sample(fields: dict[str, Any], node: Node) -> Sample:
+    if not fields["criteria"]:
+        raise node.error('give at least one of "criteria", as "name: what must be true"')
+    return Sample(**fields)
+
+
+def _stubs(tool: Shape[str]) -> Shape[dict[str, str]]:
+    return Shape(
+        lambda node: {tool.read(text.key or text): VERBATIM.read(text) for _, text in entries(node)},
+        mapping_of(VERBATIM).schema,
+    )
+
+
+_NAME = TRIMMED.then(_name)
+_SAMPLE = record({"output": VERBATIM, "criteria": mapping_of(TRIMMED)}, required=("output", "criteria"))
+
+
+def case_shape(
+    owner: str, tools: Collection[str], agents: Collection[str], *, of_grader: bool
+) -> Shape[dict[str, Any]]:
+    listed, tool = checks(tools, agents, in_eval=True), name_of("tool", tools)
+    grade: Shape[Any] = refused('only a case of the grader has "grade"; did you mean the check "graded"?')
+    if of_grader:
+        grade = _SAMPLE.then(_sample).about("In a case of the grader: an output, and criteria to score.")
+    return record(
+        {
+            "name": _NAME.about("Unique among the agent's cases."),
+            "input": TEXT.about("The task, or for an orchestrator the goal."),
+            "expect": listed.about("The case passes when all of these hold."),
+            "prefer": listed.about("A miss here does not fail the case, and counts as scored."),
+            "files": optional(TRIMMED.then(_fixture)).about("A folder, copied to a fresh workspace."),
+            "skip": optional(TRIMMED.then(_skip)).about("Why the case is not run."),
+            "tags": names_of(TRIMMED).about("For --tag."),
+            "vars": VARS.about("Laid over vars from fleet.yaml."),
+            "script": script(owner, agents).about("The model's turns, by agent where several speak."),
+            "stubs": _stubs(tool).about("Tools that are not run, and the text that each returns."),
+            "approve": names_of(name_of("tool", [*tools, TESTS_PASS])).about(
+                "Tools with the mode ask that really run, and tests_pass for a change that is in doubt."
+            ),
+            "grade": grade,
+        },
+        required=("name", "input"),
+    )
+
+
+def case_file_shape(tools: Collection[str]) -> Shape[Any]:
+    """A case or a list of them. The schema of a case is long, so it is written once and referred to."""
+    case = case_shape("", tools, (), of_grader=True)
+    keys, checks_at = case.schema["properties"], "#/definitions/case/properties/expect"
+    prefer = {"description": keys["prefer"]["description"], "allOf": [{"$ref": checks_at}]}
+    file = list_of(Shape(case.read, {"$ref": "#/definitions/case"}))
+    written = {
+        **case.schema,
+        "properties": {**keys, "prefer": prefer},
+        "required": ["name", "input", "expect"],
+    }
+    return Shape(file.read, {**file.schema, "definitions": {"case": written}})
+
+
+def read_cases(folder: Source, shape: Shape[dict[str, Any]]) -> tuple[Case, ...]:
+    """The cases in and below a folder. Whatever is wrong goes on its list of problems."""
+    cases: dict[str, Case] = {}
+    for source in _case_files(folder):
+        with contextlib.suppress(Invalid):
+            document = read_yaml(source)
+            for node in [] if document.is_null else members(document):
+                if (case := _read_case(node, shape)) is None:
+                    continue
+                if (first := cases.setdefault(fold(case.name), case)) is not case:
+                    place = f"{folder.at(first.file).label}:{first.line}"
+                    node.error(f"{quote(case.name)} already names the case at {place}; rename one")
+    return tuple(cases.values())
+
+
+def warn_of_unread(folder: Source, advice: str) -> None:
+    """For a folder whose YAML files are not read as cases, and may well be something else."""
+    for name, path in names_in(folder.path).items():
+        if name.endswith(".yaml") and not name.startswith((".", "_")):
+            with contextlib.suppress(Invalid):
+                text = replace(folder, path=path, problems=[]).read_text()
+                if re.search(r"^[ -]*input:", text, re.M) and re.search(r"^[ -]*expect:", text, re.M):
+                    folder.at(path).warn(1, f"these cases are not run; {advice}")
+
+
+def _case_files(folder: Source) -> Iterator[Source]:
+    for path in folder.entries():
+        name = standard_name(path)
+        if name in NOT_CASES:
+            continue
+        if name.endswith(".yaml"):
+            yield folder.at(path)
+        elif is_folder(path) and not os.path.islink(path):
+            yield from _case_files(folder.at(path))
+        elif _MEANT_AS_CASES.fullmatch(name) and not is_folder(path):
+            folder.at(path).warn(
+                1, 'Fleet does not read this; cases are YAML, in a file that ends in ".yaml"'
+            )
+
+
+def _read_case(node: Node, shape: Shape[dict[str, Any]]) -> Case | None:
+    problems, fields = node.source.problems, {}
+    before = len(problems)
+    with contextlib.suppress(Invalid):
+        fields = shape.read(node)
+    errors = [problem for problem in problems[before:] if not problem.warning]
+    if not errors and not fields.get("expect"):
+        node.error('this case would pass whatever happened; add a check under "expect"')
+        errors = problems[-1:]
+    if not errors:
+        return Case(file=node.source.path, line=node.line, **fields)
+    if "name" not in fields:
+        return None
+    return Case(
+        fields["name"], node.source.path, node.line, tags=fields.get("tags", ()), error=str(errors[0])
+    )

@@ -1,0 +1,58 @@
+"""Turning Claude Code subagent files into agent folders. Nothing is written here."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from fleet.config.home import Reading
+from fleet.config.importing.folder import Folder, convert
+from fleet.config.importing.front_matter import read_subagent
+from fleet.parsing.layout import is_folder, names_in
+from fleet.parsing.names import fold, quote
+from fleet.parsing.source import Invalid, Source
+from fleet.types.errors import FleetError, Problem
+
+MAX_FILES = 2_000
+
+
+@dataclass(slots=True)
+class Conversion:
+    """`skipped` has the Markdown files that are not subagents, and `problems` why others were refused."""
+
+    folders: list[Folder] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+
+
+def convert_all(path: Path, reading: Reading) -> Conversion:
+    """A file that cannot be converted does not hold up the others."""
+    home, conversion = reading.home, Conversion()
+    taken = {fold(name): "is the name of the root or the grader" for name in (home.root, home.grader)}
+    taken |= dict.fromkeys(names_in(home.path / "agents"), "is in agents/ already")
+    for file in _markdown_under(path) if is_folder(path) else [path]:
+        source = Source(file, Path.cwd(), file.parent, [])
+        try:
+            if subagent := read_subagent(source):
+                folder = convert(subagent, home.models)
+                if clash := taken.get(fold(folder.name)):
+                    raise source.error(1, f'{quote(folder.name)} {clash}; give this file another "name"')
+                taken[fold(folder.name)] = f"is also the name in {source.label}"
+                conversion.folders.append(folder)
+            else:
+                conversion.skipped.append(source.label)
+        except Invalid:
+            conversion.problems += source.errors
+    if not conversion.folders and not conversion.problems:
+        raise FleetError(
+            f'{path}: no subagent found; give a Markdown file that starts with a "name" and a '
+            '"description" between two "---" lines, or a folder of them, such as .claude/agents.'
+        )
+    return conversion
+
+
+def _markdown_under(folder: Path) -> list[Path]:
+    files = sorted(
+        path for path in folder.rglob("*.[mM][dD]") if not path.name.startswith(".") and not is_folder(path)
+    )
+    if len(files) > MAX_FILES:
+        raise FleetError(f"{folder} has more than {MAX_FILES:,} Markdown files; name a smaller folder.")
+    return files

@@ -1,0 +1,168 @@
+"""Reading `mcp:` in policy.yaml and `remote:` in agent.yaml."""
+
+import re
+import shlex
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+from fleet.parsing.document import Node
+from fleet.parsing.models import KEY_VARIABLE, URL
+from fleet.parsing.names import match, quote
+from fleet.parsing.parsers import (
+    COMMAND_LINE,
+    POSITIVE,
+    TRIMMED,
+    VERBATIM,
+    Shape,
+    all_valid,
+    choice,
+    list_of,
+    located,
+    mapping_of,
+    names_of,
+    record,
+    refused,
+    short_or_long,
+)
+from fleet.parsing.source import Invalid
+from fleet.types.agent import Grant
+from fleet.types.mcp import McpServer, McpTool
+
+# What every provider takes as the name of a tool.
+LONGEST_NAME = 64
+
+
+@dataclass(frozen=True, slots=True)
+class Taken:
+    """A tool that a policy names at a server. `grant` is None if it is denied."""
+
+    tool: McpTool
+    grant: Grant | None
+    place: Node
+
+
+def _address(url: str, node: Node) -> str:
+    try:
+        parts = urlsplit(url)
+        usable = parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable:
+        raise node.error("this address has no usable host and port")
+    if "@" in parts.netloc:
+        raise node.error('a password does not belong here; put it in .env and name it with "token_env"')
+    return url
+
+
+def _command(words: tuple[str, ...], node: Node) -> tuple[str, ...]:
+    """One line of text is split as a shell would split it, though no shell runs it."""
+    try:
+        words = tuple(shlex.split(COMMAND_LINE.read(node))) if isinstance(node.value, str) else words
+    except ValueError:
+        raise node.error("a quotation mark is not closed; write the command as a list") from None
+    if not words or not words[0].strip():
+        raise node.expected("a program and its arguments")
+    return words
+
+
+def _variables(node: Node) -> tuple[str, ...]:
+    if isinstance(node.value, dict):
+        raise node.error("list only the names of the variables, and put their values in .env")
+    return _VARIABLES.read(node)
+
+
+def _effect(node: Node) -> str:
+    if isinstance(node.value, str) and match(node.value, ["write"]):
+        raise node.error('a server cannot work on an attempt\'s private copy, so its writes are "external"')
+    return _EFFECT.read(node)
+
+
+_VARIABLES = names_of(KEY_VARIABLE)
+_EFFECT = choice("effect", ("read", "external"))
+MODE = choice("mode", ("allow", "ask", "deny"))
+TIMEOUT = POSITIVE.about("Seconds for one call. Default: 120.")
+SETTING = short_or_long(
+    MODE.then(lambda mode, _: {"mode": mode}),
+    record(
+        {
+            "mode": MODE,
+            "effect": Shape(_effect, _EFFECT.schema).about("Default: external."),
+            "timeout": TIMEOUT,
+        }
+    ),
+)
+_OVER_HTTP: Mapping[str, Shape[Any]] = {
+    "url": URL.then(_address).about("The address of its Streamable HTTP endpoint."),
+    "token_env": KEY_VARIABLE.about("The environment variable that holds the bearer token."),
+    "token": refused('a token does not belong in this file; put it in .env and name it with "token_env"'),
+    "start_timeout": POSITIVE.about("Seconds for it to start and answer. Default: 30."),
+}
+_REMOTE = record(
+    {**_OVER_HTTP, "agent": TRIMMED.about("Its name there. Default: this folder's.")},
+    required=("url", "token_env"),
+)
+
+
+def _remote(node: Node) -> dict[str, Any]:
+    """A stand-in with a mistake is still one, and must not be asked for instructions as well."""
+    try:
+        return _REMOTE.read(node)
+    except Invalid:
+        return {}
+
+
+REMOTE = Shape(_remote, _REMOTE.schema)
+
+
+def servers(tools: Shape[dict[str, tuple[dict[str, Any], Node]]]) -> Shape[list[Taken]]:
+    """`tools` reads each tool's `SETTING`, with the place where it is named."""
+    server = record(
+        {
+            "command": list_of(VERBATIM).then(_command).about("A program that speaks MCP over stdio."),
+            "env": Shape(_variables, _VARIABLES.schema).about("The variables that the command is given."),
+            **_OVER_HTTP,
+            "tools": tools.about("What is not named here is denied."),
+        },
+        required=("tools",),
+    )
+
+    by_name = mapping_of(located(all_valid(server).then(_with_one_transport)))
+    return by_name.then(lambda given, _: [each for name in given for each in _taken(name, *given[name])])
+
+
+def by_offered_name(taken: list[Taken], others: Collection[str]) -> dict[str, Taken]:
+    """Each tool as `server__tool`, the name that models, checks and `--approve` know it by."""
+    named: dict[str, Taken] = {}
+    for each in taken:
+        name = re.sub(r"[^A-Za-z0-9_-]", "_", f"{each.tool.server.name}__{each.tool.name}")
+        if match(name, [*others, *named]):
+            each.place.error(f"another tool is already called {quote(name)}; rename the server, or drop one")
+        elif len(name) > LONGEST_NAME:
+            each.place.error(f"{quote(name)} is over {LONGEST_NAME} characters; shorten the server's name")
+        else:
+            named[name] = each
+    return named
+
+
+def _with_one_transport(fields: dict[str, Any], node: Node) -> dict[str, Any]:
+    place = node.key or node
+    if ("command" in fields) == ("url" in fields):
+        raise place.error('give a server either a "command" or a "url"')
+    for key, needs in ("env", "command"), ("token_env", "url"):
+        if key in fields and needs not in fields:
+            raise place.error(f'"{key}" has no effect without "{needs}"; remove it')
+    return fields
+
+
+def _taken(name: str, fields: dict[str, Any], node: Node) -> Iterator[Taken]:
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]*", name):
+        (node.key or node).error("a server's name is a letter, then letters, digits, - and _")
+        return
+    tools = fields.pop("tools")
+    server = McpServer(name, folder=node.source.path.parent if "command" in fields else None, **fields)
+    for tool, (setting, place) in tools.items():
+        effect = setting.pop("effect", "external")
+        grant = None if setting.get("mode") == "deny" else Grant(**setting)
+        yield Taken(McpTool(server, tool, effect), grant, place)

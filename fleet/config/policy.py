@@ -1,0 +1,110 @@
+"""Reading `policy.yaml`: the tools that an agent may use, and their bounds."""
+
+import contextlib
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any, TypeVar
+
+from fleet.config.mcp import MODE, SETTING, TIMEOUT, servers
+from fleet.parsing.document import Node, repeated
+from fleet.parsing.names import quote
+from fleet.parsing.parsers import (
+    FLAG,
+    TRIMMED,
+    Shape,
+    entries,
+    mapping_of,
+    members,
+    name_of,
+    names_of,
+    record,
+    refused,
+    short_or_long,
+    split_names,
+)
+from fleet.parsing.references import GLOBS
+from fleet.parsing.source import Invalid
+from fleet.types.agent import BUILT_IN_TOOLS, Grant
+from fleet.types.messages import Json
+
+T = TypeVar("T")
+
+# Each tool that the policy names: its grant, or None if it is denied, and where it is named.
+Named = dict[str, tuple[Grant | None, Node]]
+
+
+def _host(host: str, node: Node) -> str:
+    if not re.fullmatch(r"(\*\.)?[\w.:\[\]-]+", host):
+        raise node.expected('a host with no scheme or path, such as "docs.python.org" or "*.python.org"')
+    return host.lower()
+
+
+_BOUNDS: Mapping[str, Shape[Any]] = {
+    "paths": GLOBS.about("The files that it may touch."),
+    "hosts": names_of(TRIMMED.then(_host), needs="host").about("Default: any public host."),
+    "network": FLAG.about("Whether commands can reach the network. Default: false."),
+}
+# A bound that nothing would enforce is refused, so that a policy never promises more than it keeps.
+_ENFORCED = {
+    **dict.fromkeys(("read_file", "write_file", "edit_file", "glob", "grep", "git"), ("paths",)),
+    "bash": ("paths", "network"),
+    "web_fetch": ("hosts",),
+}
+
+
+def _grant(enforced: tuple[str, ...]) -> Shape[Grant | None]:
+    bounds = {
+        key: shape if key in enforced else refused(f'"{key}" would have no effect on this tool; remove it')
+        for key, shape in _BOUNDS.items()
+    }
+    long = record({"mode": MODE, **bounds, "timeout": TIMEOUT})
+    fields = short_or_long(MODE.then(lambda mode, _: {"mode": mode}), long)
+    return fields.then(lambda given, _: None if given.get("mode") == "deny" else Grant(**given))
+
+
+_BUILT_IN = {tool: _grant(_ENFORCED.get(tool, ())) for tool in BUILT_IN_TOOLS}
+_OWN = _grant(("paths",))
+
+
+def _listed(node: Node) -> Iterator[tuple[Node, Node]]:
+    """Each tool's name and setting. A name alone is allowed."""
+    for member in members(split_names(node)):
+        if isinstance(member.value, dict):
+            yield from ((value.key or value, value) for _, value in entries(member))
+        else:
+            yield member, member.with_text("allow")
+
+
+def _tools(
+    name: Shape[str], setting_of: Callable[[str], Shape[T]], by_name: Json
+) -> Shape[dict[str, tuple[T, Node]]]:
+    """Each tool's setting, and where it is named. `by_name` is the schema of the form that is a mapping."""
+
+    def read(node: Node) -> dict[str, tuple[T, Node]]:
+        places: dict[str, Node] = {}
+        named = {}
+        for place, setting in _listed(node):
+            with contextlib.suppress(Invalid):
+                if (tool := name.read(place)) in places:
+                    raise place.error(repeated(tool, places[tool]))
+                places[tool] = place
+                if setting.is_null:
+                    raise place.error(f"give {quote(tool)} a mode: allow, ask or deny")
+                named[tool] = setting_of(tool).read(setting), place
+        return named
+
+    forms = [by_name, {"type": "array", "items": {"anyOf": [name.schema, by_name]}}, name.schema]
+    return Shape(read, {"anyOf": forms})
+
+
+def policy_file(own_tools: Collection[str]) -> Shape[dict[str, Any]]:
+    grants = dict.fromkeys(own_tools, _OWN) | _BUILT_IN
+    by_name = record(_BUILT_IN).schema | {"additionalProperties": _OWN.schema}
+    tools = _tools(name_of("tool", grants), grants.__getitem__, by_name)
+    at_a_server = _tools(TRIMMED, lambda _: SETTING, mapping_of(SETTING).schema)
+    return record(
+        {
+            "tools": tools.about("What is not named here is denied."),
+            "mcp": servers(at_a_server).about("MCP servers by name, each with the tools taken from it."),
+        }
+    )

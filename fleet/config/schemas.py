@@ -1,0 +1,56 @@
+"""JSON Schemas for editors, from the same shapes that read the files."""
+
+import json
+from pathlib import PurePath
+
+from fleet.config.adapter import ADAPTER_FILE
+from fleet.config.agent import agent_file, rubric_file
+from fleet.config.cases import case_file_shape
+from fleet.config.policy import policy_file
+from fleet.config.settings import FLEET_FILE
+from fleet.graphs.loading.actions import Known
+from fleet.graphs.loading.file import graph_file
+from fleet.graphs.rules.table import RULES_FILE
+from fleet.types.agent import BUILT_IN_TOOLS
+from fleet.types.messages import Json
+
+
+def schemas() -> dict[str, Json]:
+    """The schema of each YAML file, by its stem."""
+    shapes = {
+        "fleet": FLEET_FILE,
+        "agent": agent_file((), {}),
+        "policy": policy_file(()),
+        "rubric": rubric_file(BUILT_IN_TOOLS),
+        "graph": graph_file(Known()),
+        "rules": RULES_FILE,
+        "cases": case_file_shape(BUILT_IN_TOOLS),
+        "adapter": ADAPTER_FILE,
+    }
+    return {
+        stem: {"$schema": "http://json-schema.org/draft-07/schema#", "title": f"{stem}.yaml", **shape.schema}
+        for stem, shape in shapes.items()
+    }
+
+
+def schema_files() -> dict[PurePath, bytes]:
+    """The files to write, relative to `agents/`."""
+    return {
+        PurePath(".schemas", f"{stem}.json"): f"{json.dumps(schema, indent=2)}\n".encode()
+        for stem, schema in schemas().items()
+    }
+
+
+def with_schema_comment(file: PurePath, content: bytes) -> bytes:
+    """Point an editor at the schema of a file, which is relative to `agents/`, if it has one."""
+    depth = len(file.parts) - 1
+    in_evals = file.parts[1:-1] == ("evals",)
+    stem = "cases" if in_evals and file.stem != "adapter" else file.stem
+    if (
+        (depth > 1 and not in_evals)
+        or file.suffix != ".yaml"
+        or stem not in schemas()
+        or b"$schema=" in content
+    ):
+        return content
+    return f"# yaml-language-server: $schema={'../' * depth}.schemas/{stem}.json\n".encode() + content

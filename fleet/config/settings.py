@@ -1,0 +1,82 @@
+"""What applies to the whole fleet: `agents/fleet.yaml` and `.env`."""
+
+from typing import Any, get_args
+
+from fleet.config.project import PROJECT
+from fleet.parsing.document import Node
+from fleet.parsing.models import KEY_VARIABLE, NO_KEY_HERE, URL, model
+from fleet.parsing.parsers import (
+    AMOUNT,
+    DATA,
+    POSITIVE,
+    TRIMMED,
+    Shape,
+    choice,
+    located,
+    mapping_of,
+    optional,
+    record,
+    short_or_long,
+    whole,
+)
+from fleet.types.agent import Budget
+from fleet.types.home import SandboxChoice, Search
+
+BUDGET = record({"usd": optional(AMOUNT), "tokens": optional(whole(1)), "minutes": optional(POSITIVE)}).then(
+    lambda fields, _: Budget(**fields)
+)
+
+
+def _search(fields: dict[str, Any], node: Node) -> Search:
+    if fields["provider"] == "searxng" and "url" not in fields:
+        raise node.error('searxng needs the "url" of your server')
+    return Search(**fields)
+
+
+def _variable(node: Node) -> Any:
+    """A template shows `1.10` or `007` as it was typed, and not as the number that it would be."""
+    if isinstance(node.value, dict):
+        return {key: _variable(member) for key, member in node.value.items()}
+    if isinstance(node.value, list):
+        return [_variable(member) for member in node.value]
+    value = DATA.read(node)
+    altered = type(value) in (int, float) and str(value) != node.value
+    return node.value if altered or not node.value else value
+
+
+def _not_settings(values: dict[str, Any], node: Node) -> dict[str, Any]:
+    """Any name may be a variable, so a setting with one indent too many would pass for one."""
+    for key, value in node.value.items() if isinstance(node.value, dict) else ():
+        nested = key in ("budget", "models") and isinstance(value.value, dict)
+        if nested or key in ("concurrency", "sandbox"):
+            (value.key or value).warn(f'"{key}" is only a variable here; to set it, remove its indent')
+    return values
+
+
+VARS = mapping_of(Shape(_variable, {}))
+_SEARCHER = choice("search provider", ("searxng", "brave", "tavily"))
+_SEARCH = short_or_long(
+    _SEARCHER.then(lambda provider, _: {"provider": provider}),
+    record(
+        {"provider": _SEARCHER, "url": URL, "api_key_env": KEY_VARIABLE, "api_key": NO_KEY_HERE},
+        required=("provider",),
+    ),
+).then(_search)
+
+# An alias may name another, so each stays a node until all are known.
+_ALIAS = Shape(lambda node: node, model({}).schema)
+
+FLEET_FILE = record(
+    {
+        "root": located(TRIMMED).about("The agent that takes a goal. Default: orchestrator."),
+        "grader": located(TRIMMED).about("The agent that scores results. Default: eval-grader."),
+        "models": mapping_of(_ALIAS).about("Aliases. An agent that names no model gets `default`."),
+        "concurrency": whole(1).about("Model calls in flight. Default: 16."),
+        "budget": BUDGET.about("The most that one run may spend."),
+        "vars": VARS.then(_not_settings).about("Values for instructions.md.j2 and for own tools."),
+        "search": optional(_SEARCH).about("The provider behind web_search."),
+        "sandbox": choice("sandbox", get_args(SandboxChoice)).about("What confines commands. Default: auto."),
+        "project": PROJECT.about("How your project's tests run, and what they need in the sandbox."),
+        "rules": located(TRIMMED).about("Pins the rule table: its hash, as `fleet plan` shows it."),
+    }
+)

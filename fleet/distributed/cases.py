@@ -1,0 +1,97 @@
+"""Trials of eval cases on workers. Recordings are read and written by the starting command."""
+
+from functools import partial
+from pathlib import Path
+
+from fleet.config import Reading
+from fleet.config.evals import read_evals
+from fleet.distributed.dispatcher import Dispatcher
+from fleet.distributed.door import Call
+from fleet.evals.examiner import setting_of
+from fleet.evals.marking import Mark
+from fleet.evals.recordings import Stale, Steps
+from fleet.evals.trial import Setting, Trials
+from fleet.loop.scope import ModelSource
+from fleet.store.steps import dump, load
+from fleet.types.errors import FleetError, Stop
+from fleet.types.home import Home
+from fleet.types.messages import Json
+
+
+class NoWorkers(Exception):
+    """It ends the scorecard. As a `FleetError` it would be taken for one case's fault."""
+
+
+class HandedTrials(Trials):
+    """A worker has only agents/, so a case whose file or fixture is elsewhere is run here."""
+
+    def __init__(self, dispatcher: Dispatcher, home: Home, scratch: Path) -> None:
+        super().__init__(home, scratch)
+        self._dispatcher = dispatcher
+
+    async def live(self, setting: Setting, models: ModelSource) -> tuple[Mark, Steps | None]:
+        if self._stays(setting):
+            return await super().live(setting, models)
+        return await self._hand_over(setting, None)
+
+    async def replay(self, setting: Setting, steps: Steps) -> Mark:
+        if self._stays(setting):
+            return await super().replay(setting, steps)
+        return (await self._hand_over(setting, steps))[0]
+
+    async def scripted(self, setting: Setting) -> Mark:
+        if self._stays(setting):
+            return await super().scripted(setting)
+        return (await self._hand_over(setting, None))[0]
+
+    def _stays(self, setting: Setting) -> bool:
+        case, agents = setting.case, self._home.path / "agents"
+        if case.files and not case.files.resolve().is_relative_to(agents.resolve()):
+            return True
+        return case.file.is_relative_to(self._home.path / "evals")
+
+    async def _hand_over(self, setting: Setting, steps: Steps | None) -> tuple[Mark, Steps | None]:
+        agent, case = setting.agent.name, setting.case.name
+        serve = partial(_ask, {"case": case, "steps": steps})
+        try:
+            answer = await self._dispatcher.hand_over(agent, f"{agent}/{case}", serve)
+        except Stop as stop:
+            return Mark("errored", stop.detail), None
+        except FleetError as error:
+            raise NoWorkers(error) from None
+        if "failed" in answer:
+            raise FleetError(answer["failed"])
+        made = self._secrets.redact_json(answer["made"])
+        if "stale" in made:
+            raise Stale(made["stale"])
+        return load(Mark, made["mark"]), made["steps"]
+
+
+async def _ask(question: Json, call: Call) -> Json:
+    call.line.send(question)
+    return (await call.line.receive())[0]
+
+
+class Cases:
+    """A worker's side. It reads each case from its own folders."""
+
+    def __init__(self, reading: Reading, models: ModelSource, scratch: Path) -> None:
+        self._reading, self._models = reading, models
+        self._trials = Trials(reading.home, scratch)
+        self._cases = {(row.row, case.name): case for row in read_evals(reading) for case in row.cases}
+
+    async def make(self, agent: str, message: Json) -> Json:
+        case = self._cases[agent, message["case"]]
+        if case.error:
+            raise FleetError(f"A worker cannot read this case: {case.error}")
+        setting, steps = setting_of(self._reading.home, agent, case), None
+        if case.script is not None:
+            mark = await self._trials.scripted(setting)
+        elif message["steps"] is None:
+            mark, steps = await self._trials.live(setting, self._models)
+        else:
+            try:
+                mark = await self._trials.replay(setting, message["steps"])
+            except Stale as why:
+                return {"stale": str(why)}
+        return {"mark": dump(Mark, mark), "steps": steps}

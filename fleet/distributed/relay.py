@@ -1,0 +1,96 @@
+"""A worker's stand-ins for the store, journal, ledger and decisions that the starting command keeps."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Iterable
+from pathlib import Path
+from typing import Any
+
+from fleet.distributed.brief import Brief, written_in
+from fleet.distributed.line import Line, batches, unpacked
+from fleet.loop.output import whole_output
+from fleet.store.approvals import Decision, Decisions
+from fleet.store.budget import Ledger
+from fleet.store.journal import Entry, Journal
+from fleet.store.steps import dump
+from fleet.types.errors import Reason, Stop
+from fleet.types.messages import Json, Usage
+from fleet.workspace.blobs import Blobs
+
+_NAMES_AT_ONCE = 2000
+
+
+class Mirror:
+    """A worker's copy of the run's store. A file crosses the line once, however many attempts use it."""
+
+    def __init__(self, blobs: Blobs) -> None:
+        self.blobs = blobs
+        self._shared: set[str] = set()
+        self._fetching = asyncio.Lock()
+
+    async def fetch(self, names: Iterable[str], line: Line) -> None:
+        async with self._fetching:
+            missing = list(set(names) - self._shared)
+            while missing:
+                answer, body = await line.ask({"get": missing[:_NAMES_AT_ONCE]})
+                files = await asyncio.to_thread(unpacked, answer["sizes"], body)
+                await asyncio.to_thread(self.blobs.put, files)
+                self._shared.update(files)
+                del missing[: len(answer["sizes"])]
+
+    async def deliver(self, names: set[str], line: Line) -> None:
+        for sizes, body in batches(self.blobs.each(list(names - self._shared))):
+            await line.ask({"put": sizes}, body)
+        self._shared |= names
+
+
+class RelayedLedger(Ledger):
+    """The real ledger is charged as steps arrive. Each of its answers says whether a budget is spent."""
+
+    def __init__(self, line: Line, spent: str | None) -> None:
+        super().__init__({})
+        self._line, self._spent = line, spent
+
+    def hear(self, answer: Json) -> None:
+        self._spent = answer["spent"]
+
+    def require_room(self, payers: Iterable[str]) -> None:
+        if self._spent:
+            raise Stop(Reason.BUDGET, self._spent)
+
+    @contextlib.asynccontextmanager
+    async def admit(self, payers: tuple[str, ...], part: str, agent: str, most: Usage) -> AsyncIterator[None]:
+        try:
+            self.hear((await self._line.ask({"admit": agent, "most": dump(Usage, most)}))[0])
+            self.require_room(payers)
+            yield
+        except BaseException:
+            self._line.send({"release": True})
+            raise
+
+
+class RelayedJournal(Journal):
+    """A step is finished once it is on the starting command's disk, with the files that it wrote."""
+
+    def __init__(self, brief: Brief, line: Line, mirror: Mirror, ledger: RelayedLedger, folder: Path) -> None:
+        super().__init__(None, brief.entries)
+        self._line, self._mirror, self._ledger, self._folder = line, mirror, ledger, folder
+
+    async def add(self, key: str, kind: str, value: Any, seconds: float = 0.0) -> None:
+        await self._mirror.deliver(written_in([value]), self._line)
+        output = whole_output(self._folder, key)
+        step = dump(Entry, Entry(key, kind, value, seconds=seconds))
+        answer, _ = await self._line.ask({"step": step}, output.read_bytes() if output.is_file() else b"")
+        self._ledger.hear(answer)
+        await super().add(key, kind, value, seconds)
+
+
+class RelayedDecisions(Decisions):
+    """Those made before the attempt was handed over. After a later one it is handed over again."""
+
+    def __init__(self, brief: Brief, folder: Path) -> None:
+        super().__init__(folder, brief.approved_tools)
+        self._made = brief.decisions
+
+    def on(self, approval_id: str) -> Decision | None:
+        return self._made.get(approval_id)

@@ -1,0 +1,124 @@
+"""A worker: it draws tickets from the queue, and calls the starting command for the job behind each."""
+
+import asyncio
+import contextlib
+import os
+import socket
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+import aiohttp
+from temporalio import activity
+from temporalio.worker import Worker
+
+from fleet.distributed.line import LARGEST_MESSAGE, PING_SECONDS, Line, Lost
+from fleet.distributed.queue import ACTIVITY, HEARTBEAT_SECONDS, Job, Queue, Ticket
+from fleet.distributed.sittings import Folders, Sitting
+from fleet.distributed.terms import Terms
+from fleet.store.steps import load
+from fleet.types.errors import FleetError
+
+KEEP_SECONDS = 120
+TIMEOUT = aiohttp.ClientTimeout(sock_connect=10, sock_read=60)
+
+
+async def take_work(queue: Queue, folders: Folders, slots: int, say: Callable[[str], None]) -> None:
+    """Until cancelled. What is under way then goes on with another worker."""
+    async with (
+        aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), timeout=TIMEOUT) as session,
+        contextlib.aclosing(Taker(folders, session, say)) as taker,
+    ):
+        worker = Worker(
+            queue.client,
+            task_queue=queue.name,
+            workflows=[Job],
+            activities=[taker.take],
+            max_concurrent_activities=slots,
+            # Otherwise a workflow would wait for the worker that began it, though that may be gone.
+            max_cached_workflows=0,
+        )
+        try:
+            async with worker:
+                say(f"{taker.name} takes {slots} at a time from {queue}.")
+                while True:
+                    await asyncio.sleep(KEEP_SECONDS / 4)
+                    await taker.tidy()
+        except RuntimeError as error:
+            raise FleetError(f"Temporal failed on {queue}: {str(error)[:300]}") from None
+
+
+class Taker:
+    def __init__(self, folders: Folders, session: aiohttp.ClientSession, say: Callable[[str], None]) -> None:
+        self.name = f"{socket.gethostname()}:{os.getpid()}"
+        self._folders, self._session, self._say = folders, session, say
+        self._sittings: dict[str, Sitting] = {}
+        self._last_refusal = ""
+
+    @activity.defn(name=ACTIVITY)
+    async def take(self, ticket: Ticket) -> str:
+        try:
+            await _see_through(self._work(ticket))
+        except (Lost, aiohttp.ClientResponseError):
+            pass  # The job is over, or its ticket was withdrawn.
+        except (aiohttp.ClientError, TimeoutError):
+            return self._refuse(f"it cannot reach the starting command at {ticket.url}. See --listen.")
+        except FleetError as error:
+            return self._refuse(str(error))
+        return ""
+
+    async def tidy(self) -> None:
+        for pin in list(self._sittings):
+            if self._sittings[pin].idle_seconds > KEEP_SECONDS:
+                await self._sittings.pop(pin).aclose()
+
+    async def aclose(self) -> None:
+        for sitting in self._sittings.values():
+            await sitting.aclose()
+
+    async def _work(self, ticket: Ticket) -> None:
+        proof: dict[str, Any] = {
+            "headers": {"Authorization": f"Bearer {ticket.token}"},
+            "ssl": aiohttp.Fingerprint(bytes.fromhex(ticket.pin)),
+        }
+        if ticket.pin not in self._sittings:
+            async with self._session.get(f"{ticket.url}/terms", raise_for_status=True, **proof) as response:
+                terms = load(Terms, await response.json())
+            if ticket.pin not in self._sittings:
+                self._sittings[ticket.pin] = Sitting(self._folders, terms, self._say)
+        sitting = self._sittings[ticket.pin]
+        sitting.require_keys(ticket.agent)
+        with sitting.in_use():
+            async with self._session.ws_connect(
+                f"{ticket.url}/job",
+                params={"worker": self.name},
+                heartbeat=PING_SECONDS,
+                max_msg_size=LARGEST_MESSAGE,
+                **proof,
+            ) as connection:
+                self._say(f"Took {activity.info().workflow_id}")
+                line = Line(connection)
+                await line.carry(sitting.work(ticket.agent, line))
+
+    def _refuse(self, reason: str) -> str:
+        refusal = f"The worker {self.name} refused the work: {reason}"
+        if refusal != self._last_refusal:
+            self._say(refusal)
+        self._last_refusal = refusal
+        return refusal
+
+
+async def _see_through(work: Coroutine[Any, Any, None]) -> None:
+    """Until the worker stops. Temporal calls an activity off after an outage, though its line is sound."""
+    tasks = asyncio.create_task(work), asyncio.create_task(activity.wait_for_worker_shutdown())
+    try:
+        while not any(task.done() for task in tasks):
+            with contextlib.suppress(asyncio.CancelledError):
+                await asyncio.wait(tasks, timeout=HEARTBEAT_SECONDS / 6, return_when=asyncio.FIRST_COMPLETED)
+            if not tasks[0].done():
+                activity.heartbeat()
+        if tasks[0].done():
+            tasks[0].result()
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)

@@ -1,0 +1,105 @@
+"""Running an adapter's command: bounded in time and output, and with nothing left running."""
+
+import asyncio
+import contextlib
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from fleet.config.adapter import Adapter
+from fleet.parsing.source import encoding_of
+from fleet.workspace.sandbox import keeper
+
+LARGEST_REPORT = 50_000_000
+
+_TOO_LARGE = f"the output is larger than the limit of {LARGEST_REPORT:,} bytes"
+_GRACE = 1.5
+
+
+@dataclass(frozen=True, slots=True)
+class Ran:
+    """`log` is what the tool printed besides. `problem` says why there is no report."""
+
+    report: str = ""
+    exit_code: int | None = 0
+    log: str = ""
+    problem: str | None = None
+
+
+async def run_tool(adapter: Adapter, folder: Path) -> Ran:
+    if adapter.output is None:
+        return await _run(adapter, folder)
+    file = folder / adapter.output
+    before = _version(file)
+    ran = await _run(adapter, folder)
+    report, problem = "", ran.problem
+    if not problem and _version(file) in (None, before):
+        problem = f"the command did not write {adapter.output}"
+    if not problem:
+        report, problem = _read(file)
+    return Ran(report, ran.exit_code, ran.log or ran.report, problem)
+
+
+def _version(file: Path) -> tuple[int, ...] | None:
+    """What changes whenever a file is written. It tells a stale report without deleting anyone's file."""
+    try:
+        status = file.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _read(file: Path) -> tuple[str, str | None]:
+    try:
+        if not file.is_file():
+            return "", f"{file.name} is not a plain file"
+        if file.stat().st_size > LARGEST_REPORT:
+            return "", _TOO_LARGE
+        return _decoded(file.read_bytes()), None
+    except OSError as error:
+        return "", f"cannot read {file.name}: {error.strerror}"
+
+
+async def _run(adapter: Adapter, folder: Path) -> Ran:
+    pipe = asyncio.subprocess.PIPE
+    try:
+        process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-I", "-S", keeper.__file__, "/bin/sh", "-c", adapter.command),
+            cwd=folder,
+            env=os.environ,  # Not `home.env`, which holds the keys of `.env`.
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            start_new_session=True,
+        )
+    except (OSError, ValueError) as error:
+        return Ran(exit_code=None, problem=f"the command could not be started: {error}")
+    assert process.stdin and process.stdout and process.stderr
+    # The keeper ends all that the command started once its input closes, as it does if Fleet dies.
+    end = process.stdin.close
+    out, err = bytearray(), bytearray()
+
+    async def collect(stream: asyncio.StreamReader, kept: bytearray) -> None:
+        while piece := await stream.read(2**16):
+            if len(out) + len(err) <= LARGEST_REPORT:
+                kept += piece
+            else:
+                end()
+
+    finished = asyncio.gather(collect(process.stdout, out), collect(process.stderr, err), process.wait())
+    try:
+        in_time, _ = await asyncio.wait([finished], timeout=adapter.timeout)
+    finally:
+        end()
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(finished, _GRACE)
+    if len(out) + len(err) > LARGEST_REPORT:
+        return Ran(exit_code=None, problem=_TOO_LARGE)
+    if not in_time:
+        return Ran("", None, _decoded(err), f"timed out after {adapter.timeout:g} s")
+    return Ran(_decoded(out), process.returncode, _decoded(err))
+
+
+def _decoded(content: bytes | bytearray) -> str:
+    return content.decode(encoding_of(bytes(content[:4])), errors="replace")

@@ -1,0 +1,61 @@
+"""Reading JUnit XML, as test runners of many languages write it."""
+
+import re
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
+
+from fleet.evals.adapters.report import Unreadable, case, disagreement
+from fleet.evals.card import CaseResult, CaseVerdict
+
+_NO_XML = "no parseable JUnit XML"
+_SUITE = re.compile(r"<testsuites?[\s/>]")
+# Runners leave colour codes and other control characters in messages, which XML forbids even as character
+# references. Joined files repeat the declaration.
+_STRAY = re.compile(
+    r"(?:\x1b|&#0*27;|&#x0*1[bB];)\[[\d;]*[A-Za-z]|[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]"
+    r"|&#0*(?:[0-8]|1[124-9]|2\d|3[01]);|&#x0*(?i:[0-8bcef]|1[\da-f]);|<\?xml [^<>]*\?>"
+)
+# The first that a case has decides.
+_VERDICTS: dict[str, CaseVerdict] = {"error": "errored", "failure": "failed", "skipped": "skipped"}
+
+
+def read_junit(text: str) -> list[CaseResult]:
+    reports = _parse(text)
+    for suite in (*reports, *reports.iterfind("*/testsuite")):
+        _require_totals(suite)
+    return [_case(test) for test in reports.iter("testcase")]
+
+
+def _parse(text: str) -> Element:
+    """The suites, under one root. The parser never sees a document type, so it can expand no entity."""
+    if (first := _SUITE.search(text)) is None:
+        raise Unreadable(_NO_XML)
+    if "<!DOCTYPE" in text[: first.start()]:
+        raise Unreadable(f"{_NO_XML}: a report may not have a DOCTYPE or declare entities")
+    ends = [text.rindex(tag) + len(tag) for tag in ("</testsuites>", "</testsuite>") if tag in text]
+    end = max(ends, default=len(text))
+    if _SUITE.search(text, end):
+        end = len(text)  # A later report is empty or was cut short, and must not pass for a log line.
+    try:
+        return ElementTree.fromstring(f"<reports>{_STRAY.sub('', text[first.start() : end])}</reports>")
+    except ElementTree.ParseError as error:
+        raise Unreadable(f"{_NO_XML}: {str(error).partition(':')[0]}") from None
+
+
+def _require_totals(suite: Element) -> None:
+    """Runners count subtests and reruns each in their own way, so only what goes missing is a fault."""
+    faults = sum(child.tag in ("failure", "error") for test in suite.iter("testcase") for child in test)
+    for name in ("failures", "errors"):
+        stated = suite.get(name, "").strip()
+        if re.fullmatch("[0-9]{1,12}", stated) and int(stated) > faults:
+            raise disagreement(name, int(stated), faults)
+
+
+def _case(test: Element) -> CaseResult:
+    # Some runners give the same text as both.
+    parts = dict.fromkeys(test.get(key, "").strip() for key in ("classname", "name"))
+    name = ".".join(filter(None, parts))
+    for tag, verdict in _VERDICTS.items():
+        if (found := test.find(tag)) is not None:
+            return case(name, verdict, found.get("message") or found.text)
+    return case(name, "skipped" if test.get("status") in ("notrun", "disabled") else "passed", None)

@@ -1,0 +1,116 @@
+"""Reading labelled examples from JSON Lines, JSON or YAML."""
+
+import contextlib
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from fleet.parsing.document import Node, read_yaml
+from fleet.parsing.names import fold
+from fleet.parsing.parsers import TEXT, TRIMMED, VERBATIM, Shape, members, record
+from fleet.parsing.source import Invalid, Source
+from fleet.types.errors import FleetError, LoadError
+
+PASS, FAIL = "pass", "fail"
+FIRST, SECOND = "1", "2"
+
+_MOST_PROBLEMS = 20
+_BETWEEN = re.compile(r"[\s,]*")
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    """One output labelled `pass` or `fail`, or two, with `1` or `2` for the better."""
+
+    name: str
+    input: str
+    outputs: tuple[str, ...]
+    label: str
+
+
+def _label(spellings: dict[str, str], what: str) -> Shape[str]:
+    def read(text: str, node: Node) -> str:
+        if fold(text) not in spellings:
+            raise node.expected(what)
+        return spellings[fold(text)]
+
+    return TEXT.then(read)
+
+
+_VERDICTS = dict.fromkeys((PASS, "passed", "true", "yes", "1"), PASS) | dict.fromkeys(
+    (FAIL, "failed", "false", "no", "0"), FAIL
+)
+_SINGLE = {"input": TEXT, "output": VERBATIM, "label": _label(_VERDICTS, "pass or fail")}
+_PAIR = {
+    "input": TEXT,
+    "output_1": VERBATIM,
+    "output_2": VERBATIM,
+    "label": _label({FIRST: FIRST, SECOND: SECOND}, "1 or 2, for the better output"),
+}
+
+
+def read_examples(path: Path, home: Path) -> list[Example]:
+    """Every example, or a `LoadError` that names the lines to mend."""
+    source = Source(path.absolute(), home, home, [])
+    examples = []
+    with contextlib.suppress(Invalid):
+        for number, node in enumerate(_nodes(source), 1):
+            with contextlib.suppress(Invalid):
+                examples.append(_example(node, number))
+    if source.errors:
+        raise LoadError(source.errors[:_MOST_PROBLEMS])
+    if not examples:
+        raise FleetError(f"{source.label} holds no examples. Give each an input, an output and a label.")
+    return examples
+
+
+def _example(node: Node, number: int) -> Example:
+    if not isinstance(node.value, dict):
+        raise node.expected("an example, with an input, an output and a label")
+    shapes = _SINGLE if {"output_1", "output_2"}.isdisjoint(map(fold, node.value)) else _PAIR
+    # Public data sets carry fields of their own.
+    known = {key: value for key, value in node.value.items() if fold(key) in (*shapes, "name")}
+    fields = record({**shapes, "name": TRIMMED}, required=shapes).read(replace(node, value=known))
+    outputs = tuple(fields[key] for key in shapes if key.startswith("output"))
+    return Example(fields.get("name", f"example {number}"), fields["input"], outputs, fields["label"])
+
+
+def _nodes(source: Source) -> list[Node]:
+    if source.path.suffix.lower() not in (".json", ".jsonl", ".ndjson"):
+        return members(read_yaml(source))
+    try:
+        return list(_json_nodes(source, source.read_text()))
+    except json.JSONDecodeError as error:
+        raise source.error(error.lineno, f"not valid JSON ({error.msg}, column {error.colno})") from None
+    except (ValueError, RecursionError):
+        raise source.error(1, "a value is too long, or nested too deeply, to read") from None
+
+
+def _json_nodes(source: Source, text: str) -> Iterator[Node]:
+    """The members of a JSON list, or one value after another, each with the line that it starts on."""
+    at, end = 0, len(text)
+    if text.lstrip().startswith("["):
+        json.loads(text)  # The walk below would not notice a list that was cut short.
+        at, end = text.index("[") + 1, text.rindex("]")
+    decoder, line, counted = json.JSONDecoder(), 1, 0
+    while (gap := _BETWEEN.match(text, at)) and (start := gap.end()) < end:
+        line, counted = line + text.count("\n", counted, start), start
+        value, at = decoder.raw_decode(text, start)
+        if not isinstance(value, dict):
+            yield Node(_text(value), source, line)
+            continue
+        fields = {
+            key: Node(_text(each), source, line, key=Node(key, source, line))
+            for key, each in value.items()
+            if each is not None
+        }
+        yield Node(fields, source, line)
+
+
+def _text(value: Any) -> str:
+    """A structured output is graded as its JSON."""
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return text.encode(errors="replace").decode()

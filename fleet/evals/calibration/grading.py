@@ -1,0 +1,96 @@
+"""Putting labelled examples before the grader, by the path that a run takes."""
+
+import contextlib
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from fleet.evals.calibration.examples import FAIL, FIRST, PASS, SECOND, Example
+from fleet.gate.grader import grade
+from fleet.loop.scope import Scope
+from fleet.loop.together import together
+from fleet.models import Models
+from fleet.runtime.parking import Parker
+from fleet.runtime.wiring import open_scope
+from fleet.store.journal import Journal
+from fleet.store.parked import ParkedList
+from fleet.store.runs import Order, RunFolder
+from fleet.store.steps import Step
+from fleet.types.agent import Rubric
+from fleet.types.errors import FleetError, Reason, Stop
+from fleet.types.home import Home
+from fleet.types.messages import Grading
+from fleet.types.verdict import Verdict
+from fleet.types.work import Evidence, Task
+
+TIE, UNREADABLE, ERRORED = "tie", "unreadable", "errored"
+
+
+@dataclass(frozen=True, slots=True)
+class Graded:
+    """`said` is a label, a tie, or the way in which the grader gave no verdict, which `detail` explains."""
+
+    example: Example
+    said: str
+    verdicts: tuple[Verdict, ...] = ()
+    detail: str = ""
+
+    @property
+    def agrees(self) -> bool:
+        return self.said == self.example.label
+
+
+def choice_of(verdicts: Sequence[Verdict]) -> str:
+    """Of a pair, an output that passes beats one that does not, and then the higher score wins."""
+    if len(verdicts) == 1:
+        return PASS if verdicts[0].passed else FAIL
+    first, second = ((verdict.passed, verdict.overall_score) for verdict in verdicts)
+    return TIE if first == second else FIRST if first > second else SECOND
+
+
+async def grade_examples(
+    examples: Sequence[Example],
+    rubric: Rubric,
+    home: Home,
+    watch: Callable[[Graded], None],
+    notify: Callable[[str], None],
+) -> list[Graded]:
+    if home.grader not in home.agents:
+        raise FleetError(f"There is no grader in agents/{home.grader}/. Name one as `grader` in fleet.yaml.")
+    # The figures are of one model, so no fallback may answer for it.
+    grader = replace(home.agents[home.grader], model=home.agents[home.grader].model.alone)
+    home = replace(home, agents={**home.agents, home.grader: grader})
+
+    async def one(example: Example, scope: Scope) -> Graded:
+        async with scope.run.workers:
+            watch(graded := await _graded(example, rubric, scope))
+        return graded
+
+    async with contextlib.aclosing(Models(home.env, home.concurrency, notify)) as models:
+        models.preflight(grader.model)
+        with scratch_scope(home, models) as scope:
+            return await together(one(each, scope / f"example-{at}") for at, each in enumerate(examples))
+
+
+async def _graded(example: Example, rubric: Rubric, scope: Scope) -> Graded:
+    """Each output is graded alone, as in a run, so the order of a pair cannot sway the grader."""
+    redact = scope.run.secrets.redact
+    verdicts = []
+    try:
+        for at, output in enumerate(example.outputs):
+            job = Grading(Task(redact(example.input)), rubric.criteria, redact(output), Evidence())
+            verdicts.append(await grade(rubric, job, (), scope / f"output-{at}"))
+    except Stop as stop:
+        said = UNREADABLE if stop.reason is Reason.GRADER_ERROR else ERRORED
+        return Graded(example, said, detail=redact(stop.detail))
+    return Graded(example, choice_of(verdicts), tuple(verdicts))
+
+
+@contextlib.contextmanager
+def scratch_scope(home: Home, models: Models) -> Iterator[Scope]:
+    """A run that leaves nothing behind."""
+    with tempfile.TemporaryDirectory(prefix="fleet-") as scratch:
+        folder, order, step = RunFolder(Path(scratch, "run")), Order("calibrate", scratch), Step(Journal())
+        parker = Parker(ParkedList(folder.path), folder, order, step)
+        yield open_scope(home, order, folder, step, models=models, parker=parker, watch=lambda event: None)

@@ -1,0 +1,137 @@
+"""Eval cases as pytest items. A failed case fails its test, and an errored one is an error."""
+
+import asyncio
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from fleet.config import read_home
+from fleet.config.cases import Case
+from fleet.config.evals import Evals, read_evals
+from fleet.evals.adapters import score_adapter
+from fleet.evals.card import CaseResult, Row
+from fleet.evals.examiner import Examiner, Source, examining
+from fleet.parsing.layout import standard_name
+from fleet.types.errors import FleetError
+
+
+class Scorer:
+    """One home's cases share a loop and their models, so that the embedded one starts once."""
+
+    def __init__(self, home: Path, config: pytest.Config) -> None:
+        # As in plugin.py, which cannot be imported: a wheel holds it only as `pytest_fleet`.
+        self._source: Source = config.getoption("fleet_source") or "live"
+        self._trials: int = config.getoption("fleet_trials")
+        if self._trials < 1:
+            raise pytest.UsageError("--fleet-trials must be 1 or more.")
+        self._model: str | None = config.getoption("fleet_model")
+        try:
+            self.reading = read_home(home, os.environ, self._model)
+        except FleetError as error:
+            raise pytest.UsageError(str(error)) from None
+        self.rows = read_evals(self.reading)
+        self._loop = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+        self._closing = contextlib.AsyncExitStack()
+        self._examiner: Examiner | None = None
+        config.add_cleanup(self._close)
+
+    def score(self, evals: Evals, case: Case) -> CaseResult:
+        if self._examiner is None:
+            opening = examining(self.reading, self._source, self._trials, _notify, model=self._model)
+            self._examiner = self._loop.run(self._closing.enter_async_context(opening))
+        return self._loop.run(self._examiner.score(evals, case))[0]
+
+    def adapted(self, evals: Evals) -> Row:
+        return self._loop.run(score_adapter(evals.row, evals.folder.parent, self.reading.home))
+
+    def _close(self) -> None:
+        with self._loop:
+            self._loop.run(self._closing.aclose())
+
+
+_SCORERS = pytest.StashKey[dict[Path, Scorer]]()
+
+
+def case_file(path: Path, home: Path, parent: pytest.Collector) -> pytest.Collector:
+    scorers = parent.config.stash.setdefault(_SCORERS, {})
+    if home not in scorers:
+        scorers[home] = Scorer(home, parent.config)
+    return CaseFile.from_parent(parent, path=path, scorer=scorers[home])
+
+
+class CaseFile(pytest.File):
+    def __init__(self, *, scorer: Scorer, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.scorer = scorer
+
+    def collect(self) -> Iterator[pytest.Item]:
+        path, home = self.path.resolve(), self.scorer.reading.home.path
+        for evals in self.scorer.rows:
+            if not path.is_relative_to(evals.folder.resolve()):
+                continue
+            if errors := [each for each in evals.errors if (home / each.file).resolve() == path]:
+                yield BrokenFile.from_parent(self, name="loads", message="\n".join(map(str, errors)))
+            elif evals.has_adapter and standard_name(path) == "adapter.yaml":
+                yield AdapterItem.from_parent(self, name="adapter", scorer=self.scorer, evals=evals)
+            files = {file for file in {case.file for case in evals.cases} if file.resolve() == path}
+            for case in evals.cases:
+                if case.file in files:
+                    name = case.name if case.script is None else f"{case.name}[scripted]"
+                    yield CaseItem.from_parent(self, name=name, scorer=self.scorer, evals=evals, case=case)
+
+
+class Item(pytest.Item):
+    line = 1
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, self.line - 1, self.name
+
+
+class BrokenFile(Item):
+    def __init__(self, *, message: str, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._message = message
+
+    def runtest(self) -> None:
+        pytest.fail(self._message, pytrace=False)
+
+
+class AdapterItem(Item):
+    def __init__(self, *, scorer: Scorer, evals: Evals, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._scorer, self._evals = scorer, evals
+
+    def runtest(self) -> None:
+        row = self._scorer.adapted(self._evals)
+        if row.red:
+            red = [f"{case.name}: {case.detail or case.verdict}" for case in row.cases if case.red]
+            pytest.fail("\n".join(filter(None, [row.fault, *red])), pytrace=False)
+
+
+class CaseItem(Item):
+    def __init__(self, *, scorer: Scorer, evals: Evals, case: Case, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._scorer, self._evals, self._case = scorer, evals, case
+        self.line = case.line
+        self.extra_keyword_matches.update(case.tags)
+        if case.skip:
+            self.add_marker(pytest.mark.skip(reason=case.skip))
+
+    def setup(self) -> None:
+        # Pytest calls it an error only if it happens here.
+        self._result = self._scorer.score(self._evals, self._case)
+        if self._result.verdict == "errored":
+            pytest.fail(self._result.detail or "errored", pytrace=False)
+
+    def runtest(self) -> None:
+        if self._result.red:
+            pytest.fail(f"{self._result.detail}\n\nOutput:\n{self._result.output}", pytrace=False)
+
+
+def _notify(text: str) -> None:
+    print(text, file=sys.stderr)

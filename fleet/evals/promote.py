@@ -1,0 +1,157 @@
+"""Turning a parked item into an eval case, which fails until its agent is fixed."""
+
+import contextlib
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from fleet.config import Reading
+from fleet.config.evals import FLEET_ROW
+from fleet.gate.copies import needs_copy
+from fleet.parsing.document import read_yaml
+from fleet.parsing.fingerprint import is_litter
+from fleet.parsing.layout import has_adapter, names_in
+from fleet.parsing.names import match, quote
+from fleet.parsing.parsers import DATA
+from fleet.parsing.source import MAX_BYTES, Invalid, Source
+from fleet.prompts import render
+from fleet.store.disk import writing
+from fleet.store.secrets import Secrets
+from fleet.types.errors import FleetError
+from fleet.types.home import Home
+from fleet.types.messages import Json
+from fleet.types.work import Task
+
+LARGEST_FIXTURE = 50_000_000
+
+_READS_FILES = frozenset({"read_file", "glob", "grep", "git"})
+
+
+@dataclass(frozen=True, slots=True)
+class Promotion:
+    """`lacks_files` is true when the agent works on files and the case has none."""
+
+    row: str
+    case: str
+    file: Path
+    fixture: Path | None
+    lacks_files: bool
+
+
+def promote(item: Json, reading: Reading, files: Path | None) -> Promotion:
+    """Write the case, and copy `files` as its fixture. It overwrites nothing, and undoes a failure."""
+    home = reading.home
+    row, agent, evals, cases = _place(item["agent"], reading)
+    # An id may have been typed by hand, and here it names a file.
+    name = "parked-" + re.sub(r"[^\w-]", "-", item["id"], flags=re.ASCII)[:64]
+    file, fixture = cases / f"{name}.yaml", evals / "fixtures" / name if files else None
+    for path in file, fixture:
+        if path and os.path.lexists(path):
+            raise FleetError(f"{path} already exists. Edit it, or delete it and promote the item again.")
+    text = case_text(name, Secrets.of(home).redact(_input(item)), f"fixtures/{name}" if files else None)
+    contents = list(_contents(files.resolve(), home)) if files else []
+    with writing(file), contextlib.ExitStack() as undo:
+        if files and fixture:
+            fixture.mkdir(parents=True)
+            undo.callback(shutil.rmtree, fixture, ignore_errors=True)
+            _copy(contents, files.resolve(), fixture)
+        cases.mkdir(parents=True, exist_ok=True)
+        with file.open("xb") as new:
+            undo.callback(file.unlink)
+            new.write(text.encode())
+        undo.pop_all()
+    return Promotion(row, name, file, fixture, files is None and _works_on_files(agent, home))
+
+
+def case_text(name: str, task: str, files: str | None) -> str:
+    """The task stands as a readable block if it reads back the same, and else with escapes."""
+    # Half of a surrogate pair has no form in YAML.
+    task = task.encode(errors="replace").decode()
+    case = {"name": name, "input": task, **({"files": files} if files else {})}
+    case_file = [{**case, "tags": ["parked"], "expect": [{"graded": True}]}]
+    text = yaml.dump(case_file, Dumper=_Blocks, sort_keys=False, allow_unicode=True, width=110)
+    if not _reads_back(text, case_file):
+        text = yaml.safe_dump(case_file, sort_keys=False, default_style='"', width=110)
+    if len(text.encode()) > MAX_BYTES:
+        raise FleetError(f"The task and its inputs pass a case file's limit of {MAX_BYTES:,} bytes.")
+    return text
+
+
+class _Blocks(yaml.SafeDumper):
+    def represent_scalar(self, tag: str, value: str, style: str | None = None) -> yaml.ScalarNode:
+        return super().represent_scalar(tag, value, "|" if "\n" in value else style)
+
+
+def _reads_back(text: str, value: object) -> bool:
+    source = Source(Path(), Path(), Path(), [])
+    try:
+        return bool(DATA.read(read_yaml(source, text)) == value) and not source.problems
+    except Invalid:
+        return False
+
+
+def _place(named: str | None, reading: Reading) -> tuple[str, str, Path, Path]:
+    """The row, the agent that takes its cases, its `evals/`, and the folder for a case file."""
+    home = reading.home
+    if not named:
+        return FLEET_ROW, home.root, home.path / "evals", home.path / "evals" / "cases"
+    if (agent := match(named, reading.folders)) is None:
+        raise FleetError(f"This item's agent, {quote(named)}, has no folder in agents/. Add it first.")
+    folder = reading.folders[agent]
+    if has_adapter(folder):
+        raise FleetError(f"{agent} is scored by its evals/adapter.yaml. Add the case to that tool's own.")
+    evals = names_in(folder).get("evals", folder / "evals")
+    return agent, agent, evals, evals
+
+
+def _input(item: Json) -> str:
+    """The task, then its inputs in the words that a run gives them."""
+    task = Task(item["task"], {name: str(output) for name, output in item["inputs"].items()})
+    if not task.text.strip():
+        raise FleetError(f"Item {item['id']} has no task. Give it one in state/parked.json.")
+    return "\n\n".join(filter(None, (task.text, render("context", task=task, room=sys.maxsize))))
+
+
+def _works_on_files(agent: str, home: Home) -> bool:
+    return agent in home.agents and (
+        needs_copy(home.agents[agent], home)
+        or any(_READS_FILES & member.grants.keys() for member in home.team(agent))
+    )
+
+
+def _contents(root: Path, home: Home) -> Iterator[Path]:
+    """What a fixture takes, parents first. It will be committed, so it takes no `.env` and no home's own."""
+    folders, size = [root], 0
+    try:
+        for folder in folders:
+            for path in sorted(folder.iterdir()):
+                if is_litter(path.name) or path.name.startswith(".env") or path in home.protected:
+                    continue
+                if (size := size + path.lstat().st_size) > LARGEST_FIXTURE:
+                    raise FleetError(
+                        f"{root} is over the limit of {LARGEST_FIXTURE:,} bytes for a fixture. "
+                        "Name a folder with only the files that the task needs."
+                    )
+                if path.is_dir() and not path.is_symlink():
+                    folders.append(path)
+                yield path
+    except OSError as error:
+        raise FleetError(f"cannot read {error.filename}: {error.strerror}") from error
+
+
+def _copy(contents: list[Path], root: Path, fixture: Path) -> None:
+    for path in contents:
+        target = fixture / path.relative_to(root)
+        try:
+            if path.is_symlink() or path.is_file():
+                shutil.copy(path, target, follow_symlinks=False)
+            elif path.is_dir():
+                target.mkdir()
+        except OSError as error:
+            raise FleetError(f"cannot copy {path} to {target}: {error.strerror}") from error

@@ -1,0 +1,168 @@
+"""Reading the five ready-made shapes of a node."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from fleet.checks.loading import checks
+from fleet.graphs.loading.actions import KINDS, Known, action_keys, basic_action
+from fleet.graphs.loading.templates import CONDITION, TEMPLATE
+from fleet.graphs.patterns.spec import Discover, Route, Skeptics, Summarize, Supervise, Worker
+from fleet.graphs.spec import END, FAIL, Basic, Rule, Template, within
+from fleet.parsing.document import Node
+from fleet.parsing.models import model
+from fleet.parsing.names import fold, unknown
+from fleet.parsing.parsers import (
+    TRIMMED,
+    Shape,
+    all_valid,
+    entries,
+    list_of,
+    mapping_of,
+    name_of,
+    names_of,
+    record,
+    short_or_long,
+    whole,
+)
+from fleet.types.checks import Check
+
+Fields = dict[str, Any]
+Keys = dict[str, Shape[Any]]
+
+
+def shapes(known: Known) -> Mapping[str, Shape[Any]]:
+    """Each shape by its key in a node."""
+    return {
+        "route": _route(known).about("A model picks a label. Its value is {label, payload}."),
+        "skeptics": _skeptics(known).about("Tests each finding. Its value is {kept, rejected, unjudged}."),
+        "summarize": _summarize(known).about("One summary of a list, made in layers."),
+        "discover": _discover(known).about("Asks a finder until it finds nothing new."),
+        "supervise": _supervise(known).about("Rules, or else a model, pick each next worker."),
+    }
+
+
+def built(shape: Shape[Fields], build: Callable[[Fields, Node], Any]) -> Shape[Any]:
+    """`build` gets keys that were all valid, and the place where the mapping is named."""
+    return all_valid(shape).then(lambda fields, node: build(fields, node.key or node))
+
+
+def _with_main(key: str, short: Shape[Any], keys: Keys) -> Shape[Fields]:
+    """A mapping that needs `key`, or that key's value alone."""
+    return short_or_long(short.then(lambda value, _: {key: value}), record(keys, required=(key,)))
+
+
+def _route(known: Known) -> Shape[Route]:
+    def build(fields: Fields, place: Node) -> Route:
+        if len(fields["labels"]) < 2:
+            raise place.error("a route needs at least two labels to choose between; add one")
+        return Route(**fields)
+
+    bare = names_of(TRIMMED).then(lambda names, _: dict.fromkeys(names, ""))
+    labels = short_or_long(bare, mapping_of(TRIMMED)).about("Each label, with what it means.")
+    return built(_with_main("labels", bare, {"labels": labels, "model": model(known.models)}), build)
+
+
+def _skeptics(known: Known) -> Shape[Skeptics]:
+    def commands(found: tuple[Check, ...], node: Node) -> tuple[Check, ...]:
+        return tuple(
+            Check("run", TEMPLATE.read(node.with_text(each.value))) if each.kind == "run" else each
+            for each in found
+        )
+
+    def build(fields: Fields, place: Node) -> Skeptics:
+        shape = Skeptics(**fields)
+        if not shape.lenses and not shape.anchor:
+            raise place.error('this would keep every finding; add "lenses" or an "anchor"')
+        if shape.agent and shape.model:
+            raise place.error('"agent" has a model of its own; remove "model"')
+        if shape.text and not shape.anchor:
+            raise place.error('"text" is what an "anchor" checks; add one, or remove it')
+        return shape
+
+    anchor = checks(known.tools).then(commands).then(known.untemplated)
+    keys: Keys = {
+        "over": CONDITION.about("The channel of findings."),
+        "lenses": mapping_of(TRIMMED).about("Questions by name. Default: correctness, recency, source."),
+        "anchor": anchor.about("Checks that a finding must pass to be kept."),
+        "text": TEMPLATE.about("What the anchor checks of an item. Default: the item."),
+        "agent": TRIMMED.then(known.subagent).about("A subagent that looks through each lens."),
+        "model": model(known.models),
+    }
+    return built(_with_main("over", CONDITION, keys), build)
+
+
+def _summarize(known: Known) -> Shape[Summarize]:
+    keys: Keys = {
+        "over": CONDITION.about("The channel of items."),
+        "batch": whole(2).about("The most items in one call. Default: 40."),
+        "model": model(known.models),
+    }
+    return built(_with_main("over", CONDITION, keys), lambda fields, _: Summarize(**fields))
+
+
+def _discover(known: Known) -> Shape[Discover]:
+    own: Keys = {
+        "key": TRIMMED.about("The field that tells findings apart. Default: the whole finding."),
+        "dry_rounds": whole(1).about("Stop after so many rounds in a row with nothing new. Default: 2."),
+        "rounds": whole(1).about("The most rounds. Default: 10."),
+        "tokens": whole(1).about("Start no round once so many tokens are spent."),
+    }
+
+    def build(fields: Fields, place: Node) -> Discover:
+        return Discover(_inner(fields, place), **{key: fields[key] for key in own if key in fields})
+
+    return built(record(_inner_keys(known) | own), build)
+
+
+def _inner_keys(known: Known) -> Keys:
+    """A `check` or an `approve` is left out, since only a node of its own stops at a no."""
+    return {key: shape for key, shape in action_keys(known).items() if key not in ("check", "approve")}
+
+
+def _inner(fields: Fields, place: Node) -> Basic:
+    if not fields.keys() & KINDS:
+        raise place.error("say what does the work, with one of: agent, prompt, tool, run, function")
+    return basic_action(fields, place)
+
+
+def _supervise(known: Known) -> Shape[Supervise]:
+    def worker(fields: Fields, place: Node) -> Worker:
+        if fold(str(place.value)) in (END, FAIL):
+            raise place.error('rename this worker: "end" and "fail" are where rules stop')
+        return Worker(_inner(fields, place), fields["writes"], fields.get("input"), fields.get("about", ""))
+
+    keys: Keys = _inner_keys(known) | {
+        "input": TEMPLATE.about("A subagent's task."),
+        "writes": name_of("channel", known.channels),
+        "about": TRIMMED.about("What this worker is for, if a model has to choose."),
+    }
+    workers = mapping_of(built(record(keys, required=("writes",)), worker))
+
+    def of(names: list[str]) -> Shape[Supervise]:
+        rule = record({"when": CONDITION, "to": name_of("worker", [*names, END, FAIL])}, required=("to",))
+        keys: Keys = {
+            "workers": workers,
+            "rules": list_of(rule.then(lambda fields, _: Rule(fields.get("when"), (fields["to"],)))),
+            "turns": whole(1).about("The most visits of all workers together. Default: 20."),
+            "model": model(known.models),
+        }
+        return built(record(keys, required=("workers",)), _supervisor)
+
+    return Shape(lambda node: of(list(_worker_names(node))).read(node), of([]).schema)
+
+
+def _worker_names(node: Node) -> Iterator[str]:
+    """Even of those that turn out to be wrong, so that no rule is blamed for naming one."""
+    for key, value in node.value.items() if isinstance(node.value, dict) else ():
+        if fold(key) == "workers":
+            yield from (name for name, _ in entries(value))
+
+
+def _supervisor(fields: Fields, place: Node) -> Supervise:
+    shape = Supervise(**fields)
+    if not shape.workers:
+        raise place.error('a supervisor needs at least one worker under "workers"')
+    for template in within(shape, Template):
+        for name in sorted(template.visits - {"*", *shape.workers}):
+            place.source.error(template.line, unknown("worker", name, shape.workers))
+    return shape

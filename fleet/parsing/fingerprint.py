@@ -1,0 +1,57 @@
+"""Hashes of what people wrote, the same on every checkout."""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from fleet.parsing.names import fold
+
+_LITTER = re.compile(
+    r"__pycache__|node_modules|Thumbs\.db|desktop\.ini|#.*#|.*(~|\.(pyc|swp|swo|orig|rej))"
+    r"|\.(git|venv|idea|vscode|hypothesis|DS_Store|\w+_cache|[#_].*)"
+)
+# No model is shown it. A block with a YAML anchor stays, since another key may read from it.
+_REQUIRES = re.compile(rb"^requires:[^&\n]*(\n|\Z)([ \t][^&\n]*(\n|\Z))*", re.MULTILINE)
+
+
+def folder_hashes(folder: Path) -> dict[str, str]:
+    """An agent's files by relative path, without its evals or anything hidden."""
+    files = _files(folder, "", frozenset(), agent=True)
+    return {name: _hash(path, _REQUIRES if name == "agent.yaml" else None) for name, path in files}
+
+
+def fixture_hashes(folder: Path) -> dict[str, str]:
+    return {name: _hash(path) for name, path in _files(folder, "", frozenset(), agent=False)}
+
+
+def is_litter(name: str) -> bool:
+    """Whether a tool or an editor left this, and so another checkout would not have it."""
+    return _LITTER.fullmatch(name) is not None
+
+
+def _files(folder: Path, prefix: str, above: frozenset[str], *, agent: bool) -> Iterator[tuple[str, Path]]:
+    real = os.path.realpath(folder)
+    if real in above or not os.access(folder, os.R_OK | os.X_OK):
+        return
+    for name in sorted(os.listdir(folder)):
+        if is_litter(name) or (agent and (name.startswith(".") or fold(prefix + name) == "evals")):
+            continue
+        path = folder / name
+        # An agent may link to shared tools or skills, whose content counts. A fixture's link stays a link.
+        if os.path.islink(path) and not agent:
+            yield prefix + name, path
+        elif os.path.isdir(path):
+            yield from _files(path, f"{prefix}{name}/", above | {real}, agent=agent)
+        elif os.path.isfile(path):
+            yield prefix + name, path
+
+
+def _hash(path: Path, without: re.Pattern[bytes] | None = None) -> str:
+    try:
+        content = path.read_bytes() if os.path.isfile(path) else os.fsencode(os.readlink(path))
+    except OSError:
+        return "unreadable"
+    content = without.sub(b"", content) if without else content
+    return hashlib.sha256(content if b"\0" in content else content.replace(b"\r\n", b"\n")).hexdigest()

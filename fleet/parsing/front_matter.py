@@ -1,0 +1,38 @@
+"""The front matter of a Markdown file, read as loosely as people write it."""
+
+import json
+import re
+from dataclasses import replace
+
+from fleet.parsing.document import Node, read_yaml
+from fleet.parsing.source import Invalid, Source
+
+FRONT_MATTER = re.compile(r"\s*?^---[ \t]*\n.*?^(?=-{3,}[ \t]*$)", re.DOTALL | re.MULTILINE)
+
+# A key and all up to the next. Descriptions often quote a dialogue, whose lines only look like keys.
+_SETTING = re.compile(
+    r"^([\w-]+):[ \xa0]+(\S.*(?:\n(?!#|(?!(?:user|assistant|context):)[\w-]+ *:).+|\n(?=\n))*)",
+    re.MULTILINE | re.IGNORECASE,
+)
+
+
+def read_front_matter(source: Source, text: str) -> Node:
+    """YAML, except that a plain value which YAML refuses, such as one with a colon, is read as text."""
+
+    def mended(setting: re.Match[str]) -> str:
+        key, value = setting.groups()
+        # A list of tools that is read as text could lose a denial, so broken brackets stay an error.
+        if _is_yaml(source, setting[0]) or value[0] in "\"'[{|>":
+            return setting[0]
+        return f"{key}: {json.dumps(value.strip(), ensure_ascii=False)}" + "\n" * value.count("\n")
+
+    return read_yaml(source, text if _is_yaml(source, text) else _SETTING.sub(mended, text))
+
+
+def _is_yaml(source: Source, text: str) -> bool:
+    trial = replace(source, problems=[])
+    try:
+        read_yaml(trial, text)
+    except Invalid:
+        return False
+    return not trial.errors

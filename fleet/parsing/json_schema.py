@@ -1,0 +1,114 @@
+"""A JSON Schema that a user wrote, inline or in a file, checked before anything depends on it."""
+
+import functools
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from fleet.parsing.document import Node, read_yaml
+from fleet.parsing.names import nearest, quote
+from fleet.parsing.parsers import DATA, TRIMMED, Shape
+from fleet.parsing.references import referenced
+from fleet.types.messages import Json
+
+_SURROGATES = re.compile(r"(?<!\\)\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re.IGNORECASE)
+# Keywords that the library reads along with another, and so does not list.
+_PAIRED = {"$defs", "$id", "minContains", "maxContains", "exclusiveMinimum", "exclusiveMaximum"}
+
+
+def _read(node: Node) -> Json:
+    if isinstance(node.value, str):
+        source = referenced(TRIMMED.read(node), node)
+        # JSON may have tabs and escaped surrogate pairs where YAML may not.
+        text = source.read_text()
+        if source.path.suffix.lower() == ".json":
+            text = _SURROGATES.sub(lambda pair: json.loads(f'"{pair[0]}"'), text.replace("\t", " "))
+        node = read_yaml(source, text)
+    if not isinstance(node.value, dict):
+        raise node.expected("a JSON Schema, which is a mapping")
+    schema: Json = DATA.read(node)
+    if not is_plain(schema) and (fault := first_fault(json.dumps(schema))):
+        path, message = fault
+        raise _descend(node, path).error(f"not a valid JSON Schema: {message}")
+    return schema
+
+
+JSON_SCHEMA = Shape(_read, {"type": ["object", "string"]})
+
+
+def _descend(node: Node, path: tuple[Any, ...]) -> Node:
+    for step in path:
+        members: Any = node.value
+        node = members[step]
+    return node
+
+
+def is_plain(schema: Any) -> bool:
+    """Whether it uses only the commonest keywords, and rightly. That spares the import of jsonschema."""
+    return isinstance(schema, dict) and all(_is_plain_entry(*entry) for entry in schema.items())
+
+
+def _is_plain_entry(keyword: str, value: Any) -> bool:
+    match keyword, value:
+        case ("title" | "description", str()) | ("additionalProperties", bool()) | ("enum", list()):
+            return True
+        case "type", str():
+            return value in ("object", "array", "string", "number", "integer", "boolean", "null")
+        case "minItems" | "maxItems" | "minLength" | "maxLength", int():
+            return value >= 0 and not isinstance(value, bool)
+        case "minimum" | "maximum", int() | float():
+            return not isinstance(value, bool)
+        case "required", list():
+            return len({name for name in value if isinstance(name, str)}) == len(value)
+        case "properties", dict():
+            return all(map(is_plain, value.values()))
+    return keyword == "items" and is_plain(value)
+
+
+@functools.lru_cache(maxsize=256)
+def first_fault(text: str) -> tuple[tuple[Any, ...], str] | None:
+    """Where the schema is wrong, and how. Cached, since many eval cases share one schema."""
+    import regex
+    from jsonschema import Draft202012Validator, FormatChecker, SchemaError, validators
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+    from referencing.jsonschema import DRAFT202012, specification_with
+
+    schema = json.loads(text)
+    if not isinstance(dialect := schema.get("$schema", ""), str):
+        return ("$schema",), '"$schema" must be an address'
+    validator: Any = validators.validator_for(schema, default=Draft202012Validator)
+    formats = FormatChecker([])
+    formats.checks("regex", regex.error)(lambda each: not isinstance(each, str) or bool(regex.compile(each)))
+    try:
+        validator.check_schema(schema, format_checker=formats)
+    except SchemaError as error:
+        cause = error.context[0] if error.context else error
+        return tuple(error.absolute_path), cause.message
+    draft = specification_with(dialect, default=DRAFT202012)
+    resolver = Registry().resolver_with_root(draft.create_resource(schema))
+    keywords = {*validator.VALIDATORS, "title", "description", "default", "definitions"} | _PAIRED
+    for part, path in _parts(schema, (), draft):
+        for key in part.keys() - keywords:
+            if meant := nearest(key, keywords, cutoff=0.8):
+                return (*path, key), f"unknown keyword {quote(key)}; did you mean {quote(meant)}?"
+        try:
+            resolver.lookup(part.get("$ref", "#"))
+        except (Unresolvable, ValueError):
+            return (*path, "$ref"), f"{quote(part['$ref'])} is not in this schema; put it under $defs"
+    return None
+
+
+def _parts(schema: Json, path: tuple[Any, ...], draft: Any) -> Iterator[tuple[Json, tuple[Any, ...]]]:
+    """The schema and every schema inside it, each with its path."""
+    yield schema, path
+    inner = {id(part) for part in draft.subresources_of(schema)}
+    for key, value in schema.items():
+        members: Any = [((), value)]
+        if id(value) not in inner and isinstance(value, dict | list):
+            steps = value if isinstance(value, dict) else range(len(value))
+            members = [((step,), value[step]) for step in steps]
+        for rest, member in members:
+            if isinstance(member, dict) and id(member) in inner:
+                yield from _parts(member, (*path, key, *rest), draft)

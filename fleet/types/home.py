@@ -1,0 +1,63 @@
+"""A loaded home: its settings and its agents."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from fleet.types.agent import Agent, Budget
+from fleet.types.messages import ModelSpec
+from fleet.types.project import Project
+from fleet.types.rule_table import RuleTable
+
+SandboxChoice = Literal["auto", "bubblewrap", "landlock", "seatbelt", "none"]
+
+
+@dataclass(frozen=True, slots=True)
+class Search:
+    """The provider behind `web_search`."""
+
+    provider: Literal["searxng", "brave", "tavily"]
+    url: str | None = None
+    api_key_env: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Home:
+    """`env` is the process's environment laid over the home's `.env`. It holds keys, so it is never shown.
+
+    `state_elsewhere` stands in for `state/` in an eval case. `outside_files` are those beyond `agents/`
+    that the home was loaded from, such as a check named `../../checks.py:name`.
+    """
+
+    path: Path
+    agents: Mapping[str, Agent]
+    root: str = "orchestrator"
+    grader: str = "eval-grader"
+    models: Mapping[str, ModelSpec] = field(default_factory=dict)
+    concurrency: int = 16
+    budget: Budget = Budget()
+    vars: Mapping[str, Any] = field(default_factory=dict)
+    search: Search | None = None
+    sandbox: SandboxChoice = "auto"
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    state_elsewhere: Path | None = None
+    rules: RuleTable = field(default_factory=RuleTable)
+    project: Project = field(default_factory=Project)
+    outside_files: tuple[Path, ...] = ()
+
+    @property
+    def state(self) -> Path:
+        return self.state_elsewhere or self.path / "state"
+
+    @property
+    def protected(self) -> tuple[Path, ...]:
+        """The folders that no tool may touch."""
+        return self.path / "agents", self.path / "evals", self.path / "state"
+
+    def team(self, name: str) -> list[Agent]:
+        """An agent and every agent that it can reach, each once."""
+        names = [name]
+        for member in names:
+            names += [other for other in self.agents[member].reaches if other not in names]
+        return [self.agents[member] for member in names]

@@ -1,0 +1,299 @@
+"""Runs and scorecards on real workers, through a real Temporal server."""
+
+import json
+import random
+import signal
+import threading
+import time
+from collections import Counter
+
+from fleet.distributed.queue import HEARTBEAT_SECONDS
+from fleet.loop.consent import CUT_SHORT
+from fleet.store.parked import ParkedList
+from tests.gate import test_doubts as doubts
+from tests.support.command import run_command
+from tests.support.evals import Scored, case, give
+from tests.support.files import write
+from tests.support.outside import POST, journal_of, journaled, poster, started, until
+from tests.support.server import HANG, call
+from tests.support.team import by_id, endings, part, plan, tagged, turns
+from tests.support.workers import (
+    OWN_SETTINGS,
+    caller,
+    comparable,
+    free_port,
+    many_parts,
+    scribe,
+    take_results,
+    temporal,
+    temporal_server,
+)
+from tests.workspace.places import committed
+
+
+def posts(workers):
+    files = [workers.home(name) / "posts.txt" for name in workers.processes]
+    return [line for file in files if file.exists() for line in file.read_text().splitlines()]
+
+
+def test_three_workers_give_the_report_of_one_machine_though_one_is_killed(team, workers):
+    killed = []
+
+    def script(seen):
+        if (tagged(seen, "task"), seen.turn) == ("11", 2) and caller(seen) != "starter" and not killed:
+            killed.append(caller(seen))
+            workers.processes[caller(seen)].kill()
+            return HANG
+        return scribe(seen)
+
+    many_parts(team, 20, script)
+    alone = team.run().json
+    files, before = take_results(team), len(team.seen("scribe"))
+    workers.start("one", "two", "three")
+
+    ran = workers.fleet("run", "Do the job.")
+
+    assert comparable(ran.json) == comparable(alone)
+    assert Counter(endings(alone).values()) == {"accepted": 18, "failed_grading": 1, "blocked": 1}
+    steps = Counter(entry["key"] for kind in ("model", "tool") for entry in journaled(team, kind))
+    assert set(steps.values()) == {1}
+    assert take_results(team) == files
+    calls = team.seen("scribe")[before:]
+    assert set(map(caller, calls)) == {"one", "two", "three"}
+    taken_over = [(each.turn, caller(each) in killed) for each in calls if tagged(each, "task") == "11"]
+    assert taken_over == [(0, True), (1, True), (2, True), (2, False)]
+    assert "Lost the worker" in ran.err and "[p3] write_file out/3.txt" in ran.err
+
+
+def test_approvals_hold_and_no_kill_repeats_a_finished_step_or_an_external_call(team, workers):
+    hangs = ["worker", "starter"]
+
+    def script(seen):
+        if seen.turn == 0:
+            return [call("post", text="hello")]
+        if not hangs:
+            return "good work"
+        if hangs.pop(0) == "worker":
+            workers.processes[caller(seen)].kill()
+        return HANG
+
+    poster(team, script)
+    workers.start("one", "two")
+    waiting = workers.fleet("run", "Announce it.", "--agent", "poster").json
+    assert waiting["status"] == "waiting" and posts(workers) == []
+    assert team.fleet("approve", waiting["approvals"][0]["id"]).code == 0
+
+    with started(team, "resume", "--on", "temporal", env=workers.env):
+        until(lambda: not hangs)
+    report = workers.fleet("resume").json
+
+    assert endings(report) == {"a": "accepted"} and posts(workers) == ["hello"]
+    assert [seen.turn for seen in team.seen("poster")] == [0, 1, 1, 1]
+
+
+def test_a_doubtful_change_made_on_a_worker_waits_and_lands_on_a_yes(team, workers):
+    write(team.workspace, {"fee.py": doubts.FEE, "test_fee.py": doubts.TESTS})
+    team.agent("coder", turns(doubts.RAISE, "Raised."), tools=["write_file"], rubric=doubts.RUBRIC)
+    workers.start("one")
+    [approval] = workers.fleet("run", "Raise it.", "--agent", "coder").json["approvals"]
+    assert "fee.fee(), 7" in approval["arguments"]["diff"] and not doubts.landed(team)
+    team.fleet("approve", approval["id"])
+    [accepted] = workers.fleet("resume").json["parts"]
+    assert accepted["proof"]["proven_by"] == [doubts.NAME] and doubts.landed(team)
+    assert len(team.seen("coder")) == 2
+
+
+def test_a_call_cut_short_by_a_kill_waits_for_a_person_and_a_budget_and_does_so_in_a_retry(team, workers):
+    fatal = POST.replace("import time", "import os").replace("time.sleep(0.03)", "os.kill(os.getpid(), 9)")
+    script = turns([call("post", text="hello")], "good work")
+    team.agent("poster", script, tools=["post"], files={"tools/post.py": fatal})
+    workers.start("one", "two")
+
+    (asked,) = workers.fleet("run", "Announce it.", "--agent", "poster", "--approve", "post").json[
+        "approvals"
+    ]
+    assert asked["note"] == CUT_SHORT and posts(workers) == ["hello"]
+
+    team.fleet("approve", asked["id"])
+    assert endings(workers.fleet("resume", "--budget", "tokens=1").json) == {"a": "budget"}
+    assert posts(workers) == ["hello"]
+
+    (asked,) = workers.fleet("parked", "retry", "--all", "--approve", "post").json["approvals"]
+    assert asked["note"] == CUT_SHORT and posts(workers) == ["hello"]
+    assert "starter" not in map(caller, team.seen("poster"))
+
+
+def test_an_outage_of_temporal_is_told_and_waited_out_and_cuts_no_attempt_short(team, workers, server):
+    def script(seen):
+        if len(team.seen("writer")) == 1:
+            # As after an outage, the worker's next heartbeat finds its workflow gone.
+            assert not temporal(server.address, "workflow", "terminate", "-w", job()).returncode
+            time.sleep(HEARTBEAT_SECONDS / 6 + 1)
+            server.process.send_signal(signal.SIGSTOP)
+        return "good work"
+
+    def job():
+        return workers.log("one").split("Took ")[1].strip()
+
+    team.agent("writer", script)
+    team.plans(part("a", "writer", "Write."), part("b", "writer", "Go on.", "a"))
+    workers.start("one")
+
+    with started(team, "run", "Do it.", "--on", "temporal", "--json", env=workers.env) as run:
+        try:
+            told = next(line for line in run.stderr if "Temporal" in line or "Lost" in line)
+        finally:
+            server.process.send_signal(signal.SIGCONT)
+        assert told == f"Temporal does not answer at {server.address}.\n"
+        report = json.loads(run.communicate()[0])
+
+    assert endings(report) == {"a": "accepted", "b": "accepted"} and len(team.seen("writer")) == 2
+
+
+def test_a_server_that_stays_down_ends_the_run_and_leaves_stdout_to_the_report(team, server):
+    def planner(seen):
+        doomed.kill()
+        doomed.wait()
+        return plan(part("a", "writer", "Write."))
+
+    team.scripts["orchestrator"] = planner
+    with temporal_server() as (address, doomed):
+        ran = team.run("--on", "temporal", "--address", address, env=OWN_SETTINGS)
+
+    assert (ran.code, ran.out) == (2, "") and "Temporal failed" in ran.err and "fleet resume" in ran.err
+    assert "gRPC" not in ran.err
+
+
+def test_large_files_and_outputs_travel_outside_the_history_and_keys_stay_behind(team, workers):
+    large = random.Random(1).randbytes(9 * 2**20)
+    (team.workspace / "large.bin").write_bytes(large)
+    write(team.workspace, {".env": "TOKEN=never-to-travel\n", ".venv/pyvenv.cfg": "", "old.txt": "old\n"})
+    command = "ls -A; cksum large.bin; head -c 5000000 /dev/zero > more.bin; rm old.txt; seq 100000"
+    answer = "good work " * 220_000
+    team.agent("coder", turns([call("bash", command=command)], answer), tools=["bash"])
+    workers.start("one")
+
+    ran = workers.fleet("run", "A private goal.", "--agent", "coder", "--approve", "bash")
+
+    assert by_id(ran.json)["a"]["output"] == answer
+    assert (team.workspace / "more.bin").read_bytes() == bytes(5_000_000)
+    assert not (team.workspace / "old.txt").exists()
+    (whole,) = journal_of(team).parent.glob("outputs/**/*.txt")
+    checksum = run_command(["cksum", "large.bin"], team.workspace).out
+    assert f"large.bin\nold.txt\n{checksum}" in whole.read_text() and "\n50000\n" in whole.read_text()
+    assert "not sent to workers: .venv" in ran.err and ".venv" not in whole.read_text()
+    (store,) = workers.home("one").glob("tmp/*/run/blobs.db")
+    assert b"old\n" in store.read_bytes() and b"never-to-travel" not in store.read_bytes()
+    (history,) = until(workers.histories)
+    assert "coder" in history and len(history) < 10_000
+    assert "private goal" not in history and "key-of-the" not in history
+
+    workers.processes["one"].terminate()
+    assert workers.processes["one"].wait() == 0 and not store.exists()
+
+
+def test_a_worker_whose_folders_differ_refuses_and_names_the_files(team, workers):
+    team.agent(
+        "writer",
+        turns([call("park_item", task="The rest.", reason="No time.")], "good work"),
+        tools=["park_item"],
+    )
+    write(workers.home("odd"), {"agents/writer/instructions.md": "Something else."})
+    workers.start("odd")
+
+    with started(team, "run", "Write.", "--agent", "writer", "--on", "temporal", env=workers.env) as run:
+        refusal = next(line for line in run.stderr if "refused" in line)
+        assert "differs in agents/writer/instructions.md." in refusal and team.seen("writer") == []
+        workers.start("fit")
+        run.communicate()
+
+    assert set(map(caller, team.seen("writer"))) == {"fit"}
+    assert [item["task"] for item in ParkedList(team.home / "state").read()] == ["The rest."]
+
+
+def test_with_no_worker_the_run_says_so_and_can_be_resumed_here(team, workers):
+    with (team.home / ".env").open("a") as file:
+        file.write(f"FLEET_QUEUE={workers.env.pop('FLEET_QUEUE')}\n")
+
+    ran = workers.fleet("run", "Write.", "--agent", "writer", "--wait", "1")
+
+    assert ran.code == 2 and f'No worker has taken work from queue "{workers.queue}"' in ran.err
+    assert "fleet resume" in ran.err
+    assert team.fleet("resume").code == 0
+
+
+def test_a_budget_and_the_limit_on_calls_in_flight_hold_across_workers(team, workers):
+    lock, flying, most = threading.Lock(), [], []
+
+    def script(seen):
+        with lock:
+            flying.append(seen)
+            most.append(len(flying))
+        time.sleep(0.2)
+        flying.pop()
+        return "good work"
+
+    workers.settings(concurrency=2)
+    team.agent("writer", script, budget={"tokens": 1_000_000})
+    team.agent("miser", "good work", budget={"tokens": 1})
+    team.plans(*(part(f"{name}{n}", name, "Write.") for name in ("writer", "miser") for n in range(4)))
+    workers.start("one", "two", slots=2)
+
+    report = workers.fleet("run", "Do the job.").json
+
+    assert Counter(endings(report).values()) == {"accepted": 4, "budget": 4}
+    assert len(team.seen("miser")) == 1 and max(most) <= 2
+
+
+def test_a_scorecard_is_recorded_and_replayed_on_workers(team, workers):
+    team.agent("reader", turns([call("read_file", path="note.txt")], "good work"), tools=["read_file"])
+    write(team.home, {"agents/reader/evals/fixtures/notes/note.txt": "A note."})
+    cases = case("right", {"contains": "good"}, files="fixtures/notes"), case("wrong", {"contains": "other"})
+    write(team.home, {"elsewhere/note.txt": "No worker has this."})
+    give(team, "reader", *cases, case("stays", {"contains": "other"}, files="../../../elsewhere"))
+    workers.start("one")
+
+    recorded = Scored(team, "--record", "--on", "temporal", env=workers.env)
+
+    assert recorded.verdicts == {"right": "passed", "wrong": "failed", "stays": "failed"}
+    assert Counter(map(caller, team.seen("reader"))) == {"one": 4, "starter": 2}
+    assert any("A note." in seen.text for seen in team.seen("reader"))
+    assert Scored(team, "--replay", "--on", "temporal", env=workers.env).verdicts == recorded.verdicts
+    assert len(team.seen("reader")) == 6 and workers.log("one").count("Took") == 4
+
+
+def test_a_server_that_is_not_there_is_named_before_anything_starts(team):
+    address = f"127.0.0.1:{free_port()}"
+    ran = team.run("--on", "temporal", "--address", address, env=OWN_SETTINGS)
+
+    assert ran.code == 2 and f"Cannot reach Temporal at {address}" in ran.err
+    assert not (team.home / "state").exists()
+    assert "--queue needs --on temporal" in team.run("--queue", "other").err
+
+
+def test_without_the_flag_nothing_of_temporal_is_imported(team):
+    give(team, "writer", case("one", {"contains": "good"}))
+    for words in (("run", "Write.", "--agent", "writer"), ("scorecard",)):
+        ran = team.fleet(*words, env={"PYTHONPROFILEIMPORTTIME": "1"})
+
+        assert ran.code == 0 and "fleet.gate.attempt" in ran.err
+        assert "temporalio" not in ran.err and "fleet.distributed" not in ran.err
+
+
+def test_a_worker_is_given_the_conventions_and_the_files_that_a_retry_keeps(team, workers):
+    first = turns([call("write_file", path="a.txt", content="draft\n")], "bad work")
+    second = turns(
+        [call("edit_file", path="a.txt", old="draft", new="final"), call("git", command="log")], "good"
+    )
+
+    def script(seen):
+        return (second if tagged(seen, "verdict") else first)(seen)
+
+    committed(write(team.workspace, {"AGENTS.md": "Use tabs."}))
+    team.agent("writer", script, tools=["write_file", "edit_file", "git"], retry="keep")
+    workers.start("one")
+
+    assert workers.fleet("run", "Do the job.", "--agent", "writer").code == 0
+    last = team.seen("writer")[-1]
+    assert (team.workspace / "a.txt").read_text() == "final\n" and caller(last) == "one"
+    assert tagged(last, "conventions") == "Use tabs." and "not sent to workers" in last.results[1]
