@@ -30,7 +30,7 @@ from fleet.gate.grader import grade
 from fleet.gate.yes_no_grader import CHANGE_SCORE_FROM, TEXT_SCORE_FROM
 from fleet.models import Models
 from fleet.types.agent import GENERAL_RUBRIC, Rubric
-from fleet.types.messages import Grading
+from fleet.types.messages import GradingRequest
 from fleet.types.verdict import Score, Verdict
 from fleet.types.work import Command, Evidence, Task
 
@@ -93,7 +93,7 @@ async def weigh(pairs, home, kept, keep):
                 for at, (output, evidence) in enumerate(
                     zip(pair.example.outputs, pair.evidence, strict=True)
                 ):
-                    job = Grading(Task(pair.example.input), pair.rubric.criteria, output, evidence)
+                    job = GradingRequest(Task(pair.example.input), pair.rubric.criteria, output, evidence)
                     verdict = await grade(pair.rubric, job, (), scope / key / f"output-{at}")
                     said = (re.search(r"([\d.]+)%", each.justification)[1] for each in verdict.criteria)
                     kept[key].append([round(float(percent) / 100, 3) for percent in said])

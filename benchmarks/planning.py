@@ -25,7 +25,7 @@ from fleet.models import Models
 from fleet.orchestrator.plan import Plan
 from fleet.orchestrator.planner import make_plan
 from fleet.types.errors import Stop
-from fleet.types.home import Home
+from fleet.types.home import HomeConfig
 from fleet.types.work import Task
 
 HERE = Path(__file__).parent
@@ -41,7 +41,7 @@ def is_right(plan: Plan, expected: str | list[str], keeps: list[str]) -> bool:
     return agents in accepted and all(text in tasks for text in keeps)
 
 
-async def measure(home: Home, team: str, goals: list[dict[str, Any]]) -> None:
+async def measure(home: HomeConfig, team: str, goals: list[dict[str, Any]]) -> None:
     root = home.agents[home.root]
     root = replace(root, subagents=THREE) if team == "three" else root
     right: Counter[str] = Counter()

@@ -10,7 +10,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fleet.prompts.passages import closest, sentences
+from fleet.prompts.ranking import closest, sentences
 from tests.support.files import write
 from tests.support.team import endings, part
 

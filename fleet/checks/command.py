@@ -3,7 +3,7 @@
 from fleet.checks.subject import Subject, scratch
 from fleet.types.checks import CheckResult
 from fleet.types.errors import Reason, Stop
-from fleet.types.wording import quoted, tail
+from fleet.types.text import quoted, tail
 from fleet.types.work import Command
 from fleet.workspace import NoSandbox, PrivateCopy
 

@@ -6,7 +6,7 @@ from decimal import MAX_PREC, ROUND_HALF_EVEN, ROUND_HALF_UP, Context, Decimal
 
 from fleet.checks.subject import Subject
 from fleet.types.checks import CheckResult
-from fleet.types.wording import listed
+from fleet.types.text import listed
 
 LABEL = "facts_in_sources"
 

@@ -11,7 +11,7 @@ from fleet.checks.subject import Subject, scratch
 from fleet.tools import call_function, load_function
 from fleet.types.checks import CheckResult, Function
 from fleet.types.errors import Reason, Stop
-from fleet.types.wording import short, tail
+from fleet.types.text import short, tail
 from fleet.types.work import Evidence
 from fleet.workspace import PrivateCopy
 

@@ -5,25 +5,25 @@ import warnings
 from collections.abc import Collection
 from typing import Any
 
-from fleet.parsing.document import Node
 from fleet.parsing.json_schema import JSON_SCHEMA
 from fleet.parsing.names import fold, match, unknown
 from fleet.parsing.parsers import (
+    BOOLEAN,
     COMMAND_LINE,
-    FLAG,
     TEXT,
     VERBATIM,
-    Shape,
-    as_flag,
+    Parser,
+    as_boolean,
     choice,
+    integer,
     list_of,
     name_of,
     names_of,
     record,
     refused,
-    whole,
 )
 from fleet.parsing.references import FUNCTION, GLOBS
+from fleet.parsing.yaml_nodes import YamlNode
 from fleet.types.checks import RUN_CHECKS, Check, SuiteOptions
 
 STATUSES = ("done", "partial", "failed", "needs_input", "waiting")
@@ -31,7 +31,7 @@ STATUSES = ("done", "partial", "failed", "needs_input", "waiting")
 _BARE = {"tests_pass": "auto", "quotes_in_sources": True, "facts_in_sources": True, "graded": True}
 
 
-def _pattern(pattern: str, node: Node) -> str:
+def _pattern(pattern: str, node: YamlNode) -> str:
     if "\b" in pattern:
         raise node.error("in double quotes \\b is a backspace; put the pattern in 'single quotes'")
     try:
@@ -42,14 +42,14 @@ def _pattern(pattern: str, node: Node) -> str:
     return pattern
 
 
-def _test_command(command: str, node: Node) -> str:
+def _test_command(command: str, node: YamlNode) -> str:
     # Run as a command, `true` would always pass.
-    if as_flag(command) is False:
+    if as_boolean(command) is False:
         raise node.expected('"auto" or a command (remove the check to switch it off)')
-    return "auto" if as_flag(command) or fold(command) == "auto" else command
+    return "auto" if as_boolean(command) or fold(command) == "auto" else command
 
 
-def _tests_pass() -> Shape[str | SuiteOptions]:
+def _tests_pass() -> Parser[str | SuiteOptions]:
     command = COMMAND_LINE.then(_test_command)
     options = record(
         {
@@ -57,17 +57,17 @@ def _tests_pass() -> Shape[str | SuiteOptions]:
             "on_doubt": choice("answer", ("ask", "refuse")).about(
                 "What becomes of a change that the tests alone cannot accept, as one that edits old tests."
             ),
-            "prove": FLAG.about("A test must fail without the change's source files, and pass with them."),
+            "prove": BOOLEAN.about("A test must fail without the change's source files, and pass with them."),
         }
     )
 
-    def read(node: Node) -> str | SuiteOptions:
+    def read(node: YamlNode) -> str | SuiteOptions:
         return SuiteOptions(**options.read(node)) if isinstance(node.value, dict) else command.read(node)
 
-    return Shape(read, {"anyOf": [command.schema, options.schema]})
+    return Parser(read, {"anyOf": [command.schema, options.schema]})
 
 
-def _kinds(tools: Collection[str], agents: Collection[str]) -> dict[str, Shape[Any]]:
+def _kinds(tools: Collection[str], agents: Collection[str]) -> dict[str, Parser[Any]]:
     texts = list_of(TEXT, needs="text")
     patterns = list_of(TEXT.then(_pattern), needs="pattern")
     tool_names = names_of(name_of("tool", tools), needs="tool")
@@ -77,27 +77,27 @@ def _kinds(tools: Collection[str], agents: Collection[str]) -> dict[str, Shape[A
         "equals": VERBATIM.about("The output is this text."),
         "matches": patterns.about("Each regular expression is found in the output."),
         "not_matches": patterns.about("None of these regular expressions is found in the output."),
-        "max_words": whole(1).about("The output has at most this many words."),
+        "max_words": integer(1).about("The output has at most this many words."),
         "json_schema": JSON_SCHEMA.about("The output is JSON that fits this schema, inline or in a file."),
         "run": COMMAND_LINE.about("This command exits 0 in the attempt's workspace."),
         "tests_pass": _tests_pass().about("The project's tests pass: auto, the command, or a mapping."),
         "changed": GLOBS.about("Files that match were changed."),
         "unchanged": GLOBS.about("No file that matches was changed."),
-        "quotes_in_sources": FLAG.about("Each quotation stands in a source that the agent opened."),
-        "facts_in_sources": FLAG.about("Each figure and address stands in a source or the task."),
+        "quotes_in_sources": BOOLEAN.about("Each quotation stands in a source that the agent opened."),
+        "facts_in_sources": BOOLEAN.about("Each figure and address stands in a source or the task."),
         "called": tool_names.about("These tools were run."),
         "not_called": tool_names.about("These tools were not run."),
         "python": FUNCTION.about("A function of yours says so: checks.py:name."),
         "status": choice("status", STATUSES).about("The run ended so."),
         "dispatched": names_of(name_of("agent", agents)).about("The run used these agents."),
-        "parked": whole(0).about("The run parked this many parts."),
-        "graded": FLAG.about("The output passed its rubric."),
+        "parked": integer(0).about("The run parked this many parts."),
+        "graded": BOOLEAN.about("The output passed its rubric."),
     }
 
 
 def checks(
     tools: Collection[str], agents: Collection[str] = (), *, in_eval: bool = False
-) -> Shape[tuple[Check, ...]]:
+) -> Parser[tuple[Check, ...]]:
     """The shape of a list of checks that may name these tools and agents. Build it once for many files."""
     kinds = _kinds(tools, agents)
     if not in_eval:
@@ -107,7 +107,7 @@ def checks(
     offered = pairs.schema["properties"]
     bare = [kind for kind in _BARE if kind in offered]
 
-    def read(node: Node) -> list[Check]:
+    def read(node: YamlNode) -> list[Check]:
         if node.is_null or not isinstance(node.value, str):
             return [Check(kind, value) for kind, value in pairs.read(node).items()]
         if kind := match(node.value, bare):
@@ -116,5 +116,5 @@ def checks(
             raise node.error(f'write "{kind}: value", with a space after the colon')
         raise node.error(unknown("check", node.value, offered))
 
-    group = Shape(read, {"anyOf": [pairs.schema, {"enum": bare}]})
+    group = Parser(read, {"anyOf": [pairs.schema, {"enum": bare}]})
     return list_of(group).then(lambda groups, _: tuple(check for found in groups for check in found))

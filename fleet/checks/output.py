@@ -14,7 +14,7 @@ from fleet.checks.subject import Subject
 from fleet.models import find_json
 from fleet.types.checks import CheckResult
 from fleet.types.errors import InvalidReply, Reason, Stop
-from fleet.types.wording import listed, quoted, short
+from fleet.types.text import listed, quoted, short
 
 TOO_SLOW = f"a pattern was still matching after {patterns.CPU_SECONDS} s; shorten the output or simplify it"
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from fleet.checks.subject import Subject
 from fleet.types.checks import CheckResult
-from fleet.types.wording import listed, quoted
+from fleet.types.text import listed, quoted
 
 LABEL = "quotes_in_sources"
 FEWEST_WORDS = 3

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from fleet.checks.subject import RunFacts, Subject
 from fleet.types.checks import CheckResult
 from fleet.types.errors import Reason, Stop
-from fleet.types.wording import listed
+from fleet.types.text import listed
 from fleet.workspace import matches
 
 

@@ -19,7 +19,7 @@ from fleet.runtime.preflight import agent_named
 from fleet.store.secrets import Secrets
 from fleet.types.agent import GENERAL_RUBRIC, Rubric
 from fleet.types.errors import FleetError
-from fleet.types.home import Home
+from fleet.types.home import HomeConfig
 
 DEFAULT_FILE = "evals/calibration.yaml"
 
@@ -71,7 +71,7 @@ def calibrate(
     return 1 if report["ungraded"] else 0
 
 
-def _rubric(home: Home, agent: str | None) -> Rubric:
+def _rubric(home: HomeConfig, agent: str | None) -> Rubric:
     rubric = GENERAL_RUBRIC if agent is None else agent_named(home, agent).judged_by
     if not rubric.criteria:
         raise FleetError(f"The rubric of {agent} has only checks, so the grader has nothing to score.")

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from fleet.distributed.queue import Queue
     from fleet.evals.runner import Suite
     from fleet.runtime.sitting import Audience
-    from fleet.types.home import Home
+    from fleet.types.home import HomeConfig
     from fleet.types.messages import Json
 
 Command = Callable[..., int]
@@ -45,7 +45,7 @@ class Temporal:
 
     @contextlib.asynccontextmanager
     async def dispatching(
-        self, home: "Home", model: str | None, notify: Callable[[str], None], *, scoring: bool
+        self, home: "HomeConfig", model: str | None, notify: Callable[[str], None], *, scoring: bool
     ) -> AsyncIterator["Dispatcher"]:
         queue = await self.open_queue(home.env, quiet=True)
         from fleet.distributed.dispatcher import dispatching
@@ -92,7 +92,10 @@ def on_option(command: Command) -> Command:
 
 
 def placed(
-    on: Temporal | None, home: "Home", model: str | None, sitting: Callable[..., Coroutine[Any, Any, "Json"]]
+    on: Temporal | None,
+    home: "HomeConfig",
+    model: str | None,
+    sitting: Callable[..., Coroutine[Any, Any, "Json"]],
 ) -> "Sitting":
     """The sitting, with its attempts made where `on` says."""
     if on is None:

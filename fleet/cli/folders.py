@@ -13,7 +13,7 @@ from fleet.config.evals import eval_problems
 from fleet.installation import requirement
 from fleet.reports.text import aligned, count, one_line
 from fleet.types.agent import Agent
-from fleet.types.home import Home
+from fleet.types.home import HomeConfig
 from fleet.types.messages import Json
 
 
@@ -63,7 +63,7 @@ def list_agents(home: Path | None, model: str | None, as_json: bool) -> None:
     emit(aligned(rows))
 
 
-def _describe(agent: Agent, home: Home) -> Json:
+def _describe(agent: Agent, home: HomeConfig) -> Json:
     roles = {home.root: "root", home.grader: "grader"}
     kind = "graph" if agent.graph else "orchestrator" if agent.is_orchestrator else "specialist"
     return {

@@ -7,12 +7,12 @@ from pathlib import Path
 import click
 
 from fleet.cli.options import emit, emit_json, home_option, json_option, the_home
-from fleet.config import Reading, read_home
+from fleet.config import LoadResult, read_home
 from fleet.config.importing import Conversion, convert_all
 from fleet.config.scaffold import choose_parent
 from fleet.config.subagents import with_subagent
 from fleet.parsing.layout import names_in
-from fleet.parsing.source import Invalid, Source
+from fleet.parsing.source import Invalid, SourceFile
 from fleet.reports.text import count
 from fleet.store.disk import write_whole
 from fleet.types.errors import LoadError
@@ -56,8 +56,10 @@ def import_agents(path: Path, parent: str | None, dry_run: bool, home: Path | No
     return 2 if conversion.problems else 0
 
 
-def _declared(name: str, parent: Path, reading: Reading) -> dict[Path, bytes]:
-    source = Source(names_in(parent).get("agent.yaml", parent / "agent.yaml"), reading.home.path, parent, [])
+def _declared(name: str, parent: Path, reading: LoadResult) -> dict[Path, bytes]:
+    source = SourceFile(
+        names_in(parent).get("agent.yaml", parent / "agent.yaml"), reading.home.path, parent, []
+    )
     try:
         return {source.path: with_subagent(source, name)}
     except Invalid:
@@ -79,7 +81,7 @@ def _show(conversion: Conversion, parent: str | None, dry_run: bool) -> None:
     emit(f"{'Would import' if dry_run else 'Imported'} {made}{rest}.")
 
 
-def _show_next(reading: Reading, parent: str | None) -> None:
+def _show_next(reading: LoadResult, parent: str | None) -> None:
     home = reading.home
     emit("\nNext:")
     if home.grader not in reading.names:

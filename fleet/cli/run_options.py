@@ -17,7 +17,7 @@ from fleet.types.messages import Json
 
 if TYPE_CHECKING:
     from fleet.store.runs import Order
-    from fleet.types.home import Home
+    from fleet.types.home import HomeConfig
 
 
 def _budget(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> Budget:
@@ -67,7 +67,7 @@ class RunOptions:
     as_json: bool
     events: bool
 
-    def load_home(self, model: str | None) -> "Home":
+    def load_home(self, model: str | None) -> "HomeConfig":
         from fleet.config import load_home
 
         return load_home(the_home(self.home), os.environ, model)
@@ -77,7 +77,9 @@ class RunOptions:
 
         return amended(order, self.model, self.approve, self.budget, self.max_items, self.test)
 
-    def execute(self, home: "Home", order: "Order", sitting: Callable[..., Coroutine[Any, Any, Json]]) -> int:
+    def execute(
+        self, home: "HomeConfig", order: "Order", sitting: Callable[..., Coroutine[Any, Any, Json]]
+    ) -> int:
         """Run a sitting where `--on` says, print its report, and return the exit code."""
         from fleet.cli.attend import attend
         from fleet.cli.stream import EventStream

@@ -19,7 +19,7 @@ from fleet.store.runs import Order
 from fleet.tools.mcp.set_up import read_token, require_sdk
 from fleet.types.agent import Budget
 from fleet.types.errors import FleetError
-from fleet.types.home import Home
+from fleet.types.home import HomeConfig
 
 TOKEN = "FLEET_SERVE_TOKEN"
 SHORTEST_TOKEN = 16
@@ -89,7 +89,7 @@ def serve(
     return 0
 
 
-def _token(home: Home) -> str:
+def _token(home: HomeConfig) -> str:
     token = read_token(TOKEN, home.env)
     if len(token) < SHORTEST_TOKEN:
         raise FleetError(

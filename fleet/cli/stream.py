@@ -6,13 +6,13 @@ import os
 
 from fleet.store.events import Event
 from fleet.store.secrets import Secrets
-from fleet.types.home import Home
+from fleet.types.home import HomeConfig
 
 VERSION = 1
 
 
 class EventStream:
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: HomeConfig) -> None:
         self._secrets = Secrets.of(home)
         self._run_id: str | None = None
         # A descriptor of its own, since stdout leads to stderr while an agent's own tool runs.

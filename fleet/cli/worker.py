@@ -11,7 +11,7 @@ from fleet.cli.elsewhere import Temporal, queue_options
 from fleet.cli.options import emit, home_option, the_home
 from fleet.cli.signals import cancel_on_term_or_hangup
 from fleet.config import read_home
-from fleet.types.home import Home
+from fleet.types.home import HomeConfig
 
 
 @click.command()
@@ -28,7 +28,7 @@ def worker(
     return 0
 
 
-async def _work(temporal: Temporal, home: Home, slots: int) -> None:
+async def _work(temporal: Temporal, home: HomeConfig, slots: int) -> None:
     cancel_on_term_or_hangup()
     queue = await temporal.open_queue(home.env)
     from fleet.distributed.sittings import Folders

@@ -3,10 +3,10 @@
 import contextlib
 from dataclasses import dataclass
 
-from fleet.parsing.document import Node, read_yaml
 from fleet.parsing.layout import find_files, has_adapter, names_in
 from fleet.parsing.parsers import COMMAND_LINE, POSITIVE, TRIMMED, choice, optional, record
-from fleet.parsing.source import Invalid, Source
+from fleet.parsing.source import Invalid, SourceFile
+from fleet.parsing.yaml_nodes import YamlNode, read_yaml
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,7 +19,7 @@ class Adapter:
     timeout: float = 600
 
 
-def _without_nul(text: str, node: Node) -> str:
+def _without_nul(text: str, node: YamlNode) -> str:
     if "\0" in text:
         raise node.error("remove the control character U+0000")
     return text
@@ -38,7 +38,7 @@ ADAPTER_FILE = record(
 )
 
 
-def read_adapter(folder: Source) -> Adapter | None:
+def read_adapter(folder: SourceFile) -> Adapter | None:
     """The adapter of an agent's folder. None if it has none, or if an error went on `folder.problems`."""
     if not has_adapter(folder.path):
         return None

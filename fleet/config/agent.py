@@ -14,17 +14,17 @@ from fleet.config.policy import Named, policy_file
 from fleet.config.settings import BUDGET
 from fleet.config.skills import read_skills
 from fleet.graphs.loading.reading import read_graph
-from fleet.parsing.document import Node
 from fleet.parsing.json_schema import JSON_SCHEMA
 from fleet.parsing.layout import AGENT_FILES, Files, find_files, read_fields
-from fleet.parsing.models import KEY_VARIABLE, model
+from fleet.parsing.models import KEY_VARIABLE, model_parser
 from fleet.parsing.names import quote
 from fleet.parsing.parsers import (
-    FLAG,
+    BOOLEAN,
     POSITIVE,
     TRIMMED,
-    Shape,
+    Parser,
     choice,
+    integer,
     list_of,
     located,
     mapping_of,
@@ -32,38 +32,38 @@ from fleet.parsing.parsers import (
     names_of,
     optional,
     record,
-    whole,
 )
-from fleet.parsing.source import Invalid, Source
+from fleet.parsing.source import Invalid, SourceFile
+from fleet.parsing.yaml_nodes import YamlNode
 from fleet.types.agent import BUILT_IN_TOOLS, Agent, Budget, Limits, Requires, Rubric
-from fleet.types.home import Home
+from fleet.types.home import HomeConfig
 from fleet.types.mcp import McpServer, Remote
 from fleet.types.messages import ModelSpec
 
 
 @dataclass(frozen=True, slots=True)
-class Draft:
+class AgentDraft:
     """As much of an agent as could be read, and the places that the rules for a team point at."""
 
     agent: Agent
-    folder: Source
-    agent_file: Source
+    folder: SourceFile
+    agent_file: SourceFile
     described: bool
-    calls: Mapping[str, Node]
-    grants: Mapping[str, Node]
+    calls: Mapping[str, YamlNode]
+    grants: Mapping[str, YamlNode]
 
 
 _LIMITS = record(
     {
-        "turns": whole(1).about("Model calls in one attempt. Default: 30."),
-        "attempts": whole(1).about("Tries before a part is parked. Default: 3; a graph or a team, 1."),
+        "turns": integer(1).about("Model calls in one attempt. Default: 30."),
+        "attempts": integer(1).about("Tries before a part is parked. Default: 3; a graph or a team, 1."),
         "minutes": optional(POSITIVE).about("Time for one attempt. Default: 10."),
-        "parts": whole(1).about("Parts in an orchestrator's plan. Default: 20."),
+        "parts": integer(1).about("Parts in an orchestrator's plan. Default: 20."),
     }
 )
 
 
-def _module(name: str, node: Node) -> str:
+def _module(name: str, node: YamlNode) -> str:
     if not name.isidentifier():
         raise node.expected('the top-level name that Python imports, such as "yaml"')
     return name
@@ -79,13 +79,13 @@ _REQUIRES = record(
 ).then(lambda fields, _: Requires(**fields))
 
 
-def _description(text: str, node: Node) -> str:
+def _description(text: str, node: YamlNode) -> str:
     if swallowed := re.search(r"\s(model(?=: \S+$)|subagents(?=:\s+[-\[])|limits(?=:\s+\{?\w+:))", text):
         node.warn(f"{quote(swallowed[1])} is part of the description; to set it, remove its indent")
     return text
 
 
-def agent_file(agents: Collection[str], aliases: Mapping[str, ModelSpec]) -> Shape[dict[str, Any]]:
+def agent_file(agents: Collection[str], aliases: Mapping[str, ModelSpec]) -> Parser[dict[str, Any]]:
     other = located(name_of("agent", agents))
     return record(
         {
@@ -93,14 +93,14 @@ def agent_file(agents: Collection[str], aliases: Mapping[str, ModelSpec]) -> Sha
                 "What this agent is for. Its parent routes work by this."
             ),
             "examples": list_of(TRIMMED).about("Sample tasks that suit it. Its parent's planner sees them."),
-            "model": optional(model(aliases)).about("An alias, provider:name, local, or a mapping."),
+            "model": optional(model_parser(aliases)).about("An alias, provider:name, local, or a mapping."),
             "subagents": names_of(other).about("The only agents that this one can reach."),
             "fallback": optional(other).about("Gives a best-effort answer when no subagent fits a part."),
             "limits": _LIMITS,
             "retry": choice("way to retry", ("fresh", "keep")).about(
                 "`keep` starts the next attempt from the last one's files. Default: fresh."
             ),
-            "conventions": FLAG.about("Whether it is given the workspace's AGENTS.md. Default: true."),
+            "conventions": BOOLEAN.about("Whether it is given the workspace's AGENTS.md. Default: true."),
             "budget": BUDGET.about("The most that this agent may spend in one run."),
             "output": optional(JSON_SCHEMA).about("A JSON Schema for its answer, inline or in a file."),
             "remote": located(REMOTE).about("Makes this folder a stand-in for an agent served elsewhere."),
@@ -109,7 +109,7 @@ def agent_file(agents: Collection[str], aliases: Mapping[str, ModelSpec]) -> Sha
     )
 
 
-def rubric_file(tools: Collection[str]) -> Shape[dict[str, Any]]:
+def rubric_file(tools: Collection[str]) -> Parser[dict[str, Any]]:
     return record(
         {
             "name": TRIMMED,
@@ -119,7 +119,7 @@ def rubric_file(tools: Collection[str]) -> Shape[dict[str, Any]]:
     )
 
 
-def read_agent(name: str, folder: Source, home: Home, agents: Collection[str]) -> Draft:
+def read_agent(name: str, folder: SourceFile, home: HomeConfig, agents: Collection[str]) -> AgentDraft:
     """`home` gives the fleet's settings, and `agents` the names that this one may refer to."""
     files = find_files(folder, AGENT_FILES)
     fields = read_fields(files.get("agent.yaml"), agent_file(agents, home.models))
@@ -175,7 +175,7 @@ def read_agent(name: str, folder: Source, home: Home, agents: Collection[str]) -
         agent = replace(agent, graph=read_graph(files["graph.yaml"], agent, home.models))
     if "graph.small.yaml" in files:
         agent = _with_small_graph(agent, files, home)
-    return Draft(
+    return AgentDraft(
         agent,
         folder,
         agent_file=files.get("agent.yaml") or folder.at(folder.path / "agent.yaml"),
@@ -194,7 +194,7 @@ def _warn_if_cut(agent: Agent, files: Files) -> None:
         )
 
 
-def _with_small_graph(agent: Agent, files: Files, home: Home) -> Agent:
+def _with_small_graph(agent: Agent, files: Files, home: HomeConfig) -> Agent:
     """The file is checked whatever the model is, so that a change of model brings no new error."""
     source = files["graph.small.yaml"]
     if "graph.yaml" in files or agent.subagents or agent.name in (home.root, home.grader):
@@ -204,7 +204,7 @@ def _with_small_graph(agent: Agent, files: Files, home: Home) -> Agent:
     return replace(agent, small_graph=graph, graph=graph if agent.model.small else None)
 
 
-def _remote(name: str, fields: Mapping[str, Any], files: Files, home: Home) -> Remote | None:
+def _remote(name: str, fields: Mapping[str, Any], files: Files, home: HomeConfig) -> Remote | None:
     given, node = fields["remote"]
     if not given:
         return None
@@ -218,7 +218,7 @@ def _remote(name: str, fields: Mapping[str, Any], files: Files, home: Home) -> R
     return Remote(McpServer(agent, **given), agent)
 
 
-def _read_rubric(agent: str, source: Source | None, tools: Collection[str]) -> Rubric | None:
+def _read_rubric(agent: str, source: SourceFile | None, tools: Collection[str]) -> Rubric | None:
     if source is None:
         return None
     before = source.errors

@@ -9,17 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from fleet.checks.loading import checks
-from fleet.config.script import Script, script
+from fleet.config.script import Script, script_parser
 from fleet.config.settings import VARS
-from fleet.parsing.document import Node, read_yaml
 from fleet.parsing.layout import is_folder, names_in, standard_name
 from fleet.parsing.names import fold, quote
 from fleet.parsing.parsers import (
     TEXT,
     TRIMMED,
     VERBATIM,
-    Shape,
-    as_flag,
+    Parser,
+    as_boolean,
     entries,
     list_of,
     mapping_of,
@@ -30,7 +29,8 @@ from fleet.parsing.parsers import (
     record,
     refused,
 )
-from fleet.parsing.source import Invalid, Source
+from fleet.parsing.source import Invalid, SourceFile
+from fleet.parsing.yaml_nodes import YamlNode, read_yaml
 from fleet.types.checks import TESTS_PASS, Check
 
 NOT_CASES = ("adapter.yaml", "fixtures", "recordings")
@@ -40,7 +40,7 @@ _MEANT_AS_CASES = re.compile(r".*\.(ya?ml\.txt|yam|ymal|yamll|jsonl)|(cases?|eva
 
 
 @dataclass(frozen=True, slots=True)
-class Sample:
+class GradingSample:
     """A piece of work for the grader to judge. Its task is the case's input."""
 
     output: str
@@ -64,37 +64,37 @@ class Case:
     script: Script | None = None
     stubs: Mapping[str, str] = field(default_factory=dict)
     approve: tuple[str, ...] = ()
-    grade: Sample | None = None
+    grade: GradingSample | None = None
     error: str | None = None
 
 
-def _name(name: str, node: Node) -> str:
+def _name(name: str, node: YamlNode) -> str:
     if len(name) > 200 or _UNSHOWABLE.search(name):
         raise node.expected("one line of at most 200 characters")
     return name
 
 
-def _fixture(name: str, node: Node) -> Path:
+def _fixture(name: str, node: YamlNode) -> Path:
     for base in (node.source.base, node.source.path.parent):
         if is_folder(path := base / name.replace("\\", "/")):
             return path
     raise node.error(f"no folder {quote(name)} in {node.source.at(node.source.base).label}; add it")
 
 
-def _skip(reason: str, _: Node) -> str | None:
-    if (flag := as_flag(reason)) is None:
+def _skip(reason: str, _: YamlNode) -> str | None:
+    if (flag := as_boolean(reason)) is None:
         return reason
     return "skipped" if flag else None
 
 
-def _sample(fields: dict[str, Any], node: Node) -> Sample:
+def _sample(fields: dict[str, Any], node: YamlNode) -> GradingSample:
     if not fields["criteria"]:
         raise node.error('give at least one of "criteria", as "name: what must be true"')
-    return Sample(**fields)
+    return GradingSample(**fields)
 
 
-def _stubs(tool: Shape[str]) -> Shape[dict[str, str]]:
-    return Shape(
+def _stubs(tool: Parser[str]) -> Parser[dict[str, str]]:
+    return Parser(
         lambda node: {tool.read(text.key or text): VERBATIM.read(text) for _, text in entries(node)},
         mapping_of(VERBATIM).schema,
     )
@@ -104,11 +104,11 @@ _NAME = TRIMMED.then(_name)
 _SAMPLE = record({"output": VERBATIM, "criteria": mapping_of(TRIMMED)}, required=("output", "criteria"))
 
 
-def case_shape(
+def case_parser(
     owner: str, tools: Collection[str], agents: Collection[str], *, of_grader: bool
-) -> Shape[dict[str, Any]]:
+) -> Parser[dict[str, Any]]:
     listed, tool = checks(tools, agents, in_eval=True), name_of("tool", tools)
-    grade: Shape[Any] = refused('only a case of the grader has "grade"; did you mean the check "graded"?')
+    grade: Parser[Any] = refused('only a case of the grader has "grade"; did you mean the check "graded"?')
     if of_grader:
         grade = _SAMPLE.then(_sample).about("In a case of the grader: an output, and criteria to score.")
     return record(
@@ -121,7 +121,7 @@ def case_shape(
             "skip": optional(TRIMMED.then(_skip)).about("Why the case is not run."),
             "tags": names_of(TRIMMED).about("For --tag."),
             "vars": VARS.about("Laid over vars from fleet.yaml."),
-            "script": script(owner, agents).about("The model's turns, by agent where several speak."),
+            "script": script_parser(owner, agents).about("The model's turns, by agent where several speak."),
             "stubs": _stubs(tool).about("Tools that are not run, and the text that each returns."),
             "approve": names_of(name_of("tool", [*tools, TESTS_PASS])).about(
                 "Tools with the mode ask that really run, and tests_pass for a change that is in doubt."
@@ -132,21 +132,21 @@ def case_shape(
     )
 
 
-def case_file_shape(tools: Collection[str]) -> Shape[Any]:
+def case_file_parser(tools: Collection[str]) -> Parser[Any]:
     """A case or a list of them. The schema of a case is long, so it is written once and referred to."""
-    case = case_shape("", tools, (), of_grader=True)
+    case = case_parser("", tools, (), of_grader=True)
     keys, checks_at = case.schema["properties"], "#/definitions/case/properties/expect"
     prefer = {"description": keys["prefer"]["description"], "allOf": [{"$ref": checks_at}]}
-    file = list_of(Shape(case.read, {"$ref": "#/definitions/case"}))
+    file = list_of(Parser(case.read, {"$ref": "#/definitions/case"}))
     written = {
         **case.schema,
         "properties": {**keys, "prefer": prefer},
         "required": ["name", "input", "expect"],
     }
-    return Shape(file.read, {**file.schema, "definitions": {"case": written}})
+    return Parser(file.read, {**file.schema, "definitions": {"case": written}})
 
 
-def read_cases(folder: Source, shape: Shape[dict[str, Any]]) -> tuple[Case, ...]:
+def read_cases(folder: SourceFile, shape: Parser[dict[str, Any]]) -> tuple[Case, ...]:
     """The cases in and below a folder. Whatever is wrong goes on its list of problems."""
     cases: dict[str, Case] = {}
     for source in _case_files(folder):
@@ -161,7 +161,7 @@ def read_cases(folder: Source, shape: Shape[dict[str, Any]]) -> tuple[Case, ...]
     return tuple(cases.values())
 
 
-def warn_of_unread(folder: Source, advice: str) -> None:
+def warn_of_unread(folder: SourceFile, advice: str) -> None:
     """For a folder whose YAML files are not read as cases, and may well be something else."""
     for name, path in names_in(folder.path).items():
         if name.endswith(".yaml") and not name.startswith((".", "_")):
@@ -171,7 +171,7 @@ def warn_of_unread(folder: Source, advice: str) -> None:
                     folder.at(path).warn(1, f"these cases are not run; {advice}")
 
 
-def _case_files(folder: Source) -> Iterator[Source]:
+def _case_files(folder: SourceFile) -> Iterator[SourceFile]:
     for path in folder.entries():
         name = standard_name(path)
         if name in NOT_CASES:
@@ -186,7 +186,7 @@ def _case_files(folder: Source) -> Iterator[Source]:
             )
 
 
-def _read_case(node: Node, shape: Shape[dict[str, Any]]) -> Case | None:
+def _read_case(node: YamlNode, shape: Parser[dict[str, Any]]) -> Case | None:
     problems, fields = node.source.problems, {}
     before = len(problems)
     with contextlib.suppress(Invalid):

@@ -10,13 +10,13 @@ from typing import Any
 from fleet.parsing.front_matter import FRONT_MATTER
 from fleet.parsing.layout import Files, find_files
 from fleet.parsing.names import quote, unknown
-from fleet.parsing.source import MAX_BYTES, Invalid, Source
+from fleet.parsing.source import MAX_BYTES, Invalid, SourceFile
 from fleet.types.agent import Agent
 from fleet.types.errors import LoadError
-from fleet.types.home import Home
+from fleet.types.home import HomeConfig
 
 
-def read_instructions(folder: Source, files: Files, variables: Mapping[str, Any]) -> str:
+def read_instructions(folder: SourceFile, files: Files, variables: Mapping[str, Any]) -> str:
     literal, template = files.get("instructions.md"), files.get("instructions.md.j2")
     if literal and template:
         raise template.error(1, f"{quote(literal.path.name)} is here too; keep one of the two")
@@ -33,11 +33,11 @@ def read_instructions(folder: Source, files: Files, variables: Mapping[str, Any]
     return text.strip()
 
 
-def refilled(agent: Agent, home: Home) -> Agent:
+def rerender_instructions(agent: Agent, home: HomeConfig) -> Agent:
     """The agent with its template filled in from this home's `vars`. `LoadError` if it cannot be."""
     if agent.remote:
         return agent
-    folder = Source(agent.folder, home.path, agent.folder, [])
+    folder = SourceFile(agent.folder, home.path, agent.folder, [])
     files = find_files(folder, ("instructions.md", "instructions.md.j2"))
     try:
         return replace(agent, instructions=read_instructions(folder, files, home.vars))
@@ -45,11 +45,11 @@ def refilled(agent: Agent, home: Home) -> Agent:
         raise LoadError(folder.errors) from None
 
 
-def _render(source: Source, variables: Mapping[str, Any]) -> str:
+def _render(source: SourceFile, variables: Mapping[str, Any]) -> str:
     import jinja2
     from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-    opened: dict[str, Source] = {}
+    opened: dict[str, SourceFile] = {}
 
     def load(name: str) -> tuple[str, str, None] | None:
         """An include is looked for in the agent's folder, then in `agents/`, and cannot leave them."""

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
-from fleet.parsing.document import Node
 from fleet.parsing.models import KEY_VARIABLE, URL
 from fleet.parsing.names import match, quote
 from fleet.parsing.parsers import (
@@ -15,7 +14,7 @@ from fleet.parsing.parsers import (
     POSITIVE,
     TRIMMED,
     VERBATIM,
-    Shape,
+    Parser,
     all_valid,
     choice,
     list_of,
@@ -27,6 +26,7 @@ from fleet.parsing.parsers import (
     short_or_long,
 )
 from fleet.parsing.source import Invalid
+from fleet.parsing.yaml_nodes import YamlNode
 from fleet.types.agent import Grant
 from fleet.types.mcp import McpServer, McpTool
 
@@ -40,10 +40,10 @@ class Taken:
 
     tool: McpTool
     grant: Grant | None
-    place: Node
+    place: YamlNode
 
 
-def _address(url: str, node: Node) -> str:
+def _address(url: str, node: YamlNode) -> str:
     try:
         parts = urlsplit(url)
         usable = parts.hostname and parts.port != 0
@@ -56,7 +56,7 @@ def _address(url: str, node: Node) -> str:
     return url
 
 
-def _command(words: tuple[str, ...], node: Node) -> tuple[str, ...]:
+def _command(words: tuple[str, ...], node: YamlNode) -> tuple[str, ...]:
     """One line of text is split as a shell would split it, though no shell runs it."""
     try:
         words = tuple(shlex.split(COMMAND_LINE.read(node))) if isinstance(node.value, str) else words
@@ -67,13 +67,13 @@ def _command(words: tuple[str, ...], node: Node) -> tuple[str, ...]:
     return words
 
 
-def _variables(node: Node) -> tuple[str, ...]:
+def _variables(node: YamlNode) -> tuple[str, ...]:
     if isinstance(node.value, dict):
         raise node.error("list only the names of the variables, and put their values in .env")
     return _VARIABLES.read(node)
 
 
-def _effect(node: Node) -> str:
+def _effect(node: YamlNode) -> str:
     if isinstance(node.value, str) and match(node.value, ["write"]):
         raise node.error('a server cannot work on an attempt\'s private copy, so its writes are "external"')
     return _EFFECT.read(node)
@@ -88,12 +88,12 @@ SETTING = short_or_long(
     record(
         {
             "mode": MODE,
-            "effect": Shape(_effect, _EFFECT.schema).about("Default: external."),
+            "effect": Parser(_effect, _EFFECT.schema).about("Default: external."),
             "timeout": TIMEOUT,
         }
     ),
 )
-_OVER_HTTP: Mapping[str, Shape[Any]] = {
+_OVER_HTTP: Mapping[str, Parser[Any]] = {
     "url": URL.then(_address).about("The address of its Streamable HTTP endpoint."),
     "token_env": KEY_VARIABLE.about("The environment variable that holds the bearer token."),
     "token": refused('a token does not belong in this file; put it in .env and name it with "token_env"'),
@@ -105,7 +105,7 @@ _REMOTE = record(
 )
 
 
-def _remote(node: Node) -> dict[str, Any]:
+def _remote(node: YamlNode) -> dict[str, Any]:
     """A stand-in with a mistake is still one, and must not be asked for instructions as well."""
     try:
         return _REMOTE.read(node)
@@ -113,15 +113,15 @@ def _remote(node: Node) -> dict[str, Any]:
         return {}
 
 
-REMOTE = Shape(_remote, _REMOTE.schema)
+REMOTE = Parser(_remote, _REMOTE.schema)
 
 
-def servers(tools: Shape[dict[str, tuple[dict[str, Any], Node]]]) -> Shape[list[Taken]]:
+def servers(tools: Parser[dict[str, tuple[dict[str, Any], YamlNode]]]) -> Parser[list[Taken]]:
     """`tools` reads each tool's `SETTING`, with the place where it is named."""
     server = record(
         {
             "command": list_of(VERBATIM).then(_command).about("A program that speaks MCP over stdio."),
-            "env": Shape(_variables, _VARIABLES.schema).about("The variables that the command is given."),
+            "env": Parser(_variables, _VARIABLES.schema).about("The variables that the command is given."),
             **_OVER_HTTP,
             "tools": tools.about("What is not named here is denied."),
         },
@@ -146,7 +146,7 @@ def by_offered_name(taken: list[Taken], others: Collection[str]) -> dict[str, Ta
     return named
 
 
-def _with_one_transport(fields: dict[str, Any], node: Node) -> dict[str, Any]:
+def _with_one_transport(fields: dict[str, Any], node: YamlNode) -> dict[str, Any]:
     place = node.key or node
     if ("command" in fields) == ("url" in fields):
         raise place.error('give a server either a "command" or a "url"')
@@ -156,7 +156,7 @@ def _with_one_transport(fields: dict[str, Any], node: Node) -> dict[str, Any]:
     return fields
 
 
-def _taken(name: str, fields: dict[str, Any], node: Node) -> Iterator[Taken]:
+def _taken(name: str, fields: dict[str, Any], node: YamlNode) -> Iterator[Taken]:
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]*", name):
         (node.key or node).error("a server's name is a letter, then letters, digits, - and _")
         return

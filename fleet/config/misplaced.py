@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from fleet.parsing.layout import DEFINING_FILES, is_folder, names_in
-from fleet.parsing.source import Source
+from fleet.parsing.source import SourceFile
 
 _SETTINGS = dict.fromkeys(("fleet.yaml", "rules.yaml"), "move it into agents/")
 _KEYS = {".env": "move it up, beside agents/"}
@@ -21,7 +21,7 @@ _IN_AN_AGENT = {
 _IN_TOOLS = dict.fromkeys(DEFINING_FILES, "move it up, into the agent's folder")
 
 
-def warn_of_misplaced(top: Source, folders: Mapping[str, Source]) -> None:
+def warn_of_misplaced(top: SourceFile, folders: Mapping[str, SourceFile]) -> None:
     """`top` is `agents/`."""
     here = names_in(top.path)
     # A home may be a repository with a rules.yaml of its own.
@@ -39,7 +39,7 @@ def warn_of_misplaced(top: Source, folders: Mapping[str, Source]) -> None:
                 _warn(folder, inside["tools"], _IN_TOOLS)
 
 
-def _warn(source: Source, folder: Path, advice: Mapping[str, str]) -> None:
+def _warn(source: SourceFile, folder: Path, advice: Mapping[str, str]) -> None:
     for name, path in names_in(folder).items():
         if name in advice and not is_folder(path):
             source.at(path).warn(1, f"Fleet does not read this; {advice[name]}")

@@ -9,7 +9,7 @@ from typing import Any, get_args
 from fleet.parsing.layout import is_folder, names_in
 from fleet.parsing.names import match, quote, unknown
 from fleet.parsing.references import read_python
-from fleet.parsing.source import Invalid, Source
+from fleet.parsing.source import Invalid, SourceFile
 from fleet.types.agent import BUILT_IN_TOOLS, SKILL_TOOL, Effect, OwnTool
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef
@@ -20,10 +20,10 @@ _IMPORT = re.compile(r"^[ \t]*(?:from|import) (?:[^(\n]*\([^)]*|.*)", re.MULTILI
 _BLOCKS = ("body", "handlers", "orelse", "finalbody", "cases")
 
 
-def read_own_tools(folder: Source) -> Found:
+def read_own_tools(folder: SourceFile) -> Found:
     """The tools in `tools/*.py` by name, each with its line."""
     found: Found = {}
-    bare: list[Source] = []
+    bare: list[SourceFile] = []
     for path in folder.entries():
         source = folder.at(path)
         if path.suffix == ".py":
@@ -41,7 +41,7 @@ def read_own_tools(folder: Source) -> Found:
     return found
 
 
-def _imports(folder: Source) -> str:
+def _imports(folder: SourceFile) -> str:
     """The import statements of the agent's Python files."""
     texts = []
     for path in (*names_in(folder.path).values(), *names_in(folder.path.parent).values()):
@@ -51,7 +51,7 @@ def _imports(folder: Source) -> str:
     return "\n".join(_IMPORT.findall("\n".join(texts)))
 
 
-def _read_module(source: Source, found: Found) -> None:
+def _read_module(source: SourceFile, found: Found) -> None:
     module = read_python(source)
     statements = _statements(module)
     spellings = _spellings(statements)
@@ -105,7 +105,7 @@ def _spellings(statements: list[ast.AST]) -> set[str]:
     return spellings
 
 
-def _vet(function: Definition, module: ast.Module, source: Source, found: Found) -> None:
+def _vet(function: Definition, module: ast.Module, source: SourceFile, found: Found) -> None:
     name, line = function.name, function.lineno
     if function not in module.body:
         source.error(line, f"the tool {quote(name)} must be a function at the top level of its file")
@@ -121,7 +121,7 @@ def _vet(function: Definition, module: ast.Module, source: Source, found: Found)
         source.warn(line, f"add a docstring to {quote(name)}; it tells the model what the tool does")
 
 
-def _options(decorator: ast.expr, source: Source) -> dict[str, Any]:
+def _options(decorator: ast.expr, source: SourceFile) -> dict[str, Any]:
     options: dict[str, Any] = {"effect": "external"}
     if not isinstance(decorator, ast.Call):
         return options

@@ -6,12 +6,11 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, TypeVar
 
 from fleet.config.mcp import MODE, SETTING, TIMEOUT, servers
-from fleet.parsing.document import Node, repeated
 from fleet.parsing.names import quote
 from fleet.parsing.parsers import (
-    FLAG,
+    BOOLEAN,
     TRIMMED,
-    Shape,
+    Parser,
     entries,
     mapping_of,
     members,
@@ -24,25 +23,26 @@ from fleet.parsing.parsers import (
 )
 from fleet.parsing.references import GLOBS
 from fleet.parsing.source import Invalid
+from fleet.parsing.yaml_nodes import YamlNode, duplicate_key_message
 from fleet.types.agent import BUILT_IN_TOOLS, Grant
 from fleet.types.messages import Json
 
 T = TypeVar("T")
 
 # Each tool that the policy names: its grant, or None if it is denied, and where it is named.
-Named = dict[str, tuple[Grant | None, Node]]
+Named = dict[str, tuple[Grant | None, YamlNode]]
 
 
-def _host(host: str, node: Node) -> str:
+def _host(host: str, node: YamlNode) -> str:
     if not re.fullmatch(r"(\*\.)?[\w.:\[\]-]+", host):
         raise node.expected('a host with no scheme or path, such as "docs.python.org" or "*.python.org"')
     return host.lower()
 
 
-_BOUNDS: Mapping[str, Shape[Any]] = {
+_BOUNDS: Mapping[str, Parser[Any]] = {
     "paths": GLOBS.about("The files that it may touch."),
     "hosts": names_of(TRIMMED.then(_host), needs="host").about("Default: any public host."),
-    "network": FLAG.about("Whether commands can reach the network. Default: false."),
+    "network": BOOLEAN.about("Whether commands can reach the network. Default: false."),
 }
 # A bound that nothing would enforce is refused, so that a policy never promises more than it keeps.
 _ENFORCED = {
@@ -52,7 +52,7 @@ _ENFORCED = {
 }
 
 
-def _grant(enforced: tuple[str, ...]) -> Shape[Grant | None]:
+def _grant(enforced: tuple[str, ...]) -> Parser[Grant | None]:
     bounds = {
         key: shape if key in enforced else refused(f'"{key}" would have no effect on this tool; remove it')
         for key, shape in _BOUNDS.items()
@@ -66,7 +66,7 @@ _BUILT_IN = {tool: _grant(_ENFORCED.get(tool, ())) for tool in BUILT_IN_TOOLS}
 _OWN = _grant(("paths",))
 
 
-def _listed(node: Node) -> Iterator[tuple[Node, Node]]:
+def _listed(node: YamlNode) -> Iterator[tuple[YamlNode, YamlNode]]:
     """Each tool's name and setting. A name alone is allowed."""
     for member in members(split_names(node)):
         if isinstance(member.value, dict):
@@ -76,17 +76,17 @@ def _listed(node: Node) -> Iterator[tuple[Node, Node]]:
 
 
 def _tools(
-    name: Shape[str], setting_of: Callable[[str], Shape[T]], by_name: Json
-) -> Shape[dict[str, tuple[T, Node]]]:
+    name: Parser[str], setting_of: Callable[[str], Parser[T]], by_name: Json
+) -> Parser[dict[str, tuple[T, YamlNode]]]:
     """Each tool's setting, and where it is named. `by_name` is the schema of the form that is a mapping."""
 
-    def read(node: Node) -> dict[str, tuple[T, Node]]:
-        places: dict[str, Node] = {}
+    def read(node: YamlNode) -> dict[str, tuple[T, YamlNode]]:
+        places: dict[str, YamlNode] = {}
         named = {}
         for place, setting in _listed(node):
             with contextlib.suppress(Invalid):
                 if (tool := name.read(place)) in places:
-                    raise place.error(repeated(tool, places[tool]))
+                    raise place.error(duplicate_key_message(tool, places[tool]))
                 places[tool] = place
                 if setting.is_null:
                     raise place.error(f"give {quote(tool)} a mode: allow, ask or deny")
@@ -94,10 +94,10 @@ def _tools(
         return named
 
     forms = [by_name, {"type": "array", "items": {"anyOf": [name.schema, by_name]}}, name.schema]
-    return Shape(read, {"anyOf": forms})
+    return Parser(read, {"anyOf": forms})
 
 
-def policy_file(own_tools: Collection[str]) -> Shape[dict[str, Any]]:
+def policy_file(own_tools: Collection[str]) -> Parser[dict[str, Any]]:
     grants = dict.fromkeys(own_tools, _OWN) | _BUILT_IN
     by_name = record(_BUILT_IN).schema | {"additionalProperties": _OWN.schema}
     tools = _tools(name_of("tool", grants), grants.__getitem__, by_name)

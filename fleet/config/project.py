@@ -3,7 +3,6 @@
 import os
 import re
 
-from fleet.parsing.document import Node
 from fleet.parsing.parsers import (
     COMMAND_LINE,
     TRIMMED,
@@ -15,12 +14,13 @@ from fleet.parsing.parsers import (
     record,
     short_or_long,
 )
+from fleet.parsing.yaml_nodes import YamlNode
 from fleet.types.project import Project
 
 _SET_BY_THE_SANDBOX = ("HOME", "PATH", "TMPDIR")
 
 
-def _path(text: str, node: Node) -> str:
+def _path(text: str, node: YamlNode) -> str:
     if "\0" in text or re.search(r"[*$]", text):
         raise node.expected("the path of one file or folder, with no wildcard or variable")
     if os.path.normpath(os.path.expanduser(text)) in ("/", os.path.expanduser("~")):
@@ -28,7 +28,7 @@ def _path(text: str, node: Node) -> str:
     return text
 
 
-def _name(name: str, node: Node) -> str:
+def _name(name: str, node: YamlNode) -> str:
     # The text is not shown, since it may be a value that was pasted by mistake.
     if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
         raise node.error("this is not a variable's name; write NAME, or NAME=value")
@@ -37,7 +37,7 @@ def _name(name: str, node: Node) -> str:
     return name
 
 
-def _variable(text: str, node: Node) -> tuple[str, str | None]:
+def _variable(text: str, node: YamlNode) -> tuple[str, str | None]:
     name, has_value, value = text.partition("=")
     return _name(name, node), value if has_value else None
 

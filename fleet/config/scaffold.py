@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from fleet.config.home import Reading
+from fleet.config.home import LoadResult
 from fleet.config.schemas import schema_files, with_schema_comment
 from fleet.config.subagents import with_subagent
 from fleet.parsing.find_home import home_in
-from fleet.parsing.fingerprint import is_litter
+from fleet.parsing.fingerprint import is_junk
 from fleet.parsing.layout import is_folder, names_in, standard_name
 from fleet.parsing.names import match, quote, unknown
-from fleet.parsing.source import Invalid, Source
+from fleet.parsing.source import Invalid, SourceFile
 from fleet.types.agent import ORCHESTRATOR_TOOLS
 from fleet.types.errors import FleetError, LoadError
 
@@ -60,7 +60,7 @@ def _starter() -> Path:
 def _shipped(top: str) -> Iterator[Path]:
     for path in sorted((_starter() / top).rglob("*")):
         file = path.relative_to(_starter())
-        if path.is_file() and not any(map(is_litter, file.parts)):
+        if path.is_file() and not any(map(is_junk, file.parts)):
             yield file
 
 
@@ -79,7 +79,7 @@ def _has_other_uses(folder: Path) -> bool:
     )
 
 
-def new_agent(reading: Reading, name: str, parent: str | None) -> Scaffold:
+def new_agent(reading: LoadResult, name: str, parent: str | None) -> Scaffold:
     """A folder from the templates, fresh schemas, and the parent's agent.yaml with the new name in it."""
     import jinja2
 
@@ -101,7 +101,7 @@ def new_agent(reading: Reading, name: str, parent: str | None) -> Scaffold:
         files[agents / file] = with_schema_comment(file, content)
     if parent:
         folder = home.agents[parent].folder if parent in home.agents else agents / parent
-        source = Source(names_in(folder).get("agent.yaml", folder / "agent.yaml"), home.path, folder, [])
+        source = SourceFile(names_in(folder).get("agent.yaml", folder / "agent.yaml"), home.path, folder, [])
         try:
             files[source.path] = with_subagent(source, name)
         except Invalid:
@@ -109,7 +109,7 @@ def new_agent(reading: Reading, name: str, parent: str | None) -> Scaffold:
     return Scaffold(home.path, files, parent)
 
 
-def choose_parent(reading: Reading, asked: str | None) -> str | None:
+def choose_parent(reading: LoadResult, asked: str | None) -> str | None:
     """The agent that `--parent` names, if it can take a subagent. By default the root, if there is one."""
     home, agents = reading.home, [*reading.home.agents, *reading.broken]
     if asked is None:

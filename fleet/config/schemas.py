@@ -5,7 +5,7 @@ from pathlib import PurePath
 
 from fleet.config.adapter import ADAPTER_FILE
 from fleet.config.agent import agent_file, rubric_file
-from fleet.config.cases import case_file_shape
+from fleet.config.cases import case_file_parser
 from fleet.config.policy import policy_file
 from fleet.config.settings import FLEET_FILE
 from fleet.graphs.loading.actions import Known
@@ -24,7 +24,7 @@ def schemas() -> dict[str, Json]:
         "rubric": rubric_file(BUILT_IN_TOOLS),
         "graph": graph_file(Known()),
         "rules": RULES_FILE,
-        "cases": case_file_shape(BUILT_IN_TOOLS),
+        "cases": case_file_parser(BUILT_IN_TOOLS),
         "adapter": ADAPTER_FILE,
     }
     return {

@@ -4,14 +4,14 @@ import json
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from fleet.parsing.document import Node
-from fleet.parsing.parsers import DATA, VERBATIM, Shape, entries, list_of, name_of, record, short_or_long
+from fleet.parsing.parsers import DATA, VERBATIM, Parser, entries, list_of, name_of, record, short_or_long
+from fleet.parsing.yaml_nodes import YamlNode
 from fleet.types.messages import Reply, ToolCall, Usage
 
 Script = Mapping[str, tuple[Reply, ...]]
 
 
-def _calls(node: Node) -> tuple[ToolCall, ...]:
+def _calls(node: YamlNode) -> tuple[ToolCall, ...]:
     """Any name is taken, so that a script can show a tool being refused."""
     calls: list[tuple[str, dict[str, Any]]] = []
     for group in node.value if isinstance(node.value, list) else [node]:
@@ -27,7 +27,7 @@ def _calls(node: Node) -> tuple[ToolCall, ...]:
     return tuple(ToolCall(f"call-{number}", *call) for number, call in enumerate(calls, 1))
 
 
-def _reply(fields: dict[str, Any], node: Node) -> Reply:
+def _reply(fields: dict[str, Any], node: YamlNode) -> Reply:
     if "text" in fields and "json" in fields:
         raise node.error('a turn has "text" or "json", not both')
     text = json.dumps(fields["json"], ensure_ascii=False) if "json" in fields else fields.get("text", "")
@@ -40,19 +40,19 @@ _TURN = short_or_long(
         {
             "text": VERBATIM.about("What the model says."),
             "json": DATA.about("What the model says, as JSON: a plan, a verdict or a structured answer."),
-            "call": Shape(_calls, {"type": ["object", "array", "string"]}).about("Tools, with arguments."),
+            "call": Parser(_calls, {"type": ["object", "array", "string"]}).about("Tools, with arguments."),
         }
     ),
 ).then(_reply)
 _TURNS = list_of(_TURN, needs="turn")
 
 
-def script(owner: str, agents: Collection[str]) -> Shape[Script]:
+def script_parser(owner: str, agents: Collection[str]) -> Parser[Script]:
     """A list is the turns of `owner`. A mapping gives each agent its own."""
     speaker = name_of("agent", agents)
 
-    def by_agent(node: Node) -> Script:
+    def by_agent(node: YamlNode) -> Script:
         return {speaker.read(turns.key or turns): _TURNS.read(turns) for _, turns in entries(node)}
 
-    several = Shape(by_agent, {"type": "object", "additionalProperties": _TURNS.schema})
+    several = Parser(by_agent, {"type": "object", "additionalProperties": _TURNS.schema})
     return short_or_long(_TURNS.then(lambda turns, _: {owner: turns}), several)

@@ -3,37 +3,37 @@
 from typing import Any, get_args
 
 from fleet.config.project import PROJECT
-from fleet.parsing.document import Node
-from fleet.parsing.models import KEY_VARIABLE, NO_KEY_HERE, URL, model
+from fleet.parsing.models import KEY_VARIABLE, NO_KEY_HERE, URL, model_parser
 from fleet.parsing.parsers import (
-    AMOUNT,
     DATA,
+    NON_NEGATIVE,
     POSITIVE,
     TRIMMED,
-    Shape,
+    Parser,
     choice,
+    integer,
     located,
     mapping_of,
     optional,
     record,
     short_or_long,
-    whole,
 )
+from fleet.parsing.yaml_nodes import YamlNode
 from fleet.types.agent import Budget
-from fleet.types.home import SandboxChoice, Search
+from fleet.types.home import SandboxChoice, SearchConfig
 
-BUDGET = record({"usd": optional(AMOUNT), "tokens": optional(whole(1)), "minutes": optional(POSITIVE)}).then(
-    lambda fields, _: Budget(**fields)
-)
+BUDGET = record(
+    {"usd": optional(NON_NEGATIVE), "tokens": optional(integer(1)), "minutes": optional(POSITIVE)}
+).then(lambda fields, _: Budget(**fields))
 
 
-def _search(fields: dict[str, Any], node: Node) -> Search:
+def _search(fields: dict[str, Any], node: YamlNode) -> SearchConfig:
     if fields["provider"] == "searxng" and "url" not in fields:
         raise node.error('searxng needs the "url" of your server')
-    return Search(**fields)
+    return SearchConfig(**fields)
 
 
-def _variable(node: Node) -> Any:
+def _variable(node: YamlNode) -> Any:
     """A template shows `1.10` or `007` as it was typed, and not as the number that it would be."""
     if isinstance(node.value, dict):
         return {key: _variable(member) for key, member in node.value.items()}
@@ -44,7 +44,7 @@ def _variable(node: Node) -> Any:
     return node.value if altered or not node.value else value
 
 
-def _not_settings(values: dict[str, Any], node: Node) -> dict[str, Any]:
+def _not_settings(values: dict[str, Any], node: YamlNode) -> dict[str, Any]:
     """Any name may be a variable, so a setting with one indent too many would pass for one."""
     for key, value in node.value.items() if isinstance(node.value, dict) else ():
         nested = key in ("budget", "models") and isinstance(value.value, dict)
@@ -53,7 +53,7 @@ def _not_settings(values: dict[str, Any], node: Node) -> dict[str, Any]:
     return values
 
 
-VARS = mapping_of(Shape(_variable, {}))
+VARS = mapping_of(Parser(_variable, {}))
 _SEARCHER = choice("search provider", ("searxng", "brave", "tavily"))
 _SEARCH = short_or_long(
     _SEARCHER.then(lambda provider, _: {"provider": provider}),
@@ -64,14 +64,14 @@ _SEARCH = short_or_long(
 ).then(_search)
 
 # An alias may name another, so each stays a node until all are known.
-_ALIAS = Shape(lambda node: node, model({}).schema)
+_ALIAS = Parser(lambda node: node, model_parser({}).schema)
 
 FLEET_FILE = record(
     {
         "root": located(TRIMMED).about("The agent that takes a goal. Default: orchestrator."),
         "grader": located(TRIMMED).about("The agent that scores results. Default: eval-grader."),
         "models": mapping_of(_ALIAS).about("Aliases. An agent that names no model gets `default`."),
-        "concurrency": whole(1).about("Model calls in flight. Default: 16."),
+        "concurrency": integer(1).about("Model calls in flight. Default: 16."),
         "budget": BUDGET.about("The most that one run may spend."),
         "vars": VARS.then(_not_settings).about("Values for instructions.md.j2 and for own tools."),
         "search": optional(_SEARCH).about("The provider behind web_search."),

@@ -6,11 +6,11 @@ from fleet.parsing.front_matter import FRONT_MATTER, read_front_matter
 from fleet.parsing.layout import find_files, is_folder
 from fleet.parsing.names import match, nearest, quote
 from fleet.parsing.parsers import TRIMMED, entries
-from fleet.parsing.source import Invalid, Source
+from fleet.parsing.source import Invalid, SourceFile
 from fleet.types.agent import Skill
 
 
-def read_skills(folder: Source) -> tuple[Skill, ...]:
+def read_skills(folder: SourceFile) -> tuple[Skill, ...]:
     skills = []
     for path in folder.entries():
         if is_folder(path):
@@ -21,7 +21,7 @@ def read_skills(folder: Source) -> tuple[Skill, ...]:
     return tuple(skills)
 
 
-def _read_skill(folder: Source) -> Skill:
+def _read_skill(folder: SourceFile) -> Skill:
     if (source := find_files(folder, ["skill.md"]).get("skill.md")) is None:
         raise folder.error(1, 'add a SKILL.md, or start the folder\'s name with "_" to have it ignored')
     if (front := FRONT_MATTER.match(source.read_text())) is None:

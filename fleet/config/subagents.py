@@ -6,14 +6,14 @@ from typing import Any
 
 import yaml
 
-from fleet.parsing.document import Node, read_yaml
 from fleet.parsing.names import fold
 from fleet.parsing.parsers import DATA, VERBATIM, entries, names_of
-from fleet.parsing.source import Invalid, Source, encoding_of
+from fleet.parsing.source import Invalid, SourceFile, encoding_of
+from fleet.parsing.yaml_nodes import YamlNode, read_yaml
 from fleet.types.errors import FleetError
 
 
-def with_subagent(source: Source, name: str) -> bytes:
+def with_subagent(source: SourceFile, name: str) -> bytes:
     """The file's new content, in the encoding and with the line ends that it had."""
     content = source.read_bytes() if source.path.exists() else b""
     encoding = encoding_of(content)
@@ -33,7 +33,7 @@ def with_subagent(source: Source, name: str) -> bytes:
     return (mark + edited.replace("\n", "\r\n" if "\r\n" in original else "\n")).encode(encoding)
 
 
-def _meaning(document: Node) -> tuple[list[str], dict[str, Any]]:
+def _meaning(document: YamlNode) -> tuple[list[str], dict[str, Any]]:
     fields = {fold(key): value for key, value in entries(document)}
     names = names_of(VERBATIM).read(fields.pop("subagents")) if "subagents" in fields else ()
     return [name.strip() for name in names], {key: DATA.read(value) for key, value in fields.items()}

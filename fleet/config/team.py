@@ -3,16 +3,16 @@
 import graphlib
 from collections.abc import Mapping
 
-from fleet.config.agent import Draft
-from fleet.parsing.document import Node
+from fleet.config.agent import AgentDraft
 from fleet.parsing.names import nearest, quote
+from fleet.parsing.yaml_nodes import YamlNode
 from fleet.types.agent import ORCHESTRATOR_TOOLS, Agent
-from fleet.types.home import Home
+from fleet.types.home import HomeConfig
 
-Drafts = Mapping[str, Draft]
+Drafts = Mapping[str, AgentDraft]
 
 
-def check_team(home: Home, drafts: Drafts, root: Node, grader: Node) -> None:
+def check_team(home: HomeConfig, drafts: Drafts, root: YamlNode, grader: YamlNode) -> None:
     """Record every broken rule. `root` and `grader` are where fleet.yaml names them, or would."""
     for draft in drafts.values():
         _check_lock_down(draft, home)
@@ -39,13 +39,13 @@ def _missing(role: str, name: str, drafts: Drafts) -> str:
     return f"the {role} {quote(name)} has no folder; {advice}"
 
 
-def _needs_grader(agent: Agent, home: Home) -> bool:
+def _needs_grader(agent: Agent, home: HomeConfig) -> bool:
     if agent.name == home.grader:
         return False
     return bool(agent.rubric.criteria) if agent.rubric else agent.name != home.root or agent.graph is not None
 
 
-def _check_lock_down(draft: Draft, home: Home) -> None:
+def _check_lock_down(draft: AgentDraft, home: HomeConfig) -> None:
     agent = draft.agent
     if agent.name == home.grader:
         for tool, place in draft.grants.items():
@@ -80,7 +80,7 @@ def _check_cycles(drafts: Drafts) -> None:
         calls[caller].remove(called)
 
 
-def _check_reach(home: Home, drafts: Drafts) -> None:
+def _check_reach(home: HomeConfig, drafts: Drafts) -> None:
     reached = {agent.name for agent in home.team(home.root)}
     routed = {name for agent in home.agents.values() if agent.is_orchestrator for name in agent.subagents}
     root = drafts[home.root]

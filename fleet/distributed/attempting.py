@@ -16,7 +16,7 @@ from fleet.store.secrets import Secrets
 from fleet.store.steps import Step, dump, load
 from fleet.tools.mcp import Servers
 from fleet.types.agent import Agent
-from fleet.types.home import Home
+from fleet.types.home import HomeConfig
 from fleet.types.messages import Json
 from fleet.types.outcomes import Outcome
 from fleet.workspace import PrivateCopy, Workspace, open_workspace
@@ -27,7 +27,7 @@ from fleet.workspace.tree import Snapshot, remove
 class Attempts:
     """Makes the attempts of one sitting, under `scratch`."""
 
-    def __init__(self, home: Home, models: ModelSource, scratch: Path) -> None:
+    def __init__(self, home: HomeConfig, models: ModelSource, scratch: Path) -> None:
         self._home, self._models, self._scratch = home, models, scratch.resolve()
         self._secrets = Secrets.of(home)
         self._opened: tuple[Workspace, Mirror] | None = None

@@ -3,7 +3,7 @@
 from functools import partial
 from pathlib import Path
 
-from fleet.config import Reading
+from fleet.config import LoadResult
 from fleet.config.evals import read_evals
 from fleet.distributed.dispatcher import Dispatcher
 from fleet.distributed.door import Call
@@ -14,7 +14,7 @@ from fleet.evals.trial import Setting, Trials
 from fleet.loop.scope import ModelSource
 from fleet.store.steps import dump, load
 from fleet.types.errors import FleetError, Stop
-from fleet.types.home import Home
+from fleet.types.home import HomeConfig
 from fleet.types.messages import Json
 
 
@@ -25,7 +25,7 @@ class NoWorkers(Exception):
 class HandedTrials(Trials):
     """A worker has only agents/, so a case whose file or fixture is elsewhere is run here."""
 
-    def __init__(self, dispatcher: Dispatcher, home: Home, scratch: Path) -> None:
+    def __init__(self, dispatcher: Dispatcher, home: HomeConfig, scratch: Path) -> None:
         super().__init__(home, scratch)
         self._dispatcher = dispatcher
 
@@ -75,7 +75,7 @@ async def _ask(question: Json, call: Call) -> Json:
 class Cases:
     """A worker's side. It reads each case from its own folders."""
 
-    def __init__(self, reading: Reading, models: ModelSource, scratch: Path) -> None:
+    def __init__(self, reading: LoadResult, models: ModelSource, scratch: Path) -> None:
         self._reading, self._models = reading, models
         self._trials = Trials(reading.home, scratch)
         self._cases = {(row.row, case.name): case for row in read_evals(reading) for case in row.cases}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fleet.parsing.fingerprint import fixture_hashes, folder_hashes
 from fleet.parsing.names import fold
-from fleet.types.home import Home
+from fleet.types.home import HomeConfig
 
 MOST_NAMED = 20
 
@@ -21,7 +21,7 @@ class Terms:
     marks: Mapping[str, str]
 
 
-def terms_of(home: Home, model: str | None, scoring: bool) -> Terms:
+def terms_of(home: HomeConfig, model: str | None, scoring: bool) -> Terms:
     models = {f"the model of {agent.name}": str(agent.model) for agent in home.agents.values()}
     marks = {"Fleet's version": version("fleet-agents"), **files_in(home.path, scoring), **models}
     return Terms(model, scoring, marks)

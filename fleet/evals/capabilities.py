@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from fleet.graphs.spec import FunctionCall, within
 from fleet.types.agent import BUILT_IN_TOOLS, Agent
 from fleet.types.checks import COMMAND_CHECKS, TESTS_PASS
-from fleet.types.home import Home
+from fleet.types.home import HomeConfig
 from fleet.types.mcp import McpServer
 from fleet.workspace.globs import matches
 
@@ -26,7 +26,7 @@ _RESTRAINTS = frozenset({"ask", "external"})
 _ANY_NAME = "\0" * 32
 
 
-def capabilities(agent: Agent, home: Home) -> tuple[str, ...]:
+def capabilities(agent: Agent, home: HomeConfig) -> tuple[str, ...]:
     reached = [f"subagent name={other.name}" for other in home.team(agent.name)[1:]]
     calls = within(agent.graph.actions, FunctionCall) if agent.graph else ()
     functions = [f"function name={call.function.file.name}:{call.function.name}" for call in calls]
@@ -46,7 +46,7 @@ def wider(old: Iterable[str], new: Iterable[str]) -> tuple[str, ...]:
     return tuple(found)
 
 
-def _project(agent: Agent, home: Home) -> Iterator[str]:
+def _project(agent: Agent, home: HomeConfig) -> Iterator[str]:
     project, kinds = home.project, {check.kind for check in agent.checks}
     if "bash" in agent.grants or kinds & COMMAND_CHECKS:
         yield from (f"project read={path}" for path in project.read)

@@ -10,10 +10,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from fleet.config import Reading
+from fleet.config import LoadResult
 from fleet.config.cases import Case
-from fleet.config.evals import Evals
-from fleet.config.instructions import refilled
+from fleet.config.evals import EvalSuite
+from fleet.config.instructions import rerender_instructions
 from fleet.evals.card import CaseResult, Mode
 from fleet.evals.fingerprint import Fingerprints
 from fleet.evals.marking import Mark, result_of
@@ -24,14 +24,14 @@ from fleet.loop.together import together
 from fleet.models import Models
 from fleet.types.agent import Agent
 from fleet.types.errors import FleetError
-from fleet.types.home import Home
+from fleet.types.home import HomeConfig
 from fleet.types.messages import Usage
 
 Source = Literal["live", "record", "replay"]
-OpenTrials = Callable[[Home, Path], Trials]
+OpenTrials = Callable[[HomeConfig, Path], Trials]
 
 
-def load_error(reading: Reading, agent: str) -> str | None:
+def load_error(reading: LoadResult, agent: str) -> str | None:
     """Why an agent cannot be run as it is written. A parent without one of its subagents is another agent."""
     if agent not in reading.written:
         return None
@@ -41,7 +41,7 @@ def load_error(reading: Reading, agent: str) -> str | None:
 
 @contextlib.asynccontextmanager
 async def examining(
-    reading: Reading,
+    reading: LoadResult,
     mode: Source,
     trials: int,
     notify: Callable[[str], None],
@@ -58,7 +58,7 @@ class Examiner:
     """A trial waits for its place before its clock starts, so no time limit is spent in a queue."""
 
     def __init__(
-        self, reading: Reading, mode: Source, count: int, models: Models, trials: Trials, model: str | None
+        self, reading: LoadResult, mode: Source, count: int, models: Models, trials: Trials, model: str | None
     ) -> None:
         self._reading, self._mode, self._count = reading, mode, count
         self._models, self._trials, self._model = models, trials, model
@@ -68,7 +68,7 @@ class Examiner:
         self._embedded = asyncio.Semaphore(1)
         self._processors = asyncio.Semaphore(2 * (os.cpu_count() or 1))
 
-    async def score(self, evals: Evals, case: Case) -> tuple[CaseResult, Usage]:
+    async def score(self, evals: EvalSuite, case: Case) -> tuple[CaseResult, Usage]:
         shown: Mode = "replay" if self._mode == "replay" else "live"
         if case.script is not None:
             shown = "scripted"
@@ -89,7 +89,7 @@ class Examiner:
             marks = [Mark("errored", str(error))]
         return result_of(case.name, shown, marks), sum((each.usage for each in marks), Usage())
 
-    def _setting(self, evals: Evals, case: Case) -> Setting:
+    def _setting(self, evals: EvalSuite, case: Case) -> Setting:
         if error := case.error or self._errors[evals.agent]:
             raise FleetError(error)
         home = self._reading.home
@@ -100,7 +100,7 @@ class Examiner:
         return setting
 
     async def _live(self, setting: Setting) -> tuple[Mark, Steps | None]:
-        specs = [model.alone for agent in _cast(setting) for model in agent.models]
+        specs = [model.without_fallbacks for agent in _cast(setting) for model in agent.models]
         try:
             for spec in specs:
                 self._models.preflight(spec)
@@ -109,7 +109,7 @@ class Examiner:
         except FleetError as error:
             return Mark("errored", str(error)), None
 
-    async def _recorded(self, evals: Evals, setting: Setting) -> tuple[Mode, list[Mark]]:
+    async def _recorded(self, evals: EvalSuite, setting: Setting) -> tuple[Mode, list[Mark]]:
         """Replay what can be replayed. The rest is recorded, or else reported as stale."""
         path = path_of(evals.folder, setting.case.name)
         fingerprint = self._fingerprints.of(setting, _cast(setting))
@@ -134,7 +134,7 @@ class Examiner:
             write_recording(path, Recording(recording.case, fingerprint, {**recording.trials, **fresh}))
         return "live", marks
 
-    async def _replay(self, evals: Evals, setting: Setting, recording: Recording, number: str) -> Mark:
+    async def _replay(self, evals: EvalSuite, setting: Setting, recording: Recording, number: str) -> Mark:
         try:
             if number not in recording.trials:
                 raise Stale(f"trial {number} was not recorded")
@@ -143,18 +143,20 @@ class Examiner:
         except Stale as why:
             return self._stale(evals, why)
 
-    def _stale(self, evals: Evals, why: Stale) -> Mark:
+    def _stale(self, evals: EvalSuite, why: Stale) -> Mark:
         trials = f" --trials {self._count}" if self._count > 1 else ""
         model = f" --model {shlex.quote(self._model)}" if self._model else ""
         command = f"scorecard {shlex.quote(evals.row)} --record{trials}{model}"
         return Mark("errored", f"stale: {why}; run `{command}`", stale=True)
 
 
-def setting_of(home: Home, agent: str, case: Case) -> Setting:
+def setting_of(home: HomeConfig, agent: str, case: Case) -> Setting:
     if case.vars:
         home = replace(home, vars={**home.vars, **case.vars})
         cast = _cast(Setting(case, home.agents[agent], home))
-        home = replace(home, agents={**home.agents, **{each.name: refilled(each, home) for each in cast}})
+        home = replace(
+            home, agents={**home.agents, **{each.name: rerender_instructions(each, home) for each in cast}}
+        )
     return Setting(case, home.agents[agent], home)
 
 

@@ -10,7 +10,7 @@ from fleet.evals.play import Played
 from fleet.prompts import excerpt
 from fleet.types.checks import TESTS_PASS, Check, CheckResult
 from fleet.types.messages import Usage
-from fleet.types.wording import short
+from fleet.types.text import short
 
 LONGEST_DETAIL = 600
 LONGEST_OUTPUT = 2000

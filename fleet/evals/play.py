@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, replace
 
 from fleet.checks import RunFacts
-from fleet.config.cases import Case, Sample
+from fleet.config.cases import Case, GradingSample
 from fleet.gate.attempt import produce
 from fleet.gate.grader import grade
 from fleet.gate.judge import judge
@@ -17,7 +17,7 @@ from fleet.store.steps import load
 from fleet.types.agent import Agent, Rubric
 from fleet.types.checks import TESTS_PASS
 from fleet.types.errors import Reason, Stop
-from fleet.types.messages import Grading
+from fleet.types.messages import GradingRequest
 from fleet.types.outcomes import Accepted, Halt, Parked, Part, flatten
 from fleet.types.work import Evidence, Task
 from fleet.workspace import PrivateCopy
@@ -51,8 +51,8 @@ async def play(agent: Agent, case: Case, scope: Scope) -> Played:
     return await _specialist(agent, case, scope.paid_by(agent))
 
 
-async def _grader(task: str, sample: Sample, scope: Scope) -> Played:
-    job = Grading(Task(task), sample.criteria, sample.output, Evidence())
+async def _grader(task: str, sample: GradingSample, scope: Scope) -> Played:
+    job = GradingRequest(Task(task), sample.criteria, sample.output, Evidence())
     verdict = await grade(Rubric("case", sample.criteria), job, (), scope)
     output = json.dumps(verdict.to_json(), ensure_ascii=False)
     return Played(output, Evidence(), RunFacts("done", (), 0, verdict.passed), objection=verdict.summary)

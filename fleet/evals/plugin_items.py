@@ -12,7 +12,7 @@ import pytest
 
 from fleet.config import read_home
 from fleet.config.cases import Case
-from fleet.config.evals import Evals, read_evals
+from fleet.config.evals import EvalSuite, read_evals
 from fleet.evals.adapters import score_adapter
 from fleet.evals.card import CaseResult, Row
 from fleet.evals.examiner import Examiner, Source, examining
@@ -40,13 +40,13 @@ class Scorer:
         self._examiner: Examiner | None = None
         config.add_cleanup(self._close)
 
-    def score(self, evals: Evals, case: Case) -> CaseResult:
+    def score(self, evals: EvalSuite, case: Case) -> CaseResult:
         if self._examiner is None:
             opening = examining(self.reading, self._source, self._trials, _notify, model=self._model)
             self._examiner = self._loop.run(self._closing.enter_async_context(opening))
         return self._loop.run(self._examiner.score(evals, case))[0]
 
-    def adapted(self, evals: Evals) -> Row:
+    def adapted(self, evals: EvalSuite) -> Row:
         return self._loop.run(score_adapter(evals.row, evals.folder.parent, self.reading.home))
 
     def _close(self) -> None:
@@ -102,7 +102,7 @@ class BrokenFile(Item):
 
 
 class AdapterItem(Item):
-    def __init__(self, *, scorer: Scorer, evals: Evals, **arguments: Any) -> None:
+    def __init__(self, *, scorer: Scorer, evals: EvalSuite, **arguments: Any) -> None:
         super().__init__(**arguments)
         self._scorer, self._evals = scorer, evals
 
@@ -114,7 +114,7 @@ class AdapterItem(Item):
 
 
 class CaseItem(Item):
-    def __init__(self, *, scorer: Scorer, evals: Evals, case: Case, **arguments: Any) -> None:
+    def __init__(self, *, scorer: Scorer, evals: EvalSuite, case: Case, **arguments: Any) -> None:
         super().__init__(**arguments)
         self._scorer, self._evals, self._case = scorer, evals, case
         self.line = case.line

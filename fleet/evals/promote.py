@@ -11,20 +11,20 @@ from pathlib import Path
 
 import yaml
 
-from fleet.config import Reading
+from fleet.config import LoadResult
 from fleet.config.evals import FLEET_ROW
 from fleet.gate.copies import needs_copy
-from fleet.parsing.document import read_yaml
-from fleet.parsing.fingerprint import is_litter
+from fleet.parsing.fingerprint import is_junk
 from fleet.parsing.layout import has_adapter, names_in
 from fleet.parsing.names import match, quote
 from fleet.parsing.parsers import DATA
-from fleet.parsing.source import MAX_BYTES, Invalid, Source
+from fleet.parsing.source import MAX_BYTES, Invalid, SourceFile
+from fleet.parsing.yaml_nodes import read_yaml
 from fleet.prompts import render
 from fleet.store.disk import writing
 from fleet.store.secrets import Secrets
 from fleet.types.errors import FleetError
-from fleet.types.home import Home
+from fleet.types.home import HomeConfig
 from fleet.types.messages import Json
 from fleet.types.work import Task
 
@@ -44,7 +44,7 @@ class Promotion:
     lacks_files: bool
 
 
-def promote(item: Json, reading: Reading, files: Path | None) -> Promotion:
+def promote(item: Json, reading: LoadResult, files: Path | None) -> Promotion:
     """Write the case, and copy `files` as its fixture. It overwrites nothing, and undoes a failure."""
     home = reading.home
     row, agent, evals, cases = _place(item["agent"], reading)
@@ -89,14 +89,14 @@ class _Blocks(yaml.SafeDumper):
 
 
 def _reads_back(text: str, value: object) -> bool:
-    source = Source(Path(), Path(), Path(), [])
+    source = SourceFile(Path(), Path(), Path(), [])
     try:
         return bool(DATA.read(read_yaml(source, text)) == value) and not source.problems
     except Invalid:
         return False
 
 
-def _place(named: str | None, reading: Reading) -> tuple[str, str, Path, Path]:
+def _place(named: str | None, reading: LoadResult) -> tuple[str, str, Path, Path]:
     """The row, the agent that takes its cases, its `evals/`, and the folder for a case file."""
     home = reading.home
     if not named:
@@ -118,20 +118,20 @@ def _input(item: Json) -> str:
     return "\n\n".join(filter(None, (task.text, render("context", task=task, room=sys.maxsize))))
 
 
-def _works_on_files(agent: str, home: Home) -> bool:
+def _works_on_files(agent: str, home: HomeConfig) -> bool:
     return agent in home.agents and (
         needs_copy(home.agents[agent], home)
         or any(_READS_FILES & member.grants.keys() for member in home.team(agent))
     )
 
 
-def _contents(root: Path, home: Home) -> Iterator[Path]:
+def _contents(root: Path, home: HomeConfig) -> Iterator[Path]:
     """What a fixture takes, parents first. It will be committed, so it takes no `.env` and no home's own."""
     folders, size = [root], 0
     try:
         for folder in folders:
             for path in sorted(folder.iterdir()):
-                if is_litter(path.name) or path.name.startswith(".env") or path in home.protected:
+                if is_junk(path.name) or path.name.startswith(".env") or path in home.protected:
                     continue
                 if (size := size + path.lstat().st_size) > LARGEST_FIXTURE:
                     raise FleetError(

@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from fleet.config import Reading, read_home
+from fleet.config import LoadResult, read_home
 from fleet.config.cases import Case
-from fleet.config.evals import Evals, read_evals, row_names
+from fleet.config.evals import EvalSuite, read_evals, row_names
 from fleet.evals.capabilities import capabilities
 from fleet.evals.card import CaseResult, Row, Scorecard
 from fleet.evals.diff import Diff, narrowed, suspects
@@ -25,7 +25,7 @@ from fleet.parsing.names import fold, match, unknown
 from fleet.store.approvals import digest
 from fleet.types.agent import Agent
 from fleet.types.errors import FleetError
-from fleet.types.home import Home
+from fleet.types.home import HomeConfig
 from fleet.types.messages import Json, Usage
 
 Watch = Callable[[str, CaseResult], None]
@@ -59,16 +59,16 @@ class Selection:
 class Suite:
     """`rows` hold all their cases, and `selection` says which of them run. `model` is that of --model."""
 
-    reading: Reading
-    rows: tuple[Evals, ...]
+    reading: LoadResult
+    rows: tuple[EvalSuite, ...]
     selection: Selection = Selection()
     open_trials: OpenTrials = Trials
     model: str | None = None
 
-    def chosen(self, evals: Evals) -> list[Case]:
+    def chosen(self, evals: EvalSuite) -> list[Case]:
         return [case for case in evals.cases if self.selection.takes(evals.row, case)]
 
-    def error_of(self, evals: Evals) -> str | None:
+    def error_of(self, evals: EvalSuite) -> str | None:
         """What makes a row red before anything runs."""
         if errors := evals.errors:
             return str(errors[0]) + (
@@ -104,7 +104,7 @@ class Suite:
         scored = await self._run(jobs, mode, trials, watch, notify)
         places = asyncio.Semaphore(ADAPTERS_AT_ONCE)
 
-        async def row_of(evals: Evals) -> Row:
+        async def row_of(evals: EvalSuite) -> Row:
             if not evals.has_adapter:
                 return self._row(evals, [scored[evals.row, case.name] for case in self.chosen(evals)])
             from fleet.evals.adapters import score_adapter
@@ -158,7 +158,7 @@ class Suite:
         return {key: result for key, (result, _) in (await self._run(jobs, "live", 1, watch, notify)).items()}
 
     async def _run(
-        self, jobs: Sequence[tuple[Evals, Case]], mode: Source, trials: int, watch: Watch, notify: Notify
+        self, jobs: Sequence[tuple[EvalSuite, Case]], mode: Source, trials: int, watch: Watch, notify: Notify
     ) -> dict[Key, tuple[CaseResult, Usage]]:
         scored, waiting = {}, iter(jobs)
         async with examining(self.reading, mode, trials, notify, self.open_trials, self.model) as examiner:
@@ -173,7 +173,7 @@ class Suite:
             await together(lane() for _ in range(min(len(jobs), self.reading.home.concurrency)))
         return scored
 
-    def _row(self, evals: Evals, scored: Sequence[tuple[CaseResult, Usage]]) -> Row:
+    def _row(self, evals: EvalSuite, scored: Sequence[tuple[CaseResult, Usage]]) -> Row:
         home = replace(self.reading.home, agents=self.reading.written)
         agent = home.agents.get(evals.agent)
         return Row(
@@ -229,7 +229,7 @@ def require_something_ran(card: Scorecard, diff: Diff | None) -> None:
         raise FleetError(ALL_SKIPPED if cases else NO_CASES)
 
 
-def involved(agent: Agent, cases: Sequence[Case], home: Home) -> list[Agent]:
+def involved(agent: Agent, cases: Sequence[Case], home: HomeConfig) -> list[Agent]:
     """The agent, and the others that can move the results of these cases."""
     names = [member.name for member in home.team(agent.name)]
     if home.grader in home.agents and (agent.gates_parts or any(map(asks_for_grading, cases))):
@@ -237,7 +237,7 @@ def involved(agent: Agent, cases: Sequence[Case], home: Home) -> list[Agent]:
     return [home.agents[name] for name in dict.fromkeys(names)]
 
 
-def _files(agent: Agent, cases: Sequence[Case], home: Home) -> dict[str, str]:
+def _files(agent: Agent, cases: Sequence[Case], home: HomeConfig) -> dict[str, str]:
     """The agent's files, and those of the others that can move its row, as `../NAME/FILE`."""
     return {
         path if member.name == agent.name else f"../{member.name}/{path}": sha
@@ -246,7 +246,7 @@ def _files(agent: Agent, cases: Sequence[Case], home: Home) -> dict[str, str]:
     }
 
 
-def _settings(agent: Agent, cases: Sequence[Case], home: Home) -> dict[str, str]:
+def _settings(agent: Agent, cases: Sequence[Case], home: HomeConfig) -> dict[str, str]:
     return {**models_of(involved(agent, cases, home)), "vars": digest(repr(sorted(home.vars.items())))}
 
 
@@ -261,7 +261,7 @@ def _with_passes(row: Row, cleared: Mapping[Key, CaseResult]) -> Row:
     return replace(row, cases=tuple(cases))
 
 
-def _require_known(selection: Selection, rows: Sequence[Evals]) -> None:
+def _require_known(selection: Selection, rows: Sequence[EvalSuite]) -> None:
     """A misspelt filter beside a right one would otherwise leave cases out unnoticed."""
     if any(evals.errors for evals in rows):
         return

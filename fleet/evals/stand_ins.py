@@ -17,7 +17,7 @@ from fleet.tools import Invocation, Outcome, Toolbox
 from fleet.tools.mcp import Servers
 from fleet.types.agent import Agent
 from fleet.types.errors import ModelError
-from fleet.types.home import Home
+from fleet.types.home import HomeConfig
 from fleet.types.mcp import McpServer
 from fleet.types.messages import Model, ModelSpec, Reply, Request, ToolCall
 from fleet.types.work import Evidence, Source
@@ -67,7 +67,7 @@ class Live:
     notes: Notes
 
     def get(self, spec: ModelSpec) -> Model:
-        return Watched(self.models.get(spec.alone), self.notes)
+        return Watched(self.models.get(spec.without_fallbacks), self.notes)
 
     def window(self, spec: ModelSpec) -> int | None:
         return self.models.window(spec)
@@ -125,7 +125,7 @@ class Scripted:
         return turns[taken]
 
 
-def speaking(home: Home) -> Home:
+def speaking(home: HomeConfig) -> HomeConfig:
     """The home for a script, in which each agent's model bears its name. A script is never a small model."""
     looping = (replace(each, graph=None) if each.small_graph else each for each in home.agents.values())
     agents = {agent.name: _with_model(agent, ModelSpec("script", agent.name)) for agent in looping}
@@ -149,7 +149,14 @@ class CaseToolbox(Toolbox):
     """Vets calls as in a run, but stubs those that are external or that no person has approved."""
 
     def __init__(
-        self, agent: Agent, home: Home, workspace: Workspace, *, case: Case, notes: Notes, replaying: bool
+        self,
+        agent: Agent,
+        home: HomeConfig,
+        workspace: Workspace,
+        *,
+        case: Case,
+        notes: Notes,
+        replaying: bool,
     ) -> None:
         super().__init__(agent, home, workspace)
         self._case, self._notes, self._replaying = case, notes, replaying

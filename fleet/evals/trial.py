@@ -18,7 +18,7 @@ from fleet.evals.recordings import Steps, exported, imported
 from fleet.evals.stand_ins import CaseToolbox, Live, NoServers, Notes, Replayed, Scripted, speaking
 from fleet.gate.copies import enter_copy, needs_copy
 from fleet.loop.scope import ModelSource, Run, Scope
-from fleet.parsing.fingerprint import is_litter
+from fleet.parsing.fingerprint import is_junk
 from fleet.runtime.wiring import invoke
 from fleet.store.approvals import Decisions
 from fleet.store.budget import RUN, Call, Ledger
@@ -29,7 +29,7 @@ from fleet.tools.mcp import Servers
 from fleet.types.agent import Agent
 from fleet.types.checks import COMMAND_CHECKS, Check
 from fleet.types.errors import FleetError, Stop
-from fleet.types.home import Home
+from fleet.types.home import HomeConfig
 from fleet.types.messages import Usage
 from fleet.types.outcomes import Outcome
 from fleet.types.rule_table import SCALE
@@ -43,7 +43,7 @@ class Setting:
 
     case: Case
     agent: Agent
-    home: Home
+    home: HomeConfig
 
     @property
     def checks(self) -> tuple[Check, ...]:
@@ -67,7 +67,7 @@ class Setting:
 class Trials:
     """Runs trials under `scratch`. Those that need no folder share one that stays empty."""
 
-    def __init__(self, home: Home, scratch: Path) -> None:
+    def __init__(self, home: HomeConfig, scratch: Path) -> None:
         self._home, self._scratch = home, scratch.resolve()
         self._secrets = Secrets.of(home)
         self._numbers = itertools.count(1)
@@ -201,4 +201,4 @@ async def _keep_off_the_list(outcome: Outcome) -> None:
 
 
 def _litter(_: str, names: list[str]) -> list[str]:
-    return [name for name in names if is_litter(name) and name != "node_modules"]
+    return [name for name in names if is_junk(name) and name != "node_modules"]

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fleet.config.cases import Case
-from fleet.config.evals import Evals
+from fleet.config.evals import EvalSuite
 from fleet.evals.card import Row, Scorecard
 from fleet.evals.examiner import Source
 from fleet.evals.noise import Key
 from fleet.evals.recordings import path_of
 from fleet.evals.runner import Notify, Selection, Suite, Watch, involved
-from fleet.parsing.fingerprint import fixture_hashes, folder_hashes, is_litter
+from fleet.parsing.fingerprint import fixture_hashes, folder_hashes, is_junk
 from fleet.tools.loading import forget_modules
 from fleet.types.checks import Function
 from fleet.types.messages import Usage
@@ -74,7 +74,7 @@ class Rounds:
         new = replace(card, rows=tuple(self.rows[evals.row] for evals in touched))
         return Round(old, new, sum(len(row.cases) for row in card.rows))
 
-    def _stamps_of(self, suite: Suite, evals: Evals) -> Stamps:
+    def _stamps_of(self, suite: Suite, evals: EvalSuite) -> Stamps:
         home = suite.reading.home
         if evals.has_adapter:
             return {(evals.row, ""): (fixture_hashes(evals.folder.parent), home.env)}
@@ -117,9 +117,9 @@ def _below(top: Path) -> Iterator[str]:
     seen = set()
     for folder, folders, files in os.walk(top, followlinks=True):
         real = os.path.realpath(folder)
-        folders[:] = [] if real in seen else [name for name in folders if not is_litter(name)]
+        folders[:] = [] if real in seen else [name for name in folders if not is_junk(name)]
         seen.add(real)
-        yield from (os.path.join(folder, name) for name in files if not is_litter(name))
+        yield from (os.path.join(folder, name) for name in files if not is_junk(name))
 
 
 def _content(path: Path) -> bytes | None:

@@ -13,7 +13,16 @@ from fleet.loop.scope import Scope
 from fleet.types.agent import Agent
 from fleet.types.checks import TESTS_PASS, CheckResult, Doubt, Proof
 from fleet.types.errors import Stop
-from fleet.types.outcomes import REOPENED, Accepted, Approval, Halt, Outcome, Result, flatten, settled
+from fleet.types.outcomes import (
+    RESUMABLE_REASONS,
+    Accepted,
+    Approval,
+    Halt,
+    Outcome,
+    Result,
+    all_final,
+    flatten,
+)
 from fleet.types.verdict import Verdict
 from fleet.types.work import Dropped, Patch, Task
 from fleet.workspace import Conflict, PrivateCopy
@@ -41,8 +50,8 @@ class Attempt:
 
     @property
     def settled(self) -> bool:
-        reopened = self.halt is not None and self.halt.reason in REOPENED
-        return not self.approvals and not reopened and settled(self.parts)
+        reopened = self.halt is not None and self.halt.reason in RESUMABLE_REASONS
+        return not self.approvals and not reopened and all_final(self.parts)
 
 
 async def attempt(agent: Agent, task: Task, scope: Scope) -> Attempt:

@@ -5,13 +5,13 @@ from dataclasses import replace
 from fleet.loop.scope import Scope
 from fleet.types.agent import Agent
 from fleet.types.checks import COMMAND_CHECKS
-from fleet.types.home import Home
+from fleet.types.home import HomeConfig
 from fleet.types.work import Task
 from fleet.workspace import Conflict, PrivateCopy, reland
 from fleet.workspace.patching import fit
 
 
-def needs_copy(agent: Agent, home: Home) -> bool:
+def needs_copy(agent: Agent, home: HomeConfig) -> bool:
     return any(
         member.writes_files or any(check.kind in COMMAND_CHECKS for check in member.checks)
         for member in home.team(agent.name)

@@ -11,12 +11,12 @@ from fleet.prompts import render
 from fleet.types.agent import Agent, Rubric
 from fleet.types.checks import CheckResult
 from fleet.types.errors import InvalidReply, Reason, Stop
-from fleet.types.messages import Grading, Json
+from fleet.types.messages import GradingRequest, Json
 from fleet.types.schemas import strict_object
 from fleet.types.verdict import TOP_SCORE, Score, Verdict
 
 
-async def grade(rubric: Rubric, job: Grading, checks: Sequence[CheckResult], scope: Scope) -> Verdict:
+async def grade(rubric: Rubric, job: GradingRequest, checks: Sequence[CheckResult], scope: Scope) -> Verdict:
     """The grader starts afresh with no tools. `job` has no room for a worker's transcript."""
     grader = scope.run.home.agents[scope.run.home.grader]
     # Runs and recordings of the first release hold a small model's verdict as the reply of one turn.
@@ -31,7 +31,7 @@ async def grade(rubric: Rubric, job: Grading, checks: Sequence[CheckResult], sco
 
 
 async def _ask_scores(
-    grader: Agent, rubric: Rubric, job: Grading, checks: Sequence[CheckResult], scope: Scope
+    grader: Agent, rubric: Rubric, job: GradingRequest, checks: Sequence[CheckResult], scope: Scope
 ) -> Verdict:
     sources = list(dict.fromkeys(job.evidence.sources))
     prompt = render(

@@ -12,7 +12,7 @@ from fleet.prompts import excerpt
 from fleet.types.agent import Agent
 from fleet.types.checks import Check, CheckResult
 from fleet.types.errors import Stop
-from fleet.types.messages import Grading
+from fleet.types.messages import GradingRequest
 from fleet.types.verdict import Score, Verdict
 from fleet.types.work import Evidence, Patch, Task
 from fleet.workspace import matches
@@ -48,7 +48,7 @@ async def judge(
         evidence = replace(evidence, test_diff=scope.run.secrets.redact(diff))
     # The grader judges this attempt alone, so it is not told of earlier ones.
     shown = evidence if of_plan else _for_the_grader(agent, output, evidence, scope)
-    job = Grading(Task(task.text, task.inputs), rubric.criteria, output, shown, of_plan)
+    job = GradingRequest(Task(task.text, task.inputs), rubric.criteria, output, shown, of_plan)
     return await grade(rubric, job, results, scope / "grading"), evidence
 
 

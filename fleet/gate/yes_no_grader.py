@@ -14,7 +14,7 @@ from fleet.prompts import render
 from fleet.types.agent import Agent, Rubric
 from fleet.types.checks import CheckResult
 from fleet.types.errors import InvalidReply
-from fleet.types.messages import Grading
+from fleet.types.messages import GradingRequest
 from fleet.types.verdict import LOWEST_PASSING_SCORE, Score, Verdict
 
 # The probabilities at which the scores 1 to 5 start. docs/calibration.md says how they were chosen.
@@ -29,7 +29,7 @@ _WORD = re.compile(r"\W*(yes|no)\b", re.IGNORECASE)
 
 
 async def grade_by_yes_or_no(
-    grader: Agent, rubric: Rubric, job: Grading, checks: Sequence[CheckResult], scope: Scope
+    grader: Agent, rubric: Rubric, job: GradingRequest, checks: Sequence[CheckResult], scope: Scope
 ) -> Verdict:
     """The questions differ only in their last lines, so the model reads the work once."""
     scores, score_from = [], CHANGE_SCORE_FROM if job.evidence.diff else TEXT_SCORE_FROM
@@ -44,7 +44,7 @@ async def grade_by_yes_or_no(
     return Verdict(rubric.name, tuple(scores), _summary(rubric, job, scores))
 
 
-def _question(job: Grading, checks: Sequence[CheckResult], criterion: str) -> str:
+def _question(job: GradingRequest, checks: Sequence[CheckResult], criterion: str) -> str:
     shared = {"criterion": criterion, "room": SHOWN_CHARACTERS}
     if job.of_plan:
         return render("small/grade_plan", goal=job.task.text, parts=json.loads(job.output)["parts"], **shared)
@@ -64,7 +64,7 @@ def _said_yes(text: str) -> float:
     return _share_of_yes({word[1].lower(): 1.0} if word else {})
 
 
-def _summary(rubric: Rubric, job: Grading, scores: Sequence[Score]) -> str:
+def _summary(rubric: Rubric, job: GradingRequest, scores: Sequence[Score]) -> str:
     said = [f"Scored from yes-or-no probabilities: {', '.join(f'{s.name} {s.score}' for s in scores)}."]
     said += [f"In doubt: {rubric.criteria[s.name]}" for s in scores if s.score < LOWEST_PASSING_SCORE]
     if max(len(job.output), len(job.evidence.diff)) > SHOWN_CHARACTERS:

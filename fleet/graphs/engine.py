@@ -19,7 +19,7 @@ from fleet.prompts import excerpt
 from fleet.tools.stdout import diversion
 from fleet.types.agent import Agent
 from fleet.types.errors import InvalidReply, Reason, Stop
-from fleet.types.outcomes import REOPENED, Halt, Parked, Result, Wait
+from fleet.types.outcomes import RESUMABLE_REASONS, Halt, Parked, Result, Wait
 from fleet.types.work import Task
 
 LONGEST_VALUE = 2000
@@ -66,7 +66,7 @@ class _Walk:
             except Stop as stop:
                 halts = [Halt(stop.reason, f"The output: {stop.detail}")]
         # A resume must take the graph up again if it could mend any branch.
-        reason = min(halts, key=lambda halt: halt.reason not in REOPENED).reason
+        reason = min(halts, key=lambda halt: halt.reason not in RESUMABLE_REASONS).reason
         halt = Halt(reason, " ".join(dict.fromkeys(each.detail for each in halts)))
         return Result(_failure_report(halt, state), evidence, halt, parts=parts)
 

@@ -21,7 +21,7 @@ from fleet.graphs.spec import (
     Template,
     within,
 )
-from fleet.types.home import Home
+from fleet.types.home import HomeConfig
 
 Edge = tuple[str, str]
 
@@ -33,7 +33,7 @@ class FakeEdge:
     cut: bool
 
 
-def fake_edges(graph: Graph, home: Home) -> list[FakeEdge]:
+def fake_edges(graph: Graph, home: HomeConfig) -> list[FakeEdge]:
     order, after = GraphOrder(graph), GraphOrder(without_fake_edges(graph, home))
     return [
         FakeEdge(source, target, cut=order.precedes(source, target) and not after.precedes(source, target))
@@ -51,7 +51,7 @@ def edges_of(graph: Graph) -> list[Edge]:
     return [(name, target) for name in graph.nodes for target in successors.get(name, ())]
 
 
-def without_fake_edges(graph: Graph, home: Home) -> Graph:
+def without_fake_edges(graph: Graph, home: HomeConfig) -> Graph:
     """The graph as it runs. Every node sees the same values in it, and the last state is the same."""
     movable = {name for name, node in graph.nodes.items() if _is_fixed(node) and _only_reads(node, home)}
     if not any(target in movable for name in movable for target in graph.nodes[name].targets):
@@ -106,7 +106,7 @@ def _is_fixed(node: Node) -> bool:
     return len(node.next) == 1 and node.next[0].when is None and FAIL not in node.next[0].to
 
 
-def _only_reads(node: Node, home: Home) -> bool:
+def _only_reads(node: Node, home: HomeConfig) -> bool:
     if isinstance(node.action, AgentCall):
         team = home.team(node.action.agent)
         return not any(member.remote for member in team) and all(
@@ -126,7 +126,7 @@ def _uses(later: Node, earlier: Node) -> bool:
     return not reads.isdisjoint(earlier.writes) or not named.isdisjoint({earlier.name, "*"})
 
 
-def _tests_its_work(later: Node, earlier: Node, home: Home) -> bool:
+def _tests_its_work(later: Node, earlier: Node, home: HomeConfig) -> bool:
     """A check reads the evidence of all before it, and a command the files that an agent changed."""
     wrote_files = isinstance(earlier.action, AgentCall) and needs_copy(
         home.agents[earlier.action.agent], home

@@ -24,7 +24,7 @@ from fleet.graphs.visit import Visit
 from fleet.loop.converse import room_for
 from fleet.loop.scope import Scope
 from fleet.types.agent import Agent
-from fleet.types.home import Home
+from fleet.types.home import HomeConfig
 from fleet.types.rule_table import Fact
 
 
@@ -75,7 +75,7 @@ def _note_own_workspace(visit: Visit) -> None:
         )
 
 
-def _writes_files(node: Node, folder: Agent, home: Home) -> bool:
+def _writes_files(node: Node, folder: Agent, home: HomeConfig) -> bool:
     members = [member for call in within(node.action, AgentCall) for member in home.team(call.agent)]
     effects = [member.effect_of(tool) for member in members for tool in member.grants]
     effects += [folder.effect_of(use.tool) for use in within(node.action, ToolUse)]

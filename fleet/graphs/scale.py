@@ -10,7 +10,7 @@ from fleet.graphs.patterns.spec import Skeptics
 from fleet.graphs.spec import AgentCall, Node, PromptCall, ReadyMade
 from fleet.store.approvals import digest
 from fleet.types.errors import Reason, Stop
-from fleet.types.home import Home
+from fleet.types.home import HomeConfig
 from fleet.types.messages import Json, Usage
 from fleet.types.outcomes import Approval, Wait
 from fleet.types.rule_table import SCALE, Fact
@@ -29,7 +29,7 @@ def is_capped(node: Node) -> bool:
     return node.each is not None and isinstance(node.action, PromptCall | AgentCall | ReadyMade)
 
 
-def remembered_cap(home: Home, agent: str, node: str) -> int:
+def remembered_cap(home: HomeConfig, agent: str, node: str) -> int:
     return max(Caps(home.state).of(agent, node) or 0, int(home.rules[Fact.UNPROVEN].threshold))
 
 

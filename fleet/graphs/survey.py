@@ -20,14 +20,14 @@ from fleet.graphs.spec import (
     ToolUse,
 )
 from fleet.types.agent import Agent
-from fleet.types.home import Home
+from fleet.types.home import HomeConfig
 from fleet.types.messages import Json
 from fleet.types.rule_table import Fact, speedup
 
 VERSION = 1
 
 
-def survey(agent: Agent, graph: Graph, home: Home, measured: Measured | None) -> Json:
+def survey(agent: Agent, graph: Graph, home: HomeConfig, measured: Measured | None) -> Json:
     order, edges, fakes = GraphOrder(graph), edges_of(graph), fake_edges(graph, home)
     nodes = [graph.nodes[name] for name in order.rank if name in graph.nodes]
     fan_outs = [_fan_out(node, agent, home, measured) for node in nodes if node.each]
@@ -97,7 +97,7 @@ def _stages(graph: Graph) -> list[list[str]]:
     return [stages[number] for number in sorted(stages)]
 
 
-def _fan_out(node: Node, agent: Agent, home: Home, measured: Measured | None) -> Json:
+def _fan_out(node: Node, agent: Agent, home: HomeConfig, measured: Measured | None) -> Json:
     width = node.width or home.concurrency
     found = measured.parallel_fractions.get(node.name) if measured else None
     fraction = found if node.parallel_fraction is None else node.parallel_fraction
@@ -111,7 +111,7 @@ def _fan_out(node: Node, agent: Agent, home: Home, measured: Measured | None) ->
     }
 
 
-def _unpaid(fan_outs: list[Json], home: Home) -> list[str]:
+def _unpaid(fan_outs: list[Json], home: HomeConfig) -> list[str]:
     """A measured p only warns, since the next run may have more items."""
     row = home.rules[Fact.LOW_SPEEDUP]
     return [
@@ -122,7 +122,7 @@ def _unpaid(fan_outs: list[Json], home: Home) -> list[str]:
     ]
 
 
-def _advice(graph: Graph, order: GraphOrder, edges: int, fake: int, home: Home) -> list[str]:
+def _advice(graph: Graph, order: GraphOrder, edges: int, fake: int, home: HomeConfig) -> list[str]:
     """A graph that fans out or forks does things at once, however real its edges are."""
     row = home.rules[Fact.ALL_REAL]
     at_once = order.together or any(node.each for node in graph.nodes.values())

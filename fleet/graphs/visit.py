@@ -17,7 +17,7 @@ from fleet.loop.scope import Scope
 from fleet.store.approvals import digest
 from fleet.types.agent import Agent
 from fleet.types.errors import Reason, Stop
-from fleet.types.outcomes import REOPENED, Halt, Outcome, settled
+from fleet.types.outcomes import RESUMABLE_REASONS, Halt, Outcome, all_final
 from fleet.types.work import Evidence
 
 T = TypeVar("T")
@@ -122,6 +122,6 @@ class Visit:
                 said = {"part": self.scope.part, "node": self.node.name, "text": text}
                 await (step / f"decision-{digest(text)}").record("decision", dict[str, str], said)
         done = self.ended(value, halt)
-        if not (halt and halt.reason in REOPENED) and settled(done.parts):
+        if not (halt and halt.reason in RESUMABLE_REASONS) and all_final(done.parts):
             await step.record(kind, Done, done, time.monotonic() - started)
         return done

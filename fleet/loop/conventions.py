@@ -10,7 +10,7 @@ from fleet.prompts import excerpt, render
 from fleet.tools.decoding import decode, read_text
 from fleet.types.agent import Agent
 from fleet.types.errors import ToolError
-from fleet.types.home import Home
+from fleet.types.home import HomeConfig
 from fleet.types.work import Source, Task
 from fleet.workspace import PrivateCopy, Workspace, matches
 from fleet.workspace.paths import lineage
@@ -60,7 +60,7 @@ class Conventions:
         return Source(source.name, text)
 
 
-def convention_paths(agent: Agent, home: Home) -> tuple[str, ...]:
+def convention_paths(agent: Agent, home: HomeConfig) -> tuple[str, ...]:
     """The globs of the files whose conventions an agent is given: all that it and those below it work on."""
     team = home.team(agent.name) if agent.conventions else ()
     return tuple(dict.fromkeys(glob for member in team for glob in member.file_paths))

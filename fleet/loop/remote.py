@@ -15,7 +15,7 @@ from fleet.tools.mcp.servers import text_of
 from fleet.types.agent import Agent
 from fleet.types.errors import InvalidReply, Reason, Stop
 from fleet.types.mcp import Answer, Remote
-from fleet.types.outcomes import REOPENED, Halt, Result
+from fleet.types.outcomes import RESUMABLE_REASONS, Halt, Result
 from fleet.types.work import Task
 
 # Characters for inputs and feedback to share, which leaves most of a served agent's limit to the task.
@@ -56,7 +56,7 @@ async def _answer(agent: Agent, remote: Remote, task: Task, scope: Scope) -> Ans
     except ValueError:
         said = run.secrets.redact(text_of(result))[:500]
         raise ServerError(f"{remote.server} did not answer as `fleet serve` does. It said: {said}") from None
-    if answer.output is not None or _halt(remote, answer).reason not in REOPENED:
+    if answer.output is not None or _halt(remote, answer).reason not in RESUMABLE_REASONS:
         outcome = Outcome(json.dumps(dump(Answer, answer), ensure_ascii=False), answer.output is None)
         await step.record("outside", Ran, Ran(remote.agent, arguments, outcome, None, scope.payers), seconds)
     return answer
@@ -68,7 +68,7 @@ async def _new_key() -> str:
 
 def _halt(remote: Remote, answer: Answer) -> Halt:
     """It has had its own attempts there, so no reason given here leads to another."""
-    if answer.status != "parked" or answer.reason in REOPENED:
+    if answer.status != "parked" or answer.reason in RESUMABLE_REASONS:
         reason = Reason.REMOTE_ERROR
     else:
         reason = Reason.DECLINED if answer.reason == Reason.DECLINED else Reason.AGENT_ERROR

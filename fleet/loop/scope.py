@@ -16,7 +16,7 @@ from fleet.tools import Toolbox
 from fleet.tools.mcp import Servers
 from fleet.tools.stdout import hidden_keys
 from fleet.types.agent import Agent
-from fleet.types.home import Home
+from fleet.types.home import HomeConfig
 from fleet.types.images import Image
 from fleet.types.messages import Model, ModelSpec
 from fleet.types.outcomes import Approval, Invoke, Outcome
@@ -44,7 +44,7 @@ class Run:
     """
 
     id: str
-    home: Home
+    home: HomeConfig
     folder: Path
     models: ModelSource
     invoke: Invoke["Scope"]
@@ -59,7 +59,7 @@ class Run:
     max_items: int | None = None
     crew: Crew | None = None
     attachments: tuple[Image, ...] = ()
-    toolbox: Callable[[Agent, Home, Workspace], Toolbox] = Toolbox
+    toolbox: Callable[[Agent, HomeConfig, Workspace], Toolbox] = Toolbox
     actions: defaultdict[str, list[Action]] = field(default_factory=lambda: defaultdict(list))
     locks: defaultdict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
 

@@ -14,7 +14,7 @@ from fleet.loop.scope import Scope
 from fleet.loop.together import together
 from fleet.types.agent import Agent
 from fleet.types.errors import Reason
-from fleet.types.outcomes import Accepted, Outcome, Parked, Part, Waiting, settled
+from fleet.types.outcomes import Accepted, Outcome, Parked, Part, Waiting, all_final
 from fleet.types.work import Task
 
 
@@ -41,7 +41,7 @@ async def dispatch(
         )
         here = replace(scope / f"part-{planned.id}", part=part.id)
         earlier = here.step.result(Ended)
-        if earlier and settled([earlier.outcome]) and not _was_blocked(earlier.outcome):
+        if earlier and all_final([earlier.outcome]) and not _was_blocked(earlier.outcome):
             outcome = earlier.outcome
         else:
             started = time.monotonic()

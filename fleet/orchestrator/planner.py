@@ -13,9 +13,9 @@ from fleet.orchestrator.small_planner import small_ask
 from fleet.prompts import render
 from fleet.types.agent import ORCHESTRATOR_TOOLS, Agent
 from fleet.types.errors import InvalidReply, Reason, Stop
-from fleet.types.home import Home
+from fleet.types.home import HomeConfig
 from fleet.types.messages import Json
-from fleet.types.outcomes import REOPENED, Halt
+from fleet.types.outcomes import RESUMABLE_REASONS, Halt
 from fleet.types.verdict import Verdict
 from fleet.types.work import Evidence, Feedback, Task
 
@@ -54,7 +54,7 @@ async def graded_plan(root: Agent, goal: Task, scope: Scope) -> tuple[Plan, Halt
             scope.tell("retry", agent=root.name, attempt=1, verdict=verdict.to_json())
             plan, verdict = await _redo(root, goal, plan, verdict, scope / "draft-2")
     except Stop as stop:
-        if stop.reason in REOPENED:
+        if stop.reason in RESUMABLE_REASONS:
             raise
         return plan, Halt(Reason.GRADER_ERROR, f"The plan may not cover the goal. {stop.detail}")
     if plan.question or verdict.passed:
@@ -66,7 +66,7 @@ async def _redo(root: Agent, goal: Task, plan: Plan, verdict: Verdict, scope: Sc
     try:
         second = await make_plan(root, replace(goal, feedback=Feedback(plan.to_text(), "", verdict)), scope)
     except Stop as stop:
-        if stop.reason in REOPENED:
+        if stop.reason in RESUMABLE_REASONS:
             raise
         return plan, verdict
     return second, verdict if second.question else await _grade(root, goal, second, scope)
@@ -78,7 +78,7 @@ async def _grade(root: Agent, goal: Task, plan: Plan, scope: Scope) -> Verdict:
     return verdict
 
 
-def _card(home: Home, name: str) -> Json:
+def _card(home: HomeConfig, name: str) -> Json:
     reach = {tool for member in home.team(name) for tool in member.grants} - ORCHESTRATOR_TOOLS
     agent = home.agents[name]
     return {

@@ -7,7 +7,7 @@ from fleet.loop.converse import Ask
 from fleet.models import find_json
 from fleet.orchestrator.plan import Plan
 from fleet.prompts import render
-from fleet.prompts.passages import matching
+from fleet.prompts.ranking import matching
 from fleet.types.agent import Agent
 from fleet.types.messages import Json, Message, Prompt, Reply
 from fleet.types.schemas import strict_object

@@ -4,16 +4,16 @@ import io
 import re
 from collections.abc import Mapping
 
-from fleet.parsing.document import Node
-from fleet.parsing.source import Source
+from fleet.parsing.source import SourceFile
+from fleet.parsing.yaml_nodes import YamlNode
 
 
-def read_dotenv(source: Source, env: Mapping[str, str]) -> dict[str, Node]:
+def read_dotenv(source: SourceFile, env: Mapping[str, str]) -> dict[str, YamlNode]:
     """The variables of `.env`. A line that cannot be read is never shown, since it may hold a key."""
     from dotenv.parser import parse_stream
     from dotenv.variables import parse_variables
 
-    nodes: dict[str, Node] = {}
+    nodes: dict[str, YamlNode] = {}
     values: dict[str, str] = {}
     for binding in parse_stream(io.StringIO(source.read_text())):
         written = binding.original.string
@@ -25,7 +25,7 @@ def read_dotenv(source: Source, env: Mapping[str, str]) -> dict[str, Node]:
                 source.warn(line, 'these curly quotes are part of the value; use straight ones (") or none')
             known = values | dict(env)
             values[binding.key] = "".join(atom.resolve(known) for atom in parse_variables(binding.value))
-            nodes[binding.key] = Node(values[binding.key], source, line)
+            nodes[binding.key] = YamlNode(values[binding.key], source, line)
         elif binding.error or binding.key:
             source.warn(line, "this line is skipped; write it as NAME=value")
     return nodes

@@ -26,7 +26,7 @@ def fixture_hashes(folder: Path) -> dict[str, str]:
     return {name: _hash(path) for name, path in _files(folder, "", frozenset(), agent=False)}
 
 
-def is_litter(name: str) -> bool:
+def is_junk(name: str) -> bool:
     """Whether a tool or an editor left this, and so another checkout would not have it."""
     return _LITTER.fullmatch(name) is not None
 
@@ -36,7 +36,7 @@ def _files(folder: Path, prefix: str, above: frozenset[str], *, agent: bool) -> 
     if real in above or not os.access(folder, os.R_OK | os.X_OK):
         return
     for name in sorted(os.listdir(folder)):
-        if is_litter(name) or (agent and (name.startswith(".") or fold(prefix + name) == "evals")):
+        if is_junk(name) or (agent and (name.startswith(".") or fold(prefix + name) == "evals")):
             continue
         path = folder / name
         # An agent may link to shared tools or skills, whose content counts. A fixture's link stays a link.

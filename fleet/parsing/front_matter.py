@@ -4,8 +4,8 @@ import json
 import re
 from dataclasses import replace
 
-from fleet.parsing.document import Node, read_yaml
-from fleet.parsing.source import Invalid, Source
+from fleet.parsing.source import Invalid, SourceFile
+from fleet.parsing.yaml_nodes import YamlNode, read_yaml
 
 FRONT_MATTER = re.compile(r"\s*?^---[ \t]*\n.*?^(?=-{3,}[ \t]*$)", re.DOTALL | re.MULTILINE)
 
@@ -16,7 +16,7 @@ _SETTING = re.compile(
 )
 
 
-def read_front_matter(source: Source, text: str) -> Node:
+def read_front_matter(source: SourceFile, text: str) -> YamlNode:
     """YAML, except that a plain value which YAML refuses, such as one with a colon, is read as text."""
 
     def mended(setting: re.Match[str]) -> str:
@@ -29,7 +29,7 @@ def read_front_matter(source: Source, text: str) -> Node:
     return read_yaml(source, text if _is_yaml(source, text) else _SETTING.sub(mended, text))
 
 
-def _is_yaml(source: Source, text: str) -> bool:
+def _is_yaml(source: SourceFile, text: str) -> bool:
     trial = replace(source, problems=[])
     try:
         read_yaml(trial, text)

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from fleet.parsing.document import Node, read_yaml
 from fleet.parsing.names import nearest, quote
-from fleet.parsing.parsers import DATA, TRIMMED, Shape
-from fleet.parsing.references import referenced
+from fleet.parsing.parsers import DATA, TRIMMED, Parser
+from fleet.parsing.references import referenced_file
+from fleet.parsing.yaml_nodes import YamlNode, read_yaml
 from fleet.types.messages import Json
 
 _SURROGATES = re.compile(r"(?<!\\)\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re.IGNORECASE)
@@ -17,9 +17,9 @@ _SURROGATES = re.compile(r"(?<!\\)\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re
 _PAIRED = {"$defs", "$id", "minContains", "maxContains", "exclusiveMinimum", "exclusiveMaximum"}
 
 
-def _read(node: Node) -> Json:
+def _read(node: YamlNode) -> Json:
     if isinstance(node.value, str):
-        source = referenced(TRIMMED.read(node), node)
+        source = referenced_file(TRIMMED.read(node), node)
         # JSON may have tabs and escaped surrogate pairs where YAML may not.
         text = source.read_text()
         if source.path.suffix.lower() == ".json":
@@ -28,23 +28,23 @@ def _read(node: Node) -> Json:
     if not isinstance(node.value, dict):
         raise node.expected("a JSON Schema, which is a mapping")
     schema: Json = DATA.read(node)
-    if not is_plain(schema) and (fault := first_fault(json.dumps(schema))):
+    if not is_simple(schema) and (fault := first_schema_error(json.dumps(schema))):
         path, message = fault
         raise _descend(node, path).error(f"not a valid JSON Schema: {message}")
     return schema
 
 
-JSON_SCHEMA = Shape(_read, {"type": ["object", "string"]})
+JSON_SCHEMA = Parser(_read, {"type": ["object", "string"]})
 
 
-def _descend(node: Node, path: tuple[Any, ...]) -> Node:
+def _descend(node: YamlNode, path: tuple[Any, ...]) -> YamlNode:
     for step in path:
         members: Any = node.value
         node = members[step]
     return node
 
 
-def is_plain(schema: Any) -> bool:
+def is_simple(schema: Any) -> bool:
     """Whether it uses only the commonest keywords, and rightly. That spares the import of jsonschema."""
     return isinstance(schema, dict) and all(_is_plain_entry(*entry) for entry in schema.items())
 
@@ -62,12 +62,12 @@ def _is_plain_entry(keyword: str, value: Any) -> bool:
         case "required", list():
             return len({name for name in value if isinstance(name, str)}) == len(value)
         case "properties", dict():
-            return all(map(is_plain, value.values()))
-    return keyword == "items" and is_plain(value)
+            return all(map(is_simple, value.values()))
+    return keyword == "items" and is_simple(value)
 
 
 @functools.lru_cache(maxsize=256)
-def first_fault(text: str) -> tuple[tuple[Any, ...], str] | None:
+def first_schema_error(text: str) -> tuple[tuple[Any, ...], str] | None:
     """Where the schema is wrong, and how. Cached, since many eval cases share one schema."""
     import regex
     from jsonschema import Draft202012Validator, FormatChecker, SchemaError, validators

@@ -6,10 +6,10 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from fleet.parsing.document import read_yaml
 from fleet.parsing.names import fold, nearest, quote
-from fleet.parsing.parsers import Shape
-from fleet.parsing.source import Invalid, Source
+from fleet.parsing.parsers import Parser
+from fleet.parsing.source import Invalid, SourceFile
+from fleet.parsing.yaml_nodes import read_yaml
 
 AGENT_FILES = (
     "instructions.md",
@@ -27,7 +27,7 @@ AGENT_FILES = (
 # Any one of these makes a folder an agent's. The others are folders, which another tool may have too.
 DEFINING_FILES = tuple(name for name in AGENT_FILES if "." in name)
 
-Files = Mapping[str, Source]
+Files = Mapping[str, SourceFile]
 
 
 def standard_name(path: Path) -> str:
@@ -35,9 +35,9 @@ def standard_name(path: Path) -> str:
     return f"{name.removesuffix('.yml')}.yaml" if name.endswith(".yml") else name
 
 
-def find_files(folder: Source, names: Collection[str]) -> Files:
+def find_files(folder: SourceFile, names: Collection[str]) -> Files:
     """Those of `names` that the folder holds, in any letter case and as `.yml` too."""
-    found: dict[str, Source] = {}
+    found: dict[str, SourceFile] = {}
     strays = []
     for path in folder.entries():
         name = standard_name(path)
@@ -98,7 +98,7 @@ def has_adapter(folder: Path) -> bool:
     return evals is not None and "adapter.yaml" in names_in(evals)
 
 
-def read_fields(source: Source | None, shape: Shape[dict[str, Any]]) -> dict[str, Any]:
+def read_fields(source: SourceFile | None, shape: Parser[dict[str, Any]]) -> dict[str, Any]:
     """The valid keys of a YAML file, which may be missing."""
     if source:
         with contextlib.suppress(Invalid):

@@ -7,26 +7,26 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from fleet.parsing.document import Node
 from fleet.parsing.names import match, nearest, quote
 from fleet.parsing.parsers import (
-    AMOUNT,
+    BOOLEAN,
     DATA,
-    FLAG,
+    NON_NEGATIVE,
     POSITIVE,
     TRIMMED,
-    Shape,
+    Parser,
     all_valid,
     choice,
+    integer,
     list_of,
     located,
     mapping_of,
     record,
     refused,
     short_or_long,
-    whole,
 )
 from fleet.parsing.source import Invalid
+from fleet.parsing.yaml_nodes import YamlNode
 from fleet.types.messages import ModelSpec, Price
 from fleet.types.providers import PROVIDERS
 
@@ -36,13 +36,13 @@ _UNRESOLVED = "alias"
 _PROVIDER = choice("provider", PROVIDERS)
 
 
-def _url(url: str, node: Node) -> str:
+def _url(url: str, node: YamlNode) -> str:
     if not re.fullmatch(r"https?://[^\s/]+\S*", url, re.IGNORECASE):
         raise node.expected('an address that starts with "http://" or "https://"')
     return url
 
 
-def _variable(name: str, node: Node) -> str:
+def _variable(name: str, node: YamlNode) -> str:
     # The value is not shown, since the usual mistake is to paste the key itself.
     if not re.fullmatch(r"[A-Z_][A-Z0-9_]*|[A-Za-z_]\w{0,29}", name, re.ASCII):
         raise node.error("give the name of a variable, such as MY_KEY, and put the key itself in .env")
@@ -54,7 +54,7 @@ KEY_VARIABLE = TRIMMED.then(_variable).about("The environment variable that hold
 NO_KEY_HERE = refused('a key does not belong in this file; put it in .env and name it with "api_key_env"')
 
 
-def _spec(provider: str, name: str, node: Node) -> ModelSpec:
+def _spec(provider: str, name: str, node: YamlNode) -> ModelSpec:
     if provider != "local" and not name:
         raise node.error(f'name the model too, as "{provider}:name"')
     if provider == "local" and name.lower().endswith(".gguf"):
@@ -62,7 +62,7 @@ def _spec(provider: str, name: str, node: Node) -> ModelSpec:
     return ModelSpec(provider, name) if name else LOCAL
 
 
-def _named(text: str, node: Node, aliases: Mapping[str, object]) -> ModelSpec:
+def _named(text: str, node: YamlNode, aliases: Mapping[str, object]) -> ModelSpec:
     provider, colon, name = text.partition(":")
     if colon or match(provider, PROVIDERS):
         return _spec(_PROVIDER.read(node.with_text(provider)), name.strip(), node)
@@ -73,7 +73,7 @@ def _named(text: str, node: Node, aliases: Mapping[str, object]) -> ModelSpec:
     raise node.error(f"unknown model {quote(text)}; {f'did you mean {quote(meant)}?' if meant else advice}")
 
 
-def _described(fields: dict[str, Any], node: Node) -> ModelSpec:
+def _described(fields: dict[str, Any], node: YamlNode) -> ModelSpec:
     provider, (name, place) = fields.pop("provider", None), fields.pop("name", ("", node))
     if provider:
         spec = _spec(provider, name, place)
@@ -90,8 +90,8 @@ def _described(fields: dict[str, Any], node: Node) -> ModelSpec:
     return dataclasses.replace(spec, **fields)
 
 
-_PRICE = record({"input": AMOUNT, "output": AMOUNT}, required=("input", "output"))
-_FIELDS: dict[str, Shape[Any]] = {
+_PRICE = record({"input": NON_NEGATIVE, "output": NON_NEGATIVE}, required=("input", "output"))
+_FIELDS: dict[str, Parser[Any]] = {
     "provider": _PROVIDER,
     "name": located(TRIMMED),
     "base_url": URL.about("Any server that speaks OpenAI Chat Completions."),
@@ -99,18 +99,18 @@ _FIELDS: dict[str, Shape[Any]] = {
     "api_key_env": KEY_VARIABLE,
     "api_key": NO_KEY_HERE,
     "settings": mapping_of(DATA).about("Sent with each request, such as temperature."),
-    "context": whole(1).about("The model's window, in tokens."),
+    "context": integer(1).about("The model's window, in tokens."),
     "price": _PRICE.then(lambda price, _: Price(**price)).about("US dollars for a million tokens."),
     "timeout": POSITIVE.about("Seconds that the server may stay silent."),
-    "retries": whole(0).about("How often a failed call is made again."),
-    "images": FLAG.about("False for a model that takes no images, if its server does not refuse them."),
-    "small": FLAG.about("Whether the model gets narrow questions. True by default for plain `local`."),
+    "retries": integer(0).about("How often a failed call is made again."),
+    "images": BOOLEAN.about("False for a model that takes no images, if its server does not refuse them."),
+    "small": BOOLEAN.about("Whether the model gets narrow questions. True by default for plain `local`."),
 }
 
 
-def model(
+def model_parser(
     aliases: Mapping[str, ModelSpec], fallbacks: Mapping[str, ModelSpec] | None = None
-) -> Shape[ModelSpec]:
+) -> Parser[ModelSpec]:
     """`fallbacks` stands in for `aliases` under the key `fallback`."""
     fallback = list_of(_by_name(fallbacks or aliases))
     fields = _FIELDS | {
@@ -119,15 +119,15 @@ def model(
     return short_or_long(_by_name(aliases), all_valid(record(fields)).then(_described))
 
 
-def _by_name(aliases: Mapping[str, ModelSpec]) -> Shape[ModelSpec]:
-    def resolve(text: str, node: Node) -> ModelSpec:
+def _by_name(aliases: Mapping[str, ModelSpec]) -> Parser[ModelSpec]:
+    def resolve(text: str, node: YamlNode) -> ModelSpec:
         alias = match(text, aliases)
         return aliases[alias] if alias else _named(text, node, aliases)
 
     return TRIMMED.then(resolve)
 
 
-def read_aliases(written: Mapping[str, Node], override: Node | None) -> dict[str, ModelSpec]:
+def read_aliases(written: Mapping[str, YamlNode], override: YamlNode | None) -> dict[str, ModelSpec]:
     """Resolve the aliases of fleet.yaml, which may name each other. `override` replaces `default`."""
     nodes = {match(name, ["default"]) or name: node for name, node in written.items()}
     known = {"default": LOCAL} | dict.fromkeys(nodes, LOCAL)
@@ -135,7 +135,7 @@ def read_aliases(written: Mapping[str, Node], override: Node | None) -> dict[str
     if override is None:
         return _with_fallbacks(specs)
     with contextlib.suppress(Invalid):
-        specs["default"] = model(specs).read(override)
+        specs["default"] = model_parser(specs).read(override)
     for name in nodes:
         if "default" in _chain(name, nodes, known):
             specs[name] = specs["default"]
@@ -144,7 +144,7 @@ def read_aliases(written: Mapping[str, Node], override: Node | None) -> dict[str
 
 def _with_fallbacks(specs: Mapping[str, ModelSpec]) -> dict[str, ModelSpec]:
     def resolved(spec: ModelSpec) -> ModelSpec:
-        return (specs[spec.name] if spec.provider == _UNRESOLVED else spec).alone
+        return (specs[spec.name] if spec.provider == _UNRESOLVED else spec).without_fallbacks
 
     return {
         name: dataclasses.replace(spec, fallback=tuple(map(resolved, spec.fallback)))
@@ -152,7 +152,7 @@ def _with_fallbacks(specs: Mapping[str, ModelSpec]) -> dict[str, ModelSpec]:
     }
 
 
-def _chain(name: str, nodes: Mapping[str, Node], known: Mapping[str, ModelSpec]) -> list[str]:
+def _chain(name: str, nodes: Mapping[str, YamlNode], known: Mapping[str, ModelSpec]) -> list[str]:
     """The alias, the alias that it names, and so on."""
     chain = [name]
     while (node := nodes.get(chain[-1])) and isinstance(node.value, str):
@@ -162,9 +162,9 @@ def _chain(name: str, nodes: Mapping[str, Node], known: Mapping[str, ModelSpec])
     return chain
 
 
-def _resolved(nodes: Mapping[str, Node], known: Mapping[str, ModelSpec]) -> dict[str, ModelSpec]:
+def _resolved(nodes: Mapping[str, YamlNode], known: Mapping[str, ModelSpec]) -> dict[str, ModelSpec]:
     specs = {}
-    shape = model(known, {name: ModelSpec(_UNRESOLVED, name) for name in known})
+    shape = model_parser(known, {name: ModelSpec(_UNRESOLVED, name) for name in known})
     for name in nodes:
         if (last := nodes.get(_chain(name, nodes, known)[-1])) is None:
             continue

@@ -11,9 +11,9 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from fleet.parsing.document import Node, repeated
 from fleet.parsing.names import fold, match, quote, unknown
 from fleet.parsing.source import Invalid
+from fleet.parsing.yaml_nodes import YamlNode, duplicate_key_message
 from fleet.types.messages import Json
 
 T = TypeVar("T")
@@ -27,22 +27,22 @@ _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "o
 
 
 @dataclass(frozen=True, slots=True)
-class Shape(Generic[T]):
+class Parser(Generic[T]):
     """`read` returns the value, or records a problem and raises `Invalid`."""
 
-    read: Callable[[Node], T]
+    read: Callable[[YamlNode], T]
     schema: Json
 
-    def then(self, refine: Callable[[T, Node], U]) -> "Shape[U]":
+    def then(self, refine: Callable[[T, YamlNode], U]) -> "Parser[U]":
         """Check or convert what was read."""
-        return Shape(lambda node: refine(self.read(node), node), self.schema)
+        return Parser(lambda node: refine(self.read(node), node), self.schema)
 
-    def about(self, description: str) -> "Shape[T]":
+    def about(self, description: str) -> "Parser[T]":
         """Add the text that an editor shows."""
-        return Shape(self.read, {"description": description, **self.schema})
+        return Parser(self.read, {"description": description, **self.schema})
 
 
-def _verbatim(node: Node) -> str:
+def _verbatim(node: YamlNode) -> str:
     if not isinstance(node.value, str):
         raise node.expected('text (put it in quotes if it holds ": " or starts with a bracket)')
     if node.plain and not node.value:
@@ -50,30 +50,30 @@ def _verbatim(node: Node) -> str:
     return node.value
 
 
-def _filled(text: str, node: Node) -> str:
+def _filled(text: str, node: YamlNode) -> str:
     if not text.strip():
         raise node.expected("text")
     return text
 
 
-def _command_line(text: str, node: Node) -> str:
+def _command_line(text: str, node: YamlNode) -> str:
     if "\xa0" in text:
         node.warn("a no-break space does not split a command's words; type the spaces again")
     return text
 
 
-def as_flag(text: str) -> bool | None:
+def as_boolean(text: str) -> bool | None:
     """What a word such as `yes` or `off` means. None for any other text."""
     return _FLAGS.get(fold(text))
 
 
-def _flag(node: Node) -> bool:
-    if not isinstance(node.value, str) or (flag := as_flag(node.value)) is None:
+def _flag(node: YamlNode) -> bool:
+    if not isinstance(node.value, str) or (flag := as_boolean(node.value)) is None:
         raise node.expected("true or false")
     return flag
 
 
-def _data(node: Node) -> Any:
+def _data(node: YamlNode) -> Any:
     """Any value, with scalars read as YAML 1.2 reads them: `no` and `1:30` are text."""
     value = node.value
     if isinstance(value, dict):
@@ -98,30 +98,30 @@ def _number(text: str) -> float | None:
     return float(text) if _FLOAT.fullmatch(text) and math.isfinite(float(text)) else None
 
 
-VERBATIM = Shape(_verbatim, {"type": ["string", "number", "boolean"]})
+VERBATIM = Parser(_verbatim, {"type": ["string", "number", "boolean"]})
 TEXT = VERBATIM.then(_filled)
 TRIMMED = TEXT.then(lambda text, _: text.strip())
 COMMAND_LINE = TRIMMED.then(_command_line)
-FLAG = Shape(_flag, {"type": "boolean"})
-DATA: Shape[Any] = Shape(_data, {})
+BOOLEAN = Parser(_flag, {"type": "boolean"})
+DATA: Parser[Any] = Parser(_data, {})
 
 
-def _quantity(what: str, allowed: Callable[[float], bool], schema: Json) -> Shape[float]:
-    def read(node: Node) -> float:
+def _quantity(what: str, allowed: Callable[[float], bool], schema: Json) -> Parser[float]:
+    def read(node: YamlNode) -> float:
         text = node.value.strip() if isinstance(node.value, str) else ""
         value = _number(re.sub("[_,]", "", text) if _GROUPED.fullmatch(text) else text)
         if value is None or not allowed(value):
             raise node.expected(what)
         return value
 
-    return Shape(read, schema)
+    return Parser(read, schema)
 
 
 POSITIVE = _quantity("a number above 0", lambda value: value > 0, {"type": "number", "exclusiveMinimum": 0})
-AMOUNT = _quantity("a number, 0 or more", lambda value: value >= 0, {"type": "number", "minimum": 0})
+NON_NEGATIVE = _quantity("a number, 0 or more", lambda value: value >= 0, {"type": "number", "minimum": 0})
 
 
-def whole(least: int) -> Shape[int]:
+def integer(least: int) -> Parser[int]:
     return _quantity(
         f"a whole number, {least} or more",
         lambda value: value >= least and value == int(value),
@@ -129,72 +129,72 @@ def whole(least: int) -> Shape[int]:
     ).then(lambda value, _: int(value))
 
 
-def name_of(noun: str, known: Collection[str]) -> Shape[str]:
+def name_of(noun: str, known: Collection[str]) -> Parser[str]:
     """One of `known`, in any letter case. The schema is open, for names that users add."""
 
-    def resolve(name: str, node: Node) -> str:
+    def resolve(name: str, node: YamlNode) -> str:
         if (found := match(name, known)) is None:
             raise node.error(unknown(noun, name, known))
         return found
 
-    return Shape(TEXT.then(resolve).read, {"type": "string", "examples": list(known)})
+    return Parser(TEXT.then(resolve).read, {"type": "string", "examples": list(known)})
 
 
-def choice(noun: str, options: Collection[str]) -> Shape[str]:
-    return Shape(name_of(noun, options).read, {"enum": list(options)})
+def choice(noun: str, options: Collection[str]) -> Parser[str]:
+    return Parser(name_of(noun, options).read, {"enum": list(options)})
 
 
-def optional(shape: Shape[T]) -> Shape[T | None]:
-    return Shape(
+def optional(shape: Parser[T]) -> Parser[T | None]:
+    return Parser(
         lambda node: None if node.is_null else shape.read(node), {"anyOf": [shape.schema, {"type": "null"}]}
     )
 
 
-def located(shape: Shape[T]) -> Shape[tuple[T, Node]]:
+def located(shape: Parser[T]) -> Parser[tuple[T, YamlNode]]:
     """The value with its node, for a rule that can be applied only later."""
     return shape.then(lambda value, node: (value, node))
 
 
-def all_valid(shape: Shape[T]) -> Shape[T]:
+def all_valid(shape: Parser[T]) -> Parser[T]:
     """Give up on a container if any member was wrong, so that a refused key is not also called missing."""
 
-    def read(node: Node) -> T:
+    def read(node: YamlNode) -> T:
         before, value = node.source.errors, shape.read(node)
         if node.source.errors != before:
             raise Invalid
         return value
 
-    return Shape(read, shape.schema)
+    return Parser(read, shape.schema)
 
 
-def short_or_long(short: Shape[T], long: Shape[T]) -> Shape[T]:
+def short_or_long(short: Parser[T], long: Parser[T]) -> Parser[T]:
     """`long` reads a mapping, and `short` anything else."""
-    return Shape(
+    return Parser(
         lambda node: (long if isinstance(node.value, dict) else short).read(node),
         {"anyOf": [short.schema, long.schema]},
     )
 
 
-def refused(message: str) -> Shape[None]:
+def refused(message: str) -> Parser[None]:
     """A key that is known, but cannot be used here. It is left out of the schema."""
 
-    def read(node: Node) -> None:
+    def read(node: YamlNode) -> None:
         raise (node.key or node).error(message)
 
-    return Shape(read, {"not": {}})
+    return Parser(read, {"not": {}})
 
 
-def members(node: Node) -> list[Node]:
+def members(node: YamlNode) -> list[YamlNode]:
     """The items of a list. A lone value is a list of one."""
     if isinstance(node.value, list):
         return node.value
     return [] if node.plain and not node.value else [node]
 
 
-def list_of(item: Shape[T], *, needs: str | None = None) -> Shape[tuple[T, ...]]:
+def list_of(item: Parser[T], *, needs: str | None = None) -> Parser[tuple[T, ...]]:
     """With `needs`, which says what an item is, the list may not be empty."""
 
-    def read(node: Node) -> tuple[T, ...]:
+    def read(node: YamlNode) -> tuple[T, ...]:
         if needs and not members(node):
             raise node.with_text("").expected(f"at least one {needs}")
         values = []
@@ -204,29 +204,29 @@ def list_of(item: Shape[T], *, needs: str | None = None) -> Shape[tuple[T, ...]]
         return tuple(values)
 
     many = {"type": "array", "items": item.schema, "minItems": 1} if needs else _array(item.schema)
-    return Shape(read, {"anyOf": [many, item.schema]})
+    return Parser(read, {"anyOf": [many, item.schema]})
 
 
 def _array(item: Json) -> Json:
     return {"type": ["array", "null"], "items": item}
 
 
-def split_names(node: Node) -> Node:
+def split_names(node: YamlNode) -> YamlNode:
     """A name holds no comma, so `a, b` is a list. Null is an empty one."""
     if not isinstance(node.value, str) or not (node.is_null or "," in node.value):
         return node
     names = [] if node.is_null else [name for name in node.value.split(",") if name.strip()]
-    return Node([node.with_text(name) for name in names], node.source, node.line, key=node.key)
+    return YamlNode([node.with_text(name) for name in names], node.source, node.line, key=node.key)
 
 
-def names_of(item: Shape[T], *, needs: str | None = None) -> Shape[tuple[T, ...]]:
+def names_of(item: Parser[T], *, needs: str | None = None) -> Parser[tuple[T, ...]]:
     names = list_of(item, needs=needs)
-    return Shape(lambda node: names.read(split_names(node)), names.schema)
+    return Parser(lambda node: names.read(split_names(node)), names.schema)
 
 
-def entries(node: Node) -> Iterator[tuple[str, Node]]:
+def entries(node: YamlNode) -> Iterator[tuple[str, YamlNode]]:
     """The trimmed keys and the values of a mapping, or of a list of mappings. Null has none."""
-    seen: dict[str, Node] = {}
+    seen: dict[str, YamlNode] = {}
     for part in [] if node.is_null else members(node):
         if not isinstance(part.value, dict):
             raise part.expected('"key: value" pairs')
@@ -234,29 +234,29 @@ def entries(node: Node) -> Iterator[tuple[str, Node]]:
             if (first := seen.setdefault(fold(key), value)) is value:
                 yield key.strip(), value
             else:
-                (value.key or value).error(repeated(key, first))
+                (value.key or value).error(duplicate_key_message(key, first))
 
 
-def mapping_of(shape: Shape[T]) -> Shape[dict[str, T]]:
+def mapping_of(shape: Parser[T]) -> Parser[dict[str, T]]:
     """A mapping whose keys the user chooses."""
 
-    def read(node: Node) -> dict[str, T]:
+    def read(node: YamlNode) -> dict[str, T]:
         values = {}
         for key, value in entries(node):
             with contextlib.suppress(Invalid):
                 values[key] = shape.read(value)
         return values
 
-    return Shape(read, {"type": ["object", "null"], "additionalProperties": shape.schema})
+    return Parser(read, {"type": ["object", "null"], "additionalProperties": shape.schema})
 
 
 def record(
-    fields: Mapping[str, Shape[Any]], *, required: Collection[str] = (), noun: str = "key"
-) -> Shape[dict[str, Any]]:
+    fields: Mapping[str, Parser[Any]], *, required: Collection[str] = (), noun: str = "key"
+) -> Parser[dict[str, Any]]:
     """A mapping with known keys. The result holds only those that were given and are valid."""
     offered = {key: shape.schema for key, shape in fields.items() if "not" not in shape.schema}
 
-    def read(node: Node) -> dict[str, Any]:
+    def read(node: YamlNode) -> dict[str, Any]:
         values, given = {}, set()
         for typed, value in entries(node):
             if (key := match(typed, fields)) is None:
@@ -273,4 +273,4 @@ def record(
         return values
 
     schema: Json = {"type": ["object", "null"], "properties": offered, "additionalProperties": False}
-    return Shape(read, schema | {"type": "object", "required": list(required)} if required else schema)
+    return Parser(read, schema | {"type": "object", "required": list(required)} if required else schema)

@@ -5,15 +5,15 @@ import functools
 import os
 import warnings
 
-from fleet.parsing.document import Node
 from fleet.parsing.layout import names_in
 from fleet.parsing.names import nearest, quote, unknown
 from fleet.parsing.parsers import TRIMMED, list_of
-from fleet.parsing.source import Source
+from fleet.parsing.source import SourceFile
+from fleet.parsing.yaml_nodes import YamlNode
 from fleet.types.checks import Function
 
 
-def referenced(name: str, node: Node) -> Source:
+def referenced_file(name: str, node: YamlNode) -> SourceFile:
     """The file that a value names. A case may also name one in the folder above its evals/."""
     base, written = node.source.base, name.replace("\\", "/")
     path = base / written
@@ -28,7 +28,7 @@ def referenced(name: str, node: Node) -> Source:
     return node.source.at(path)
 
 
-def read_python(source: Source) -> ast.Module:
+def read_python(source: SourceFile) -> ast.Module:
     try:
         return _parse(source.read_bytes())
     except SyntaxError as error:
@@ -60,18 +60,18 @@ def _defined(scope: ast.AST) -> list[str]:
     return names
 
 
-def _function(text: str, node: Node) -> Function:
+def _function(text: str, node: YamlNode) -> Function:
     file, _, name = (word.strip() for word in text.rpartition(":"))
     if not file.endswith(".py") or not name.isidentifier():
         raise node.expected('a file and a function, such as "checks.py:is_polite"')
-    source = referenced(file, node)
+    source = referenced_file(file, node)
     defined = _defined(read_python(source))
     if name not in defined and "*" not in defined:
         raise node.error(f"{file}: {unknown('function', name, defined)}")
     return Function(source.path, name)
 
 
-def _glob(glob: str, node: Node) -> str:
+def _glob(glob: str, node: YamlNode) -> str:
     # Each of these would match nothing, and `unchanged` would then always hold.
     if ", " in glob and "{" not in glob:
         raise node.error(f"{quote(glob)} is read as one glob; write a list, such as [a, b]")

@@ -21,7 +21,7 @@ class Invalid(Exception):
 
 
 @dataclass(frozen=True, slots=True)
-class Source:
+class SourceFile:
     """A file or folder under `home`. Paths written in it are relative to `base`.
 
     `opened` gathers the files that were read through it, and through each source that `at` made from it.
@@ -33,9 +33,9 @@ class Source:
     problems: list[Problem]
     opened: set[Path] = field(default_factory=set)
 
-    def at(self, path: Path) -> "Source":
+    def at(self, path: Path) -> "SourceFile":
         """Another file, whose problems go on the same list."""
-        return Source(path, self.home, self.base, self.problems, self.opened)
+        return SourceFile(path, self.home, self.base, self.problems, self.opened)
 
     @property
     def label(self) -> str:

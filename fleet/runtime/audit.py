@@ -10,7 +10,7 @@ from fleet.runtime.audit_powers import LEGS, Leg, Power, host_of, powers_of
 from fleet.types.agent import Agent
 from fleet.types.clouds import CLOUD_DOMAINS, cloud_of
 from fleet.types.errors import FleetError
-from fleet.types.home import Home
+from fleet.types.home import HomeConfig
 from fleet.types.messages import ModelSpec
 from fleet.types.project import Project
 from fleet.types.providers import PROVIDERS
@@ -69,7 +69,7 @@ class Audit:
         return sum(finding.level == "warning" for finding in self.findings)
 
 
-def audit_home(home: Home, names: Sequence[str], sandbox: str | None) -> Audit:
+def audit_home(home: HomeConfig, names: Sequence[str], sandbox: str | None) -> Audit:
     """These agents and all that they reach. With no names, every agent, the root first."""
     names = names or sorted(home.agents, key=lambda name: name != home.root)
     members = {member.name: member for name in names for member in home.team(name)}
@@ -87,7 +87,7 @@ def audit_home(home: Home, names: Sequence[str], sandbox: str | None) -> Audit:
     )
 
 
-def _reach(agent: Agent, home: Home, powers: Mapping[str, tuple[Power, ...]]) -> Reach:
+def _reach(agent: Agent, home: HomeConfig, powers: Mapping[str, tuple[Power, ...]]) -> Reach:
     team = home.team(agent.name)
     graders = [home.agents[home.grader]] if any(_is_graded(member, home) for member in team) else []
     return Reach(
@@ -104,18 +104,18 @@ def _reach(agent: Agent, home: Home, powers: Mapping[str, tuple[Power, ...]]) ->
     )
 
 
-def _is_graded(agent: Agent, home: Home) -> bool:
+def _is_graded(agent: Agent, home: HomeConfig) -> bool:
     if agent.name == home.grader or (agent.name == home.root and not (agent.rubric or agent.graph)):
         return False
     return bool(agent.judged_by.criteria)
 
 
-def _recipients(agent: Agent, home: Home) -> Iterator[Recipient]:
+def _recipients(agent: Agent, home: HomeConfig) -> Iterator[Recipient]:
     for model in (each for named in agent.models for each in named.chain):
         yield Recipient(agent.name, str(model), _host(model, home))
 
 
-def _host(model: ModelSpec, home: Home) -> str | None:
+def _host(model: ModelSpec, home: HomeConfig) -> str | None:
     url = model.base_url or (model.provider and PROVIDERS[model.provider].base_url)
     with contextlib.suppress(FleetError):
         url = cloud.url if (cloud := cloud_of(model, home.env)) else url

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from fleet.graphs.spec import FunctionCall, within
 from fleet.types.agent import SKILL_TOOL, Agent, Effect, Grant
 from fleet.types.checks import COMMAND_CHECKS
-from fleet.types.home import Home
+from fleet.types.home import HomeConfig
 from fleet.types.mcp import McpServer
 
 Leg = Literal["private", "untrusted", "outbound"]
@@ -48,7 +48,7 @@ class Power:
         return self.approval or (bool(self.hosts) and not any("*" in host for host in self.hosts))
 
 
-def powers_of(agent: Agent, home: Home) -> tuple[Power, ...]:
+def powers_of(agent: Agent, home: HomeConfig) -> tuple[Power, ...]:
     if remote := agent.remote:
         stand_in = _online(Power(agent.name, "remote", remote.agent), (remote.server.host,))
         return (stand_in, *_checks(agent, home))
@@ -62,7 +62,7 @@ def host_of(url: str) -> str:
     return urlsplit(url).netloc.rpartition("@")[2]
 
 
-def _tool(agent: Agent, name: str, grant: Grant, home: Home) -> Power:
+def _tool(agent: Agent, name: str, grant: Grant, home: HomeConfig) -> Power:
     effect = agent.effect_of(name)
     power = Power(agent.name, "tool", name, effect, approval=grant.mode == "ask" or effect == "external")
     if name in agent.mcp_tools:
@@ -96,7 +96,7 @@ def _tool(agent: Agent, name: str, grant: Grant, home: Home) -> Power:
     return power
 
 
-def _checks(agent: Agent, home: Home) -> Iterator[Power]:
+def _checks(agent: Agent, home: HomeConfig) -> Iterator[Power]:
     writes = any(member.writes_files for member in home.team(agent.name))
     for check in agent.checks:
         if check.kind in COMMAND_CHECKS:
@@ -108,7 +108,7 @@ def _checks(agent: Agent, home: Home) -> Iterator[Power]:
             yield Power(agent.name, "function", f"python: {check.value.name}", unconfined=True, file=file)
 
 
-def _function_nodes(agent: Agent, home: Home) -> Iterator[Power]:
+def _function_nodes(agent: Agent, home: HomeConfig) -> Iterator[Power]:
     for call in dict.fromkeys(within(agent.graph.actions, FunctionCall)) if agent.graph else ():
         file = _shown(call.function.file.as_posix(), home)
         yield Power(agent.name, "function", f"node: {call.function.name}", unconfined=True, file=file)
@@ -121,7 +121,7 @@ def _at_server(power: Power, server: McpServer) -> Power:
     return replace(_online(power, (server.host,)), legs=LEGS, server=server.host)
 
 
-def _in_sandbox(power: Power, network: bool, home: Home) -> Power:
+def _in_sandbox(power: Power, network: bool, home: HomeConfig) -> Power:
     unconfined = home.sandbox == "none"
     network = network or unconfined
     legs: tuple[Leg, ...] = LEGS if network else ("private",)
@@ -132,5 +132,5 @@ def _online(power: Power, hosts: tuple[str, ...]) -> Power:
     return replace(power, network=True, hosts=hosts, legs=("untrusted", "outbound"))
 
 
-def _shown(file: str, home: Home) -> str:
+def _shown(file: str, home: HomeConfig) -> str:
     return file.removeprefix(f"{home.path.as_posix()}/")

@@ -23,7 +23,7 @@ from fleet.store.runs import Order, Retry, RunFolder
 from fleet.store.steps import Step, load
 from fleet.types.errors import FleetError, Reason
 from fleet.types.messages import Json
-from fleet.types.outcomes import REOPENED, Accepted, Outcome, Parked, settled
+from fleet.types.outcomes import RESUMABLE_REASONS, Accepted, Outcome, Parked, all_final
 from fleet.types.work import Action
 
 
@@ -84,7 +84,7 @@ class PastRun:
     @functools.cached_property
     def reopened_items(self) -> set[str]:
         """The ids of the items that a resume would work on. The first release's retries name only those."""
-        reopened = REOPENED - {Reason.BLOCKED}
+        reopened = RESUMABLE_REASONS - {Reason.BLOCKED}
         retried = {retry.item for part, retry in self.order.retries.items() if self.would_work_on(part)}
         return retried | {name for name, reason in listed_reasons(self.step).items() if reason in reopened}
 
@@ -101,7 +101,7 @@ class PastRun:
             if isinstance(each, Parked) and each.reason is Reason.BLOCKED:
                 for need in each.part.needs:
                     blocked[need].append(each.part.id)
-        parts = [each.part.id for each in self.outcomes if not settled([each])]
+        parts = [each.part.id for each in self.outcomes if not all_final([each])]
         for part in parts:  # The list grows as it is walked, by the parts that these block.
             parts += blocked.pop(part, ())
         return set(parts)

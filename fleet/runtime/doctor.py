@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from fleet.config import Reading, find_home, read_home
+from fleet.config import LoadResult, find_home, read_home
 from fleet.models import Models
 from fleet.models.address import address_of
 from fleet.models.embedded.profile import Profile
@@ -21,7 +21,7 @@ from fleet.store.parked import ParkedList
 from fleet.store.secrets import Secrets
 from fleet.types.checks import COMMAND_CHECKS
 from fleet.types.errors import FleetError, Stop
-from fleet.types.home import Home
+from fleet.types.home import HomeConfig
 from fleet.types.messages import ModelSpec, Prompt, Request
 from fleet.workspace.sandbox import NoSandbox, sandbox_name, why_not_bubblewrap
 
@@ -63,7 +63,7 @@ def examine(
     return Secrets.of(home).redact_json(findings)
 
 
-def _folders(reading: Reading) -> Finding:
+def _folders(reading: LoadResult) -> Finding:
     where = str(reading.home.path)
     if reading.errors:
         return Finding("home", "folders", "miss", (where, "No run can start. Mend what `fleet check` lists."))
@@ -72,7 +72,7 @@ def _folders(reading: Reading) -> Finding:
     return Finding("home", "folders", "ready", (where,))
 
 
-def _state(home: Home) -> Finding:
+def _state(home: HomeConfig) -> Finding:
     folders = (home.state / "runs", home.state, home.path)
     existing = [each for each in folders if os.path.lexists(each)]
     for folder in existing[:-1] or existing:
@@ -88,7 +88,7 @@ def _state(home: Home) -> Finding:
     return Finding("home", "state", "ready", ("writable",))
 
 
-def _sandbox(home: Home) -> Finding:
+def _sandbox(home: HomeConfig) -> Finding:
     try:
         label = sandbox_name(home.sandbox)
     except NoSandbox as error:
@@ -101,7 +101,7 @@ def _sandbox(home: Home) -> Finding:
     return Finding("home", "sandbox", "ready" if label == "bubblewrap" else "note", details)
 
 
-async def _models(home: Home, call: bool, live: bool) -> list[Finding]:
+async def _models(home: HomeConfig, call: bool, live: bool) -> list[Finding]:
     uses = [(agent, spec) for agent in home.agents.values() for named in agent.models for spec in named.chain]
     findings: list[Finding] = []
     for spec in {repr(spec): spec for _, spec in uses}.values():

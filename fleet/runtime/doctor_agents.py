@@ -7,13 +7,13 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from fleet.config import Reading
+from fleet.config import LoadResult
 from fleet.config.adapter import read_adapter
-from fleet.parsing.source import Source
+from fleet.parsing.source import SourceFile
 from fleet.tools.mcp import require_set_up
 from fleet.types.agent import Agent
 from fleet.types.errors import FleetError
-from fleet.types.home import Home
+from fleet.types.home import HomeConfig
 
 # The first word of a shell command, where that is plainly a program.
 _PROGRAM = re.compile(r"(?:\w+=[\w./:-]*\s+)*([\w./-]+)(?:\s|$)")
@@ -22,7 +22,7 @@ _SHELL_WORDS = frozenset(
 )
 
 
-def misses_of(name: str, reading: Reading) -> Iterator[str]:
+def misses_of(name: str, reading: LoadResult) -> Iterator[str]:
     """Each says what is missing and how to supply it."""
     home = reading.home
     if errors := reading.broken.get(name):
@@ -35,7 +35,7 @@ def misses_of(name: str, reading: Reading) -> Iterator[str]:
             yield from _search(home)
 
 
-def _required(agent: Agent, home: Home) -> Iterator[str]:
+def _required(agent: Agent, home: HomeConfig) -> Iterator[str]:
     for program in agent.requires.programs:
         yield from _program(program, agent.folder, home, "It")
     for module in agent.requires.modules:
@@ -48,7 +48,7 @@ def _required(agent: Agent, home: Home) -> Iterator[str]:
             yield f'It needs the setting "{setting}". Add it under `vars` in agents/fleet.yaml.'
 
 
-def _servers(agent: Agent, home: Home) -> Iterator[str]:
+def _servers(agent: Agent, home: HomeConfig) -> Iterator[str]:
     for server in agent.servers:
         try:
             require_set_up(server, home.env)
@@ -58,22 +58,22 @@ def _servers(agent: Agent, home: Home) -> Iterator[str]:
             yield from _program(server.command[0], server.folder or agent.folder, home, str(server))
 
 
-def _adapter(folder: Path, home: Home) -> Iterator[str]:
-    source = Source(folder, home.path, folder, [])
+def _adapter(folder: Path, home: HomeConfig) -> Iterator[str]:
+    source = SourceFile(folder, home.path, folder, [])
     adapter = read_adapter(source)
     yield from map(str, source.errors)
     if adapter and (first := _PROGRAM.match(adapter.command)) and first[1] not in _SHELL_WORDS:
         yield from _program(first[1], folder, home, "Its adapter")
 
 
-def _search(home: Home) -> Iterator[str]:
+def _search(home: HomeConfig) -> Iterator[str]:
     if (search := home.search) is None:
         yield "web_search has no provider. Add `search: brave` (or tavily, or searxng) to agents/fleet.yaml."
     elif search.api_key_env or search.provider != "searxng":
         yield from _variable(search.api_key_env or f"{search.provider.upper()}_API_KEY", home, "web_search")
 
 
-def _program(program: str, folder: Path, home: Home, user: str) -> Iterator[str]:
+def _program(program: str, folder: Path, home: HomeConfig, user: str) -> Iterator[str]:
     if os.sep in program:
         if not shutil.which(folder / program):
             yield f"{user} needs the program {folder / program}. Put it there, and make it executable."
@@ -81,6 +81,6 @@ def _program(program: str, folder: Path, home: Home, user: str) -> Iterator[str]
         yield f'{user} needs the program "{program}". Install it, or add its folder to PATH.'
 
 
-def _variable(name: str, home: Home, user: str) -> Iterator[str]:
+def _variable(name: str, home: HomeConfig, user: str) -> Iterator[str]:
     if not home.env.get(name, "").strip():
         yield f"{user} needs {name}. Set it in the environment or in the home's .env."

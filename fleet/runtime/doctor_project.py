@@ -13,9 +13,9 @@ from fleet.checks.suite.results import Trial, run_tests
 from fleet.checks.suite.runners import find_suites
 from fleet.gate.set_up import suite_commands
 from fleet.types.errors import FleetError, Stop
-from fleet.types.home import Home
+from fleet.types.home import HomeConfig
 from fleet.types.project import Project
-from fleet.types.wording import tail
+from fleet.types.text import tail
 from fleet.workspace import PrivateCopy, open_workspace
 from fleet.workspace.toolchains import user_home
 
@@ -24,7 +24,7 @@ START_SECONDS = 30
 Result = tuple[str, Literal["ready", "note", "miss"], tuple[str, ...]]
 
 
-async def try_project(home: Home, root: Path, test: str | None) -> list[Result]:
+async def try_project(home: HomeConfig, root: Path, test: str | None) -> list[Result]:
     """A name, a status and details for each suite that would judge an agent, and for faulty settings."""
     project = home.project.for_run(home.env, test)
     results: list[Result] = []

@@ -9,7 +9,7 @@ from fleet.store.approvals import digest
 from fleet.store.steps import Step
 from fleet.types.agent import Agent
 from fleet.types.errors import FleetError
-from fleet.types.home import Home
+from fleet.types.home import HomeConfig
 
 Files = Mapping[str, Mapping[str, str]]
 
@@ -19,11 +19,11 @@ CONVERSATION = re.compile(r"attempt-\d+|round-\d+|fallback|grading")
 PAID_FOR = ("model", "tool", "outside")
 
 
-def files_of(home: Home, agents: Iterable[Agent]) -> Files:
+def files_of(home: HomeConfig, agents: Iterable[Agent]) -> Files:
     return {agent.name: _hashes(home, agent) for agent in agents}
 
 
-def edited_agents(home: Home, run_id: str, then: Files, *, allowed: bool) -> list[str]:
+def edited_agents(home: HomeConfig, run_id: str, then: Files, *, allowed: bool) -> list[str]:
     """The agents that are not as the run knew them. Unless that is `allowed`, it is an error."""
     if gone := [name for name in then if name not in home.agents]:
         raise FleetError(
@@ -63,7 +63,7 @@ async def restart(agents: Collection[str], top: Step) -> None:
         await replace(top, key=entry.key).forget()
 
 
-def _hashes(home: Home, agent: Agent) -> dict[str, str]:
+def _hashes(home: HomeConfig, agent: Agent) -> dict[str, str]:
     hashes = folder_hashes(agent.folder)
     # Its model, budget and limits are left out, since they are what a person mends in order to go on.
     hashes["agent.yaml"] = digest(agent.description, agent.subagents, agent.fallback, agent.output_schema)

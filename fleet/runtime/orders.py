@@ -9,14 +9,14 @@ from fleet.runtime.wiring import laid_over
 from fleet.store.runs import Order
 from fleet.types.agent import Budget
 from fleet.types.errors import FleetError
-from fleet.types.home import Home
+from fleet.types.home import HomeConfig
 from fleet.types.images import Image, ImageTooLarge, read_image
 from fleet.types.outcomes import Part
 
 MOST_ATTACHMENTS = 5
 
 
-def order_for(home: Home, goal: str, agent: str | None, workspace: Path, *, apply: bool) -> Order:
+def order_for(home: HomeConfig, goal: str, agent: str | None, workspace: Path, *, apply: bool) -> Order:
     """With an `agent` other than the root, the goal is its one part and no plan is made."""
     goal = goal.strip()
     chosen = None if agent is None else agent_named(home, agent)

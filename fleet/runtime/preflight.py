@@ -14,13 +14,13 @@ from fleet.tools.mcp import require_set_up
 from fleet.types.agent import Agent
 from fleet.types.checks import TESTS_PASS
 from fleet.types.errors import FleetError
-from fleet.types.home import Home
+from fleet.types.home import HomeConfig
 from fleet.types.rule_table import SCALE
 
 LONGEST_GOAL = 100_000
 
 
-def preflight(home: Home, order: Order, models: Models) -> None:
+def preflight(home: HomeConfig, order: Order, models: Models) -> None:
     require_words(order.goal, "goal")
     workspace = Path(order.workspace)
     if not workspace.is_dir():
@@ -59,7 +59,7 @@ def require_words(text: str, what: str) -> None:
         )
 
 
-def cast(home: Home, order: Order) -> list[Agent]:
+def cast(home: HomeConfig, order: Order) -> list[Agent]:
     """Every agent that the run can call."""
     root = home.agents.get(home.root)
     if not order.parts and not (root and (root.is_orchestrator or root.graph)):
@@ -75,7 +75,7 @@ def cast(home: Home, order: Order) -> list[Agent]:
     return _with_grader(home, [member for top in tops for member in home.team(top)])
 
 
-def agent_named(home: Home, name: str) -> Agent:
+def agent_named(home: HomeConfig, name: str) -> Agent:
     for known, agent in home.agents.items():
         if known.casefold() == name.strip().casefold():
             return agent
@@ -95,7 +95,7 @@ def _questions(agent: Agent) -> list[str]:
     return asking + [SCALE for node in nodes if node.each or isinstance(node.action, Skeptics)]
 
 
-def _with_grader(home: Home, agents: list[Agent]) -> list[Agent]:
+def _with_grader(home: HomeConfig, agents: list[Agent]) -> list[Agent]:
     names = [agent.name for agent in agents]
     if home.grader in home.agents and any(
         agent.judged_by.criteria for agent in agents if agent.rubric or agent.graph or agent.name != home.root

@@ -19,9 +19,9 @@ from fleet.store.runs import Order, Retry, RunFolder
 from fleet.store.steps import Step, load
 from fleet.types.agent import Budget
 from fleet.types.errors import FleetError, Reason
-from fleet.types.home import Home
+from fleet.types.home import HomeConfig
 from fleet.types.messages import Json
-from fleet.types.outcomes import REOPENED, Parked, Part
+from fleet.types.outcomes import RESUMABLE_REASONS, Parked, Part
 from fleet.types.verdict import Verdict
 from fleet.types.work import Feedback
 
@@ -39,7 +39,7 @@ class RetryRun:
     unfinished: RunFolder | None = None
 
 
-def retry_runs(home: Home, ids: Collection[str], workspace: Path | None) -> Iterator[RetryRun]:
+def retry_runs(home: HomeConfig, ids: Collection[str], workspace: Path | None) -> Iterator[RetryRun]:
     """The earlier retries that have yet to finish these items, then a run for each workspace of the rest.
 
     Make each run before asking for the next, since the new ones are planned on what the resumed ones leave.
@@ -71,7 +71,7 @@ async def skip_dropped(folder: RunFolder, step: Step, state: Path) -> None:
 class _Planner:
     """The list and the runs as they stand, indexed so that planning takes time in proportion to them."""
 
-    def __init__(self, home: Home, workspace: Path | None) -> None:
+    def __init__(self, home: HomeConfig, workspace: Path | None) -> None:
         self._home, self._workspace = home, workspace and str(workspace.resolve())
         self._items = {item["id"]: item for item in ParkedList(home.state).read()}
         self._claims = Claims(home.state)
@@ -183,7 +183,7 @@ def _part_ids(group: Items) -> dict[str, str]:
     return {name: part for part, name in items.items()}
 
 
-def _part(home: Home, item: Json, ids: Mapping[str, str]) -> Part:
+def _part(home: HomeConfig, item: Json, ids: Mapping[str, str]) -> Part:
     task = item["task"]
     if not task.strip():
         raise FleetError(f"Item {item['id']} has no task. Give it one in parked.json, or drop it.")
@@ -199,6 +199,6 @@ def _feedback(item: Json) -> Feedback | None:
     with contextlib.suppress(ValueError):
         if not (verdict := load(Verdict, item["verdict"])).passed:
             return Feedback(output, "", verdict)
-    if item["attempts"] and item["detail"] and item["reason"] not in REOPENED:
+    if item["attempts"] and item["detail"] and item["reason"] not in RESUMABLE_REASONS:
         return Feedback(output, "", Verdict("", (), item["detail"]))
     return None

@@ -24,7 +24,7 @@ from fleet.store.runs import Header, Order, RunFolder
 from fleet.store.secrets import Secrets
 from fleet.store.steps import Step
 from fleet.types.errors import FleetError
-from fleet.types.home import Home
+from fleet.types.home import HomeConfig
 from fleet.types.messages import Json
 from fleet.types.outcomes import Waiting
 
@@ -44,7 +44,7 @@ class Audience:
         self.watch(Event("notice", data={"text": text}))
 
 
-async def start(home: Home, order: Order, audience: Audience, crew: Crew | None = None) -> Json:
+async def start(home: HomeConfig, order: Order, audience: Audience, crew: Crew | None = None) -> Json:
     redact = Secrets.of(home).redact
     parts = tuple(replace(part, task=redact(part.task)) for part in order.parts)
     order = replace(order, goal=redact(order.goal), parts=parts)
@@ -61,7 +61,7 @@ async def start(home: Home, order: Order, audience: Audience, crew: Crew | None 
 
 
 async def resume(
-    home: Home,
+    home: HomeConfig,
     folder: RunFolder,
     order: Order,
     reply: str | None,
@@ -95,13 +95,13 @@ async def resume(
 
 
 @contextlib.asynccontextmanager
-async def _models(home: Home, audience: Audience) -> AsyncIterator[Models]:
+async def _models(home: HomeConfig, audience: Audience) -> AsyncIterator[Models]:
     async with contextlib.aclosing(Models(home.env, home.concurrency, audience.notify)) as models:
         yield models
 
 
 async def _sit(
-    home: Home,
+    home: HomeConfig,
     folder: RunFolder,
     header: Header,
     step: Step,

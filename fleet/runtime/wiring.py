@@ -21,7 +21,7 @@ from fleet.store.secrets import Secrets
 from fleet.store.steps import Step, load
 from fleet.tools.mcp import Servers
 from fleet.types.agent import Agent, Budget
-from fleet.types.home import Home
+from fleet.types.home import HomeConfig
 from fleet.types.outcomes import Result
 from fleet.types.work import Task
 from fleet.workspace import open_workspace
@@ -42,7 +42,7 @@ async def invoke(agent: Agent, task: Task, scope: Scope) -> Result:
 
 
 def open_scope(
-    home: Home,
+    home: HomeConfig,
     order: Order,
     folder: RunFolder,
     step: Step,
@@ -92,7 +92,7 @@ def laid_over(lower: Budget, upper: Budget) -> Budget:
     return replace(lower, **{name: value for name, value in asdict(upper).items() if value is not None})
 
 
-def _server_scripts(home: Home, workspace: str) -> Iterator[Path]:
+def _server_scripts(home: HomeConfig, workspace: str) -> Iterator[Path]:
     """The programs and scripts that MCP servers' commands name, which run outside the sandbox."""
     for server in (server for agent in home.agents.values() for server in agent.servers):
         for at, word in enumerate(server.command):
@@ -100,7 +100,7 @@ def _server_scripts(home: Home, workspace: str) -> Iterator[Path]:
                 yield server.folder / word.replace("{workspace}", workspace)
 
 
-def _ledger(home: Home, order: Order, step: Step) -> Ledger:
+def _ledger(home: HomeConfig, order: Order, step: Step) -> Ledger:
     budgets = {name: agent.budget for name, agent in home.agents.items()}
     ledger = Ledger({**budgets, RUN: laid_over(home.budget, order.budget)}, active_seconds(step))
     for entry in step.below("model", "tool", "outside"):

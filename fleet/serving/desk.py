@@ -19,7 +19,7 @@ from fleet.store.runs import Order, RunFolder
 from fleet.store.secrets import Secrets
 from fleet.types.agent import Agent
 from fleet.types.errors import FleetError
-from fleet.types.home import Home
+from fleet.types.home import HomeConfig
 from fleet.types.mcp import Answer
 from fleet.types.messages import Json
 from fleet.types.outcomes import Part
@@ -31,7 +31,7 @@ _STAGES = {"started": "starting", "planning": "planning", "attempt": "working", 
 class Terms:
     """`order` has all that every run shares. `load` reads the home, as each run must see it afresh."""
 
-    load: Callable[[], Home]
+    load: Callable[[], HomeConfig]
     order: Order
     concurrency: int
     watch: Callable[[str, Event], None]
@@ -117,12 +117,12 @@ class Desk:
             return report
         return await sitting.resume(home, folder, folder.header().order, None, audience)
 
-    def _order(self, home: Home, agent: Agent, task: str) -> Order:
+    def _order(self, home: HomeConfig, agent: Agent, task: str) -> Order:
         plans = agent.name == home.root and agent.is_orchestrator
         return replace(self._terms.order, goal=task, parts=() if plans else (Part("a", agent.name, task),))
 
 
-def _run_on(ticket: Path | None, home: Home) -> RunFolder | None:
+def _run_on(ticket: Path | None, home: HomeConfig) -> RunFolder | None:
     """The run that a ticket names, unless it has been pruned."""
     if ticket is None or not ticket.is_file():
         return None

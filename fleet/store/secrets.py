@@ -13,8 +13,8 @@ from typing import Any, Self, TypeVar, cast
 from urllib.parse import quote, quote_plus, unquote
 
 from fleet.parsing.dotenv import read_dotenv
-from fleet.parsing.source import Invalid, Source
-from fleet.types.home import Home
+from fleet.parsing.source import Invalid, SourceFile
+from fleet.types.home import HomeConfig
 
 T = TypeVar("T")
 
@@ -71,7 +71,7 @@ class Secrets:
         return bool(self._variables)
 
     @classmethod
-    def of(cls, home: Home) -> Self:
+    def of(cls, home: HomeConfig) -> Self:
         in_file = _dotenv(home)
         return cls(_keys(home, in_file), in_file.items())
 
@@ -202,7 +202,7 @@ def _unwrapped(text: str) -> str:
     return text.replace("\n", "").replace("\r", "")
 
 
-def _keys(home: Home, in_file: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+def _keys(home: HomeConfig, in_file: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     specs = [
         *home.models.values(),
         *(m for agent in home.agents.values() for m in (agent.model, *agent.models)),
@@ -251,8 +251,8 @@ def _may_be_key(name: str, value: str) -> bool:
     )
 
 
-def _dotenv(home: Home) -> dict[str, str]:
-    file = Source(home.path / ".env", home.path, home.path, [])
+def _dotenv(home: HomeConfig) -> dict[str, str]:
+    file = SourceFile(home.path / ".env", home.path, home.path, [])
     if os.path.isfile(file.path):
         # A file that cannot be read is the loader's to report, and no run starts with one.
         with contextlib.suppress(Invalid):

@@ -15,7 +15,7 @@ from fleet.store.parked import ParkedList
 from fleet.tools.decoding import read_text
 from fleet.types.agent import Agent, Grant
 from fleet.types.errors import ToolError
-from fleet.types.home import Home
+from fleet.types.home import HomeConfig
 from fleet.types.images import Image
 from fleet.types.messages import Json
 from fleet.types.work import Command, Source
@@ -37,7 +37,7 @@ class Parking:
 class ToolContext:
     """The optional first argument of a tool. Each call gets its own."""
 
-    def __init__(self, agent: Agent, home: Home, workspace: Workspace, grant: Grant) -> None:
+    def __init__(self, agent: Agent, home: HomeConfig, workspace: Workspace, grant: Grant) -> None:
         self._agent = agent
         self._home = home
         self._workspace = workspace
@@ -148,7 +148,7 @@ class CallContext(ToolContext):
     """
 
     def __init__(
-        self, agent: Agent, home: Home, workspace: Workspace, grant: Grant, for_model: bool = True
+        self, agent: Agent, home: HomeConfig, workspace: Workspace, grant: Grant, for_model: bool = True
     ) -> None:
         super().__init__(agent, home, workspace, grant)
         self.for_model = for_model

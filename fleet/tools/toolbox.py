@@ -19,7 +19,7 @@ from fleet.tools.mcp.tool import McpSignature, function_for
 from fleet.tools.signature import Signature, signature_of
 from fleet.types.agent import SKILL_TOOL, Agent, Effect, Grant
 from fleet.types.errors import FleetError, Reason, Stop, ToolError
-from fleet.types.home import Home
+from fleet.types.home import HomeConfig
 from fleet.types.images import Image
 from fleet.types.messages import Json, ToolCall, ToolSpec
 from fleet.types.work import Evidence
@@ -63,7 +63,7 @@ class _Tool:
 
 
 class Toolbox:
-    def __init__(self, agent: Agent, home: Home, workspace: Workspace) -> None:
+    def __init__(self, agent: Agent, home: HomeConfig, workspace: Workspace) -> None:
         self._agent = agent
         self._home = home
         self._workspace = workspace

@@ -4,7 +4,7 @@ from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from fleet.types.wording import listed
+from fleet.types.text import listed
 
 # These look at how a whole run ended, so only an eval case can use them.
 RUN_CHECKS = frozenset({"status", "dispatched", "parked", "graded"})

@@ -14,7 +14,7 @@ SandboxChoice = Literal["auto", "bubblewrap", "landlock", "seatbelt", "none"]
 
 
 @dataclass(frozen=True, slots=True)
-class Search:
+class SearchConfig:
     """The provider behind `web_search`."""
 
     provider: Literal["searxng", "brave", "tavily"]
@@ -23,7 +23,7 @@ class Search:
 
 
 @dataclass(frozen=True, slots=True)
-class Home:
+class HomeConfig:
     """`env` is the process's environment laid over the home's `.env`. It holds keys, so it is never shown.
 
     `state_elsewhere` stands in for `state/` in an eval case. `outside_files` are those beyond `agents/`
@@ -38,7 +38,7 @@ class Home:
     concurrency: int = 16
     budget: Budget = Budget()
     vars: Mapping[str, Any] = field(default_factory=dict)
-    search: Search | None = None
+    search: SearchConfig | None = None
     sandbox: SandboxChoice = "auto"
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     state_elsewhere: Path | None = None

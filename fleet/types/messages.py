@@ -108,7 +108,7 @@ def images_in(message: Message) -> tuple[Image, ...]:
 
 
 @dataclass(frozen=True, slots=True)
-class Grading:
+class GradingRequest:
     """`of_plan` is true when `output` is a plan, as JSON, and `task` is the goal."""
 
     task: Task
@@ -173,14 +173,16 @@ class ModelSpec:
         return self.images and self.provider != "local"
 
     @property
-    def alone(self) -> "ModelSpec":
+    def without_fallbacks(self) -> "ModelSpec":
         """The model without its fallbacks."""
         return replace(self, fallback=()) if self.fallback else self
 
     @property
     def chain(self) -> list["ModelSpec"]:
         """Every model that may get its calls, each once. A fallback's own fallbacks are not among them."""
-        return list({repr(each.alone): each.alone for each in (self, *self.fallback)}.values())
+        return list(
+            {repr(each.without_fallbacks): each.without_fallbacks for each in (self, *self.fallback)}.values()
+        )
 
 
 class Model(Protocol):

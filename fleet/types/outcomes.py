@@ -12,7 +12,7 @@ from fleet.types.verdict import Verdict
 from fleet.types.work import Action, Dropped, Evidence, Task
 
 # Nothing was wrong with the work itself, so a resumed run takes these up again.
-REOPENED = frozenset({Reason.BUDGET, Reason.MODEL_ERROR, Reason.REMOTE_ERROR, Reason.BLOCKED})
+RESUMABLE_REASONS = frozenset({Reason.BUDGET, Reason.MODEL_ERROR, Reason.REMOTE_ERROR, Reason.BLOCKED})
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,10 +98,11 @@ def flatten(outcomes: Iterable[Outcome]) -> Iterator[Outcome]:
         yield from flatten(outcome.parts)
 
 
-def settled(outcomes: Iterable[Outcome]) -> bool:
+def all_final(outcomes: Iterable[Outcome]) -> bool:
     """Whether a resumed run would leave these as they are."""
     return not any(
-        isinstance(each, Waiting) or (isinstance(each, Parked) and each.reason in REOPENED - {Reason.BLOCKED})
+        isinstance(each, Waiting)
+        or (isinstance(each, Parked) and each.reason in RESUMABLE_REASONS - {Reason.BLOCKED})
         for each in flatten(outcomes)
     )
 

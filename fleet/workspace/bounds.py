@@ -8,7 +8,7 @@ import sys
 from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 
-from fleet.parsing.fingerprint import is_litter
+from fleet.parsing.fingerprint import is_junk
 from fleet.types.errors import ToolError
 from fleet.workspace.paths import below, lineage, within
 from fleet.workspace.repository import Repository, find_repository, read_index
@@ -136,7 +136,7 @@ def _links_below(folders: Iterable[Path]) -> Iterator[Path]:
                 inner.clear()
                 continue
             seen.add(real)
-            inner[:] = [name for name in inner if name != "fixtures" and not is_litter(name)]
+            inner[:] = [name for name in inner if name != "fixtures" and not is_junk(name)]
             yield from (real / name for name in inner + files if os.path.islink(real / name))
 
 

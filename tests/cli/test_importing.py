@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from fleet.config import load_home
 from fleet.config.importing.front_matter import read_subagent
-from fleet.parsing.source import Source
+from fleet.parsing.source import SourceFile
 from tests.support.files import write
 
 PUBLIC = Path(__file__).parents[3] / "shared" / "data" / "claude-code-subagents"
@@ -122,7 +122,7 @@ def test_a_dry_run_or_a_wrong_parent_writes_nothing(fleet, home):
 @given(st.from_regex(r"[a-z]+: [a-zé:\"'\\,\[ ]*[a-z]", fullmatch=True))
 def test_a_description_with_a_colon_is_read_as_it_was_typed(tmp_path_factory, description):
     folder = write(tmp_path_factory.mktemp("in"), {"a.md": subagent("a", "tools: Read", description)})
-    settings = read_subagent(Source(folder / "a.md", folder, folder, [])).settings
+    settings = read_subagent(SourceFile(folder / "a.md", folder, folder, [])).settings
     assert (settings["description"].value, settings["tools"].value) == (description, "Read")
 
 

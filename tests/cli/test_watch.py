@@ -98,7 +98,7 @@ def test_an_edited_tool_fixture_or_setting_is_run_as_it_now_stands(team, watch):
 def test_an_adapters_own_report_starts_no_round(team, watch):
     report = (
         "import time; open('r.xml', 'w').write("
-        "f'<testsuite><testcase name=\"t\" time=\"{time.time()}\"/></testsuite>')"
+        'f\'<testsuite><testcase name="t" time="{time.time()}"/></testsuite>\')'
     )
     adapter = f"command: {sys.executable} make.py\nformat: junit\noutput: r.xml\n"
     write(team.home / "agents" / "legacy", {"make.py": report, "evals/adapter.yaml": adapter})

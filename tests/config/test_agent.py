@@ -5,8 +5,8 @@ import codecs
 import pytest
 
 from fleet.checks.loading import checks
-from fleet.parsing.document import read_yaml
-from fleet.parsing.source import Source
+from fleet.parsing.source import SourceFile
+from fleet.parsing.yaml_nodes import read_yaml
 from fleet.types.agent import Budget, Grant, Limits, Skill
 from fleet.types.checks import Check, Function
 
@@ -80,7 +80,7 @@ def test_a_list_of_tools_allows_each(load, tools):
     ],
 )
 def test_a_check_has_one_form(tmp_path, typed, value):
-    source = Source(tmp_path / "case.yaml", tmp_path, tmp_path, [])
+    source = SourceFile(tmp_path / "case.yaml", tmp_path, tmp_path, [])
     found = checks(["bash"], ["scout"], in_eval=True).read(read_yaml(source, f"- {typed}"))
     assert (found, source.problems) == ((Check(typed.partition(":")[0], value),), [])
 

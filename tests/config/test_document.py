@@ -12,13 +12,13 @@ from hypothesis import strategies as st
 from fleet.config.agent import agent_file, rubric_file
 from fleet.config.policy import policy_file
 from fleet.config.settings import FLEET_FILE
-from fleet.parsing.document import read_yaml
 from fleet.parsing.parsers import DATA
-from fleet.parsing.source import MAX_BYTES, Invalid, Source
+from fleet.parsing.source import MAX_BYTES, Invalid, SourceFile
+from fleet.parsing.yaml_nodes import read_yaml
 
 
 def source():
-    return Source(Path("/home/file.yaml"), Path("/home"), Path("/home"), [])
+    return SourceFile(Path("/home/file.yaml"), Path("/home"), Path("/home"), [])
 
 
 def data(text):

@@ -7,7 +7,7 @@ import pytest
 
 from fleet.config import find_home, load_home
 from fleet.types.errors import FleetError, LoadError
-from fleet.types.home import Search
+from fleet.types.home import SearchConfig
 from fleet.types.messages import ModelSpec, Price
 from tests.support.files import write
 
@@ -78,7 +78,7 @@ def test_fleet_yaml_sets_the_fleets_settings(load):
     assert (home.root, home.concurrency, home.search, home.sandbox) == (
         "orchestrator",
         2,
-        Search("brave"),
+        SearchConfig("brave"),
         "none",
     )
 

@@ -5,7 +5,7 @@ import json
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fleet.parsing.json_schema import first_fault, is_plain
+from fleet.parsing.json_schema import first_schema_error, is_simple
 
 KEYWORDS = st.sampled_from(
     [
@@ -23,9 +23,9 @@ VALUES = st.recursive(
 @given(KEYWORDS, VALUES)
 def test_a_plain_schema_has_no_fault(keyword, value):
     schema = {keyword: value}
-    assert not is_plain(schema) or first_fault(json.dumps(schema)) is None
+    assert not is_simple(schema) or first_schema_error(json.dumps(schema)) is None
 
 
 def test_a_usual_schema_is_plain():
     names = {"type": "array", "items": {"type": "string"}, "maxItems": 3}
-    assert is_plain({"type": "object", "properties": {"names": names}, "required": ["names"]})
+    assert is_simple({"type": "object", "properties": {"names": names}, "required": ["names"]})

@@ -3,13 +3,13 @@
 import pytest
 
 from fleet.config.subagents import with_subagent
-from fleet.parsing.source import Source
+from fleet.parsing.source import SourceFile
 from fleet.types.errors import FleetError
 
 
 def edited(folder, content):
     (folder / "agent.yaml").write_bytes(content)
-    return with_subagent(Source(folder / "agent.yaml", folder, folder, []), "new")
+    return with_subagent(SourceFile(folder / "agent.yaml", folder, folder, []), "new")
 
 
 @pytest.mark.parametrize(

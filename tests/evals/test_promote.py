@@ -7,9 +7,9 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from fleet.config.cases import case_shape, read_cases
+from fleet.config.cases import case_parser, read_cases
 from fleet.evals.promote import LARGEST_FIXTURE, case_text
-from fleet.parsing.source import Source
+from fleet.parsing.source import SourceFile
 from tests.support.files import write
 from tests.support.server import call
 from tests.support.team import part, plan
@@ -105,8 +105,8 @@ def test_any_task_survives_the_round_trip(task):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "case.yaml").write_bytes(case_text("case", task, None).encode())
-        source = Source(folder, folder, folder, [])
-        cases = read_cases(source, case_shape("writer", (), (), of_grader=False))
+        source = SourceFile(folder, folder, folder, [])
+        cases = read_cases(source, case_parser("writer", (), (), of_grader=False))
     assert ([case.input for case in cases], source.problems) == ([task], [])
 
 

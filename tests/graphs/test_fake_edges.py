@@ -10,7 +10,7 @@ from fleet.graphs.order import GraphOrder
 from fleet.graphs.schedule import Schedule
 from fleet.graphs.spec import END, Channel, Graph, Node, PromptCall, Rule, RunCommand, Template
 from fleet.graphs.state import State, Writings, Written
-from fleet.types.home import Home
+from fleet.types.home import HomeConfig
 from fleet.types.work import Task
 from tests.support.rule_graphs import decisions, flow, reading, run
 
@@ -96,4 +96,4 @@ def walked(graph):
 @settings(max_examples=200)
 @given(graphs())
 def test_cutting_changes_nothing_that_any_node_sees(graph):
-    assert walked(without_fake_edges(graph, Home(Path(), {}))) == walked(graph)
+    assert walked(without_fake_edges(graph, HomeConfig(Path(), {}))) == walked(graph)

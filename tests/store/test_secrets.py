@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from fleet.store.secrets import Secrets
 from fleet.types.agent import Agent
-from fleet.types.home import Home, Search
+from fleet.types.home import HomeConfig, SearchConfig
 from fleet.types.messages import ModelSpec
 
 KEY = 'sk-made/up+for "tests"?>>é0123456789'
@@ -18,7 +18,7 @@ SECRETS = Secrets([("MY_KEY", KEY)])
 
 def from_dotenv(folder, text, encoding="utf-8", **env):
     (folder / ".env").write_bytes(text.encode(encoding))
-    return Secrets.of(Home(folder, {}, env=env))
+    return Secrets.of(HomeConfig(folder, {}, env=env))
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,9 @@ def test_every_string_in_json_is_redacted_and_the_rest_is_kept():
 
 def test_with_no_keys_nothing_is_copied(tmp_path):
     value = {"a": ["text"]}
-    assert Secrets.of(Home(tmp_path, {}, env={"USER": "someone-0123456789"})).redact_json(value) is value
+    assert (
+        Secrets.of(HomeConfig(tmp_path, {}, env={"USER": "someone-0123456789"})).redact_json(value) is value
+    )
 
 
 @pytest.mark.parametrize(
@@ -73,16 +75,18 @@ def test_with_no_keys_nothing_is_copied(tmp_path):
 )
 @pytest.mark.parametrize("value", ["made-Up-0123456789", "swordfish", "123456789", "/made/Up0123456789"])
 def test_a_variable_whose_name_says_so_holds_a_key(tmp_path, name, value):
-    assert Secrets.of(Home(tmp_path, {}, env={name: f"{value}\n"})).redact(value) == f"[redacted:{name}]"
+    assert (
+        Secrets.of(HomeConfig(tmp_path, {}, env={name: f"{value}\n"})).redact(value) == f"[redacted:{name}]"
+    )
 
 
 def test_a_variable_that_a_setting_names_holds_a_key(tmp_path):
     agent = Agent("a", tmp_path, "", "", ModelSpec(None, "m", api_key_env="ONE"))
-    home = Home(
+    home = HomeConfig(
         tmp_path,
         {"a": agent},
         models={"judge": ModelSpec(None, "m", api_key_env="TWO")},
-        search=Search("brave", api_key_env="THREE"),
+        search=SearchConfig("brave", api_key_env="THREE"),
         env={"ONE": "value-one", "TWO": "value-two", "THREE": "value-three", "FOUR": "value-four"},
     )
     redacted = Secrets.of(home).redact(" ".join(home.env.values()))

@@ -7,7 +7,7 @@ import pytest
 from fleet.tools import Outcome, Toolbox
 from fleet.types.agent import Agent, Grant, OwnTool
 from fleet.types.errors import ToolError
-from fleet.types.home import Home
+from fleet.types.home import HomeConfig
 from fleet.types.messages import ModelSpec, ToolCall
 from fleet.workspace import open_workspace
 from tests.support.files import write
@@ -22,7 +22,7 @@ class Bench:
         tools = {name: OwnTool(name, folder / "tools" / "mine.py", *how) for name, how in own.items()}
         model = ModelSpec(None, "unused")
         agent = Agent("scout", folder, "", "", model, grants=grants, own_tools=tools, skills=skills)
-        self.home = Home(root, {"scout": agent}, **settings)
+        self.home = HomeConfig(root, {"scout": agent}, **settings)
         store = self.home.state / "runs" / "now"
         real = open_workspace(root, store=store, protected=self.home.protected, sandbox=self.home.sandbox)
         self.workspace = asyncio.run(real.fork("attempt"))

@@ -12,7 +12,7 @@ from fleet.tools.web.addresses import Access, access, is_public
 from fleet.tools.web.pages import read_html, read_page
 from fleet.tools.web.requests import MAX_BYTES, Response
 from fleet.types.agent import Grant
-from fleet.types.home import Search
+from fleet.types.home import SearchConfig
 from fleet.types.work import Source
 from tests.support.server import DROP, HANG, Http
 
@@ -177,7 +177,7 @@ RESULT = {"title": "Tea", "url": "https://a.test/"}
 def test_each_search_provider_is_asked_in_its_own_way(bench, serve, provider, answer, asked, header):
     server = serve(lambda _: Http(body=answer))
     agent = bench(
-        ["web_search"], search=Search(provider, server.origin), env={f"{provider.upper()}_API_KEY": "k"}
+        ["web_search"], search=SearchConfig(provider, server.origin), env={f"{provider.upper()}_API_KEY": "k"}
     )
     assert agent("web_search", query="a&b").content == "Tea\nhttps://a.test/\nHot."
     (seen,) = server.seen
@@ -196,7 +196,7 @@ def test_each_search_provider_is_asked_in_its_own_way(bench, serve, provider, an
     ],
 )
 def test_a_search_that_cannot_work_says_what_is_missing(bench, serve, provider, env, answer, said):
-    search = provider and Search(provider, serve(lambda _: answer).origin, "MY_KEY")
+    search = provider and SearchConfig(provider, serve(lambda _: answer).origin, "MY_KEY")
     assert said in bench(["web_search"], search=search, env=env).error("web_search", query="tea")
 
 
@@ -209,6 +209,6 @@ def test_a_search_waits_out_a_rate_limit_but_not_a_monthly_quota(bench, serve, l
     limited = Http(429, headers={**headers, "X-RateLimit-Reset": "0, 1419704"})
     answers = iter([limited, Http(body={"web": {"results": [RESULT]}})])
     server = serve(lambda _: next(answers))
-    agent = bench(["web_search"], search=Search("brave", server.origin), env={"BRAVE_API_KEY": "k"})
+    agent = bench(["web_search"], search=SearchConfig("brave", server.origin), env={"BRAVE_API_KEY": "k"})
     assert ("Tea" if requests == 2 else "quota is used up") in agent("web_search", query="tea").content
     assert len(server.seen) == requests

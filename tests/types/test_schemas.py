@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from fleet.parsing.json_schema import first_fault
+from fleet.parsing.json_schema import first_schema_error
 from fleet.types.schemas import violations
 
 SCHEMA = {
@@ -28,5 +28,5 @@ def test_patterns_are_read_as_ecma_262(value, wrong):
 
 
 def test_a_users_schema_may_have_such_patterns_but_not_a_broken_one():
-    assert first_fault(json.dumps(SCHEMA)) is None
-    assert first_fault(json.dumps({"pattern": "("})) == (("pattern",), "'(' is not a 'regex'")
+    assert first_schema_error(json.dumps(SCHEMA)) is None
+    assert first_schema_error(json.dumps({"pattern": "("})) == (("pattern",), "'(' is not a 'regex'")

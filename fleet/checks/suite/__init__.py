@@ -11,7 +11,7 @@ from fleet.checks.suite.results import Trial
 from fleet.checks.suite.runners import NO_TESTS, Runner, find_suites
 from fleet.types.checks import CheckResult, Doubt, Proof, SuiteOptions
 from fleet.types.errors import Reason, Stop
-from fleet.types.wording import listed, quoted, short, tail
+from fleet.types.text import listed, quoted, short, tail
 from fleet.types.work import Patch
 from fleet.workspace import PrivateCopy
 from fleet.workspace.paths import folders_of

@@ -15,7 +15,7 @@ from fleet.checks.suite.results import Trial, groups_of, run_on
 from fleet.checks.suite.runners import Runner
 from fleet.checks.suite.selection import EVERYTHING, Selection
 from fleet.types.checks import Proof
-from fleet.types.wording import listed
+from fleet.types.text import listed
 from fleet.types.work import Command, FileChange, Patch
 from fleet.workspace import PrivateCopy
 

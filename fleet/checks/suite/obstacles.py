@@ -13,7 +13,7 @@ from pathlib import Path
 from fleet.checks.command import succeeded
 from fleet.checks.suite.formats import Outcome
 from fleet.checks.suite.results import Trial
-from fleet.types.wording import short
+from fleet.types.text import short
 from fleet.workspace import PrivateCopy
 from fleet.workspace.paths import below, folders_of, within
 from fleet.workspace.sandbox.denials import NO_NETWORK, notes_in

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from fleet.config.home import Reading
+from fleet.config.home import LoadResult
 from fleet.config.importing.folder import Folder, convert
 from fleet.config.importing.front_matter import read_subagent
 from fleet.parsing.layout import is_folder, names_in
 from fleet.parsing.names import fold, quote
-from fleet.parsing.source import Invalid, Source
+from fleet.parsing.source import Invalid, SourceFile
 from fleet.types.errors import FleetError, Problem
 
 MAX_FILES = 2_000
@@ -23,13 +23,13 @@ class Conversion:
     problems: list[Problem] = field(default_factory=list)
 
 
-def convert_all(path: Path, reading: Reading) -> Conversion:
+def convert_all(path: Path, reading: LoadResult) -> Conversion:
     """A file that cannot be converted does not hold up the others."""
     home, conversion = reading.home, Conversion()
     taken = {fold(name): "is the name of the root or the grader" for name in (home.root, home.grader)}
     taken |= dict.fromkeys(names_in(home.path / "agents"), "is in agents/ already")
     for file in _markdown_under(path) if is_folder(path) else [path]:
-        source = Source(file, Path.cwd(), file.parent, [])
+        source = SourceFile(file, Path.cwd(), file.parent, [])
         try:
             if subagent := read_subagent(source):
                 folder = convert(subagent, home.models)

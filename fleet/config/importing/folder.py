@@ -12,7 +12,7 @@ from fleet.config.importing.front_matter import Subagent
 from fleet.config.importing.tools import grants_of
 from fleet.config.schemas import with_schema_comment
 from fleet.parsing.names import fold, match, nearest, quote
-from fleet.parsing.parsers import TRIMMED, whole
+from fleet.parsing.parsers import TRIMMED, integer
 from fleet.types.agent import Grant
 from fleet.types.messages import Json, ModelSpec
 
@@ -43,7 +43,7 @@ def convert(subagent: Subagent, aliases: Mapping[str, ModelSpec]) -> Folder:
     model = _model(TRIMMED.read(given["model"]) if "model" in given else "inherit", aliases, notes)
     agent: Json = {"description": TRIMMED.read(given["description"]), "model": model}
     if "maxturns" in given:
-        agent["limits"] = {"turns": whole(1).read(given["maxturns"])}
+        agent["limits"] = {"turns": integer(1).read(given["maxturns"])}
     for key in [key for key in given if key not in _CARRIED]:
         typed = quote(str((given[key].key or given[key]).value))
         if key != "allowedtools" and nearest(key, ["disallowedtools"], cutoff=0.8):

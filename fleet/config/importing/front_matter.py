@@ -3,33 +3,33 @@
 import re
 from dataclasses import dataclass
 
-from fleet.parsing.document import Node, repeated
 from fleet.parsing.front_matter import FRONT_MATTER, read_front_matter
 from fleet.parsing.names import fold
 from fleet.parsing.parsers import entries
-from fleet.parsing.source import Invalid, Source
+from fleet.parsing.source import Invalid, SourceFile
+from fleet.parsing.yaml_nodes import YamlNode, duplicate_key_message
 
 
 @dataclass(frozen=True, slots=True)
 class Subagent:
     """The keys of `settings` are folded, with no `-` or `_`: `disallowedtools`."""
 
-    source: Source
-    settings: dict[str, Node]
+    source: SourceFile
+    settings: dict[str, YamlNode]
     prompt: str
 
 
-def read_subagent(source: Source) -> Subagent | None:
+def read_subagent(source: SourceFile) -> Subagent | None:
     """None for other Markdown, such as a README."""
     text = source.read_text()
     if (front := FRONT_MATTER.match(text)) is None:
         if re.match(r"\s*---\s+[\w-]+:", text):
             raise source.error(1, 'the front matter never ends; close it with a "---" line')
         return None
-    settings: dict[str, Node] = {}
+    settings: dict[str, YamlNode] = {}
     for key, value in entries(read_front_matter(source, front[0])):
         if (first := settings.setdefault(re.sub(r"[-_ ]", "", fold(key)), value)) is not value:
-            value.error(repeated(key, first))
+            value.error(duplicate_key_message(key, first))
     if source.errors:
         raise Invalid
     if settings.keys().isdisjoint({"name", "description", "tools"}):

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 
-from fleet.parsing.document import Node
 from fleet.parsing.names import fold, quote
 from fleet.parsing.parsers import TRIMMED
+from fleet.parsing.yaml_nodes import YamlNode
 from fleet.types.agent import BUILT_IN_TOOLS, Grant
 
 _TOOLS = {
@@ -28,7 +28,7 @@ _DOMAIN = re.compile(r"domain:\s*((\*\.)?[\w-]+(\.[\w-]+)*)", re.ASCII)
 Rule = tuple[str, str | None]
 
 
-def grants_of(settings: Mapping[str, Node], notes: list[str]) -> dict[str, Grant]:
+def grants_of(settings: Mapping[str, YamlNode], notes: list[str]) -> dict[str, Grant]:
     """What the agent may use. `notes` gains a line for each difference from the source."""
     if "tools" not in settings:
         notes.append("The source names no tools, which there means all. Here it has none: add some.")
@@ -66,7 +66,7 @@ def _advice(grants: Mapping[str, Grant], allowed: list[Rule]) -> Iterator[str]:
         yield 'web_search needs a provider under "search" in agents/fleet.yaml.'
 
 
-def _rules(node: Node | None) -> Iterator[Rule]:
+def _rules(node: YamlNode | None) -> Iterator[Rule]:
     """Each tool's name and scope, from a list or from text with commas or spaces."""
     if node is None:
         return

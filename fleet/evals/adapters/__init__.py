@@ -15,19 +15,19 @@ from fleet.evals.adapters.promptfoo import read_promptfoo
 from fleet.evals.adapters.report import Unreadable
 from fleet.evals.card import CaseResult, Row
 from fleet.parsing.fingerprint import folder_hashes
-from fleet.parsing.source import Source
+from fleet.parsing.source import SourceFile
 from fleet.prompts import excerpt
 from fleet.store.secrets import Secrets
-from fleet.types.home import Home
+from fleet.types.home import HomeConfig
 
 LONGEST_TEXT = 2000
 
 _READERS = {"eve": read_eve, "junit": read_junit, "promptfoo": read_promptfoo}
 
 
-async def score_adapter(name: str, folder: Path, home: Home) -> Row:
+async def score_adapter(name: str, folder: Path, home: HomeConfig) -> Row:
     """Whatever the tool or its file does, the result is a row."""
-    source = Source(folder, home.path, folder, [])
+    source = SourceFile(folder, home.path, folder, [])
     secrets = Secrets.of(home)
     if (adapter := read_adapter(source)) is None:
         problems = "\n".join(map(str, source.errors)) or f"{source.label} has no evals/adapter.yaml"

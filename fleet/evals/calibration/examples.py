@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from fleet.parsing.document import Node, read_yaml
 from fleet.parsing.names import fold
-from fleet.parsing.parsers import TEXT, TRIMMED, VERBATIM, Shape, members, record
-from fleet.parsing.source import Invalid, Source
+from fleet.parsing.parsers import TEXT, TRIMMED, VERBATIM, Parser, members, record
+from fleet.parsing.source import Invalid, SourceFile
+from fleet.parsing.yaml_nodes import YamlNode, read_yaml
 from fleet.types.errors import FleetError, LoadError
 
 PASS, FAIL = "pass", "fail"
@@ -31,8 +31,8 @@ class Example:
     label: str
 
 
-def _label(spellings: dict[str, str], what: str) -> Shape[str]:
-    def read(text: str, node: Node) -> str:
+def _label(spellings: dict[str, str], what: str) -> Parser[str]:
+    def read(text: str, node: YamlNode) -> str:
         if fold(text) not in spellings:
             raise node.expected(what)
         return spellings[fold(text)]
@@ -54,7 +54,7 @@ _PAIR = {
 
 def read_examples(path: Path, home: Path) -> list[Example]:
     """Every example, or a `LoadError` that names the lines to mend."""
-    source = Source(path.absolute(), home, home, [])
+    source = SourceFile(path.absolute(), home, home, [])
     examples = []
     with contextlib.suppress(Invalid):
         for number, node in enumerate(_nodes(source), 1):
@@ -67,7 +67,7 @@ def read_examples(path: Path, home: Path) -> list[Example]:
     return examples
 
 
-def _example(node: Node, number: int) -> Example:
+def _example(node: YamlNode, number: int) -> Example:
     if not isinstance(node.value, dict):
         raise node.expected("an example, with an input, an output and a label")
     shapes = _SINGLE if {"output_1", "output_2"}.isdisjoint(map(fold, node.value)) else _PAIR
@@ -78,7 +78,7 @@ def _example(node: Node, number: int) -> Example:
     return Example(fields.get("name", f"example {number}"), fields["input"], outputs, fields["label"])
 
 
-def _nodes(source: Source) -> list[Node]:
+def _nodes(source: SourceFile) -> list[YamlNode]:
     if source.path.suffix.lower() not in (".json", ".jsonl", ".ndjson"):
         return members(read_yaml(source))
     try:
@@ -89,7 +89,7 @@ def _nodes(source: Source) -> list[Node]:
         raise source.error(1, "a value is too long, or nested too deeply, to read") from None
 
 
-def _json_nodes(source: Source, text: str) -> Iterator[Node]:
+def _json_nodes(source: SourceFile, text: str) -> Iterator[YamlNode]:
     """The members of a JSON list, or one value after another, each with the line that it starts on."""
     at, end = 0, len(text)
     if text.lstrip().startswith("["):
@@ -100,14 +100,14 @@ def _json_nodes(source: Source, text: str) -> Iterator[Node]:
         line, counted = line + text.count("\n", counted, start), start
         value, at = decoder.raw_decode(text, start)
         if not isinstance(value, dict):
-            yield Node(_text(value), source, line)
+            yield YamlNode(_text(value), source, line)
             continue
         fields = {
-            key: Node(_text(each), source, line, key=Node(key, source, line))
+            key: YamlNode(_text(each), source, line, key=YamlNode(key, source, line))
             for key, each in value.items()
             if each is not None
         }
-        yield Node(fields, source, line)
+        yield YamlNode(fields, source, line)
 
 
 def _text(value: Any) -> str:

@@ -19,8 +19,8 @@ from fleet.store.runs import Order, RunFolder
 from fleet.store.steps import Step
 from fleet.types.agent import Rubric
 from fleet.types.errors import FleetError, Reason, Stop
-from fleet.types.home import Home
-from fleet.types.messages import Grading
+from fleet.types.home import HomeConfig
+from fleet.types.messages import GradingRequest
 from fleet.types.verdict import Verdict
 from fleet.types.work import Evidence, Task
 
@@ -52,14 +52,14 @@ def choice_of(verdicts: Sequence[Verdict]) -> str:
 async def grade_examples(
     examples: Sequence[Example],
     rubric: Rubric,
-    home: Home,
+    home: HomeConfig,
     watch: Callable[[Graded], None],
     notify: Callable[[str], None],
 ) -> list[Graded]:
     if home.grader not in home.agents:
         raise FleetError(f"There is no grader in agents/{home.grader}/. Name one as `grader` in fleet.yaml.")
     # The figures are of one model, so no fallback may answer for it.
-    grader = replace(home.agents[home.grader], model=home.agents[home.grader].model.alone)
+    grader = replace(home.agents[home.grader], model=home.agents[home.grader].model.without_fallbacks)
     home = replace(home, agents={**home.agents, home.grader: grader})
 
     async def one(example: Example, scope: Scope) -> Graded:
@@ -79,7 +79,7 @@ async def _graded(example: Example, rubric: Rubric, scope: Scope) -> Graded:
     verdicts = []
     try:
         for at, output in enumerate(example.outputs):
-            job = Grading(Task(redact(example.input)), rubric.criteria, redact(output), Evidence())
+            job = GradingRequest(Task(redact(example.input)), rubric.criteria, redact(output), Evidence())
             verdicts.append(await grade(rubric, job, (), scope / f"output-{at}"))
     except Stop as stop:
         said = UNREADABLE if stop.reason is Reason.GRADER_ERROR else ERRORED
@@ -88,7 +88,7 @@ async def _graded(example: Example, rubric: Rubric, scope: Scope) -> Graded:
 
 
 @contextlib.contextmanager
-def scratch_scope(home: Home, models: Models) -> Iterator[Scope]:
+def scratch_scope(home: HomeConfig, models: Models) -> Iterator[Scope]:
     """A run that leaves nothing behind."""
     with tempfile.TemporaryDirectory(prefix="fleet-") as scratch:
         folder, order, step = RunFolder(Path(scratch, "run")), Order("calibrate", scratch), Step(Journal())

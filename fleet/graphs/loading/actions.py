@@ -22,13 +22,13 @@ from fleet.graphs.spec import (
     ToolUse,
     within,
 )
-from fleet.parsing.document import Node
 from fleet.parsing.json_schema import JSON_SCHEMA
-from fleet.parsing.models import model
+from fleet.parsing.models import model_parser
 from fleet.parsing.names import match, nearest, quote, unknown
-from fleet.parsing.parsers import FLAG, TRIMMED, Shape, mapping_of
+from fleet.parsing.parsers import BOOLEAN, TRIMMED, Parser, mapping_of
 from fleet.parsing.references import FUNCTION, read_python
 from fleet.parsing.source import Invalid
+from fleet.parsing.yaml_nodes import YamlNode
 from fleet.types.agent import BUILT_IN_TOOLS
 from fleet.types.checks import Check, Function
 from fleet.types.messages import ModelSpec
@@ -60,14 +60,14 @@ class Known:
     channels: Collection[str] = ()
     nodes: Collection[str] = ()
 
-    def subagent(self, name: str, node: Node) -> str:
+    def subagent(self, name: str, node: YamlNode) -> str:
         if (found := match(name, self.subagents)) is None:
             meant = nearest(name, self.subagents)
             advice = f"did you mean {quote(meant)}?" if meant else 'add it to "subagents" in agent.yaml'
             raise node.error(f"{quote(name)} is not a declared subagent; {advice}")
         return found
 
-    def granted(self, name: str, node: Node) -> str:
+    def granted(self, name: str, node: YamlNode) -> str:
         if (found := match(name, self.tools)) is None:
             raise node.error(unknown("tool", name, self.tools))
         if found not in self.grants:
@@ -76,7 +76,7 @@ class Known:
             )
         return found
 
-    def untemplated(self, found: tuple[Check, ...], node: Node) -> tuple[Check, ...]:
+    def untemplated(self, found: tuple[Check, ...], node: YamlNode) -> tuple[Check, ...]:
         """Taken as it stands, `not_contains: "{{ secret }}"` would pass anything."""
         texts = within([check.value for check in found if not isinstance(check.value, Template)], str)
         for name in (name for text in texts for name in re.findall(r"\{\{\s*(\w+)", text)):
@@ -85,8 +85,8 @@ class Known:
         return found
 
 
-def action_keys(known: Known) -> dict[str, Shape[Any]]:
-    def command(template: Template, node: Node) -> Template:
+def action_keys(known: Known) -> dict[str, Parser[Any]]:
+    def command(template: Template, node: YamlNode) -> Template:
         known.granted("bash", node)
         if has_value_in_literal(template):
             raise node.error(IN_LITERAL)
@@ -94,14 +94,14 @@ def action_keys(known: Known) -> dict[str, Shape[Any]]:
 
     return {
         "agent": TRIMMED.then(known.subagent).about("A declared subagent. Its task is the node's input."),
-        "gated": FLAG.about("The subagent's own rubric judges this node. Default: false."),
+        "gated": BOOLEAN.about("The subagent's own rubric judges this node. Default: false."),
         "prompt": TEMPLATE.about("One model call, with no tools."),
-        "model": model(known.models).about("Default: the folder's."),
+        "model": model_parser(known.models).about("Default: the folder's."),
         "schema": JSON_SCHEMA.about("A JSON Schema for the prompt's answer, inline or in a file."),
         "choices": TEMPLATED_DATA.about("A list, or a template for one. The answer is one of its texts."),
         "tool": TRIMMED.then(known.granted).about("A tool that policy.yaml grants."),
         "arguments": mapping_of(TEMPLATED_DATA).about("The tool's arguments. Each text is a template."),
-        "may_fail": FLAG.about("A tool's error does not fail the node. Its value is {failed, result}."),
+        "may_fail": BOOLEAN.about("A tool's error does not fail the node. Its value is {failed, result}."),
         "run": TEMPLATE.then(command).about("A shell command. Its value is {exit_code, output}."),
         "function": FUNCTION.then(lambda found, node: _call(found, node, known)).about("nodes.py:name"),
         "check": checks(known.tools)
@@ -111,7 +111,7 @@ def action_keys(known: Known) -> dict[str, Shape[Any]]:
     }
 
 
-def kind_of(fields: Mapping[str, Any], node: Node, others: Collection[str] = ()) -> str:
+def kind_of(fields: Mapping[str, Any], node: YamlNode, others: Collection[str] = ()) -> str:
     """The one kind that the keys give, among the basic ones and `others`."""
     kinds = [kind for kind in (*KINDS, *others) if kind in fields]
     if not kinds:
@@ -128,7 +128,7 @@ def kind_of(fields: Mapping[str, Any], node: Node, others: Collection[str] = ())
     return kinds[0]
 
 
-def basic_action(fields: Mapping[str, Any], node: Node) -> Basic:
+def basic_action(fields: Mapping[str, Any], node: YamlNode) -> Basic:
     match kind_of(fields, node):
         case "agent":
             return AgentCall(fields["agent"], fields.get("gated", False))
@@ -152,7 +152,7 @@ def basic_action(fields: Mapping[str, Any], node: Node) -> Basic:
     return call
 
 
-def _call(function: Function, node: Node, known: Known) -> FunctionCall:
+def _call(function: Function, node: YamlNode, known: Known) -> FunctionCall:
     """A function that is imported or made by a call cannot be read here, so it may read anything."""
     body = read_python(node.source.at(function.file)).body
     functions = (each for each in reversed(body) if isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef))

@@ -9,14 +9,14 @@ from fleet.graphs.loading.templates import CONDITION, TEMPLATE
 from fleet.graphs.patterns.spec import Skeptics
 from fleet.graphs.spec import BUILT_IN_NAMES, END, FAIL, Channel, Merge, Rule, RunChecks
 from fleet.graphs.spec import Node as GraphNode
-from fleet.parsing.document import Node
 from fleet.parsing.names import quote
 from fleet.parsing.parsers import (
-    AMOUNT,
-    FLAG,
+    BOOLEAN,
+    NON_NEGATIVE,
     TRIMMED,
-    Shape,
+    Parser,
     choice,
+    integer,
     list_of,
     mapping_of,
     members,
@@ -24,9 +24,9 @@ from fleet.parsing.parsers import (
     names_of,
     record,
     short_or_long,
-    whole,
 )
 from fleet.parsing.references import GLOBS
+from fleet.parsing.yaml_nodes import YamlNode
 
 _NODE_NAME = re.compile(r"[\w-]{1,60}")
 _JINJA_WORDS = ("true", "false", "none", "and", "or", "not", "in", "is", "if", "else", "self", "range")
@@ -35,20 +35,20 @@ _MERGE = choice("merge", get_args(Merge))
 _AS_GIVEN = ("input", "writes", "next", "after", "each", "width", "parallel_fraction", "files")
 
 
-def graph_file(known: Known) -> Shape[dict[str, Any]]:
+def graph_file(known: Known) -> Parser[dict[str, Any]]:
     return record(
         {
             "state": mapping_of(_CHANNEL).about("The channels. task and visits are built in."),
             "start": names_of(name_of("node", known.nodes), needs="node").about("Default: the first node."),
             "output": TEMPLATE.about("What the graph hands back."),
-            "max_nodes": whole(1).about("Node visits in one run. Default: 50."),
+            "max_nodes": integer(1).about("Node visits in one run. Default: 50."),
             "nodes": mapping_of(_node(known)),
         },
         required=("nodes", "output"),
     )
 
 
-def _channel(fields: dict[str, Any], place: Node) -> Channel:
+def _channel(fields: dict[str, Any], place: YamlNode) -> Channel:
     name = str(place.value).strip()
     if not name.isidentifier() or name.lower() in _RESERVED:
         raise place.error(f"a template could not name a channel {quote(name)}; rename it, as in my_notes")
@@ -58,11 +58,11 @@ def _channel(fields: dict[str, Any], place: Node) -> Channel:
 
 
 _LONG_CHANNEL = record({"merge": _MERGE, "key": TRIMMED.about("The field that tells items apart.")})
-_SHORT_CHANNEL = Shape(lambda node: {} if node.is_null else {"merge": _MERGE.read(node)}, _MERGE.schema)
+_SHORT_CHANNEL = Parser(lambda node: {} if node.is_null else {"merge": _MERGE.read(node)}, _MERGE.schema)
 _CHANNEL = built(short_or_long(_SHORT_CHANNEL, _LONG_CHANNEL), _channel)
 
 
-def _node(known: Known) -> Shape[GraphNode]:
+def _node(known: Known) -> Parser[GraphNode]:
     ready_made, channel = shapes(known), name_of("channel", known.channels)
     keys = {
         **action_keys(known),
@@ -72,14 +72,14 @@ def _node(known: Known) -> Shape[GraphNode]:
         "next": _edges(known).about("A node, a list that starts together, or when/to rules. Default: end."),
         "after": names_of(name_of("node", known.nodes)).about("Keeps an edge that carries no data."),
         "each": channel.about("Run once for each item of this channel."),
-        "width": whole(1).about("Items at a time. Default: the fleet's concurrency."),
-        "parallel_fraction": AMOUNT.then(_fraction).about("The share of the work that the items are."),
+        "width": integer(1).about("Items at a time. Default: the fleet's concurrency."),
+        "parallel_fraction": NON_NEGATIVE.then(_fraction).about("The share of the work that the items are."),
         "files": GLOBS.about("The files that it writes."),
-        "verifies": FLAG.about("It judges other nodes' work, so it may not see their transcripts."),
+        "verifies": BOOLEAN.about("It judges other nodes' work, so it may not see their transcripts."),
         "role": choice("role", ("worker", "verifier")),
     }
 
-    def build(fields: dict[str, Any], place: Node) -> GraphNode:
+    def build(fields: dict[str, Any], place: YamlNode) -> GraphNode:
         name, kind = str(place.value).strip(), kind_of(fields, place, ready_made)
         if not _NODE_NAME.fullmatch(name) or name.lower() in (END, FAIL):
             raise place.error('rename this node, with letters, digits, "-" and "_", and not "end" or "fail"')
@@ -98,18 +98,18 @@ def _node(known: Known) -> Shape[GraphNode]:
     return built(record(keys), build)
 
 
-def _fraction(value: float, node: Node) -> float:
+def _fraction(value: float, node: YamlNode) -> float:
     if value > 1:
         raise node.expected("a number from 0 to 1")
     return value
 
 
-def _edges(known: Known) -> Shape[tuple[Rule, ...]]:
+def _edges(known: Known) -> Parser[tuple[Rule, ...]]:
     targets = names_of(name_of("node", dict.fromkeys((*known.nodes, END, FAIL))), needs="node")
     rule = record({"when": CONDITION, "to": targets}, required=("to",))
     rules = list_of(rule.then(lambda fields, _: Rule(fields.get("when"), fields["to"])))
 
-    def read(node: Node) -> tuple[Rule, ...]:
+    def read(node: YamlNode) -> tuple[Rule, ...]:
         if not any(isinstance(each.value, dict) for each in members(node)):
             return () if node.is_null else (Rule(None, targets.read(node)),)
         before, found = node.source.errors, rules.read(node)
@@ -117,4 +117,4 @@ def _edges(known: Known) -> Shape[tuple[Rule, ...]]:
             raise node.error('a rule with no "when" always matches; put it last')
         return found
 
-    return Shape(read, {"anyOf": [targets.schema, rules.schema]})
+    return Parser(read, {"anyOf": [targets.schema, rules.schema]})

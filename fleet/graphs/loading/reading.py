@@ -8,10 +8,10 @@ from fleet.graphs.loading.file import graph_file
 from fleet.graphs.order import GraphOrder
 from fleet.graphs.patterns.spec import Worker
 from fleet.graphs.spec import FunctionCall, Graph, Node, ReadyMade, Template, within
-from fleet.parsing import document
+from fleet.parsing import yaml_nodes
 from fleet.parsing.names import fold, quote, unknown
 from fleet.parsing.parsers import entries
-from fleet.parsing.source import Invalid, Source
+from fleet.parsing.source import Invalid, SourceFile
 from fleet.types.agent import BUILT_IN_TOOLS, Agent
 from fleet.types.messages import ModelSpec
 
@@ -20,11 +20,11 @@ MAX_NODES = 50
 Fault = tuple[int, str]
 
 
-def read_graph(source: Source, agent: Agent, models: Mapping[str, ModelSpec]) -> Graph | None:
+def read_graph(source: SourceFile, agent: Agent, models: Mapping[str, ModelSpec]) -> Graph | None:
     """None if anything is wrong with it."""
     before = source.errors
     with contextlib.suppress(Invalid):
-        top = document.read_yaml(source)
+        top = yaml_nodes.read_yaml(source)
         tools = (*BUILT_IN_TOOLS, *agent.own_tools, *agent.mcp_tools)
         known = Known(agent.subagents, tools, agent.grants, models, _keys(top, "state"), _keys(top, "nodes"))
         fields = graph_file(known).read(top)
@@ -47,7 +47,7 @@ def read_graph(source: Source, agent: Agent, models: Mapping[str, ModelSpec]) ->
     return None
 
 
-def _keys(top: document.Node, section: str) -> dict[str, None]:
+def _keys(top: yaml_nodes.YamlNode, section: str) -> dict[str, None]:
     """The names in a section, even of entries that turn out to be wrong."""
     found = [value for key, value in entries(top) if fold(key) == section]
     return dict.fromkeys(name for value in found for name, _ in entries(value))

@@ -9,7 +9,7 @@ from jinja2 import meta, nodes
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from fleet.prompts import delimit, excerpt
-from fleet.prompts.passages import closest, sentences
+from fleet.prompts.ranking import closest, sentences
 
 # Not a name that a template can write.
 SHOW = "(show)"

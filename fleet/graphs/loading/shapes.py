@@ -8,29 +8,29 @@ from fleet.graphs.loading.actions import KINDS, Known, action_keys, basic_action
 from fleet.graphs.loading.templates import CONDITION, TEMPLATE
 from fleet.graphs.patterns.spec import Discover, Route, Skeptics, Summarize, Supervise, Worker
 from fleet.graphs.spec import END, FAIL, Basic, Rule, Template, within
-from fleet.parsing.document import Node
-from fleet.parsing.models import model
+from fleet.parsing.models import model_parser
 from fleet.parsing.names import fold, unknown
 from fleet.parsing.parsers import (
     TRIMMED,
-    Shape,
+    Parser,
     all_valid,
     entries,
+    integer,
     list_of,
     mapping_of,
     name_of,
     names_of,
     record,
     short_or_long,
-    whole,
 )
+from fleet.parsing.yaml_nodes import YamlNode
 from fleet.types.checks import Check
 
 Fields = dict[str, Any]
-Keys = dict[str, Shape[Any]]
+Keys = dict[str, Parser[Any]]
 
 
-def shapes(known: Known) -> Mapping[str, Shape[Any]]:
+def shapes(known: Known) -> Mapping[str, Parser[Any]]:
     """Each shape by its key in a node."""
     return {
         "route": _route(known).about("A model picks a label. Its value is {label, payload}."),
@@ -41,35 +41,35 @@ def shapes(known: Known) -> Mapping[str, Shape[Any]]:
     }
 
 
-def built(shape: Shape[Fields], build: Callable[[Fields, Node], Any]) -> Shape[Any]:
+def built(shape: Parser[Fields], build: Callable[[Fields, YamlNode], Any]) -> Parser[Any]:
     """`build` gets keys that were all valid, and the place where the mapping is named."""
     return all_valid(shape).then(lambda fields, node: build(fields, node.key or node))
 
 
-def _with_main(key: str, short: Shape[Any], keys: Keys) -> Shape[Fields]:
+def _with_main(key: str, short: Parser[Any], keys: Keys) -> Parser[Fields]:
     """A mapping that needs `key`, or that key's value alone."""
     return short_or_long(short.then(lambda value, _: {key: value}), record(keys, required=(key,)))
 
 
-def _route(known: Known) -> Shape[Route]:
-    def build(fields: Fields, place: Node) -> Route:
+def _route(known: Known) -> Parser[Route]:
+    def build(fields: Fields, place: YamlNode) -> Route:
         if len(fields["labels"]) < 2:
             raise place.error("a route needs at least two labels to choose between; add one")
         return Route(**fields)
 
     bare = names_of(TRIMMED).then(lambda names, _: dict.fromkeys(names, ""))
     labels = short_or_long(bare, mapping_of(TRIMMED)).about("Each label, with what it means.")
-    return built(_with_main("labels", bare, {"labels": labels, "model": model(known.models)}), build)
+    return built(_with_main("labels", bare, {"labels": labels, "model": model_parser(known.models)}), build)
 
 
-def _skeptics(known: Known) -> Shape[Skeptics]:
-    def commands(found: tuple[Check, ...], node: Node) -> tuple[Check, ...]:
+def _skeptics(known: Known) -> Parser[Skeptics]:
+    def commands(found: tuple[Check, ...], node: YamlNode) -> tuple[Check, ...]:
         return tuple(
             Check("run", TEMPLATE.read(node.with_text(each.value))) if each.kind == "run" else each
             for each in found
         )
 
-    def build(fields: Fields, place: Node) -> Skeptics:
+    def build(fields: Fields, place: YamlNode) -> Skeptics:
         shape = Skeptics(**fields)
         if not shape.lenses and not shape.anchor:
             raise place.error('this would keep every finding; add "lenses" or an "anchor"')
@@ -86,29 +86,29 @@ def _skeptics(known: Known) -> Shape[Skeptics]:
         "anchor": anchor.about("Checks that a finding must pass to be kept."),
         "text": TEMPLATE.about("What the anchor checks of an item. Default: the item."),
         "agent": TRIMMED.then(known.subagent).about("A subagent that looks through each lens."),
-        "model": model(known.models),
+        "model": model_parser(known.models),
     }
     return built(_with_main("over", CONDITION, keys), build)
 
 
-def _summarize(known: Known) -> Shape[Summarize]:
+def _summarize(known: Known) -> Parser[Summarize]:
     keys: Keys = {
         "over": CONDITION.about("The channel of items."),
-        "batch": whole(2).about("The most items in one call. Default: 40."),
-        "model": model(known.models),
+        "batch": integer(2).about("The most items in one call. Default: 40."),
+        "model": model_parser(known.models),
     }
     return built(_with_main("over", CONDITION, keys), lambda fields, _: Summarize(**fields))
 
 
-def _discover(known: Known) -> Shape[Discover]:
+def _discover(known: Known) -> Parser[Discover]:
     own: Keys = {
         "key": TRIMMED.about("The field that tells findings apart. Default: the whole finding."),
-        "dry_rounds": whole(1).about("Stop after so many rounds in a row with nothing new. Default: 2."),
-        "rounds": whole(1).about("The most rounds. Default: 10."),
-        "tokens": whole(1).about("Start no round once so many tokens are spent."),
+        "dry_rounds": integer(1).about("Stop after so many rounds in a row with nothing new. Default: 2."),
+        "rounds": integer(1).about("The most rounds. Default: 10."),
+        "tokens": integer(1).about("Start no round once so many tokens are spent."),
     }
 
-    def build(fields: Fields, place: Node) -> Discover:
+    def build(fields: Fields, place: YamlNode) -> Discover:
         return Discover(_inner(fields, place), **{key: fields[key] for key in own if key in fields})
 
     return built(record(_inner_keys(known) | own), build)
@@ -119,14 +119,14 @@ def _inner_keys(known: Known) -> Keys:
     return {key: shape for key, shape in action_keys(known).items() if key not in ("check", "approve")}
 
 
-def _inner(fields: Fields, place: Node) -> Basic:
+def _inner(fields: Fields, place: YamlNode) -> Basic:
     if not fields.keys() & KINDS:
         raise place.error("say what does the work, with one of: agent, prompt, tool, run, function")
     return basic_action(fields, place)
 
 
-def _supervise(known: Known) -> Shape[Supervise]:
-    def worker(fields: Fields, place: Node) -> Worker:
+def _supervise(known: Known) -> Parser[Supervise]:
+    def worker(fields: Fields, place: YamlNode) -> Worker:
         if fold(str(place.value)) in (END, FAIL):
             raise place.error('rename this worker: "end" and "fail" are where rules stop')
         return Worker(_inner(fields, place), fields["writes"], fields.get("input"), fields.get("about", ""))
@@ -138,27 +138,27 @@ def _supervise(known: Known) -> Shape[Supervise]:
     }
     workers = mapping_of(built(record(keys, required=("writes",)), worker))
 
-    def of(names: list[str]) -> Shape[Supervise]:
+    def of(names: list[str]) -> Parser[Supervise]:
         rule = record({"when": CONDITION, "to": name_of("worker", [*names, END, FAIL])}, required=("to",))
         keys: Keys = {
             "workers": workers,
             "rules": list_of(rule.then(lambda fields, _: Rule(fields.get("when"), (fields["to"],)))),
-            "turns": whole(1).about("The most visits of all workers together. Default: 20."),
-            "model": model(known.models),
+            "turns": integer(1).about("The most visits of all workers together. Default: 20."),
+            "model": model_parser(known.models),
         }
         return built(record(keys, required=("workers",)), _supervisor)
 
-    return Shape(lambda node: of(list(_worker_names(node))).read(node), of([]).schema)
+    return Parser(lambda node: of(list(_worker_names(node))).read(node), of([]).schema)
 
 
-def _worker_names(node: Node) -> Iterator[str]:
+def _worker_names(node: YamlNode) -> Iterator[str]:
     """Even of those that turn out to be wrong, so that no rule is blamed for naming one."""
     for key, value in node.value.items() if isinstance(node.value, dict) else ():
         if fold(key) == "workers":
             yield from (name for name, _ in entries(value))
 
 
-def _supervisor(fields: Fields, place: Node) -> Supervise:
+def _supervisor(fields: Fields, place: YamlNode) -> Supervise:
     shape = Supervise(**fields)
     if not shape.workers:
         raise place.error('a supervisor needs at least one worker under "workers"')

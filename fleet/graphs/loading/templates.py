@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from fleet.graphs.spec import Template
-from fleet.parsing.document import Node
 from fleet.parsing.names import quote
-from fleet.parsing.parsers import DATA, TEXT, TRIMMED, Shape
+from fleet.parsing.parsers import DATA, TEXT, TRIMMED, Parser
+from fleet.parsing.yaml_nodes import YamlNode
 from fleet.types.errors import Reason, Stop
 
 _LONE_EXPRESSION = re.compile(r"\s*\{\{((?:(?!\{\{|\}\}).)*)\}\}\s*", re.DOTALL)
@@ -117,7 +117,7 @@ def _nodes_named(text: str, name: str) -> frozenset[str]:
     return frozenset(found + ["*"] * (uses > len(found)))
 
 
-def _read(text: str, node: Node, *, condition: bool = False) -> Template:
+def _read(text: str, node: YamlNode, *, condition: bool = False) -> Template:
     import jinja2
 
     if condition and (lone := _LONE_EXPRESSION.fullmatch(text)):
@@ -136,7 +136,7 @@ def _read(text: str, node: Node, *, condition: bool = False) -> Template:
     return Template(text, reads, transcripts, visits, node.line)
 
 
-def _templates_in(node: Node) -> Any:
+def _templates_in(node: YamlNode) -> Any:
     if isinstance(node.value, dict):
         return {key: _templates_in(each) for key, each in node.value.items()}
     if isinstance(node.value, list):
@@ -147,4 +147,4 @@ def _templates_in(node: Node) -> Any:
 
 TEMPLATE = TEXT.then(_read)
 CONDITION = TRIMMED.then(functools.partial(_read, condition=True))
-TEMPLATED_DATA: Shape[Any] = Shape(_templates_in, {})
+TEMPLATED_DATA: Parser[Any] = Parser(_templates_in, {})

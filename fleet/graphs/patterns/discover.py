@@ -13,7 +13,7 @@ from fleet.store.budget import Call
 from fleet.store.steps import Step, load
 from fleet.types.errors import Reason, Stop
 from fleet.types.messages import Json
-from fleet.types.outcomes import REOPENED
+from fleet.types.outcomes import RESUMABLE_REASONS
 
 
 async def discover(shape: Discover, visit: Visit) -> list[Any]:
@@ -30,7 +30,7 @@ async def discover(shape: Discover, visit: Visit) -> list[Any]:
                 _printed(value) if isinstance(shape.finder, RunCommand) else value, shape.key
             )
         except Stop as stop:
-            if stop.reason in REOPENED or not found:
+            if stop.reason in RESUMABLE_REASONS or not found:
                 raise
             why = f"that round failed: {stop.detail}"
             break

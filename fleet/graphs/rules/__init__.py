@@ -4,10 +4,10 @@ from fleet.graphs.rules.facts import Facts
 from fleet.graphs.spec import Graph
 from fleet.types.agent import Agent
 from fleet.types.errors import Problem
-from fleet.types.home import Home
+from fleet.types.home import HomeConfig
 
 
-def refusals(graph: Graph, agent: Agent, home: Home) -> list[Problem]:
+def refusals(graph: Graph, agent: Agent, home: HomeConfig) -> list[Problem]:
     """A problem for each place where a row's fact holds."""
     facts = Facts(graph, home)
     return [

@@ -8,14 +8,14 @@ from fleet.graphs.order import GraphOrder
 from fleet.graphs.patterns.spec import Discover
 from fleet.graphs.rules.piles import Piles, schema_of, taken_whole
 from fleet.graphs.spec import AgentCall, Graph, Node, PromptCall, Template, within
-from fleet.types.home import Home
+from fleet.types.home import HomeConfig
 from fleet.types.rule_table import Fact, Row, speedup
 
 Places = Iterator[tuple[Node, str]]
 
 
 class Facts:
-    def __init__(self, graph: Graph, home: Home) -> None:
+    def __init__(self, graph: Graph, home: HomeConfig) -> None:
         self._graph, self._home = graph, home
         self._order = GraphOrder(graph)
         self._nodes = [node for node in graph.nodes.values() if node.name in self._order.successors]

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from fleet.graphs.order import GraphOrder
 from fleet.graphs.spec import AgentCall, Graph, Node, PromptCall, Template
-from fleet.types.home import Home
+from fleet.types.home import HomeConfig
 from fleet.types.messages import Json
 
 _TAG = re.compile(r"\{\{.*?\}\}|\{%(?!-?\s*(?:el)?if\b).*?%\}", re.DOTALL)
@@ -32,7 +32,7 @@ def taken_whole(node: Node, graph: Graph) -> list[str]:
     return sorted({path for path, name, part in _USE.findall(code) if name in channels and not part})
 
 
-def schema_of(node: Node, home: Home) -> Json | None:
+def schema_of(node: Node, home: HomeConfig) -> Json | None:
     match node.action:
         case PromptCall(schema=schema):
             return schema
@@ -44,7 +44,7 @@ def schema_of(node: Node, home: Home) -> Json | None:
 class Piles:
     """A size is known from a schema's `minItems`, through each `each`, and from the number of writers."""
 
-    def __init__(self, graph: Graph, order: GraphOrder, home: Home) -> None:
+    def __init__(self, graph: Graph, order: GraphOrder, home: HomeConfig) -> None:
         self._graph, self._order, self._home = graph, order, home
         self._given: dict[str, dict[str, int]] = defaultdict(dict)
         for name in sorted(order.reachable, key=order.rank.__getitem__):

@@ -7,11 +7,11 @@ from dataclasses import astuple, replace
 from pathlib import Path
 from typing import Any
 
-from fleet.parsing.document import Node
 from fleet.parsing.layout import read_fields
 from fleet.parsing.names import quote
-from fleet.parsing.parsers import AMOUNT, TRIMMED, choice, list_of, located, optional, record, whole
-from fleet.parsing.source import Source
+from fleet.parsing.parsers import NON_NEGATIVE, TRIMMED, choice, integer, list_of, located, optional, record
+from fleet.parsing.source import SourceFile
+from fleet.parsing.yaml_nodes import YamlNode
 from fleet.types.errors import LoadError
 from fleet.types.rule_table import Fact, Row, RuleTable
 
@@ -22,13 +22,13 @@ COUNTS = (Fact.PILE, Fact.UNPROVEN)
 SHARES = (Fact.LOW_SPEEDUP, Fact.ALL_REAL)
 
 
-def _version(version: int, node: Node) -> int:
+def _version(version: int, node: YamlNode) -> int:
     if version > VERSION:
         raise node.error(f"version {version} of the rule table needs a newer Fleet")
     return version
 
 
-def _row(fields: dict[str, Any], node: Node) -> dict[str, Any]:
+def _row(fields: dict[str, Any], node: YamlNode) -> dict[str, Any]:
     fact = Fact(fields["fact"])
     if (threshold := fields.get("threshold")) is not None:
         if fact not in COUNTS + SHARES:
@@ -41,7 +41,7 @@ def _row(fields: dict[str, Any], node: Node) -> dict[str, Any]:
     return {**fields, "fact": fact}
 
 
-def _refusal(words: str | None, node: Node) -> str | None:
+def _refusal(words: str | None, node: YamlNode) -> str | None:
     """YAML reads a key with nothing after it as null, and a slip must not switch a refusal off."""
     if not node.value:
         raise node.expected("the words of the refusal, or null to make the row only warn")
@@ -54,16 +54,16 @@ _ROW = record(
         "fact": choice("fact", [fact.value for fact in Fact]),
         "shape": TRIMMED.about("The remedy."),
         "refused_edge": _REFUSAL.about("The words of the refusal. With null the row only warns."),
-        "threshold": AMOUNT,
+        "threshold": NON_NEGATIVE,
     },
     required=("fact",),
 ).then(_row)
 RULES_FILE = record(
-    {"version": whole(1).then(_version), "rows": list_of(located(_ROW))}, required=("version",)
+    {"version": integer(1).then(_version), "rows": list_of(located(_ROW))}, required=("version",)
 )
 
 
-def read_table(own: Source | None, pin: tuple[str, Node] | None) -> RuleTable:
+def read_table(own: SourceFile | None, pin: tuple[str, YamlNode] | None) -> RuleTable:
     """What a home's table leaves out is as shipped, so that it still opens when a release adds a row."""
     rows = dict(_shipped())
     given: set[Fact] = set()
@@ -84,7 +84,7 @@ def read_table(own: Source | None, pin: tuple[str, Node] | None) -> RuleTable:
 
 @functools.cache
 def _shipped() -> dict[Fact, Row]:
-    source = Source(SHIPPED, SHIPPED.parent, SHIPPED.parent, [])
+    source = SourceFile(SHIPPED, SHIPPED.parent, SHIPPED.parent, [])
     rows = read_fields(source, RULES_FILE).get("rows", ())
     if source.errors:
         raise LoadError(source.errors)

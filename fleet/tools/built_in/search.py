@@ -10,7 +10,7 @@ from fleet.tools.context import CallContext, Refused
 from fleet.tools.declaring import tool
 from fleet.tools.web.requests import Response, request
 from fleet.types.errors import ToolError
-from fleet.types.home import Search
+from fleet.types.home import SearchConfig
 
 MAX_RESULTS = 8
 RETRIES = 6
@@ -45,7 +45,7 @@ async def web_search(ctx: CallContext, query: str) -> str:
         raise ToolError(f"{search.provider} sent no search results. Check `search` in fleet.yaml.") from error
 
 
-async def _ask_with_retries(ctx: CallContext, search: Search, query: str) -> Response:
+async def _ask_with_retries(ctx: CallContext, search: SearchConfig, query: str) -> Response:
     """Brave's smallest plan takes one query a second, so calls that run together meet its limit."""
     response = await _ask(ctx, search, query)
     for retry in range(1, RETRIES + 1):
@@ -70,7 +70,7 @@ def _wait_asked(response: Response) -> int:
     )
 
 
-async def _ask(ctx: CallContext, search: Search, query: str) -> Response:
+async def _ask(ctx: CallContext, search: SearchConfig, query: str) -> Response:
     if search.provider == "searxng":
         if not search.url:
             raise Refused("searxng has no address. A person must add `url` under `search` in fleet.yaml.")
@@ -89,11 +89,11 @@ async def _ask(ctx: CallContext, search: Search, query: str) -> Response:
     )
 
 
-def _key_variable(search: Search) -> str:
+def _key_variable(search: SearchConfig) -> str:
     return search.api_key_env or f"{search.provider.upper()}_API_KEY"
 
 
-def _advice(search: Search, status: int) -> str:
+def _advice(search: SearchConfig, status: int) -> str:
     if status == 429:
         return " Its rate limit or quota is used up."
     if search.provider == "searxng":
@@ -101,7 +101,7 @@ def _advice(search: Search, status: int) -> str:
     return f" Check the key in {_key_variable(search)}." if status in (401, 403, 422) else ""
 
 
-def _entry(search: Search, result: dict[str, Any]) -> str:
+def _entry(search: SearchConfig, result: dict[str, Any]) -> str:
     title, snippet = result.get("title") or "", result.get("description") or result.get("content") or ""
     if search.provider == "brave":  # It marks the query's words with tags.
         from fleet.tools.web.pages import read_html

@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from fleet.parsing.names import quote
-from fleet.parsing.source import Invalid, Source
+from fleet.parsing.source import Invalid, SourceFile
 
 MAX_DEPTH = 50
 MAX_VALUES = 500_000
@@ -23,14 +23,14 @@ _LOST_NUMBER = re.compile(r" +#\d")
 
 
 @dataclass(slots=True)
-class Node:
+class YamlNode:
     """A scalar, list or mapping. `plain` marks a scalar with no quotes; `key` is the key that it is under."""
 
-    value: "str | list[Node] | dict[str, Node]"
-    source: Source
+    value: "str | list[YamlNode] | dict[str, YamlNode]"
+    source: SourceFile
     line: int
     plain: bool = False
-    key: "Node | None" = None
+    key: "YamlNode | None" = None
 
     @property
     def is_null(self) -> bool:
@@ -51,11 +51,11 @@ class Node:
             found = "not a list" if isinstance(self.value, list) else "not a mapping"
         return self.error(f"{subject} {what}, {found}")
 
-    def with_text(self, text: str) -> "Node":
-        return Node(text, self.source, self.line, self.plain, self.key)
+    def with_text(self, text: str) -> "YamlNode":
+        return YamlNode(text, self.source, self.line, self.plain, self.key)
 
 
-def read_yaml(source: Source, text: str | None = None) -> Node:
+def read_yaml(source: SourceFile, text: str | None = None) -> YamlNode:
     """Parse the file, or `text` from the start of it. An empty file is a null node."""
     text = source.read_text() if text is None else text
     if "\xa0" in text:
@@ -102,16 +102,16 @@ class _Composer:
     PyYAML's own composer recurses in C with no bound, and lets a repeated key replace the first.
     """
 
-    def __init__(self, source: Source, text: str) -> None:
+    def __init__(self, source: SourceFile, text: str) -> None:
         self.source = source
         self.text = text
         self.next_event: Any = _Parser(text).get_event
-        self.anchors: dict[str, tuple[Node, int, int, int]] = {}
+        self.anchors: dict[str, tuple[YamlNode, int, int, int]] = {}
         # The size of the document with its aliases written out.
         self.values = self.characters = self.deepest = 0
 
-    def document(self) -> Node:
-        found = Node("", self.source, 1, plain=True)
+    def document(self) -> YamlNode:
+        found = YamlNode("", self.source, 1, plain=True)
         while (event := self.next_event()) is not None:
             if isinstance(event, yaml.NodeEvent) and not (node := self.node(event, 0)).is_null:
                 if not found.is_null:
@@ -119,7 +119,7 @@ class _Composer:
                 found = node
         return found
 
-    def node(self, event: Any, depth: int) -> Node:
+    def node(self, event: Any, depth: int) -> YamlNode:
         kind, line = type(event), event.start_mark.line + 1
         if kind is yaml.AliasEvent:
             return self.alias(event.anchor, line, depth)
@@ -132,15 +132,15 @@ class _Composer:
             return self.scalar(event, line)
         self.grow(line, 1, 0, depth)
         if kind is yaml.MappingStartEvent:
-            return Node(self.mapping(depth + 1), self.source, line)
+            return YamlNode(self.mapping(depth + 1), self.source, line)
         items = []
         while type(event := self.next_event()) is not yaml.SequenceEndEvent:
             items.append(self.node(event, depth + 1))
-        return Node(items, self.source, line)
+        return YamlNode(items, self.source, line)
 
-    def scalar(self, event: Any, line: int) -> Node:
+    def scalar(self, event: Any, line: int) -> YamlNode:
         plain = not event.style and event.tag != "tag:yaml.org,2002:str"
-        node = Node(event.value, self.source, line, plain)
+        node = YamlNode(event.value, self.source, line, plain)
         if plain and _LOST_NUMBER.match(self.text, event.end_mark.index):
             node.warn('YAML drops the rest of this line from "#" on; put quotes around the text to keep it')
         if plain and event.end_mark.line >= line and "\n- " in self.unindented(event):
@@ -152,9 +152,9 @@ class _Composer:
     def unindented(self, event: Any) -> str:
         return re.sub(r"\n +", "\n", self.text[event.start_mark.index : event.end_mark.index])
 
-    def mapping(self, depth: int) -> dict[str, Node]:
-        own: dict[str, Node] = {}
-        merged: dict[str, Node] = {}
+    def mapping(self, depth: int) -> dict[str, YamlNode]:
+        own: dict[str, YamlNode] = {}
+        merged: dict[str, YamlNode] = {}
         while type(event := self.next_event()) is not yaml.MappingEndEvent:
             key = self.node(event, depth)
             if not isinstance(key.value, str):
@@ -164,12 +164,12 @@ class _Composer:
             if key.value == "<<" and key.plain:
                 merged = _merged(value) | merged
             elif first := own.get(key.value):
-                key.error(repeated(key.value, first))
+                key.error(duplicate_key_message(key.value, first))
             else:
                 own[key.value] = value
         return merged | own if merged else own
 
-    def anchored(self, event: Any, depth: int) -> Node:
+    def anchored(self, event: Any, depth: int) -> YamlNode:
         name, event.anchor = event.anchor, None
         values, characters, deepest = self.values, self.characters, self.deepest
         self.deepest = depth
@@ -178,14 +178,14 @@ class _Composer:
         self.deepest = max(deepest, self.deepest)
         return node
 
-    def alias(self, name: str, line: int, depth: int) -> Node:
+    def alias(self, name: str, line: int, depth: int) -> YamlNode:
         if name not in self.anchors:
             raise self.source.error(
                 line, f'no "&{name}" ends above; put quotes around text that starts with "*"'
             )
         node, values, characters, height = self.anchors[name]
         self.grow(line, values, characters, depth + height)
-        return Node(node.value, self.source, line, node.plain)
+        return YamlNode(node.value, self.source, line, node.plain)
 
     def grow(self, line: int, values: int, characters: int, depth: int) -> None:
         self.values += values
@@ -202,13 +202,13 @@ class _Composer:
             )
 
 
-def repeated(name: str, first: Node) -> str:
+def duplicate_key_message(name: str, first: YamlNode) -> str:
     return f"{quote(name)} is given twice (first on line {(first.key or first).line}); keep one"
 
 
-def _merged(node: Node) -> dict[str, Node]:
+def _merged(node: YamlNode) -> dict[str, YamlNode]:
     """What `<<: *defaults` brings in. Of several mappings, the first wins."""
-    merged: dict[str, Node] = {}
+    merged: dict[str, YamlNode] = {}
     for part in node.value if isinstance(node.value, list) else [node]:
         if not isinstance(part.value, dict):
             raise part.expected("a mapping")
