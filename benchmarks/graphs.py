@@ -47,7 +47,7 @@ def in_fleet(shape: str, size: int, folder: Path) -> Callable[[], int]:
 
     from fleet.config import load_home
     from fleet.runtime import sitting
-    from fleet.store.runs import Order
+    from fleet.store.runs import RunRequest
     from fleet.types.outcomes import Part
 
     state = {"count": {}, "items": {}, "results": {"merge": "append"}}
@@ -66,7 +66,7 @@ def in_fleet(shape: str, size: int, folder: Path) -> Callable[[], int]:
     (folder / "agents" / "bench").mkdir(parents=True)
     for name, text in files.items():
         (folder / "agents" / "bench" / name).write_text(text)
-    home, order = load_home(folder, {}), Order(str(size), str(folder), (Part("a", "bench", str(size)),))
+    home, order = load_home(folder, {}), RunRequest(str(size), str(folder), (Part("a", "bench", str(size)),))
     return lambda: int(asyncio.run(sitting.start(home, order, sitting.Audience()))["parts"][0]["output"])
 
 

@@ -12,7 +12,7 @@ from typing import Any, Literal, ParamSpec, TypeVar
 from fleet import config
 from fleet.results import Report, Scores, report_of, scores_of
 from fleet.runtime import sitting
-from fleet.runtime.deciding import decide
+from fleet.runtime.approvals import decide
 from fleet.runtime.orders import amended, order_for, read_attachments
 from fleet.runtime.report import read_report, with_parked
 from fleet.store.approvals import Decision

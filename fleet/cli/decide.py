@@ -7,7 +7,7 @@ import click
 
 from fleet.cli.options import emit, emit_json, home_option, json_option, the_home
 from fleet.reports.run import approval_text
-from fleet.runtime.deciding import decide
+from fleet.runtime.approvals import decide
 from fleet.runtime.report import VERSION
 from fleet.store.approvals import Decision
 

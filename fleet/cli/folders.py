@@ -142,8 +142,8 @@ def new(name: str, parent: str | None, home: Path | None, as_json: bool) -> None
 
 
 def _write(home: Path, files: dict[Path, bytes]) -> list[str]:
-    from fleet.store.disk import write_whole
+    from fleet.store.disk import write_atomically
 
     for path, content in files.items():
-        write_whole(path, content)
+        write_atomically(path, content)
     return [Path(os.path.relpath(path, home)).as_posix() for path in files]

@@ -14,7 +14,7 @@ from fleet.config.subagents import with_subagent
 from fleet.parsing.layout import names_in
 from fleet.parsing.source import Invalid, SourceFile
 from fleet.reports.text import count
-from fleet.store.disk import write_whole
+from fleet.store.disk import write_atomically
 from fleet.types.errors import LoadError
 
 
@@ -34,7 +34,7 @@ def import_agents(path: Path, parent: str | None, dry_run: bool, home: Path | No
         files |= _declared(folder.name, reading.folders[parent], reading) if parent else {}
         if not dry_run:
             for file, content in files.items():
-                write_whole(file, content)
+                write_atomically(file, content)
     if as_json:
         keys = ("name", "source", "model", "tools", "notes")
         emit_json(

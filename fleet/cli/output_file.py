@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from fleet.store.disk import write_whole, writing
+from fleet.store.disk import write_atomically, writing
 
 FILE = click.Path(dir_okay=False, writable=True, readable=False, path_type=Path)
 
@@ -17,4 +17,4 @@ def write_output(path: Path, text: str) -> None:
         with writing(path):
             path.write_bytes(content)
     else:
-        write_whole(path, content)
+        write_atomically(path, content)

@@ -16,7 +16,7 @@ from fleet.types.agent import Budget
 from fleet.types.messages import Json
 
 if TYPE_CHECKING:
-    from fleet.store.runs import Order
+    from fleet.store.runs import RunRequest
     from fleet.types.home import HomeConfig
 
 
@@ -72,13 +72,13 @@ class RunOptions:
 
         return load_home(the_home(self.home), os.environ, model)
 
-    def amend(self, order: "Order") -> "Order":
+    def amend(self, order: "RunRequest") -> "RunRequest":
         from fleet.runtime.orders import amended
 
         return amended(order, self.model, self.approve, self.budget, self.max_items, self.test)
 
     def execute(
-        self, home: "HomeConfig", order: "Order", sitting: Callable[..., Coroutine[Any, Any, Json]]
+        self, home: "HomeConfig", order: "RunRequest", sitting: Callable[..., Coroutine[Any, Any, Json]]
     ) -> int:
         """Run a sitting where `--on` says, print its report, and return the exit code."""
         from fleet.cli.attend import attend

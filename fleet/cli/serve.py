@@ -15,7 +15,7 @@ from fleet.config import load_home
 from fleet.reports.progress import progress_line
 from fleet.serving.desk import Desk, Terms
 from fleet.store.events import Event
-from fleet.store.runs import Order
+from fleet.store.runs import RunRequest
 from fleet.tools.mcp.set_up import read_token, require_sdk
 from fleet.types.agent import Budget
 from fleet.types.errors import FleetError
@@ -56,7 +56,7 @@ def serve(
     require_sdk("fleet serve")
     load = functools.partial(load_home, the_home(home), os.environ, model)
     model = model or load().env.get("FLEET_MODEL")
-    order = Order("", str(workspace.resolve()), model=model, apply=not no_apply, budget=budget)
+    order = RunRequest("", str(workspace.resolve()), model=model, apply=not no_apply, budget=budget)
     desk = Desk(agents, Terms(load, order, concurrency, _watch))
     token = _token(desk.home) if http else None
 

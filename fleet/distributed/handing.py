@@ -15,7 +15,7 @@ from fleet.loop.consent import Taken
 from fleet.loop.output import whole_output
 from fleet.loop.scope import Scope
 from fleet.store import budget
-from fleet.store.disk import write_whole
+from fleet.store.disk import write_atomically
 from fleet.store.journal import Entry
 from fleet.store.steps import dump, load
 from fleet.types.agent import Agent
@@ -168,7 +168,7 @@ class Clerk:
         value = run.secrets.redact_json(entry.value)
         match entry.kind:
             case "model":
-                run.ledger.charge(load(budget.Call, value), entry.seconds)
+                run.ledger.charge(load(budget.ModelCallRecord, value), entry.seconds)
                 if not entry.key.rpartition("/")[2].startswith(budget.LOST_TRY):
                     await self._hold.aclose()
             case "tool" | "outside":
@@ -180,7 +180,7 @@ class Clerk:
                 value = dump(Attempt, await self._vetted(value))
         if output:
             whole = run.secrets.redact(output.decode(errors="replace"))
-            write_whole(whole_output(run.folder, entry.key), whole.encode())
+            write_atomically(whole_output(run.folder, entry.key), whole.encode())
         await step.journal.add(entry.key, entry.kind, value, entry.seconds)
         if entry.kind == "aside":
             await run.park(load(Parked, value))

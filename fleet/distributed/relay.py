@@ -9,7 +9,7 @@ from typing import Any
 from fleet.distributed.brief import Brief, written_in
 from fleet.distributed.line import Line, batches, unpacked
 from fleet.loop.output import whole_output
-from fleet.store.approvals import Decision, Decisions
+from fleet.store.approvals import Decision, DecisionStore
 from fleet.store.budget import Ledger
 from fleet.store.journal import Entry, Journal
 from fleet.store.steps import dump
@@ -85,7 +85,7 @@ class RelayedJournal(Journal):
         await super().add(key, kind, value, seconds)
 
 
-class RelayedDecisions(Decisions):
+class RelayedDecisions(DecisionStore):
     """Those made before the attempt was handed over. After a later one it is handed over again."""
 
     def __init__(self, brief: Brief, folder: Path) -> None:

@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from fleet.evals.card import VERSION, CaseResult, CaseVerdict, Mode, Row, Scorecard
 from fleet.parsing.names import fold
-from fleet.store.json_file import FileShape, JsonFile, Shape
+from fleet.store.json_file import JsonFile, JsonFileModel, JsonObjectModel
 from fleet.types.errors import FleetError
 from fleet.types.messages import Json, Usage
 
@@ -16,7 +16,7 @@ MAX_TRIALS = 1000
 _ANY_CASE = BeforeValidator(lambda word: fold(word) if isinstance(word, str) else word)
 
 
-class _Stored(Shape):
+class _Stored(JsonObjectModel):
     """A key that is null counts as left out."""
 
     @model_validator(mode="before")
@@ -75,7 +75,7 @@ class _Row(_Stored):
         return Row(self.agent, cases, self.error, exit_code, self.files, capabilities, usage, self.settings)
 
 
-class _Card(_Stored, FileShape):
+class _Card(_Stored, JsonFileModel):
     VERSION = VERSION
     EXAMPLE = '{"version": 1, "rows": []}'
     NOUNS: ClassVar = {"rows": "a row", "cases": "a case", "capabilities": "a capability"}

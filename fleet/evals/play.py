@@ -11,8 +11,8 @@ from fleet.gate.judge import judge
 from fleet.loop.calls import Ran
 from fleet.loop.scope import Scope
 from fleet.runtime.goal import Ending, pursue
-from fleet.runtime.report import outcomes_in, report_on
-from fleet.store.runs import Header, Order
+from fleet.runtime.report import build_report, outcomes_in
+from fleet.store.runs import RunHeader, RunRequest
 from fleet.store.steps import load
 from fleet.types.agent import Agent, Rubric
 from fleet.types.checks import TESTS_PASS
@@ -92,10 +92,10 @@ async def _specialist(agent: Agent, case: Case, scope: Scope) -> Played:
 async def _orchestrator(agent: Agent, goal: str, scope: Scope) -> Played:
     """The root takes a goal. Any other takes a part, as it would from its parent."""
     own = () if agent.name == scope.run.home.root else (Part(agent.name, agent.name, goal),)
-    order = Order(goal, str(scope.workspace.root), own)
+    order = RunRequest(goal, str(scope.workspace.root), own)
     ending = await (scope / "ending").step.once("ending", Ending, lambda: pursue(order, scope))
     outcomes = outcomes_in(scope.step)
-    status = report_on(scope.run.id, Header("", order), scope.step)["status"]
+    status = build_report(scope.run.id, RunHeader("", order), scope.step)["status"]
     everything = list(flatten(outcomes))
     for each in everything:
         if isinstance(each, Parked):

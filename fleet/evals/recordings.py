@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from fleet.loop.calls import Ran
-from fleet.store.budget import Call
-from fleet.store.disk import write_whole, writing
+from fleet.store.budget import ModelCallRecord
+from fleet.store.disk import write_atomically, writing
 from fleet.store.journal import Entry
 from fleet.store.steps import load
 from fleet.types.errors import FleetError
@@ -67,7 +67,7 @@ def write_recording(path: Path, recording: Recording) -> None:
         "fingerprint": recording.fingerprint,
         "trials": dict(sorted(recording.trials.items(), key=lambda trial: _in_order(trial[0]))),
     }
-    write_whole(
+    write_atomically(
         path, f"{json.dumps(saved, indent=2, ensure_ascii=False)}\n".encode(errors="backslashreplace")
     )
 
@@ -159,7 +159,7 @@ def _entry(key: str, step: Json) -> Entry:
     }
     agent = step["agent"]
     call = {"part": "", "agent": agent, "model": "", "reply": reply, "payers": step.get("payers", [agent])}
-    load(Call, call)
+    load(ModelCallRecord, call)
     return Entry(key, "model", call)
 
 

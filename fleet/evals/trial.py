@@ -20,8 +20,8 @@ from fleet.gate.copies import enter_copy, needs_copy
 from fleet.loop.scope import ModelSource, Run, Scope
 from fleet.parsing.fingerprint import is_junk
 from fleet.runtime.wiring import invoke
-from fleet.store.approvals import Decisions
-from fleet.store.budget import RUN, Call, Ledger
+from fleet.store.approvals import DecisionStore
+from fleet.store.budget import RUN, Ledger, ModelCallRecord
 from fleet.store.journal import Journal
 from fleet.store.secrets import Secrets
 from fleet.store.steps import Step, load
@@ -162,7 +162,7 @@ class Trials:
         ledger = Ledger({RUN: home.budget, **{member.name: member.budget for member in team}})
         # A recording that ended at a budget must end there again.
         for entry in step.below("model"):
-            ledger.charge(load(Call, entry.value))
+            ledger.charge(load(ModelCallRecord, entry.value))
         waits = Check("status", "waiting") in case.expect
         return Run(
             id="case",
@@ -172,7 +172,7 @@ class Trials:
             invoke=invoke,
             park=_keep_off_the_list,
             ledger=ledger,
-            decisions=Decisions(
+            decisions=DecisionStore(
                 store,
                 case.approve if waits else (SCALE, *case.approve, *(t for each in team for t in each.grants)),
             ),

@@ -9,7 +9,7 @@ from fleet.gate.person import attended
 from fleet.loop.consent import actions_under
 from fleet.loop.scope import Scope
 from fleet.store.approvals import digest
-from fleet.store.disk import write_whole
+from fleet.store.disk import write_atomically
 from fleet.types.agent import Agent
 from fleet.types.errors import Reason
 from fleet.types.outcomes import Accepted, Halt, Outcome, Parked, Part, Waiting
@@ -105,7 +105,7 @@ def _parked(part: Part, task: Task, tried: list[Attempt], scope: Scope) -> Parke
     patch = None
     if changes := next((each.patch for each in reversed(tried) if each.patch), None):
         patch = scope.run.folder / "patches" / _patch_name(part)
-        write_whole(patch, scope.workspace.patch_file(changes))
+        write_atomically(patch, scope.workspace.patch_file(changes))
     return Parked(
         part,
         reason,

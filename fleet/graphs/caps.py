@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from fleet.store.disk import write_whole, writing
+from fleet.store.disk import write_atomically, writing
 from fleet.types.errors import FleetError
 
 VERSION = 1
@@ -23,7 +23,7 @@ class Caps:
             caps = self._read()
             if caps.get(f"{agent}/{node}", 0) < cap:
                 content = {"version": VERSION, "caps": {**caps, f"{agent}/{node}": cap}}
-                write_whole(self._path, json.dumps(content, indent=2).encode())
+                write_atomically(self._path, json.dumps(content, indent=2).encode())
 
     def _read(self) -> dict[str, int]:
         try:

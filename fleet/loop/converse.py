@@ -13,7 +13,7 @@ from fleet.loop.history import CHARACTERS_A_TOKEN, History, room_in
 from fleet.loop.scope import Scope
 from fleet.models import Caller, ContextOverflow, ImagesRefused, at_most
 from fleet.prompts import render
-from fleet.store.budget import LOST_TRY, Call
+from fleet.store.budget import LOST_TRY, ModelCallRecord
 from fleet.store.steps import dump
 from fleet.types.agent import Agent
 from fleet.types.errors import InvalidReply, ModelError, Reason, Stop
@@ -162,7 +162,7 @@ def _require_whole(reply: Reply, history: History) -> None:
 
 
 async def _reply(agent: Agent, request: Request, history: History, clock: _Clock, scope: Scope) -> Reply:
-    if journaled := scope.step.result(Call):
+    if journaled := scope.step.result(ModelCallRecord):
         return journaled.reply
     ledger, secrets = scope.run.ledger, scope.run.secrets
     caller = _caller(agent, clock, scope)
@@ -174,7 +174,7 @@ async def _reply(agent: Agent, request: Request, history: History, clock: _Clock
             reply = await _complete(agent, request, history, scope)
         seconds = time.monotonic() - started - caller.waited
         answered_by = reply.fallback or str(agent.model)
-        call = Call(scope.part, agent.name, answered_by, secrets.redact_json(reply), scope.payers)
+        call = ModelCallRecord(scope.part, agent.name, answered_by, secrets.redact_json(reply), scope.payers)
         ledger.charge(call, seconds)
     clock.left -= seconds
     await _record(call, seconds, scope)
@@ -193,15 +193,17 @@ def _caller(agent: Agent, clock: _Clock, scope: Scope) -> Caller:
 
     async def count_lost(model: str, usage: Usage) -> None:
         """A failed try is a step of its own with an empty reply, so its cost outlasts a failed turn."""
-        ledger.charge(call := Call(scope.part, agent.name, model, Reply(usage=usage), scope.payers))
+        ledger.charge(
+            call := ModelCallRecord(scope.part, agent.name, model, Reply(usage=usage), scope.payers)
+        )
         places = (scope / f"{LOST_TRY}{number}" for number in itertools.count(1))
         await _record(call, 0, next(place for place in places if not place.step.done))
 
     return Caller(lambda: ledger.require_room(scope.payers), secrets.redact, show, count_lost)
 
 
-async def _record(call: Call, seconds: float, scope: Scope) -> None:
-    await scope.step.record("model", Call, call, seconds)
+async def _record(call: ModelCallRecord, seconds: float, scope: Scope) -> None:
+    await scope.step.record("model", ModelCallRecord, call, seconds)
     scope.tell("model", agent=call.agent, usage=dump(Usage, call.reply.usage))
 
 

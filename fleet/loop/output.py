@@ -5,7 +5,7 @@ from pathlib import Path
 
 from fleet.loop.scope import Scope
 from fleet.prompts import excerpt
-from fleet.store.disk import write_whole
+from fleet.store.disk import write_atomically
 from fleet.tools import Outcome
 
 LONGEST_OUTPUT = 20_000
@@ -23,7 +23,7 @@ def presentable(tool: str, outcome: Outcome, scope: Scope) -> Outcome:
     commands = tuple(replace(each, output=excerpt(each.output, LONGEST_OUTPUT)) for each in evidence.commands)
     evidence = replace(evidence, commands=commands)
     if len(content) > LONGEST_OUTPUT:
-        write_whole(whole_output(scope.run.folder, scope.step.key), content.encode(errors="replace"))
+        write_atomically(whole_output(scope.run.folder, scope.step.key), content.encode(errors="replace"))
         content = excerpt(content, LONGEST_OUTPUT)
         evidence = replace(evidence, excerpted=(tool,))
     return replace(outcome, content=content, evidence=evidence)

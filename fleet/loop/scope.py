@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol
 
-from fleet.store.approvals import Decision, Decisions
+from fleet.store.approvals import Decision, DecisionStore
 from fleet.store.budget import Ledger
-from fleet.store.events import Event, Watcher
+from fleet.store.events import Event, EventHandler
 from fleet.store.secrets import Secrets
 from fleet.store.steps import Step
 from fleet.tools import Toolbox
@@ -50,10 +50,10 @@ class Run:
     invoke: Invoke["Scope"]
     park: Callable[[Outcome], Awaitable[None]]
     ledger: Ledger
-    decisions: Decisions
+    decisions: DecisionStore
     secrets: Secrets
     workers: asyncio.Semaphore
-    watch: Watcher
+    watch: EventHandler
     servers: Servers
     person: Person | None = None
     max_items: int | None = None

@@ -14,12 +14,12 @@ from pathlib import Path
 from fleet.loop.consent import Taken
 from fleet.runtime.goal import UNPLANNED
 from fleet.runtime.parking import UNLISTED, listed_parts, listed_reasons, top_part
-from fleet.runtime.report import outcomes_in, report_on
+from fleet.runtime.report import build_report, outcomes_in
 from fleet.store.approvals import digest
 from fleet.store.disk import locked
 from fleet.store.journal import Journal
 from fleet.store.parked import ParkedList, parkings
-from fleet.store.runs import Order, Retry, RunFolder
+from fleet.store.runs import RetriedItem, RunFolder, RunRequest
 from fleet.store.steps import Step, load
 from fleet.types.errors import FleetError, Reason
 from fleet.types.messages import Json
@@ -32,7 +32,7 @@ def is_aside(part: str) -> bool:
     return part.rpartition("/")[2].startswith("aside-")
 
 
-def stands_for(retry: Retry, item: Json) -> bool:
+def stands_for(retry: RetriedItem, item: Json) -> bool:
     """Whether a retry of this id is of the item as listed, and not of one that was dropped before it."""
     return not retry.sources or any((each.get("run_id") or "") in retry.sources for each in parkings(item))
 
@@ -59,7 +59,7 @@ class PastRun:
     @functools.cached_property
     def is_unfinished(self) -> bool:
         """Whether it stopped before its end, or could not write the parked list."""
-        status = report_on(self.id, self._header, self.step)["status"]
+        status = build_report(self.id, self._header, self.step)["status"]
         return status in ("waiting", "interrupted") or (self.folder.path / UNLISTED).exists()
 
     @functools.cached_property
@@ -114,9 +114,9 @@ class Claims:
         self._list = ParkedList(state)
         self.runs: dict[str, PastRun] = {}
         self._by_item: dict[str, list[tuple[PastRun, str]]] = defaultdict(list)
-        self._by_source: dict[str, list[tuple[PastRun, Retry]]] = defaultdict(list)
-        self._sourceless: list[tuple[PastRun, Retry]] = []
-        self._superseding: dict[str, list[tuple[PastRun, Retry]]] = {}
+        self._by_source: dict[str, list[tuple[PastRun, RetriedItem]]] = defaultdict(list)
+        self._sourceless: list[tuple[PastRun, RetriedItem]] = []
+        self._superseding: dict[str, list[tuple[PastRun, RetriedItem]]] = {}
         for folder in RunFolder.all(state):
             with contextlib.suppress(FleetError):
                 self.runs[folder.id] = PastRun(folder)
@@ -184,7 +184,7 @@ class Claims:
                 f"strand or repeat that. Finish the run first: fleet resume {run.id}"
             )
 
-    def superseding(self, run: PastRun) -> list[tuple[PastRun, Retry]]:
+    def superseding(self, run: PastRun) -> list[tuple[PastRun, RetriedItem]]:
         """The retries that took over work which a resume of this run would do again."""
         if run.id not in self._superseding:
             self._superseding[run.id] = [
@@ -210,7 +210,7 @@ def _listed_actions(item: Json, actions: list[Json]) -> tuple[Action, ...]:
 
 
 @contextlib.contextmanager
-def claiming(order: Order, state: Path) -> Iterator[None]:
+def claiming(order: RunRequest, state: Path) -> Iterator[None]:
     """Check that the order's items are still as they were planned. Make and hold its run within the block."""
     if not order.retries:
         yield

@@ -11,8 +11,8 @@ from fleet.orchestrator.lead import write_lead
 from fleet.orchestrator.plan import Plan
 from fleet.orchestrator.planner import graded_plan
 from fleet.prompts import render
-from fleet.store.disk import write_whole
-from fleet.store.runs import Order
+from fleet.store.disk import write_atomically
+from fleet.store.runs import RunRequest
 from fleet.store.steps import Step
 from fleet.types.errors import Reason, Stop
 from fleet.types.outcomes import Approval, Halt, Parked, Part, Wait, Waiting
@@ -41,7 +41,7 @@ class Ending:
         return [Parked(Part(UNPLANNED, None, goal), self.error_reason, self.error or "")]
 
 
-async def pursue(order: Order, scope: Scope) -> Ending:
+async def pursue(order: RunRequest, scope: Scope) -> Ending:
     home = scope.run.home
     try:
         plan = await (scope / "plan").step.once("plan", Plan, lambda: _plan(order, scope))
@@ -75,7 +75,7 @@ async def answer(text: str, step: Step) -> None:
     await next(each for each in rounds if not each.done).record("answer", str, text)
 
 
-async def _plan(order: Order, scope: Scope) -> Plan:
+async def _plan(order: RunRequest, scope: Scope) -> Plan:
     if order.parts:
         return Plan(order.parts)
     root = scope.run.home.agents[scope.run.home.root]
@@ -114,5 +114,5 @@ async def _keep_patch(scope: Scope) -> str | None:
     if not isinstance(scope.workspace, PrivateCopy) or not (patch := await scope.workspace.changes()):
         return None
     path = scope.run.folder / "changes.patch"
-    write_whole(path, scope.workspace.patch_file(patch))
+    write_atomically(path, scope.workspace.patch_file(patch))
     return str(path)

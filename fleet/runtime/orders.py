@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fleet.runtime.preflight import agent_named
 from fleet.runtime.wiring import laid_over
-from fleet.store.runs import Order
+from fleet.store.runs import RunRequest
 from fleet.types.agent import Budget
 from fleet.types.errors import FleetError
 from fleet.types.home import HomeConfig
@@ -16,14 +16,14 @@ from fleet.types.outcomes import Part
 MOST_ATTACHMENTS = 5
 
 
-def order_for(home: HomeConfig, goal: str, agent: str | None, workspace: Path, *, apply: bool) -> Order:
+def order_for(home: HomeConfig, goal: str, agent: str | None, workspace: Path, *, apply: bool) -> RunRequest:
     """With an `agent` other than the root, the goal is its one part and no plan is made."""
     goal = goal.strip()
     chosen = None if agent is None else agent_named(home, agent)
     if chosen and chosen.name == home.root and chosen.is_orchestrator:
         chosen = None
     parts = (Part("a", chosen.name, goal),) if chosen else ()
-    return Order(goal, str(workspace.resolve()), parts, home.env.get("FLEET_MODEL"), apply)
+    return RunRequest(goal, str(workspace.resolve()), parts, home.env.get("FLEET_MODEL"), apply)
 
 
 def read_attachments(files: Sequence[Path]) -> tuple[Image, ...]:
@@ -49,13 +49,13 @@ def _attachment(file: Path) -> Image:
 
 
 def amended(
-    order: Order,
+    order: RunRequest,
     model: str | None,
     approve: tuple[str, ...],
     budget: Budget,
     max_items: int | None,
     test: str | None,
-) -> Order:
+) -> RunRequest:
     """The order with all that was given laid over it."""
     if test is not None and not (isinstance(test, str) and test.strip() and "\0" not in test):
         raise FleetError(f'The test command is {test!r}. Give a shell command, such as "make test".')

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from fleet.store.approvals import digest
-from fleet.store.parked import BrokenList, Item, ParkedList, item_id
-from fleet.store.runs import Order, RunFolder
+from fleet.store.parked import ParkedItem, ParkedList, ParkedListError, item_id
+from fleet.store.runs import RunFolder, RunRequest
 from fleet.store.steps import Step, load
 from fleet.types.outcomes import Accepted, Outcome, Parked, flatten
 
@@ -28,7 +28,7 @@ def listed_reasons(step: Step) -> dict[str, str]:
     return {entry.key.removeprefix("listed/"): load(str, entry.value) for entry in entries if entry.value}
 
 
-def listed_parts(order: Order, step: Step, outcomes: Iterable[Outcome]) -> set[str]:
+def listed_parts(order: RunRequest, step: Step, outcomes: Iterable[Outcome]) -> set[str]:
     """The parked parts whose present outcome is known to have reached the list."""
     ids = {entry.value: entry.key.rpartition("/")[2] for entry in (step / "listed").below("first")}
     ids |= {part: retry.item for part, retry in order.retries.items()}
@@ -42,19 +42,19 @@ async def mark_listed(step: Step, item: str, reason: str) -> None:
     await (step / "listed" / item).record("listed", str, reason)
 
 
-class Parker:
+class ParkedListWriter:
     """Puts a run's parked parts on the list, and takes off the items that the run has dealt with.
 
     The journal notes what was listed, so a resume does not bring back what a person has since dropped.
     """
 
-    def __init__(self, parked: ParkedList, folder: RunFolder, order: Order, step: Step) -> None:
+    def __init__(self, parked: ParkedList, folder: RunFolder, order: RunRequest, step: Step) -> None:
         self._list, self._folder, self._order = parked, folder, order
         self._top, self._step = step, step / "listed"
         self._retried = {retry.item for retry in order.retries.values()}
         self._attachments = tuple(digest(image.data) for image in order.attachments)
         self._ids: dict[str, str] = {}
-        self._pending: dict[str, Item] = {}
+        self._pending: dict[str, ParkedItem] = {}
         self._last_length = 0
         self._writing = asyncio.Lock()
 
@@ -87,7 +87,7 @@ class Parker:
             self._list.clear(dict.fromkeys(reopened, (self._folder.id,)))
             self._list.clear({item: runs for item, runs in cleared.items() if item not in parked})
             self._list.check()
-        except BrokenList:
+        except ParkedListError:
             self._keep_unlisted()
             return
         await asyncio.gather(
@@ -116,7 +116,7 @@ class Parker:
                 needs = tuple(self._ids[need] for need in each.part.needs if need in self._ids)
                 self._pending[item.id] = replace(item, needs=needs)
 
-    async def _identified(self, item: Item) -> Item:
+    async def _identified(self, item: ParkedItem) -> ParkedItem:
         """The item with its id. Where parts share an agent and a task, the later ones name their part."""
         if retry := self._order.retries.get(item.part):
             self._ids[item.part] = retry.item
@@ -130,7 +130,7 @@ class Parker:
             await step.record("first", str, item.part)
         return item
 
-    def _as_journaled(self, item: Item) -> Item:
+    def _as_journaled(self, item: ParkedItem) -> ParkedItem:
         """A run that the first release began keeps that release's ids, which leave out goal and workspace."""
         old = item_id(item.agent, item.task)
         known = (self._step / "first" / old).done or ((self._step / old).done and old not in self._retried)
@@ -141,7 +141,7 @@ class Parker:
             return
         try:
             self._last_length = await asyncio.to_thread(self._list.park, items.values())
-        except BrokenList:
+        except ParkedListError:
             self._keep_unlisted()
             return
         for name, item in items.items():
@@ -152,10 +152,10 @@ class Parker:
     def _keep_unlisted(self) -> None:
         self._folder.save(UNLISTED, {"items": [item.to_json() for item in self._pending.values()]})
 
-    def _item(self, parked: Parked) -> Item:
+    def _item(self, parked: Parked) -> ParkedItem:
         part = parked.part
         retry = self._order.retries.get(top_part(part.id))
-        return Item(
+        return ParkedItem(
             run_id=self._folder.id,
             goal=retry.goal if retry else self._order.goal,
             workspace=self._order.workspace,

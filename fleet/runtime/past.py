@@ -9,7 +9,7 @@ from fleet.runtime.parking import UNLISTED
 from fleet.runtime.report import read_report
 from fleet.store.disk import writing
 from fleet.store.parked import ParkedList, parkings
-from fleet.store.runs import Busy, RunFolder
+from fleet.store.runs import RunBusyError, RunFolder
 from fleet.types.errors import FleetError
 from fleet.types.messages import Json
 from fleet.workspace.tree import remove
@@ -83,6 +83,6 @@ def _deleted(folder: RunFolder) -> bool:
             # Without its header a folder is no run, so a kill leaves no half of one.
             (folder.path / "run.json").unlink()
             remove(folder.path)
-    except Busy:
+    except RunBusyError:
         return False
     return True

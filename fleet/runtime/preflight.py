@@ -9,7 +9,7 @@ from fleet.graphs.spec import Approve
 from fleet.models import Models
 from fleet.runtime.wiring import laid_over
 from fleet.store.parked import ParkedList
-from fleet.store.runs import Order
+from fleet.store.runs import RunRequest
 from fleet.tools.mcp import require_set_up
 from fleet.types.agent import Agent
 from fleet.types.checks import TESTS_PASS
@@ -20,7 +20,7 @@ from fleet.types.rule_table import SCALE
 LONGEST_GOAL = 100_000
 
 
-def preflight(home: HomeConfig, order: Order, models: Models) -> None:
+def preflight(home: HomeConfig, order: RunRequest, models: Models) -> None:
     require_words(order.goal, "goal")
     workspace = Path(order.workspace)
     if not workspace.is_dir():
@@ -59,7 +59,7 @@ def require_words(text: str, what: str) -> None:
         )
 
 
-def cast(home: HomeConfig, order: Order) -> list[Agent]:
+def cast(home: HomeConfig, order: RunRequest) -> list[Agent]:
     """Every agent that the run can call."""
     root = home.agents.get(home.root)
     if not order.parts and not (root and (root.is_orchestrator or root.graph)):

@@ -8,10 +8,10 @@ from pathlib import Path
 from fleet.orchestrator.dispatch import Ended
 from fleet.orchestrator.plan import Plan
 from fleet.runtime.goal import Ending
-from fleet.store.approvals import Decisions
+from fleet.store.approvals import DecisionStore
 from fleet.store.journal import Journal
-from fleet.store.parked import BrokenList, ParkedList
-from fleet.store.runs import Header, RunFolder
+from fleet.store.parked import ParkedList, ParkedListError
+from fleet.store.runs import RunFolder, RunHeader
 from fleet.store.steps import Step, load
 from fleet.types.messages import Json, Usage
 from fleet.types.outcomes import Accepted, Approval, Outcome, Parked, Waiting, flatten
@@ -22,17 +22,17 @@ EXIT_CODES = {"done": 0, "partial": 1, "failed": 1, "needs_input": 3, "waiting":
 
 def read_report(folder: RunFolder) -> Json:
     """The report as things stand now, but for the parked list."""
-    report = report_on(folder.id, folder.header(), Step(Journal.read(folder.journal)))
+    report = build_report(folder.id, folder.header(), Step(Journal.read(folder.journal)))
     if report["status"] == "interrupted" and folder.is_running():
         report["status"] = "running"
-    decisions = Decisions(folder.path)
+    decisions = DecisionStore(folder.path)
     return {**report, "approvals": [each for each in report["approvals"] if not decisions.on(each["id"])]}
 
 
 def with_parked(report: Json, state: Path) -> Json:
     try:
         return {**report, "parked": ParkedList(state).read()}
-    except BrokenList as error:
+    except ParkedListError as error:
         return {**report, "parked": None, "parked_error": str(error)}
 
 
@@ -54,7 +54,7 @@ def approvals_in(step: Step) -> list[Approval]:
     return [*((step / "ending").result(Ending) or Ending()).approvals, *asked]
 
 
-def report_on(run_id: str, header: Header, step: Step) -> Json:
+def build_report(run_id: str, header: RunHeader, step: Step) -> Json:
     ending = (step / "ending").result(Ending)
     outcomes = outcomes_in(step)
     end = ending or Ending()

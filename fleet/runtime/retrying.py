@@ -15,7 +15,7 @@ from fleet.runtime.claims import Claims, PastRun, is_aside, stands_for
 from fleet.runtime.parking import mark_listed
 from fleet.runtime.preflight import agent_named
 from fleet.store.parked import ParkedList, item_id, parkings
-from fleet.store.runs import Order, Retry, RunFolder
+from fleet.store.runs import RetriedItem, RunFolder, RunRequest
 from fleet.store.steps import Step, load
 from fleet.types.agent import Budget
 from fleet.types.errors import FleetError, Reason
@@ -35,7 +35,7 @@ _PASSED = re.compile(r"part-[^/]+/attempt-\d+/passed")
 class RetryRun:
     """A new run, or with `unfinished` an earlier retry to resume."""
 
-    order: Order
+    order: RunRequest
     unfinished: RunFolder | None = None
 
 
@@ -44,11 +44,11 @@ def retry_runs(home: HomeConfig, ids: Collection[str], workspace: Path | None) -
 
     Make each run before asking for the next, since the new ones are planned on what the resumed ones leave.
     """
-    planner, covered = _Planner(home, workspace), set[str]()
+    planner, covered = _RetryPlanner(home, workspace), set[str]()
     if unfinished := planner.unfinished_retries(ids):
         for run in unfinished:
             yield RetryRun(replace(run.order, approve=()), run.folder)
-        planner = _Planner(home, workspace)
+        planner = _RetryPlanner(home, workspace)
         covered = {retry.item for run in unfinished for retry in run.order.retries.values()}
     left = [name for name in ids if name in planner.tops and planner.tops[name] not in covered]
     yield from map(RetryRun, planner.orders(left))
@@ -68,7 +68,7 @@ async def skip_dropped(folder: RunFolder, step: Step, state: Path) -> None:
             await here.record("part", Ended, Ended(Parked(part, Reason.DECLINED, "Its item was dropped.")))
 
 
-class _Planner:
+class _RetryPlanner:
     """The list and the runs as they stand, indexed so that planning takes time in proportion to them."""
 
     def __init__(self, home: HomeConfig, workspace: Path | None) -> None:
@@ -92,9 +92,9 @@ class _Planner:
                 self._claims.require_unclaimed(item)
         return list(runs.values())
 
-    def orders(self, ids: Collection[str]) -> list[Order]:
+    def orders(self, ids: Collection[str]) -> list[RunRequest]:
         groups: dict[object, dict[str, Json]] = defaultdict(dict)
-        bases: dict[object, Order] = {}
+        bases: dict[object, RunRequest] = {}
         for item in self._with_related(ids):
             self._claims.require_unclaimed(item)
             base = self._base(item)
@@ -121,15 +121,15 @@ class _Planner:
                         queue.append(blocked)
         return [item for name, item in self._items.items() if name in chosen]
 
-    def _base(self, item: Json) -> Order:
+    def _base(self, item: Json) -> RunRequest:
         """How the item's latest run was set up, without its work, approvals and limits."""
         run = self._claims.runs.get(item["run_id"])
-        first = run.order if run else Order("", ".")
+        first = run.order if run else RunRequest("", ".")
         workspace = str(Path(item["workspace"] or first.workspace).absolute())
         first = replace(first, goal="", parts=(), inputs={}, actions={}, retries={})
         return replace(first, workspace=workspace, approve=(), budget=Budget(), max_items=None)
 
-    def _order(self, base: Order, group: Items) -> Order:
+    def _order(self, base: RunRequest, group: Items) -> RunRequest:
         try:
             graphlib.TopologicalSorter({name: item["needs"] for name, item in group.items()}).prepare()
         except graphlib.CycleError as error:
@@ -144,7 +144,7 @@ class _Planner:
             if made := self._claims.actions(item):
                 actions[part.id] = made
             work = item["goal"], item["agent"], item["task"]
-            retries[part.id] = Retry(name, *work, tuple(self._nested[name]), _feedback(item), sources)
+            retries[part.id] = RetriedItem(name, *work, tuple(self._nested[name]), _feedback(item), sources)
         goal = f"Retry of parked {', '.join(group)}"[:1000]
         base = replace(base, goal=goal, workspace=self._workspace or base.workspace)
         return replace(base, parts=tuple(parts), inputs=inputs, actions=actions, retries=retries)

@@ -9,18 +9,18 @@ from typing import TypeVar
 
 from fleet.loop.scope import Crew, Person, Scope
 from fleet.models import Models
+from fleet.runtime.agent_edits import agent_file_hashes, edited_agents, restart
 from fleet.runtime.claims import claiming, require_not_retried
-from fleet.runtime.edits import edited_agents, files_of, restart
 from fleet.runtime.goal import Ending, answer, pursue
-from fleet.runtime.parking import Parker
+from fleet.runtime.parking import ParkedListWriter
 from fleet.runtime.preflight import cast, preflight, require_words
-from fleet.runtime.report import outcomes_in, report_on, with_parked
+from fleet.runtime.report import build_report, outcomes_in, with_parked
 from fleet.runtime.retrying import skip_dropped
 from fleet.runtime.wiring import open_scope
-from fleet.store.events import Event, Watcher
+from fleet.store.events import Event, EventHandler
 from fleet.store.journal import Journal
 from fleet.store.parked import ParkedList
-from fleet.store.runs import Header, Order, RunFolder
+from fleet.store.runs import RunFolder, RunHeader, RunRequest
 from fleet.store.secrets import Secrets
 from fleet.store.steps import Step
 from fleet.types.errors import FleetError
@@ -36,7 +36,7 @@ Said = TypeVar("Said")
 class Audience:
     """Who follows a sitting, and who decides its approvals and answers its questions if anyone is at hand."""
 
-    watch: Watcher = lambda event: None
+    watch: EventHandler = lambda event: None
     person: Person | None = None
     ask: Callable[[str], Awaitable[str | None]] | None = None
 
@@ -44,7 +44,7 @@ class Audience:
         self.watch(Event("notice", data={"text": text}))
 
 
-async def start(home: HomeConfig, order: Order, audience: Audience, crew: Crew | None = None) -> Json:
+async def start(home: HomeConfig, order: RunRequest, audience: Audience, crew: Crew | None = None) -> Json:
     redact = Secrets.of(home).redact
     parts = tuple(replace(part, task=redact(part.task)) for part in order.parts)
     order = replace(order, goal=redact(order.goal), parts=parts)
@@ -53,7 +53,7 @@ async def start(home: HomeConfig, order: Order, audience: Audience, crew: Crew |
         with contextlib.ExitStack() as stack:
             with claiming(order, home.state):
                 folder = RunFolder.create(
-                    home.state, order, files_of(home, cast(home, order)), home.rules.hash
+                    home.state, order, agent_file_hashes(home, cast(home, order)), home.rules.hash
                 )
                 stack.enter_context(folder.held())
             journal = stack.enter_context(contextlib.closing(Journal.open(folder.journal)))
@@ -63,7 +63,7 @@ async def start(home: HomeConfig, order: Order, audience: Audience, crew: Crew |
 async def resume(
     home: HomeConfig,
     folder: RunFolder,
-    order: Order,
+    order: RunRequest,
     reply: str | None,
     audience: Audience,
     *,
@@ -103,7 +103,7 @@ async def _models(home: HomeConfig, audience: Audience) -> AsyncIterator[Models]
 async def _sit(
     home: HomeConfig,
     folder: RunFolder,
-    header: Header,
+    header: RunHeader,
     step: Step,
     models: Models,
     audience: Audience,
@@ -116,7 +116,7 @@ async def _sit(
         person=_off_the_clock(audience.person, step) if audience.person else None,
         ask=_off_the_clock(audience.ask, step) if audience.ask else None,
     )
-    parker = Parker(ParkedList(home.state), folder, order, step)
+    parker = ParkedListWriter(ParkedList(home.state), folder, order, step)
     scope = open_scope(
         home, order, folder, step, models=models, parker=parker, watch=audience.watch, person=audience.person
     )
@@ -128,7 +128,8 @@ async def _sit(
         scope.tell("notice", text=f"Restarting the unfinished attempts of {', '.join(edited)}.")
         await restart(edited, step)
         header = replace(
-            header, files=files_of(home, [*cast(home, order), *map(home.agents.__getitem__, header.files)])
+            header,
+            files=agent_file_hashes(home, [*cast(home, order), *map(home.agents.__getitem__, header.files)]),
         )
     # After the restart, so that a kill during it leaves the edits to be found again.
     if header != folder.header():
@@ -143,7 +144,7 @@ async def _sit(
             raise
     await parker.settle([*outcomes_in(step), *ending.unplanned(order.goal)])
     await (step / "ending").record("ending", Ending, ending)
-    report = report_on(folder.id, header, step)
+    report = build_report(folder.id, header, step)
     folder.save("report.json", {name: value for name, value in report.items() if name != "parked"})
     scope.tell("finished", run_id=folder.id, status=report["status"])
     return with_parked(report, home.state)

@@ -36,7 +36,7 @@ class Span:
 
 
 @dataclass(slots=True)
-class Tried:
+class AttemptTrace:
     """An attempt, or a fallback's answer. `ended` is None for one that a resume would take up again."""
 
     fallback: bool
@@ -47,14 +47,14 @@ class Tried:
 
 
 @dataclass(slots=True)
-class Track:
+class PartTrace:
     """One part. `usage` takes in its nested parts. A `superseded` one is of its parent's earlier attempt."""
 
     outcome: Outcome
     span: Span = field(default_factory=Span)
-    attempts: dict[str, Tried] = field(default_factory=dict)
+    attempts: dict[str, AttemptTrace] = field(default_factory=dict)
     usage: Usage = Usage()
-    nested: list["Track"] = field(default_factory=list)
+    nested: list["PartTrace"] = field(default_factory=list)
     superseded: bool = False
 
     @property
@@ -68,7 +68,7 @@ class Timeline:
 
     seconds: float
     planning: Span
-    tracks: Sequence[Track]
+    tracks: Sequence[PartTrace]
     critical_path: Sequence[str]
     resumes: Sequence[float]
     models: Sequence[str]
@@ -76,15 +76,15 @@ class Timeline:
 
 def timeline_of(journal: Journal) -> Timeline:
     entries = sorted(journal, key=lambda entry: entry.at)
-    clock, planning, top = _Clock(entries), Span(), Step(journal)
+    clock, planning, top = _ActiveClock(entries), Span(), Step(journal)
     reported = {each.part.id: each for each in flatten(outcomes_in(top))}
-    tracks = {part: Track(outcome) for part, outcome in reported.items()}
+    tracks = {part: PartTrace(outcome) for part, outcome in reported.items()}
     for entry in entries:
         if entry.key == "plan" or (entry.key.startswith("round-") and entry.kind != "answer"):
             planning.cover(*clock.span(entry))
         elif entry.key.startswith("part-"):
             _enter(entry, clock.span(entry), tracks)
-    roots: list[Track] = []
+    roots: list[PartTrace] = []
     for part, track in tracks.items():
         track.outcome = reported.get(part, track.outcome)
         parent = next((tracks[each] for each in _above(part) if each in tracks), None)
@@ -101,7 +101,7 @@ def timeline_of(journal: Journal) -> Timeline:
     return Timeline(clock.offsets[-1], planning, list(_in_order(roots)), path, clock.offsets[1:-1], models)
 
 
-class _Clock:
+class _ActiveClock:
     """Lays a run's sittings end to end."""
 
     def __init__(self, entries: Sequence[Entry]) -> None:
@@ -121,14 +121,14 @@ class _Clock:
         return offset + max(0.0, into - entry.seconds), offset + into
 
 
-def _enter(entry: Entry, span: tuple[float, float], tracks: dict[str, Track]) -> None:
+def _enter(entry: Entry, span: tuple[float, float], tracks: dict[str, PartTrace]) -> None:
     """Count a step toward every part and attempt that it lies in."""
     tried = None
     for part, key in _owners(entry.key).items():
-        track = tracks.get(part) or tracks.setdefault(part, Track(Waiting(Part(part, None, ""))))
+        track = tracks.get(part) or tracks.setdefault(part, PartTrace(Waiting(Part(part, None, ""))))
         track.span.cover(*span)
         if key and key not in track.attempts:
-            track.attempts[key] = Tried(fallback=key.endswith("/fallback"))
+            track.attempts[key] = AttemptTrace(fallback=key.endswith("/fallback"))
             track.outcome = Waiting(track.outcome.part)
         if tried := track.attempts.get(key):
             tried.span.cover(*span)
@@ -137,10 +137,10 @@ def _enter(entry: Entry, span: tuple[float, float], tracks: dict[str, Track]) ->
     if entry.kind == "model" and track.outcome.part.agent is None and entry.value["payers"]:
         track.outcome = Waiting(Part(part, entry.value["payers"][-1], ""))
     for outcome in flatten(_outcomes(entry)):
-        tracks.setdefault(outcome.part.id, Track(outcome)).outcome = outcome
+        tracks.setdefault(outcome.part.id, PartTrace(outcome)).outcome = outcome
 
 
-def _note(entry: Entry, tried: Tried) -> None:
+def _note(entry: Entry, tried: AttemptTrace) -> None:
     match entry.kind:
         case "tool" | "outside":
             tried.calls.append((load(Ran, entry.value), entry.seconds))
@@ -182,16 +182,16 @@ def _above(part: str) -> Iterator[str]:
         yield part
 
 
-def _in_order(tracks: Sequence[Track]) -> Iterator[Track]:
+def _in_order(tracks: Sequence[PartTrace]) -> Iterator[PartTrace]:
     for track in tracks:
         yield track
         yield from _in_order(track.nested)
 
 
-def _critical_path(siblings: Sequence[Track]) -> list[Track]:
+def _critical_path(siblings: Sequence[PartTrace]) -> list[PartTrace]:
     """The part that ended last, the one of its needs that ended last, and so on; and likewise within each."""
     worked = {track.id: track for track in siblings if track.attempts and not track.superseded}
-    chain: list[Track] = []
+    chain: list[PartTrace] = []
     rivals = list(worked.values())
     while rivals:
         chain.append(max(rivals, key=lambda track: max(each.span.end for each in track.attempts.values())))

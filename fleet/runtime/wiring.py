@@ -11,12 +11,12 @@ from fleet.loop.remote import call_remote
 from fleet.loop.scope import ModelSource, Person, Run, Scope
 from fleet.loop.specialist import work
 from fleet.orchestrator.nested import orchestrate
-from fleet.runtime.parking import Parker
+from fleet.runtime.parking import ParkedListWriter
 from fleet.runtime.report import active_seconds
-from fleet.store.approvals import Decisions
-from fleet.store.budget import RUN, Call, Ledger
-from fleet.store.events import Watcher
-from fleet.store.runs import Order, RunFolder
+from fleet.store.approvals import DecisionStore
+from fleet.store.budget import RUN, Ledger, ModelCallRecord
+from fleet.store.events import EventHandler
+from fleet.store.runs import RunFolder, RunRequest
 from fleet.store.secrets import Secrets
 from fleet.store.steps import Step, load
 from fleet.tools.mcp import Servers
@@ -43,13 +43,13 @@ async def invoke(agent: Agent, task: Task, scope: Scope) -> Result:
 
 def open_scope(
     home: HomeConfig,
-    order: Order,
+    order: RunRequest,
     folder: RunFolder,
     step: Step,
     *,
     models: ModelSource,
-    parker: Parker,
-    watch: Watcher,
+    parker: ParkedListWriter,
+    watch: EventHandler,
     person: Person | None = None,
 ) -> Scope:
     """The top of a run, knowing what its journal says was already spent and done."""
@@ -61,7 +61,7 @@ def open_scope(
         invoke=invoke,
         park=parker.park,
         ledger=_ledger(home, order, step),
-        decisions=Decisions(folder.path, order.approve),
+        decisions=DecisionStore(folder.path, order.approve),
         secrets=Secrets.of(home),
         # Twice the calls in flight, so that the model is kept busy while other attempts run their tools.
         workers=asyncio.Semaphore(2 * home.concurrency),
@@ -100,11 +100,11 @@ def _server_scripts(home: HomeConfig, workspace: str) -> Iterator[Path]:
                 yield server.folder / word.replace("{workspace}", workspace)
 
 
-def _ledger(home: HomeConfig, order: Order, step: Step) -> Ledger:
+def _ledger(home: HomeConfig, order: RunRequest, step: Step) -> Ledger:
     budgets = {name: agent.budget for name, agent in home.agents.items()}
     ledger = Ledger({**budgets, RUN: laid_over(home.budget, order.budget)}, active_seconds(step))
     for entry in step.below("model", "tool", "outside"):
         ledger.charge_time(entry.value["payers"], entry.seconds)
         if entry.kind == "model":
-            ledger.charge(load(Call, entry.value))
+            ledger.charge(load(ModelCallRecord, entry.value))
     return ledger

@@ -13,9 +13,9 @@ from fleet.runtime.preflight import agent_named, preflight
 from fleet.runtime.report import read_report
 from fleet.serving.answer import answer_for
 from fleet.store.approvals import digest
-from fleet.store.disk import write_whole
+from fleet.store.disk import write_atomically
 from fleet.store.events import Event
-from fleet.store.runs import Order, RunFolder
+from fleet.store.runs import RunFolder, RunRequest
 from fleet.store.secrets import Secrets
 from fleet.types.agent import Agent
 from fleet.types.errors import FleetError
@@ -32,7 +32,7 @@ class Terms:
     """`order` has all that every run shares. `load` reads the home, as each run must see it afresh."""
 
     load: Callable[[], HomeConfig]
-    order: Order
+    order: RunRequest
     concurrency: int
     watch: Callable[[str, Event], None]
 
@@ -107,7 +107,7 @@ class Desk:
         def watch(event: Event) -> None:
             progress.note(event)
             if ticket and event.kind == "started":
-                write_whole(ticket, progress.run_id.encode())
+                write_atomically(ticket, progress.run_id.encode())
             self._terms.watch(progress.run_id, event)
 
         audience = sitting.Audience(watch)
@@ -117,7 +117,7 @@ class Desk:
             return report
         return await sitting.resume(home, folder, folder.header().order, None, audience)
 
-    def _order(self, home: HomeConfig, agent: Agent, task: str) -> Order:
+    def _order(self, home: HomeConfig, agent: Agent, task: str) -> RunRequest:
         plans = agent.name == home.root and agent.is_orchestrator
         return replace(self._terms.order, goal=task, parts=() if plans else (Part("a", agent.name, task),))
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from fleet.store.disk import write_whole, writing
+from fleet.store.disk import write_atomically, writing
 from fleet.types.errors import FleetError
 
 
@@ -16,7 +16,7 @@ class Decision:
     reason: str | None = None
 
 
-class Decisions:
+class DecisionStore:
     """`approved_tools` were approved for the whole run, with `--approve`."""
 
     def __init__(self, run_folder: Path, approved_tools: Iterable[str] = ()) -> None:
@@ -45,7 +45,7 @@ class Decisions:
         with writing(self._folder), FileLock(self._folder / "lock"):
             if self.on(approval_id):
                 return False
-            write_whole(self._folder / f"{approval_id}.json", json.dumps(asdict(decision)).encode())
+            write_atomically(self._folder / f"{approval_id}.json", json.dumps(asdict(decision)).encode())
         return True
 
 

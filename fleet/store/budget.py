@@ -18,7 +18,7 @@ LOST_TRY = "lost-"
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
+class ModelCallRecord:
     """A model call as it is journaled. `payers` are the agents whose parts it served."""
 
     part: str
@@ -29,7 +29,7 @@ class Call:
 
 
 @dataclass(frozen=True, slots=True)
-class Hold:
+class Reservation:
     """The most that one call in flight is expected to take."""
 
     tokens: int = 0
@@ -44,7 +44,7 @@ class Account:
     tokens: int = 0
     usd: float = 0.0
     seconds: float = 0.0
-    held: list[Hold] = field(default_factory=list)
+    held: list[Reservation] = field(default_factory=list)
 
     def used_up(self, seconds: float) -> str | None:
         budget = self.budget
@@ -78,7 +78,7 @@ class Ledger:
         self._accounts = {name: Account(name, each) for name, each in budgets.items() if each != Budget()}
         self._started = time.monotonic() - earlier_seconds
         self._paused_at: float | None = None
-        self._largest: dict[str, Hold] = {}
+        self._largest: dict[str, Reservation] = {}
         self._places: dict[str, int] = {}
         self._waiting: list[tuple[int, asyncio.Event]] = []
 
@@ -96,9 +96,9 @@ class Ledger:
             self._started += time.monotonic() - self._paused_at
             self._paused_at = None
 
-    def charge(self, call: Call, seconds: float = 0.0) -> None:
-        usage, largest = call.reply.usage, self._largest.get(call.agent, Hold())
-        self._largest[call.agent] = Hold(
+    def charge(self, call: ModelCallRecord, seconds: float = 0.0) -> None:
+        usage, largest = call.reply.usage, self._largest.get(call.agent, Reservation())
+        self._largest[call.agent] = Reservation(
             max(largest.tokens, usage.tokens), max(largest.usd, usage.usd or 0), max(largest.seconds, seconds)
         )
         self.charge_time(call.payers, seconds)
@@ -124,9 +124,9 @@ class Ledger:
             self._waiting.append((place, call_ended := asyncio.Event()))
             await call_ended.wait()
             self.require_room(payers)
-        largest = self._largest.get(agent, Hold())
+        largest = self._largest.get(agent, Reservation())
         # Until an agent has been timed once, it goes alone under an agent's budget in minutes.
-        hold = Hold(
+        hold = Reservation(
             max(largest.tokens, most.tokens), max(largest.usd, most.usd or 0), largest.seconds or math.inf
         )
         for account in accounts:

@@ -16,4 +16,4 @@ class Event:
     at: float = field(default_factory=time.time)
 
 
-Watcher = Callable[[Event], None]
+EventHandler = Callable[[Event], None]

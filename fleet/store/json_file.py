@@ -28,13 +28,13 @@ _LAST_COMMA = re.compile(r",\s*[]}]")
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{}\[\],]|[^\s{}\[\],:"]+')
 
 
-class Shape(BaseModel):
+class JsonObjectModel(BaseModel):
     """An object in a JSON file. No value is converted to another type, and unknown keys are passed over."""
 
     model_config = ConfigDict(strict=True, defer_build=True)
 
 
-class FileShape(Shape):
+class JsonFileModel(JsonObjectModel):
     """A whole file. `NOUNS` says what errors call an entry of each list, by the list's key."""
 
     VERSION: ClassVar[int]
@@ -42,7 +42,7 @@ class FileShape(Shape):
     NOUNS: ClassVar[Mapping[str, str]]
 
 
-Validated = TypeVar("Validated", bound=FileShape)
+Validated = TypeVar("Validated", bound=JsonFileModel)
 
 
 class _Ambiguous(ValueError):
@@ -92,7 +92,7 @@ class JsonFile:
         return self.refusal(_line(self.text, offset), *fault)
 
 
-def _explain(error: ErrorDetails, shape: type[FileShape]) -> tuple[Place, str]:
+def _explain(error: ErrorDetails, shape: type[JsonFileModel]) -> tuple[Place, str]:
     """Where one of pydantic's errors is, and what to say about it."""
     place, kind = error["loc"], error["type"]
     owner = place[:-1] if kind == "missing" else place

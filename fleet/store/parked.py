@@ -9,14 +9,14 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from fleet.store.disk import locked, write_whole
-from fleet.store.parked_file import BrokenList, encode, load
+from fleet.store.disk import locked, write_atomically
+from fleet.store.parked_file import ParkedListError, encode, load
 from fleet.store.runs import RunFolder
 from fleet.types.errors import FleetError, Reason
 from fleet.types.messages import Json
 from fleet.types.work import Action
 
-__all__ = ["BrokenList", "Item", "ParkedList", "item_id", "parkings"]
+__all__ = ["ParkedItem", "ParkedList", "ParkedListError", "item_id", "parkings"]
 
 
 def item_id(agent: str | None, task: str, *context: str | None) -> str:
@@ -34,7 +34,7 @@ def parkings(item: Json) -> list[Json]:
 
 
 @dataclass(frozen=True, slots=True)
-class Item:
+class ParkedItem:
     """One run's parking of one part.
 
     `needs` holds the ids of the items that blocked it, `inputs` the outputs that it received, and `patch`
@@ -75,10 +75,10 @@ class Item:
         }
 
 
-_STORED = [each.name for each in fields(Item) if each.name != "listed_as"]
+_STORED = [each.name for each in fields(ParkedItem) if each.name != "listed_as"]
 # The fields that tell of one parking. They move to `earlier` when another run parks the same work.
 _PARKING = ("parked_at", *(name for name in _STORED if name not in ("agent", "task")))
-_BLANK = Item("", "", None, "", Reason.DECLINED, listed_as="-")
+_BLANK = ParkedItem("", "", None, "", Reason.DECLINED, listed_as="-")
 
 
 class ParkedList:
@@ -89,7 +89,7 @@ class ParkedList:
         self._workspaces: dict[str, str | None] = {}
 
     def check(self) -> None:
-        """Raise `BrokenList` if the list cannot be read."""
+        """Raise `ParkedListError` if the list cannot be read."""
         load(self.path)
 
     def read(self) -> list[Json]:
@@ -108,7 +108,7 @@ class ParkedList:
         workspace = self._workspace_of(item)
         return [each for each in parkings(item) if self._fits(each, item["goal"], workspace)]
 
-    def park(self, items: Iterable[Item]) -> int:
+    def park(self, items: Iterable[ParkedItem]) -> int:
         """List these items, each once. Returns the length of the list, or 0 if it was not opened."""
         if not (items := list(items)):
             return 0
@@ -174,15 +174,15 @@ class ParkedList:
             entries = list(document["items"])
             yield entries
             if entries != document["items"]:
-                write_whole(self.path, encode({**document, "items": entries}))
+                write_atomically(self.path, encode({**document, "items": entries}))
 
 
-def _first_parked(item: Item, now: str) -> Json:
+def _first_parked(item: ParkedItem, now: str) -> Json:
     head = {"id": item.id, "run_id": item.run_id, "parked_at": now}
     return {**head, **item.to_json(), "times_parked": 1, "earlier": []}
 
 
-def _parked_again(entry: Json, item: Item, now: str) -> Json:
+def _parked_again(entry: Json, item: ParkedItem, now: str) -> Json:
     """A run counts once, however often it is resumed. Only its account of what happened may change."""
     earlier = entry.get("earlier") or []
     if entry.get("run_id") == item.run_id:

@@ -5,21 +5,21 @@ import json
 from pathlib import Path
 from typing import ClassVar, Literal
 
-from fleet.store.json_file import FileShape, JsonFile, Shape
+from fleet.store.json_file import JsonFile, JsonFileModel, JsonObjectModel
 from fleet.types.errors import FleetError
 from fleet.types.messages import Json
 
 VERSION = 1
 
 
-class BrokenList(FleetError):
+class ParkedListError(FleetError):
     """The parked list cannot be read. It is never overwritten or taken for empty."""
 
     def __init__(self, path: Path, line: int, fault: str, advice: str = "Mend it, or move it aside.") -> None:
         super().__init__(f"{path}:{line}: {fault}. The file was left as it is. {advice}")
 
 
-class _Item(Shape):
+class _ParkedEntry(JsonObjectModel):
     """A person may leave out any field, or set it to null."""
 
     run_id: str | None = None
@@ -40,33 +40,33 @@ class _Item(Shape):
     actions: list[Json] | None = None
     patch: str | None = None
     times_parked: int | None = None
-    earlier: list["_Item"] | None = None
+    earlier: list["_ParkedEntry"] | None = None
 
 
-class _File(FileShape):
+class _ParkedFile(JsonFileModel):
     VERSION = VERSION
     EXAMPLE = '{"version": 1, "items": []}'
     NOUNS: ClassVar = {"items": "an item"}
 
     version: Literal[1] = 1
-    items: list[_Item]
+    items: list[_ParkedEntry]
 
 
 def load(path: Path) -> Json:
     """The whole file, with `version` and `items` in it. A missing or empty file is an empty list."""
     empty: Json = {"version": VERSION, "items": []}
     try:
-        file = JsonFile.decode(path.read_bytes(), functools.partial(BrokenList, path))
+        file = JsonFile.decode(path.read_bytes(), functools.partial(ParkedListError, path))
     except FileNotFoundError:
         return empty
     except OSError as error:
-        raise BrokenList(path, 1, f"cannot be read ({error.strerror})") from error
+        raise ParkedListError(path, 1, f"cannot be read ({error.strerror})") from error
     document = file.parse() if file.text.strip() else {}
     # With other keys but no `items`, the list is probably there under a misspelt name.
     if document in ({}, {"version": VERSION}):
         return empty
     # The document itself is kept, so that what a person wrote is written back as it was.
-    file.validate(document, _File)
+    file.validate(document, _ParkedFile)
     return {**empty, **document}
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
-from fleet.store.disk import write_whole, writing
+from fleet.store.disk import write_atomically, writing
 from fleet.store.steps import dump, load
 from fleet.types.agent import Budget
 from fleet.types.errors import FleetError
@@ -20,12 +20,12 @@ from fleet.types.work import Action, Feedback
 VERSION = 1
 
 
-class Busy(FleetError):
+class RunBusyError(FleetError):
     """Another process holds the run."""
 
 
 @dataclass(frozen=True, slots=True)
-class Retry:
+class RetriedItem:
     """The parked item that a part stands for. `nested` holds the ids of the items that were parked in it.
 
     `sources` names the earlier runs whose work this takes over, each with its part there. An item written by
@@ -42,7 +42,7 @@ class Retry:
 
 
 @dataclass(frozen=True, slots=True)
-class Order:
+class RunRequest:
     """What a run was asked to do. With `parts`, no plan is made.
 
     `budget` lies over the home's. `inputs` and `actions` are what a part had in an earlier run, by part id.
@@ -58,18 +58,18 @@ class Order:
     budget: Budget = Budget()
     inputs: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     actions: Mapping[str, tuple[Action, ...]] = field(default_factory=dict)
-    retries: Mapping[str, Retry] = field(default_factory=dict)
+    retries: Mapping[str, RetriedItem] = field(default_factory=dict)
     max_items: int | None = None
     test: str | None = None
     attachments: tuple[Image, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
-class Header:
+class RunHeader:
     """`files` holds the hash of each file of each agent in the run, and `rules` the rule table's."""
 
     started_at: str
-    order: Order
+    order: RunRequest
     files: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     rules: str | None = None
 
@@ -80,7 +80,7 @@ class RunFolder:
 
     @classmethod
     def create(
-        cls, state: Path, order: Order, files: Mapping[str, Mapping[str, str]], rules: str | None = None
+        cls, state: Path, order: RunRequest, files: Mapping[str, Mapping[str, str]], rules: str | None = None
     ) -> "RunFolder":
         now = datetime.now(UTC)
         # Names sort by time, down to the millisecond.
@@ -88,8 +88,8 @@ class RunFolder:
             state / "runs" / f"{now:%Y%m%d-%H%M%S}-{now.microsecond // 1000:03x}{secrets.token_hex(2)}"
         )
         if not (state / ".gitignore").exists() and not (state / "runs").exists():
-            write_whole(state / ".gitignore", b"*\n!.gitignore\n")
-        folder.save_header(Header(now.strftime("%Y-%m-%dT%H:%M:%SZ"), order, files, rules))
+            write_atomically(state / ".gitignore", b"*\n!.gitignore\n")
+        folder.save_header(RunHeader(now.strftime("%Y-%m-%dT%H:%M:%SZ"), order, files, rules))
         return folder
 
     @classmethod
@@ -119,21 +119,21 @@ class RunFolder:
     def journal(self) -> Path:
         return self.path / "journal.jsonl"
 
-    def header(self) -> Header:
+    def header(self) -> RunHeader:
         path = self.path / "run.json"
         try:
             stored = json.loads(path.read_bytes())
             if stored["version"] != VERSION:
                 raise FleetError(f"{path}: version {stored['version']} needs a newer Fleet.")
-            return load(Header, stored)
+            return load(RunHeader, stored)
         except (OSError, ValueError, TypeError, KeyError) as error:
             raise FleetError(f"{path}: cannot be read ({str(error).splitlines()[0]}).") from None
 
-    def save_header(self, header: Header) -> None:
-        self.save("run.json", {"version": VERSION, **dump(Header, header)})
+    def save_header(self, header: RunHeader) -> None:
+        self.save("run.json", {"version": VERSION, **dump(RunHeader, header)})
 
     def save(self, name: str, content: Json) -> None:
-        write_whole(self.path / name, json.dumps(content, indent=2).encode())
+        write_atomically(self.path / name, json.dumps(content, indent=2).encode())
 
     @contextlib.contextmanager
     def held(self) -> Iterator[None]:
@@ -146,7 +146,9 @@ class RunFolder:
                 # The wait lets a passing `is_running` finish.
                 lock.acquire(timeout=0.2, poll_interval=0.02)
             except Timeout:
-                raise Busy(f"Run {self.id} is running in another process. Wait for it, or end it.") from None
+                raise RunBusyError(
+                    f"Run {self.id} is running in another process. Wait for it, or end it."
+                ) from None
         try:
             yield
         finally:
@@ -157,4 +159,4 @@ class RunFolder:
             with self.held():
                 return False
         except FleetError as error:
-            return isinstance(error, Busy)
+            return isinstance(error, RunBusyError)

@@ -14,7 +14,7 @@ from fleet.types.errors import FleetError
 T = TypeVar("T")
 
 
-class Misfit(FleetError, ValueError):
+class StoredValueError(FleetError, ValueError):
     """A stored value does not fit its shape. A caller that can do without the value catches `ValueError`."""
 
 
@@ -71,7 +71,7 @@ def load(shape: type[T], value: Any) -> T:
     except ValidationError as error:
         first = error.errors()[0]
         fault = f"{'.'.join(map(str, (error.title, *first['loc'])))}: {first['msg']}"
-        raise Misfit(
+        raise StoredValueError(
             f"What this run stored is damaged, or needs a newer Fleet ({fault}).\n"
             "Upgrade Fleet, or start the goal again."
         ) from None

@@ -2,14 +2,14 @@ from dataclasses import replace
 
 import pytest
 
-from fleet.store.parked import Item, ParkedList
+from fleet.store.parked import ParkedItem, ParkedList
 from fleet.types.errors import Reason
 from fleet.types.verdict import Score, Verdict
 from tests.support.files import write
 
 VERDICT = Verdict("draft-quality", (Score("faithful", "It invents a date.", 2),), "Not true to the facts.")
-ITEM = Item("run-1", "goal", "writer", "Write a note", Reason.FAILED_GRADING, verdict=VERDICT.to_json())
-OTHER = Item("run-1", "goal", None, "Send \x1b[2Jit\nnow", Reason.NO_SPECIALIST)
+ITEM = ParkedItem("run-1", "goal", "writer", "Write a note", Reason.FAILED_GRADING, verdict=VERDICT.to_json())
+OTHER = ParkedItem("run-1", "goal", None, "Send \x1b[2Jit\nnow", Reason.NO_SPECIALIST)
 
 
 @pytest.fixture

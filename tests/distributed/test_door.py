@@ -15,7 +15,7 @@ from fleet.distributed.door import open_door
 from fleet.distributed.handing import Crew
 from fleet.distributed.line import Line, Lost, batches, unpacked
 from fleet.runtime import sitting
-from fleet.store.runs import Order
+from fleet.store.runs import RunRequest
 from fleet.types.errors import FleetError, Reason
 from fleet.types.outcomes import Part
 from tests.support.team import by_id
@@ -65,7 +65,7 @@ async def run_with_a_worker_that_sends(team, *messages, watch=lambda event: None
                         await worker
 
     async with open_door("127.0.0.1", "", {}) as door, aiohttp.ClientSession() as session:
-        order = Order("Write.", str(team.workspace), (Part("a", "writer", "Write."),))
+        order = RunRequest("Write.", str(team.workspace), (Part("a", "writer", "Write."),))
         crew = Crew(SimpleNamespace(hand_over=hand_over), 1)
         return await sitting.start(load_home(team.home, {}), order, sitting.Audience(watch), crew=crew)
 

@@ -1,7 +1,7 @@
 import pytest
 
 from fleet.graphs.caps import Caps
-from fleet.runtime.deciding import decide
+from fleet.runtime.approvals import decide
 from fleet.store.approvals import Decision
 from fleet.types.errors import FleetError
 from tests.support.evals import Scored, case, give

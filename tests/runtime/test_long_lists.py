@@ -8,11 +8,11 @@ import pstats
 import signal
 
 from fleet.config import load_home
-from fleet.runtime.parking import SHORT_LIST, Parker
+from fleet.runtime.parking import SHORT_LIST, ParkedListWriter
 from fleet.runtime.retrying import retry_runs
 from fleet.store.journal import Journal
 from fleet.store.parked import ParkedList
-from fleet.store.runs import Order, RunFolder
+from fleet.store.runs import RunFolder, RunRequest
 from fleet.store.steps import Step
 from fleet.types.errors import Reason
 from fleet.types.outcomes import Parked, Part
@@ -32,7 +32,9 @@ def test_parking_one_by_one_writes_each_item_a_few_times(tmp_path):
             return lengths[-1]
 
     async def park_all():
-        parker = Parker(Counted(tmp_path), RunFolder(tmp_path / "run"), Order("goal", "."), Step(Journal()))
+        parker = ParkedListWriter(
+            Counted(tmp_path), RunFolder(tmp_path / "run"), RunRequest("goal", "."), Step(Journal())
+        )
         outcomes = [Parked(Part(f"p{n}", "writer", f"Task {n}."), Reason.LIMIT, "") for n in range(1000)]
         for outcome in outcomes:
             await parker.park(outcome)

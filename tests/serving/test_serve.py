@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from fleet.config import load_home
-from fleet.runtime.deciding import decide
+from fleet.runtime.approvals import decide
 from fleet.runtime.report import read_report
 from fleet.store.approvals import Decision
 from fleet.store.runs import RunFolder

@@ -1,6 +1,6 @@
 import pytest
 
-from fleet.store.approvals import Decision, Decisions
+from fleet.store.approvals import Decision, DecisionStore
 from fleet.types.errors import FleetError
 from tests.support.files import write
 
@@ -9,9 +9,9 @@ from tests.support.files import write
 def test_only_a_plain_true_is_an_approval(tmp_path, stored):
     write(tmp_path, {"decisions/a.json": stored})
     with pytest.raises(FleetError, match="cannot be read"):
-        Decisions(tmp_path).on("a")
+        DecisionStore(tmp_path).on("a")
 
 
 def test_a_decision_with_a_later_releases_field_still_opens(tmp_path):
     write(tmp_path, {"decisions/a.json": '{"approved": false, "reason": "No.", "by": "someone"}'})
-    assert Decisions(tmp_path).on("a") == Decision(False, "No.")
+    assert DecisionStore(tmp_path).on("a") == Decision(False, "No.")

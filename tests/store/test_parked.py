@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fleet.store.disk import DiskError
-from fleet.store.parked import BrokenList, Item, ParkedList
-from fleet.store.runs import Order, RunFolder
+from fleet.store.parked import ParkedItem, ParkedList, ParkedListError
+from fleet.store.runs import RunFolder, RunRequest
 from fleet.types.errors import FleetError, Reason
 from fleet.types.work import Action
 
-ITEM = Item("run-1", "a goal", "writer", "write it", Reason.FAILED_GRADING, "too long", 3, "a draft")
+ITEM = ParkedItem("run-1", "a goal", "writer", "write it", Reason.FAILED_GRADING, "too long", 3, "a draft")
 AGAIN = replace(ITEM, run_id="run-2", reason=Reason.BUDGET, detail="out of tokens", last_output=None)
 OTHER = replace(ITEM, task="write another")
 
@@ -107,7 +107,7 @@ def test_the_same_task_for_another_goal_or_workspace_is_another_item(parked):
 
 
 def test_an_item_of_the_first_release_has_the_workspace_of_its_run(parked, tmp_path):
-    run = RunFolder.create(tmp_path, Order("a goal", "/a"), {})
+    run = RunFolder.create(tmp_path, RunRequest("a goal", "/a"), {})
     old = {"id": "old", "run_id": run.id, "goal": "a goal", "agent": "writer", "task": "write it"}
     parked.path.write_text(json.dumps({"items": [old]}))
     elsewhere = replace(ITEM, workspace="/b")
@@ -259,14 +259,14 @@ def test_a_broken_file_is_left_byte_for_byte_with_an_error_that_names_the_line(p
     parked.path.write_bytes(content)
     changes = lambda: parked.park([ITEM]), lambda: parked.drop("a"), lambda: parked.clear({"a": None})
     for use in parked.read, *changes:
-        with pytest.raises(BrokenList, match=rf"parked\.json:{line}: .*({fault})"):
+        with pytest.raises(ParkedListError, match=rf"parked\.json:{line}: .*({fault})"):
             use()
     assert parked.path.read_bytes() == content
 
 
 def test_a_folder_in_the_files_place_is_not_an_empty_list(parked):
     parked.path.mkdir()
-    with pytest.raises(BrokenList, match="cannot be read"):
+    with pytest.raises(ParkedListError, match="cannot be read"):
         parked.read()
 
 

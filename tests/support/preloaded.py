@@ -12,8 +12,8 @@ from fleet.loop.consent import Taken
 from fleet.orchestrator.dispatch import Ended
 from fleet.orchestrator.plan import Plan
 from fleet.runtime.goal import Ending
-from fleet.store.budget import Call
-from fleet.store.runs import Header
+from fleet.store.budget import ModelCallRecord
+from fleet.store.runs import RunHeader
 from fleet.store.steps import load
 from fleet.types.outcomes import Approval, Parked
 
@@ -38,7 +38,18 @@ for module in MODULES:
     importlib.import_module(module)
 for template in Path(prompts.__file__).parent.glob("*.j2"):
     prompts._environment().get_template(template.name)
-for shape in Attempt, Call, Ended, Ending, Header, Parked, Plan, Ran, Taken, tuple[Approval, ...]:
+for shape in (
+    Attempt,
+    ModelCallRecord,
+    Ended,
+    Ending,
+    RunHeader,
+    Parked,
+    Plan,
+    Ran,
+    Taken,
+    tuple[Approval, ...],
+):
     with contextlib.suppress(ValueError):
         load(shape, None)
 # A collection in a child would touch, and so copy, every page of these.

@@ -5,13 +5,13 @@ import os
 
 from fleet.config import load_home
 from fleet.runtime import sitting
-from fleet.store.runs import Order, RunFolder
+from fleet.store.runs import RunFolder, RunRequest
 from fleet.types.outcomes import Part
 
 
 def starting(team, agent=None, **keys):
     parts = (Part("a", agent, "Do the job."),) if agent else ()
-    order = Order("Do the job.", str(team.workspace), parts, **keys)
+    order = RunRequest("Do the job.", str(team.workspace), parts, **keys)
     return sitting.start(load_home(team.home, os.environ), order, sitting.Audience())
 
 

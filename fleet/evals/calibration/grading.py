@@ -11,11 +11,11 @@ from fleet.gate.grader import grade
 from fleet.loop.scope import Scope
 from fleet.loop.together import together
 from fleet.models import Models
-from fleet.runtime.parking import Parker
+from fleet.runtime.parking import ParkedListWriter
 from fleet.runtime.wiring import open_scope
 from fleet.store.journal import Journal
 from fleet.store.parked import ParkedList
-from fleet.store.runs import Order, RunFolder
+from fleet.store.runs import RunFolder, RunRequest
 from fleet.store.steps import Step
 from fleet.types.agent import Rubric
 from fleet.types.errors import FleetError, Reason, Stop
@@ -91,6 +91,10 @@ async def _graded(example: Example, rubric: Rubric, scope: Scope) -> Graded:
 def scratch_scope(home: HomeConfig, models: Models) -> Iterator[Scope]:
     """A run that leaves nothing behind."""
     with tempfile.TemporaryDirectory(prefix="fleet-") as scratch:
-        folder, order, step = RunFolder(Path(scratch, "run")), Order("calibrate", scratch), Step(Journal())
-        parker = Parker(ParkedList(folder.path), folder, order, step)
+        folder, order, step = (
+            RunFolder(Path(scratch, "run")),
+            RunRequest("calibrate", scratch),
+            Step(Journal()),
+        )
+        parker = ParkedListWriter(ParkedList(folder.path), folder, order, step)
         yield open_scope(home, order, folder, step, models=models, parker=parker, watch=lambda event: None)

@@ -9,7 +9,7 @@ from fleet.graphs.patterns.spec import Discover
 from fleet.graphs.spec import RunCommand
 from fleet.graphs.visit import Visit
 from fleet.prompts import excerpt
-from fleet.store.budget import Call
+from fleet.store.budget import ModelCallRecord
 from fleet.store.steps import Step, load
 from fleet.types.errors import Reason, Stop
 from fleet.types.messages import Json
@@ -90,4 +90,4 @@ def _unfit(value: Any, wanted: str) -> Stop:
 
 
 def _tokens(step: Step) -> int:
-    return sum(load(Call, entry.value).reply.usage.tokens for entry in step.below("model"))
+    return sum(load(ModelCallRecord, entry.value).reply.usage.tokens for entry in step.below("model"))

@@ -7,8 +7,8 @@ from pathlib import Path
 from fleet.reports.html.layout import lay_out
 from fleet.reports.html.page import render_page
 from fleet.reports.run import approval_text, next_steps, score, tally
-from fleet.runtime.timeline import Track, Tried, timeline_of
-from fleet.runtime.walked import graphs_walked
+from fleet.runtime.graph_visits import graph_visits
+from fleet.runtime.timeline import AttemptTrace, PartTrace, timeline_of
 from fleet.store.journal import Journal
 from fleet.store.runs import RunFolder
 from fleet.types.messages import Json, Usage
@@ -26,7 +26,7 @@ def run_html(report: Json, folder: RunFolder, home: Path, env: Mapping[str, str]
         "run",
         report=report,
         timeline=timeline,
-        graphs=list(graphs_walked(journal, timeline, folder.header(), home, env)),
+        graphs=list(graph_visits(journal, timeline, folder.header(), home, env)),
         anchors={track.id: f"part-{number}" for number, track in enumerate(timeline.tracks, 1)},
         states={track.id: _part_state(track, report["status"]) for track in timeline.tracks},
         critical=set(timeline.critical_path),
@@ -45,7 +45,7 @@ def run_html(report: Json, folder: RunFolder, home: Path, env: Mapping[str, str]
     )
 
 
-def _part_state(track: Track, run_status: str) -> str:
+def _part_state(track: PartTrace, run_status: str) -> str:
     if track.superseded:
         return "superseded"
     if isinstance(track.outcome, Waiting) and not track.outcome.approvals and run_status != "waiting":
@@ -53,7 +53,7 @@ def _part_state(track: Track, run_status: str) -> str:
     return track.outcome.status
 
 
-def _attempt_state(tried: Tried) -> str:
+def _attempt_state(tried: AttemptTrace) -> str:
     if not (ended := tried.ended):
         return "not graded" if tried.fallback else "unfinished"
     if ended.conflict:

@@ -12,8 +12,8 @@ import yaml
 
 from fleet.config import load_home
 from fleet.evals.capabilities import capabilities, wider
+from fleet.runtime.approvals import decide
 from fleet.runtime.audit import audit_home
-from fleet.runtime.deciding import decide
 from fleet.store.approvals import Decision
 from fleet.types.errors import FleetError, LoadError
 from tests.support import mcp_server

@@ -10,14 +10,14 @@ from fleet.graphs.spec import Graph
 from fleet.parsing.fingerprint import folder_hashes
 from fleet.runtime.timeline import Timeline
 from fleet.store.journal import Journal
-from fleet.store.runs import Header
+from fleet.store.runs import RunHeader
 
 GRAPH_FILE = "graph.yaml"
 SMALL_GRAPH_FILE = "graph.small.yaml"
 
 
 @dataclass(slots=True)
-class Visits:
+class NodeVisits:
     """A node's finished visits, over the whole run."""
 
     count: int = 0
@@ -27,24 +27,24 @@ class Visits:
 
 
 @dataclass(frozen=True, slots=True)
-class Walked:
+class GraphVisits:
     """A run does not keep a graph's edges, so `graph` is None once its folder no longer has them."""
 
     agent: str
     graph: Graph | None
-    visits: Mapping[str, Visits]
+    visits: Mapping[str, NodeVisits]
 
 
-def graphs_walked(
-    journal: Journal, timeline: Timeline, header: Header, home: Path, env: Mapping[str, str]
-) -> Iterator[Walked]:
+def graph_visits(
+    journal: Journal, timeline: Timeline, header: RunHeader, home: Path, env: Mapping[str, str]
+) -> Iterator[GraphVisits]:
     begun = (track.outcome.part.agent or "" for track in timeline.tracks if track.attempts)
-    visits: dict[str, dict[str, Visits]] = {
+    visits: dict[str, dict[str, NodeVisits]] = {
         agent: {} for agent in begun if GRAPH_FILE in header.files.get(agent, ())
     }
     for entry in journal:
         if entry.kind in ("node", "item"):
-            node = visits.setdefault(entry.value["graph"], {}).setdefault(entry.value["node"], Visits())
+            node = visits.setdefault(entry.value["graph"], {}).setdefault(entry.value["node"], NodeVisits())
             if entry.kind == "item":
                 node.items += 1
             else:
@@ -59,6 +59,6 @@ def graphs_walked(
         graph = (agent.graph or agent.small_graph) if agent else None
         file = SMALL_GRAPH_FILE if agent and agent.small_graph else GRAPH_FILE
         if agent and graph and folder_hashes(agent.folder).get(file) == then.get(file):
-            yield Walked(name, without_fake_edges(graph, today), nodes)
+            yield GraphVisits(name, without_fake_edges(graph, today), nodes)
         else:
-            yield Walked(name, None, nodes)
+            yield GraphVisits(name, None, nodes)

@@ -4,7 +4,7 @@ import contextlib
 from pathlib import Path
 
 from fleet.runtime.report import approvals_in
-from fleet.store.approvals import Decision, Decisions
+from fleet.store.approvals import Decision, DecisionStore
 from fleet.store.journal import Journal
 from fleet.store.runs import RunFolder
 from fleet.store.steps import Step
@@ -15,7 +15,7 @@ from fleet.types.outcomes import Approval
 def decide(state: Path, approval_id: str, decision: Decision) -> tuple[RunFolder, Approval]:
     """Record the decision, and return the run and the call that it is on."""
     for folder in reversed(RunFolder.all(state)) if approval_id.isalnum() else ():
-        decisions = Decisions(folder.path)
+        decisions = DecisionStore(folder.path)
         approval = _waiting_in(folder).get(approval_id)
         if approval and decisions.decide(approval_id, decision):
             return folder, approval

@@ -19,7 +19,7 @@ CONVERSATION = re.compile(r"attempt-\d+|round-\d+|fallback|grading")
 PAID_FOR = ("model", "tool", "outside")
 
 
-def files_of(home: HomeConfig, agents: Iterable[Agent]) -> Files:
+def agent_file_hashes(home: HomeConfig, agents: Iterable[Agent]) -> Files:
     return {agent.name: _hashes(home, agent) for agent in agents}
 
 
@@ -30,7 +30,7 @@ def edited_agents(home: HomeConfig, run_id: str, then: Files, *, allowed: bool) 
             f"Run {run_id} began with {', '.join(gone)}, which is no longer in agents/. "
             "Put it back, or start a new run."
         )
-    now = files_of(home, (home.agents[name] for name in then))
+    now = agent_file_hashes(home, (home.agents[name] for name in then))
     edits = {
         name: sorted({path for path, _ in then[name].items() ^ now[name].items()})
         for name in then
