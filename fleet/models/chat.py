@@ -155,7 +155,7 @@ def read_reply(body: Json, request: Request) -> tuple[Reply, Tokens]:
     finish: Literal["stop", "length", "malformed", "refused"] = _FINISHES.get(reason) or "stop"
     turn = mapping(choice.get("message"))
     if reason in _SERVER_FAILED or (not turn and finish == "stop"):
-        raise Fault(Kind.PASSING, f"the reply holds no finished message: {encode(body)}")
+        raise Fault(Kind.TRANSIENT, f"the reply holds no finished message: {encode(body)}")
     tokens = _read_usage(mapping(body.get("usage")))
     if refusal := turn.get("refusal"):
         return Reply(str(refusal), finish="refused"), tokens

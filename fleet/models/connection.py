@@ -82,7 +82,7 @@ class Connection:
             raise Fault(Kind.FATAL, f"the base_url or the proxy's address is not usable: {error}") from None
         except (aiohttp.ClientError, OSError) as error:
             raise Fault(
-                Kind.PASSING, f"the connection failed: {str(error) or type(error).__name__}"
+                Kind.TRANSIENT, f"the connection failed: {str(error) or type(error).__name__}"
             ) from None
         if response.status >= 300:
             raise http_fault(response.status, text, response.headers)

@@ -77,7 +77,7 @@ def _google(env: Mapping[str, str]) -> Callable[[str, bytes], Mapping[str, str]]
                 found().refresh(Request())
         except GoogleAuthError as error:
             passing = isinstance(error, TransportError) or error.retryable
-            raise Fault(Kind.PASSING if passing else Kind.KEY, str(error.args[0])) from None
+            raise Fault(Kind.TRANSIENT if passing else Kind.KEY, str(error.args[0])) from None
         found().apply(headers)
         return headers
 

@@ -35,7 +35,7 @@ def read_body(text: str) -> Json:
     except ValueError:
         body = None
     if not isinstance(body, dict):
-        raise Fault(Kind.PASSING, f"the reply is not a JSON object: {http_fault(200, text, {})}")
+        raise Fault(Kind.TRANSIENT, f"the reply is not a JSON object: {http_fault(200, text, {})}")
     raise_for_error(body)
     return body
 

@@ -17,7 +17,7 @@ class ContextOverflow(ModelError):
 
 
 class Kind(Enum):
-    PASSING = auto()  # The same request may work in a while.
+    TRANSIENT = auto()  # The same request may work in a while.
     REJECTED = auto()  # The server dislikes something in the request.
     OVERFLOW = auto()
     MALFORMED = auto()  # The model wrote a tool call that the server could not read.
@@ -81,12 +81,12 @@ _BY_STATUS = {
     402: Kind.CREDIT,
     403: Kind.KEY,
     404: Kind.MISSING,
-    408: Kind.PASSING,
-    409: Kind.PASSING,
+    408: Kind.TRANSIENT,
+    409: Kind.TRANSIENT,
     413: Kind.OVERFLOW,
     422: Kind.REJECTED,
-    425: Kind.PASSING,
-    429: Kind.PASSING,
+    425: Kind.TRANSIENT,
+    429: Kind.TRANSIENT,
 }
 
 
@@ -106,7 +106,7 @@ def _kind(status: int, text: str) -> Kind:
     for kind, statuses, sign in _SIGNS:
         if status in statuses and re.search(sign, text, re.IGNORECASE):
             return kind
-    return _BY_STATUS.get(status, Kind.PASSING if status >= 500 else Kind.FATAL)
+    return _BY_STATUS.get(status, Kind.TRANSIENT if status >= 500 else Kind.FATAL)
 
 
 def _words_in(value: Any) -> str:

@@ -136,4 +136,4 @@ def _fault_behind(error: Exception) -> Fault:
         return Fault(Kind.REFUSED, error.message)
     if isinstance(error, UserError):
         return Fault(Kind.REJECTED, str(error))
-    return Fault(Kind.PASSING, f"the reply could not be read: {type(error).__name__}: {error}")
+    return Fault(Kind.TRANSIENT, f"the reply could not be read: {type(error).__name__}: {error}")

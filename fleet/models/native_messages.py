@@ -120,5 +120,5 @@ def _finish(response: theirs.ModelResponse) -> Literal["stop", "length", "malfor
         return "malformed"
     blank = response.finish_reason is None and not response.parts
     if blank or response.finish_reason == "error" or response.state != "complete":
-        raise Fault(Kind.PASSING, f"the provider did not finish its reply ({reason})")
+        raise Fault(Kind.TRANSIENT, f"the provider did not finish its reply ({reason})")
     return "stop"

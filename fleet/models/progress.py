@@ -55,7 +55,7 @@ class Progress:
             self.abandoned = True
             what = "the reply stalled for" if self._characters else "no answer in"
             text = f"{what} {self._allowed:g} s (raise the model's timeout if it is only slow)"
-            raise self._stop or Silence(Kind.PASSING, text) from None
+            raise self._stop or Silence(Kind.TRANSIENT, text) from None
         finally:
             _CURRENT.reset(token)
             if self._showing:

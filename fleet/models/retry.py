@@ -88,7 +88,7 @@ class Retrier:
                     try:
                         return await self._try(once)
                     except Fault as fault:
-                        if fault.kind is not Kind.PASSING:
+                        if fault.kind is not Kind.TRANSIENT:
                             raise
                         self._note(fault, started)
             self._fail_if_down()

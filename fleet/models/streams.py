@@ -72,7 +72,7 @@ class Assembler(ABC):
                     return
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             self.began = True
-            raise DamagedStream(Kind.PASSING, "the stream holds something that is not an event") from None
+            raise DamagedStream(Kind.TRANSIENT, "the stream holds something that is not an event") from None
 
     def latest(self) -> tuple[str, str]:
         """The tool whose arguments are being written, or "" for text, and all of that text so far."""
@@ -84,9 +84,9 @@ class Assembler(ABC):
             try:
                 self.feed(b"\n\n")  # Some servers leave out the blank line after their last event.
             except DamagedStream:
-                raise Fault(Kind.PASSING, "the stream ended within an event") from None
+                raise Fault(Kind.TRANSIENT, "the stream ended within an event") from None
         if (body := self._body()) is None:
-            raise Fault(Kind.PASSING, "the stream ended before the reply did")
+            raise Fault(Kind.TRANSIENT, "the stream ended before the reply did")
         return json.dumps(body, default=StringIO.getvalue)
 
     @abstractmethod
