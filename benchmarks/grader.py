@@ -25,10 +25,10 @@ from pathlib import Path
 from fleet.config import load_home
 from fleet.evals.calibration.agreement import measure
 from fleet.evals.calibration.examples import FIRST, Example, read_examples
-from fleet.evals.calibration.grading import Graded, choice_of, scratch_scope
+from fleet.evals.calibration.grading import GradedExample, choice_of, scratch_scope
 from fleet.gate.grader import grade
 from fleet.gate.yes_no_grader import CHANGE_SCORE_FROM, TEXT_SCORE_FROM
-from fleet.models import Models
+from fleet.models import ModelPool
 from fleet.types.agent import GENERAL_RUBRIC, Rubric
 from fleet.types.messages import GradingRequest
 from fleet.types.verdict import Score, Verdict
@@ -84,7 +84,7 @@ def evidence_of(name, before, after):
 
 async def weigh(pairs, home, kept, keep):
     """Add the probabilities of each pair that `kept` lacks."""
-    async with contextlib.aclosing(Models(home.env, 1, print)) as models:
+    async with contextlib.aclosing(ModelPool(home.env, 1, print)) as models:
         with scratch_scope(home, models) as scope:
             for key, pair in pairs.items():
                 if key in kept:
@@ -106,7 +106,7 @@ def figures(pairs, kept, score_from):
     for key, pair in pairs.items():
         scores = ([Score("", "", bisect.bisect(score_from, yes)) for yes in each] for each in kept[key])
         verdicts = tuple(Verdict(pair.rubric.name, tuple(each), "") for each in scores)
-        graded.append(Graded(pair.example, choice_of(verdicts), verdicts))
+        graded.append(GradedExample(pair.example, choice_of(verdicts), verdicts))
     rates = measure(graded)["pairs"]
     return ", ".join(
         "{} {count} of {of} ({interval[0]:.0%} to {interval[1]:.0%})".format(name, **rates[name])

@@ -6,9 +6,9 @@ Run `python benchmarks/noise.py`. Each diff draws a new fleet of 50 cases with p
 import random
 from collections.abc import Callable
 
-from fleet.evals.card import CaseResult, Row, Scorecard
-from fleet.evals.diff import Rules, compare, suspects
-from fleet.evals.noise import DECISIVE_TRIALS
+from fleet.evals.scorecard.diff import DiffOptions, cases_to_rerun, compare
+from fleet.evals.scorecard.results import CaseResult, Scorecard, ScorecardRow
+from fleet.evals.scorecard.statistics import DECISIVE_TRIALS
 
 CASES = 50
 Rates = list[float]
@@ -28,7 +28,7 @@ def draw(rng: random.Random, rates: Rates, rows: int, trials: int) -> Scorecard:
         passes = sum(rng.random() < rate for _ in range(trials))
         result = CaseResult(str(number), "passed" if passes == trials else "failed", "live", trials, passes)
         cases[number * rows // CASES].append(result)
-    return Scorecard("", tuple(Row(f"agent-{at}", tuple(each)) for at, each in enumerate(cases)))
+    return Scorecard("", tuple(ScorecardRow(f"agent-{at}", tuple(each)) for at, each in enumerate(cases)))
 
 
 def alarms(change: str, *, rows: int, trials: int = 5, diffs: int = 2000) -> float:
@@ -38,8 +38,10 @@ def alarms(change: str, *, rows: int, trials: int = 5, diffs: int = 2000) -> flo
         before, after = CHANGES[change]([rng.uniform(0.6, 1.0) for _ in range(CASES)])
         old, new = draw(rng, before, rows, trials), draw(rng, after, rows, trials)
         again = range(trials, DECISIVE_TRIALS)
-        cleared = {key for key in suspects(old, new) for _ in again if rng.random() < after[int(key[1])]}
-        raised += compare(old, new, "old", Rules(cleared=cleared)).regressions > 0
+        cleared = {
+            key for key in cases_to_rerun(old, new) for _ in again if rng.random() < after[int(key[1])]
+        }
+        raised += compare(old, new, "old", DiffOptions(cleared=cleared)).regressions > 0
     return raised / diffs
 
 

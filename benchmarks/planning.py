@@ -21,7 +21,7 @@ import yaml
 
 from fleet.config import load_home
 from fleet.evals.calibration.grading import scratch_scope
-from fleet.models import Models
+from fleet.models import ModelPool
 from fleet.orchestrator.plan import Plan
 from fleet.orchestrator.planner import make_plan
 from fleet.types.errors import Stop
@@ -45,7 +45,7 @@ async def measure(home: HomeConfig, team: str, goals: list[dict[str, Any]]) -> N
     root = home.agents[home.root]
     root = replace(root, subagents=THREE) if team == "three" else root
     right: Counter[str] = Counter()
-    async with contextlib.aclosing(Models(home.env, 1, print)) as models:
+    async with contextlib.aclosing(ModelPool(home.env, 1, print)) as models:
         with scratch_scope(home, models) as scope:
             for number, goal in enumerate(goals, 1):
                 started = time.monotonic()

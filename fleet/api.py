@@ -106,10 +106,10 @@ class Home:
         strict_policy: bool = False,
     ) -> Scores:
         """Run eval cases, as `scorecard` does, but write no scorecard. `diff` is a file or GITREF:path."""
-        from fleet.evals.baseline import read_baseline
-        from fleet.evals.card_file import MAX_TRIALS
-        from fleet.evals.diff import Rules, compare, exit_code
-        from fleet.evals.runner import Selection, load_suite, require_something_ran
+        from fleet.evals.scorecard.baseline import read_baseline
+        from fleet.evals.scorecard.diff import DiffOptions, compare, exit_code
+        from fleet.evals.scorecard.file import MAX_TRIALS
+        from fleet.evals.suite import CaseFilter, load_suite, require_something_ran
 
         if mode not in ("live", "record", "replay"):
             raise FleetError(f'mode is {mode!r}. Give "live", "record" or "replay".')
@@ -118,14 +118,14 @@ class Home:
         if diff is None and (allow or strict_policy):
             raise FleetError("allow and strict_policy need a baseline. Name one with diff.")
         baseline = None if diff is None else read_baseline(os.fspath(diff))
-        selection = Selection(agents, _names(tags), _names(cases))
+        selection = CaseFilter(agents, _names(tags), _names(cases))
         suite = await asyncio.to_thread(
             load_suite, self.path, self._env, self._model, selection, compared=baseline is not None
         )
         card, cleared = await suite.score_against(baseline, mode=mode, trials=trials)
         moved, document = None, card.to_json()
         if diff and baseline:
-            rules = Rules(_names(allow), strict_policy, cleared)
+            rules = DiffOptions(_names(allow), strict_policy, cleared)
             moved = compare(selection.part_of(baseline, card), card, os.fspath(diff), rules)
             document["diff"] = moved.to_json()
         require_something_ran(card, moved)

@@ -12,7 +12,7 @@ from fleet.cli.options import emit, emit_json, home_option, json_option, model_o
 from fleet.config import load_home
 from fleet.evals.calibration.agreement import measure
 from fleet.evals.calibration.examples import read_examples
-from fleet.evals.calibration.grading import Graded, grade_examples
+from fleet.evals.calibration.grading import GradedExample, grade_examples
 from fleet.reports.calibration import calibration_text
 from fleet.reports.text import one_line
 from fleet.runtime.preflight import agent_named
@@ -56,7 +56,7 @@ def calibrate(
     def notify(line: str) -> None:
         emit(secrets.redact(line), err=True)
 
-    def watch(graded: Graded) -> None:
+    def watch(graded: GradedExample) -> None:
         name, label = one_line(secrets.redact(graded.example.name)), graded.example.label
         notify(f"[{next(done)}/{len(examples)}] {name}: labelled {label}, graded {graded.said}")
 

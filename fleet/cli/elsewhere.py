@@ -16,8 +16,8 @@ from fleet.types.errors import FleetError
 if TYPE_CHECKING:
     from fleet.cli.attend import Sitting
     from fleet.distributed.dispatcher import Dispatcher
-    from fleet.distributed.queue import Queue
-    from fleet.evals.runner import Suite
+    from fleet.distributed.queue import TaskQueue
+    from fleet.evals.suite import Suite
     from fleet.runtime.sitting import Audience
     from fleet.types.home import HomeConfig
     from fleet.types.messages import Json
@@ -35,7 +35,7 @@ class Temporal:
     listen: str | None = None
     wait: float = 0
 
-    async def open_queue(self, env: Mapping[str, str], *, quiet: bool = False) -> "Queue":
+    async def open_queue(self, env: Mapping[str, str], *, quiet: bool = False) -> "TaskQueue":
         if not (find_spec("temporalio") and find_spec("cryptography")):
             raise FleetError(f"Temporal needs an extra: {install_command('temporal')}")
         from fleet.distributed.queue import open_queue
@@ -48,12 +48,12 @@ class Temporal:
         self, home: "HomeConfig", model: str | None, notify: Callable[[str], None], *, scoring: bool
     ) -> AsyncIterator["Dispatcher"]:
         queue = await self.open_queue(home.env, quiet=True)
-        from fleet.distributed.dispatcher import dispatching
-        from fleet.distributed.terms import terms_of
+        from fleet.distributed.dispatcher import open_dispatcher
+        from fleet.distributed.requirements import requirements_of
 
-        terms = terms_of(home, model or home.env.get("FLEET_MODEL"), scoring)
+        terms = requirements_of(home, model or home.env.get("FLEET_MODEL"), scoring)
         listen = self.listen or home.env.get("FLEET_LISTEN")
-        async with dispatching(queue, listen, self.wait, terms, notify) as dispatcher:
+        async with open_dispatcher(queue, listen, self.wait, terms, notify) as dispatcher:
             yield dispatcher
 
 
@@ -103,9 +103,9 @@ def placed(
 
     async def on_workers(audience: "Audience") -> "Json":
         async with on.dispatching(home, model, audience.notify, scoring=False) as dispatcher:
-            from fleet.distributed.handing import Crew
+            from fleet.distributed.executor import RemoteExecutor
 
-            return await sitting(audience, crew=Crew(dispatcher, home.concurrency))
+            return await sitting(audience, crew=RemoteExecutor(dispatcher, home.concurrency))
 
     return on_workers
 
@@ -119,9 +119,9 @@ async def placed_suite(
         yield suite
         return
     async with on.dispatching(suite.reading.home, model, notify, scoring=True) as dispatcher:
-        from fleet.distributed.cases import HandedTrials, NoWorkers
+        from fleet.distributed.cases import NoWorkers, RemoteTrialRunner
 
         try:
-            yield replace(suite, open_trials=functools.partial(HandedTrials, dispatcher))
+            yield replace(suite, open_trials=functools.partial(RemoteTrialRunner, dispatcher))
         except NoWorkers as error:
             raise FleetError(str(error)) from None

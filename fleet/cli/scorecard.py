@@ -17,14 +17,14 @@ from fleet.cli.options import emit, emit_json, home_option, json_option, model_o
 from fleet.cli.output_file import FILE, write_output
 from fleet.cli.signals import INTERRUPTED, cancel_on
 from fleet.cli.watch import keep_scoring
-from fleet.evals.baseline import read_baseline
-from fleet.evals.card import CaseResult, Scorecard
-from fleet.evals.card_file import MAX_TRIALS
-from fleet.evals.diff import Diff, Rules, compare, exit_code
-from fleet.evals.examiner import Source
-from fleet.evals.noise import Key
-from fleet.evals.runner import Selection, load_suite, require_something_ran
-from fleet.evals.watching import Rounds
+from fleet.evals.case_runner import RunMode
+from fleet.evals.scorecard.baseline import read_baseline
+from fleet.evals.scorecard.diff import Diff, DiffOptions, compare, exit_code
+from fleet.evals.scorecard.file import MAX_TRIALS
+from fleet.evals.scorecard.results import CaseResult, Scorecard
+from fleet.evals.scorecard.statistics import CaseKey
+from fleet.evals.suite import CaseFilter, load_suite, require_something_ran
+from fleet.evals.watch import IncrementalScorer
 from fleet.reports.junit import card_junit
 from fleet.reports.scorecard import card_text, case_line, diff_text
 from fleet.reports.scorecard_markdown import card_markdown
@@ -89,17 +89,17 @@ def scorecard(
     if watch:
         _refuse_beside_watch(click.get_current_context())
     baseline = None if old is None else read_baseline(old)
-    load = functools.partial(load_suite, the_home(home), os.environ, model, Selection(agents, tags, cases))
+    load = functools.partial(load_suite, the_home(home), os.environ, model, CaseFilter(agents, tags, cases))
     suite = load(compared=baseline is not None and not only_list)
     if only_list:
         _print_listing(suite.listing(), as_json)
         return 0
 
-    source: Source = "record" if record else "replay" if replay else "live"
+    source: RunMode = "record" if record else "replay" if replay else "live"
     if watch:
-        return keep_scoring(suite.reading.home.path, load, Rounds(source, trials, _watch, say))
+        return keep_scoring(suite.reading.home.path, load, IncrementalScorer(source, trials, _watch, say))
 
-    async def score() -> tuple[Scorecard, set[Key]]:
+    async def score() -> tuple[Scorecard, set[CaseKey]]:
         async with placed_suite(on, suite, model, say) as placed:
             cancel_on(signal.SIGTERM)
             return await placed.score_against(baseline, mode=source, trials=trials, watch=_watch, notify=say)
@@ -113,7 +113,7 @@ def scorecard(
     partial, diff = bool(agents or tags or cases), None
     if old and baseline:
         baseline = suite.selection.part_of(baseline, card)
-        diff = compare(baseline, card, old, Rules(allow, strict_policy, cleared))
+        diff = compare(baseline, card, old, DiffOptions(allow, strict_policy, cleared))
     require_something_ran(card, diff)
     code = exit_code(card, diff)
     if old and _same(Path(old), out) and (cause := _unfit_as_baseline(card, code, partial, cleared)):
@@ -175,7 +175,7 @@ def _refuse_clashes(old: str | None, out: Path, others: dict[str, Path | None]) 
             taken[option] = path
 
 
-def _unfit_as_baseline(card: Scorecard, code: int, partial: bool, cleared: set[Key]) -> str | None:
+def _unfit_as_baseline(card: Scorecard, code: int, partial: bool, cleared: set[CaseKey]) -> str | None:
     if code or partial:
         return {1: "regressed", 4: "has stale cases", 0: "covered only some cases"}[code]
     if any(case.red and (row.agent, case.name) in cleared for row in card.rows for case in row.cases):

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from fleet.cli.options import emit
 from fleet.cli.signals import INTERRUPTED, cancel_on
-from fleet.evals.diff import Rules, compare
-from fleet.evals.runner import Suite
-from fleet.evals.watching import Round, Rounds, snapshot
+from fleet.evals.scorecard.diff import DiffOptions, compare
+from fleet.evals.suite import Suite
+from fleet.evals.watch import IncrementalScorer, Round, snapshot
 from fleet.reports.scorecard import card_text, diff_text
 from fleet.reports.text import count
 from fleet.types.errors import FleetError
@@ -19,14 +19,14 @@ from fleet.types.errors import FleetError
 POLL_SECONDS = 0.25
 
 
-def keep_scoring(home: Path, load: Callable[[], Suite], rounds: Rounds) -> int:
+def keep_scoring(home: Path, load: Callable[[], Suite], rounds: IncrementalScorer) -> int:
     """Score until interrupted, and return the exit code."""
     with contextlib.suppress(KeyboardInterrupt, asyncio.CancelledError):
         asyncio.run(_follow(home, load, rounds))
     return INTERRUPTED
 
 
-async def _follow(home: Path, load: Callable[[], Suite], rounds: Rounds) -> None:
+async def _follow(home: Path, load: Callable[[], Suite], rounds: IncrementalScorer) -> None:
     cancel_on(signal.SIGTERM)
     faults: list[str] = []
     while True:
@@ -59,13 +59,13 @@ async def _edited(home: Path, files: object) -> None:
 
 
 def _what_moved(done: Round) -> str:
-    diff = compare(done.before, done.after, "the last round", Rules())
+    diff = compare(done.before, done.after, "the last round", DiffOptions())
     red = replace(done.after, rows=tuple(row for row in done.after.rows if row.red))
     table = f"{card_text(red)}\n\n" if red.rows else ""
     return f"Ran {count(done.ran, 'case')}.\n{table}{diff_text(diff)}"
 
 
-def _standing(rounds: Rounds, faults: list[str]) -> str:
+def _standing(rounds: IncrementalScorer, faults: list[str]) -> str:
     cases = [case for row in rounds.rows.values() for case in row.cases if case.verdict != "skipped"]
     passed = f"{sum(not case.red for case in cases)} of {count(len(cases), 'case')} passed"
     return f"{passed}, but what is marked ✖ must be mended first." if faults else f"{passed}."

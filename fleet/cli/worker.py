@@ -31,10 +31,10 @@ def worker(
 async def _work(temporal: Temporal, home: HomeConfig, slots: int) -> None:
     cancel_on_term_or_hangup()
     queue = await temporal.open_queue(home.env)
-    from fleet.distributed.sittings import Folders
-    from fleet.distributed.worker import take_work
+    from fleet.distributed.worker import run_worker
+    from fleet.distributed.worker_session import WorkerHome
 
-    await take_work(queue, Folders(home.path, os.environ), slots, _say)
+    await run_worker(queue, WorkerHome(home.path, os.environ), slots, _say)
 
 
 def _say(line: str) -> None:

@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 from temporalio.client import WorkflowFailureError
 from temporalio.service import RPCError
 
-from fleet.distributed.door import Call, Door, open_door
-from fleet.distributed.line import Lost
-from fleet.distributed.queue import Job, Queue, Ticket
-from fleet.distributed.terms import Terms
+from fleet.distributed.channel import ChannelClosed
+from fleet.distributed.listener import WorkerConnection, WorkerListener, open_listener
+from fleet.distributed.queue import Job, TaskQueue, Ticket
+from fleet.distributed.requirements import WorkerRequirements
 from fleet.store.steps import dump
 from fleet.types.errors import FleetError, Reason, Stop
 
@@ -26,17 +26,23 @@ WITHDRAWAL_SECONDS = 2
 
 
 @contextlib.asynccontextmanager
-async def dispatching(
-    queue: Queue, listen: str | None, wait: float, terms: Terms, notify: Callable[[str], None]
+async def open_dispatcher(
+    queue: TaskQueue,
+    listen: str | None,
+    wait: float,
+    terms: WorkerRequirements,
+    notify: Callable[[str], None],
 ) -> AsyncIterator["Dispatcher"]:
-    async with open_door(listen, queue.address, dump(Terms, terms)) as door:
+    async with open_listener(listen, queue.address, dump(WorkerRequirements, terms)) as door:
         yield Dispatcher(queue, door, wait, notify)
 
 
 class Dispatcher:
     """It gives up once a job has waited for `wait` seconds in which no worker held any of its jobs."""
 
-    def __init__(self, queue: Queue, door: Door, wait: float, notify: Callable[[str], None]) -> None:
+    def __init__(
+        self, queue: TaskQueue, door: WorkerListener, wait: float, notify: Callable[[str], None]
+    ) -> None:
         self._queue, self._door, self._wait, self._notify = queue, door, wait, notify
         self._held = 0
         self._last_held = 0.0
@@ -50,7 +56,9 @@ class Dispatcher:
             self._told.add(text)
             self._notify(text)
 
-    async def hand_over(self, agent: str, label: str, serve: Callable[[Call], Coroutine[Any, Any, T]]) -> T:
+    async def hand_over(
+        self, agent: str, label: str, serve: Callable[[WorkerConnection], Coroutine[Any, Any, T]]
+    ) -> T:
         """`serve` speaks with the worker that takes the job. If that is lost, it begins with another."""
         since, pause, losses = time.monotonic(), 0.1, 0
         while True:
@@ -58,7 +66,7 @@ class Dispatcher:
                 async with self._offer(agent, label, since) as call:
                     if call:
                         return await self._attend(call, serve)
-            except Lost as lost:
+            except ChannelClosed as lost:
                 if (losses := losses + 1) == MOST_LOSSES:
                     raise Stop(
                         Reason.REMOTE_ERROR, f"Its worker was lost {losses} times, last {lost}."
@@ -67,18 +75,20 @@ class Dispatcher:
                 continue
             await asyncio.sleep(pause := min(2 * pause, LONGEST_PAUSE))
 
-    async def _attend(self, call: Call, serve: Callable[[Call], Coroutine[Any, Any, T]]) -> T:
+    async def _attend(
+        self, call: WorkerConnection, serve: Callable[[WorkerConnection], Coroutine[Any, Any, T]]
+    ) -> T:
         self._held += 1
         try:
             return await call.line.carry(serve(call))
-        except Lost:
-            raise Lost(call.worker) from None
+        except ChannelClosed:
+            raise ChannelClosed(call.worker) from None
         finally:
             self._held -= 1
             self._last_held = time.monotonic()
 
     @contextlib.asynccontextmanager
-    async def _offer(self, agent: str, label: str, since: float) -> AsyncIterator[Call | None]:
+    async def _offer(self, agent: str, label: str, since: float) -> AsyncIterator[WorkerConnection | None]:
         """The worker that took the job, or None if its ticket came to nothing."""
         with self._door.expecting(agent) as (ticket, call):
             name = f"fleet/{label[:200]}/{secrets.token_hex(4)}"

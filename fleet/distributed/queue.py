@@ -44,7 +44,7 @@ class Job:
 
 
 @dataclass(frozen=True, slots=True)
-class Queue:
+class TaskQueue:
     client: Client
     name: str
 
@@ -58,7 +58,7 @@ class Queue:
 
 async def open_queue(
     address: str | None, namespace: str | None, name: str, env: Mapping[str, str], *, quiet: bool
-) -> Queue:
+) -> TaskQueue:
     """What is not given, TLS and the API key included, comes from Temporal's own variables and profile."""
     try:
         config = ClientConfig.load_client_connect_config(override_env_vars=dict(env))
@@ -69,7 +69,7 @@ async def open_queue(
     # Temporal's client logs to stdout, where a starting command prints its report.
     runtime = Runtime(telemetry=TelemetryConfig(logging=None)) if quiet else None
     try:
-        return Queue(await Client.connect(**config, runtime=runtime), name)
+        return TaskQueue(await Client.connect(**config, runtime=runtime), name)
     except (RuntimeError, ValueError) as error:
         raise FleetError(
             f"Cannot reach Temporal at {address}. Start it with `temporal server start-dev`, "

@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator, Iterable
 from pathlib import Path
 from typing import Any
 
-from fleet.distributed.brief import Brief, written_in
-from fleet.distributed.line import Line, batches, unpacked
+from fleet.distributed.attempt_request import AttemptRequest, blobs_written_by
+from fleet.distributed.channel import Channel, batches, unpacked
 from fleet.loop.output import whole_output
 from fleet.store.approvals import Decision, DecisionStore
 from fleet.store.budget import Ledger
@@ -20,7 +20,7 @@ from fleet.workspace.blobs import Blobs
 _NAMES_AT_ONCE = 2000
 
 
-class Mirror:
+class BlobMirror:
     """A worker's copy of the run's store. A file crosses the line once, however many attempts use it."""
 
     def __init__(self, blobs: Blobs) -> None:
@@ -28,7 +28,7 @@ class Mirror:
         self._shared: set[str] = set()
         self._fetching = asyncio.Lock()
 
-    async def fetch(self, names: Iterable[str], line: Line) -> None:
+    async def fetch(self, names: Iterable[str], line: Channel) -> None:
         async with self._fetching:
             missing = list(set(names) - self._shared)
             while missing:
@@ -38,7 +38,7 @@ class Mirror:
                 self._shared.update(files)
                 del missing[: len(answer["sizes"])]
 
-    async def deliver(self, names: set[str], line: Line) -> None:
+    async def deliver(self, names: set[str], line: Channel) -> None:
         for sizes, body in batches(self.blobs.each(list(names - self._shared))):
             await line.ask({"put": sizes}, body)
         self._shared |= names
@@ -47,7 +47,7 @@ class Mirror:
 class RelayedLedger(Ledger):
     """The real ledger is charged as steps arrive. Each of its answers says whether a budget is spent."""
 
-    def __init__(self, line: Line, spent: str | None) -> None:
+    def __init__(self, line: Channel, spent: str | None) -> None:
         super().__init__({})
         self._line, self._spent = line, spent
 
@@ -72,12 +72,14 @@ class RelayedLedger(Ledger):
 class RelayedJournal(Journal):
     """A step is finished once it is on the starting command's disk, with the files that it wrote."""
 
-    def __init__(self, brief: Brief, line: Line, mirror: Mirror, ledger: RelayedLedger, folder: Path) -> None:
+    def __init__(
+        self, brief: AttemptRequest, line: Channel, mirror: BlobMirror, ledger: RelayedLedger, folder: Path
+    ) -> None:
         super().__init__(None, brief.entries)
         self._line, self._mirror, self._ledger, self._folder = line, mirror, ledger, folder
 
     async def add(self, key: str, kind: str, value: Any, seconds: float = 0.0) -> None:
-        await self._mirror.deliver(written_in([value]), self._line)
+        await self._mirror.deliver(blobs_written_by([value]), self._line)
         output = whole_output(self._folder, key)
         step = dump(Entry, Entry(key, kind, value, seconds=seconds))
         answer, _ = await self._line.ask({"step": step}, output.read_bytes() if output.is_file() else b"")
@@ -88,7 +90,7 @@ class RelayedJournal(Journal):
 class RelayedDecisions(DecisionStore):
     """Those made before the attempt was handed over. After a later one it is handed over again."""
 
-    def __init__(self, brief: Brief, folder: Path) -> None:
+    def __init__(self, brief: AttemptRequest, folder: Path) -> None:
         super().__init__(folder, brief.approved_tools)
         self._made = brief.decisions
 

@@ -11,10 +11,10 @@ import aiohttp
 from temporalio import activity
 from temporalio.worker import Worker
 
-from fleet.distributed.line import LARGEST_MESSAGE, PING_SECONDS, Line, Lost
-from fleet.distributed.queue import ACTIVITY, HEARTBEAT_SECONDS, Job, Queue, Ticket
-from fleet.distributed.sittings import Folders, Sitting
-from fleet.distributed.terms import Terms
+from fleet.distributed.channel import LARGEST_MESSAGE, PING_SECONDS, Channel, ChannelClosed
+from fleet.distributed.queue import ACTIVITY, HEARTBEAT_SECONDS, Job, TaskQueue, Ticket
+from fleet.distributed.requirements import WorkerRequirements
+from fleet.distributed.worker_session import WorkerHome, WorkerSession
 from fleet.store.steps import load
 from fleet.types.errors import FleetError
 
@@ -22,11 +22,11 @@ KEEP_SECONDS = 120
 TIMEOUT = aiohttp.ClientTimeout(sock_connect=10, sock_read=60)
 
 
-async def take_work(queue: Queue, folders: Folders, slots: int, say: Callable[[str], None]) -> None:
+async def run_worker(queue: TaskQueue, folders: WorkerHome, slots: int, say: Callable[[str], None]) -> None:
     """Until cancelled. What is under way then goes on with another worker."""
     async with (
         aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), timeout=TIMEOUT) as session,
-        contextlib.aclosing(Taker(folders, session, say)) as taker,
+        contextlib.aclosing(JobHandler(folders, session, say)) as taker,
     ):
         worker = Worker(
             queue.client,
@@ -47,18 +47,20 @@ async def take_work(queue: Queue, folders: Folders, slots: int, say: Callable[[s
             raise FleetError(f"Temporal failed on {queue}: {str(error)[:300]}") from None
 
 
-class Taker:
-    def __init__(self, folders: Folders, session: aiohttp.ClientSession, say: Callable[[str], None]) -> None:
+class JobHandler:
+    def __init__(
+        self, folders: WorkerHome, session: aiohttp.ClientSession, say: Callable[[str], None]
+    ) -> None:
         self.name = f"{socket.gethostname()}:{os.getpid()}"
         self._folders, self._session, self._say = folders, session, say
-        self._sittings: dict[str, Sitting] = {}
+        self._sittings: dict[str, WorkerSession] = {}
         self._last_refusal = ""
 
     @activity.defn(name=ACTIVITY)
     async def take(self, ticket: Ticket) -> str:
         try:
             await _see_through(self._work(ticket))
-        except (Lost, aiohttp.ClientResponseError):
+        except (ChannelClosed, aiohttp.ClientResponseError):
             pass  # The job is over, or its ticket was withdrawn.
         except (aiohttp.ClientError, TimeoutError):
             return self._refuse(f"it cannot reach the starting command at {ticket.url}. See --listen.")
@@ -82,9 +84,9 @@ class Taker:
         }
         if ticket.pin not in self._sittings:
             async with self._session.get(f"{ticket.url}/terms", raise_for_status=True, **proof) as response:
-                terms = load(Terms, await response.json())
+                terms = load(WorkerRequirements, await response.json())
             if ticket.pin not in self._sittings:
-                self._sittings[ticket.pin] = Sitting(self._folders, terms, self._say)
+                self._sittings[ticket.pin] = WorkerSession(self._folders, terms, self._say)
         sitting = self._sittings[ticket.pin]
         sitting.require_keys(ticket.agent)
         with sitting.in_use():
@@ -96,7 +98,7 @@ class Taker:
                 **proof,
             ) as connection:
                 self._say(f"Took {activity.info().workflow_id}")
-                line = Line(connection)
+                line = Channel(connection)
                 await line.carry(sitting.work(ticket.agent, line))
 
     def _refuse(self, reason: str) -> str:

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterable
 from pathlib import Path
 
-from fleet.evals.trial import Setting
+from fleet.evals.trials.runner import CaseSetup
 from fleet.parsing.fingerprint import fixture_hashes, folder_hashes
 from fleet.store.approvals import digest
 from fleet.types.agent import Agent
@@ -18,7 +18,7 @@ class Fingerprints:
         self._folder = functools.cache(lambda folder: digest(folder_hashes(folder)))
         self._fixture = functools.cache(lambda folder: digest(fixture_hashes(folder)))
 
-    def of(self, setting: Setting, cast: list[Agent]) -> dict[str, str]:
+    def of(self, setting: CaseSetup, cast: list[Agent]) -> dict[str, str]:
         """A short hash for each thing, under the name by which a stale case reports it."""
         case = setting.case
         sample = case.grade and (case.grade.output, list(case.grade.criteria.items()))

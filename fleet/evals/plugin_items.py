@@ -14,8 +14,8 @@ from fleet.config import read_home
 from fleet.config.cases import Case
 from fleet.config.evals import EvalSuite, read_evals
 from fleet.evals.adapters import score_adapter
-from fleet.evals.card import CaseResult, Row
-from fleet.evals.examiner import Examiner, Source, examining
+from fleet.evals.case_runner import CaseRunner, RunMode, open_case_runner
+from fleet.evals.scorecard.results import CaseResult, ScorecardRow
 from fleet.parsing.layout import standard_name
 from fleet.types.errors import FleetError
 
@@ -25,7 +25,7 @@ class Scorer:
 
     def __init__(self, home: Path, config: pytest.Config) -> None:
         # As in plugin.py, which cannot be imported: a wheel holds it only as `pytest_fleet`.
-        self._source: Source = config.getoption("fleet_source") or "live"
+        self._source: RunMode = config.getoption("fleet_source") or "live"
         self._trials: int = config.getoption("fleet_trials")
         if self._trials < 1:
             raise pytest.UsageError("--fleet-trials must be 1 or more.")
@@ -37,16 +37,16 @@ class Scorer:
         self.rows = read_evals(self.reading)
         self._loop = asyncio.Runner(loop_factory=asyncio.new_event_loop)
         self._closing = contextlib.AsyncExitStack()
-        self._examiner: Examiner | None = None
+        self._examiner: CaseRunner | None = None
         config.add_cleanup(self._close)
 
     def score(self, evals: EvalSuite, case: Case) -> CaseResult:
         if self._examiner is None:
-            opening = examining(self.reading, self._source, self._trials, _notify, model=self._model)
+            opening = open_case_runner(self.reading, self._source, self._trials, _notify, model=self._model)
             self._examiner = self._loop.run(self._closing.enter_async_context(opening))
         return self._loop.run(self._examiner.score(evals, case))[0]
 
-    def adapted(self, evals: EvalSuite) -> Row:
+    def adapted(self, evals: EvalSuite) -> ScorecardRow:
         return self._loop.run(score_adapter(evals.row, evals.folder.parent, self.reading.home))
 
     def _close(self) -> None:
@@ -85,14 +85,14 @@ class CaseFile(pytest.File):
                     yield CaseItem.from_parent(self, name=name, scorer=self.scorer, evals=evals, case=case)
 
 
-class Item(pytest.Item):
+class LocatedItem(pytest.Item):
     line = 1
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, self.line - 1, self.name
 
 
-class BrokenFile(Item):
+class BrokenFile(LocatedItem):
     def __init__(self, *, message: str, **arguments: Any) -> None:
         super().__init__(**arguments)
         self._message = message
@@ -101,7 +101,7 @@ class BrokenFile(Item):
         pytest.fail(self._message, pytrace=False)
 
 
-class AdapterItem(Item):
+class AdapterItem(LocatedItem):
     def __init__(self, *, scorer: Scorer, evals: EvalSuite, **arguments: Any) -> None:
         super().__init__(**arguments)
         self._scorer, self._evals = scorer, evals
@@ -113,7 +113,7 @@ class AdapterItem(Item):
             pytest.fail("\n".join(filter(None, [row.fault, *red])), pytrace=False)
 
 
-class CaseItem(Item):
+class CaseItem(LocatedItem):
     def __init__(self, *, scorer: Scorer, evals: EvalSuite, case: Case, **arguments: Any) -> None:
         super().__init__(**arguments)
         self._scorer, self._evals, self._case = scorer, evals, case

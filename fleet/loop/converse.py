@@ -11,7 +11,7 @@ from typing import Generic, TypeVar
 from fleet.loop.calls import Calls
 from fleet.loop.history import CHARACTERS_A_TOKEN, History, room_in
 from fleet.loop.scope import Scope
-from fleet.models import Caller, ContextOverflow, ImagesRefused, at_most
+from fleet.models import CallContext, ContextOverflow, ImagesRefused, worst_case_usage
 from fleet.prompts import render
 from fleet.store.budget import LOST_TRY, ModelCallRecord
 from fleet.store.steps import dump
@@ -167,7 +167,7 @@ async def _reply(agent: Agent, request: Request, history: History, clock: _Clock
     ledger, secrets = scope.run.ledger, scope.run.secrets
     caller = _caller(agent, clock, scope)
     characters = len(request.system) + len(str(request.tools)) + history.size
-    most = at_most(agent.model, characters // CHARACTERS_A_TOKEN)
+    most = worst_case_usage(agent.model, characters // CHARACTERS_A_TOKEN)
     async with ledger.admit(scope.payers, scope.part, agent.name, most):
         started = time.monotonic()
         with caller.calling():
@@ -181,7 +181,7 @@ async def _reply(agent: Agent, request: Request, history: History, clock: _Clock
     return call.reply
 
 
-def _caller(agent: Agent, clock: _Clock, scope: Scope) -> Caller:
+def _caller(agent: Agent, clock: _Clock, scope: Scope) -> CallContext:
     ledger, secrets = scope.run.ledger, scope.run.secrets
 
     def show(tool: str, text: str, seconds: float) -> None:
@@ -199,7 +199,7 @@ def _caller(agent: Agent, clock: _Clock, scope: Scope) -> Caller:
         places = (scope / f"{LOST_TRY}{number}" for number in itertools.count(1))
         await _record(call, 0, next(place for place in places if not place.step.done))
 
-    return Caller(lambda: ledger.require_room(scope.payers), secrets.redact, show, count_lost)
+    return CallContext(lambda: ledger.require_room(scope.payers), secrets.redact, show, count_lost)
 
 
 async def _record(call: ModelCallRecord, seconds: float, scope: Scope) -> None:

@@ -1,10 +1,18 @@
 """Providers and the embedded model, behind one protocol."""
 
-from fleet.models.caller import Caller
-from fleet.models.faults import ContextOverflow
-from fleet.models.image_support import ImagesRefused
+from fleet.models.call_context import CallContext
+from fleet.models.errors import ContextOverflow
 from fleet.models.json_text import decode, find_json
-from fleet.models.pool import Models
-from fleet.models.prices import at_most
+from fleet.models.pool import ModelPool
+from fleet.models.prices import worst_case_usage
+from fleet.models.wrappers.image_guard import ImagesRefused
 
-__all__ = ["Caller", "ContextOverflow", "ImagesRefused", "Models", "at_most", "decode", "find_json"]
+__all__ = [
+    "CallContext",
+    "ContextOverflow",
+    "ImagesRefused",
+    "ModelPool",
+    "decode",
+    "find_json",
+    "worst_case_usage",
+]

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from fleet.models.faults import ContextOverflow, Fault, Kind
+from fleet.models.errors import ContextOverflow, ErrorKind, RequestError
 from fleet.types.clouds import Cloud, cloud_of
 from fleet.types.errors import FleetError, ModelError, ModelUnavailable
 from fleet.types.messages import ModelSpec
@@ -34,26 +34,28 @@ class Address:
     def __str__(self) -> str:
         return f"model {self.model} at {urlsplit(self.url).netloc.rpartition('@')[2]}"
 
-    def quote(self, fault: Fault) -> str:
+    def quote(self, fault: RequestError) -> str:
         """What went wrong, short, and without the key: servers echo it whole or with its middle starred."""
         text = str(fault).replace(self.key, "[key]") if self.key else str(fault)
         text = re.sub(r"[\w-]*\*{3,}[\w-]*", "[key]", text[: 2 * _LONGEST_QUOTE])
         text = re.sub(r"(?<=://)[^/\s]*@", "", text)
         return text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}…"
 
-    def error(self, fault: Fault) -> ModelError:
+    def error(self, fault: RequestError) -> ModelError:
         """For a fault that no retry will mend."""
         key = f"the key in {self.key_variable}" if self.key_variable else None
         keyless = _SIGN_IN.get(self.cloud.provider) if self.cloud else None
         advice = {
-            Kind.KEY: f"Check {key}."
+            ErrorKind.KEY: f"Check {key}."
             if key
             else keyless or "No key was sent: name its variable in api_key_env.",
-            Kind.CREDIT: f"Add credit to the account{f' behind {key}' if key else ''}.",
-            Kind.MISSING: f"Check the model's name{f', its base_url and {key}' if key else ' and base_url'}.",
-            Kind.OVERFLOW: "The prompt is too long for this model.",
+            ErrorKind.CREDIT: f"Add credit to the account{f' behind {key}' if key else ''}.",
+            ErrorKind.MISSING: f"Check the model's name{f', its base_url and {key}' if key else ' and base_url'}.",
+            ErrorKind.OVERFLOW: "The prompt is too long for this model.",
         }.get(fault.kind, "")
-        shape = {Kind.OVERFLOW: ContextOverflow, Kind.CREDIT: ModelUnavailable}.get(fault.kind, ModelError)
+        shape = {ErrorKind.OVERFLOW: ContextOverflow, ErrorKind.CREDIT: ModelUnavailable}.get(
+            fault.kind, ModelError
+        )
         return shape(f"{self}: {self.quote(fault).rstrip('.')}. {advice}".rstrip())
 
 

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from fleet.models.address import Address
-from fleet.models.endpoint import mapping, read_body
-from fleet.models.faults import Fault, Kind
-from fleet.models.metering import prompt_tokens
+from fleet.models.errors import ErrorKind, RequestError
+from fleet.models.protocols.endpoint import as_dict, read_body
+from fleet.models.tokens import prompt_tokens
 from fleet.types.messages import ModelSpec, Request
 
 if TYPE_CHECKING:
-    from fleet.models.connection import Connection
+    from fleet.models.transport.http_client import HttpClient
 
 DEFAULT_WINDOW = 4096
 _PORT = ":11434"
@@ -39,18 +39,18 @@ class OllamaWindow:
         self._spec, self._address, self._notify = spec, address, notify
         self.reported: int | None = None
 
-    async def look_up(self, connection: "Connection") -> None:
+    async def look_up(self, connection: "HttpClient") -> None:
         if self.reported:
             return
         base = urlsplit(self._address.url)
         root = base.path.rstrip("/").removesuffix("/chat/completions").removesuffix("/v1")
         key = {"authorization": f"Bearer {self._address.key}"} if self._address.key else {}
-        with contextlib.suppress(Fault, TimeoutError):
+        with contextlib.suppress(RequestError, TimeoutError):
             async with asyncio.timeout(_LOOKUP_SECONDS):
                 url = base._replace(path=f"{root}/api/ps").geturl()
                 loaded = read_body(await connection.get(url, {**self._address.headers, **key})).get("models")
             name = self._spec.name.lower()
-            for model in map(mapping, loaded if isinstance(loaded, list) else ()):
+            for model in map(as_dict, loaded if isinstance(loaded, list) else ()):
                 window = model.get("context_length")
                 if str(model.get("name")).lower() in (name, f"{name}:latest") and isinstance(window, int):
                     self.reported = max(window, 0)
@@ -61,8 +61,8 @@ class OllamaWindow:
     def require_fit(self, request: Request) -> None:
         if (needed := prompt_tokens(request)) > (window := window_of(self._spec, self.reported)):
             known = "is" if self.reported or self._spec.context else "is taken to be"
-            raise Fault(
-                Kind.OVERFLOW,
+            raise RequestError(
+                ErrorKind.OVERFLOW,
                 f"the prompt has about {needed:,} tokens and the window {known} {window:,}, so Ollama "
                 f"would drop its start. {_ADVICE}",
             )

@@ -7,15 +7,15 @@ from dataclasses import replace
 from importlib.util import find_spec
 
 from fleet.installation import install_command
-from fleet.models.actions import SchemaActions
 from fleet.models.address import address_of
-from fleet.models.endpoint import Tokens
-from fleet.models.fallback import FallbackModel
-from fleet.models.image_support import ImageGuard
+from fleet.models.http_model import HttpModel
 from fleet.models.ollama import OllamaWindow, is_ollama, window_of
 from fleet.models.prices import cost, listed_window
-from fleet.models.retry import Patience, Retrier
-from fleet.models.served import ServedModel
+from fleet.models.protocols.endpoint import Tokens
+from fleet.models.transport.retry import Retrier, RetryPolicy
+from fleet.models.wrappers.fallback import FallbackModel
+from fleet.models.wrappers.image_guard import ImageGuard
+from fleet.models.wrappers.schema_tool_calls import SchemaToolCalls
 from fleet.types.errors import FleetError
 from fleet.types.messages import Model, ModelSpec
 
@@ -29,7 +29,7 @@ _SDKS = {
 }
 
 
-class Models:
+class ModelPool:
     """Keys, proxies and certificates are read from `env` alone. `notify` tells the user a line."""
 
     def __init__(
@@ -37,7 +37,7 @@ class Models:
         env: Mapping[str, str],
         concurrency: int,
         notify: Callable[[str], None],
-        patience: Patience = Patience(),  # noqa: B008 (frozen)
+        patience: RetryPolicy = RetryPolicy(),  # noqa: B008 (frozen)
     ) -> None:
         self._env = env
         self._concurrency = concurrency
@@ -71,7 +71,7 @@ class Models:
         else:
             # llama.cpp's chat templates often drop tools, so every embedded model acts through a schema.
             opened, by_schema = self._open(spec), spec.small or spec.provider == "local"
-            model = ImageGuard(SchemaActions(opened) if by_schema else opened, spec)
+            model = ImageGuard(SchemaToolCalls(opened) if by_schema else opened, spec)
         self._opened.append((spec, model))
         return model
 
@@ -109,7 +109,7 @@ class Models:
         )
         slots = asyncio.Semaphore(self._concurrency), self._in_flight
         retrier = Retrier(address, patience, slots, self._notify)
-        served = ServedModel(spec, address, self._env, retrier, self._notify)
+        served = HttpModel(spec, address, self._env, retrier, self._notify)
         self._closing.push_async_callback(served.aclose)
         if served.ollama:
             self._ollama_windows[spec.base_url, spec.name] = served.ollama

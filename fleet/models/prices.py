@@ -3,7 +3,7 @@
 import functools
 from typing import TYPE_CHECKING
 
-from fleet.models.endpoint import Tokens
+from fleet.models.protocols.endpoint import Tokens
 from fleet.models.reply_limit import first_limit
 from fleet.types.messages import ModelSpec, Usage
 from fleet.types.providers import PROVIDERS
@@ -15,7 +15,7 @@ LONG_REPLY_TOKENS = 16_000
 _IN_THE_TABLE_AS = {"bedrock": "aws", "vertex": "google"}
 
 
-def at_most(spec: ModelSpec, prompt_tokens: int) -> Usage:
+def worst_case_usage(spec: ModelSpec, prompt_tokens: int) -> Usage:
     """What a call takes if nothing is cached and the reply is as long as the settings allow."""
     reply_tokens = first_limit(spec) or LONG_REPLY_TOKENS
     return Usage(1, prompt_tokens, reply_tokens, cost(spec, Tokens(prompt_tokens, reply_tokens)), True)

@@ -2,7 +2,7 @@
 
 import re
 
-from fleet.models.faults import Fault, Kind
+from fleet.models.errors import ErrorKind, RequestError
 from fleet.types.messages import Json, ModelSpec
 
 SETTINGS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
@@ -33,13 +33,15 @@ class ReplyLimit:
             wanted = max(_LEAST_AFTER_A_CUT, 2 * (sent or written), self.tokens or 0)
             self.tokens = min(wanted, _MOST)
 
-    def lowered(self, sent: int | None, fault: Fault) -> int | None:
+    def lowered(self, sent: int | None, fault: RequestError) -> int | None:
         """The limit to try next. It is `sent` again if the limit is not to blame for this fault."""
-        blamed = fault.kind in (Kind.REJECTED, Kind.OVERFLOW) and _BLAMED.search(str(fault))
+        blamed = fault.kind in (ErrorKind.REJECTED, ErrorKind.OVERFLOW) and _BLAMED.search(str(fault))
         if not (sent and blamed) or "budget_tokens" in str(fault):  # That complaint asks for a higher limit.
             return sent
         lower = sent // 2 if sent // 2 >= _LEAST else None
-        if fault.kind is Kind.REJECTED:  # An overflow says nothing of what shorter prompts leave room for.
+        if (
+            fault.kind is ErrorKind.REJECTED
+        ):  # An overflow says nothing of what shorter prompts leave room for.
             self.tokens = lower
         return lower
 

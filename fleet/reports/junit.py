@@ -2,7 +2,7 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from fleet.evals.card import CaseResult, Row, Scorecard
+from fleet.evals.scorecard.results import CaseResult, Scorecard, ScorecardRow
 from fleet.reports.text import one_line, plain
 
 _TAGS = {"failed": "failure", "errored": "error", "skipped": "skipped"}
@@ -25,7 +25,7 @@ def card_junit(card: Scorecard) -> str:
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(suites, encoding="unicode")}\n'
 
 
-def _with_fault(row: Row) -> tuple[CaseResult, ...]:
+def _with_fault(row: ScorecardRow) -> tuple[CaseResult, ...]:
     """A reader of JUnit sees only cases, so a row that is red without a red case needs one."""
     if row.red and not any(case.red for case in row.cases):
         return *row.cases, CaseResult("(row)", "errored", "live", detail=row.fault)

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 
-from fleet.evals.card import CaseResult, Row, Scorecard
-from fleet.evals.cost import CostMove
-from fleet.evals.diff import Diff, Move, RowDiff
+from fleet.evals.cost import CostChange
+from fleet.evals.scorecard.diff import CaseChange, Diff, RowDiff
+from fleet.evals.scorecard.results import CaseResult, Scorecard, ScorecardRow
 from fleet.reports.run import cost
 from fleet.reports.text import count, one_line, plain
 from fleet.types.messages import Json, Usage
@@ -91,7 +91,7 @@ def _aligned(cells: list[list[str]]) -> str:
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in cells)
 
 
-def _status(row: Row) -> str:
+def _status(row: ScorecardRow) -> str:
     if row.fault:
         return f"✖ {one_line(row.fault, _DETAIL_WIDTH)}"
     if not any(case.verdict != "skipped" for case in row.cases):
@@ -155,13 +155,13 @@ def _findings(row: RowDiff) -> Iterator[str]:
         yield f"cost of a trial: {', '.join(map(_cost_move, row.cost))}"
 
 
-def _move_line(move: Move, status: str) -> str:
+def _move_line(move: CaseChange, status: str) -> str:
     name = "the row" if move.case is None else one_line(move.case)
     tag = " [allowed by --allow]" if move.kind == "allowed" else f" [{move.kind}]" * (move.kind != status)
     return f"{name}: {move.before} -> {move.after}{_aside(move.detail)}{tag}"
 
 
-def _cost_move(move: CostMove) -> str:
+def _cost_move(move: CostChange) -> str:
     share = f" ({move.after / move.before - 1:+.0%})" if move.before else ""
     if move.unit == "usd":
         return f"${move.before:.4f} -> ${move.after:.4f}{share}"

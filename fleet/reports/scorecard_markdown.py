@@ -1,7 +1,7 @@
 """A scorecard as Markdown. Outside text goes only in code, where no link, tag or mention is live."""
 
-from fleet.evals.card import Scorecard
-from fleet.evals.diff import Diff
+from fleet.evals.scorecard.diff import Diff
+from fleet.evals.scorecard.results import Scorecard
 from fleet.reports.markdown import code_block, code_span
 from fleet.reports.scorecard import diff_text, notes, table, verdict_line
 from fleet.reports.text import count, plain

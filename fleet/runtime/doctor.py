@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Literal
 
 from fleet.config import LoadResult, find_home, read_home
-from fleet.models import Models
+from fleet.models import ModelPool
 from fleet.models.address import address_of
-from fleet.models.embedded.profile import Profile
+from fleet.models.embedded.settings import EmbeddedSettings
 from fleet.runtime.doctor_agents import misses_of
 from fleet.runtime.doctor_live import probe
 from fleet.runtime.doctor_project import try_project
@@ -106,7 +106,7 @@ async def _models(home: HomeConfig, call: bool, live: bool) -> list[Finding]:
     findings: list[Finding] = []
     for spec in {repr(spec): spec for _, spec in uses}.values():
         notices: list[str] = []
-        async with contextlib.aclosing(Models(home.env, 1, notices.append)) as models:
+        async with contextlib.aclosing(ModelPool(home.env, 1, notices.append)) as models:
             found = await _model(spec, models, home.env, call, "tested below" if live else "not called")
             if not (live and found.status == "ready"):
                 findings.append(found)
@@ -119,12 +119,12 @@ async def _models(home: HomeConfig, call: bool, live: bool) -> list[Finding]:
 
 
 async def _model(
-    spec: ModelSpec, models: Models, env: Mapping[str, str], call: bool, uncalled: str
+    spec: ModelSpec, models: ModelPool, env: Mapping[str, str], call: bool, uncalled: str
 ) -> Finding:
     try:
         models.preflight(spec)
-        if spec.provider == "local" and not Profile.of(spec).weights(env).exists():
-            later = f"{Profile.of(spec).source} is not downloaded yet. The first run fetches it."
+        if spec.provider == "local" and not EmbeddedSettings.of(spec).weights(env).exists():
+            later = f"{EmbeddedSettings.of(spec).source} is not downloaded yet. The first run fetches it."
             return Finding("model", str(spec), "note", (later,))
         facts = [*_set_up(spec, env), await _call(spec, models) if call else uncalled]
     except (FleetError, Stop) as error:
@@ -132,7 +132,7 @@ async def _model(
     return Finding("model", str(spec), "ready", (", ".join(facts),))
 
 
-async def _live(spec: ModelSpec, models: Models, set_up: Finding, needs_tools: bool) -> list[Finding]:
+async def _live(spec: ModelSpec, models: ModelPool, set_up: Finding, needs_tools: bool) -> list[Finding]:
     try:
         probes = await probe(replace(spec, retries=1), models, needs_tools=needs_tools)
     except (FleetError, Stop) as error:
@@ -145,14 +145,14 @@ async def _live(spec: ModelSpec, models: Models, set_up: Finding, needs_tools: b
 
 def _set_up(spec: ModelSpec, env: Mapping[str, str]) -> Iterator[str]:
     if spec.provider == "local":
-        yield f"{Profile.of(spec).source} is on disk"
+        yield f"{EmbeddedSettings.of(spec).source} is on disk"
     else:
         address = address_of(spec, env)
         keyless = "the cloud's own credentials are used" if address.cloud else "no key is sent"
         yield f"{address.key_variable} is set" if address.key_variable else keyless
 
 
-async def _call(spec: ModelSpec, models: Models) -> str:
+async def _call(spec: ModelSpec, models: ModelPool) -> str:
     started = time.monotonic()
     model = models.get(replace(spec, retries=0, timeout=spec.timeout or CALL_SECONDS))
     await model.complete(Request("Reply with one word.", (Prompt("Say: ready"),)))

@@ -5,7 +5,7 @@ from typing import Literal
 
 from fleet.loop.specialist import read_output
 from fleet.loop.text_calls import CallAsText, refuse_call_as_text
-from fleet.models import Caller, Models
+from fleet.models import CallContext, ModelPool
 from fleet.types.errors import InvalidReply, ModelError, ModelUnavailable, Stop
 from fleet.types.messages import (
     Model,
@@ -69,7 +69,7 @@ class _Session:
         self.stop: Stop | None = None
 
     async def ask(self, request: Request) -> Reply:
-        caller = Caller(on_lost=self._count)
+        caller = CallContext(on_lost=self._count)
         try:
             with caller.calling():
                 reply = await self._model.complete(request)
@@ -88,7 +88,7 @@ class _Session:
         self.usage += usage
 
 
-async def probe(spec: ModelSpec, models: Models, *, needs_tools: bool) -> list[Probe]:
+async def probe(spec: ModelSpec, models: ModelPool, *, needs_tools: bool) -> list[Probe]:
     """Raises `Stop` if the model cannot be called at all."""
     session = _Session(models.get(spec))
     structured = await _structured_reply(session)

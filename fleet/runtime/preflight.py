@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fleet.graphs.patterns.spec import Skeptics
 from fleet.graphs.spec import Approve
-from fleet.models import Models
+from fleet.models import ModelPool
 from fleet.runtime.wiring import laid_over
 from fleet.store.parked import ParkedList
 from fleet.store.runs import RunRequest
@@ -20,7 +20,7 @@ from fleet.types.rule_table import SCALE
 LONGEST_GOAL = 100_000
 
 
-def preflight(home: HomeConfig, order: RunRequest, models: Models) -> None:
+def preflight(home: HomeConfig, order: RunRequest, models: ModelPool) -> None:
     require_words(order.goal, "goal")
     workspace = Path(order.workspace)
     if not workspace.is_dir():
@@ -111,7 +111,7 @@ def _require_sight(agents: list[Agent]) -> None:
         raise FleetError(f"--attach: {names} takes no images. Name a model that does with --model.")
 
 
-def _require_prices(owner: str, agents: list[Agent], models: Models) -> None:
+def _require_prices(owner: str, agents: list[Agent], models: ModelPool) -> None:
     for agent, model in ((each, model) for each in agents for named in each.models for model in named.chain):
         if not models.priced(model):
             raise FleetError(

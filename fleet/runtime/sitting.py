@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from fleet.loop.scope import Crew, Person, Scope
-from fleet.models import Models
+from fleet.models import ModelPool
 from fleet.runtime.agent_edits import agent_file_hashes, edited_agents, restart
 from fleet.runtime.claims import claiming, require_not_retried
 from fleet.runtime.goal import Ending, answer, pursue
@@ -95,8 +95,8 @@ async def resume(
 
 
 @contextlib.asynccontextmanager
-async def _models(home: HomeConfig, audience: Audience) -> AsyncIterator[Models]:
-    async with contextlib.aclosing(Models(home.env, home.concurrency, audience.notify)) as models:
+async def _models(home: HomeConfig, audience: Audience) -> AsyncIterator[ModelPool]:
+    async with contextlib.aclosing(ModelPool(home.env, home.concurrency, audience.notify)) as models:
         yield models
 
 
@@ -105,7 +105,7 @@ async def _sit(
     folder: RunFolder,
     header: RunHeader,
     step: Step,
-    models: Models,
+    models: ModelPool,
     audience: Audience,
     crew: Crew | None,
     edited: Collection[str] = (),

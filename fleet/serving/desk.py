@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from fleet.models import Models
+from fleet.models import ModelPool
 from fleet.parsing.names import unknown
 from fleet.runtime import sitting
 from fleet.runtime.preflight import agent_named, preflight
@@ -68,7 +68,7 @@ class Desk:
     async def preflight(self) -> None:
         """Refuse at the start what would fail every call."""
         async with contextlib.aclosing(
-            Models(self.home.env, self.home.concurrency, lambda _: None)
+            ModelPool(self.home.env, self.home.concurrency, lambda _: None)
         ) as models:
             for agent in self.agents.values():
                 preflight(self.home, self._order(self.home, agent, "A task."), models)

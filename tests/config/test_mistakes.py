@@ -4,7 +4,7 @@ import pytest
 
 from fleet.config.evals import eval_problems
 from fleet.evals.calibration.examples import read_examples
-from fleet.evals.card_file import parse_card
+from fleet.evals.scorecard.file import parse_scorecard
 from fleet.store.parked import ParkedList
 from fleet.types.errors import FleetError
 from tests.support.files import write
@@ -240,7 +240,7 @@ def test_what_only_looks_like_a_mistake_gets_no_warning(read):
 
 READERS = {
     "parked.json": lambda path: ParkedList(path.parent).read(),
-    "baseline.json": lambda path: parse_card(path.name, path.read_bytes()),
+    "baseline.json": lambda path: parse_scorecard(path.name, path.read_bytes()),
     "examples.yaml": lambda path: read_examples(path, path.parent),
 }
 ROW = '{"rows": [{"agent": "a", "cases": [\n%s]}]}'
@@ -267,7 +267,7 @@ def test_a_mistake_in_a_stored_file_is_refused_at_its_line(tmp_path, file, conte
 
 
 def test_a_keyword_in_a_stored_file_is_read_in_any_letter_case(tmp_path):
-    card = parse_card("baseline.json", (ROW % '{"name": "a", "verdict": " Passed"}').encode())
+    card = parse_scorecard("baseline.json", (ROW % '{"name": "a", "verdict": " Passed"}').encode())
     assert [(case.verdict, case.passes) for case in card.rows[0].cases] == [("passed", 1)]
     write(tmp_path, {"parked.json": '{"items": [{"task": "a", "reason": "Declined "}]}'})
     assert [item["reason"] for item in ParkedList(tmp_path).read()] == ["declined"]

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fleet.evals.baseline import read_baseline
-from fleet.evals.card_file import parse_card
+from fleet.evals.scorecard.baseline import read_baseline
+from fleet.evals.scorecard.file import parse_scorecard
 from fleet.types.errors import FleetError
-from tests.support.cards import card, cards, case, row
+from tests.support.scorecards import card, cards, case, row
 
 GOOD = card(row(é="passed", b="failed"))
 TEXT = json.dumps(GOOD.to_json(), indent=2, ensure_ascii=False)
@@ -18,12 +18,12 @@ TEXT = json.dumps(GOOD.to_json(), indent=2, ensure_ascii=False)
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
 def test_a_baseline_opens_however_it_was_saved(encoding):
-    assert parse_card("old", TEXT.replace("\n", "\r\n").encode(encoding)) == GOOD
+    assert parse_scorecard("old", TEXT.replace("\n", "\r\n").encode(encoding)) == GOOD
 
 
 @given(cards(st.text(min_size=1)))
 def test_what_is_written_reads_back(one):
-    assert parse_card("old", json.dumps(one.to_json()).encode()).to_json() == one.to_json()
+    assert parse_scorecard("old", json.dumps(one.to_json()).encode()).to_json() == one.to_json()
 
 
 def test_a_failing_command_leaves_no_churn_in_a_baseline():
@@ -37,7 +37,7 @@ def test_a_failing_command_leaves_no_churn_in_a_baseline():
 
 def test_optional_keys_may_be_missing_and_unknown_ones_present():
     rows = [{"agent": "bot", "usage": {}, "owner": 1, "cases": [{"name": "a", "verdict": "passed", "x": []}]}]
-    read = parse_card("old", json.dumps({"version": 1, "rows": rows, "diff": {}}).encode())
+    read = parse_scorecard("old", json.dumps({"version": 1, "rows": rows, "diff": {}}).encode())
     assert read.rows[0].cases == row(a="passed").cases
 
 
@@ -54,13 +54,13 @@ def test_optional_keys_may_be_missing_and_unknown_ones_present():
 def test_a_broken_baseline_is_refused_with_its_line(old, new, fault):
     line = TEXT[: TEXT.index(old)].count("\n") + 1
     with pytest.raises(FleetError, match=f"^old:{line}: .*{fault}"):
-        parse_card("old", TEXT.replace(old, new).encode())
+        parse_scorecard("old", TEXT.replace(old, new).encode())
 
 
 @pytest.mark.parametrize("content", [b"", b"[]", b"null", b"{}", b'{"rows": [1]}', b"\xff\xff", b"[" * 10**5])
 def test_what_is_no_scorecard_is_refused(content):
     with pytest.raises(FleetError, match=r"^old:1: "):
-        parse_card("old", content)
+        parse_scorecard("old", content)
 
 
 def git(*words):

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from fleet.config import load_home
-from fleet.evals.capabilities import capabilities, wider
+from fleet.evals.scorecard.capabilities import capabilities, wider_capabilities
 
 TOOL = '''
 from fleet import tool
@@ -55,29 +55,29 @@ def hosts(*names):
 )
 def test_widening_is_told_and_narrowing_is_not(granted, narrow, wide):
     narrow, wide = granted(narrow), granted(wide)
-    assert wider(narrow, wide)
-    assert not wider(wide, narrow)
+    assert wider_capabilities(narrow, wide)
+    assert not wider_capabilities(wide, narrow)
 
 
 @pytest.mark.parametrize("host", ["localhost", "127.0.0.1:8080", "[::1]"])
 def test_a_private_host_is_wider_than_any_public_one(granted, host):
-    assert wider(granted(["web_fetch"]), granted(hosts(host)))
+    assert wider_capabilities(granted(["web_fetch"]), granted(hosts(host)))
 
 
 def test_dropping_the_tool_whose_paths_bound_bash_is_wider(granted):
     bound = granted({"bash": "allow", **paths("src/**")})
-    assert wider(bound, granted(["bash"])) == ("bash (was: bash path=src/**)",)
+    assert wider_capabilities(bound, granted(["bash"])) == ("bash (was: bash path=src/**)",)
 
 
 def test_a_tool_that_starts_to_reach_outside_or_stops_waiting_is_wider(granted):
     read, external = (granted(["post"], files={"tools/a.py": TOOL.format(e)}) for e in ("read", "external"))
-    assert wider(read, external)
-    assert wider(external, read)
+    assert wider_capabilities(read, external)
+    assert wider_capabilities(external, read)
 
 
 def test_a_new_subagent_is_wider(team, granted):
     team.agent("scout")
     one = granted(name="orchestrator", subagents=["writer"])
     two = granted(name="orchestrator", subagents=["writer", "scout"])
-    assert wider(one, two) == ("subagent name=scout (new)",)
-    assert not wider(two, one)
+    assert wider_capabilities(one, two) == ("subagent name=scout (new)",)
+    assert not wider_capabilities(two, one)

@@ -5,7 +5,7 @@ from pathlib import Path
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fleet.evals.recordings import path_of
+from fleet.evals.trials.recordings import recording_path
 from tests.support.evals import Scored, case, give
 from tests.support.files import write
 from tests.support.server import Http, call
@@ -141,6 +141,6 @@ def test_a_damaged_recording_is_stale_and_a_newer_one_is_left_alone(team):
 
 @given(st.lists(st.text(min_size=1, max_size=200) | st.text("aA /.-", min_size=1), unique=True, max_size=8))
 def test_every_case_name_gets_its_own_file_inside_recordings(names):
-    paths = [path_of(Path("evals"), name) for name in names]
+    paths = [recording_path(Path("evals"), name) for name in names]
     assert len({path.name.lower() for path in paths}) == len(names)
     assert all(path.parent == Path("evals/recordings") and len(path.name) < 100 for path in paths)

@@ -6,7 +6,7 @@ import math
 import pytest
 
 from fleet.gate.yes_no_grader import SHOWN_CHARACTERS
-from fleet.models.embedded.client import Client, Server
+from fleet.models.embedded.client import CompletionClient, LlamaServer
 from tests.support.server import completion
 
 RUBRIC = {"criteria": {"kind": "It is kind.", "brief": "It is brief."}}
@@ -45,9 +45,9 @@ def test_the_probabilities_of_a_word_are_summed_over_its_spellings(serve):
         return response
 
     async def ask():
-        server = Server(serve(answer).origin, "a-key")
+        server = LlamaServer(serve(answer).origin, "a-key")
         try:
-            return await Client(server).weigh(["Judge.", "Is it?"], ("yes", "no"))
+            return await CompletionClient(server).weigh(["Judge.", "Is it?"], ("yes", "no"))
         finally:
             await server.aclose()
 

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fleet.models.chat import Transcript, read_reply, write_request
-from fleet.models.endpoint import Tokens
-from fleet.models.faults import Fault
+from fleet.models.errors import RequestError
+from fleet.models.protocols.chat import MessageCache, read_reply, write_request
+from fleet.models.protocols.endpoint import Tokens
 from fleet.types.errors import ModelError
 from fleet.types.messages import ModelSpec
 from tests.models.wires import CHAT, HELLO, SCHEMA, WITH_TOOL, ask, chat, continued, error, in_turn
@@ -26,7 +26,7 @@ def after(message):
 
 
 def written(request):
-    return json.loads(write_request(request, {}, frozenset(), Transcript()))["messages"]
+    return json.loads(write_request(request, {}, frozenset(), MessageCache()))["messages"]
 
 
 CALLING = {"tool_calls": [{"id": "a", "function": {"name": "rate", "arguments": {}}}]}
@@ -133,7 +133,7 @@ ANYTHING = st.recursive(
 
 @given(ANYTHING, ANYTHING)
 def test_a_reply_of_any_shape_is_a_fault_or_makes_a_sound_history(message, usage):
-    with contextlib.suppress(Fault):
+    with contextlib.suppress(RequestError):
         reply, _ = read_reply(turn(message, usage=usage), HELLO)
         calls = written(continued(HELLO, reply))[2].get("tool_calls", [])
         assert len({call["id"] for call in calls} - {""}) == len(reply.calls)

@@ -10,9 +10,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fleet.models import Caller, Models
-from fleet.models.bedrock import BedrockAssembler
-from fleet.models.faults import Fault
+from fleet.models import CallContext, ModelPool
+from fleet.models.errors import RequestError
+from fleet.models.protocols.native.bedrock import BedrockAssembler
 from fleet.types.clouds import cloud_of
 from fleet.types.errors import FleetError, ModelError
 from fleet.types.messages import ModelSpec
@@ -66,7 +66,7 @@ def test_a_tool_loop_streams_from_each_clouds_own_address(serve, wire, path):
         in_turn(wire.reply(calls=[("id1", {"score": 3})], signature=SIGNATURE), wire.reply("ok é"))
     )
     spec = replace(keyless(wire, server), api_key_env="MY_KEY")
-    with (caller := Caller()).calling():
+    with (caller := CallContext()).calling():
         reply = ask(spec, WITH_TOOL, env=ENV)
     assert [call.arguments for call in reply.calls] == [{"score": 3}] and caller.streamed
     assert (reply.usage.input_tokens, reply.usage.output_tokens) == (11, 7)
@@ -113,12 +113,12 @@ def test_a_clouds_address_comes_from_its_usual_variables(model, env, url):
 )
 def test_a_missing_setting_is_named_before_any_call(model, env, said):
     with pytest.raises(FleetError, match=said):
-        Models(env, 1, print).preflight(ModelSpec(model, "m"))
+        ModelPool(env, 1, print).preflight(ModelSpec(model, "m"))
 
 
 @pytest.mark.parametrize("wire", [AZURE, BEDROCK, VERTEX_GEMINI, VERTEX_CLAUDE], ids=lambda wire: wire.name)
 def test_a_clouds_models_have_their_listed_prices(wire):
-    assert Models({}, 1, print).priced(ModelSpec(wire.provider, wire.name))
+    assert ModelPool({}, 1, print).priced(ModelSpec(wire.provider, wire.name))
 
 
 def aws_signature(seen, secret):
@@ -228,7 +228,7 @@ def test_a_bedrock_stream_that_is_split_cut_or_garbled_gives_the_whole_reply_or_
         for start, end in zip([0, *sorted(splits)], [*sorted(splits), None], strict=True):
             stream.feed(data[start:end])
         assert json.loads(stream.finish())["output"] == WHOLE["output"]
-    except Fault:
+    except RequestError:
         assert (cut, garbled) != (None, None)
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from fleet.models import Models
+from fleet.models import ModelPool
 from fleet.types.errors import FleetError
 from fleet.types.messages import ModelSpec
 from tests.models.wires import KEY, WIRES, ask
@@ -19,4 +19,4 @@ def test_extra_headers_are_sent_beside_the_key_and_not_in_the_body(serve, wire):
 def test_headers_that_cannot_be_sent_are_refused_before_any_call(headers):
     spec = ModelSpec(None, "mine", "http://127.0.0.1/v1", settings={"extra_headers": headers})
     with pytest.raises(FleetError, match="extra_headers"):
-        Models({}, 1, print).preflight(spec)
+        ModelPool({}, 1, print).preflight(spec)

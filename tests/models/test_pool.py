@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
-from fleet.models import Models
-from fleet.models.endpoint import Tokens
+from fleet.models import ModelPool
 from fleet.models.prices import cost
+from fleet.models.protocols.endpoint import Tokens
 from fleet.types.errors import FleetError
 from fleet.types.messages import ModelSpec, Price
 from tests.support.command import run_command
@@ -16,7 +16,7 @@ CLAUDE = ModelSpec("anthropic", "claude-sonnet-4-5")
 
 
 def models(**env):
-    return Models(env, 4, print)
+    return ModelPool(env, 4, print)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from fleet.models import ContextOverflow, at_most
+from fleet.models import ContextOverflow, worst_case_usage
 from fleet.models.address import address_of
 from fleet.types.errors import FleetError
 from fleet.types.messages import ModelSpec, Prompt, Reply, Request
@@ -55,7 +55,7 @@ def test_the_reply_limit_has_a_default_and_rises_after_each_cut(serve, provider,
     server = serve(lambda _: wire.reply("so", finish="length"))
     spec = named(provider, server, wire.name)
     assert limits_sent(server, spec, len(sent)) == sent
-    assert at_most(spec, 0).output_tokens == (sent[0] or 16_000)
+    assert worst_case_usage(spec, 0).output_tokens == (sent[0] or 16_000)
 
 
 def test_the_users_own_limit_is_never_raised(serve):

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import pytest
 
-from fleet.models.embedded.profile import Profile
+from fleet.models.embedded.settings import EmbeddedSettings
 from fleet.types.messages import ModelSpec
 from tests.support.files import write
 from tests.support.images import PNG
@@ -77,7 +77,7 @@ def llama_cpp(tmp_path_factory):
     program = installed("llama-server")
     from fleet.models.embedded.fetch import fetch
 
-    weights = fetch(MODEL, Profile.of(ModelSpec("local", MODEL)).weights(os.environ), print)
+    weights = fetch(MODEL, EmbeddedSettings.of(ModelSpec("local", MODEL)).weights(os.environ), print)
     template = Path(__file__).with_name("tools_template.jinja")
     words = [
         program,

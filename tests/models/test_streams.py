@@ -11,10 +11,15 @@ from dataclasses import replace
 
 import pytest
 
-from fleet.models import Caller
-from fleet.models.faults import Fault
-from fleet.models.retry import Patience
-from fleet.models.streams import AnthropicAssembler, ChatAssembler, GoogleAssembler, ResponsesAssembler
+from fleet.models import CallContext
+from fleet.models.errors import RequestError
+from fleet.models.transport.retry import RetryPolicy
+from fleet.models.transport.streams import (
+    AnthropicAssembler,
+    ChatAssembler,
+    GoogleAssembler,
+    ResponsesAssembler,
+)
 from fleet.types.errors import ModelUnavailable
 from fleet.types.messages import ModelSpec
 from tests.models.wires import (
@@ -97,7 +102,7 @@ def test_a_stream_split_cut_or_damaged_anywhere_gives_the_whole_reply_or_a_fault
         assert assembled(wire, split(raw, dice)) == whole, seed
         try:
             assert assembled(wire, split(damaged(raw, dice), dice)) == whole, seed
-        except Fault:
+        except RequestError:
             faults += 1
     assert faults > 300
 
@@ -128,7 +133,7 @@ def losses():
     async def note(_, usage):
         lost.append(usage)
 
-    with Caller(on_lost=note).calling():
+    with CallContext(on_lost=note).calling():
         yield lost
 
 
@@ -279,7 +284,7 @@ def test_reasoning_and_a_character_that_spans_events_are_joined(serve):
 def test_anthropics_cache_counts_come_from_the_start_of_its_stream(serve):
     answer = ANTHROPIC.reply("ok")
     answer.body["usage"] |= {"cache_read_input_tokens": 100}
-    with (caller := Caller()).calling():
+    with (caller := CallContext()).calling():
         used = ask(ANTHROPIC.spec(serve(lambda _: answer))).usage
     assert (used.input_tokens, used.output_tokens, caller.cached_tokens, caller.streamed) == (
         111,
@@ -290,7 +295,9 @@ def test_anthropics_cache_counts_come_from_the_start_of_its_stream(serve):
 
 
 # The default times, a thousand times shorter but for those that a test must not reach.
-SCALED = replace(QUICK, first_byte=Patience().first_byte / 1000, hung_after=Patience().hung_after / 1000)
+SCALED = replace(
+    QUICK, first_byte=RetryPolicy().first_byte / 1000, hung_after=RetryPolicy().hung_after / 1000
+)
 
 
 def remote(server):
@@ -300,7 +307,7 @@ def remote(server):
 
 @pytest.mark.parametrize("answer", [HANG, Stream([HANG])], ids=["no headers", "no body"])
 def test_a_remote_server_that_only_hangs_is_down_after_two_waits(serve, answer):
-    default = Patience()
+    default = RetryPolicy()
     assert default.hung_after <= 2 * default.first_byte < 180 - default.longest_wait
     with losses() as lost, pytest.raises(ModelUnavailable, match=r"is down.*no answer in 0.08 s"):
         ask(**remote(serve(lambda _: answer)), patience=SCALED)

@@ -4,14 +4,14 @@ import asyncio
 import json
 from dataclasses import dataclass, replace
 
-from fleet.models import Models
-from fleet.models.retry import Patience
+from fleet.models import ModelPool
+from fleet.models.transport.retry import RetryPolicy
 from fleet.store.steps import dump, load
 from fleet.types.messages import ModelSpec, Prompt, Reply, Request, ToolResult, ToolResults, ToolSpec
 from tests.support.server import Http, chat_events, event, thirds
 
 KEY = "sk-test-0123456789abcdef"
-QUICK = Patience(first_wait=0.001, longest_wait=0.004)
+QUICK = RetryPolicy(first_wait=0.001, longest_wait=0.004)
 SCORE = {"type": "integer", "minimum": 0, "maximum": 5}
 SCHEMA = {"type": "object", "properties": {"score": SCORE}, "required": ["score"]}
 HELLO = Request("Be brief.", (Prompt("Hello"),))
@@ -154,7 +154,7 @@ def using(spec, work, env=None, concurrency=16, patience=QUICK, notify=lambda _:
     """Run `await work(model)` on a model that is closed afterwards."""
 
     async def main():
-        models = Models({"MY_KEY": KEY} if env is None else env, concurrency, notify, patience)
+        models = ModelPool({"MY_KEY": KEY} if env is None else env, concurrency, notify, patience)
         try:
             return await work(models.get(spec))
         finally:

@@ -6,12 +6,12 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from fleet.evals.card import Row
-from fleet.evals.diff import Rules, compare
+from fleet.evals.scorecard.diff import DiffOptions, compare
+from fleet.evals.scorecard.results import ScorecardRow
 from fleet.reports.junit import card_junit
 from fleet.reports.scorecard import card_text, diff_text
 from fleet.reports.scorecard_markdown import card_markdown
-from tests.support.cards import card, cards, case, row, tried
+from tests.support.scorecards import card, cards, case, row, tried
 
 PIECES = ["`", "```", "|", "\\", "\n", "<b>", "[a](b)", "\x1b[2J", "\0", "\uffff", "\ud800", "]]>", "# ", "a"]
 AWKWARD = cards(st.lists(st.sampled_from(PIECES), min_size=1, max_size=5).map("".join))
@@ -20,10 +20,10 @@ AWKWARD = cards(st.lists(st.sampled_from(PIECES), min_size=1, max_size=5).map(""
 def test_the_table_shows_each_kind_of_row():
     text = card_text(
         card(
-            Row("ghostwriter", (case("a"), case("b", mode="scripted"))),
-            Row("release-radar", (tried("a", 4),)),
-            Row("legacy-bot", error="no parseable --json output"),
-            Row("idle"),
+            ScorecardRow("ghostwriter", (case("a"), case("b", mode="scripted"))),
+            ScorecardRow("release-radar", (tried("a", 4),)),
+            ScorecardRow("legacy-bot", error="no parseable --json output"),
+            ScorecardRow("idle"),
         )
     )
     assert text.splitlines() == [
@@ -44,7 +44,7 @@ def test_the_table_shows_each_kind_of_row():
 
 @given(AWKWARD, AWKWARD)
 def test_outside_text_stays_text_in_markdown(old, new):
-    diff = compare(old, new, "old", Rules())
+    diff = compare(old, new, "old", DiffOptions())
     tokens = MarkdownIt("commonmark").enable("table").parse(card_markdown(new, diff))
     kinds = [token.type for token in tokens]
     assert (kinds.count("heading_open"), kinds.count("tr_open")) == (1, len(new.rows) + 2)
@@ -54,7 +54,7 @@ def test_outside_text_stays_text_in_markdown(old, new):
 
 
 @given(AWKWARD)
-@example(card(Row("bot", (case("a"),), exit_code=3), row("other", a="failed", b="skipped")))
+@example(card(ScorecardRow("bot", (case("a"),), exit_code=3), row("other", a="failed", b="skipped")))
 def test_junit_is_well_formed_and_red_where_the_row_is(one):
     suites = ElementTree.fromstring(card_junit(one).encode())
     red = [int(suite.get("failures")) + int(suite.get("errors")) > 0 for suite in suites]

@@ -8,7 +8,7 @@ import pytest
 
 import fleet
 from fleet.config import load_home
-from fleet.evals.capabilities import capabilities, wider
+from fleet.evals.scorecard.capabilities import capabilities, wider_capabilities
 from fleet.workspace import NoSandbox, sandbox_name
 from tests.support.files import write
 from tests.support.server import call
@@ -182,8 +182,8 @@ def test_the_audit_and_the_scorecard_show_the_settings_and_no_value(team):
     text = team.fleet("audit").out
     assert all(words in text for words in (CHECK, "~/sets", "TOKEN, MODE")) and "hush" not in text + ran.out
     added = ("env=MODE", "env=TOKEN", "read=~/sets", f"test={CHECK}")
-    assert wider(before[0], granted("coder")) == tuple(f"project {each} (new)" for each in added)
-    assert granted("writer") == before[1] and not wider(granted("coder"), before[0])
+    assert wider_capabilities(before[0], granted("coder")) == tuple(f"project {each} (new)" for each in added)
+    assert granted("writer") == before[1] and not wider_capabilities(granted("coder"), before[0])
 
 
 @pytest.mark.parametrize(

@@ -8,12 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from fleet.config.adapter import read_adapter
-from fleet.evals.adapters.command import Ran, run_tool
+from fleet.evals.adapters.command import AdapterOutput, run_tool
 from fleet.evals.adapters.eve import read_eve
 from fleet.evals.adapters.junit import read_junit
 from fleet.evals.adapters.promptfoo import read_promptfoo
-from fleet.evals.adapters.report import Unreadable
-from fleet.evals.card import CaseResult, Row
+from fleet.evals.adapters.report import UnreadableReport
+from fleet.evals.scorecard.results import CaseResult, ScorecardRow
 from fleet.parsing.fingerprint import folder_hashes
 from fleet.parsing.source import SourceFile
 from fleet.prompts import excerpt
@@ -25,13 +25,13 @@ LONGEST_TEXT = 2000
 _READERS = {"eve": read_eve, "junit": read_junit, "promptfoo": read_promptfoo}
 
 
-async def score_adapter(name: str, folder: Path, home: HomeConfig) -> Row:
+async def score_adapter(name: str, folder: Path, home: HomeConfig) -> ScorecardRow:
     """Whatever the tool or its file does, the result is a row."""
     source = SourceFile(folder, home.path, folder, [])
     secrets = Secrets.of(home)
     if (adapter := read_adapter(source)) is None:
         problems = "\n".join(map(str, source.errors)) or f"{source.label} has no evals/adapter.yaml"
-        return Row(name, error=secrets.redact(problems))
+        return ScorecardRow(name, error=secrets.redact(problems))
     files = await asyncio.to_thread(folder_hashes, folder)
     if adapter.output:
         files.pop(os.path.relpath(folder / adapter.output, folder), None)
@@ -39,26 +39,26 @@ async def score_adapter(name: str, folder: Path, home: HomeConfig) -> Row:
     return replace(await asyncio.to_thread(row_from, name, adapter.format, ran, secrets), files=files)
 
 
-def row_from(name: str, format: str, ran: Ran, secrets: Secrets) -> Row:
+def row_from(name: str, format: str, ran: AdapterOutput, secrets: Secrets) -> ScorecardRow:
     def shown(text: str) -> str:
         # In this order, since a key that is cut in two can no longer be found.
         return excerpt(secrets.redact(text).strip(), LONGEST_TEXT).encode(errors="replace").decode()
 
-    def red(cause: str, cases: tuple[CaseResult, ...] = ()) -> Row:
+    def red(cause: str, cases: tuple[CaseResult, ...] = ()) -> ScorecardRow:
         log = f"\n(log: {shown(ran.log)})" if ran.log.strip() else ""
-        return Row(name, cases, shown(cause) + log, ran.exit_code or None)
+        return ScorecardRow(name, cases, shown(cause) + log, ran.exit_code or None)
 
     if ran.problem:
         return red(ran.problem)
     try:
         cases = tuple(_presented(_READERS[format](ran.report), shown))
-    except Unreadable as error:
+    except UnreadableReport as error:
         return red(str(error))
     if not cases:
         return red("the report holds no tests")
     if ran.exit_code and not any(case.red for case in cases):
         return red(f"exited {ran.exit_code}, though no case failed", cases)
-    return Row(name, cases, exit_code=ran.exit_code)
+    return ScorecardRow(name, cases, exit_code=ran.exit_code)
 
 
 def _presented(cases: Iterable[CaseResult], shown: Callable[[str], str]) -> Iterator[CaseResult]:

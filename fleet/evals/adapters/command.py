@@ -18,7 +18,7 @@ _GRACE = 1.5
 
 
 @dataclass(frozen=True, slots=True)
-class Ran:
+class AdapterOutput:
     """`log` is what the tool printed besides. `problem` says why there is no report."""
 
     report: str = ""
@@ -27,7 +27,7 @@ class Ran:
     problem: str | None = None
 
 
-async def run_tool(adapter: Adapter, folder: Path) -> Ran:
+async def run_tool(adapter: Adapter, folder: Path) -> AdapterOutput:
     if adapter.output is None:
         return await _run(adapter, folder)
     file = folder / adapter.output
@@ -38,7 +38,7 @@ async def run_tool(adapter: Adapter, folder: Path) -> Ran:
         problem = f"the command did not write {adapter.output}"
     if not problem:
         report, problem = _read(file)
-    return Ran(report, ran.exit_code, ran.log or ran.report, problem)
+    return AdapterOutput(report, ran.exit_code, ran.log or ran.report, problem)
 
 
 def _version(file: Path) -> tuple[int, ...] | None:
@@ -61,7 +61,7 @@ def _read(file: Path) -> tuple[str, str | None]:
         return "", f"cannot read {file.name}: {error.strerror}"
 
 
-async def _run(adapter: Adapter, folder: Path) -> Ran:
+async def _run(adapter: Adapter, folder: Path) -> AdapterOutput:
     pipe = asyncio.subprocess.PIPE
     try:
         process = await asyncio.create_subprocess_exec(
@@ -74,7 +74,7 @@ async def _run(adapter: Adapter, folder: Path) -> Ran:
             start_new_session=True,
         )
     except (OSError, ValueError) as error:
-        return Ran(exit_code=None, problem=f"the command could not be started: {error}")
+        return AdapterOutput(exit_code=None, problem=f"the command could not be started: {error}")
     assert process.stdin and process.stdout and process.stderr
     # The keeper ends all that the command started once its input closes, as it does if Fleet dies.
     end = process.stdin.close
@@ -95,10 +95,10 @@ async def _run(adapter: Adapter, folder: Path) -> Ran:
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(finished, _GRACE)
     if len(out) + len(err) > LARGEST_REPORT:
-        return Ran(exit_code=None, problem=_TOO_LARGE)
+        return AdapterOutput(exit_code=None, problem=_TOO_LARGE)
     if not in_time:
-        return Ran("", None, _decoded(err), f"timed out after {adapter.timeout:g} s")
-    return Ran(_decoded(out), process.returncode, _decoded(err))
+        return AdapterOutput("", None, _decoded(err), f"timed out after {adapter.timeout:g} s")
+    return AdapterOutput(_decoded(out), process.returncode, _decoded(err))
 
 
 def _decoded(content: bytes | bytearray) -> str:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from fleet.evals.adapters.report import case, disagreement, find_report, require_totals
-from fleet.evals.card import CaseResult
+from fleet.evals.scorecard.results import CaseResult
 
 
 class _Assertion(BaseModel):
@@ -15,7 +15,7 @@ class _Assertion(BaseModel):
     message: str | None = None
 
 
-class _Result(BaseModel):
+class _EveResult(BaseModel):
     id: str
     verdict: Literal["passed", "failed", "scored", "skipped"]
     assertions: list[_Assertion] = []
@@ -24,7 +24,7 @@ class _Result(BaseModel):
 
 
 class _Summary(BaseModel):
-    results: list[_Result]
+    results: list[_EveResult]
     passed: int | None = None
     failed: int | None = None
     scored: int | None = None
@@ -42,7 +42,7 @@ def read_eve(text: str) -> list[CaseResult]:
     return [_case(result) for result in summary.results]
 
 
-def _case(result: _Result) -> CaseResult:
+def _case(result: _EveResult) -> CaseResult:
     if result.verdict == "skipped":
         return case(result.id, "skipped", result.skip_reason)
     if result.error is not None:

@@ -4,8 +4,8 @@ import re
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from fleet.evals.adapters.report import Unreadable, case, disagreement
-from fleet.evals.card import CaseResult, CaseVerdict
+from fleet.evals.adapters.report import UnreadableReport, case, disagreement
+from fleet.evals.scorecard.results import CaseResult, CaseVerdict
 
 _NO_XML = "no parseable JUnit XML"
 _SUITE = re.compile(r"<testsuites?[\s/>]")
@@ -29,9 +29,9 @@ def read_junit(text: str) -> list[CaseResult]:
 def _parse(text: str) -> Element:
     """The suites, under one root. The parser never sees a document type, so it can expand no entity."""
     if (first := _SUITE.search(text)) is None:
-        raise Unreadable(_NO_XML)
+        raise UnreadableReport(_NO_XML)
     if "<!DOCTYPE" in text[: first.start()]:
-        raise Unreadable(f"{_NO_XML}: a report may not have a DOCTYPE or declare entities")
+        raise UnreadableReport(f"{_NO_XML}: a report may not have a DOCTYPE or declare entities")
     ends = [text.rindex(tag) + len(tag) for tag in ("</testsuites>", "</testsuite>") if tag in text]
     end = max(ends, default=len(text))
     if _SUITE.search(text, end):
@@ -39,7 +39,7 @@ def _parse(text: str) -> Element:
     try:
         return ElementTree.fromstring(f"<reports>{_STRAY.sub('', text[first.start() : end])}</reports>")
     except ElementTree.ParseError as error:
-        raise Unreadable(f"{_NO_XML}: {str(error).partition(':')[0]}") from None
+        raise UnreadableReport(f"{_NO_XML}: {str(error).partition(':')[0]}") from None
 
 
 def _require_totals(suite: Element) -> None:

@@ -7,12 +7,12 @@ from typing import Any
 from pydantic import AliasPath, BaseModel, Field
 
 from fleet.evals.adapters.report import case, find_report, require_totals
-from fleet.evals.card import CaseResult, CaseVerdict
+from fleet.evals.scorecard.results import CaseResult, CaseVerdict
 
 _PROVIDER_ERROR = 2
 
 
-class _Result(BaseModel):
+class _PromptfooResult(BaseModel):
     success: bool
     error: str | None = None
     failure_reason: int | None = Field(None, alias="failureReason")
@@ -31,15 +31,15 @@ class _Result(BaseModel):
         return "errored" if self.failure_reason == _PROVIDER_ERROR else "failed"
 
 
-class _File(BaseModel):
-    results: list[_Result] = Field(validation_alias=AliasPath("results", "results"))
+class _PromptfooReport(BaseModel):
+    results: list[_PromptfooResult] = Field(validation_alias=AliasPath("results", "results"))
     passed: int | None = Field(None, validation_alias=AliasPath("results", "stats", "successes"))
     failed: int | None = Field(None, validation_alias=AliasPath("results", "stats", "failures"))
     errored: int | None = Field(None, validation_alias=AliasPath("results", "stats", "errors"))
 
 
 def read_promptfoo(text: str) -> list[CaseResult]:
-    file = find_report(text, _File)
+    file = find_report(text, _PromptfooReport)
     require_totals(file.model_dump(exclude={"results"}), Counter[str](each.verdict for each in file.results))
     several = len({each.label or each.provider for each in file.results}) > 1
     # Sorted, so that a repeated name's number does not depend on which call ended first.
@@ -49,7 +49,7 @@ def read_promptfoo(text: str) -> list[CaseResult]:
     ]
 
 
-def _name(result: _Result, several_providers: bool) -> str:
+def _name(result: _PromptfooResult, several_providers: bool) -> str:
     """Never the prompt's text, or editing a prompt would rename its cases."""
     variables = ", ".join(f"{name}={_text(value)}" for name, value in (result.variables or {}).items())
     name = _text(result.description) or variables or f"test {result.test + 1}"

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from fleet.evals.card import CaseResult, CaseVerdict
+from fleet.evals.scorecard.results import CaseResult, CaseVerdict
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -18,7 +18,7 @@ _OPENING = re.compile(r'\{\s*"')
 _MOST_BROKEN = 200
 
 
-class Unreadable(Exception):
+class UnreadableReport(Exception):
     """The tool's output is not a report that can be trusted."""
 
 
@@ -33,15 +33,15 @@ def find_report(text: str, shape: type[M]) -> M:
     """The one JSON object that has `results`. Log lines around it may be JSON too."""
     reports = [found for found in _objects(text) if "results" in found]
     if not reports:
-        raise Unreadable(NO_JSON)
+        raise UnreadableReport(NO_JSON)
     if len(reports) > 1:
-        raise Unreadable(f"{NO_JSON}: it holds {len(reports)} reports, not one")
+        raise UnreadableReport(f"{NO_JSON}: it holds {len(reports)} reports, not one")
     try:
         return shape.model_validate(reports[0])
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))
-        raise Unreadable(f"{NO_JSON}: {place} does not fit this format; check `format`") from None
+        raise UnreadableReport(f"{NO_JSON}: {place} does not fit this format; check `format`") from None
 
 
 def require_totals(stated: Mapping[str, int | None], counted: Mapping[str, int]) -> None:
@@ -50,8 +50,8 @@ def require_totals(stated: Mapping[str, int | None], counted: Mapping[str, int])
             raise disagreement(name, total, counted[name])
 
 
-def disagreement(name: str, stated: int, counted: int) -> Unreadable:
-    return Unreadable(f"the report's totals say {name}: {stated}, but its results show {counted}")
+def disagreement(name: str, stated: int, counted: int) -> UnreadableReport:
+    return UnreadableReport(f"the report's totals say {name}: {stated}, but its results show {counted}")
 
 
 def _objects(text: str) -> Iterator[dict[str, Any]]:

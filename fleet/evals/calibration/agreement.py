@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from fleet.evals.calibration.examples import FAIL, FIRST, PASS
-from fleet.evals.calibration.grading import ERRORED, TIE, UNREADABLE, Graded
-from fleet.evals.noise import Tally
+from fleet.evals.calibration.grading import ERRORED, TIE, UNREADABLE, GradedExample
+from fleet.evals.scorecard.statistics import Tally
 from fleet.types.messages import Json
 
 VERSION = 1
 
 
-def measure(graded: Sequence[Graded]) -> Json:
+def measure(graded: Sequence[GradedExample]) -> Json:
     """Examples with no verdict are counted apart, and are in no rate."""
     singles = [each for each in graded if len(each.verdicts) == 1]
     pairs = [each for each in graded if len(each.verdicts) == 2]
@@ -27,7 +27,7 @@ def measure(graded: Sequence[Graded]) -> Json:
     }
 
 
-def _of_singles(singles: Sequence[Graded]) -> Json:
+def _of_singles(singles: Sequence[GradedExample]) -> Json:
     return {
         "agreement": rate(each.agrees for each in singles),
         "false_accepts": rate(not each.agrees for each in singles if each.example.label == FAIL),
@@ -36,7 +36,7 @@ def _of_singles(singles: Sequence[Graded]) -> Json:
     }
 
 
-def _of_pairs(pairs: Sequence[Graded]) -> Json:
+def _of_pairs(pairs: Sequence[GradedExample]) -> Json:
     ranked = [each.verdicts if each.example.label == FIRST else each.verdicts[::-1] for each in pairs]
     return {
         "agreement": rate(each.agrees for each in pairs),
@@ -75,7 +75,7 @@ def _estimate(value: float, low: float, high: float) -> Json:
     return {"value": round(value, 4), "interval": [round(low, 4), round(high, 4)]}
 
 
-def _entry(graded: Graded) -> Json:
+def _entry(graded: GradedExample) -> Json:
     return {
         "name": graded.example.name,
         "input": graded.example.input,

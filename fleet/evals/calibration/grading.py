@@ -10,7 +10,7 @@ from fleet.evals.calibration.examples import FAIL, FIRST, PASS, SECOND, Example
 from fleet.gate.grader import grade
 from fleet.loop.scope import Scope
 from fleet.loop.together import together
-from fleet.models import Models
+from fleet.models import ModelPool
 from fleet.runtime.parking import ParkedListWriter
 from fleet.runtime.wiring import open_scope
 from fleet.store.journal import Journal
@@ -28,7 +28,7 @@ TIE, UNREADABLE, ERRORED = "tie", "unreadable", "errored"
 
 
 @dataclass(frozen=True, slots=True)
-class Graded:
+class GradedExample:
     """`said` is a label, a tie, or the way in which the grader gave no verdict, which `detail` explains."""
 
     example: Example
@@ -53,27 +53,27 @@ async def grade_examples(
     examples: Sequence[Example],
     rubric: Rubric,
     home: HomeConfig,
-    watch: Callable[[Graded], None],
+    watch: Callable[[GradedExample], None],
     notify: Callable[[str], None],
-) -> list[Graded]:
+) -> list[GradedExample]:
     if home.grader not in home.agents:
         raise FleetError(f"There is no grader in agents/{home.grader}/. Name one as `grader` in fleet.yaml.")
     # The figures are of one model, so no fallback may answer for it.
     grader = replace(home.agents[home.grader], model=home.agents[home.grader].model.without_fallbacks)
     home = replace(home, agents={**home.agents, home.grader: grader})
 
-    async def one(example: Example, scope: Scope) -> Graded:
+    async def one(example: Example, scope: Scope) -> GradedExample:
         async with scope.run.workers:
             watch(graded := await _graded(example, rubric, scope))
         return graded
 
-    async with contextlib.aclosing(Models(home.env, home.concurrency, notify)) as models:
+    async with contextlib.aclosing(ModelPool(home.env, home.concurrency, notify)) as models:
         models.preflight(grader.model)
         with scratch_scope(home, models) as scope:
             return await together(one(each, scope / f"example-{at}") for at, each in enumerate(examples))
 
 
-async def _graded(example: Example, rubric: Rubric, scope: Scope) -> Graded:
+async def _graded(example: Example, rubric: Rubric, scope: Scope) -> GradedExample:
     """Each output is graded alone, as in a run, so the order of a pair cannot sway the grader."""
     redact = scope.run.secrets.redact
     verdicts = []
@@ -83,12 +83,12 @@ async def _graded(example: Example, rubric: Rubric, scope: Scope) -> Graded:
             verdicts.append(await grade(rubric, job, (), scope / f"output-{at}"))
     except Stop as stop:
         said = UNREADABLE if stop.reason is Reason.GRADER_ERROR else ERRORED
-        return Graded(example, said, detail=redact(stop.detail))
-    return Graded(example, choice_of(verdicts), tuple(verdicts))
+        return GradedExample(example, said, detail=redact(stop.detail))
+    return GradedExample(example, choice_of(verdicts), tuple(verdicts))
 
 
 @contextlib.contextmanager
-def scratch_scope(home: HomeConfig, models: Models) -> Iterator[Scope]:
+def scratch_scope(home: HomeConfig, models: ModelPool) -> Iterator[Scope]:
     """A run that leaves nothing behind."""
     with tempfile.TemporaryDirectory(prefix="fleet-") as scratch:
         folder, order, step = (

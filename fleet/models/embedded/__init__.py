@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
 from fleet.installation import install_command
-from fleet.models.embedded.profile import Profile
+from fleet.models.embedded.settings import EmbeddedSettings
 from fleet.types.errors import FleetError
 from fleet.types.messages import ModelSpec
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 def preflight(spec: ModelSpec) -> None:
     """Refuse a model that cannot start here. Touches no network and imports nothing heavy."""
-    Profile.of(spec)
+    EmbeddedSettings.of(spec)
     if not all(map(importlib.util.find_spec, ("xllamacpp", "huggingface_hub", "gguf"))):
         raise FleetError(f'the model "{spec}" needs an extra: {install_command("local")}')
     if sys.platform == "linux":
@@ -31,10 +31,10 @@ def preflight(spec: ModelSpec) -> None:
 
 
 def window(spec: ModelSpec) -> int:
-    return Profile.of(spec).context
+    return EmbeddedSettings.of(spec).context
 
 
 def open_embedded(spec: ModelSpec, env: Mapping[str, str], notify: Callable[[str], None]) -> "EmbeddedModel":
     from fleet.models.embedded.model import EmbeddedModel
 
-    return EmbeddedModel(Profile.of(spec), env, notify)
+    return EmbeddedModel(EmbeddedSettings.of(spec), env, notify)

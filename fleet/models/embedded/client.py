@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import aiohttp
 
-from fleet.models.faults import ContextOverflow
+from fleet.models.errors import ContextOverflow
 from fleet.types.errors import ModelError
 from fleet.types.messages import Json, Reply, Usage
 
@@ -18,7 +18,7 @@ _TURN_MARK = re.compile(r"<(?=\|\w+\|>)")
 _SPACER = "\N{ZERO WIDTH SPACE}"
 
 
-class Server:
+class LlamaServer:
     def __init__(self, address: str, key: str) -> None:
         self._session = aiohttp.ClientSession(
             address,
@@ -55,14 +55,14 @@ class Server:
 
 
 @dataclass(slots=True)
-class Client:
+class CompletionClient:
     """The questions behind one reply. Seed 0 takes the likeliest token each time; any other samples.
 
     A `chat` is the system prompt, then user and assistant turns in alternation. If it ends on an assistant's
     turn, the model carries that turn on.
     """
 
-    server: Server
+    server: LlamaServer
     seed: int = 0
     spent: Usage = Usage(calls=1)
 

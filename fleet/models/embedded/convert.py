@@ -28,7 +28,7 @@ _USE_A_GGUF = "Name a GGUF version of it instead: local:owner/repo-GGUF or local
 
 
 @dataclass(frozen=True, slots=True)
-class Description:
+class ModelMetadata:
     """All of a model but its weights: config.json, tokenizer.json and tokenizer_config.json."""
 
     config: Json
@@ -62,7 +62,7 @@ class Description:
 
 
 def convert(
-    model: Description, shards: Sequence[Path], target: Path, progress: Callable[[float], None]
+    model: ModelMetadata, shards: Sequence[Path], target: Path, progress: Callable[[float], None]
 ) -> None:
     """Write `target`, holding one tensor in memory at a time. `progress` gets the fraction done."""
     writer = gguf.GGUFWriter(target, model.architecture)
@@ -146,7 +146,7 @@ def _describe_network(writer: gguf.GGUFWriter, config: Json) -> None:
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
 
 
-def _describe_tokenizer(writer: gguf.GGUFWriter, model: Description) -> None:
+def _describe_tokenizer(writer: gguf.GGUFWriter, model: ModelMetadata) -> None:
     pieces, added = model.tokenizer["model"], model.tokenizer.get("added_tokens", [])
     ids = pieces["vocab"] | {token["content"]: token["id"] for token in added}
     tokens = [f"[PAD{number}]" for number in range(model.config["vocab_size"])]

@@ -12,8 +12,8 @@ import filelock
 from huggingface_hub import errors, get_hf_file_metadata, hf_hub_download, hf_hub_url, list_repo_files
 from tqdm import tqdm  # type: ignore[import-untyped]
 
-from fleet.models.embedded.convert import Description, convert
-from fleet.models.embedded.profile import DEFAULT_REPO, chat_template
+from fleet.models.embedded.convert import ModelMetadata, convert
+from fleet.models.embedded.settings import DEFAULT_REPO, chat_template
 from fleet.types.errors import FleetError
 from fleet.types.messages import Json
 
@@ -49,7 +49,7 @@ def _build(source: str, target: Path, notify: Notify) -> None:
     scratch = target.with_suffix(".partial")
     repo = _Repo(f"{owner}/{name}", scratch, notify)
     if shards := [] if inside else repo.shards():
-        model = Description(*map(repo.read, ("config.json", "tokenizer.json", "tokenizer_config.json")))
+        model = ModelMetadata(*map(repo.read, ("config.json", "tokenizer.json", "tokenizer_config.json")))
         if template := chat_template(source):
             model.tokenizer_config["chat_template"] = template
         model.check(source)

@@ -7,11 +7,11 @@ import time
 from collections import Counter
 from collections.abc import Callable, Mapping
 
-from fleet.models.caller import current_caller
-from fleet.models.embedded.client import Client, Server
-from fleet.models.embedded.prefixes import PrefixCache
-from fleet.models.embedded.process import Host
-from fleet.models.embedded.profile import Profile
+from fleet.models.call_context import current_call
+from fleet.models.embedded.client import CompletionClient, LlamaServer
+from fleet.models.embedded.process import ServerProcess
+from fleet.models.embedded.prompt_cache import PromptCache
+from fleet.models.embedded.settings import EmbeddedSettings
 from fleet.types.messages import Prompt, Reply, Request
 
 REPLY_TOKENS = 2048
@@ -20,7 +20,7 @@ REPLY_TOKENS = 2048
 class RunningModel:
     """A model on a llama.cpp server that is running. It is sent no tools: see `SchemaActions`."""
 
-    def __init__(self, server: Server, cache: PrefixCache | None = None) -> None:
+    def __init__(self, server: LlamaServer, cache: PromptCache | None = None) -> None:
         self._server = server
         self._cache = cache
         self._tries: Counter[int] = Counter()
@@ -30,9 +30,9 @@ class RunningModel:
     async def complete(self, request: Request) -> Reply:
         queued = time.monotonic()
         async with self._turn, self._cache.using(request.system) if self._cache else contextlib.nullcontext():
-            current_caller().waited += time.monotonic() - queued
+            current_call().waited += time.monotonic() - queued
             chat = _chat(request)
-            client = Client(self._server, self._seed(chat))
+            client = CompletionClient(self._server, self._seed(chat))
             if request.choices:
                 reply = await client.weigh(chat, request.choices)
             else:
@@ -54,17 +54,19 @@ def _chat(request: Request) -> list[str]:
 class EmbeddedModel:
     """Fetches the model and starts its server at the first call."""
 
-    def __init__(self, profile: Profile, env: Mapping[str, str], notify: Callable[[str], None]) -> None:
-        self._host = Host(profile, env, notify)
+    def __init__(
+        self, profile: EmbeddedSettings, env: Mapping[str, str], notify: Callable[[str], None]
+    ) -> None:
+        self._host = ServerProcess(profile, env, notify)
         self._starting: asyncio.Task[RunningModel] | None = None
-        self._server: Server | None = None
+        self._server: LlamaServer | None = None
 
     async def complete(self, request: Request) -> Reply:
         # One start serves every caller: a cancelled caller does not end it, and a failed one is not repeated.
         self._starting = self._starting or asyncio.create_task(self._start())
         asked = time.monotonic()
         running = await asyncio.shield(self._starting)
-        current_caller().waited += time.monotonic() - asked
+        current_call().waited += time.monotonic() - asked
         return await running.complete(request)
 
     async def aclose(self) -> None:
@@ -76,6 +78,6 @@ class EmbeddedModel:
             await self._server.aclose()
 
     async def _start(self) -> RunningModel:
-        self._server = Server(await self._host.start(), self._host.key)
-        cache = PrefixCache(self._host.prompt_cache, self._host.weights, self._server.slot_action)
+        self._server = LlamaServer(await self._host.start(), self._host.key)
+        cache = PromptCache(self._host.prompt_cache, self._host.weights, self._server.slot_action)
         return RunningModel(self._server, cache)

@@ -9,7 +9,7 @@ import secrets
 import sys
 from collections.abc import Callable, Mapping
 
-from fleet.models.embedded.profile import Profile
+from fleet.models.embedded.settings import EmbeddedSettings
 from fleet.types.errors import ModelError
 
 # What Python, the hub's client and llama.cpp need. No provider's key is among them.
@@ -19,10 +19,12 @@ _PASSED_ON = re.compile(
 )
 
 
-class Host:
+class ServerProcess:
     """One child process. `key` guards its loopback port from the machine's other users."""
 
-    def __init__(self, profile: Profile, env: Mapping[str, str], notify: Callable[[str], None]) -> None:
+    def __init__(
+        self, profile: EmbeddedSettings, env: Mapping[str, str], notify: Callable[[str], None]
+    ) -> None:
         self.key = secrets.token_urlsafe(24)
         self._profile = profile
         self._env = {
@@ -37,7 +39,7 @@ class Host:
         """Fetch and load the model, and return the server's address."""
         self._child = child = await asyncio.create_subprocess_exec(
             # -P keeps the current folder, which agents write to, off the import path.
-            *(sys.executable, "-P", "-m", "fleet.models.embedded.host"),
+            *(sys.executable, "-P", "-m", "fleet.models.embedded.server"),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.DEVNULL,

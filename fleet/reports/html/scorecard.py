@@ -1,7 +1,7 @@
 """A scorecard's page."""
 
-from fleet.evals.card import Scorecard
-from fleet.evals.diff import Diff, exit_code, paired
+from fleet.evals.scorecard.diff import Diff, exit_code, pair_cases
+from fleet.evals.scorecard.results import Scorecard
 from fleet.reports.html.page import render_page
 from fleet.reports.scorecard import table
 from fleet.reports.text import count
@@ -24,7 +24,7 @@ def card_html(card: Scorecard, diff: Diff | None, baseline: Scorecard | None) ->
         state=_STATES[exit_code(card, diff)],
         table=table(card),
         moved=sorted(moved, key=lambda row: row.status != "regressed"),
-        pairs=paired(baseline, card) if baseline else {},
+        pairs=pair_cases(baseline, card) if baseline else {},
         cases=[case for row in card.rows for case in row.cases],
         usage=sum((row.usage for row in card.rows), Usage()),
     )

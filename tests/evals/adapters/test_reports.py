@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fleet.evals.adapters import row_from
-from fleet.evals.adapters.command import Ran
+from fleet.evals.adapters.command import AdapterOutput
 from fleet.store.secrets import Secrets
 
 DATA = Path(__file__).parents[4] / "shared" / "data"
@@ -15,7 +15,7 @@ SUITE = '<testsuite><testcase name="a"/></testsuite>'
 
 
 def row(format, text, exit_code=0):
-    return row_from("bot", format, Ran(text, exit_code), Secrets())
+    return row_from("bot", format, AdapterOutput(text, exit_code), Secrets())
 
 
 def eve(*results, **totals):

@@ -11,7 +11,7 @@ import gguf
 import numpy as np
 import pytest
 
-from fleet.models.embedded.client import Server
+from fleet.models.embedded.client import LlamaServer
 from fleet.models.embedded.model import RunningModel
 from tests.support.server import completion
 
@@ -34,7 +34,7 @@ class Scripted:
 
     def answers(self, *requests):
         async def ask():
-            server = Server(self.server.origin, "a-key")
+            server = LlamaServer(self.server.origin, "a-key")
             try:
                 model = RunningModel(server)
                 return [await model.complete(request) for request in requests]

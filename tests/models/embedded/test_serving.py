@@ -15,11 +15,11 @@ import pytest
 
 from fleet.models import ContextOverflow
 from fleet.models.embedded import open_embedded, preflight, window
-from fleet.models.embedded.client import Server
-from fleet.models.embedded.convert import Description, convert
-from fleet.models.embedded.prefixes import PrefixCache
-from fleet.models.embedded.process import Host
-from fleet.models.embedded.profile import DEFAULT_REPO, Profile
+from fleet.models.embedded.client import LlamaServer
+from fleet.models.embedded.convert import ModelMetadata, convert
+from fleet.models.embedded.process import ServerProcess
+from fleet.models.embedded.prompt_cache import PromptCache
+from fleet.models.embedded.settings import DEFAULT_REPO, EmbeddedSettings
 from fleet.types.errors import FleetError, ModelError
 from fleet.types.messages import ModelSpec, Prompt, Request
 
@@ -32,7 +32,7 @@ def own_cache(monkeypatch, tmp_path):
 
 
 def described(files):
-    return Description(files["config.json"], files["tokenizer.json"], files["tokenizer_config.json"])
+    return ModelMetadata(files["config.json"], files["tokenizer.json"], files["tokenizer_config.json"])
 
 
 @pytest.fixture
@@ -144,8 +144,8 @@ def test_a_damaged_file_is_an_error_that_names_it(converted):
 
 def test_the_server_wants_its_key_and_holds_no_providers_key(converted):
     async def knock():
-        host = Host(Profile(str(converted), 512), {"OPENAI_API_KEY": "sk-made-up"}, print)
-        server = Server(await host.start(), "another-key")
+        host = ServerProcess(EmbeddedSettings(str(converted), 512), {"OPENAI_API_KEY": "sk-made-up"}, print)
+        server = LlamaServer(await host.start(), "another-key")
         try:
             if sys.platform == "linux":
                 assert b"sk-made-up" not in Path(f"/proc/{host._child.pid}/environ").read_bytes()
@@ -214,11 +214,13 @@ def test_a_prompt_state_is_saved_privately_and_a_damaged_one_changes_nothing(con
 
 def test_a_new_process_starts_from_the_saved_prompt_state(converted, tmp_path):
     async def tokens_reused():
-        host = Host(Profile(str(converted), 512, 1), {"XDG_CACHE_HOME": str(tmp_path / "cache")}, print)
-        server = Server(await host.start(), host.key)
+        host = ServerProcess(
+            EmbeddedSettings(str(converted), 512, 1), {"XDG_CACHE_HOME": str(tmp_path / "cache")}, print
+        )
+        server = LlamaServer(await host.start(), host.key)
         body = {"messages": [{"role": "system", "content": "Pick a colour."}], "max_tokens": 1}
         try:
-            async with PrefixCache(host.prompt_cache, converted, server.slot_action).using("Pick a colour."):
+            async with PromptCache(host.prompt_cache, converted, server.slot_action).using("Pick a colour."):
                 return (await server.send("POST", "/v1/chat/completions", body))["timings"]["cache_n"]
         finally:
             await server.aclose()

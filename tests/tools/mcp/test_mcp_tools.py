@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from fleet.config import load_home
-from fleet.evals.capabilities import capabilities, wider
+from fleet.evals.scorecard.capabilities import capabilities, wider_capabilities
 from fleet.runtime.approvals import decide
 from fleet.runtime.audit import audit_home
 from fleet.store.approvals import Decision
@@ -220,9 +220,11 @@ def test_a_new_command_or_a_weaker_effect_widens_an_agent(team, tracker):
         return capabilities(home.agents["writer"], home)
 
     before = held(["close"])
-    assert wider(before, held(["close"])) == ()
-    assert wider(before, held(["close"], command="other")) == ("server name=tracker other (new)",)
-    assert len(wider(before, held({"close": READ}))) == 1
+    assert wider_capabilities(before, held(["close"])) == ()
+    assert wider_capabilities(before, held(["close"], command="other")) == (
+        "server name=tracker other (new)",
+    )
+    assert len(wider_capabilities(before, held({"close": READ}))) == 1
 
 
 def test_a_missing_extra_names_the_command_that_installs_it(team, tracker, monkeypatch):

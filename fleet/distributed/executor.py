@@ -1,0 +1,211 @@
+"""The starting command's side of an attempt on a worker. The journal, the ledger and the files stay here."""
+
+import asyncio
+import contextlib
+from dataclasses import replace
+from functools import partial
+
+from fleet.distributed.attempt_request import AttemptRequest, WorkspaceSpec
+from fleet.distributed.channel import batches, unpacked
+from fleet.distributed.dispatcher import Dispatcher
+from fleet.distributed.listener import WorkerConnection
+from fleet.gate.attempt import Attempt
+from fleet.gate.judge import out_of_bounds
+from fleet.loop.consent import Taken
+from fleet.loop.output import whole_output
+from fleet.loop.scope import Scope
+from fleet.store import budget
+from fleet.store.disk import write_atomically
+from fleet.store.journal import Entry
+from fleet.store.steps import dump, load
+from fleet.types.agent import Agent
+from fleet.types.errors import FleetError, Reason, Stop
+from fleet.types.messages import Json, Usage
+from fleet.types.outcomes import Halt, Parked
+from fleet.types.work import Patch, Task
+from fleet.workspace import PrivateCopy
+from fleet.workspace.paths import below
+from fleet.workspace.tree import Snapshot
+
+# The kinds of step that a worker may journal: under its attempt's key, and under keys that attempts share.
+OWN = frozenset({"model", "tool", "outside", "key", "checks"})
+SHARED = {"action": "calls/", "denial": "calls/", "described": "mcp/", "aside": "aside-"}
+NOTHING = Snapshot({}, frozenset(), frozenset())
+
+
+class RemoteExecutor:
+    """The workers of one sitting. Between them they have at most `concurrency` model calls in flight."""
+
+    def __init__(self, dispatcher: Dispatcher, concurrency: int) -> None:
+        self._dispatcher = dispatcher
+        self._in_flight = asyncio.Semaphore(concurrency)
+
+    async def __call__(self, agent: Agent, task: Task, scope: Scope, copy: PrivateCopy | None) -> Attempt:
+        try:
+            files = await self._files(agent, scope, copy)
+            serve = partial(
+                self._serve, WorkerRequestHandler(agent, scope, copy, self._in_flight), task, files
+            )
+            return await self._dispatcher.hand_over(agent.name, f"{scope.run.id}/{scope.step.key}", serve)
+        except Stop as stop:
+            return Attempt(halt=Halt(stop.reason, stop.detail))
+
+    async def _serve(
+        self, clerk: "WorkerRequestHandler", task: Task, files: WorkspaceSpec, call: WorkerConnection
+    ) -> Attempt:
+        call.line.send(dump(AttemptRequest, _attempt_request(task, files, clerk.scope)))
+        try:
+            return await clerk.serve(call)
+        except (ValueError, TypeError, KeyError) as error:
+            raise Stop(Reason.AGENT_ERROR, f"What {call.worker} sent was refused: {error}") from None
+
+    async def _files(self, agent: Agent, scope: Scope, copy: PrivateCopy | None) -> WorkspaceSpec:
+        workspace, base = scope.workspace, NOTHING
+        if copy or agent.grants or agent.checks:
+            base = copy.base if copy else await workspace.snapshot()
+        if base.borrowed:
+            names = ", ".join(sorted(base.borrowed)[:5])
+            self._dispatcher.say_once(f"Installed, ignored or very large, so not sent to workers: {names}.")
+        bounds = workspace.site.bounds
+        fenced = tuple(filter(None, (below(place, bounds.origin) for place in bounds.places)))
+        name = await asyncio.to_thread(lambda: workspace.site.blobs.add(base.dump()))
+        return WorkspaceSpec(
+            name, copy is not None, bounds.repository is not None, fenced, workspace.test_command
+        )
+
+
+def _attempt_request(task: Task, files: WorkspaceSpec, scope: Scope) -> AttemptRequest:
+    run, step = scope.run, scope.step
+    below = step.journal.below
+    calls = (each for each in below("calls") if each.kind == "denial" or each.value["part"] == scope.part)
+    return AttemptRequest(
+        run=run.id,
+        key=step.key,
+        part=scope.part,
+        payers=scope.payers,
+        task=task,
+        files=files,
+        entries=(*below(step.key), *below("mcp"), *calls),
+        actions=tuple(run.actions.get(scope.part, ())),
+        decisions=run.decisions.made(),
+        approved_tools=tuple(run.decisions.approved_tools),
+        spent=_spent(scope),
+        attachments=run.attachments,
+    )
+
+
+def _spent(scope: Scope) -> str | None:
+    try:
+        scope.run.ledger.require_room(scope.payers)
+    except Stop as stop:
+        return stop.detail
+    return None
+
+
+def _may_journal(entry: Entry, scope: Scope) -> bool:
+    """A landing is never a worker's to journal: a resume would carry it out unchecked."""
+    attempt, key = scope.step.key, entry.key
+    if ".." in key.split("/") or (entry.kind == "action" and entry.value["part"] != scope.part):
+        return False
+    if entry.kind in SHARED:
+        return key.startswith(SHARED[entry.kind])
+    if key == f"{attempt}/passed":
+        return entry.kind == "passed"
+    return entry.kind in OWN and key.startswith(f"{attempt}/") and not key.startswith(f"{attempt}/landing")
+
+
+class WorkerRequestHandler:
+    """Does for one attempt what its worker asks, after checking that it may."""
+
+    def __init__(
+        self, agent: Agent, scope: Scope, copy: PrivateCopy | None, in_flight: asyncio.Semaphore
+    ) -> None:
+        self._agent, self.scope, self._copy, self._in_flight = agent, scope, copy, in_flight
+        self._blobs = scope.workspace.site.blobs
+        self._hold = contextlib.AsyncExitStack()
+        self._diffs: dict[Patch, str] = {}
+
+    async def serve(self, call: WorkerConnection) -> Attempt:
+        async with self._hold:
+            while True:
+                message, body = await call.line.receive()
+                if "failed" in message:
+                    raise FleetError(f"On {call.worker}: {message['failed']}")
+                if "made" in message:
+                    return await self._vetted(message["made"])
+                answer, content = await self._answer(message, body)
+                if "number" in message:
+                    answer = {"spent": _spent(self.scope), **answer, "number": message["number"]}
+                    call.line.send(answer, content)
+
+    async def _answer(self, message: Json, body: bytes) -> tuple[Json, bytes]:
+        match message:
+            case {"event": kind, "data": data}:
+                self.scope.tell(kind, **self.scope.run.secrets.redact_json(data))
+            case {"get": names}:
+                sizes, content = await asyncio.to_thread(next, batches(self._blobs.each(names)))
+                return {"sizes": sizes}, content
+            case {"put": sizes}:
+                await asyncio.to_thread(lambda: self._blobs.put(unpacked(sizes, body)))
+            case {"admit": agent, "most": most}:
+                return await self._admit(agent, load(Usage, most)), b""
+            case {"release": True}:
+                await self._hold.aclose()
+            case _:
+                await self._record(load(Entry, message["step"]), body)
+        return {}, b""
+
+    async def _admit(self, agent: str, most: Usage) -> Json:
+        """The room is held until the call's step arrives, or its failure, or the line breaks."""
+        scope = self.scope
+        try:
+            await self._hold.enter_async_context(
+                scope.run.ledger.admit(scope.payers, scope.part, agent, most)
+            )
+        except Stop as stop:
+            return {"spent": stop.detail}
+        await self._hold.enter_async_context(self._in_flight)
+        return {}
+
+    async def _record(self, entry: Entry, output: bytes) -> None:
+        run, step = self.scope.run, self.scope.step
+        if not _may_journal(entry, self.scope):
+            raise ValueError(f"the step {entry.key!r} is not this attempt's.")
+        value = run.secrets.redact_json(entry.value)
+        match entry.kind:
+            case "model":
+                run.ledger.charge(load(budget.ModelCallRecord, value), entry.seconds)
+                if not entry.key.rpartition("/")[2].startswith(budget.LOST_TRY):
+                    await self._hold.aclose()
+            case "tool" | "outside":
+                run.ledger.charge_time(self.scope.payers, entry.seconds)
+            case "action":
+                taken = load(Taken, value)
+                run.actions[taken.part] = taken.after(run.actions[taken.part])
+            case "passed":
+                value = dump(Attempt, await self._vetted(value))
+        if output:
+            whole = run.secrets.redact(output.decode(errors="replace"))
+            write_atomically(whole_output(run.folder, entry.key), whole.encode())
+        await step.journal.add(entry.key, entry.kind, value, entry.seconds)
+        if entry.kind == "aside":
+            await run.park(load(Parked, value))
+
+    async def _vetted(self, value: Json) -> Attempt:
+        """The diff is drawn here from the patch, so what is shown is what would land."""
+        secrets, copy = self.scope.run.secrets, self._copy
+        made = replace(load(Attempt, secrets.redact_json(value)), parts=(), conflict=None, diff="")
+        # A person's decision is kept in a file that is named after the id.
+        if not all(approval.id.isalnum() for approval in made.approvals):
+            raise ValueError("an approval's id may hold only letters and digits.")
+        if not made.patch:
+            return made
+        if copy is None or any(change.before != copy.base.files.get(change.path) for change in made.patch):
+            raise ValueError("its patch is not of the files that it was given.")
+        if refused := copy.refused(made.patch):
+            raise ValueError(f"{refused} is protected or outside the workspace.")
+        if made.verdict and made.verdict.passed and (missed := out_of_bounds(self._agent, made.patch)):
+            raise ValueError(missed[0].detail)
+        if made.patch not in self._diffs:
+            self._diffs[made.patch] = secrets.redact(await asyncio.to_thread(copy.diff, made.patch))
+        return replace(made, diff=self._diffs[made.patch])

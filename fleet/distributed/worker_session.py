@@ -1,0 +1,89 @@
+"""What a worker keeps for each starting command whose terms it has accepted."""
+
+import asyncio
+import contextlib
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+
+from fleet.config import read_home
+from fleet.distributed.cases import WorkerCases
+from fleet.distributed.channel import Channel
+from fleet.distributed.requirements import WorkerRequirements, differences, files_in, requirements_of
+from fleet.distributed.worker_attempts import WorkerAttempts
+from fleet.models import ModelPool
+from fleet.tools.mcp import require_set_up
+from fleet.types.errors import FleetError
+from fleet.types.messages import Json
+from fleet.workspace.tree import remove
+
+
+class WorkerHome:
+    """A worker's home. Python that was imported stays so, which is why an edit needs a restart."""
+
+    def __init__(self, path: Path, env: Mapping[str, str]) -> None:
+        self.path, self.env = path, env
+        self._at_start = {scoring: files_in(path, scoring) for scoring in (False, True)}
+
+    def edited(self, scoring: bool) -> str:
+        return differences(self._at_start[scoring], files_in(self.path, scoring))
+
+
+class WorkerSession:
+    """Raises `FleetError` if the terms cannot be met."""
+
+    def __init__(self, folders: WorkerHome, terms: WorkerRequirements, notify: Callable[[str], None]) -> None:
+        reading = read_home(folders.path, folders.env, terms.model)
+        home = self._home = reading.home
+        if names := differences(terms.marks, requirements_of(home, terms.model, terms.scoring).marks):
+            raise FleetError(f"it differs in {names}. Give it the same agents/, and start it again.")
+        if names := folders.edited(terms.scoring):
+            raise FleetError(f"it was started before an edit to {names}. Start it again.")
+        self._scratch = Path(tempfile.mkdtemp(prefix="fleet-worker-"))
+        self._models = ModelPool(home.env, home.concurrency, notify)
+        self._attempts = WorkerAttempts(home, self._models, self._scratch)
+        self._cases = WorkerCases(reading, self._models, self._scratch) if terms.scoring else None
+        self._jobs, self._last_used = 0, time.monotonic()
+
+    @property
+    def idle_seconds(self) -> float:
+        return 0 if self._jobs else time.monotonic() - self._last_used
+
+    @contextlib.contextmanager
+    def in_use(self) -> Iterator[None]:
+        self._jobs += 1
+        try:
+            yield
+        finally:
+            self._jobs, self._last_used = self._jobs - 1, time.monotonic()
+
+    def require_keys(self, name: str) -> None:
+        """A case may be scripted or replayed, and then needs none."""
+        if self._cases:
+            return
+        home = self._home
+        agent, grader = home.agents[name], home.agents.get(home.grader)
+        graded_by = grader.models if grader and agent.judged_by.criteria else ()
+        for model in (*agent.models, *graded_by):
+            self._models.preflight(model)
+        for server in agent.servers:
+            require_set_up(server, home.env)
+
+    async def work(self, agent: str, line: Channel) -> None:
+        message, _ = await line.receive()
+        try:
+            line.send({"made": await self._make(agent, message, line)})
+        except FleetError as error:
+            line.send({"failed": str(error)})
+        # The starting command hangs up when it has the result.
+        await asyncio.Future()
+
+    async def aclose(self) -> None:
+        await self._models.aclose()
+        remove(self._scratch)
+
+    async def _make(self, agent: str, message: Json, line: Channel) -> Json:
+        if self._cases:
+            return await self._cases.make(agent, message)
+        return await self._attempts.make(self._home.agents[agent], message, line)

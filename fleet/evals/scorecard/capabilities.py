@@ -1,0 +1,137 @@
+"""What an agent may do, as stable strings, and which of them go beyond an earlier set.
+
+A string is a tool, its marks, and at most one bound: `read_file`, `bash ask network path=src/**`,
+`web_fetch host=docs.python.org`. An agent within reach is `subagent name=scout`, and a graph's
+function node, which no sandbox holds, is `function name=nodes.py:count`. An MCP server or a remote agent is
+`server name=tracker tracker-mcp`, with its command and variables or its host. An agent that runs
+commands has the home's settings for them: `project read=~/data`, `project env=TOKEN`, `project test=make`.
+"""
+
+import ipaddress
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from fleet.graphs.spec import FunctionCall, within
+from fleet.types.agent import BUILT_IN_TOOLS, Agent
+from fleet.types.checks import COMMAND_CHECKS, TESTS_PASS
+from fleet.types.home import HomeConfig
+from fleet.types.mcp import McpServer
+from fleet.workspace.globs import matches
+
+# An external tool is in both: it reaches outside, and it waits for a person.
+_POWERS = frozenset({"network", "write", "external"})
+_RESTRAINTS = frozenset({"ask", "external"})
+# A name that only a wildcard can match.
+_ANY_NAME = "\0" * 32
+
+
+def capabilities(agent: Agent, home: HomeConfig) -> tuple[str, ...]:
+    reached = [f"subagent name={other.name}" for other in home.team(agent.name)[1:]]
+    calls = within(agent.graph.actions, FunctionCall) if agent.graph else ()
+    functions = [f"function name={call.function.file.name}:{call.function.name}" for call in calls]
+    tools = (each for tool in agent.grants for each in _granted(agent, tool))
+    return tuple(sorted({*reached, *functions, *tools, *map(_server, agent.servers), *_project(agent, home)}))
+
+
+def wider_capabilities(old: Iterable[str], new: Iterable[str]) -> tuple[str, ...]:
+    """Each new capability that no old one covers, with what the tool had before."""
+    before = [_Capability.read(text) for text in old]
+    found = []
+    for now in map(_Capability.read, new):
+        earlier = [each for each in before if each.tool == now.tool and now.setting == each.setting]
+        if not any(each.covers(now) for each in earlier):
+            was = ", ".join(each.text for each in earlier)
+            found.append(f"{now.text} (was: {was})" if was and now.kind != "name" else f"{now.text} (new)")
+    return tuple(found)
+
+
+def _project(agent: Agent, home: HomeConfig) -> Iterator[str]:
+    project, kinds = home.project, {check.kind for check in agent.checks}
+    if "bash" in agent.grants or kinds & COMMAND_CHECKS:
+        yield from (f"project read={path}" for path in project.read)
+        yield from (f"project env={name}" for name in project.env)
+    if project.test and TESTS_PASS in kinds:
+        yield f"project test={project.test}"
+
+
+def _server(server: McpServer) -> str:
+    variables = [f"${name}" for name in (*sorted(server.env), server.token_env) if name]
+    return " ".join([f"server name={server.name}", *(server.command or [server.host]), *variables])
+
+
+def _granted(agent: Agent, tool: str) -> Iterator[str]:
+    grant, effect, own = agent.grants[tool], agent.effect_of(tool), agent.own_tools.get(tool)
+    marks = {
+        "ask": grant.mode == "ask",
+        effect: tool not in BUILT_IN_TOOLS and effect != "read",
+        "network": grant.network or (own is not None and own.network),
+    }
+    # One tool's write paths bind the others too, so dropping that tool can widen them.
+    paths = agent.write_paths if grant.paths is None and effect == "write" else grant.paths
+    head = " ".join([tool, *(mark for mark, given in marks.items() if given)])
+    if paths is None and grant.hosts is None:
+        yield head
+    yield from (f"{head} path={path}" for path in paths or ())
+    yield from (f"{head} host={host}" for host in grant.hosts or ())
+
+
+@dataclass(frozen=True, slots=True)
+class _Capability:
+    text: str
+    tool: str
+    marks: frozenset[str]
+    kind: str | None
+    bound: str
+
+    @classmethod
+    def read(cls, text: str) -> "_Capability":
+        head, bounded, bound = text.partition("=")
+        tool, *marks = head.split(" ")
+        kind = marks.pop() if bounded and marks else None
+        return cls(text, tool, frozenset(marks), kind, bound)
+
+    @property
+    def setting(self) -> str | None:
+        """Which key of `project` it is, if it is one."""
+        return self.kind if self.kind in ("read", "env", "test") else None
+
+    def covers(self, new: "_Capability") -> bool:
+        if (new.marks & _POWERS) - self.marks or (self.marks & _RESTRAINTS) - new.marks:
+            return False
+        if (self.kind, self.bound) == (new.kind, new.bound):
+            return True
+        if self.kind == "path":
+            return all(matches(sample, [self.bound]) for sample in _samples(new.bound or "**"))
+        if new.kind == "host":
+            return _host_covers(self.bound, new.bound)
+        return self.kind is None
+
+
+def _samples(glob: str) -> list[str]:
+    """Paths that stand for all that a glob admits: its shallowest, and a very deep one."""
+    if glob.endswith("/"):
+        glob += "**"
+    forms = [glob] if re.search(r"[*?[.][^/]*$", glob) else [glob, f"{glob}/**"]
+    deep = "/".join("*" * 32)
+    depths = [
+        each.replace("**", names)
+        for form in forms
+        for each, names in ((form.replace("**/", ""), "*"), (form, deep))
+    ]
+    return [each.replace("*", _ANY_NAME) for each in depths]
+
+
+def _host_covers(old: str, new: str) -> bool:
+    """No bound means any public host, so naming a private one goes beyond it."""
+    name = re.sub(r"(?<=[\w\]]):\d+$", "", new) if new.count(":") == 1 or "]" in new else new
+    if not old:
+        return not _is_private(name)
+    return old == name or (old.startswith("*.") and (new.endswith(old[1:]) or name.endswith(old[1:])))
+
+
+def _is_private(host: str) -> bool:
+    try:
+        return not ipaddress.ip_address(host.strip("[]")).is_global
+    except ValueError:
+        return "." not in host or host.endswith((".localhost", ".local", ".internal"))

@@ -1,0 +1,79 @@
+"""The statistics of repeated trials: how sure a pass rate is, and whether a drop is more than chance."""
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from statistics import NormalDist
+
+# Each test spends a part of one allowance of false alarms, 5% of diffs. That for rows is shared among the
+# rows and that for cases among the cases, so that a larger fleet raises no more of them.
+FLEET_LEVEL = 0.025
+ROW_LEVEL = 0.01
+CASE_LEVEL = 0.005
+# So many failures in a row need no second look.
+DECISIVE_TRIALS = 5
+
+# A row and a case in it.
+CaseKey = tuple[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class Tally:
+    passes: int
+    trials: int
+
+    @property
+    def rate(self) -> float:
+        return self.passes / self.trials
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """Wilson's 95% score interval."""
+        z, n = NormalDist().inv_cdf(0.975), self.trials
+        middle = self.rate + z * z / (2 * n)
+        half = z * math.sqrt(self.rate * (1 - self.rate) / n + z * z / (4 * n * n))
+        scale = 1 + z * z / n
+        return max(0.0, (middle - half) / scale), min(1.0, (middle + half) / scale)
+
+
+Pair = tuple[Tally, Tally]
+
+
+def significant_drops(pairs: Mapping[CaseKey, Pair]) -> set[CaseKey]:
+    """The cases whose drop is beyond noise.
+
+    Cases are tested first, then rows, then the fleet, each without what is already blamed, so that one broken
+    case does not put the blame on its neighbours' noise.
+    """
+    fell = {key for key, (old, new) in pairs.items() if new.rate < old.rate}
+    blamed = {key for key in fell if _collapsed(*pairs[key], CASE_LEVEL / len(pairs))}
+    rows: dict[str, list[CaseKey]] = {}
+    for key in pairs:
+        rows.setdefault(key[0], []).append(key)
+    for keys in rows.values():
+        if mantel_haenszel([pairs[key] for key in keys if key not in blamed]) <= ROW_LEVEL / len(rows):
+            blamed |= fell.intersection(keys)
+    rest = [pair for key, pair in pairs.items() if key not in blamed]
+    return fell if mantel_haenszel(rest) <= FLEET_LEVEL else blamed
+
+
+def mantel_haenszel(pairs: Collection[Pair]) -> float:
+    """The one-sided Cochran-Mantel-Haenszel p-value of a drop, with a case as a stratum."""
+    lost = variance = 0.0
+    for old, new in pairs:
+        trials, passes = old.trials + new.trials, old.passes + new.passes
+        lost += new.trials * passes / trials - new.passes
+        variance += old.trials * new.trials * passes * (trials - passes) / (trials**2 * (trials - 1))
+    # The half is the correction for continuity.
+    return NormalDist().cdf((0.5 - lost) / math.sqrt(variance)) if variance else 1.0
+
+
+def fisher(old: Tally, new: Tally) -> float:
+    """Fisher's one-sided exact p-value of a drop in one case."""
+    passes = old.passes + new.passes
+    ways = sum(math.comb(new.trials, n) * math.comb(old.trials, passes - n) for n in range(new.passes + 1))
+    return ways / math.comb(old.trials + new.trials, passes)
+
+
+def _collapsed(old: Tally, new: Tally, level: float) -> bool:
+    return (old.rate, new.rate) == (1, 0) or fisher(old, new) <= level

@@ -1,0 +1,185 @@
+"""What a trial has in place of the world: a source of replies, and tools that do not act."""
+
+import asyncio
+from collections import Counter
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any, NoReturn
+
+from fleet.config.cases import Case
+from fleet.config.script import Script
+from fleet.evals.trials.recordings import StaleRecording
+from fleet.graphs.patterns.spec import Worker
+from fleet.graphs.spec import Graph, Node, PromptCall, ReadyMade
+from fleet.loop.scope import ModelSource
+from fleet.models import ContextOverflow
+from fleet.tools import Invocation, Outcome, Toolbox
+from fleet.tools.mcp import Servers
+from fleet.types.agent import Agent
+from fleet.types.errors import ModelError
+from fleet.types.home import HomeConfig
+from fleet.types.mcp import McpServer
+from fleet.types.messages import Model, ModelSpec, Reply, Request, ToolCall
+from fleet.types.work import Evidence, Source
+from fleet.workspace import Workspace
+
+STUB_RESULT = "Done. (This is an eval case, so the call was noted and not made.)"
+
+
+@dataclass(slots=True)
+class TrialNotes:
+    """What befell a trial. The runtime rides out some outages, and a trial must not."""
+
+    outage: str | None = None
+    unrecorded: str | None = None
+    stubbed: list[str] = field(default_factory=list)
+
+    def require_recorded(self) -> None:
+        if self.unrecorded:
+            raise StaleRecording(f"the recording has no {self.unrecorded}")
+
+
+@dataclass(frozen=True, slots=True)
+class MonitoredModel:
+    """A model whose outages are noted."""
+
+    model: Model
+    notes: TrialNotes
+
+    async def complete(self, request: Request) -> Reply:
+        try:
+            return await self.model.complete(request)
+        except ContextOverflow:
+            raise
+        except ModelError as error:
+            self.notes.outage = self.notes.outage or error.detail
+            raise
+        except asyncio.CancelledError:
+            self.notes.outage = self.notes.outage or "The model had not replied when the time limit passed."
+            raise
+
+
+@dataclass(frozen=True, slots=True)
+class LiveModels:
+    """A score or a recording is of the model that it names, so no fallback is ever asked."""
+
+    models: ModelSource
+    notes: TrialNotes
+
+    def get(self, spec: ModelSpec) -> Model:
+        return MonitoredModel(self.models.get(spec.without_fallbacks), self.notes)
+
+    def window(self, spec: ModelSpec) -> int | None:
+        return self.models.window(spec)
+
+
+@dataclass(frozen=True, slots=True)
+class ReplayModels:
+    """The journal answers every recorded step, so a call that gets here was not recorded."""
+
+    notes: TrialNotes
+
+    def get(self, spec: ModelSpec) -> Model:
+        return self
+
+    def window(self, spec: ModelSpec) -> int | None:
+        return None
+
+    async def complete(self, request: Request) -> Reply:
+        self.notes.unrecorded = "reply for a step that the case now takes"
+        raise ModelError("This step was not recorded.")
+
+
+class ReplayServers(Servers):
+    """A replay starts no MCP server and calls no remote agent."""
+
+    def __init__(self, notes: TrialNotes) -> None:
+        super().__init__({}, Path())
+        self._notes = notes
+
+    def _connection(self, server: McpServer) -> NoReturn:
+        self._notes.unrecorded = f"answer from {server.name}"
+        raise ModelError("This step was not recorded.")
+
+
+@dataclass(frozen=True, slots=True)
+class ScriptedModels:
+    """Gives each agent its turns in order. A spec's name says who speaks: see `speaking`."""
+
+    script: Script
+    notes: TrialNotes
+    speaker: str = ""
+    taken: Counter[str] = field(default_factory=Counter)
+
+    def get(self, spec: ModelSpec) -> Model:
+        return MonitoredModel(replace(self, speaker=spec.name), self.notes)
+
+    def window(self, spec: ModelSpec) -> int | None:
+        return None
+
+    async def complete(self, request: Request) -> Reply:
+        turns, taken = self.script.get(self.speaker, ()), self.taken[self.speaker]
+        if taken == len(turns):
+            raise ModelError(f"The script has no turn {taken + 1} for {self.speaker}. Add one.")
+        self.taken[self.speaker] += 1
+        return turns[taken]
+
+
+def scripted_home(home: HomeConfig) -> HomeConfig:
+    """The home for a script, in which each agent's model bears its name. A script is never a small model."""
+    looping = (replace(each, graph=None) if each.small_graph else each for each in home.agents.values())
+    agents = {agent.name: _with_model(agent, ModelSpec("script", agent.name)) for agent in looping}
+    return replace(home, agents=agents)
+
+
+def _with_model(value: Any, model: ModelSpec) -> Any:
+    """An agent, or any piece of its graph, with this model in place of each that it names."""
+    if isinstance(value, ModelSpec):
+        return model
+    if isinstance(value, dict):
+        return {name: _with_model(each, model) for name, each in value.items()}
+    if isinstance(value, Agent | Graph | Node | PromptCall | ReadyMade | Worker):
+        return replace(
+            value, **{each.name: _with_model(getattr(value, each.name), model) for each in fields(value)}
+        )
+    return value
+
+
+class CaseToolbox(Toolbox):
+    """Vets calls as in a run, but stubs those that are external or that no person has approved."""
+
+    def __init__(
+        self,
+        agent: Agent,
+        home: HomeConfig,
+        workspace: Workspace,
+        *,
+        case: Case,
+        notes: TrialNotes,
+        replaying: bool,
+    ) -> None:
+        super().__init__(agent, home, workspace)
+        self._case, self._notes, self._replaying = case, notes, replaying
+
+    def vet(self, call: ToolCall) -> Invocation:
+        invocation = super().vet(call)
+        return replace(invocation, reaches_outside=False) if self._is_stubbed(invocation) else invocation
+
+    async def run(self, invocation: Invocation) -> Outcome:
+        name = invocation.name
+        if self._is_stubbed(invocation):
+            self._notes.stubbed.append(name)
+            given = self._case.stubs.get(name)
+            sources = () if given is None else (Source(name, given),)
+            return Outcome(
+                STUB_RESULT if given is None else given, evidence=Evidence((name,), sources=sources)
+            )
+        # A write is run again even if it uses the network, since a recording holds no files.
+        if self._replaying and invocation.reaches_outside and invocation.effect != "write":
+            self._notes.unrecorded = f"result for a call to {name}"
+            raise ModelError("This step was not recorded.")
+        return await super().run(invocation)
+
+    def _is_stubbed(self, invocation: Invocation) -> bool:
+        unapproved = invocation.needs_approval and invocation.name not in self._case.approve
+        return invocation.effect == "external" or unapproved or invocation.name in self._case.stubs

@@ -1,0 +1,191 @@
+"""A recording: the model replies and outside results of a case's trials, as a file to read in a diff."""
+
+import hashlib
+import json
+import re
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fleet.loop.calls import Ran
+from fleet.store.budget import ModelCallRecord
+from fleet.store.disk import write_atomically, writing
+from fleet.store.journal import Entry
+from fleet.store.steps import load
+from fleet.types.errors import FleetError
+from fleet.types.messages import Json, ToolSpec
+
+VERSION = 1
+# Stands for a trial's temporary folder, which a model may have read in a tool's output and said back.
+TRIAL_FOLDER = "<trial-folder>"
+
+RecordedSteps = Mapping[str, Json]
+
+
+class StaleRecording(Exception):
+    """There is no recording of this case as it now stands."""
+
+
+@dataclass(frozen=True, slots=True)
+class Recording:
+    """`trials` holds each trial's steps, by the trial's number."""
+
+    case: str
+    fingerprint: Mapping[str, str]
+    trials: Mapping[str, RecordedSteps]
+
+
+def recording_path(evals: Path, case: str) -> Path:
+    """A name that every file system takes, and that no other case shares in any letter case."""
+    stem = re.sub(r"[^a-z0-9_-]+", "-", case.lower()).strip("-")[:80]
+    if stem != case:
+        stem = f"{stem or 'case'}.{hashlib.sha256(case.encode()).hexdigest()[:8]}"
+    return evals.joinpath("recordings", f"{stem}.json")
+
+
+def read_recording(path: Path, fingerprint: Mapping[str, str]) -> Recording:
+    """The recording, if it was made from the same things. It may cover more, such as the grader."""
+    try:
+        saved = json.loads(path.read_bytes())
+        if saved["version"] != VERSION:
+            raise FleetError(f"{path.name} is a recording of version {saved['version']}; upgrade Fleet.")
+        recording = Recording(saved["case"], dict(saved["fingerprint"]), dict(saved["trials"]))
+    except FileNotFoundError:
+        raise StaleRecording("there is no recording") from None
+    except (OSError, ValueError, TypeError, KeyError, RecursionError):
+        raise StaleRecording(f"{path.name} cannot be read") from None
+    if changed := [name for name, now in fingerprint.items() if recording.fingerprint.get(name) != now]:
+        raise StaleRecording(f"{', '.join(changed)} changed")
+    return recording
+
+
+def write_recording(path: Path, recording: Recording) -> None:
+    saved = {
+        "version": VERSION,
+        "case": recording.case,
+        "fingerprint": recording.fingerprint,
+        "trials": dict(sorted(recording.trials.items(), key=lambda trial: _in_order(trial[0]))),
+    }
+    write_atomically(
+        path, f"{json.dumps(saved, indent=2, ensure_ascii=False)}\n".encode(errors="backslashreplace")
+    )
+
+
+def remove_unused_recordings(evals: Path, cases: Collection[str]) -> list[Path]:
+    """Delete the recordings of all other cases. A file that is not a recording is left alone."""
+    kept = {recording_path(evals, case) for case in cases}
+    gone = [path for path in sorted(evals.glob("recordings/*.json")) if path not in kept and _is_ours(path)]
+    for path in gone:
+        with writing(path):
+            path.unlink()
+    return gone
+
+
+def export_steps(journal: Iterable[Entry], folder: Path) -> RecordedSteps:
+    """What a replay cannot work out for itself, without ids, timings or a provider's own fields."""
+    forms = {"model": _reply, "outside": _outside, "described": _described}
+    steps = {
+        entry.key: forms[entry.kind](entry.value)
+        for entry in sorted(journal, key=lambda entry: _in_order(entry.key))
+        if entry.kind in forms
+    }
+    moved: RecordedSteps = _replaced(steps, str(folder), TRIAL_FOLDER)
+    return moved
+
+
+def import_steps(steps: RecordedSteps, folder: Path) -> list[Entry]:
+    try:
+        return [_entry(key, step) for key, step in _replaced(steps, TRIAL_FOLDER, str(folder)).items()]
+    except (ValueError, TypeError, KeyError, AttributeError):
+        raise StaleRecording("the recording is damaged") from None
+
+
+def _reply(call: Json) -> Json:
+    reply = call["reply"]
+    calls = [
+        {"name": each["name"], "arguments": each["arguments"], **_filled(broken=each["broken"])}
+        for each in reply["calls"]
+    ]
+    finish = None if reply["finish"] == "stop" else reply["finish"]
+    return {
+        "agent": call["agent"],
+        **_filled(
+            text=_lines(reply["text"]), calls=calls, finish=finish, probabilities=reply.get("probabilities")
+        ),
+        "usage": {name: value for name, value in reply["usage"].items() if value is not False},
+        **_filled(payers=[] if list(call["payers"]) == [call["agent"]] else call["payers"]),
+    }
+
+
+def _described(specs: Any) -> Json:
+    return {"described": specs}
+
+
+def _outside(ran: Json) -> Json:
+    outcome = ran["outcome"]
+    sources = [{**each, "text": _lines(each["text"])} for each in outcome["evidence"]["sources"]]
+    return {
+        "tool": ran["tool"],
+        "arguments": ran["arguments"],
+        "result": _lines(outcome["content"]),
+        **_filled(is_error=outcome["is_error"]),
+        "evidence": _filled(**{**outcome["evidence"], "sources": sources}),
+    }
+
+
+def _entry(key: str, step: Json) -> Entry:
+    """The journal's entry for a step. It is validated here, since a person may have edited the file."""
+    if "described" in step:
+        load(tuple[ToolSpec, ...], step["described"])
+        return Entry(key, "described", step["described"])
+    if "tool" in step:
+        evidence = step["evidence"]
+        sources = [{**each, "text": _text(each["text"])} for each in evidence.get("sources", ())]
+        outcome = {
+            "content": _text(step["result"]),
+            "is_error": step.get("is_error", False),
+            "evidence": {**evidence, "sources": sources},
+        }
+        ran = {"tool": step["tool"], "arguments": step["arguments"], "outcome": outcome}
+        load(Ran, ran)
+        return Entry(key, "outside", ran)
+    reply = {
+        "text": _text(step.get("text", "")),
+        "calls": [{"id": f"call-{number}", **each} for number, each in enumerate(step.get("calls", ()), 1)],
+        "finish": step.get("finish", "stop"),
+        "usage": step["usage"],
+        "probabilities": step.get("probabilities"),
+    }
+    agent = step["agent"]
+    call = {"part": "", "agent": agent, "model": "", "reply": reply, "payers": step.get("payers", [agent])}
+    load(ModelCallRecord, call)
+    return Entry(key, "model", call)
+
+
+def _filled(**fields: Any) -> Json:
+    return {name: value for name, value in fields.items() if value}
+
+
+def _lines(text: str) -> str | list[str]:
+    return text.split("\n") if "\n" in text else text
+
+
+def _text(lines: str | list[str]) -> str:
+    return lines if isinstance(lines, str) else "\n".join(lines)
+
+
+def _replaced(value: Any, old: str, new: str) -> Any:
+    text = json.dumps(value)
+    return json.loads(text.replace(json.dumps(old)[1:-1], json.dumps(new)[1:-1]))
+
+
+def _in_order(key: str) -> str:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(9), key)
+
+
+def _is_ours(path: Path) -> bool:
+    try:
+        return {"version", "case", "fingerprint", "trials"} <= set(json.loads(path.read_bytes()).keys())
+    except (OSError, ValueError, AttributeError, RecursionError):
+        return False

@@ -1,0 +1,99 @@
+"""What every protocol does for a model, and the reading that they share."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+from fleet.models.errors import ErrorKind, RequestError, http_error
+from fleet.models.json_text import decode, encode
+from fleet.types.messages import Json, Reply, Request, ToolCall
+
+# Stands in for empty text, which several providers reject.
+EMPTY_PLACEHOLDER = "(empty)"
+
+
+@dataclass(frozen=True, slots=True)
+class Tokens:
+    """As the server counted them; 0 where it did not. `input` includes both cache counts."""
+
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+
+
+class Endpoint(Protocol):
+    async def send(self, request: Request, settings: Json, without: frozenset[str]) -> tuple[Reply, Tokens]:
+        """Make one try, or raise `RequestError`. `without` names what this server is known to reject."""
+
+
+def read_body(text: str) -> Json:
+    """The JSON of a successful response. Gateways report errors with status 200 too."""
+    try:
+        body = decode(text)
+    except ValueError:
+        body = None
+    if not isinstance(body, dict):
+        raise RequestError(
+            ErrorKind.TRANSIENT, f"the reply is not a JSON object: {http_error(200, text, {})}"
+        )
+    raise_for_error(body)
+    return body
+
+
+def raise_for_error(body: Json) -> None:
+    if error := body.get("error"):
+        code = str(as_dict(error).get("code"))
+        raise http_error(int(code) if len(code) == 3 and code.isdecimal() else 500, encode(error), {})
+
+
+def refuse_chat_completions(body: Json) -> None:
+    """For a provider's own protocol: the usual mistake is to name one for a server that is "compatible"."""
+    if "choices" in body:
+        raise RequestError(
+            ErrorKind.FATAL, "it answers in Chat Completions: keep its base_url and name no provider"
+        )
+
+
+def read_text(content: Any) -> str:
+    """A message's content, which may be text or a list of parts."""
+    if isinstance(content, list):
+        return "".join(read_text(part.get("text") if isinstance(part, dict) else part) for part in content)
+    return content if isinstance(content, str) else "" if content is None else encode(content)
+
+
+def as_dict(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def read_call(call_id: Any, name: Any, arguments: Any, opaque: Json | None = None) -> ToolCall:
+    """Broken arguments become `{}`, so that the history sent back still parses."""
+    broken = None
+    if isinstance(arguments, str):
+        try:
+            arguments = decode(arguments.strip() or "{}")
+        except ValueError as error:
+            arguments, broken = None, f"the arguments are not valid JSON: {error}"
+    if not isinstance(arguments, dict | None):
+        arguments, broken = None, "the arguments are not a JSON object"
+    return ToolCall(str(call_id or "").strip(), str(name or "unnamed"), arguments or {}, broken, opaque)
+
+
+def with_ids(calls: Iterable[ToolCall], request: Request) -> tuple[ToolCall, ...]:
+    """Give our own id to each call whose id is blank, or repeats one in the same reply."""
+    named: dict[str, ToolCall] = {}
+    fresh = _fresh_ids(request)
+    for call in calls:
+        while not call.id or call.id in named:
+            call = replace(call, id=next(fresh))
+        named[call.id] = call
+    return tuple(named.values())
+
+
+def _fresh_ids(request: Request) -> Iterator[str]:
+    """Nine letters and digits: the one form that Mistral takes."""
+    taken = {call.id for message in request.messages if isinstance(message, Reply) for call in message.calls}
+    for number in itertools.count(len(taken) + 1):
+        if (fresh := f"call{number:05}") not in taken:
+            yield fresh
