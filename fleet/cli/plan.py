@@ -7,9 +7,9 @@ import click
 
 from fleet.cli.options import emit, emit_json, home_option, json_option, model_option, the_home
 from fleet.config import load_home
+from fleet.graphs.analysis import analyze
 from fleet.graphs.fake_edges import without_fake_edges
 from fleet.graphs.measured import last_run
-from fleet.graphs.survey import survey
 from fleet.reports.plan import as_mermaid, as_text
 from fleet.runtime.preflight import agent_named
 from fleet.types.errors import FleetError
@@ -32,7 +32,7 @@ def plan(agent: str, mermaid: bool, home: Path | None, model: str | None, as_jso
         advice = f"Name a graph: {graphs}." if graphs else "Add one to its folder to make it a graph."
         raise FleetError(f"{chosen.name} has no graph.yaml, so there is nothing to draw. {advice}")
     measured = last_run(loaded.state, chosen.name, without_fake_edges(graph, loaded))
-    found = survey(chosen, graph, loaded, measured)
+    found = analyze(chosen, graph, loaded, measured)
     if graph is chosen.small_graph:
         click.echo(f"{chosen.name} runs this graph only when its model is small.", err=True)
     if as_json:

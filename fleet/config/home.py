@@ -9,10 +9,10 @@ from pathlib import Path
 
 from fleet.config.agent import AgentDraft, read_agent
 from fleet.config.misplaced import warn_of_misplaced
+from fleet.config.rule_table import read_rule_table
 from fleet.config.settings import FLEET_FILE
 from fleet.config.team import check_team
 from fleet.graphs.rules import refusals
-from fleet.graphs.rules.table import read_table
 from fleet.parsing.dotenv import read_dotenv
 from fleet.parsing.layout import defines_agent, find_files, has_adapter, is_folder, read_fields
 from fleet.parsing.models import read_aliases
@@ -106,7 +106,7 @@ def _read_settings(
     files = find_files(top, ["fleet.yaml", "rules.yaml"])
     file = files.get("fleet.yaml")
     fields = read_fields(file, FLEET_FILE)
-    fields["rules"] = read_table(files.get("rules.yaml"), fields.get("rules"))
+    fields["rules"] = read_rule_table(files.get("rules.yaml"), fields.get("rules"))
 
     option = SourceFile(top.home, top.home, top.home, [])
     given = model or env.get("FLEET_MODEL")

@@ -7,10 +7,10 @@ from fleet.config.adapter import ADAPTER_FILE
 from fleet.config.agent import agent_file, rubric_file
 from fleet.config.cases import case_file_parser
 from fleet.config.policy import policy_file
+from fleet.config.rule_table import RULES_FILE
 from fleet.config.settings import FLEET_FILE
-from fleet.graphs.loading.actions import Known
+from fleet.graphs.loading.actions import DeclaredNames
 from fleet.graphs.loading.file import graph_file
-from fleet.graphs.rules.table import RULES_FILE
 from fleet.types.agent import BUILT_IN_TOOLS
 from fleet.types.messages import Json
 
@@ -22,7 +22,7 @@ def schemas() -> dict[str, Json]:
         "agent": agent_file((), {}),
         "policy": policy_file(()),
         "rubric": rubric_file(BUILT_IN_TOOLS),
-        "graph": graph_file(Known()),
+        "graph": graph_file(DeclaredNames()),
         "rules": RULES_FILE,
         "cases": case_file_parser(BUILT_IN_TOOLS),
         "adapter": ADAPTER_FILE,

@@ -27,7 +27,7 @@ from fleet.graphs.spec import (
     Template,
     ToolUse,
 )
-from fleet.graphs.trail import NOTHING, summed
+from fleet.graphs.trail import NO_EVIDENCE, merge_evidence
 from fleet.loop.calls import Calls
 from fleet.loop.output import whole_output
 from fleet.loop.scope import Scope
@@ -173,9 +173,9 @@ def _decoded(text: str) -> Any:
 async def _run_checks(action: RunChecks, visit: "Visit") -> Json:
     scope, workspace = visit.scope, visit.scope.workspace
     kinds, trail = {each.kind for each in action.checks}, visit.trail
-    while trail.above and trail.evidence is NOTHING:
+    while trail.above and trail.evidence is NO_EVIDENCE:
         trail = trail.above
-    evidence = summed([visit.state.evidence, trail.evidence])
+    evidence = merge_evidence([visit.state.evidence, trail.evidence])
     async with contextlib.AsyncExitStack() as stack:
         if isinstance(workspace, PrivateCopy) and kinds & {*COMMAND_CHECKS, "python", "changed", "unchanged"}:
             # A copy has one scratch tree for its checks, so they take turns.

@@ -9,7 +9,7 @@ from fleet.types.errors import FleetError
 VERSION = 1
 
 
-class Caps:
+class CapStore:
     def __init__(self, state: Path) -> None:
         self._path = state / "scale.json"
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fleet.graphs.spec import Channel, Node
+from fleet.graphs.spec import Channel, GraphNode
 from fleet.prompts import excerpt
 from fleet.types.errors import Reason, Stop
 
@@ -21,7 +21,7 @@ def merged(channel: Channel, held: Any, writes: Sequence[tuple[str, Any]]) -> An
             return sum(values, held or 0)
         case "by_writer":
             return {**(held or {}), **dict(writes)}
-    items = [*(held or ()), *(item for value in values for item in listed(value))]
+    items = [*(held or ()), *(item for value in values for item in as_list(value))]
     if channel.merge == "append":
         return items
     first: dict[str, Any] = {}
@@ -30,7 +30,7 @@ def merged(channel: Channel, held: Any, writes: Sequence[tuple[str, Any]]) -> An
     return list(first.values())
 
 
-def listed(value: Any) -> list[Any]:
+def as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
@@ -38,7 +38,7 @@ def key_of(item: Any, key: str | None) -> str:
     return json.dumps(item[key] if key else item, sort_keys=True)
 
 
-def writes_of(node: Node, value: Any, channels: Mapping[str, Channel]) -> dict[str, Any]:
+def writes_of(node: GraphNode, value: Any, channels: Mapping[str, Channel]) -> dict[str, Any]:
     """The value by channel. A mapping by channel is taken apart, and None writes nothing."""
     if value is None or not node.writes:
         return {}
@@ -54,14 +54,14 @@ def writes_of(node: Node, value: Any, channels: Mapping[str, Channel]) -> dict[s
 
 
 def gathered(
-    node: Node, writes: Sequence[Mapping[str, Any]], channels: Mapping[str, Channel]
+    node: GraphNode, writes: Sequence[Mapping[str, Any]], channels: Mapping[str, Channel]
 ) -> dict[str, Any]:
     """What an `each` writes: its items' values, as one write to each channel."""
     whole: dict[str, Any] = {}
     for name in node.writes:
         found = [each[name] for each in writes if name in each]
         if channels[name].merge in GATHERING:
-            found = [item for value in found for item in listed(value)]
+            found = [item for value in found for item in as_list(value)]
         whole[name] = sum(found) if channels[name].merge == "sum" else found
     return whole
 
@@ -69,7 +69,7 @@ def gathered(
 def _require_fit(name: str, channel: Channel, value: Any) -> None:
     if channel.merge == "sum" and not isinstance(value, int | float):
         raise _unfit(value, f'a number, since "{name}" is a sum')
-    for item in listed(value) if channel.key else ():
+    for item in as_list(value) if channel.key else ():
         if not isinstance(item, dict) or channel.key not in item:
             raise _unfit(item, f'a mapping with "{channel.key}", the key of "{name}"')
 

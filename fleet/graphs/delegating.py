@@ -10,7 +10,7 @@ from fleet.gate.part import announce, vouch, work_on
 from fleet.graphs.forks import on_own_fork
 from fleet.graphs.loading.templates import as_text, fill_data
 from fleet.graphs.spec import AgentCall, PromptCall, Template
-from fleet.graphs.trail import summed
+from fleet.graphs.trail import merge_evidence
 from fleet.loop.calls import Ran
 from fleet.loop.consent import actions_under, hand_down
 from fleet.loop.converse import Ask, converse
@@ -114,7 +114,7 @@ async def _gated(agent: Agent, task: Task, scope: Scope) -> Result:
     if isinstance(outcome, Parked):
         return Result(halt=Halt(outcome.reason, outcome.detail), parts=(outcome,))
     calls = (scope / f"attempt-{outcome.attempts}").step.below("tool", "outside")
-    evidence = summed(load(Ran, entry.value).outcome.evidence for entry in calls)
+    evidence = merge_evidence(load(Ran, entry.value).outcome.evidence for entry in calls)
     return Result(outcome.output, replace(evidence, accepted=(vouch(outcome),)), parts=(outcome,))
 
 

@@ -8,10 +8,10 @@ from fleet.gate.person import attended
 from fleet.graphs.live_rules import as_it_runs
 from fleet.graphs.loading.templates import as_text, fill, holds
 from fleet.graphs.nodes import run_node
-from fleet.graphs.schedule import Schedule, Turn
-from fleet.graphs.spec import FAIL, FunctionCall, Graph, Node, ToolUse
-from fleet.graphs.state import State, Writings, Written
-from fleet.graphs.trail import summed
+from fleet.graphs.schedule import Schedule, ScheduledVisit
+from fleet.graphs.spec import FAIL, FunctionCall, Graph, GraphNode, ToolUse
+from fleet.graphs.state import FinishedVisit, GraphState, WriteHistory
+from fleet.graphs.trail import merge_evidence
 from fleet.graphs.visit import Visit
 from fleet.loop.scope import Scope
 from fleet.loop.specialist import read_output
@@ -38,7 +38,7 @@ class _Walk:
 
     def __init__(self, agent: Agent, graph: Graph, task: Task, scope: Scope) -> None:
         self._agent, self._graph, self._scope = agent, graph, scope
-        self._writings = Writings(graph, task)
+        self._writings = WriteHistory(graph, task)
         self._schedule = Schedule(self._writings.order)
         self._ends: dict[tuple[int, ...], Result] = {}
         self._branches = asyncio.TaskGroup()
@@ -51,8 +51,8 @@ class _Walk:
             first = errors.exceptions[0]
             raise first from first.__cause__
         ends = [self._ends[stamp] for stamp in sorted(self._ends)]
-        state = State(self._writings, self._writings.all)
-        evidence = summed(end.evidence for end in ends)
+        state = GraphState(self._writings, self._writings.all)
+        evidence = merge_evidence(end.evidence for end in ends)
         parts = tuple(part for end in ends for part in end.parts)
         if approvals := tuple(approval for end in ends for approval in end.approvals):
             return Result("", evidence, None, approvals, parts)
@@ -70,14 +70,14 @@ class _Walk:
         halt = Halt(reason, " ".join(dict.fromkeys(each.detail for each in halts)))
         return Result(_failure_report(halt, state), evidence, halt, parts=parts)
 
-    def _output(self, state: State) -> str:
+    def _output(self, state: GraphState) -> str:
         text, schema = fill(self._graph.output, state), self._agent.output_schema
         try:
             return read_output(text, schema) if schema else text
         except InvalidReply as error:
             raise Stop(Reason.FAILED_GRADING, str(error)) from None
 
-    async def _say_if_passed_on(self, output: str, state: State) -> None:
+    async def _say_if_passed_on(self, output: str, state: GraphState) -> None:
         """Put in the run's report that an output is only a tool's result, so that nobody credits a model."""
         for node in self._graph.nodes.values():
             if not isinstance(node.action, ToolUse):
@@ -90,11 +90,11 @@ class _Walk:
                 await (last / "passed-on").record("decision", dict[str, str], said)
                 self._scope.tell("decision", node=node.name, text=text)
 
-    def _start(self, turns: Iterable[Turn]) -> None:
+    def _start(self, turns: Iterable[ScheduledVisit]) -> None:
         for turn in turns:
             self._branches.create_task(self._take(turn))
 
-    async def _take(self, turn: Turn) -> None:
+    async def _take(self, turn: ScheduledVisit) -> None:
         node, scope = self._graph.nodes[turn.node], self._scope / f"node-{turn.node}-{turn.number}"
         if turn.serial >= self._graph.max_nodes:
             detail = f"It reached its limit of {self._graph.max_nodes} node visits (max_nodes)."
@@ -102,16 +102,16 @@ class _Walk:
         else:
             self._ends[turn.stamp] = await attended(lambda: self._visit(node, turn, scope), scope)
 
-    async def _visit(self, node: Node, turn: Turn, scope: Scope) -> Result:
+    async def _visit(self, node: GraphNode, turn: ScheduledVisit, scope: Scope) -> Result:
         visit = Visit(
-            node, self._agent, scope, State(self._writings, turn.sees), f"{node.name}-{turn.number}"
+            node, self._agent, scope, GraphState(self._writings, turn.sees), f"{node.name}-{turn.number}"
         )
         tell = (lambda *_, **__: None) if scope.step.done else scope.tell
         tell("node", node=node.name, visit=turn.number)
         try:
             writes = await visit.once("node", run_node)
-            self._writings.add(Written(turn, writes, visit.trail.evidence, scope.step))
-            targets = _targets(node, State(self._writings, turn.sees_after))
+            self._writings.add(FinishedVisit(turn, writes, visit.trail.evidence, scope.step))
+            targets = _targets(node, GraphState(self._writings, turn.sees_after))
         except Wait as wait:
             return Result(approvals=wait.approvals, evidence=visit.trail.evidence, parts=visit.trail.parts)
         except Stop as stop:
@@ -125,7 +125,7 @@ class _Walk:
         return Result(evidence=visit.trail.evidence, parts=visit.trail.parts)
 
 
-def _targets(node: Node, state: State) -> tuple[str, ...]:
+def _targets(node: GraphNode, state: GraphState) -> tuple[str, ...]:
     rule = next((rule for rule in node.next if rule.when is None or holds(rule.when, state)), None)
     if rule is None:
         raise Stop(Reason.AGENT_ERROR, 'None of its rules matched. Add a last rule with only "to".')
@@ -135,7 +135,7 @@ def _targets(node: Node, state: State) -> tuple[str, ...]:
     return rule.to
 
 
-def _failure_report(halt: Halt, state: State) -> str:
+def _failure_report(halt: Halt, state: GraphState) -> str:
     visits = ", ".join(f"{name} {count}" for name, count in state["visits"].items() if count)
     held = [(name, state[name]) for name in state.graph.channels]
     values = [f"{name}: {excerpt(as_text(value), LONGEST_VALUE)}" for name, value in held if value]

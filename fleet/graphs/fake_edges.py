@@ -11,15 +11,15 @@ from fleet.graphs.spec import (
     END,
     FAIL,
     AgentCall,
+    EdgeRule,
     FunctionCall,
     Graph,
-    Node,
+    GraphNode,
     PromptCall,
-    Rule,
     RunChecks,
     RunCommand,
     Template,
-    within,
+    find_all,
 )
 from fleet.types.home import HomeConfig
 
@@ -97,16 +97,16 @@ def _cut(graph: Graph, order: GraphOrder, movable: set[str], mergeable: set[str]
     return replace(graph, start=tuple(ways[START][0]), nodes=nodes)
 
 
-def _led(node: Node, ways: Sequence[Iterable[str]]) -> Node:
+def _led(node: GraphNode, ways: Sequence[Iterable[str]]) -> GraphNode:
     rules = zip(node.next, ways, strict=True)
-    return replace(node, next=tuple(Rule(rule.when, tuple(to) or (END,)) for rule, to in rules))
+    return replace(node, next=tuple(EdgeRule(rule.when, tuple(to) or (END,)) for rule, to in rules))
 
 
-def _is_fixed(node: Node) -> bool:
+def _is_fixed(node: GraphNode) -> bool:
     return len(node.next) == 1 and node.next[0].when is None and FAIL not in node.next[0].to
 
 
-def _only_reads(node: Node, home: HomeConfig) -> bool:
+def _only_reads(node: GraphNode, home: HomeConfig) -> bool:
     if isinstance(node.action, AgentCall):
         team = home.team(node.action.agent)
         return not any(member.remote for member in team) and all(
@@ -117,8 +117,8 @@ def _only_reads(node: Node, home: HomeConfig) -> bool:
     return isinstance(node.action, PromptCall)
 
 
-def _uses(later: Node, earlier: Node) -> bool:
-    templates = list(within(later, Template))
+def _uses(later: GraphNode, earlier: GraphNode) -> bool:
+    templates = list(find_all(later, Template))
     reads = later.reads.union(*(each.reads for each in templates))
     named = set(later.after).union(*(each.visits | each.transcripts for each in templates))
     if isinstance(later.action, FunctionCall) and later.action.reads & {"visits", "transcripts"}:
@@ -126,7 +126,7 @@ def _uses(later: Node, earlier: Node) -> bool:
     return not reads.isdisjoint(earlier.writes) or not named.isdisjoint({earlier.name, "*"})
 
 
-def _tests_its_work(later: Node, earlier: Node, home: HomeConfig) -> bool:
+def _tests_its_work(later: GraphNode, earlier: GraphNode, home: HomeConfig) -> bool:
     """A check reads the evidence of all before it, and a command the files that an agent changed."""
     wrote_files = isinstance(earlier.action, AgentCall) and needs_copy(
         home.agents[earlier.action.agent], home
@@ -134,7 +134,7 @@ def _tests_its_work(later: Node, earlier: Node, home: HomeConfig) -> bool:
     return isinstance(later.action, RunChecks) or (wrote_files and isinstance(later.action, RunCommand))
 
 
-def _must_follow(later: Node, earlier: Node, mergeable: set[str]) -> bool:
+def _must_follow(later: GraphNode, earlier: GraphNode, mergeable: set[str]) -> bool:
     disturbed = earlier.reads | (set(earlier.writes) - mergeable)
     return (
         _uses(later, earlier) or not disturbed.isdisjoint(later.writes) or bool(shared_path(earlier, later))

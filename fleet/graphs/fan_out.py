@@ -23,7 +23,7 @@ LONGEST_ITEM = 2000
 
 
 @dataclass(frozen=True, slots=True)
-class Failure:
+class ItemFailure:
     item: Any
     reason: Reason
     detail: str
@@ -44,8 +44,10 @@ async def fan_out(
         ends += await _stage(visits, stage, work, width or visit.scope.run.home.concurrency)
         if len(ends) == len(items):
             return ends
-        passed = [pair for pair in zip(items, ends, strict=False) if not isinstance(pair[1], Failure)]
-        cap = doubled_cap(visit, passed, [end.detail for end in ends if isinstance(end, Failure)], len(items))
+        passed = [pair for pair in zip(items, ends, strict=False) if not isinstance(pair[1], ItemFailure)]
+        cap = doubled_cap(
+            visit, passed, [end.detail for end in ends if isinstance(end, ItemFailure)], len(items)
+        )
 
 
 async def _stage(
@@ -68,7 +70,7 @@ async def _stage(
                 ends[index] = wait
                 continue
             except Stop as stop:
-                ends[index] = Failure(item, stop.reason, stop.detail)
+                ends[index] = ItemFailure(item, stop.reason, stop.detail)
                 errors_in_a_row += stop.reason is Reason.MODEL_ERROR
                 if stop.reason is Reason.BUDGET or errors_in_a_row >= min(OUTAGE, len(visits)):
                     stopped.append(stop)
@@ -87,7 +89,7 @@ async def _stage(
 
 
 def _is_news(visit: "Visit", end: Any) -> bool:
-    return isinstance(end, Failure) or _aside(visit).done
+    return isinstance(end, ItemFailure) or _aside(visit).done
 
 
 def _aside(visit: "Visit") -> Step:
@@ -97,7 +99,7 @@ def _aside(visit: "Visit") -> Step:
 
 async def _park(visit: "Visit", end: Any) -> None:
     """It is parked beside the graph, which goes on with the other items."""
-    if not isinstance(end, Failure):
+    if not isinstance(end, ItemFailure):
         await _aside(visit).forget()
         return
     if not visit.scope.step.done:

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from fleet.graphs.channels import listed
+from fleet.graphs.channels import as_list
 from fleet.graphs.fake_edges import fake_edges, without_fake_edges
 from fleet.graphs.loading.templates import as_text, fill_data
 from fleet.graphs.patterns import summary_layers
@@ -13,12 +13,12 @@ from fleet.graphs.spec import (
     AgentCall,
     FunctionCall,
     Graph,
-    Node,
+    GraphNode,
     PromptCall,
     RunCommand,
     Template,
     ToolUse,
-    within,
+    find_all,
 )
 from fleet.graphs.visit import Visit
 from fleet.loop.converse import room_for
@@ -54,7 +54,7 @@ async def prepared(visit: Visit) -> Visit:
 def _note_duplicates(visit: Visit) -> None:
     for name, channel in visit.state.graph.channels.items():
         if channel.merge == "unique" and name in visit.node.reads:
-            offered = sum(len(listed(value)) for value in visit.state.writes_to(name))
+            offered = sum(len(as_list(value)) for value in visit.state.writes_to(name))
             if repeats := offered - len(visit.state[name]):
                 visit.decide(f'Duplicates in "{name}" marked seen and left out: {repeats:,} of {offered:,}.')
 
@@ -75,11 +75,11 @@ def _note_own_workspace(visit: Visit) -> None:
         )
 
 
-def _writes_files(node: Node, folder: Agent, home: HomeConfig) -> bool:
-    members = [member for call in within(node.action, AgentCall) for member in home.team(call.agent)]
+def _writes_files(node: GraphNode, folder: Agent, home: HomeConfig) -> bool:
+    members = [member for call in find_all(node.action, AgentCall) for member in home.team(call.agent)]
     effects = [member.effect_of(tool) for member in members for tool in member.grants]
-    effects += [folder.effect_of(use.tool) for use in within(node.action, ToolUse)]
-    return "write" in effects or any(within(node.action, RunCommand))
+    effects += [folder.effect_of(use.tool) for use in find_all(node.action, ToolUse)]
+    return "write" in effects or any(find_all(node.action, RunCommand))
 
 
 async def _within_window(visit: Visit, pile: str) -> Visit:
@@ -106,8 +106,8 @@ async def _within_window(visit: Visit, pile: str) -> Visit:
 
 def _items(value: Any) -> list[Any]:
     if isinstance(value, dict):
-        return [{key: item} for key, held in value.items() for item in listed(held)]
-    return listed(value)
+        return [{key: item} for key, held in value.items() for item in as_list(held)]
+    return as_list(value)
 
 
 def _given_summary(visit: Visit, template: Template, pile: str, name: str, summary: str) -> Visit:

@@ -14,7 +14,7 @@ from fleet.types.errors import FleetError
 
 
 @dataclass(frozen=True, slots=True)
-class Measured:
+class RunTimings:
     """`critical_path` has each node's seconds over all its visits. Each fan-out has a parallel fraction."""
 
     run_id: str
@@ -22,7 +22,7 @@ class Measured:
     parallel_fractions: Mapping[str, float]
 
 
-def last_run(state: Path, agent: str, graph: Graph) -> Measured | None:
+def last_run(state: Path, agent: str, graph: Graph) -> RunTimings | None:
     for folder in reversed(RunFolder.all(state)):
         # One damaged run must not hide the others.
         with contextlib.suppress(FleetError):
@@ -32,7 +32,7 @@ def last_run(state: Path, agent: str, graph: Graph) -> Measured | None:
     return None
 
 
-def measure(run_id: str, journal: Iterable[Entry], agent: str, graph: Graph) -> Measured | None:
+def measure(run_id: str, journal: Iterable[Entry], agent: str, graph: Graph) -> RunTimings | None:
     """Of the last attempt. p is a fan-out's items' time, over that and the rest of the critical path."""
     entries = [each for each in journal if each.kind in ("node", "item") and each.value["graph"] == agent]
     visits = [each for each in entries if each.kind == "node" and each.value["node"] in graph.nodes]
@@ -52,7 +52,7 @@ def measure(run_id: str, journal: Iterable[Entry], agent: str, graph: Graph) -> 
         for name, work in in_items.items()
         if work
     }
-    return Measured(run_id, path, fractions)
+    return RunTimings(run_id, path, fractions)
 
 
 def critical_path(graph: Graph, seconds: Mapping[str, float]) -> dict[str, float]:

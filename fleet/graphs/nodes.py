@@ -6,11 +6,11 @@ from typing import Any
 
 from fleet.graphs.actions import act
 from fleet.graphs.channels import gathered, writes_of
-from fleet.graphs.fan_out import Failure
+from fleet.graphs.fan_out import ItemFailure
 from fleet.graphs.live_rules import prepared
 from fleet.graphs.loading.templates import as_text
 from fleet.graphs.patterns import run_shape
-from fleet.graphs.spec import Approve, ReadyMade, RunChecks, RunCommand, Template, within
+from fleet.graphs.spec import Approve, Pattern, RunChecks, RunCommand, Template, find_all
 from fleet.graphs.visit import Visit
 from fleet.prompts import excerpt
 from fleet.types.errors import Reason, Stop
@@ -23,17 +23,17 @@ async def run_node(visit: Visit) -> dict[str, Any]:
     if node.each is None:
         return await _writes(visit)
     ends = await visit.fan_out(_items(node.each, visit), lambda inner, _: _writes(inner), node.width)
-    if ends and all(isinstance(end, Failure) for end in ends):
+    if ends and all(isinstance(end, ItemFailure) for end in ends):
         raise Stop(ends[0].reason, f"None of its items passed. The first: {ends[0].detail}")
-    return gathered(node, [end for end in ends if not isinstance(end, Failure)], channels)
+    return gathered(node, [end for end in ends if not isinstance(end, ItemFailure)], channels)
 
 
 async def _writes(visit: Visit) -> dict[str, Any]:
     node, action = visit.node, visit.node.action
-    value = await (run_shape(visit) if isinstance(action, ReadyMade) else act(action, visit))
+    value = await (run_shape(visit) if isinstance(action, Pattern) else act(action, visit))
     # A no must never pass for a yes, so it stops the branch unless the node's own rules look at it.
     if isinstance(action, Approve | RunChecks) and not any(
-        when.reads.intersection(node.writes) for when in within(node.next, Template)
+        when.reads.intersection(node.writes) for when in find_all(node.next, Template)
     ):
         if isinstance(action, RunChecks) and not value["passed"]:
             raise Stop(Reason.FAILED_GRADING, "; ".join(value["failures"]))

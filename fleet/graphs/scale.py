@@ -4,10 +4,10 @@ import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from fleet.graphs.caps import Caps
-from fleet.graphs.channels import listed
+from fleet.graphs.caps import CapStore
+from fleet.graphs.channels import as_list
 from fleet.graphs.patterns.spec import Skeptics
-from fleet.graphs.spec import AgentCall, Node, PromptCall, ReadyMade
+from fleet.graphs.spec import AgentCall, GraphNode, Pattern, PromptCall
 from fleet.store.approvals import digest
 from fleet.types.errors import Reason, Stop
 from fleet.types.home import HomeConfig
@@ -22,15 +22,15 @@ if TYPE_CHECKING:
 Passed = Sequence[tuple[Any, Any]]
 
 
-def is_capped(node: Node) -> bool:
+def is_capped(node: GraphNode) -> bool:
     """Skeptics call a model for each finding. A summary's calls shrink the pile, and are left alone."""
     if isinstance(node.action, Skeptics):
         return bool(node.action.lenses)
-    return node.each is not None and isinstance(node.action, PromptCall | AgentCall | ReadyMade)
+    return node.each is not None and isinstance(node.action, PromptCall | AgentCall | Pattern)
 
 
 def remembered_cap(home: HomeConfig, agent: str, node: str) -> int:
-    return max(Caps(home.state).of(agent, node) or 0, int(home.rules[Fact.UNPROVEN].threshold))
+    return max(CapStore(home.state).of(agent, node) or 0, int(home.rules[Fact.UNPROVEN].threshold))
 
 
 def first_cap(visit: "Visit", total: int) -> int:
@@ -65,7 +65,7 @@ def doubled_cap(visit: "Visit", passed: Passed, failures: Sequence[str], total: 
             raise Stop(Reason.DENIED, f"{progress}, and its cap stays. {said}".strip())
     if undecided := [approval for approval, decision in decisions if not decision]:
         raise Wait(undecided)
-    Caps(run.home.state).raise_to(visit.agent.name, visit.node.name, 2 * done)
+    CapStore(run.home.state).raise_to(visit.agent.name, visit.node.name, 2 * done)
     visit.decide(f"On three yeses its cap went from {done:,} to {2 * done:,} items.")
     return 2 * done
 
@@ -89,7 +89,7 @@ def _novelty(values: Sequence[Any]) -> str:
         dict.fromkeys(
             json.dumps(found, sort_keys=True, ensure_ascii=False)
             for value in part
-            for found in listed(value)
+            for found in as_list(value)
             if found not in (None, "", {})
         )
         for part in (values[:half], values[half:])

@@ -14,7 +14,7 @@ from fleet.graphs.spec import END
 
 
 @dataclass(frozen=True, slots=True)
-class Turn:
+class ScheduledVisit:
     """The `number`th visit of a node, and the `serial`th of the graph, counted from 0.
 
     `sees` has one bit for the serial of each visit before it. Writes merge in the order of `stamp`.
@@ -40,15 +40,15 @@ class Schedule:
         self._runs: Counter[str] = Counter()
         self._serials = itertools.count()
 
-    def begin(self, start: Iterable[str]) -> list[Turn]:
+    def begin(self, start: Iterable[str]) -> list[ScheduledVisit]:
         self._called.update(start)
         return self._leave(START, 0)
 
-    def finish(self, turn: Turn, targets: Iterable[str]) -> list[Turn]:
+    def finish(self, turn: ScheduledVisit, targets: Iterable[str]) -> list[ScheduledVisit]:
         self._called.update(self._order.place_of(turn.node, to) for to in targets if to != END)
         return self._leave(turn.node, turn.sees_after)
 
-    def _leave(self, place: str, sees: int) -> list[Turn]:
+    def _leave(self, place: str, sees: int) -> list[ScheduledVisit]:
         turns, reached = [], self._reached_from(place, sees)
         while reached:
             place, sees = reached.pop()
@@ -62,7 +62,9 @@ class Schedule:
                 self._called.add(head)
                 reached.append((head, sees))
             else:
-                turns.append(Turn(place, self._runs[place], next(self._serials), sees, self._stamp(place)))
+                turns.append(
+                    ScheduledVisit(place, self._runs[place], next(self._serials), sees, self._stamp(place))
+                )
         return sorted(turns, key=lambda turn: turn.stamp)
 
     def _reached_from(self, place: str, sees: int) -> list[tuple[str, int]]:

@@ -40,7 +40,7 @@ class Channel:
 
 
 @dataclass(frozen=True, slots=True)
-class Rule:
+class EdgeRule:
     """The first rule of a node that matches is followed. A fixed edge is a lone rule with no `when`."""
 
     when: Template | None
@@ -105,16 +105,16 @@ class Approve:
 
 
 @dataclass(frozen=True, slots=True)
-class ReadyMade:
+class Pattern:
     """The base of the ready-made shapes."""
 
 
 Basic = AgentCall | PromptCall | ToolUse | RunCommand | FunctionCall | RunChecks | Approve
-NodeAction = Basic | ReadyMade
+NodeAction = Basic | Pattern
 
 
 @dataclass(frozen=True, slots=True)
-class Node:
+class GraphNode:
     """`each` names the list that it runs over. `verifies` is true of checks and skeptics too."""
 
     name: str
@@ -122,7 +122,7 @@ class Node:
     action: NodeAction
     input: Template | None = None
     writes: tuple[str, ...] = ()
-    next: tuple[Rule, ...] = (Rule(None, (END,)),)
+    next: tuple[EdgeRule, ...] = (EdgeRule(None, (END,)),)
     after: tuple[str, ...] = ()
     each: str | None = None
     width: int | None = None
@@ -138,7 +138,7 @@ class Node:
     def reads(self) -> frozenset[str]:
         """What its action, its input and its `each` use. Its `when` rules are left out."""
         work = self.action, self.input
-        readers: list[Template | FunctionCall] = [*within(work, Template), *within(work, FunctionCall)]
+        readers: list[Template | FunctionCall] = [*find_all(work, Template), *find_all(work, FunctionCall)]
         return frozenset(filter(None, [self.each])).union(*(reader.reads for reader in readers))
 
 
@@ -150,7 +150,7 @@ class Graph:
     start: tuple[str, ...]
     output: Template
     max_nodes: int
-    nodes: Mapping[str, Node]
+    nodes: Mapping[str, GraphNode]
     file: str
 
     @cached_property
@@ -159,21 +159,21 @@ class Graph:
 
     @cached_property
     def checks(self) -> tuple[Check, ...]:
-        return tuple(within(self.actions, Check))
+        return tuple(find_all(self.actions, Check))
 
     @property
     def gates_parts(self) -> bool:
         """Whether any of its nodes has a subagent's work graded."""
-        return any(call.gated for call in within(self.actions, AgentCall))
+        return any(call.gated for call in find_all(self.actions, AgentCall))
 
     @cached_property
     def models(self) -> tuple[ModelSpec | None, ...]:
         """The models that its own nodes can call. None stands for the folder's."""
-        callers = (*within(self.actions, PromptCall), *within(self.actions, ReadyMade))
+        callers = (*find_all(self.actions, PromptCall), *find_all(self.actions, Pattern))
         return tuple(getattr(each, "model", None) for each in callers)
 
 
-def within(value: object, kind: type[T]) -> Iterator[T]:
+def find_all(value: object, kind: type[T]) -> Iterator[T]:
     """Every `kind` in a graph or in any part of one, however deep."""
     stack = [value]
     while stack:

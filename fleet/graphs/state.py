@@ -8,9 +8,9 @@ from typing import Any
 
 from fleet.graphs.channels import merged
 from fleet.graphs.order import GraphOrder
-from fleet.graphs.schedule import Turn
+from fleet.graphs.schedule import ScheduledVisit
 from fleet.graphs.spec import Graph
-from fleet.graphs.trail import NOTHING, summed, transcript
+from fleet.graphs.trail import NO_EVIDENCE, merge_evidence, transcript
 from fleet.store.steps import Step
 from fleet.types.work import Evidence, Task
 
@@ -19,14 +19,14 @@ KEPT_MERGES = 16
 
 
 @dataclass(frozen=True, slots=True)
-class Written:
-    turn: Turn
+class FinishedVisit:
+    turn: ScheduledVisit
     writes: Mapping[str, Any]
-    evidence: Evidence = NOTHING
+    evidence: Evidence = NO_EVIDENCE
     step: Step | None = None
 
 
-class Writings:
+class WriteHistory:
     """A set of visits is an int, with a bit for each serial."""
 
     def __init__(self, graph: Graph, task: Task) -> None:
@@ -34,12 +34,12 @@ class Writings:
         self.all = 0
         self.by_node: defaultdict[str, int] = defaultdict(int)
         self._by_channel: defaultdict[str, int] = defaultdict(int)
-        self._written: dict[int, Written] = {}
+        self._written: dict[int, FinishedVisit] = {}
         self._merges: defaultdict[str, deque[tuple[int, tuple[int, ...], Any]]] = defaultdict(
             lambda: deque(maxlen=KEPT_MERGES)
         )
 
-    def add(self, written: Written) -> None:
+    def add(self, written: FinishedVisit) -> None:
         bit = 1 << written.turn.serial
         self._written[written.turn.serial] = written
         self.all |= bit
@@ -47,7 +47,7 @@ class Writings:
         for name in written.writes:
             self._by_channel[name] |= bit
 
-    def in_order(self, visits: int) -> list[Written]:
+    def in_order(self, visits: int) -> list[FinishedVisit]:
         found = []
         while visits:
             serial = visits.bit_length() - 1
@@ -73,10 +73,10 @@ class Writings:
         return held
 
 
-class State(Mapping[str, Any]):
+class GraphState(Mapping[str, Any]):
     """The channels and `task`, `visits` and `transcripts`, as some visits left them."""
 
-    def __init__(self, writings: Writings, sees: int) -> None:
+    def __init__(self, writings: WriteHistory, sees: int) -> None:
         self._writings, self._sees = writings, sees
         self.graph, self.order, self.task = writings.graph, writings.order, writings.task
 
@@ -98,7 +98,7 @@ class State(Mapping[str, Any]):
 
     @cached_property
     def evidence(self) -> Evidence:
-        return summed(each.evidence for each in self._writings.in_order(self._sees))
+        return merge_evidence(each.evidence for each in self._writings.in_order(self._sees))
 
     def writes_to(self, channel: str) -> list[Any]:
         """Each value as it was written, before any merge."""
@@ -115,7 +115,7 @@ class State(Mapping[str, Any]):
 class _ByNode(Mapping[str, Any]):
     """Worked out for a node only when asked, since a graph can have very many."""
 
-    def __init__(self, state: State, name: str) -> None:
+    def __init__(self, state: GraphState, name: str) -> None:
         self._nodes, self._find = state.graph.nodes, getattr(state, name)
 
     def __getitem__(self, node: str) -> Any:

@@ -9,28 +9,28 @@ from fleet.store.steps import Step
 from fleet.types.outcomes import Outcome
 from fleet.types.work import Evidence
 
-NOTHING = Evidence()
+NO_EVIDENCE = Evidence()
 _LISTS = [
     field.name for field in dataclasses.fields(Evidence) if field.name not in ("patch", "diff", "test_diff")
 ]
 
 
-class Trail:
+class VisitLog:
     """Sub-steps keep the order in which they were started, whichever ends first."""
 
-    def __init__(self, above: "Trail | None" = None) -> None:
+    def __init__(self, above: "VisitLog | None" = None) -> None:
         self.found: list[Evidence] = []
         self.ended: list[Outcome] = []
         self.decisions: list[str] = []
         self.above = above
-        self._below: list[Trail] = []
+        self._below: list[VisitLog] = []
         if above:
             above._below.append(self)
 
     @property
     def evidence(self) -> Evidence:
         found = [each for trail in self._all() for each in trail.found]
-        return summed(found) if found else NOTHING
+        return merge_evidence(found) if found else NO_EVIDENCE
 
     @property
     def parts(self) -> tuple[Outcome, ...]:
@@ -42,13 +42,13 @@ class Trail:
             trail.ended.clear()
         return parts
 
-    def _all(self) -> Iterator["Trail"]:
+    def _all(self) -> Iterator["VisitLog"]:
         yield self
         for trail in self._below:
             yield from trail._all()
 
 
-def summed(evidence: Iterable[Evidence]) -> Evidence:
+def merge_evidence(evidence: Iterable[Evidence]) -> Evidence:
     """As `+` does, in one pass. A source that many nodes opened is kept once."""
     pieces = list(evidence)
     lists: dict[str, Any] = {

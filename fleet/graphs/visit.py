@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 from fleet.graphs.actions import act
 from fleet.graphs.fan_out import fan_out
 from fleet.graphs.loading.templates import fill, holds
-from fleet.graphs.spec import Basic, Node, Template
-from fleet.graphs.state import State
-from fleet.graphs.trail import NOTHING, Trail
+from fleet.graphs.spec import Basic, GraphNode, Template
+from fleet.graphs.state import GraphState
+from fleet.graphs.trail import NO_EVIDENCE, VisitLog
 from fleet.loop.scope import Scope
 from fleet.store.approvals import digest
 from fleet.types.agent import Agent
@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
-class Done:
+class NodeRecord:
     """A visit (`node`), an `item` or a `sub-step` as it is journaled."""
 
     graph: str
@@ -42,12 +42,12 @@ class Visit:
     `values` are laid over the state, as `item` is. Work that cannot go on raises `Stop`, or `Wait`.
     """
 
-    node: Node
+    node: GraphNode
     agent: Agent
     scope: Scope
-    state: State
+    state: GraphState
     label: str
-    trail: Trail = field(default_factory=Trail)
+    trail: VisitLog = field(default_factory=VisitLog)
     values: Mapping[str, Any] = field(default_factory=dict)
 
     @property
@@ -87,11 +87,11 @@ class Visit:
         """A sub-step. Its name must be the same whenever the same work is done, and hold no slash."""
         scope, label = self.scope / name, f"{self.label}.{name}"
         values = {**self.values, **values}
-        return Visit(self.node, self.agent, scope, self.state, label, Trail(self.trail), values)
+        return Visit(self.node, self.agent, scope, self.state, label, VisitLog(self.trail), values)
 
     async def once(self, kind: str, work: Callable[["Visit"], Awaitable[Any]]) -> Any:
         """The journaled value or failure if there is one. Else do the work, and journal how it ended."""
-        if done := self.scope.step.result(Done):
+        if done := self.scope.step.result(NodeRecord):
             self.trail.found += filter(None, [done.evidence])
             self.trail.ended += done.parts
         else:
@@ -100,12 +100,12 @@ class Visit:
             raise Stop(done.halt.reason, done.halt.detail)
         return done.value
 
-    def ended(self, value: Any, halt: Halt | None) -> Done:
+    def ended(self, value: Any, halt: Halt | None) -> NodeRecord:
         evidence = self.trail.evidence
-        kept = None if evidence is NOTHING else evidence
-        return Done(self.agent.name, self.node.name, value, halt, kept, self.trail.parts)
+        kept = None if evidence is NO_EVIDENCE else evidence
+        return NodeRecord(self.agent.name, self.node.name, value, halt, kept, self.trail.parts)
 
-    async def _do(self, kind: str, work: Callable[["Visit"], Awaitable[Any]]) -> Done:
+    async def _do(self, kind: str, work: Callable[["Visit"], Awaitable[Any]]) -> NodeRecord:
         step, redact = self.scope.step, self.scope.run.secrets.redact_json
         started, value, halt = time.monotonic(), None, None
         try:
@@ -123,5 +123,5 @@ class Visit:
                 await (step / f"decision-{digest(text)}").record("decision", dict[str, str], said)
         done = self.ended(value, halt)
         if not (halt and halt.reason in RESUMABLE_REASONS) and all_final(done.parts):
-            await step.record(kind, Done, done, time.monotonic() - started)
+            await step.record(kind, NodeRecord, done, time.monotonic() - started)
         return done

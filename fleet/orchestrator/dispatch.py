@@ -19,7 +19,7 @@ from fleet.types.work import Task
 
 
 @dataclass(frozen=True, slots=True)
-class Ended:
+class PartRecord:
     """An outcome as it is journaled."""
 
     outcome: Outcome
@@ -40,14 +40,14 @@ async def dispatch(
             planned, id=scope.nested_id(planned.id), needs=tuple(map(scope.nested_id, planned.needs))
         )
         here = replace(scope / f"part-{planned.id}", part=part.id)
-        earlier = here.step.result(Ended)
+        earlier = here.step.result(PartRecord)
         if earlier and all_final([earlier.outcome]) and not _was_blocked(earlier.outcome):
             outcome = earlier.outcome
         else:
             started = time.monotonic()
             task = (given or {}).get(planned.id, Task(part.task))
             outcome = await _outcome(part, needed, task, fallback, here)
-            await here.step.record("part", Ended, Ended(outcome), time.monotonic() - started)
+            await here.step.record("part", PartRecord, PartRecord(outcome), time.monotonic() - started)
         ends[planned.id].set_result(outcome)
         announce(outcome, here)
         if not scope.part:

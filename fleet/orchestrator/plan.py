@@ -33,7 +33,7 @@ class Plan:
         return json.dumps({"parts": parts}, ensure_ascii=False)
 
 
-class Undeclared(InvalidReply):
+class UndeclaredAgents(InvalidReply):
     """The plan is sound but for agents that cannot be reached. In `plan`, their parts have no agent."""
 
     def __init__(self, message: str, plan: Plan) -> None:
@@ -69,7 +69,7 @@ def read_plan(text: str, subagents: Sequence[str], limit: int, refusals: Refusal
         raise InvalidReply("\n".join(problems + unknown))
     if unknown:
         parts = [part if part.agent in subagents else replace(part, agent=None) for part in parts]
-        raise Undeclared("\n".join(unknown), Plan(tuple(parts)))
+        raise UndeclaredAgents("\n".join(unknown), Plan(tuple(parts)))
     return Plan(tuple(parts))
 
 

@@ -7,9 +7,9 @@ from fleet.gate.judge import judge
 from fleet.loop.calls import Calls
 from fleet.loop.converse import Ask, converse, room_for
 from fleet.loop.scope import Scope
-from fleet.orchestrator.plan import Plan, Undeclared, plan_schema, read_plan
+from fleet.orchestrator.plan import Plan, UndeclaredAgents, plan_schema, read_plan
 from fleet.orchestrator.plan_rules import refusals
-from fleet.orchestrator.small_planner import small_ask
+from fleet.orchestrator.small_planner import small_plan_request
 from fleet.prompts import render
 from fleet.types.agent import ORCHESTRATOR_TOOLS, Agent
 from fleet.types.errors import InvalidReply, Reason, Stop
@@ -30,14 +30,14 @@ async def make_plan(agent: Agent, task: Task, scope: Scope) -> Plan:
     try:
         if agent.model.small:
             team = [home.agents[name] for name in agent.subagents]
-            return await converse(agent, small_ask(team, task, limit, read), scope)
+            return await converse(agent, small_plan_request(team, task, limit, read), scope)
         subagents = [_card(home, name) for name in agent.subagents]
         briefing, room = await planner_briefing(agent, task, scope), room_for(agent, scope)
         prompt = render("plan", task=task, subagents=subagents, limit=limit, briefing=briefing, room=room)
         return await converse(
             agent, Ask(prompt, read, plan_schema(agent.subagents)), scope, Calls(agent, scope)
         )
-    except Undeclared as error:
+    except UndeclaredAgents as error:
         return error.plan
     except InvalidReply as error:
         raise Stop(Reason.AGENT_ERROR, f"{agent.name} gave no usable plan. {error}") from None

@@ -28,7 +28,9 @@ def shortlist(team: Sequence[Agent], goal: str) -> list[Agent]:
     return [each for at, each in enumerate(team) if at < ALWAYS_SHOWN or at in best]
 
 
-def small_ask(team: Sequence[Agent], task: Task, limit: int, read: Callable[[str], Plan]) -> Ask[Plan]:
+def small_plan_request(
+    team: Sequence[Agent], task: Task, limit: int, read: Callable[[str], Plan]
+) -> Ask[Plan]:
     """`read` takes a plan in its full form."""
     shown = shortlist(team, task.text)
     return Ask(

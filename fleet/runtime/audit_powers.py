@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 from urllib.parse import urlsplit
 
-from fleet.graphs.spec import FunctionCall, within
+from fleet.graphs.spec import FunctionCall, find_all
 from fleet.types.agent import SKILL_TOOL, Agent, Effect, Grant
 from fleet.types.checks import COMMAND_CHECKS
 from fleet.types.home import HomeConfig
@@ -109,7 +109,7 @@ def _checks(agent: Agent, home: HomeConfig) -> Iterator[Power]:
 
 
 def _function_nodes(agent: Agent, home: HomeConfig) -> Iterator[Power]:
-    for call in dict.fromkeys(within(agent.graph.actions, FunctionCall)) if agent.graph else ():
+    for call in dict.fromkeys(find_all(agent.graph.actions, FunctionCall)) if agent.graph else ():
         file = _shown(call.function.file.as_posix(), home)
         yield Power(agent.name, "function", f"node: {call.function.name}", unconfined=True, file=file)
 

@@ -7,9 +7,9 @@ from fleet.gate.copies import enter_copy, finish_landings
 from fleet.gate.set_up import require_planned_suites
 from fleet.loop.scope import Scope
 from fleet.orchestrator.dispatch import dispatch
-from fleet.orchestrator.lead import write_lead
 from fleet.orchestrator.plan import Plan
 from fleet.orchestrator.planner import graded_plan
+from fleet.orchestrator.summary import write_summary
 from fleet.prompts import render
 from fleet.store.disk import write_atomically
 from fleet.store.runs import RunRequest
@@ -61,7 +61,7 @@ async def pursue(order: RunRequest, scope: Scope) -> Ending:
     outcomes = await dispatch(plan.parts, scope, root.fallback if root else None, given)
     ending = Ending(patch=await _keep_patch(scope))
     if root and not any(isinstance(each, Waiting) for each in outcomes):
-        ending = replace(ending, summary=await write_lead(root, outcomes, scope.paid_by(root)))
+        ending = replace(ending, summary=await write_summary(root, outcomes, scope.paid_by(root)))
     return ending
 
 

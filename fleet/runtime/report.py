@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from fleet.orchestrator.dispatch import Ended
+from fleet.orchestrator.dispatch import PartRecord
 from fleet.orchestrator.plan import Plan
 from fleet.runtime.goal import Ending
 from fleet.store.approvals import DecisionStore
@@ -43,7 +43,7 @@ def exit_code(report: Json) -> int:
 def outcomes_in(step: Step) -> list[Outcome]:
     """The planned parts, then what was parked beside them. A part that has not ended counts as waiting."""
     plan = (step / "plan").result(Plan) or Plan()
-    ends = [(part, (step / f"part-{part.id}").result(Ended)) for part in plan.parts]
+    ends = [(part, (step / f"part-{part.id}").result(PartRecord)) for part in plan.parts]
     asides = [load(Parked, entry.value) for entry in step.below("aside")]
     return [*(end.outcome if end else Waiting(part) for part, end in ends), *asides]
 

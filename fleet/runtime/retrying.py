@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from fleet.orchestrator.dispatch import Ended
+from fleet.orchestrator.dispatch import PartRecord
 from fleet.orchestrator.plan import PART_ID
 from fleet.prompts import render
 from fleet.runtime.claims import Claims, PastRun, is_aside, stands_for
@@ -65,7 +65,9 @@ async def skip_dropped(folder: RunFolder, step: Step, state: Path) -> None:
             await mark_listed(step, retry.item, Reason.DECLINED)
             for entry in list(here.below("asked")):
                 await replace(step, key=entry.key).forget()
-            await here.record("part", Ended, Ended(Parked(part, Reason.DECLINED, "Its item was dropped.")))
+            await here.record(
+                "part", PartRecord, PartRecord(Parked(part, Reason.DECLINED, "Its item was dropped."))
+            )
 
 
 class _RetryPlanner:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from fleet.gate.attempt import Attempt
 from fleet.loop.calls import Ran
-from fleet.orchestrator.dispatch import Ended
+from fleet.orchestrator.dispatch import PartRecord
 from fleet.runtime.report import outcomes_in
 from fleet.store.journal import Entry, Journal
 from fleet.store.steps import Step, load
@@ -152,7 +152,7 @@ def _note(entry: Entry, tried: AttemptTrace) -> None:
 
 def _outcomes(entry: Entry) -> Sequence[Outcome]:
     if entry.kind == "part":
-        return [load(Ended, entry.value).outcome]
+        return [load(PartRecord, entry.value).outcome]
     return load(tuple[Outcome, ...], entry.value["parts"]) if entry.kind in ("node", "item") else ()
 
 

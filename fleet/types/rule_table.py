@@ -22,7 +22,7 @@ class Fact(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class RuleRow:
     """`shape` is the remedy. A row with no `refused_edge` only advises."""
 
     fact: Fact
@@ -38,11 +38,11 @@ class Row:
 class RuleTable:
     """`hash` is of the rows, however the file was saved. `file` is the home's own table, if it has one."""
 
-    rows: Mapping[Fact, Row] = field(default_factory=dict)
+    rows: Mapping[Fact, RuleRow] = field(default_factory=dict)
     hash: str = ""
     file: str | None = None
 
-    def __getitem__(self, fact: Fact) -> Row:
+    def __getitem__(self, fact: Fact) -> RuleRow:
         return self.rows[fact]
 
 

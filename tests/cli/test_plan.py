@@ -1,5 +1,5 @@
+from fleet.graphs.analysis import analyze
 from fleet.graphs.measured import measure
-from fleet.graphs.survey import survey
 from fleet.reports.plan import as_mermaid, as_text
 from fleet.store.journal import Entry
 from tests.support.rule_graphs import WORDS, fan_out, flow, reading, run
@@ -14,7 +14,7 @@ CHAIN = {
 
 def surveyed(team, measured=None):
     home = reading(team).home
-    return survey(home.agents["flow"], home.agents["flow"].graph, home, measured)
+    return analyze(home.agents["flow"], home.agents["flow"].graph, home, measured)
 
 
 def test_two_fake_edges_of_three_are_two_thirds_with_no_model_call(team):

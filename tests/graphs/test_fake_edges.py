@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from fleet.graphs.fake_edges import fake_edges, without_fake_edges
 from fleet.graphs.order import GraphOrder
 from fleet.graphs.schedule import Schedule
-from fleet.graphs.spec import END, Channel, Graph, Node, PromptCall, Rule, RunCommand, Template
-from fleet.graphs.state import State, Writings, Written
+from fleet.graphs.spec import END, Channel, EdgeRule, Graph, GraphNode, PromptCall, RunCommand, Template
+from fleet.graphs.state import FinishedVisit, GraphState, WriteHistory
 from fleet.types.home import HomeConfig
 from fleet.types.work import Task
 from tests.support.rule_graphs import decisions, flow, reading, run
@@ -71,26 +71,26 @@ def graphs(draw):
     nodes = {}
     for place, name in enumerate(names):
         later = st.lists(st.sampled_from(names[place + 1 : place + 3] or [END]), min_size=1, unique=True)
-        rules = [Rule(None, tuple(draw(later)))]
+        rules = [EdgeRule(None, tuple(draw(later)))]
         if draw(st.integers(0, 5)) == 0:
-            rules.insert(0, Rule(Template("sometimes"), (draw(st.sampled_from([*names, END])),)))
+            rules.insert(0, EdgeRule(Template("sometimes"), (draw(st.sampled_from([*names, END])),)))
         text = Template("", draw(st.frozensets(st.sampled_from("abcd"), max_size=1)))
         action = draw(st.sampled_from([PromptCall] * 5 + [RunCommand]))(text)
-        nodes[name] = Node(name, 1, action, writes=(draw(st.sampled_from("abcd")),), next=tuple(rules))
+        nodes[name] = GraphNode(name, 1, action, writes=(draw(st.sampled_from("abcd")),), next=tuple(rules))
     declared = {name: nodes[name] for name in draw(st.permutations(names))}
     return Graph(CHANNELS, ("n0",), Template(""), 100, declared, "graph.yaml")
 
 
 def walked(graph):
     """What each visit saw, and the last state. A `when` holds on a node's first visit."""
-    schedule, writings, saw = Schedule(GraphOrder(graph)), Writings(graph, Task("")), {}
+    schedule, writings, saw = Schedule(GraphOrder(graph)), WriteHistory(graph, Task("")), {}
     turns = schedule.begin(graph.start)
     for turn in turns:
-        node, state = graph.nodes[turn.node], State(writings, turn.sees)
+        node, state = graph.nodes[turn.node], GraphState(writings, turn.sees)
         saw[turn.node, turn.number] = {name: state[name] for name in node.reads}
-        writings.add(Written(turn, dict.fromkeys(node.writes, f"{turn.node}-{turn.number}")))
+        writings.add(FinishedVisit(turn, dict.fromkeys(node.writes, f"{turn.node}-{turn.number}")))
         turns += schedule.finish(turn, node.next[0 if turn.number == 1 else -1].to)
-    return saw, {name: State(writings, writings.all)[name] for name in CHANNELS}
+    return saw, {name: GraphState(writings, writings.all)[name] for name in CHANNELS}
 
 
 @settings(max_examples=200)

@@ -1,6 +1,6 @@
 import pytest
 
-from fleet.graphs.caps import Caps
+from fleet.graphs.caps import CapStore
 from fleet.runtime.approvals import decide
 from fleet.store.approvals import Decision
 from fleet.types.errors import FleetError
@@ -15,7 +15,7 @@ def say(team, approvals, yes=True):
 
 
 def cap(team):
-    return Caps(team.home / "state").of("flow", "scan")
+    return CapStore(team.home / "state").of("flow", "scan")
 
 
 def calls(team):
@@ -64,7 +64,7 @@ def test_max_items_overrides_the_cap_and_a_resume_does_only_the_missing_items(te
 def test_yeses_to_a_small_trial_never_lower_the_cap(team):
     fan_out(team)
     write(team.home, {"state/.gitignore": "*"})
-    Caps(team.home / "state").raise_to("flow", "scan", 10)
+    CapStore(team.home / "state").raise_to("flow", "scan", 10)
     assert run(team, "20").code == 0
 
 
@@ -88,7 +88,7 @@ def test_an_eval_case_is_not_held_up_and_leaves_the_real_caps_alone(team):
 def test_caps_that_cannot_be_read_are_never_overwritten(tmp_path, content):
     write(tmp_path, {"scale.json": content})
     with pytest.raises(FleetError, match=r"scale\.json: "):
-        Caps(tmp_path).raise_to("flow", "scan", 40)
+        CapStore(tmp_path).raise_to("flow", "scan", 40)
     assert (tmp_path / "scale.json").read_text() == content
 
 

@@ -9,7 +9,7 @@ from fleet import prompts
 from fleet.gate.attempt import Attempt
 from fleet.loop.calls import Ran
 from fleet.loop.consent import Taken
-from fleet.orchestrator.dispatch import Ended
+from fleet.orchestrator.dispatch import PartRecord
 from fleet.orchestrator.plan import Plan
 from fleet.runtime.goal import Ending
 from fleet.store.budget import ModelCallRecord
@@ -41,7 +41,7 @@ for template in Path(prompts.__file__).parent.glob("*.j2"):
 for shape in (
     Attempt,
     ModelCallRecord,
-    Ended,
+    PartRecord,
     Ending,
     RunHeader,
     Parked,

@@ -12,7 +12,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from fleet.graphs.spec import FunctionCall, within
+from fleet.graphs.spec import FunctionCall, find_all
 from fleet.types.agent import BUILT_IN_TOOLS, Agent
 from fleet.types.checks import COMMAND_CHECKS, TESTS_PASS
 from fleet.types.home import HomeConfig
@@ -28,7 +28,7 @@ _ANY_NAME = "\0" * 32
 
 def capabilities(agent: Agent, home: HomeConfig) -> tuple[str, ...]:
     reached = [f"subagent name={other.name}" for other in home.team(agent.name)[1:]]
-    calls = within(agent.graph.actions, FunctionCall) if agent.graph else ()
+    calls = find_all(agent.graph.actions, FunctionCall) if agent.graph else ()
     functions = [f"function name={call.function.file.name}:{call.function.name}" for call in calls]
     tools = (each for tool in agent.grants for each in _granted(agent, tool))
     return tuple(sorted({*reached, *functions, *tools, *map(_server, agent.servers), *_project(agent, home)}))

@@ -10,7 +10,7 @@ from fleet.config.cases import Case
 from fleet.config.script import Script
 from fleet.evals.trials.recordings import StaleRecording
 from fleet.graphs.patterns.spec import Worker
-from fleet.graphs.spec import Graph, Node, PromptCall, ReadyMade
+from fleet.graphs.spec import Graph, GraphNode, Pattern, PromptCall
 from fleet.loop.scope import ModelSource
 from fleet.models import ContextOverflow
 from fleet.tools import Invocation, Outcome, Toolbox
@@ -138,7 +138,7 @@ def _with_model(value: Any, model: ModelSpec) -> Any:
         return model
     if isinstance(value, dict):
         return {name: _with_model(each, model) for name, each in value.items()}
-    if isinstance(value, Agent | Graph | Node | PromptCall | ReadyMade | Worker):
+    if isinstance(value, Agent | Graph | GraphNode | PromptCall | Pattern | Worker):
         return replace(
             value, **{each.name: _with_model(getattr(value, each.name), model) for each in fields(value)}
         )

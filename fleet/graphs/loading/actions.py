@@ -20,7 +20,7 @@ from fleet.graphs.spec import (
     RunCommand,
     Template,
     ToolUse,
-    within,
+    find_all,
 )
 from fleet.parsing.json_schema import JSON_SCHEMA
 from fleet.parsing.models import model_parser
@@ -50,7 +50,7 @@ PARAMETERS = (*BUILT_IN_NAMES, "state", "input", "seen", "round")
 
 
 @dataclass(frozen=True, slots=True)
-class Known:
+class DeclaredNames:
     """The names that a graph.yaml may use. `tools` are all that exist, and `grants` those of the policy."""
 
     subagents: Collection[str] = ()
@@ -78,14 +78,14 @@ class Known:
 
     def untemplated(self, found: tuple[Check, ...], node: YamlNode) -> tuple[Check, ...]:
         """Taken as it stands, `not_contains: "{{ secret }}"` would pass anything."""
-        texts = within([check.value for check in found if not isinstance(check.value, Template)], str)
+        texts = find_all([check.value for check in found if not isinstance(check.value, Template)], str)
         for name in (name for text in texts for name in re.findall(r"\{\{\s*(\w+)", text)):
             if name in (*self.channels, *BUILT_IN_NAMES):
                 raise node.error(f"a check is not a template; test {quote(name)} in a run or function node")
         return found
 
 
-def action_keys(known: Known) -> dict[str, Parser[Any]]:
+def action_keys(known: DeclaredNames) -> dict[str, Parser[Any]]:
     def command(template: Template, node: YamlNode) -> Template:
         known.granted("bash", node)
         if has_value_in_literal(template):
@@ -152,7 +152,7 @@ def basic_action(fields: Mapping[str, Any], node: YamlNode) -> Basic:
     return call
 
 
-def _call(function: Function, node: YamlNode, known: Known) -> FunctionCall:
+def _call(function: Function, node: YamlNode, known: DeclaredNames) -> FunctionCall:
     """A function that is imported or made by a call cannot be read here, so it may read anything."""
     body = read_python(node.source.at(function.file)).body
     functions = (each for each in reversed(body) if isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef))

@@ -3,12 +3,12 @@
 import re
 from typing import Any, get_args
 
-from fleet.graphs.loading.actions import Known, action_keys, basic_action, kind_of
+from fleet.graphs.loading.actions import DeclaredNames, action_keys, basic_action, kind_of
 from fleet.graphs.loading.shapes import built, shapes
 from fleet.graphs.loading.templates import CONDITION, TEMPLATE
 from fleet.graphs.patterns.spec import Skeptics
-from fleet.graphs.spec import BUILT_IN_NAMES, END, FAIL, Channel, Merge, Rule, RunChecks
-from fleet.graphs.spec import Node as GraphNode
+from fleet.graphs.spec import BUILT_IN_NAMES, END, FAIL, Channel, EdgeRule, Merge, RunChecks
+from fleet.graphs.spec import GraphNode as GraphNode
 from fleet.parsing.names import quote
 from fleet.parsing.parsers import (
     BOOLEAN,
@@ -35,7 +35,7 @@ _MERGE = choice("merge", get_args(Merge))
 _AS_GIVEN = ("input", "writes", "next", "after", "each", "width", "parallel_fraction", "files")
 
 
-def graph_file(known: Known) -> Parser[dict[str, Any]]:
+def graph_file(known: DeclaredNames) -> Parser[dict[str, Any]]:
     return record(
         {
             "state": mapping_of(_CHANNEL).about("The channels. task and visits are built in."),
@@ -62,7 +62,7 @@ _SHORT_CHANNEL = Parser(lambda node: {} if node.is_null else {"merge": _MERGE.re
 _CHANNEL = built(short_or_long(_SHORT_CHANNEL, _LONG_CHANNEL), _channel)
 
 
-def _node(known: Known) -> Parser[GraphNode]:
+def _node(known: DeclaredNames) -> Parser[GraphNode]:
     ready_made, channel = shapes(known), name_of("channel", known.channels)
     keys = {
         **action_keys(known),
@@ -104,14 +104,14 @@ def _fraction(value: float, node: YamlNode) -> float:
     return value
 
 
-def _edges(known: Known) -> Parser[tuple[Rule, ...]]:
+def _edges(known: DeclaredNames) -> Parser[tuple[EdgeRule, ...]]:
     targets = names_of(name_of("node", dict.fromkeys((*known.nodes, END, FAIL))), needs="node")
     rule = record({"when": CONDITION, "to": targets}, required=("to",))
-    rules = list_of(rule.then(lambda fields, _: Rule(fields.get("when"), fields["to"])))
+    rules = list_of(rule.then(lambda fields, _: EdgeRule(fields.get("when"), fields["to"])))
 
-    def read(node: YamlNode) -> tuple[Rule, ...]:
+    def read(node: YamlNode) -> tuple[EdgeRule, ...]:
         if not any(isinstance(each.value, dict) for each in members(node)):
-            return () if node.is_null else (Rule(None, targets.read(node)),)
+            return () if node.is_null else (EdgeRule(None, targets.read(node)),)
         before, found = node.source.errors, rules.read(node)
         if node.source.errors == before and any(each.when is None for each in found[:-1]):
             raise node.error('a rule with no "when" always matches; put it last')

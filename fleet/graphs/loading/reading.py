@@ -3,11 +3,11 @@
 import contextlib
 from collections.abc import Iterator, Mapping
 
-from fleet.graphs.loading.actions import Known
+from fleet.graphs.loading.actions import DeclaredNames
 from fleet.graphs.loading.file import graph_file
 from fleet.graphs.order import GraphOrder
 from fleet.graphs.patterns.spec import Worker
-from fleet.graphs.spec import FunctionCall, Graph, Node, ReadyMade, Template, within
+from fleet.graphs.spec import FunctionCall, Graph, GraphNode, Pattern, Template, find_all
 from fleet.parsing import yaml_nodes
 from fleet.parsing.names import fold, quote, unknown
 from fleet.parsing.parsers import entries
@@ -26,7 +26,9 @@ def read_graph(source: SourceFile, agent: Agent, models: Mapping[str, ModelSpec]
     with contextlib.suppress(Invalid):
         top = yaml_nodes.read_yaml(source)
         tools = (*BUILT_IN_TOOLS, *agent.own_tools, *agent.mcp_tools)
-        known = Known(agent.subagents, tools, agent.grants, models, _keys(top, "state"), _keys(top, "nodes"))
+        known = DeclaredNames(
+            agent.subagents, tools, agent.grants, models, _keys(top, "state"), _keys(top, "nodes")
+        )
         fields = graph_file(known).read(top)
         nodes, output = fields["nodes"], fields["output"]
         if not known.nodes:
@@ -53,12 +55,12 @@ def _keys(top: yaml_nodes.YamlNode, section: str) -> dict[str, None]:
     return dict.fromkeys(name for value in found for name, _ in entries(value))
 
 
-def _unknown_in(node: Node, known: Known) -> Iterator[Fault]:
-    own = ("item", "seen", "round") if isinstance(node.action, ReadyMade) else ("item",) * bool(node.each)
-    for template in within((node.action, node.input), Template):
+def _unknown_in(node: GraphNode, known: DeclaredNames) -> Iterator[Fault]:
+    own = ("item", "seen", "round") if isinstance(node.action, Pattern) else ("item",) * bool(node.each)
+    for template in find_all((node.action, node.input), Template):
         for line, message in _unknown_names(template, known, own):
             yield max(line, node.line), message
-    for template in within(node.next, Template):
+    for template in find_all(node.next, Template):
         yield from _unknown_names(template, known, ())
     if isinstance(node.action, FunctionCall) and "item" in node.action.reads and not node.each:
         yield (
@@ -67,7 +69,7 @@ def _unknown_in(node: Node, known: Known) -> Iterator[Fault]:
         )
 
 
-def _unknown_names(template: Template, known: Known, own: tuple[str, ...]) -> Iterator[Fault]:
+def _unknown_names(template: Template, known: DeclaredNames, own: tuple[str, ...]) -> Iterator[Fault]:
     offered = [*known.channels, "task", "visits", "transcripts", *own]
     for name in sorted(template.reads.difference(offered)):
         if name == "item":
@@ -121,7 +123,7 @@ def _always_empty(graph: Graph, order: GraphOrder) -> Iterator[Fault]:
     for node in graph.nodes.values():
         # A function that takes `state` is said to read everything.
         reads = () if isinstance(node.action, FunctionCall) else node.reads
-        inner, loops = {each.writes for each in within(node.action, Worker)}, set(order.heads[node.name])
+        inner, loops = {each.writes for each in find_all(node.action, Worker)}, set(order.heads[node.name])
         for name in sorted((writers.keys() & reads) - inner):
             if not any(
                 order.precedes(each, node.name) or loops & {*order.heads[each]} for each in writers[name]

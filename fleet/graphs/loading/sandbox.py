@@ -36,7 +36,7 @@ class Unwritten(jinja2.ChainableUndefined):
     __radd__ = __add__
 
 
-class Sandbox(ImmutableSandboxedEnvironment):
+class TemplateSandbox(ImmutableSandboxedEnvironment):
     def getattr(self, obj: Any, attribute: str) -> Any:
         """A key comes before a method, so that `report.items` is the data."""
         if isinstance(obj, Mapping) and attribute in obj:
@@ -56,7 +56,7 @@ def variables(tree: nodes.Template) -> frozenset[str]:
     return frozenset(meta.find_undeclared_variables(tree))
 
 
-SANDBOX = Sandbox(undefined=Unwritten, finalize=_show, trim_blocks=True, optimized=False)
+SANDBOX = TemplateSandbox(undefined=Unwritten, finalize=_show, trim_blocks=True, optimized=False)
 SANDBOX.globals = {"range": SANDBOX.globals["range"]}
 SANDBOX.filters.update(closest=closest, sentences=sentences)
 # Jinja's own `tojson` escapes for HTML.

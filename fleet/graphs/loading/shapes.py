@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from fleet.checks.loading import checks
-from fleet.graphs.loading.actions import KINDS, Known, action_keys, basic_action
+from fleet.graphs.loading.actions import KINDS, DeclaredNames, action_keys, basic_action
 from fleet.graphs.loading.templates import CONDITION, TEMPLATE
 from fleet.graphs.patterns.spec import Discover, Route, Skeptics, Summarize, Supervise, Worker
-from fleet.graphs.spec import END, FAIL, Basic, Rule, Template, within
+from fleet.graphs.spec import END, FAIL, Basic, EdgeRule, Template, find_all
 from fleet.parsing.models import model_parser
 from fleet.parsing.names import fold, unknown
 from fleet.parsing.parsers import (
@@ -30,7 +30,7 @@ Fields = dict[str, Any]
 Keys = dict[str, Parser[Any]]
 
 
-def shapes(known: Known) -> Mapping[str, Parser[Any]]:
+def shapes(known: DeclaredNames) -> Mapping[str, Parser[Any]]:
     """Each shape by its key in a node."""
     return {
         "route": _route(known).about("A model picks a label. Its value is {label, payload}."),
@@ -51,7 +51,7 @@ def _with_main(key: str, short: Parser[Any], keys: Keys) -> Parser[Fields]:
     return short_or_long(short.then(lambda value, _: {key: value}), record(keys, required=(key,)))
 
 
-def _route(known: Known) -> Parser[Route]:
+def _route(known: DeclaredNames) -> Parser[Route]:
     def build(fields: Fields, place: YamlNode) -> Route:
         if len(fields["labels"]) < 2:
             raise place.error("a route needs at least two labels to choose between; add one")
@@ -62,7 +62,7 @@ def _route(known: Known) -> Parser[Route]:
     return built(_with_main("labels", bare, {"labels": labels, "model": model_parser(known.models)}), build)
 
 
-def _skeptics(known: Known) -> Parser[Skeptics]:
+def _skeptics(known: DeclaredNames) -> Parser[Skeptics]:
     def commands(found: tuple[Check, ...], node: YamlNode) -> tuple[Check, ...]:
         return tuple(
             Check("run", TEMPLATE.read(node.with_text(each.value))) if each.kind == "run" else each
@@ -91,7 +91,7 @@ def _skeptics(known: Known) -> Parser[Skeptics]:
     return built(_with_main("over", CONDITION, keys), build)
 
 
-def _summarize(known: Known) -> Parser[Summarize]:
+def _summarize(known: DeclaredNames) -> Parser[Summarize]:
     keys: Keys = {
         "over": CONDITION.about("The channel of items."),
         "batch": integer(2).about("The most items in one call. Default: 40."),
@@ -100,7 +100,7 @@ def _summarize(known: Known) -> Parser[Summarize]:
     return built(_with_main("over", CONDITION, keys), lambda fields, _: Summarize(**fields))
 
 
-def _discover(known: Known) -> Parser[Discover]:
+def _discover(known: DeclaredNames) -> Parser[Discover]:
     own: Keys = {
         "key": TRIMMED.about("The field that tells findings apart. Default: the whole finding."),
         "dry_rounds": integer(1).about("Stop after so many rounds in a row with nothing new. Default: 2."),
@@ -114,7 +114,7 @@ def _discover(known: Known) -> Parser[Discover]:
     return built(record(_inner_keys(known) | own), build)
 
 
-def _inner_keys(known: Known) -> Keys:
+def _inner_keys(known: DeclaredNames) -> Keys:
     """A `check` or an `approve` is left out, since only a node of its own stops at a no."""
     return {key: shape for key, shape in action_keys(known).items() if key not in ("check", "approve")}
 
@@ -125,7 +125,7 @@ def _inner(fields: Fields, place: YamlNode) -> Basic:
     return basic_action(fields, place)
 
 
-def _supervise(known: Known) -> Parser[Supervise]:
+def _supervise(known: DeclaredNames) -> Parser[Supervise]:
     def worker(fields: Fields, place: YamlNode) -> Worker:
         if fold(str(place.value)) in (END, FAIL):
             raise place.error('rename this worker: "end" and "fail" are where rules stop')
@@ -142,7 +142,7 @@ def _supervise(known: Known) -> Parser[Supervise]:
         rule = record({"when": CONDITION, "to": name_of("worker", [*names, END, FAIL])}, required=("to",))
         keys: Keys = {
             "workers": workers,
-            "rules": list_of(rule.then(lambda fields, _: Rule(fields.get("when"), (fields["to"],)))),
+            "rules": list_of(rule.then(lambda fields, _: EdgeRule(fields.get("when"), (fields["to"],)))),
             "turns": integer(1).about("The most visits of all workers together. Default: 20."),
             "model": model_parser(known.models),
         }
@@ -162,7 +162,7 @@ def _supervisor(fields: Fields, place: YamlNode) -> Supervise:
     shape = Supervise(**fields)
     if not shape.workers:
         raise place.error('a supervisor needs at least one worker under "workers"')
-    for template in within(shape, Template):
+    for template in find_all(shape, Template):
         for name in sorted(template.visits - {"*", *shape.workers}):
             place.source.error(template.line, unknown("worker", name, shape.workers))
     return shape

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from fleet.graphs.fan_out import Failure
+from fleet.graphs.fan_out import ItemFailure
 from fleet.graphs.loading.commands import fill_command
 from fleet.graphs.loading.templates import as_text
 from fleet.graphs.patterns.spec import Skeptics
@@ -29,7 +29,7 @@ async def skeptics(shape: Skeptics, visit: Visit) -> Json:
     )
     result: Json = {"kept": [], "rejected": [], "unjudged": []}
     for finding, end in zip(findings, ends, strict=True):
-        fate, grounds = ("unjudged", {"why": end.detail}) if isinstance(end, Failure) else end
+        fate, grounds = ("unjudged", {"why": end.detail}) if isinstance(end, ItemFailure) else end
         result[fate].append({"finding": finding, **grounds})
     counts = ", ".join(f"{len(found):,} {fate}" for fate, found in result.items())
     visit.decide(f"Findings: {counts}.{'' if shape.anchor else ' Those kept are unanchored.'}")

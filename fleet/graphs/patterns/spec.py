@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from fleet.graphs.spec import Basic, ReadyMade, Rule, Template
+from fleet.graphs.spec import Basic, EdgeRule, Pattern, Template
 from fleet.types.checks import Check
 from fleet.types.messages import ModelSpec
 
@@ -16,7 +16,7 @@ LENSES: Mapping[str, str] = {
 
 
 @dataclass(frozen=True, slots=True)
-class Route(ReadyMade):
+class Route(Pattern):
     """`labels` maps each label to what it means. A `model` of None is the folder's, in every shape."""
 
     labels: Mapping[str, str]
@@ -24,7 +24,7 @@ class Route(ReadyMade):
 
 
 @dataclass(frozen=True, slots=True)
-class Skeptics(ReadyMade):
+class Skeptics(Pattern):
     """`over` is an expression for the findings. `lenses` maps a name to a question; yes is a vote to keep.
 
     With an `agent`, that subagent looks through each lens. `text` is what the `anchor` checks of an `item`.
@@ -40,7 +40,7 @@ class Skeptics(ReadyMade):
 
 
 @dataclass(frozen=True, slots=True)
-class Summarize(ReadyMade):
+class Summarize(Pattern):
     """`over` is an expression for the items. The node's `input` says what the summary is for."""
 
     over: Template
@@ -49,7 +49,7 @@ class Summarize(ReadyMade):
 
 
 @dataclass(frozen=True, slots=True)
-class Discover(ReadyMade):
+class Discover(Pattern):
     """`finder` gives a list each round. It and the node's `input` may use `seen` and `round`."""
 
     finder: Basic
@@ -70,10 +70,10 @@ class Worker:
 
 
 @dataclass(frozen=True, slots=True)
-class Supervise(ReadyMade):
+class Supervise(Pattern):
     """Each of the `rules` leads to one of the `workers`, to `end` or to `fail`."""
 
     workers: Mapping[str, Worker]
-    rules: tuple[Rule, ...] = ()
+    rules: tuple[EdgeRule, ...] = ()
     turns: int = 20
     model: ModelSpec | None = None

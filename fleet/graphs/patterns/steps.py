@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from fleet.graphs.channels import listed
+from fleet.graphs.channels import as_list
 from fleet.graphs.loading.templates import fill_data
 from fleet.graphs.spec import PromptCall, Template
 from fleet.graphs.visit import Visit
@@ -29,4 +29,4 @@ async def choose(visit: Visit, name: str, prompt: str, model: ModelSpec | None, 
 def items_of(over: Template, visit: Visit) -> list[Any]:
     """An unwritten channel has none, and any value but a list is one."""
     value = fill_data(replace(over, text=f"{{{{ {over.text} }}}}"), visit.names)
-    return [] if value == "" else listed(value)
+    return [] if value == "" else as_list(value)

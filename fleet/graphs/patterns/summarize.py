@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from fleet.graphs.fan_out import Failure
+from fleet.graphs.fan_out import ItemFailure
 from fleet.graphs.loading.templates import as_text
 from fleet.graphs.patterns.spec import BATCH, Summarize
 from fleet.graphs.patterns.steps import ask, items_of
@@ -59,7 +59,7 @@ async def summary_layers(
         pieces = []
         for group, end in zip(groups, ends, strict=True):
             first, last = group[0].first, group[-1].last
-            if isinstance(end, Failure):
+            if isinstance(end, ItemFailure):
                 gaps.append(f"Items {first} to {last} are missing from this summary: {end.detail}")
                 visit.decide(gaps[-1])
                 continue

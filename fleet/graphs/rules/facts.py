@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator
 
 from fleet.graphs.order import GraphOrder
 from fleet.graphs.patterns.spec import Discover
-from fleet.graphs.rules.piles import Piles, schema_of, taken_whole
-from fleet.graphs.spec import AgentCall, Graph, Node, PromptCall, Template, within
+from fleet.graphs.rules.piles import ChannelSizes, schema_of, taken_whole
+from fleet.graphs.spec import AgentCall, Graph, GraphNode, PromptCall, Template, find_all
 from fleet.types.home import HomeConfig
-from fleet.types.rule_table import Fact, Row, speedup
+from fleet.types.rule_table import Fact, RuleRow, speedup
 
-Places = Iterator[tuple[Node, str]]
+Places = Iterator[tuple[GraphNode, str]]
 
 
 class Facts:
@@ -20,7 +20,7 @@ class Facts:
         self._order = GraphOrder(graph)
         self._nodes = [node for node in graph.nodes.values() if node.name in self._order.successors]
 
-    def where(self, row: Row) -> Places:
+    def where(self, row: RuleRow) -> Places:
         """Each node that the fact holds of, with the rest of a sentence that starts with its name."""
         finders: dict[Fact, Callable[[], Places]] = {
             Fact.TRANSCRIPT: self._transcripts,
@@ -35,12 +35,12 @@ class Facts:
     def _transcripts(self) -> Places:
         for node in self._nodes:
             if node.verifies and "transcripts" in node.reads:
-                templates = within((node.action, node.input), Template)
+                templates = find_all((node.action, node.input), Template)
                 named = sorted({f"transcripts.{name}" for each in templates for name in each.transcripts})
                 yield node, f"verifies, and reads {', '.join(named) or 'transcripts'}"
 
     def _piles(self, window: float) -> Places:
-        piles = Piles(self._graph, self._order, self._home)
+        piles = ChannelSizes(self._graph, self._order, self._home)
         for node in self._nodes:
             for channel in taken_whole(node, self._graph):
                 if (size := piles.at_least(channel, node.name)) > window:
@@ -62,7 +62,7 @@ class Facts:
                     f'adds to "{channel}" each time round, and may find the same things for ever',
                 )
 
-    def _sees_at_discovery(self, members: list[Node]) -> bool:
+    def _sees_at_discovery(self, members: list[GraphNode]) -> bool:
         """A seen-set that is written only after a verdict lacks what was rejected, which then comes back."""
         verifiers = [node.name for node in members if node.verifies]
         return any(
@@ -71,7 +71,7 @@ class Facts:
             for node in members
         )
 
-    def _is_bounded(self, head: str, members: list[Node]) -> bool:
+    def _is_bounded(self, head: str, members: list[GraphNode]) -> bool:
         """Whether every way round passes an edge that a `when` on `visits` decides."""
         free = {node.name: _unbounded_targets(node) for node in members}
         reached = list(free[head])
@@ -79,7 +79,7 @@ class Facts:
             reached += [target for target in free.get(name, ()) if target not in reached]
         return head not in reached
 
-    def _written(self, node: Node, merge: str) -> list[str]:
+    def _written(self, node: GraphNode, merge: str) -> list[str]:
         channels = self._graph.channels
         return [name for name in node.writes if name in channels and channels[name].merge == merge]
 
@@ -111,7 +111,7 @@ def shortfall(parallel_fraction: float, width: int, share: float) -> str | None:
     )
 
 
-def shared_path(first: Node, second: Node) -> str | None:
+def shared_path(first: GraphNode, second: GraphNode) -> str | None:
     """A path that both declare, however it is spelt. A folder covers all that is in it."""
     for one, other in itertools.product(first.files, second.files):
         outer, inner = sorted((posixpath.normpath(path.replace("\\", "/")) for path in (one, other)), key=len)
@@ -120,7 +120,7 @@ def shared_path(first: Node, second: Node) -> str | None:
     return None
 
 
-def _unbounded_targets(node: Node) -> list[str]:
+def _unbounded_targets(node: GraphNode) -> list[str]:
     """A rule on `visits` decides its own edge, and those of the rules after it."""
     rules = itertools.takewhile(lambda rule: not (rule.when and "visits" in rule.when.reads), node.next)
     return [target for rule in rules for target in rule.to]

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 
 from fleet.graphs.order import GraphOrder
-from fleet.graphs.spec import AgentCall, Graph, Node, PromptCall, Template
+from fleet.graphs.spec import AgentCall, Graph, GraphNode, PromptCall, Template
 from fleet.types.home import HomeConfig
 from fleet.types.messages import Json
 
@@ -16,14 +16,14 @@ _USE = re.compile(
 )
 
 
-def template_of(node: Node) -> Template | None:
+def template_of(node: GraphNode) -> Template | None:
     """What a prompt or a subagent is told."""
     if isinstance(node.action, PromptCall):
         return node.action.prompt
     return node.input if isinstance(node.action, AgentCall) else None
 
 
-def taken_whole(node: Node, graph: Graph) -> list[str]:
+def taken_whole(node: GraphNode, graph: Graph) -> list[str]:
     """The channels that a node puts before a model in full, and the fields of channels, as `votes.kept`."""
     if (template := template_of(node)) is None:
         return []
@@ -32,7 +32,7 @@ def taken_whole(node: Node, graph: Graph) -> list[str]:
     return sorted({path for path, name, part in _USE.findall(code) if name in channels and not part})
 
 
-def schema_of(node: Node, home: HomeConfig) -> Json | None:
+def schema_of(node: GraphNode, home: HomeConfig) -> Json | None:
     match node.action:
         case PromptCall(schema=schema):
             return schema
@@ -41,7 +41,7 @@ def schema_of(node: Node, home: HomeConfig) -> Json | None:
     return None
 
 
-class Piles:
+class ChannelSizes:
     """A size is known from a schema's `minItems`, through each `each`, and from the number of writers."""
 
     def __init__(self, graph: Graph, order: GraphOrder, home: HomeConfig) -> None:
@@ -65,7 +65,7 @@ class Piles:
                 counted.append(name)
         return max(sum(given[name] for name in counted), *given.values())
 
-    def _gives(self, node: Node, channel: str) -> int:
+    def _gives(self, node: GraphNode, channel: str) -> int:
         if node.each:
             return self.at_least(node.each, node.name)
         schema = schema_of(node, self._home) or {}

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from fleet.graphs.rules.table import SHIPPED
+from fleet.config.rule_table import SHIPPED
 from fleet.types.rule_table import Fact, speedup
 from tests.support.files import write
 from tests.support.rule_graphs import WORDS, errors, fan_out, flow, reading, run

@@ -5,8 +5,8 @@ import jsonschema
 import pytest
 import yaml
 
+from fleet.config.rule_table import SHIPPED
 from fleet.config.schemas import schemas
-from fleet.graphs.rules.table import SHIPPED
 
 AGENTS = Path(__file__).parents[3] / "agents"
 

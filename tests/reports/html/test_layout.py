@@ -5,7 +5,7 @@ import itertools
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fleet.graphs.spec import Graph, Node, Rule, RunChecks, Template
+from fleet.graphs.spec import EdgeRule, Graph, GraphNode, RunChecks, Template
 from fleet.reports.html.layout import lay_out
 
 targets = st.lists(st.sampled_from([*"abcdef", "end", "fail"]), min_size=1, max_size=3, unique=True)
@@ -13,7 +13,10 @@ targets = st.lists(st.sampled_from([*"abcdef", "end", "fail"]), min_size=1, max_
 
 @given(st.fixed_dictionaries(dict.fromkeys("abcdef", targets)))
 def test_boxes_never_overlap_and_only_back_edges_lead_up(edges):
-    nodes = {name: Node(name, 1, RunChecks(()), next=(Rule(None, tuple(to)),)) for name, to in edges.items()}
+    nodes = {
+        name: GraphNode(name, 1, RunChecks(()), next=(EdgeRule(None, tuple(to)),))
+        for name, to in edges.items()
+    }
     drawing = lay_out(Graph({}, ("a",), Template(""), 50, nodes, "graph.yaml"))
     boxes = {box.name: box for box in drawing.boxes}
     for one, other in itertools.combinations(drawing.boxes, 2):

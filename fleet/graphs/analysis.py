@@ -3,7 +3,7 @@
 from dataclasses import asdict
 
 from fleet.graphs.fake_edges import edges_of, fake_edges, without_fake_edges
-from fleet.graphs.measured import Measured
+from fleet.graphs.measured import RunTimings
 from fleet.graphs.order import GraphOrder
 from fleet.graphs.rules import refusals
 from fleet.graphs.rules.facts import shortfall
@@ -13,7 +13,7 @@ from fleet.graphs.spec import (
     Approve,
     FunctionCall,
     Graph,
-    Node,
+    GraphNode,
     PromptCall,
     RunChecks,
     RunCommand,
@@ -27,7 +27,7 @@ from fleet.types.rule_table import Fact, speedup
 VERSION = 1
 
 
-def survey(agent: Agent, graph: Graph, home: HomeConfig, measured: Measured | None) -> Json:
+def analyze(agent: Agent, graph: Graph, home: HomeConfig, measured: RunTimings | None) -> Json:
     order, edges, fakes = GraphOrder(graph), edges_of(graph), fake_edges(graph, home)
     nodes = [graph.nodes[name] for name in order.rank if name in graph.nodes]
     fan_outs = [_fan_out(node, agent, home, measured) for node in nodes if node.each]
@@ -48,7 +48,7 @@ def survey(agent: Agent, graph: Graph, home: HomeConfig, measured: Measured | No
     }
 
 
-def _node(node: Node, order: GraphOrder) -> Json:
+def _node(node: GraphNode, order: GraphOrder) -> Json:
     kind, subject = _kind(node)
     return {
         "name": node.name,
@@ -65,7 +65,7 @@ def _node(node: Node, order: GraphOrder) -> Json:
     }
 
 
-def _kind(node: Node) -> tuple[str, str | None]:
+def _kind(node: GraphNode) -> tuple[str, str | None]:
     match node.action:
         case AgentCall(agent=name):
             return "agent", name
@@ -97,7 +97,7 @@ def _stages(graph: Graph) -> list[list[str]]:
     return [stages[number] for number in sorted(stages)]
 
 
-def _fan_out(node: Node, agent: Agent, home: HomeConfig, measured: Measured | None) -> Json:
+def _fan_out(node: GraphNode, agent: Agent, home: HomeConfig, measured: RunTimings | None) -> Json:
     width = node.width or home.concurrency
     found = measured.parallel_fractions.get(node.name) if measured else None
     fraction = found if node.parallel_fraction is None else node.parallel_fraction

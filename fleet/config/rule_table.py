@@ -13,7 +13,7 @@ from fleet.parsing.parsers import NON_NEGATIVE, TRIMMED, choice, integer, list_o
 from fleet.parsing.source import SourceFile
 from fleet.parsing.yaml_nodes import YamlNode
 from fleet.types.errors import LoadError
-from fleet.types.rule_table import Fact, Row, RuleTable
+from fleet.types.rule_table import Fact, RuleRow, RuleTable
 
 VERSION = 1
 SHIPPED = Path(__file__).with_name("rules.yaml")
@@ -63,7 +63,7 @@ RULES_FILE = record(
 )
 
 
-def read_table(own: SourceFile | None, pin: tuple[str, YamlNode] | None) -> RuleTable:
+def read_rule_table(own: SourceFile | None, pin: tuple[str, YamlNode] | None) -> RuleTable:
     """What a home's table leaves out is as shipped, so that it still opens when a release adds a row."""
     rows = dict(_shipped())
     given: set[Fact] = set()
@@ -83,9 +83,9 @@ def read_table(own: SourceFile | None, pin: tuple[str, YamlNode] | None) -> Rule
 
 
 @functools.cache
-def _shipped() -> dict[Fact, Row]:
+def _shipped() -> dict[Fact, RuleRow]:
     source = SourceFile(SHIPPED, SHIPPED.parent, SHIPPED.parent, [])
     rows = read_fields(source, RULES_FILE).get("rows", ())
     if source.errors:
         raise LoadError(source.errors)
-    return {fields["fact"]: Row(**fields) for fields, _ in rows}
+    return {fields["fact"]: RuleRow(**fields) for fields, _ in rows}

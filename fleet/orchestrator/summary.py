@@ -14,7 +14,7 @@ MOST_PARTS = 20
 MOST_CHARACTERS = 12_000
 
 
-async def write_lead(root: Agent, outcomes: Sequence[Outcome], scope: Scope) -> str | None:
+async def write_summary(root: Agent, outcomes: Sequence[Outcome], scope: Scope) -> str | None:
     """None with fewer than two accepted parts, or when the call fails: a report does not depend on it."""
     accepted = [each for each in outcomes if isinstance(each, Accepted)]
     # The embedded model takes a minute over this, and misstates the results.
