@@ -18,7 +18,7 @@ from fleet.runtime.report import exit_code
 from fleet.runtime.sitting import Audience
 from fleet.store.approvals import Decision
 from fleet.store.events import Event
-from fleet.tools.stdout import diversion
+from fleet.tools.stdout import stdout_redirect
 from fleet.types.checks import TESTS_PASS
 from fleet.types.errors import FleetError
 from fleet.types.messages import Json
@@ -42,7 +42,7 @@ def attend(sitting: Sitting, as_json: bool, stream: EventStream | None = None) -
     terminal = Terminal(stream)
     gc.freeze()  # The modules and the home last as long as the process, so no collection need walk them.
     try:
-        with diversion:  # Once, since setting it up for each call costs more than a small tool does.
+        with stdout_redirect:  # Once, since setting it up for each call costs more than a small tool does.
             report = asyncio.run(terminal.follow(sitting))
     except (KeyboardInterrupt, asyncio.CancelledError):
         say(f"\nInterrupted. {terminal.way_on() or 'Nothing was started.'}")

@@ -13,10 +13,10 @@ from fleet.cli.run_options import budget_option, workspace_option
 from fleet.cli.signals import INTERRUPTED, cancel_on_term_or_hangup
 from fleet.config import load_home
 from fleet.reports.progress import progress_line
-from fleet.serving.desk import Desk, Terms
+from fleet.serving.service import AgentService, ServeConfig
 from fleet.store.events import Event
 from fleet.store.runs import RunRequest
-from fleet.tools.mcp.set_up import read_token, require_sdk
+from fleet.tools.mcp.prerequisites import read_token, require_sdk
 from fleet.types.agent import Budget
 from fleet.types.errors import FleetError
 from fleet.types.home import HomeConfig
@@ -57,7 +57,7 @@ def serve(
     load = functools.partial(load_home, the_home(home), os.environ, model)
     model = model or load().env.get("FLEET_MODEL")
     order = RunRequest("", str(workspace.resolve()), model=model, apply=not no_apply, budget=budget)
-    desk = Desk(agents, Terms(load, order, concurrency, _watch))
+    desk = AgentService(agents, ServeConfig(load, order, concurrency, _watch))
     token = _token(desk.home) if http else None
 
     def announce(where: str) -> None:

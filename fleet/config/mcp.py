@@ -35,7 +35,7 @@ LONGEST_NAME = 64
 
 
 @dataclass(frozen=True, slots=True)
-class Taken:
+class McpGrant:
     """A tool that a policy names at a server. `grant` is None if it is denied."""
 
     tool: McpTool
@@ -116,7 +116,7 @@ def _remote(node: YamlNode) -> dict[str, Any]:
 REMOTE = Parser(_remote, _REMOTE.schema)
 
 
-def servers(tools: Parser[dict[str, tuple[dict[str, Any], YamlNode]]]) -> Parser[list[Taken]]:
+def servers(tools: Parser[dict[str, tuple[dict[str, Any], YamlNode]]]) -> Parser[list[McpGrant]]:
     """`tools` reads each tool's `SETTING`, with the place where it is named."""
     server = record(
         {
@@ -132,9 +132,9 @@ def servers(tools: Parser[dict[str, tuple[dict[str, Any], YamlNode]]]) -> Parser
     return by_name.then(lambda given, _: [each for name in given for each in _taken(name, *given[name])])
 
 
-def by_offered_name(taken: list[Taken], others: Collection[str]) -> dict[str, Taken]:
+def by_offered_name(taken: list[McpGrant], others: Collection[str]) -> dict[str, McpGrant]:
     """Each tool as `server__tool`, the name that models, checks and `--approve` know it by."""
-    named: dict[str, Taken] = {}
+    named: dict[str, McpGrant] = {}
     for each in taken:
         name = re.sub(r"[^A-Za-z0-9_-]", "_", f"{each.tool.server.name}__{each.tool.name}")
         if match(name, [*others, *named]):
@@ -156,7 +156,7 @@ def _with_one_transport(fields: dict[str, Any], node: YamlNode) -> dict[str, Any
     return fields
 
 
-def _taken(name: str, fields: dict[str, Any], node: YamlNode) -> Iterator[Taken]:
+def _taken(name: str, fields: dict[str, Any], node: YamlNode) -> Iterator[McpGrant]:
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]*", name):
         (node.key or node).error("a server's name is a letter, then letters, digits, - and _")
         return
@@ -165,4 +165,4 @@ def _taken(name: str, fields: dict[str, Any], node: YamlNode) -> Iterator[Taken]
     for tool, (setting, place) in tools.items():
         effect = setting.pop("effect", "external")
         grant = None if setting.get("mode") == "deny" else Grant(**setting)
-        yield Taken(McpTool(server, tool, effect), grant, place)
+        yield McpGrant(McpTool(server, tool, effect), grant, place)

@@ -11,9 +11,9 @@ from fleet.distributed.dispatcher import Dispatcher
 from fleet.distributed.listener import WorkerConnection
 from fleet.gate.attempt import Attempt
 from fleet.gate.judge import out_of_bounds
-from fleet.loop.consent import Taken
-from fleet.loop.output import whole_output
+from fleet.loop.approvals import ActionRecord
 from fleet.loop.scope import Scope
+from fleet.loop.tool_output import full_output_path
 from fleet.store import budget
 from fleet.store.disk import write_atomically
 from fleet.store.journal import Entry
@@ -180,13 +180,13 @@ class WorkerRequestHandler:
             case "tool" | "outside":
                 run.ledger.charge_time(self.scope.payers, entry.seconds)
             case "action":
-                taken = load(Taken, value)
+                taken = load(ActionRecord, value)
                 run.actions[taken.part] = taken.after(run.actions[taken.part])
             case "passed":
                 value = dump(Attempt, await self._vetted(value))
         if output:
             whole = run.secrets.redact(output.decode(errors="replace"))
-            write_atomically(whole_output(run.folder, entry.key), whole.encode())
+            write_atomically(full_output_path(run.folder, entry.key), whole.encode())
         await step.journal.add(entry.key, entry.kind, value, entry.seconds)
         if entry.kind == "aside":
             await run.park(load(Parked, value))

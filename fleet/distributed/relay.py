@@ -8,7 +8,7 @@ from typing import Any
 
 from fleet.distributed.attempt_request import AttemptRequest, blobs_written_by
 from fleet.distributed.channel import Channel, batches, unpacked
-from fleet.loop.output import whole_output
+from fleet.loop.tool_output import full_output_path
 from fleet.store.approvals import Decision, DecisionStore
 from fleet.store.budget import Ledger
 from fleet.store.journal import Entry, Journal
@@ -80,7 +80,7 @@ class RelayedJournal(Journal):
 
     async def add(self, key: str, kind: str, value: Any, seconds: float = 0.0) -> None:
         await self._mirror.deliver(blobs_written_by([value]), self._line)
-        output = whole_output(self._folder, key)
+        output = full_output_path(self._folder, key)
         step = dump(Entry, Entry(key, kind, value, seconds=seconds))
         answer, _ = await self._line.ask({"step": step}, output.read_bytes() if output.is_file() else b"")
         self._ledger.hear(answer)

@@ -14,7 +14,7 @@ from fleet.loop.scope import ModelSource, Run, Scope
 from fleet.runtime.wiring import invoke
 from fleet.store.secrets import Secrets
 from fleet.store.steps import Step, dump, load
-from fleet.tools.mcp import Servers
+from fleet.tools.mcp import McpClients
 from fleet.types.agent import Agent
 from fleet.types.home import HomeConfig
 from fleet.types.messages import Json
@@ -86,7 +86,7 @@ class WorkerAttempts:
             secrets=self._secrets,
             workers=asyncio.Semaphore(1),
             watch=lambda event: line.send({"event": event.kind, "data": event.data}),
-            servers=Servers(self._home.env, copy.root),
+            servers=McpClients(self._home.env, copy.root),
         )
         run.actions[brief.part] += brief.actions
         step = Step(RelayedJournal(brief, line, mirror, ledger, folder), brief.key)

@@ -13,7 +13,7 @@ from fleet.distributed.channel import Channel
 from fleet.distributed.requirements import WorkerRequirements, differences, files_in, requirements_of
 from fleet.distributed.worker_attempts import WorkerAttempts
 from fleet.models import ModelPool
-from fleet.tools.mcp import require_set_up
+from fleet.tools.mcp import require_prerequisites
 from fleet.types.errors import FleetError
 from fleet.types.messages import Json
 from fleet.workspace.tree import remove
@@ -68,7 +68,7 @@ class WorkerSession:
         for model in (*agent.models, *graded_by):
             self._models.preflight(model)
         for server in agent.servers:
-            require_set_up(server, home.env)
+            require_prerequisites(server, home.env)
 
     async def work(self, agent: str, line: Channel) -> None:
         message, _ = await line.receive()

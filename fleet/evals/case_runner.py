@@ -27,7 +27,7 @@ from fleet.evals.trials.recordings import (
 )
 from fleet.evals.trials.runner import CaseSetup, TrialRunner
 from fleet.evals.trials.scoring import TrialResult, combine_trials
-from fleet.loop.together import together
+from fleet.loop.concurrency import run_concurrently
 from fleet.models import ModelPool
 from fleet.types.agent import Agent
 from fleet.types.errors import FleetError
@@ -95,7 +95,10 @@ class CaseRunner:
                 async with self._processors:
                     marks = [await self._trials.scripted(setting)]
             elif self._mode == "live":
-                marks = [made for made, _ in await together(self._live(setting) for _ in range(self._count))]
+                marks = [
+                    made
+                    for made, _ in await run_concurrently(self._live(setting) for _ in range(self._count))
+                ]
             else:
                 shown, marks = await self._recorded(evals, setting)
         except FleetError as error:
@@ -129,7 +132,9 @@ class CaseRunner:
         numbers = [str(number) for number in range(1, self._count + 1)]
         try:
             recording = read_recording(path, fingerprint)
-            marks = await together(self._replay(evals, setting, recording, number) for number in numbers)
+            marks = await run_concurrently(
+                self._replay(evals, setting, recording, number) for number in numbers
+            )
         except StaleRecording as why:
             recording = Recording(setting.case.name, fingerprint, {})
             marks = [self._stale(evals, why)] * self._count
@@ -138,7 +143,7 @@ class CaseRunner:
             return "replay", marks
         fresh = {}
         for index, (made, steps) in zip(
-            stale, await together(self._live(setting) for _ in stale), strict=True
+            stale, await run_concurrently(self._live(setting) for _ in stale), strict=True
         ):
             marks[index] = made
             if steps is not None:

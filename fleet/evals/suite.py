@@ -19,7 +19,7 @@ from fleet.evals.scorecard.statistics import DECISIVE_TRIALS, CaseKey
 from fleet.evals.trials.agent_run import asks_for_grading
 from fleet.evals.trials.recordings import remove_unused_recordings
 from fleet.evals.trials.runner import TrialRunner
-from fleet.loop.together import together
+from fleet.loop.concurrency import run_concurrently
 from fleet.parsing.fingerprint import folder_hashes
 from fleet.parsing.names import fold, match, unknown
 from fleet.store.approvals import digest
@@ -115,7 +115,7 @@ class Suite:
                 watch(row.agent, result)
             return row
 
-        rows = await together(map(row_of, self.rows))
+        rows = await run_concurrently(map(row_of, self.rows))
         if mode == "record":
             self._remove_old_recordings(notify)
         return Scorecard(generated_at, tuple(rows))
@@ -172,7 +172,7 @@ class Suite:
                     # A replayed case may never wait, and Ctrl-C is only seen when something does.
                     await asyncio.sleep(0)
 
-            await together(lane() for _ in range(min(len(jobs), self.reading.home.concurrency)))
+            await run_concurrently(lane() for _ in range(min(len(jobs), self.reading.home.concurrency)))
         return scored
 
     def _row(self, evals: EvalSuite, scored: Sequence[tuple[CaseResult, Usage]]) -> ScorecardRow:

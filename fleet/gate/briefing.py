@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from fleet.loop.conventions import Conventions, paths_in
-from fleet.loop.converse import room_for
+from fleet.loop.converse import prompt_capacity
 from fleet.loop.scope import Scope
 from fleet.prompts import render
 from fleet.types.agent import READING_TOOLS, Agent
@@ -22,12 +22,12 @@ MOST_FOLDERS = 2000
 async def overview(agent: Agent, scope: Scope) -> str:
     """The map and the test command, for an agent that can write or that plans for one. Else nothing."""
     coders = [member for member in scope.run.home.team(agent.name) if member.writes_files]
-    limit = min(room_for(agent, scope) // 25, LONGEST_MAP)
+    limit = min(prompt_capacity(agent, scope) // 25, LONGEST_MAP)
     return await asyncio.to_thread(_overview, coders, scope.workspace, limit) if coders else ""
 
 
 async def planner_briefing(agent: Agent, task: Task, scope: Scope) -> str:
-    conventions = Conventions(agent, scope, room_for(agent, scope)).prompt(paths_in(task))
+    conventions = Conventions(agent, scope, prompt_capacity(agent, scope)).prompt(paths_in(task))
     return f"{await overview(agent, scope)}\n\n{conventions}".strip()
 
 

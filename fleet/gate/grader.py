@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fleet.gate.yes_no_grader import grade_by_yes_or_no
-from fleet.loop.converse import Ask, converse, room_for
+from fleet.loop.converse import Query, converse, prompt_capacity
 from fleet.loop.scope import Scope
 from fleet.models import find_json
 from fleet.prompts import render
@@ -35,9 +35,14 @@ async def _ask_scores(
 ) -> Verdict:
     sources = list(dict.fromkeys(job.evidence.sources))
     prompt = render(
-        "grade", rubric=rubric.name, job=job, checks=checks, sources=sources, room=room_for(grader, scope)
+        "grade",
+        rubric=rubric.name,
+        job=job,
+        checks=checks,
+        sources=sources,
+        room=prompt_capacity(grader, scope),
     )
-    ask = Ask(prompt, lambda text: read_verdict(text, rubric), _schema(rubric.criteria))
+    ask = Query(prompt, lambda text: read_verdict(text, rubric), _schema(rubric.criteria))
     return await converse(grader, ask, scope)
 
 

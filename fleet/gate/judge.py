@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from fleet.gate.grader import grade
 from fleet.loop.conventions import Conventions
-from fleet.loop.converse import room_for
+from fleet.loop.converse import prompt_capacity
 from fleet.loop.scope import Scope
 from fleet.prompts import excerpt
 from fleet.types.agent import Agent
@@ -61,7 +61,7 @@ def _for_the_grader(agent: Agent, output: str, evidence: Evidence, scope: Scope)
     grader = scope.run.home.agents[scope.run.home.grader]
     if not grader.conventions:
         return evidence
-    conventions = Conventions(agent, scope, room_for(grader, scope) // 2)
+    conventions = Conventions(agent, scope, prompt_capacity(grader, scope) // 2)
     return replace(evidence, conventions=conventions.covering(change.path for change in evidence.patch))
 
 

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from fleet.gate.attempt import Attempt, attempt
 from fleet.gate.person import attended
-from fleet.loop.consent import actions_under
+from fleet.loop.approvals import actions_under
 from fleet.loop.scope import Scope
 from fleet.store.approvals import digest
 from fleet.store.disk import write_atomically

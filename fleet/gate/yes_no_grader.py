@@ -8,7 +8,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 
-from fleet.loop.converse import Ask, Choices, converse
+from fleet.loop.converse import Choices, Query, converse
 from fleet.loop.scope import Scope
 from fleet.prompts import render
 from fleet.types.agent import Agent, Rubric
@@ -37,7 +37,7 @@ async def grade_by_yes_or_no(
         score_from = PLAN_SCORE_FROM
     for number, (name, criterion) in enumerate(rubric.criteria.items(), 1):
         prompt = _question(job, checks, criterion)
-        ask = Ask(prompt, _said_yes, choices=Choices(("yes", "no"), _share_of_yes))
+        ask = Query(prompt, _said_yes, choices=Choices(("yes", "no"), _share_of_yes))
         yes = await converse(grader, ask, scope / f"criterion-{number}")
         why = f"The grader's probability of yes was {yes:.1%}, when asked whether this holds: {criterion}"
         scores.append(Score(name, why, bisect.bisect(score_from, yes)))

@@ -28,12 +28,12 @@ from fleet.graphs.spec import (
     ToolUse,
 )
 from fleet.graphs.trail import NO_EVIDENCE, merge_evidence
-from fleet.loop.calls import Calls
-from fleet.loop.output import whole_output
 from fleet.loop.scope import Scope
+from fleet.loop.tool_output import full_output_path
+from fleet.loop.tool_runner import ToolRunner
 from fleet.store.approvals import digest
 from fleet.tools import call_function, load_function
-from fleet.tools.loading import describe
+from fleet.tools.loading import describe_exception
 from fleet.types.checks import COMMAND_CHECKS, CheckResult
 from fleet.types.errors import Reason, Stop
 from fleet.types.messages import Json, ToolCall
@@ -78,7 +78,7 @@ async def _call_function(action: FunctionCall, visit: "Visit") -> Any:
     except (Exception, SystemExit) as error:
         if limit.expired():
             raise Stop(Reason.LIMIT, f"{name} did not return within {minutes:g} minutes.") from None
-        raise Stop(Reason.AGENT_ERROR, f"{name} raised {describe(error, file)}") from error
+        raise Stop(Reason.AGENT_ERROR, f"{name} raised {describe_exception(error, file)}") from error
     from pydantic_core import to_json
 
     try:  # Now, so that the value is the same as a resumed run reads from the journal.
@@ -141,7 +141,7 @@ async def _tool_value(action: ToolUse, visit: "Visit") -> Any:
 
 async def _use_tool(tool: str, arguments: Json, visit: "Visit") -> tuple[str, Evidence]:
     async def use(scope: Scope) -> tuple[str, Evidence]:
-        calls = Calls(visit.agent, scope, for_model=False)
+        calls = ToolRunner(visit.agent, scope, for_model=False)
         try:
             (result,) = (await calls.run((ToolCall("", tool, arguments),), scope)).results
         finally:  # `park_item` raises, and was still called.
@@ -153,7 +153,7 @@ async def _use_tool(tool: str, arguments: Json, visit: "Visit") -> tuple[str, Ev
                 raise Stop(Reason.DENIED, f"{tool}: {result.content}")
             raise _ToolFailed(tool, result.content)
         if evidence.excerpted:
-            whole = whole_output(scope.run.folder, (scope / "call-1").step.key)
+            whole = full_output_path(scope.run.folder, (scope / "call-1").step.key)
             return whole.read_bytes().decode(), evidence
         return result.content, evidence
 

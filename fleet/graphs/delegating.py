@@ -11,11 +11,11 @@ from fleet.graphs.forks import on_own_fork
 from fleet.graphs.loading.templates import as_text, fill_data
 from fleet.graphs.spec import AgentCall, PromptCall, Template
 from fleet.graphs.trail import merge_evidence
-from fleet.loop.calls import Ran
-from fleet.loop.consent import actions_under, hand_down
-from fleet.loop.converse import Ask, converse
+from fleet.loop.approvals import actions_under, inherit_actions
+from fleet.loop.converse import Query, converse
 from fleet.loop.scope import Scope
-from fleet.loop.specialist import work
+from fleet.loop.specialist import run_specialist
+from fleet.loop.tool_runner import ToolCallRecord
 from fleet.models import find_json
 from fleet.prompts import excerpt, render
 from fleet.store.steps import load
@@ -40,7 +40,7 @@ def input_of(visit: "Visit") -> str:
 
 async def ask_model(action: PromptCall, visit: "Visit") -> Any:
     bare, task = _without_tools(visit.agent, action), _task(visit.render(action.prompt), action.prompt, visit)
-    return _value(await work(bare, task, visit.scope), bare, visit)
+    return _value(await run_specialist(bare, task, visit.scope), bare, visit)
 
 
 async def choose(action: PromptCall, visit: "Visit") -> str:
@@ -60,7 +60,7 @@ async def choose(action: PromptCall, visit: "Visit") -> str:
 
     prompt = render("graph/choose", prompt=visit.render(action.prompt), choices=choices)
     schema = strict_object(choice={"type": "string", "enum": choices})
-    ask = Ask(prompt, read, schema, minutes=visit.agent.limits.minutes)
+    ask = Query(prompt, read, schema, minutes=visit.agent.limits.minutes)
     try:
         return await converse(_without_tools(visit.agent, action), ask, visit.scope)
     except InvalidReply as error:
@@ -85,7 +85,7 @@ async def call_agent(action: AgentCall, visit: "Visit") -> Any:
     delegates = bool(agent.subagents or agent.graph)
     if action.gated or delegates:
         part = scope.nested_id(visit.label)
-        hand_down(scope, [part])
+        inherit_actions(scope, [part])
         scope = replace(scope, part=part)
     if action.gated:
         return _value(await _gated(agent, task, scope), agent, visit)
@@ -114,7 +114,7 @@ async def _gated(agent: Agent, task: Task, scope: Scope) -> Result:
     if isinstance(outcome, Parked):
         return Result(halt=Halt(outcome.reason, outcome.detail), parts=(outcome,))
     calls = (scope / f"attempt-{outcome.attempts}").step.below("tool", "outside")
-    evidence = merge_evidence(load(Ran, entry.value).outcome.evidence for entry in calls)
+    evidence = merge_evidence(load(ToolCallRecord, entry.value).outcome.evidence for entry in calls)
     return Result(outcome.output, replace(evidence, accepted=(vouch(outcome),)), parts=(outcome,))
 
 

@@ -16,7 +16,7 @@ from fleet.graphs.visit import Visit
 from fleet.loop.scope import Scope
 from fleet.loop.specialist import read_output
 from fleet.prompts import excerpt
-from fleet.tools.stdout import diversion
+from fleet.tools.stdout import stdout_redirect
 from fleet.types.agent import Agent
 from fleet.types.errors import InvalidReply, Reason, Stop
 from fleet.types.outcomes import RESUMABLE_REASONS, Halt, Parked, Result, Wait
@@ -29,7 +29,7 @@ async def run_graph(agent: Agent, task: Task, scope: Scope) -> Result:
     assert agent.graph is not None
     # Once for the whole graph, since setting it up for each call costs more than a small function does.
     has_functions = any(isinstance(action, FunctionCall) for action in agent.graph.actions)
-    with diversion if has_functions else contextlib.nullcontext():
+    with stdout_redirect if has_functions else contextlib.nullcontext():
         return await _Walk(agent, await as_it_runs(agent.graph, scope), task, scope).result()
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from fleet.graphs.loading.templates import as_text
 from fleet.graphs.scale import doubled_cap, first_cap
-from fleet.loop.together import together
+from fleet.loop.concurrency import run_concurrently
 from fleet.prompts import excerpt
 from fleet.store.steps import Step
 from fleet.types.errors import Reason, Stop
@@ -77,10 +77,10 @@ async def _stage(
             if not journaled:
                 visit.scope.tell("item", node=visit.node.name, number=index + 1, of=len(visits))
 
-    await together(take_items() for _ in stage[:width])
+    await run_concurrently(take_items() for _ in stage[:width])
     if stopped:
         raise stopped[0]
-    await together(
+    await run_concurrently(
         _park(visits[index], ends[index]) for index in stage if _is_news(visits[index], ends[index])
     )
     if waits := [ends[index] for index in stage if isinstance(ends[index], Wait)]:

@@ -21,7 +21,7 @@ from fleet.graphs.spec import (
     find_all,
 )
 from fleet.graphs.visit import Visit
-from fleet.loop.converse import room_for
+from fleet.loop.converse import prompt_capacity
 from fleet.loop.scope import Scope
 from fleet.types.agent import Agent
 from fleet.types.home import HomeConfig
@@ -89,7 +89,7 @@ async def _within_window(visit: Visit, pile: str) -> Visit:
     items, most = _items(value), int(home.rules[Fact.PILE].threshold)
     model = action.model if isinstance(action, PromptCall) else None
     reader = home.agents[action.agent] if isinstance(action, AgentCall) else visit.agent
-    room = room_for(replace(reader, model=model or reader.model), visit.scope)
+    room = prompt_capacity(replace(reader, model=model or reader.model), visit.scope)
     if len(items) <= most and (len(items) < 2 or len(as_text(value)) <= room):
         return visit
     visit.decide(f'"{pile}" has {len(items):,} items, more than one call holds, so it gets a summary layer.')

@@ -8,9 +8,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
-from fleet.loop.calls import Calls
-from fleet.loop.history import CHARACTERS_A_TOKEN, History, room_in
+from fleet.loop.history import CHARACTERS_A_TOKEN, History, window_capacity
 from fleet.loop.scope import Scope
+from fleet.loop.tool_runner import ToolRunner
 from fleet.models import CallContext, ContextOverflow, ImagesRefused, worst_case_usage
 from fleet.prompts import render
 from fleet.store.budget import LOST_TRY, ModelCallRecord
@@ -39,7 +39,7 @@ class Choices(Generic[T]):
 
 
 @dataclass(frozen=True, slots=True)
-class Ask(Generic[T]):
+class Query(Generic[T]):
     """`read` turns the model's last text into the answer, or raises `InvalidReply`.
 
     `minutes` bounds the time in tools and in the tries that the model answered. Waiting for it is free.
@@ -61,11 +61,11 @@ class Ask(Generic[T]):
         return self.read(reply.text)
 
 
-class CutOff(InvalidReply):
+class ReplyTooLong(InvalidReply):
     """The reply, or the prompt behind it, did not fit."""
 
 
-class _Clock:
+class _TimeLimit:
     """The time that a conversation has left."""
 
     def __init__(self, agent: Agent, minutes: float | None) -> None:
@@ -76,7 +76,7 @@ class _Clock:
         if self.left <= spent:
             raise self._run_out()
 
-    async def run(self, calls: Calls, reply: Reply, scope: Scope) -> ToolResults:
+    async def run(self, calls: ToolRunner, reply: Reply, scope: Scope) -> ToolResults:
         self.require_time()
         started = time.monotonic()
         try:
@@ -92,7 +92,7 @@ class _Clock:
         return Stop(Reason.LIMIT, f"{name} gave no answer within its limit of {self._minutes:g} minutes.")
 
 
-async def converse(agent: Agent, ask: Ask[T], scope: Scope, calls: Calls | None = None) -> T:
+async def converse(agent: Agent, ask: Query[T], scope: Scope, calls: ToolRunner | None = None) -> T:
     """The answer. When the re-asks run out, the last `InvalidReply` is raised."""
     redact = scope.run.secrets.redact_json
     words = ask.choices.words if ask.choices else ()
@@ -100,7 +100,7 @@ async def converse(agent: Agent, ask: Ask[T], scope: Scope, calls: Calls | None 
     request = Request(redact(agent.system_prompt), redact(ask.examples), tools, ask.schema, words)
     room = _history_room(agent, request, scope)
     history = History(redact(ask.prompt), room, scope.run.attachments)
-    clock = _Clock(agent, ask.minutes)
+    clock = _TimeLimit(agent, ask.minutes)
     re_asks = broken = 0
     for turn in itertools.count(1):
         if turn - re_asks > agent.limits.turns:
@@ -132,14 +132,14 @@ async def converse(agent: Agent, ask: Ask[T], scope: Scope, calls: Calls | None 
     raise Stop(Reason.LIMIT, f"{agent.name} gave no answer within its limit of {agent.limits.turns} turns.")
 
 
-def room_for(agent: Agent, scope: Scope) -> int:
+def prompt_capacity(agent: Agent, scope: Scope) -> int:
     """The characters that an agent's prompt may take, besides its instructions."""
-    room = room_in(scope.run.models.window(agent.model))
+    room = window_capacity(scope.run.models.window(agent.model))
     return max(room // 4, room - len(agent.system_prompt))
 
 
 def _history_room(agent: Agent, request: Request, scope: Scope) -> int:
-    room = room_for(agent, scope)
+    room = prompt_capacity(agent, scope)
     return max(room // 2, room - len(str(request.tools)))
 
 
@@ -148,20 +148,22 @@ def _require_whole(reply: Reply, history: History) -> None:
         case "refused":
             raise ModelError(f"The model refused on content grounds. {reply.text}".strip())
         case "length":
-            raise CutOff(
+            raise ReplyTooLong(
                 f"The reply was cut off at the token limit (max_tokens), after {reply.usage.output_tokens:,} "
                 "tokens, so none of it was used. Write it again, in smaller steps if you can."
             )
         case "prompt_cut":
             history.shrink()
-            raise CutOff("The server dropped the start of the prompt, so the reply was not used.")
+            raise ReplyTooLong("The server dropped the start of the prompt, so the reply was not used.")
         case "malformed":
             raise InvalidReply("The tool call was malformed, so nothing was run.")
     if (count := len(reply.calls)) > MOST_CALLS:
-        raise CutOff(f"The reply made {count:,} tool calls, and the limit is {MOST_CALLS}. None was run.")
+        raise ReplyTooLong(
+            f"The reply made {count:,} tool calls, and the limit is {MOST_CALLS}. None was run."
+        )
 
 
-async def _reply(agent: Agent, request: Request, history: History, clock: _Clock, scope: Scope) -> Reply:
+async def _reply(agent: Agent, request: Request, history: History, clock: _TimeLimit, scope: Scope) -> Reply:
     if journaled := scope.step.result(ModelCallRecord):
         return journaled.reply
     ledger, secrets = scope.run.ledger, scope.run.secrets
@@ -181,7 +183,7 @@ async def _reply(agent: Agent, request: Request, history: History, clock: _Clock
     return call.reply
 
 
-def _caller(agent: Agent, clock: _Clock, scope: Scope) -> CallContext:
+def _caller(agent: Agent, clock: _TimeLimit, scope: Scope) -> CallContext:
     ledger, secrets = scope.run.ledger, scope.run.secrets
 
     def show(tool: str, text: str, seconds: float) -> None:

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 from fleet.loop.scope import Scope
 from fleet.store.approvals import digest
-from fleet.tools.mcp import ServerError
+from fleet.tools.mcp import McpError
 from fleet.types.agent import Agent
 from fleet.types.errors import Reason, Stop
 from fleet.types.mcp import McpServer
 from fleet.types.messages import ToolSpec
 
 
-async def described(agent: Agent, server: McpServer, scope: Scope) -> tuple[ToolSpec, ...]:
+async def list_mcp_tools(agent: Agent, server: McpServer, scope: Scope) -> tuple[ToolSpec, ...]:
     """The granted tools, under the names by which they are offered."""
     run, tools = scope.run, agent.mcp_tools
     names = {
@@ -21,7 +21,7 @@ async def described(agent: Agent, server: McpServer, scope: Scope) -> tuple[Tool
     async def ask() -> tuple[ToolSpec, ...]:
         try:
             specs = run.secrets.redact_json(await run.servers.describe(server, names.values()))
-        except ServerError as error:
+        except McpError as error:
             raise Stop(Reason.AGENT_ERROR, run.secrets.redact(str(error))) from None
         return tuple(replace(spec, name=name) for name, spec in zip(names, specs, strict=True))
 

@@ -13,7 +13,7 @@ SHORTEST_RESULT = 200
 WRAPPING = 50
 
 
-def room_in(window: int | None) -> int:
+def window_capacity(window: int | None) -> int:
     """The characters that a prompt may take, with a quarter of the window left for the reply."""
     return (window or ASSUMED_WINDOW) * CHARACTERS_A_TOKEN * 3 // 4
 

@@ -4,14 +4,14 @@ import json
 import secrets
 import time
 
-from fleet.loop.calls import Ran
 from fleet.loop.scope import Scope
 from fleet.loop.specialist import read_output
+from fleet.loop.tool_runner import ToolCallRecord
 from fleet.prompts import render
 from fleet.store.steps import dump, load
-from fleet.tools import Outcome
-from fleet.tools.mcp import ServerError
-from fleet.tools.mcp.servers import text_of
+from fleet.tools import ToolOutcome
+from fleet.tools.mcp import McpError
+from fleet.tools.mcp.clients import result_text
 from fleet.types.agent import Agent
 from fleet.types.errors import InvalidReply, Reason, Stop
 from fleet.types.mcp import Answer, Remote
@@ -25,7 +25,7 @@ ROOM = 90_000
 async def call_remote(agent: Agent, remote: Remote, task: Task, scope: Scope) -> Result:
     try:
         answer = await _answer(agent, remote, task, scope)
-    except ServerError as error:
+    except McpError as error:
         raise Stop(Reason.REMOTE_ERROR, scope.run.secrets.redact(str(error))) from None
     if answer.output is None:
         return Result(halt=_halt(remote, answer))
@@ -37,7 +37,7 @@ async def call_remote(agent: Agent, remote: Remote, task: Task, scope: Scope) ->
 
 async def _answer(agent: Agent, remote: Remote, task: Task, scope: Scope) -> Answer:
     step, run = (scope / "remote").step, scope.run
-    if ran := step.result(Ran):
+    if ran := step.result(ToolCallRecord):
         return load(Answer, json.loads(ran.outcome.content))
     run.ledger.require_room(scope.payers)
     schema = agent.output_schema and json.dumps(agent.output_schema)
@@ -54,11 +54,16 @@ async def _answer(agent: Agent, remote: Remote, task: Task, scope: Scope) -> Ans
     try:
         answer = run.secrets.redact_json(load(Answer, result.structured_content))
     except ValueError:
-        said = run.secrets.redact(text_of(result))[:500]
-        raise ServerError(f"{remote.server} did not answer as `fleet serve` does. It said: {said}") from None
+        said = run.secrets.redact(result_text(result))[:500]
+        raise McpError(f"{remote.server} did not answer as `fleet serve` does. It said: {said}") from None
     if answer.output is not None or _halt(remote, answer).reason not in RESUMABLE_REASONS:
-        outcome = Outcome(json.dumps(dump(Answer, answer), ensure_ascii=False), answer.output is None)
-        await step.record("outside", Ran, Ran(remote.agent, arguments, outcome, None, scope.payers), seconds)
+        outcome = ToolOutcome(json.dumps(dump(Answer, answer), ensure_ascii=False), answer.output is None)
+        await step.record(
+            "outside",
+            ToolCallRecord,
+            ToolCallRecord(remote.agent, arguments, outcome, None, scope.payers),
+            seconds,
+        )
     return answer
 
 

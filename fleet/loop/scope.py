@@ -13,7 +13,7 @@ from fleet.store.events import Event, EventHandler
 from fleet.store.secrets import Secrets
 from fleet.store.steps import Step
 from fleet.tools import Toolbox
-from fleet.tools.mcp import Servers
+from fleet.tools.mcp import McpClients
 from fleet.tools.stdout import hidden_keys
 from fleet.types.agent import Agent
 from fleet.types.home import HomeConfig
@@ -54,7 +54,7 @@ class Run:
     secrets: Secrets
     workers: asyncio.Semaphore
     watch: EventHandler
-    servers: Servers
+    servers: McpClients
     person: Person | None = None
     max_items: int | None = None
     crew: Crew | None = None

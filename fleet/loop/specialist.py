@@ -3,11 +3,11 @@
 import json
 import re
 
-from fleet.loop.calls import Calls
 from fleet.loop.conventions import Conventions, paths_in
-from fleet.loop.converse import Ask, CutOff, converse, room_for
+from fleet.loop.converse import Query, ReplyTooLong, converse, prompt_capacity
 from fleet.loop.scope import Scope
 from fleet.loop.text_calls import CallAsText, refuse_call_as_text
+from fleet.loop.tool_runner import ToolRunner
 from fleet.models import decode, find_json
 from fleet.prompts import render
 from fleet.types.agent import Agent
@@ -20,11 +20,11 @@ from fleet.types.work import Task
 FENCED = re.compile(r"```\w*\r?\n(.*)```", re.DOTALL)
 
 
-async def work(agent: Agent, task: Task, scope: Scope, overview: str = "") -> Result:
+async def run_specialist(agent: Agent, task: Task, scope: Scope, overview: str = "") -> Result:
     """`overview` describes the project to an agent that changes it."""
     redact = scope.run.secrets.redact
     try:
-        calls = Calls(agent, scope)
+        calls = ToolRunner(agent, scope)
     except Stop as stop:  # An own tool failed to load, with words of its own.
         raise Stop(stop.reason, redact(stop.detail)) from None
     output, halt = "", None
@@ -36,15 +36,15 @@ async def work(agent: Agent, task: Task, scope: Scope, overview: str = "") -> Re
     except Stop as stop:
         halt = Halt(stop.reason, redact(stop.detail))
     except InvalidReply as error:
-        reason = Reason.LIMIT if isinstance(error, CutOff) else Reason.FAILED_GRADING
+        reason = Reason.LIMIT if isinstance(error, ReplyTooLong) else Reason.FAILED_GRADING
         detail = f"{error} {error.advice}" if isinstance(error, CallAsText) else str(error)
         output, halt = error.text, Halt(reason, detail)
     await calls.catch_up()
     return Result(output, calls.evidence, halt)
 
 
-def _ask(agent: Agent, task: Task, calls: Calls, scope: Scope, overview: str) -> Ask[str]:
-    schema, room = agent.output_schema, room_for(agent, scope)
+def _ask(agent: Agent, task: Task, calls: ToolRunner, scope: Scope, overview: str) -> Query[str]:
+    schema, room = agent.output_schema, prompt_capacity(agent, scope)
     conventions = Conventions(agent, scope, room)
     briefing = f"{overview}\n\n{conventions.prompt(paths_in(task))}".strip()
 
@@ -54,7 +54,7 @@ def _ask(agent: Agent, task: Task, calls: Calls, scope: Scope, overview: str) ->
             refuse_call_as_text(text, [spec.name for spec in calls.specs])
         return read_output(text, schema)
 
-    return Ask(
+    return Query(
         render("task", task=task, schema=schema and json.dumps(schema), briefing=briefing, room=room),
         read,
         # Many servers call no tools once they are held to a schema. A small model's calls are in its schema.

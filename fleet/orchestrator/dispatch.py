@@ -9,9 +9,9 @@ from fleet.gate.attempt import produce
 from fleet.gate.copies import enter_copy, needs_copy
 from fleet.gate.part import announce, work_on
 from fleet.gate.person import attended
-from fleet.loop.consent import actions_under
+from fleet.loop.approvals import actions_under
+from fleet.loop.concurrency import run_concurrently
 from fleet.loop.scope import Scope
-from fleet.loop.together import together
 from fleet.types.agent import Agent
 from fleet.types.errors import Reason
 from fleet.types.outcomes import Accepted, Outcome, Parked, Part, Waiting, all_final
@@ -56,7 +56,7 @@ async def dispatch(
 
     planned = [{"id": scope.nested_id(part.id), "agent": part.agent, "task": part.task} for part in parts]
     scope.tell("plan", parts=planned)
-    return await together(see_through(part) for part in parts)
+    return await run_concurrently(see_through(part) for part in parts)
 
 
 async def _outcome(

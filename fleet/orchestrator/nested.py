@@ -1,7 +1,7 @@
 """An orchestrator as another's subagent: it plans, dispatches, and hides nothing of how that went."""
 
 from fleet.gate.part import vouch
-from fleet.loop.consent import hand_down
+from fleet.loop.approvals import inherit_actions
 from fleet.loop.scope import Scope
 from fleet.orchestrator.dispatch import dispatch
 from fleet.orchestrator.planner import make_plan
@@ -20,7 +20,7 @@ async def orchestrate(agent: Agent, task: Task, scope: Scope) -> Result:
         return Result(approvals=wait.approvals)
     if plan.question:
         return Result(halt=Halt(Reason.DECLINED, f"{agent.name} needs to know: {plan.question}"))
-    hand_down(scope, (scope.nested_id(part.id) for part in plan.parts))
+    inherit_actions(scope, (scope.nested_id(part.id) for part in plan.parts))
     given = {part.id: Task(part.task, task.inputs) for part in plan.parts}
     parts = tuple(await dispatch(plan.parts, scope, agent.fallback, given))
     accepted = [each for each in parts if isinstance(each, Accepted)]

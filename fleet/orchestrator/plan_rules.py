@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from fleet.loop.history import SHORTEST_RESULT, room_in
+from fleet.loop.history import SHORTEST_RESULT, window_capacity
 from fleet.loop.scope import Run
 from fleet.types.outcomes import Part
 from fleet.types.rule_table import Fact
@@ -24,5 +24,5 @@ def refusals(parts: Sequence[Part], run: Run) -> list[str]:
 
 def _window(part: Part, run: Run) -> int:
     agent = run.home.agents.get(part.agent or "")
-    room = room_in(run.models.window(agent.model) if agent else None)
+    room = window_capacity(run.models.window(agent.model) if agent else None)
     return max(2, min(int(run.home.rules[Fact.PILE].threshold), room // INPUTS_SHARE // SHORTEST_RESULT))

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from fleet.gate.briefing import planner_briefing
 from fleet.gate.judge import judge
-from fleet.loop.calls import Calls
-from fleet.loop.converse import Ask, converse, room_for
+from fleet.loop.converse import Query, converse, prompt_capacity
 from fleet.loop.scope import Scope
+from fleet.loop.tool_runner import ToolRunner
 from fleet.orchestrator.plan import Plan, UndeclaredAgents, plan_schema, read_plan
 from fleet.orchestrator.plan_rules import refusals
 from fleet.orchestrator.small_planner import small_plan_request
@@ -32,10 +32,10 @@ async def make_plan(agent: Agent, task: Task, scope: Scope) -> Plan:
             team = [home.agents[name] for name in agent.subagents]
             return await converse(agent, small_plan_request(team, task, limit, read), scope)
         subagents = [_card(home, name) for name in agent.subagents]
-        briefing, room = await planner_briefing(agent, task, scope), room_for(agent, scope)
+        briefing, room = await planner_briefing(agent, task, scope), prompt_capacity(agent, scope)
         prompt = render("plan", task=task, subagents=subagents, limit=limit, briefing=briefing, room=room)
         return await converse(
-            agent, Ask(prompt, read, plan_schema(agent.subagents)), scope, Calls(agent, scope)
+            agent, Query(prompt, read, plan_schema(agent.subagents)), scope, ToolRunner(agent, scope)
         )
     except UndeclaredAgents as error:
         return error.plan

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 
-from fleet.loop.converse import Ask
+from fleet.loop.converse import Query
 from fleet.models import find_json
 from fleet.orchestrator.plan import Plan
 from fleet.prompts import render
@@ -30,10 +30,10 @@ def shortlist(team: Sequence[Agent], goal: str) -> list[Agent]:
 
 def small_plan_request(
     team: Sequence[Agent], task: Task, limit: int, read: Callable[[str], Plan]
-) -> Ask[Plan]:
+) -> Query[Plan]:
     """`read` takes a plan in its full form."""
     shown = shortlist(team, task.text)
-    return Ask(
+    return Query(
         render("small/plan", goal=task.text, task=task),
         lambda text: read(_in_full(text)),
         _schema([each.name for each in shown], limit),

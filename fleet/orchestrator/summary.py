@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from fleet.loop.converse import Ask, converse, room_for
+from fleet.loop.converse import Query, converse, prompt_capacity
 from fleet.loop.scope import Scope
 from fleet.prompts import render
 from fleet.store.approvals import digest
@@ -21,12 +21,12 @@ async def write_summary(root: Agent, outcomes: Sequence[Outcome], scope: Scope) 
     if len(accepted) < 2 or root.model.provider == "local":
         return None
     shown = accepted[:MOST_PARTS]
-    share = min(MOST_CHARACTERS, room_for(root, scope) // 2) // len(shown)
+    share = min(MOST_CHARACTERS, prompt_capacity(root, scope) // 2) // len(shown)
     left_out = len(shown) < len(outcomes) or any(scope.step.below("aside"))
     prompt = render("lead", accepted=shown, share=share, left_out=left_out)
     scope.tell("summarising", agent=root.name)
     try:
         step = f"lead-{digest([each.part.id for each in accepted])}"
-        return await converse(root, Ask(prompt, str.strip), scope / step) or None
+        return await converse(root, Query(prompt, str.strip), scope / step) or None
     except (Stop, InvalidReply):
         return None

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 
 from fleet.reports.text import count, mermaid_label
-from fleet.runtime.audit import Audit, Finding, Reach, Recipient
-from fleet.runtime.audit_powers import ANY_PUBLIC_HOST, WHOLE_WORKSPACE, Leg, Power
+from fleet.runtime.audit import AgentAudit, Audit, AuditFinding, ModelEndpoint
+from fleet.runtime.audit_capabilities import ANY_PUBLIC_HOST, WHOLE_WORKSPACE, Capability, Risk
 from fleet.types.messages import Json
 from fleet.types.project import Project
 
 _ALL_LEGS = "can read private files, take in untrusted text and send data out"
-_LEGS: dict[Leg, str] = {
+_LEGS: dict[Risk, str] = {
     "private": "reads private files",
     "untrusted": "takes in untrusted text",
     "outbound": "sends data out",
@@ -100,7 +100,7 @@ def _draw(branch: _Branch, first: str = "", rest: str = "") -> Iterator[str]:
         yield from _draw(each, rest + fork, rest + stem)
 
 
-def _models(reach: Reach) -> Iterator[str]:
+def _models(reach: AgentAudit) -> Iterator[str]:
     def of(agent: str) -> str:
         return ", ".join(dict.fromkeys(_model(each) for each in reach.models if each.agent == agent))
 
@@ -110,11 +110,11 @@ def _models(reach: Reach) -> Iterator[str]:
         yield f"graded by {reach.graded_by}, on {of(reach.graded_by)}"
 
 
-def _model(recipient: Recipient) -> str:
+def _model(recipient: ModelEndpoint) -> str:
     return f"{recipient.model} ({f'at {recipient.host}' if recipient.host else 'embedded'})"
 
 
-def _title(power: Power) -> str:
+def _title(power: Capability) -> str:
     if power.kind == "remote":
         return f"stands in for {power.name}"
     return f"tool {power.name} ({power.effect})" if power.kind == "tool" else f"check {power.name}"
@@ -133,7 +133,7 @@ def _project(project: Project) -> Iterator[str]:
         yield f"Every command gets the variables: {', '.join(project.env)}"
 
 
-def _facts(power: Power) -> Iterator[str]:
+def _facts(power: Capability) -> Iterator[str]:
     if power.server:
         yield f"from the MCP server {power.server}"
     yield from _bounds([power])
@@ -143,7 +143,7 @@ def _facts(power: Power) -> Iterator[str]:
         yield f"own code in {power.file}, not sandboxed" if power.file else "not sandboxed"
 
 
-def _totals(reach: Reach) -> Iterator[str]:
+def _totals(reach: AgentAudit) -> Iterator[str]:
     yield from _bounds(reach.powers)
     if waiting := [power for power in reach.powers if power.approval]:
         yield f"waits for approval: {_by_agent(waiting)}"
@@ -152,7 +152,7 @@ def _totals(reach: Reach) -> Iterator[str]:
     yield f"data goes to {_listed(map(_model, reach.models))}"
 
 
-def _bounds(powers: Sequence[Power]) -> Iterator[str]:
+def _bounds(powers: Sequence[Capability]) -> Iterator[str]:
     reads = [path for power in powers for path in power.reads]
     writes = [path for power in powers for path in power.writes]
     for verb, paths in ("reads", reads), ("writes", writes):
@@ -168,7 +168,7 @@ def _places(globs: Sequence[str]) -> str:
     return "the workspace" if WHOLE_WORKSPACE[0] in globs else _listed(globs)
 
 
-def _explain(finding: Finding) -> Iterator[str]:
+def _explain(finding: AuditFinding) -> Iterator[str]:
     holders = {power.agent for powers in finding.legs.values() for power in powers}
     how = "" if holders == {finding.agent} else ", by passing one subagent's output to another"
     yield f"{finding.level}: {finding.agent} {_ALL_LEGS}{how}."
@@ -181,12 +181,12 @@ def _explain(finding: Finding) -> Iterator[str]:
     yield from (f"    {remedy}" for remedy in _remedies(finding))
 
 
-def _remedies(finding: Finding) -> list[str]:
+def _remedies(finding: AuditFinding) -> list[str]:
     unguarded = (power for power in finding.legs["outbound"] if not power.guarded)
     return list(dict.fromkeys(map(_remedy, unguarded)))
 
 
-def _remedy(power: Power) -> str:
+def _remedy(power: Capability) -> str:
     if power.server:
         return f"{power.agent}: give {power.name} `mode: ask`, or remove its `effect: read`"
     if power.file:
@@ -197,7 +197,7 @@ def _remedy(power: Power) -> str:
     return f"{power.agent}: give {power.name} {bound}, or `mode: ask`"
 
 
-def _by_agent(powers: Sequence[Power]) -> str:
+def _by_agent(powers: Sequence[Capability]) -> str:
     names: dict[str, list[str]] = {}
     for power in powers:
         names.setdefault(power.agent, []).append(power.name.partition(":")[0])

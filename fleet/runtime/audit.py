@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from fleet.loop.conventions import convention_paths
-from fleet.runtime.audit_powers import LEGS, Leg, Power, host_of, powers_of
+from fleet.runtime.audit_capabilities import ALL_RISKS, Capability, Risk, capabilities_of, host_of
 from fleet.types.agent import Agent
 from fleet.types.clouds import CLOUD_DOMAINS, cloud_of
 from fleet.types.errors import FleetError
@@ -17,7 +17,7 @@ from fleet.types.providers import PROVIDERS
 
 
 @dataclass(frozen=True, slots=True)
-class Recipient:
+class ModelEndpoint:
     """A model that is sent an agent's data. `host` is None for the embedded one."""
 
     agent: str
@@ -26,7 +26,7 @@ class Recipient:
 
 
 @dataclass(frozen=True, slots=True)
-class Reach:
+class AgentAudit:
     """`team` is the agent and all that it can reach; `powers` and `models` are the whole team's.
 
     `conventions` holds the globs of the files whose `AGENTS.md` it is given.
@@ -37,22 +37,22 @@ class Reach:
     fallback: str | None
     graded_by: str | None
     team: tuple[str, ...]
-    powers: tuple[Power, ...]
-    models: tuple[Recipient, ...]
+    powers: tuple[Capability, ...]
+    models: tuple[ModelEndpoint, ...]
     conventions: tuple[str, ...]
 
     @property
-    def own(self) -> tuple[Power, ...]:
+    def own(self) -> tuple[Capability, ...]:
         return tuple(power for power in self.powers if power.agent == self.name)
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class AuditFinding:
     """An agent with all three legs. It is a note, not a warning, when every way out is guarded."""
 
     agent: str
     level: Literal["warning", "note"]
-    legs: Mapping[Leg, tuple[Power, ...]]
+    legs: Mapping[Risk, tuple[Capability, ...]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,8 +60,8 @@ class Audit:
     """`sandbox` is None where this machine has none, and so runs no command."""
 
     sandbox: str | None
-    agents: Mapping[str, Reach]
-    findings: tuple[Finding, ...]
+    agents: Mapping[str, AgentAudit]
+    findings: tuple[AuditFinding, ...]
     project: Project
 
     @property
@@ -73,7 +73,7 @@ def audit_home(home: HomeConfig, names: Sequence[str], sandbox: str | None) -> A
     """These agents and all that they reach. With no names, every agent, the root first."""
     names = names or sorted(home.agents, key=lambda name: name != home.root)
     members = {member.name: member for name in names for member in home.team(name)}
-    powers = {name: powers_of(member, home) for name, member in members.items()}
+    powers = {name: capabilities_of(member, home) for name, member in members.items()}
     agents = {name: _reach(member, home, powers) for name, member in members.items()}
     found = {name: finding for name, reach in agents.items() if (finding := _finding(reach))}
     # A parent that adds nothing to a subagent's finding would only repeat it.
@@ -87,10 +87,10 @@ def audit_home(home: HomeConfig, names: Sequence[str], sandbox: str | None) -> A
     )
 
 
-def _reach(agent: Agent, home: HomeConfig, powers: Mapping[str, tuple[Power, ...]]) -> Reach:
+def _reach(agent: Agent, home: HomeConfig, powers: Mapping[str, tuple[Capability, ...]]) -> AgentAudit:
     team = home.team(agent.name)
     graders = [home.agents[home.grader]] if any(_is_graded(member, home) for member in team) else []
-    return Reach(
+    return AgentAudit(
         agent.name,
         agent.subagents,
         agent.fallback,
@@ -110,9 +110,9 @@ def _is_graded(agent: Agent, home: HomeConfig) -> bool:
     return bool(agent.judged_by.criteria)
 
 
-def _recipients(agent: Agent, home: HomeConfig) -> Iterator[Recipient]:
+def _recipients(agent: Agent, home: HomeConfig) -> Iterator[ModelEndpoint]:
     for model in (each for named in agent.models for each in named.chain):
-        yield Recipient(agent.name, str(model), _host(model, home))
+        yield ModelEndpoint(agent.name, str(model), _host(model, home))
 
 
 def _host(model: ModelSpec, home: HomeConfig) -> str | None:
@@ -122,15 +122,15 @@ def _host(model: ModelSpec, home: HomeConfig) -> str | None:
     return host_of(url) if url else CLOUD_DOMAINS.get(model.provider or "")
 
 
-def _finding(reach: Reach) -> Finding | None:
+def _finding(reach: AgentAudit) -> AuditFinding | None:
     """An orchestrator can hand any part's output to any other, so a team's legs count together."""
-    legs = {leg: tuple(power for power in reach.powers if leg in power.legs) for leg in LEGS}
+    legs = {leg: tuple(power for power in reach.powers if leg in power.legs) for leg in ALL_RISKS}
     if not all(legs.values()):
         return None
     if unguarded := tuple(power for power in legs["outbound"] if not power.guarded):
-        return Finding(reach.name, "warning", {**legs, "outbound": unguarded})
-    return Finding(reach.name, "note", legs)
+        return AuditFinding(reach.name, "warning", {**legs, "outbound": unguarded})
+    return AuditFinding(reach.name, "note", legs)
 
 
-def _same(one: Finding, other: Finding) -> bool:
-    return all(set(one.legs[leg]) == set(other.legs[leg]) for leg in LEGS)
+def _same(one: AuditFinding, other: AuditFinding) -> bool:
+    return all(set(one.legs[leg]) == set(other.legs[leg]) for leg in ALL_RISKS)

@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from fleet.loop.consent import Taken
+from fleet.loop.approvals import ActionRecord
 from fleet.runtime.goal import UNPLANNED
 from fleet.runtime.parking import UNLISTED, listed_parts, listed_reasons, top_part
 from fleet.runtime.report import build_report, outcomes_in
@@ -70,7 +70,7 @@ class PastRun:
     def actions(self) -> dict[str, list[Action]]:
         """The external calls that it made or inherited, oldest first, by top-level part."""
         actions = defaultdict(list, {part: list(each) for part, each in self.order.actions.items()})
-        for taken in (load(Taken, entry.value) for entry in self.step.below("action")):
+        for taken in (load(ActionRecord, entry.value) for entry in self.step.below("action")):
             actions[top_part(taken.part)].append(taken.action)
         return actions
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from fleet.config import LoadResult
 from fleet.config.adapter import read_adapter
 from fleet.parsing.source import SourceFile
-from fleet.tools.mcp import require_set_up
+from fleet.tools.mcp import require_prerequisites
 from fleet.types.agent import Agent
 from fleet.types.errors import FleetError
 from fleet.types.home import HomeConfig
@@ -51,7 +51,7 @@ def _required(agent: Agent, home: HomeConfig) -> Iterator[str]:
 def _servers(agent: Agent, home: HomeConfig) -> Iterator[str]:
     for server in agent.servers:
         try:
-            require_set_up(server, home.env)
+            require_prerequisites(server, home.env)
         except FleetError as error:
             yield str(error)
         if server.command and "{workspace}" not in server.command[0]:

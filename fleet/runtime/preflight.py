@@ -10,7 +10,7 @@ from fleet.models import ModelPool
 from fleet.runtime.wiring import laid_over
 from fleet.store.parked import ParkedList
 from fleet.store.runs import RunRequest
-from fleet.tools.mcp import require_set_up
+from fleet.tools.mcp import require_prerequisites
 from fleet.types.agent import Agent
 from fleet.types.checks import TESTS_PASS
 from fleet.types.errors import FleetError
@@ -37,7 +37,7 @@ def preflight(home: HomeConfig, order: RunRequest, models: ModelPool) -> None:
     if order.attachments:
         _require_sight([agent for agent in members if agent.name != home.grader] or members)
     for server in (server for agent in members for server in agent.servers):
-        require_set_up(server, home.env)
+        require_prerequisites(server, home.env)
     tools = {tool for agent in members for tool in (*agent.grants, *_questions(agent))}
     for tool in order.approve:
         if tool not in tools:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from fleet.gate.attempt import Attempt
-from fleet.loop.calls import Ran
+from fleet.loop.tool_runner import ToolCallRecord
 from fleet.orchestrator.dispatch import PartRecord
 from fleet.runtime.report import outcomes_in
 from fleet.store.journal import Entry, Journal
@@ -41,7 +41,7 @@ class AttemptTrace:
 
     fallback: bool
     span: Span = field(default_factory=Span)
-    calls: list[tuple[Ran, float]] = field(default_factory=list)
+    calls: list[tuple[ToolCallRecord, float]] = field(default_factory=list)
     checks: tuple[CheckResult, ...] = ()
     ended: Attempt | None = None
 
@@ -143,7 +143,7 @@ def _enter(entry: Entry, span: tuple[float, float], tracks: dict[str, PartTrace]
 def _note(entry: Entry, tried: AttemptTrace) -> None:
     match entry.kind:
         case "tool" | "outside":
-            tried.calls.append((load(Ran, entry.value), entry.seconds))
+            tried.calls.append((load(ToolCallRecord, entry.value), entry.seconds))
         case "checks":
             tried.checks = load(tuple[CheckResult, ...], entry.value)
         case "attempt":

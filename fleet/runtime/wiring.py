@@ -6,10 +6,10 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from fleet.gate.briefing import overview
-from fleet.loop.consent import Taken
+from fleet.loop.approvals import ActionRecord
 from fleet.loop.remote import call_remote
 from fleet.loop.scope import ModelSource, Person, Run, Scope
-from fleet.loop.specialist import work
+from fleet.loop.specialist import run_specialist
 from fleet.orchestrator.nested import orchestrate
 from fleet.runtime.parking import ParkedListWriter
 from fleet.runtime.report import active_seconds
@@ -19,7 +19,7 @@ from fleet.store.events import EventHandler
 from fleet.store.runs import RunFolder, RunRequest
 from fleet.store.secrets import Secrets
 from fleet.store.steps import Step, load
-from fleet.tools.mcp import Servers
+from fleet.tools.mcp import McpClients
 from fleet.types.agent import Agent, Budget
 from fleet.types.home import HomeConfig
 from fleet.types.outcomes import Result
@@ -38,7 +38,7 @@ async def invoke(agent: Agent, task: Task, scope: Scope) -> Result:
         return await run_graph(agent, task, scope)
     if agent.is_orchestrator:
         return await orchestrate(agent, task, scope)
-    return await work(agent, task, scope, await overview(agent, scope))
+    return await run_specialist(agent, task, scope, await overview(agent, scope))
 
 
 def open_scope(
@@ -66,7 +66,7 @@ def open_scope(
         # Twice the calls in flight, so that the model is kept busy while other attempts run their tools.
         workers=asyncio.Semaphore(2 * home.concurrency),
         watch=watch,
-        servers=Servers(home.env, Path(order.workspace)),
+        servers=McpClients(home.env, Path(order.workspace)),
         person=person,
         max_items=order.max_items,
         attachments=order.attachments,
@@ -74,7 +74,7 @@ def open_scope(
     for part, actions in order.actions.items():
         run.actions[part] += actions
     for entry in step.below("action"):
-        taken = load(Taken, entry.value)
+        taken = load(ActionRecord, entry.value)
         run.actions[taken.part] = taken.after(run.actions[taken.part])
     workspace = open_workspace(
         Path(order.workspace),

@@ -13,8 +13,8 @@ from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from fleet.serving.desk import Desk
 from fleet.serving.mcp_server import mcp_server
+from fleet.serving.service import AgentService
 from fleet.types.errors import FleetError
 
 PATH = "/mcp"
@@ -31,7 +31,11 @@ class _Server(uvicorn.Server):
 
 
 async def serve_http(
-    desk: Desk, token: str, address: tuple[str, int], names: Sequence[str], announce: Callable[[str], None]
+    desk: AgentService,
+    token: str,
+    address: tuple[str, int],
+    names: Sequence[str],
+    announce: Callable[[str], None],
 ) -> None:
     """Until cancelled. `names` are those that callers use for this machine, besides its loopback ones."""
     hosts = [_in_url(name) + port for name in (*LOOPBACK, address[0], *names) for port in ("", ":*")]

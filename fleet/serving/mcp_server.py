@@ -19,7 +19,7 @@ from pydantic import TypeAdapter
 
 from fleet.runtime.preflight import LONGEST_GOAL
 from fleet.serving.answer import as_text
-from fleet.serving.desk import Desk
+from fleet.serving.service import AgentService
 from fleet.store.steps import dump
 from fleet.types.mcp import Answer
 from fleet.types.messages import Json
@@ -45,7 +45,7 @@ ARGUMENTS: Json = {
 }
 
 
-def mcp_server(desk: Desk) -> Server[Any]:
+def mcp_server(desk: AgentService) -> Server[Any]:
     answers = TypeAdapter(Answer).json_schema()
     tools = [
         types.Tool(name=name, description=agent.description, input_schema=ARGUMENTS, output_schema=answers)
@@ -73,7 +73,7 @@ def mcp_server(desk: Desk) -> Server[Any]:
     return Server("fleet", version=version, on_list_tools=list_tools, on_call_tool=call_tool)
 
 
-async def serve_stdio(desk: Desk) -> None:
+async def serve_stdio(desk: AgentService) -> None:
     """Until stdin closes. The SDK moves the protocol off descriptor 1, so no print can reach it."""
     server = mcp_server(desk)
     async with stdio_server(stdin=cast(Any, _lines_of_stdin())) as (incoming, outgoing):
@@ -81,7 +81,7 @@ async def serve_stdio(desk: Desk) -> None:
             await server.run(incoming, outgoing, server.create_initialization_options())
 
 
-async def _to_its_end(desk: Desk, name: str, arguments: Json, session: ServerSession) -> Answer:
+async def _to_its_end(desk: AgentService, name: str, arguments: Json, session: ServerSession) -> Answer:
     """Wait for the run and report progress. If the caller leaves, only a run with a key goes on."""
     key = arguments.get("key")
     run, progress = desk.take(name, arguments["task"], key)

@@ -22,12 +22,12 @@ from fleet.types.work import Command, Source
 from fleet.workspace import NoSandbox, Workspace, matches
 
 
-class Refused(ToolError):
+class ToolRefused(ToolError):
     """The policy or the workspace's bounds forbid the call."""
 
 
 @dataclass(frozen=True, slots=True)
-class Parking:
+class ParkRequest:
     """What `park_item` asked for. With no `task`, it is the agent's own part."""
 
     reason: str
@@ -57,7 +57,7 @@ class ToolContext:
         if globs is None and write:
             globs = self._agent.write_paths
         if globs is not None and not matches(self._relative(path), globs):
-            raise Refused(f'"{name}" is outside the paths that the policy allows: {", ".join(globs)}')
+            raise ToolRefused(f'"{name}" is outside the paths that the policy allows: {", ".join(globs)}')
         return path
 
     def files(self, pattern: str = "**") -> list[str]:
@@ -74,7 +74,7 @@ class ToolContext:
         try:
             self._commands.append(await scratch.run(shlex.join(words), timeout=timeout))
         except NoSandbox as error:
-            raise Refused(str(error)) from error
+            raise ToolRefused(str(error)) from error
         finally:
             await scratch.discard()
         return self._commands[-1]
@@ -115,13 +115,13 @@ class ToolContext:
 
     def add_source(self, name: str, text: str) -> None:
         """Record a text that the agent was shown, so that quotations from it can be verified."""
-        self._sources.append(Source(storable(str(name)), storable(text)))
+        self._sources.append(Source(escape_surrogates(str(name)), escape_surrogates(text)))
 
     def _resolve(self, name: str, write: bool = False) -> Path:
         try:
             return self._workspace.resolve(str(name), write=write)
         except ToolError as error:
-            raise Refused(str(error)) from error
+            raise ToolRefused(str(error)) from error
 
     def _relative(self, path: Path) -> str:
         # A private copy borrows dependencies and submodules, which stay in the user's workspace.
@@ -135,12 +135,12 @@ class ToolContext:
         try:
             if os.path.islink(f"{self.workspace}/{name}"):
                 self.path(name)
-        except Refused:
+        except ToolRefused:
             return False
         return True
 
 
-class CallContext(ToolContext):
+class BuiltInContext(ToolContext):
     """The context with the runtime's side in view, which the toolbox and the built-in tools use.
 
     `for_model` is false when a graph's node takes the result as data. A tool sets `excerpted` when it gives
@@ -159,7 +159,7 @@ class CallContext(ToolContext):
         self.grant = grant
         self.sources = self._sources
         self.commands = self._commands
-        self.parking: Parking | None = None
+        self.parking: ParkRequest | None = None
         self.images: list[Image] = []
 
     def place(self, name: str) -> Path:
@@ -171,6 +171,6 @@ class CallContext(ToolContext):
         return self._relative(self._resolve(name))
 
 
-def storable(text: str) -> str:
+def escape_surrogates(text: str) -> str:
     """Text that UTF-8 can hold. A file's name, for one, may have lone surrogates."""
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()

@@ -32,7 +32,7 @@ _ENOUGH_TO_GUESS = re.compile(rb"[\x80-\xff]{4}|(?:[\x80-\xff][@-~]){3}|[\x00-\x
 
 
 @dataclass(frozen=True, slots=True)
-class Decoded:
+class DecodedText:
     """Text, with what it takes to save it as it came. `newline` is what each `\\n` in it is saved as."""
 
     text: str
@@ -45,7 +45,7 @@ class Decoded:
         return not self.mark and self.encoding != "utf-8"
 
 
-def decode(data: bytes) -> Decoded | None:
+def decode(data: bytes) -> DecodedText | None:
     """None for binary data. Encoding the text again, after the mark, gives the same bytes."""
     mark = next((mark for mark in _MARKS if data.startswith(mark)), b"")
     body = data[len(mark) :]
@@ -54,10 +54,10 @@ def decode(data: bytes) -> Decoded | None:
     return _decoded(body, guess) if not mark and (guess := _guess(body)) else None
 
 
-def _decoded(body: bytes, encoding: str, mark: bytes = b"") -> Decoded | None:
+def _decoded(body: bytes, encoding: str, mark: bytes = b"") -> DecodedText | None:
     with contextlib.suppress(UnicodeError):
         if "\0" not in (text := body.decode(encoding)) and text.encode(encoding) == body:
-            return Decoded(text, encoding, mark)
+            return DecodedText(text, encoding, mark)
     return None
 
 
@@ -78,7 +78,7 @@ def guess_note(encodings: Mapping[str, str]) -> str:
     return f"[Not UTF-8, so the encoding is a guess and letters may be wrong. Read {guesses}.]"
 
 
-def read_text(path: Path, name: str, limit: int = MAX_BYTES) -> Decoded:
+def read_text(path: Path, name: str, limit: int = MAX_BYTES) -> DecodedText:
     """A text file, or a `ToolError` that says what `name` is instead."""
     try:
         status = path.stat()

@@ -31,7 +31,9 @@ def load_function(file: Path, name: str) -> Callable[..., Any]:
             with _lock, prints_to_stderr():
                 _modules[file] = _import(file.absolute())
         except (Exception, SystemExit) as error:
-            raise Stop(Reason.AGENT_ERROR, f"cannot import {file}: {describe(error, file)}") from error
+            raise Stop(
+                Reason.AGENT_ERROR, f"cannot import {file}: {describe_exception(error, file)}"
+            ) from error
     function: Callable[..., Any] | None = getattr(_modules[file], name, None)
     if not callable(function):
         raise Stop(Reason.AGENT_ERROR, f'{file} has no function "{name}"')
@@ -47,7 +49,7 @@ def forget_modules() -> None:
         importlib.invalidate_caches()
 
 
-def describe(error: BaseException, file: Path | None = None) -> str:
+def describe_exception(error: BaseException, file: Path | None = None) -> str:
     """An exception in a line, with the last place that it passed through in the folder of `file`."""
     text = f"{type(error).__name__}: {error}".removesuffix(": ")
     for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):

@@ -66,7 +66,7 @@ class _Diversion:
                 self._undo.close()
 
 
-diversion = _Diversion()
+stdout_redirect = _Diversion()
 
 
 @contextlib.contextmanager
@@ -74,7 +74,7 @@ def prints_to_stderr() -> Iterator[None]:
     """What the code inside prints, with its threads and child processes, goes to stderr."""
     token = _in_user_code.set(True)
     try:
-        with diversion:
+        with stdout_redirect:
             yield
     finally:
         _in_user_code.reset(token)

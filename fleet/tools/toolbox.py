@@ -11,10 +11,10 @@ from typing import Any
 from fleet.store.disk import DiskError
 from fleet.tools.built_in import BUILT_IN, bash, load_skill
 from fleet.tools.calling import call_built_in, call_function
-from fleet.tools.context import CallContext, Parking, Refused, storable
-from fleet.tools.declaring import declaration_of
-from fleet.tools.loading import describe, load_function
-from fleet.tools.mcp import Servers
+from fleet.tools.context import BuiltInContext, ParkRequest, ToolRefused, escape_surrogates
+from fleet.tools.decorator import declaration_of
+from fleet.tools.loading import describe_exception, load_function
+from fleet.tools.mcp import McpClients
 from fleet.tools.mcp.tool import McpSignature, function_for
 from fleet.tools.signature import Signature, signature_of
 from fleet.types.agent import SKILL_TOOL, Agent, Effect, Grant
@@ -39,13 +39,13 @@ class Invocation:
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class ToolOutcome:
     """How one call ended. The model is shown `content` and `images`; the rest is for the runtime."""
 
     content: str
     is_error: bool = False
     evidence: Evidence = Evidence()
-    parking: Parking | None = None
+    parking: ParkRequest | None = None
     images: tuple[Image, ...] = ()
 
 
@@ -83,7 +83,7 @@ class Toolbox:
             for name, tool in self._tools.items()
         )
 
-    def add(self, described: ToolSpec, servers: Servers) -> None:
+    def add(self, described: ToolSpec, servers: McpClients) -> None:
         """Offer a granted MCP tool, now that its server has described it."""
         tool, grant = self._agent.mcp_tools[described.name], self._agent.grants[described.name]
         signature = McpSignature(described.description, described.parameters)
@@ -108,10 +108,10 @@ class Toolbox:
             reaches_outside=external or tool.network,
         )
 
-    async def run(self, invocation: Invocation) -> Outcome:
+    async def run(self, invocation: Invocation) -> ToolOutcome:
         """Run a vetted call. The tool's failure is an outcome, not an exception."""
         tool = self._granted(invocation.name)
-        context = CallContext(self._agent, self._home, self._workspace, tool.grant, invocation.for_model)
+        context = BuiltInContext(self._agent, self._home, self._workspace, tool.grant, invocation.for_model)
         ran = True
         try:
             content, is_error = await _call_in_time(tool, context, invocation), False
@@ -120,14 +120,16 @@ class Toolbox:
                 raise
             content, is_error = _explain(error, tool), True
             # An own tool may have done anything before it was refused; a built-in one has done nothing.
-            ran = tool.file is not None or not isinstance(error, Refused)
+            ran = tool.file is not None or not isinstance(error, ToolRefused)
         evidence = Evidence(
             (invocation.name,) if ran else (),
             tuple(context.commands),
             tuple(context.sources),
             excerpted=(invocation.name,) if context.excerpted else (),
         )
-        return Outcome(storable(content), is_error, evidence, context.parking, tuple(context.images))
+        return ToolOutcome(
+            escape_surrogates(content), is_error, evidence, context.parking, tuple(context.images)
+        )
 
     def _granted(self, name: str) -> _Tool:
         if name in self._tools:
@@ -155,13 +157,13 @@ def _own(agent: Agent, name: str) -> _Tool:
     try:
         signature = signature_of(function)
     except Exception as error:
-        cause = describe(error).splitlines()[0]
+        cause = describe_exception(error).splitlines()[0]
         raise Stop(Reason.AGENT_ERROR, f'{own.file}: "{name}" cannot be a tool: {cause}') from error
     # The effect is the one read from the source, which is the one that `fleet audit` showed.
     return _Tool(function, signature, agent.grants[name], agent.effect_of(name), own.network, own.file)
 
 
-async def _call_in_time(tool: _Tool, context: CallContext, invocation: Invocation) -> str:
+async def _call_in_time(tool: _Tool, context: BuiltInContext, invocation: Invocation) -> str:
     arguments = tool.signature.validate(invocation.arguments)
     first = (context,) if tool.signature.takes_context else ()
     call = call_function if tool.file else call_built_in
@@ -196,4 +198,4 @@ def _ends_the_attempt(error: BaseException) -> bool:
 
 
 def _explain(error: BaseException, tool: _Tool) -> str:
-    return str(error) if isinstance(error, ToolError | FleetError) else describe(error, tool.file)
+    return str(error) if isinstance(error, ToolError | FleetError) else describe_exception(error, tool.file)

@@ -19,7 +19,7 @@ _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 
 
 @dataclass(frozen=True, slots=True)
-class Page:
+class NumberedPage:
     """`whole` is false when a note says that some of the requested text is left out."""
 
     text: str
@@ -31,11 +31,11 @@ def split_lines(text: str) -> list[str]:
     return _LINE.findall(text)
 
 
-def page(lines: Sequence[str], first: int, last: int, column: int = 1) -> Page:
+def page(lines: Sequence[str], first: int, last: int, column: int = 1) -> NumberedPage:
     """As much of lines `first` to `last` as fits, from `column` of the first. All three count from 1."""
     if sum(map(len, lines[first - 1 : last])) - column + 1 + _margins(first, last) <= PAGE_CHARACTERS:
         rest = (f"{number}\t{lines[number - 1]}" for number in range(first + 1, last + 1))
-        return Page(f"{first}\t{lines[first - 1][column - 1 :]}{''.join(rest)}", whole=True)
+        return NumberedPage(f"{first}\t{lines[first - 1][column - 1 :]}{''.join(rest)}", whole=True)
     shown: list[str] = []
     room = PAGE_CHARACTERS
     for number in range(first, last + 1):
@@ -44,7 +44,7 @@ def page(lines: Sequence[str], first: int, last: int, column: int = 1) -> Page:
             end = column - 1 + PAGE_CHARACTERS
             entry = f"{number}\t{line[column - 1 : end]}"
             if end < len(line):
-                return Page(f"{entry}\n{_rest_of_line(number, line, end)}", whole=False)
+                return NumberedPage(f"{entry}\n{_rest_of_line(number, line, end)}", whole=False)
         elif len(line) > LONG_LINE:
             note = _rest_of_line(number, line, LONG_LINE_HEAD)
             entry = f"{number}\t{line[:LONG_LINE_HEAD]}\n{note}\n{number}\t{line[-LONG_LINE_TAIL:]}"
@@ -55,7 +55,7 @@ def page(lines: Sequence[str], first: int, last: int, column: int = 1) -> Page:
             break
         shown.append(entry)
         room -= len(entry)
-    return Page("".join(shown), whole=False)
+    return NumberedPage("".join(shown), whole=False)
 
 
 def unnumbered(result: str) -> str:

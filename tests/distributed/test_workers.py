@@ -8,7 +8,7 @@ import time
 from collections import Counter
 
 from fleet.distributed.queue import HEARTBEAT_SECONDS
-from fleet.loop.consent import CUT_SHORT
+from fleet.loop.approvals import CUT_SHORT
 from fleet.store.parked import ParkedList
 from tests.gate import test_doubts as doubts
 from tests.support.command import run_command

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from fleet import prompts
 from fleet.gate.attempt import Attempt
-from fleet.loop.calls import Ran
-from fleet.loop.consent import Taken
+from fleet.loop.approvals import ActionRecord
+from fleet.loop.tool_runner import ToolCallRecord
 from fleet.orchestrator.dispatch import PartRecord
 from fleet.orchestrator.plan import Plan
 from fleet.runtime.goal import Ending
@@ -46,8 +46,8 @@ for shape in (
     RunHeader,
     Parked,
     Plan,
-    Ran,
-    Taken,
+    ToolCallRecord,
+    ActionRecord,
     tuple[Approval, ...],
 ):
     with contextlib.suppress(ValueError):

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from fleet.tools import Outcome, Toolbox
+from fleet.tools import Toolbox, ToolOutcome
 from fleet.types.agent import Agent, Grant, OwnTool
 from fleet.types.errors import ToolError
 from fleet.types.home import HomeConfig
@@ -36,7 +36,7 @@ class Bench:
         try:
             return asyncio.run(self.toolbox.run(self.vet(name, **arguments)))
         except ToolError as error:
-            return Outcome(str(error), is_error=True)
+            return ToolOutcome(str(error), is_error=True)
 
     def error(self, name, /, **arguments):
         outcome = self(name, **arguments)

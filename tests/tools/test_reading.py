@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from fleet.loop.output import LONGEST_OUTPUT
+from fleet.loop.tool_output import MAX_OUTPUT_CHARACTERS
 from fleet.types.numbered import is_partial, unnumbered
 from tests.support.files import write
 from tests.support.server import call
@@ -25,7 +25,7 @@ def test_following_the_notes_reaches_every_part_of_a_file(bench, seed):
         first, column = way = ways.pop()
         taken.add(way)
         result = agent("read_file", path="a", start_line=first, start_column=column).content
-        assert len(result) <= LONGEST_OUTPUT
+        assert len(result) <= MAX_OUTPUT_CHARACTERS
         ways += {(int(line), int(at or 1)) for line, at in WAY_ON.findall(result)} - taken - set(ways)
         for number, piece in re.findall(r"^(\d+)\t(.*)$", result, re.MULTILINE):
             start = lines[int(number) - 1].index(piece, column - 1 if int(number) == first else 0)

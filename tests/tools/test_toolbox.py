@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from fleet import tool
-from fleet.tools import Parking, load_function
+from fleet.tools import ParkRequest, load_function
 from fleet.tools.signature import read_docstring
 from fleet.types.agent import BUILT_IN_TOOLS, Grant, Skill
 from fleet.types.errors import Stop, ToolError
@@ -202,9 +202,9 @@ def test_a_result_can_always_be_stored_as_utf8(own):
 
 def test_park_item_asks_for_a_piece_or_the_whole_part(bench):
     agent = bench(["park_item"])
-    assert agent("park_item", reason="No data.", task="Chart").parking == Parking("No data.", "Chart")
-    assert agent("park_item", reason="No data.", task=" ").parking == Parking("No data.", None)
-    assert agent("park_item", reason="No data.", task=None).parking == Parking("No data.", None)
+    assert agent("park_item", reason="No data.", task="Chart").parking == ParkRequest("No data.", "Chart")
+    assert agent("park_item", reason="No data.", task=" ").parking == ParkRequest("No data.", None)
+    assert agent("park_item", reason="No data.", task=None).parking == ParkRequest("No data.", None)
     assert agent("park_item", reason=" ").parking is None
 
 

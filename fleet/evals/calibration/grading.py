@@ -8,8 +8,8 @@ from pathlib import Path
 
 from fleet.evals.calibration.examples import FAIL, FIRST, PASS, SECOND, Example
 from fleet.gate.grader import grade
+from fleet.loop.concurrency import run_concurrently
 from fleet.loop.scope import Scope
-from fleet.loop.together import together
 from fleet.models import ModelPool
 from fleet.runtime.parking import ParkedListWriter
 from fleet.runtime.wiring import open_scope
@@ -70,7 +70,9 @@ async def grade_examples(
     async with contextlib.aclosing(ModelPool(home.env, home.concurrency, notify)) as models:
         models.preflight(grader.model)
         with scratch_scope(home, models) as scope:
-            return await together(one(each, scope / f"example-{at}") for at, each in enumerate(examples))
+            return await run_concurrently(
+                one(each, scope / f"example-{at}") for at, each in enumerate(examples)
+            )
 
 
 async def _graded(example: Example, rubric: Rubric, scope: Scope) -> GradedExample:

@@ -8,8 +8,8 @@ from fleet.config.cases import Case, GradingSample
 from fleet.gate.attempt import produce
 from fleet.gate.grader import grade
 from fleet.gate.judge import judge
-from fleet.loop.calls import Ran
 from fleet.loop.scope import Scope
+from fleet.loop.tool_runner import ToolCallRecord
 from fleet.runtime.goal import Ending, pursue
 from fleet.runtime.report import build_report, outcomes_in
 from fleet.store.runs import RunHeader, RunRequest
@@ -124,7 +124,7 @@ async def _orchestrator(agent: Agent, goal: str, scope: Scope) -> AgentRun:
 
 async def _evidence(scope: Scope) -> Evidence:
     """What the whole team did, and the changes that landed."""
-    calls = (load(Ran, entry.value) for entry in scope.step.below("tool", "outside"))
+    calls = (load(ToolCallRecord, entry.value) for entry in scope.step.below("tool", "outside"))
     evidence = sum((ran.outcome.evidence for ran in calls), Evidence())
     if not isinstance(scope.workspace, PrivateCopy):
         return evidence

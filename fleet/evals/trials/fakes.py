@@ -13,8 +13,8 @@ from fleet.graphs.patterns.spec import Worker
 from fleet.graphs.spec import Graph, GraphNode, Pattern, PromptCall
 from fleet.loop.scope import ModelSource
 from fleet.models import ContextOverflow
-from fleet.tools import Invocation, Outcome, Toolbox
-from fleet.tools.mcp import Servers
+from fleet.tools import Invocation, Toolbox, ToolOutcome
+from fleet.tools.mcp import McpClients
 from fleet.types.agent import Agent
 from fleet.types.errors import ModelError
 from fleet.types.home import HomeConfig
@@ -90,7 +90,7 @@ class ReplayModels:
         raise ModelError("This step was not recorded.")
 
 
-class ReplayServers(Servers):
+class ReplayServers(McpClients):
     """A replay starts no MCP server and calls no remote agent."""
 
     def __init__(self, notes: TrialNotes) -> None:
@@ -165,13 +165,13 @@ class CaseToolbox(Toolbox):
         invocation = super().vet(call)
         return replace(invocation, reaches_outside=False) if self._is_stubbed(invocation) else invocation
 
-    async def run(self, invocation: Invocation) -> Outcome:
+    async def run(self, invocation: Invocation) -> ToolOutcome:
         name = invocation.name
         if self._is_stubbed(invocation):
             self._notes.stubbed.append(name)
             given = self._case.stubs.get(name)
             sources = () if given is None else (Source(name, given),)
-            return Outcome(
+            return ToolOutcome(
                 STUB_RESULT if given is None else given, evidence=Evidence((name,), sources=sources)
             )
         # A write is run again even if it uses the network, since a recording holds no files.

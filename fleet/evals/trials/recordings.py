@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fleet.loop.calls import Ran
+from fleet.loop.tool_runner import ToolCallRecord
 from fleet.store.budget import ModelCallRecord
 from fleet.store.disk import write_atomically, writing
 from fleet.store.journal import Entry
@@ -148,7 +148,7 @@ def _entry(key: str, step: Json) -> Entry:
             "evidence": {**evidence, "sources": sources},
         }
         ran = {"tool": step["tool"], "arguments": step["arguments"], "outcome": outcome}
-        load(Ran, ran)
+        load(ToolCallRecord, ran)
         return Entry(key, "outside", ran)
     reply = {
         "text": _text(step.get("text", "")),

@@ -33,7 +33,7 @@ from fleet.store.budget import RUN, Ledger, ModelCallRecord
 from fleet.store.journal import Journal
 from fleet.store.secrets import Secrets
 from fleet.store.steps import Step, load
-from fleet.tools.mcp import Servers
+from fleet.tools.mcp import McpClients
 from fleet.types.agent import Agent
 from fleet.types.checks import COMMAND_CHECKS, Check
 from fleet.types.errors import FleetError, Stop
@@ -143,7 +143,7 @@ class TrialRunner:
     ) -> TrialResult:
         started, step = time.monotonic(), Step(journal)
         replaying = isinstance(models, ReplayModels)
-        servers = ReplayServers(notes) if replaying else Servers(setting.home.env, workspace.root)
+        servers = ReplayServers(notes) if replaying else McpClients(setting.home.env, workspace.root)
         run = self._services(setting, models, servers, notes, step, folder / "run")
         try:
             async with contextlib.aclosing(servers):
@@ -166,7 +166,7 @@ class TrialRunner:
         self,
         setting: CaseSetup,
         models: ModelSource,
-        servers: Servers,
+        servers: McpClients,
         notes: TrialNotes,
         step: Step,
         store: Path,

@@ -10,7 +10,7 @@ from fleet.graphs.loading.templates import as_text
 from fleet.graphs.patterns.spec import BATCH, Summarize
 from fleet.graphs.patterns.steps import ask, items_of
 from fleet.graphs.visit import Visit
-from fleet.loop.converse import room_for
+from fleet.loop.converse import prompt_capacity
 from fleet.prompts import excerpt, render
 from fleet.types.errors import Reason, Stop
 from fleet.types.messages import ModelSpec
@@ -38,7 +38,7 @@ async def summary_layers(
     visit: Visit, items: Sequence[Any], purpose: str, most: int = BATCH, model: ModelSpec | None = None
 ) -> str:
     """One summary of the items, which ends by naming any that it lacks. No items make no call."""
-    window = room_for(replace(visit.agent, model=model or visit.agent.model), visit.scope)
+    window = prompt_capacity(replace(visit.agent, model=model or visit.agent.model), visit.scope)
     purpose = excerpt(purpose, window // 4)
     room = window - len(_prompt([], purpose, last=False)) - WRAPPING
     if room < SMALLEST_ROOM:

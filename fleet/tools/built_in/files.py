@@ -10,9 +10,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from fleet.store.secrets import Secrets
-from fleet.tools.context import CallContext, storable
-from fleet.tools.declaring import tool
-from fleet.tools.decoding import MAX_BYTES, MAX_READ_BYTES, Decoded, guess_note, read_text
+from fleet.tools.context import BuiltInContext, escape_surrogates
+from fleet.tools.decoding import MAX_BYTES, MAX_READ_BYTES, DecodedText, guess_note, read_text
+from fleet.tools.decorator import tool
 from fleet.types.errors import ToolError
 from fleet.types.images import Image, ImageTooLarge, read_image
 from fleet.types.numbered import page, split_lines, unnumbered
@@ -29,7 +29,7 @@ _writing = threading.Lock()
 
 @tool(effect="read")
 def read_file(
-    ctx: CallContext, path: str, start_line: int = 1, end_line: int = 0, start_column: int = 1
+    ctx: BuiltInContext, path: str, start_line: int = 1, end_line: int = 0, start_column: int = 1
 ) -> str:
     """Read a text file, PNG or JPEG in the workspace. Each line of text comes after its number and a tab.
 
@@ -65,7 +65,7 @@ def read_file(
 
 
 @tool(effect="write")
-def write_file(ctx: CallContext, path: str, content: str) -> str:
+def write_file(ctx: BuiltInContext, path: str, content: str) -> str:
     """Create a file in the workspace, with its folders, or replace all that it holds.
 
     Args:
@@ -81,7 +81,7 @@ def write_file(ctx: CallContext, path: str, content: str) -> str:
 
 
 @tool(effect="write")
-def edit_file(ctx: CallContext, path: str, old: str, new: str) -> str:
+def edit_file(ctx: BuiltInContext, path: str, old: str, new: str) -> str:
     """Replace one piece of text in a file.
 
     Args:
@@ -96,12 +96,12 @@ def edit_file(ctx: CallContext, path: str, old: str, new: str) -> str:
     return f"Edited {ctx.real_name(path)}."
 
 
-def _saved_like(file: Path, content: str) -> Decoded:
+def _saved_like(file: Path, content: str) -> DecodedText:
     """New content with the encoding, byte order mark and line endings of the text that it replaces."""
     try:
         before = read_text(file, file.name)
     except ToolError:
-        return Decoded(content, "utf-8")
+        return DecodedText(content, "utf-8")
     if "\r\n" in before.text:
         # Where the endings are mixed, a line that stays keeps its own, and a new one takes the commoner.
         endings = dict(_ENDED_LINE.findall(before.text))
@@ -162,22 +162,22 @@ def _nearest(text: str, old: str) -> str:
     return f" The line most like its start is:\n{lines[near[0]]}" if near and near[0] else ""
 
 
-def _image(ctx: CallContext, path: str) -> Image | None:
+def _image(ctx: BuiltInContext, path: str) -> Image | None:
     try:
-        return read_image(ctx.path(path), storable(ctx.real_name(path)))
+        return read_image(ctx.path(path), escape_surrogates(ctx.real_name(path)))
     except ImageTooLarge as error:
         raise ToolError(str(error)) from None
     except OSError as error:
         raise ToolError(f'Cannot read "{path}": {error.strerror}.') from None
 
 
-def _open(ctx: CallContext, file: Path, name: str, limit: int = MAX_BYTES) -> Decoded:
+def _open(ctx: BuiltInContext, file: Path, name: str, limit: int = MAX_BYTES) -> DecodedText:
     if not file.exists():
-        raise missing(name, ctx.files())
+        raise file_not_found(name, ctx.files())
     return read_text(file, name, limit)
 
 
-def missing(name: str, names: list[str]) -> ToolError:
+def file_not_found(name: str, names: list[str]) -> ToolError:
     """The error for a file that is not there, with those of `names` that may have been meant."""
     by_base: dict[str, list[str]] = {}
     for other in names:
@@ -187,7 +187,7 @@ def missing(name: str, names: list[str]) -> ToolError:
     return ToolError(f'"{name}" does not exist' + (f"; did you mean {' or '.join(near)}?" if near else "."))
 
 
-def _save(file: Path, name: str, content: Decoded) -> None:
+def _save(file: Path, name: str, content: DecodedText) -> None:
     try:
         data = content.mark + content.text.replace("\n", content.newline).encode(content.encoding)
     except UnicodeEncodeError as error:

@@ -6,8 +6,8 @@ import posixpath
 import re
 
 from fleet.tools.built_in.git_command import GitCommand, parse_git_command
-from fleet.tools.context import CallContext, Refused
-from fleet.tools.declaring import tool
+from fleet.tools.context import BuiltInContext, ToolRefused
+from fleet.tools.decorator import tool
 from fleet.types.errors import ToolError
 from fleet.types.numbered import PAGE_CHARACTERS
 from fleet.workspace import matches
@@ -26,7 +26,7 @@ _ALWAYS = {
 
 
 @tool(effect="read")
-def git(ctx: CallContext, command: str) -> str:
+def git(ctx: BuiltInContext, command: str) -> str:
     """Read the project's real git repository: status, diff, log, show or blame.
 
     Args:
@@ -44,7 +44,7 @@ def git(ctx: CallContext, command: str) -> str:
     return "\n".join([output.removesuffix("\n") or "(no output)", *notes])
 
 
-def _answer(ctx: CallContext, repository: ShadowRepository, command: GitCommand) -> tuple[str, list[str]]:
+def _answer(ctx: BuiltInContext, repository: ShadowRepository, command: GitCommand) -> tuple[str, list[str]]:
     """Git's output, and notes on what it leaves out."""
     kind = command.subcommand
     if kind == "show" and len(command.words) == 1 and ":" in command.words[0]:
@@ -81,7 +81,7 @@ def _answer(ctx: CallContext, repository: ShadowRepository, command: GitCommand)
 
 
 def _revisions_and_paths(
-    ctx: CallContext, repository: ShadowRepository, command: GitCommand
+    ctx: BuiltInContext, repository: ShadowRepository, command: GitCommand
 ) -> tuple[list[str], list[str]]:
     revisions, paths = [], []
     for word in command.words:
@@ -103,30 +103,30 @@ def _names_commits(repository: ShadowRepository, word: str) -> bool:
         return False
 
 
-def _inside(ctx: CallContext, path: str) -> str:
+def _inside(ctx: BuiltInContext, path: str) -> str:
     """The path from the workspace, as it is spelled: a link of today says nothing of an old commit."""
     name = ctx.real_name(path) if path.startswith("/") else posixpath.normpath(path)
     if name.startswith(":") or name.partition("/")[0] == "..":
-        raise Refused(f'"{path}" is not a plain path inside the workspace.')
+        raise ToolRefused(f'"{path}" is not a plain path inside the workspace.')
     if name != "." and ctx.sandbox.site.bounds.protects(name):
-        raise Refused(f"{path} is protected: no tool may read or change it.")
+        raise ToolRefused(f"{path} is protected: no tool may read or change it.")
     return name
 
 
-def _allowed_file(ctx: CallContext, path: str) -> str:
+def _allowed_file(ctx: BuiltInContext, path: str) -> str:
     if _forbidden_part(ctx, name := _inside(ctx, path)):
-        raise Refused(f'"{path}" is outside the paths that the policy allows.')
+        raise ToolRefused(f'"{path}" is outside the paths that the policy allows.')
     return name
 
 
-def _forbidden_part(ctx: CallContext, name: str) -> str | None:
+def _forbidden_part(ctx: BuiltInContext, name: str) -> str | None:
     """The file, or the protected folder that it is in, if the agent may not see it."""
     if protected := next(filter(ctx.sandbox.site.bounds.protects, lineage(name)), None):
         return protected
     return name if ctx.grant.paths is not None and not matches(name, ctx.grant.paths) else None
 
 
-def _default_paths(ctx: CallContext, repository: ShadowRepository) -> list[str]:
+def _default_paths(ctx: BuiltInContext, repository: ShadowRepository) -> list[str]:
     """The folders that hold all that the agent may see. There are none if that is the whole repository."""
     if ctx.grant.paths is None:
         return ["."] if repository.prefix else []
@@ -138,7 +138,7 @@ def _default_paths(ctx: CallContext, repository: ShadowRepository) -> list[str]:
 
 
 def _exclusions(
-    ctx: CallContext, repository: ShadowRepository, words: list[str], paths: list[str]
+    ctx: BuiltInContext, repository: ShadowRepository, words: list[str], paths: list[str]
 ) -> list[str]:
     """Pathspecs under which the command touches no forbidden file.
 

@@ -4,7 +4,7 @@ import re
 import shlex
 from dataclasses import dataclass, field
 
-from fleet.tools.context import Refused
+from fleet.tools.context import ToolRefused
 
 _DIFF_LOOKS = (
     "-p -u --patch -s --no-patch --stat --numstat --shortstat --summary --name-only --name-status -U= "
@@ -43,7 +43,7 @@ def parse_git_command(text: str) -> GitCommand:
     while rest[:1] in (["git"], ["--no-pager"]):
         del rest[0]
     if not rest or rest[0] not in _OPTIONS:
-        raise Refused(f"This tool only reads. Start the command with one of: {', '.join(_OPTIONS)}.")
+        raise ToolRefused(f"This tool only reads. Start the command with one of: {', '.join(_OPTIONS)}.")
     command = GitCommand(rest.pop(0))
     choices, looks = (names.split() for names in _OPTIONS[command.subcommand])
     while rest:
@@ -60,9 +60,9 @@ def parse_git_command(text: str) -> GitCommand:
             command.looks.append(option)
         else:
             known = " ".join(name.removesuffix("=") for name in choices + looks)
-            raise Refused(f'"{word}" is not an option of this tool. {command.subcommand} takes: {known}')
+            raise ToolRefused(f'"{word}" is not an option of this tool. {command.subcommand} takes: {known}')
     if any(re.search(r"%[-+ ]?G", option) for option in command.looks):
-        raise Refused("A format may not hold %G, which would run a program to check signatures.")
+        raise ToolRefused("A format may not hold %G, which would run a program to check signatures.")
     return command
 
 
@@ -70,9 +70,9 @@ def _split(text: str) -> list[str]:
     try:
         words = shlex.split(text)
     except ValueError as error:
-        raise Refused(f"The command cannot be read: {error}.") from None
+        raise ToolRefused(f"The command cannot be read: {error}.") from None
     if "\0" in text or {"|", "&&", "||", ";", ">"} & set(words):
-        raise Refused("There is no shell here. Give one git command, with no pipe or redirection.")
+        raise ToolRefused("There is no shell here. Give one git command, with no pipe or redirection.")
     return words
 
 
@@ -87,5 +87,5 @@ def _option(word: str, known: list[str], rest: list[str]) -> str | None:
     if word == name and rest:
         value = rest.pop(0)
     if not value and not long:  # Git would take the next word that it is given for the value.
-        raise Refused(f"{name} needs a value.")
+        raise ToolRefused(f"{name} needs a value.")
     return f"{name}={value}" if long else name + value

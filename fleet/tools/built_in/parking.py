@@ -1,8 +1,8 @@
 """Seeing the parked list, and asking to add to it."""
 
 from fleet.prompts import excerpt
-from fleet.tools.context import CallContext, Parking
-from fleet.tools.declaring import tool
+from fleet.tools.context import BuiltInContext, ParkRequest
+from fleet.tools.decorator import tool
 from fleet.types.errors import ToolError
 from fleet.types.messages import Json
 
@@ -10,13 +10,13 @@ _SHOWN = ("id", "agent", "task", "reason", "detail", "parked_at", "times_parked"
 
 
 @tool(effect="read")
-def list_parked(ctx: CallContext) -> list[Json]:
+def list_parked(ctx: BuiltInContext) -> list[Json]:
     """List the work that is parked, from this run and earlier ones, with the reason for each."""
     return [{key: _brief(item.get(key)) for key in _SHOWN} for item in ctx.parked]
 
 
 @tool(effect="read")
-async def park_item(ctx: CallContext, reason: str, task: str = "") -> str:
+async def park_item(ctx: BuiltInContext, reason: str, task: str = "") -> str:
     """Park work that you cannot do, for a person to look at. Never guess instead.
 
     Args:
@@ -25,7 +25,7 @@ async def park_item(ctx: CallContext, reason: str, task: str = "") -> str:
     """
     if not reason.strip():
         raise ToolError("Give a reason: why the work cannot be done, and what is missing.")
-    ctx.parking = Parking(reason.strip(), task.strip() or None)
+    ctx.parking = ParkRequest(reason.strip(), task.strip() or None)
     return "That piece is parked. Go on with the rest." if ctx.parking.task else "Your task is parked."
 
 

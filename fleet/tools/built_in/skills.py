@@ -4,16 +4,16 @@ import re
 from pathlib import Path
 from urllib.parse import quote
 
-from fleet.tools.built_in.files import missing
-from fleet.tools.context import CallContext, Refused
-from fleet.tools.declaring import tool
+from fleet.tools.built_in.files import file_not_found
+from fleet.tools.context import BuiltInContext, ToolRefused
 from fleet.tools.decoding import read_text
+from fleet.tools.decorator import tool
 from fleet.types.agent import Skill
 from fleet.types.errors import ToolError
 
 
 @tool(effect="read")
-def load_skill(ctx: CallContext, name: str, file: str = "") -> str:
+def load_skill(ctx: BuiltInContext, name: str, file: str = "") -> str:
     """Load the instructions of a skill. Do so before work that the skill covers.
 
     Args:
@@ -28,9 +28,9 @@ def load_skill(ctx: CallContext, name: str, file: str = "") -> str:
     names = sorted(entry for entry in entries if _is_inside(folder, entry))
     if file:
         if not _is_inside(folder, file):
-            raise Refused(f'"{file}" is hidden, or outside the folder of the skill "{skill.name}".')
+            raise ToolRefused(f'"{file}" is hidden, or outside the folder of the skill "{skill.name}".')
         if not (folder / file).exists():
-            raise missing(file, names)
+            raise file_not_found(file, names)
         return read_text(folder / file, file).text
     main = next((path.name for path in folder.iterdir() if path.name.lower() == "skill.md"), "SKILL.md")
     others = ", ".join([other for other in names if other != main][:100])

@@ -1,6 +1,6 @@
 """Fleet as an MCP client. The SDK is an extra, and is imported only when a server is reached."""
 
-from fleet.tools.mcp.servers import Servers
-from fleet.tools.mcp.set_up import ServerError, require_sdk, require_set_up
+from fleet.tools.mcp.clients import McpClients
+from fleet.tools.mcp.prerequisites import McpError, require_prerequisites, require_sdk
 
-__all__ = ["ServerError", "Servers", "require_sdk", "require_set_up"]
+__all__ = ["McpClients", "McpError", "require_prerequisites", "require_sdk"]

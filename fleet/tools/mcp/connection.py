@@ -18,7 +18,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError
 
 from fleet.tools.mcp.lifeline import lifeline
-from fleet.tools.mcp.set_up import ServerError, read_token
+from fleet.tools.mcp.prerequisites import McpError, read_token
 from fleet.types.mcp import McpServer
 
 T = TypeVar("T")
@@ -34,7 +34,7 @@ def _client(transport: Any) -> Client:
     return Client(transport, validate_tool_results=False)
 
 
-class Connection:
+class McpConnection:
     def __init__(self, server: McpServer, env: Mapping[str, str], workspace: Path) -> None:
         logging.getLogger("mcp").addHandler(_SILENCE)
         self._server, self._env, self._workspace = server, env, workspace
@@ -52,23 +52,23 @@ class Connection:
         return self._life.cancel_called or self._holder.done()
 
     async def use(self, work: Callable[[Client], Awaitable[T]], timeout: float | None) -> T:
-        """Raises `ServerError`. A process that outlasts the timeout, or breaks off, is ended."""
+        """Raises `McpError`. A process that outlasts the timeout, or breaks off, is ended."""
         await self._settled.wait()
         if self._client is None:
             verb = "started" if self._server.command else "reached"
-            raise ServerError(f"{self._server} cannot be {verb}: {self._fault}.{self._last_words}")
+            raise McpError(f"{self._server} cannot be {verb}: {self._fault}.{self._last_words}")
         try:
             async with asyncio.timeout(timeout):
                 return await work(self._client)
         except TimeoutError:
             if self._server.command:
                 await self.close()
-            raise ServerError(f"{self._server} gave no answer in {timeout:g} s.") from None
+            raise McpError(f"{self._server} gave no answer in {timeout:g} s.") from None
         except ConnectionClosedError:
             await self.close()
-            raise ServerError(f"{self._server} broke off before it answered.{self._last_words}") from None
+            raise McpError(f"{self._server} broke off before it answered.{self._last_words}") from None
         except Exception as error:  # The SDK raises many kinds for what a server can send.
-            raise ServerError(f"{self._server} failed: {self._cause(error)}.") from None
+            raise McpError(f"{self._server} failed: {self._cause(error)}.") from None
 
     async def close(self) -> None:
         self._life.cancel()

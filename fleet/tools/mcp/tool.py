@@ -4,8 +4,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from fleet.tools.context import ToolContext
-from fleet.tools.mcp.servers import Servers, mismatches, text_of
-from fleet.tools.mcp.set_up import ServerError
+from fleet.tools.mcp.clients import McpClients, result_text, schema_errors
+from fleet.tools.mcp.prerequisites import McpError
 from fleet.types.errors import ToolError
 from fleet.types.mcp import McpTool
 from fleet.types.messages import Json
@@ -18,19 +18,19 @@ class McpSignature:
     takes_context: bool = True
 
     def validate(self, arguments: Json) -> Json:
-        if problems := mismatches(self.schema, arguments):
+        if problems := schema_errors(self.schema, arguments):
             raise ToolError(problems)
         return arguments
 
 
-def function_for(tool: McpTool, servers: Servers, timeout: float) -> Callable[..., Awaitable[str]]:
+def function_for(tool: McpTool, servers: McpClients, timeout: float) -> Callable[..., Awaitable[str]]:
     async def call(context: ToolContext, /, **arguments: object) -> str:
         try:
             result = await servers.call(tool.server, tool.name, arguments, timeout)
-        except ServerError as error:
+        except McpError as error:
             doubt = "" if tool.effect == "read" else "\nThe call may still have taken effect."
             raise ToolError(f"{error}{doubt}") from None
-        text = text_of(result)
+        text = result_text(result)
         if result.is_error:
             raise ToolError(text)
         context.add_source(f"{tool.server.name}: {tool.name}", text)

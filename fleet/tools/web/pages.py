@@ -18,21 +18,21 @@ _NOT_TEXT = re.compile(r"(image/(?!svg)|audio/|video/|font/|application/(pdf|zip
 
 
 @dataclass(frozen=True, slots=True)
-class Page:
+class WebPage:
     """`links` maps an address to its words. They stay out of `text`, so that it can be quoted."""
 
     text: str
     links: dict[str, str] = field(default_factory=dict)
 
 
-def read_page(response: Response, url: str) -> Page:
+def read_page(response: Response, url: str) -> WebPage:
     text = None if _NOT_TEXT.match(response.content_type) else _decode(response)
     if text is None:
         raise ToolError(f"{url} is not text: it is {response.content_type}.")
     untyped = response.content_type == "application/octet-stream"
     if "html" in response.content_type or (untyped and re.match(r"(?i)\s*<(!doctype )?html", text)):
         return read_html(text, url)
-    return Page(text)
+    return WebPage(text)
 
 
 def _decode(response: Response) -> str | None:
@@ -49,13 +49,13 @@ def _decode(response: Response) -> str | None:
     return guess.text if guess else None
 
 
-def read_html(html: str, url: str = "") -> Page:
+def read_html(html: str, url: str = "") -> WebPage:
     reader = _Reader(url)
     # No tag can end after the last ">", and some versions of the parser take quadratic time to find so.
     tags, end, rest = html.rpartition(">")
     reader.feed(tags + end + rest.replace("<", "&lt;"))
     reader.close()
-    return Page("".join(reader.pieces).strip(), reader.links)
+    return WebPage("".join(reader.pieces).strip(), reader.links)
 
 
 class _Reader(HTMLParser):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from fleet.loop.scope import Scope
 from fleet.store.approvals import digest
 from fleet.store.steps import Step
-from fleet.tools import Invocation, Outcome
+from fleet.tools import Invocation, ToolOutcome
 from fleet.types.agent import Agent
 from fleet.types.outcomes import Approval
 from fleet.types.work import Action, Evidence
@@ -20,7 +20,7 @@ UNKNOWN = "(cut short: its outcome is unknown)"
 
 
 @dataclass(frozen=True, slots=True)
-class Taken:
+class ActionRecord:
     """An external call as it is journaled, once before it starts and once when it has ended."""
 
     part: str
@@ -43,17 +43,17 @@ def actions_under(scope: Scope) -> tuple[Action, ...]:
     return tuple(calls.values())
 
 
-def hand_down(scope: Scope, parts: Iterable[str]) -> None:
+def inherit_actions(scope: Scope, parts: Iterable[str]) -> None:
     """Bind an orchestrator's parts by the calls that were made for its task in an earlier run."""
     actions = scope.run.actions
     for part in parts:
         known = actions.get(scope.part, [])
         for action in actions[part]:
-            known = Taken(part, action).after(known)
+            known = ActionRecord(part, action).after(known)
         actions[part] = known
 
 
-class Consent:
+class ApprovalGuard:
     def __init__(self, agent: Agent, invocation: Invocation, scope: Scope) -> None:
         self._agent, self._call, self._scope = agent, invocation, scope
         self._external = invocation.effect == "external"
@@ -63,7 +63,7 @@ class Consent:
         approval = self._approval()
         return approval if approval and not self._scope.run.decisions.on(approval.id) else None
 
-    async def run(self, tool: Callable[[], Awaitable[Outcome]]) -> Outcome | Approval:
+    async def run(self, tool: Callable[[], Awaitable[ToolOutcome]]) -> ToolOutcome | Approval:
         if not (self._call.needs_approval or self._external):
             return await tool()
         async with self._scope.run.locks[self._same_call.key]:
@@ -83,13 +83,13 @@ class Consent:
         name = digest(self._scope.part, self._call.name, self._call.arguments)
         return replace(self._scope.step, key=f"calls/{name}")
 
-    def _earlier(self) -> Outcome | None:
-        if denial := (self._same_call / "denied").result(Outcome):
+    def _earlier(self) -> ToolOutcome | None:
+        if denial := (self._same_call / "denied").result(ToolOutcome):
             return denial
         for action in self._scope.run.actions.get(self._scope.part, ()):
             if self._is(action) and action.result != UNKNOWN:
                 evidence = Evidence(tools=(action.tool,), actions=(action,))
-                return Outcome(action.result, action.failed, evidence)
+                return ToolOutcome(action.result, action.failed, evidence)
         return None
 
     def _approval(self) -> Approval | None:
@@ -110,14 +110,14 @@ class Consent:
         starts = (self._same_call / f"start-{number}" for number in itertools.count(1))
         return next(start for start in starts if not start.done)
 
-    async def _deny(self, approval: Approval, reason: str | None) -> Outcome:
+    async def _deny(self, approval: Approval, reason: str | None) -> ToolOutcome:
         said = "It was cut short earlier and may have had its effect. " if approval.note else ""
         text = f"{said}A person denied this call{f': {reason}' if reason else '.'} Do not try it again."
-        denial = Outcome(text, is_error=True, evidence=Evidence(denied=(self._call.name,)))
-        await (self._same_call / "denied").record("denial", Outcome, denial)
+        denial = ToolOutcome(text, is_error=True, evidence=Evidence(denied=(self._call.name,)))
+        await (self._same_call / "denied").record("denial", ToolOutcome, denial)
         return denial
 
-    async def _act(self, tool: Callable[[], Awaitable[Outcome]]) -> Outcome:
+    async def _act(self, tool: Callable[[], Awaitable[ToolOutcome]]) -> ToolOutcome:
         self._scope.run.ledger.require_room(self._scope.payers)
         start = self._next_start()
         await self._note(start, UNKNOWN)
@@ -126,8 +126,8 @@ class Consent:
         return replace(outcome, evidence=replace(outcome.evidence, actions=(action,)))
 
     async def _note(self, step: Step, result: str, failed: bool = False) -> Action:
-        taken = Taken(self._scope.part, Action(self._call.name, self._call.arguments, result, failed))
+        taken = ActionRecord(self._scope.part, Action(self._call.name, self._call.arguments, result, failed))
         actions = self._scope.run.actions
         actions[taken.part] = taken.after(actions[taken.part])
-        await step.record("action", Taken, taken)
+        await step.record("action", ActionRecord, taken)
         return taken.action

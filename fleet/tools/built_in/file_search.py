@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from fleet.store.secrets import Secrets
-from fleet.tools.built_in.files import missing
-from fleet.tools.context import CallContext
-from fleet.tools.declaring import tool
-from fleet.tools.decoding import MAX_BYTES, MAX_READ_BYTES, Decoded, guess_note, read_text
+from fleet.tools.built_in.files import file_not_found
+from fleet.tools.context import BuiltInContext
+from fleet.tools.decoding import MAX_BYTES, MAX_READ_BYTES, DecodedText, guess_note, read_text
+from fleet.tools.decorator import tool
 from fleet.types.errors import ToolError
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ _SEES_PAST_A_LINE = re.compile(r"\(\?(?!i\)|:)|\(\*|\\[ABGXZz]|[*+?}]\+")
 
 
 @tool(effect="read")
-def glob(ctx: CallContext, pattern: str) -> str:
+def glob(ctx: BuiltInContext, pattern: str) -> str:
     """List the files in the workspace that match a pattern.
 
     Args:
@@ -42,7 +42,7 @@ def glob(ctx: CallContext, pattern: str) -> str:
 
 
 @tool(effect="read")
-def grep(ctx: CallContext, pattern: str, path: str = ".") -> str:
+def grep(ctx: BuiltInContext, pattern: str, path: str = ".") -> str:
     """Find the lines that match a regular expression. Each comes back as `file:line:text`.
 
     Args:
@@ -67,7 +67,7 @@ def grep(ctx: CallContext, pattern: str, path: str = ".") -> str:
     return "\n".join(lines)
 
 
-def _within(ctx: CallContext, pattern: str) -> str:
+def _within(ctx: BuiltInContext, pattern: str) -> str:
     """A glob relative to the workspace. Its fixed start is resolved, so it cannot lead outside."""
     parts = pattern.split("/")
     fixed = list(itertools.takewhile(lambda part: not re.search(r"[*?\[{]", part), parts))
@@ -77,7 +77,7 @@ def _within(ctx: CallContext, pattern: str) -> str:
     return "/".join(parts) or "**"
 
 
-def _texts(ctx: CallContext, path: str, skipped: list[str]) -> Iterator[tuple[str, Decoded]]:
+def _texts(ctx: BuiltInContext, path: str, skipped: list[str]) -> Iterator[tuple[str, DecodedText]]:
     """The name and text of each file to search. Files that are too large are added to `skipped`."""
     start, place = ctx.real_name(path), ctx.place(path)
     if place.is_dir():
@@ -88,7 +88,7 @@ def _texts(ctx: CallContext, path: str, skipped: list[str]) -> Iterator[tuple[st
         yield start, read_text(ctx.path(path), path, MAX_READ_BYTES)
         return
     elif not (names := ctx.files(_within(ctx, path))):
-        raise missing(path, ctx.files())
+        raise file_not_found(path, ctx.files())
     for name in names:
         file = ctx.workspace / name
         try:
@@ -117,7 +117,10 @@ def _compile(pattern: str) -> "Pattern[str]":
 
 
 def _search(
-    ctx: CallContext, pattern: "Pattern[str]", texts: Iterator[tuple[str, Decoded]], guessed: dict[str, str]
+    ctx: BuiltInContext,
+    pattern: "Pattern[str]",
+    texts: Iterator[tuple[str, DecodedText]],
+    guessed: dict[str, str],
 ) -> Iterator[tuple[str, int, str]]:
     """The name, number and text of each line that matches. `guessed` gains the encodings that were."""
     deadline = time.monotonic() + ctx.grant.timeout

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fleet.parsing.names import unknown
-from fleet.tools.mcp.set_up import ServerError, require_set_up
+from fleet.tools.mcp.prerequisites import McpError, require_prerequisites
 from fleet.types.mcp import McpServer
 from fleet.types.messages import Json, ToolSpec
 from fleet.types.schemas import violations
@@ -17,14 +17,14 @@ if TYPE_CHECKING:
     from mcp import Client
     from mcp.types import CallToolResult, ContentBlock, Tool
 
-    from fleet.tools.mcp.connection import Connection
+    from fleet.tools.mcp.connection import McpConnection
 
 
-class Servers:
+class McpClients:
     def __init__(self, env: Mapping[str, str], workspace: Path) -> None:
         self._env, self._workspace = env, workspace
-        self._current: dict[McpServer, Connection] = {}
-        self._opened: list[Connection] = []
+        self._current: dict[McpServer, McpConnection] = {}
+        self._opened: list[McpConnection] = []
         self._offered: dict[McpServer, dict[str, Tool]] = {}
 
     async def describe(self, server: McpServer, tools: Collection[str]) -> tuple[ToolSpec, ...]:
@@ -32,7 +32,7 @@ class Servers:
         offered = await self._list(server)
         for name in tools:
             if name not in offered:
-                raise ServerError(f"{server} lacks what policy.yaml grants: {unknown('tool', name, offered)}")
+                raise McpError(f"{server} lacks what policy.yaml grants: {unknown('tool', name, offered)}")
         return tuple(
             ToolSpec(name, offered[name].description or "", offered[name].input_schema) for name in tools
         )
@@ -40,14 +40,18 @@ class Servers:
     async def call(
         self, server: McpServer, tool: str, arguments: Json, timeout: float | None
     ) -> "CallToolResult":
-        """Raises `ServerError`, also for a result that does not fit the tool's output schema."""
+        """Raises `McpError`, also for a result that does not fit the tool's output schema."""
         # A resumed run has the tools' descriptions from its journal, and has not listed them.
         listed = (self._offered.get(server) or await self._list(server)).get(tool)
         schema = listed.output_schema if listed else None
 
         async def checked_call(client: "Client") -> "CallToolResult":
             result = await client.call_tool(tool, arguments)
-            if schema and not result.is_error and (problems := mismatches(schema, result.structured_content)):
+            if (
+                schema
+                and not result.is_error
+                and (problems := schema_errors(schema, result.structured_content))
+            ):
                 raise ValueError(f"the result of {tool} does not fit its output schema: {problems}")
             return result
 
@@ -60,17 +64,17 @@ class Servers:
         self._offered[server] = await self._connection(server).use(_list_tools, server.start_timeout)
         return self._offered[server]
 
-    def _connection(self, server: McpServer) -> "Connection":
+    def _connection(self, server: McpServer) -> "McpConnection":
         if server not in self._current or self._current[server].ended:
-            require_set_up(server, self._env)
-            from fleet.tools.mcp.connection import Connection
+            require_prerequisites(server, self._env)
+            from fleet.tools.mcp.connection import McpConnection
 
-            self._current[server] = Connection(server, self._env, self._workspace)
+            self._current[server] = McpConnection(server, self._env, self._workspace)
             self._opened.append(self._current[server])
         return self._current[server]
 
 
-def mismatches(schema: Json, value: object) -> str:
+def schema_errors(schema: Json, value: object) -> str:
     """How a value breaks a server's schema. Empty if it fits, or meets a pattern that cannot be read here."""
     import regex
 
@@ -80,7 +84,7 @@ def mismatches(schema: Json, value: object) -> str:
     return ""
 
 
-def text_of(result: "CallToolResult") -> str:
+def result_text(result: "CallToolResult") -> str:
     if not result.content and result.structured_content is not None:
         return json.dumps(result.structured_content, ensure_ascii=False)
     return "\n".join(map(_block_text, result.content))

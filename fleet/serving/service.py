@@ -28,7 +28,7 @@ _STAGES = {"started": "starting", "planning": "planning", "attempt": "working", 
 
 
 @dataclass(frozen=True, slots=True)
-class Terms:
+class ServeConfig:
     """`order` has all that every run shares. `load` reads the home, as each run must see it afresh."""
 
     load: Callable[[], HomeConfig]
@@ -38,7 +38,7 @@ class Terms:
 
 
 @dataclass(slots=True)
-class Progress:
+class RunProgress:
     """How far a served run is. It names stages only, since work that has not passed stays in this home."""
 
     run_id: str = ""
@@ -54,11 +54,11 @@ class Progress:
             self.stage = f"{stage} (part {event.part})" if event.part else stage
 
 
-Job = tuple[asyncio.Task[Answer], Progress]
+Job = tuple[asyncio.Task[Answer], RunProgress]
 
 
-class Desk:
-    def __init__(self, names: Sequence[str], terms: Terms) -> None:
+class AgentService:
+    def __init__(self, names: Sequence[str], terms: ServeConfig) -> None:
         self.home = terms.load()
         self.agents = {agent.name: agent for agent in (agent_named(self.home, name) for name in names)}
         self._terms = terms
@@ -78,7 +78,7 @@ class Desk:
         ticket = self.home.state / "served" / digest(name, task, key) if key else None
         if ticket in self._keyed:
             return self._keyed[ticket]
-        progress = Progress()
+        progress = RunProgress()
         run = asyncio.create_task(self._answer(name, task, ticket, progress))
         if ticket:
             self._keyed[ticket] = run, progress
@@ -92,7 +92,7 @@ class Desk:
             run.cancel()
         await asyncio.gather(*runs, return_exceptions=True)
 
-    async def _answer(self, name: str, task: str, ticket: Path | None, progress: Progress) -> Answer:
+    async def _answer(self, name: str, task: str, ticket: Path | None, progress: RunProgress) -> Answer:
         if name not in self.agents:
             return Answer("failed", detail=unknown("agent", name, self.agents))
         try:
@@ -101,7 +101,7 @@ class Desk:
         except FleetError as error:
             return Answer("failed", detail=Secrets.of(self.home).redact(str(error)))
 
-    async def _run(self, name: str, task: str, ticket: Path | None, progress: Progress) -> Json:
+    async def _run(self, name: str, task: str, ticket: Path | None, progress: RunProgress) -> Json:
         home = self._terms.load()
 
         def watch(event: Event) -> None:

@@ -6,8 +6,8 @@ import random
 import re
 from typing import Any
 
-from fleet.tools.context import CallContext, Refused
-from fleet.tools.declaring import tool
+from fleet.tools.context import BuiltInContext, ToolRefused
+from fleet.tools.decorator import tool
 from fleet.tools.web.requests import Response, request
 from fleet.types.errors import ToolError
 from fleet.types.home import SearchConfig
@@ -20,11 +20,11 @@ TAVILY = "https://api.tavily.com/search"
 
 
 @tool(effect="read", network=True)
-async def web_search(ctx: CallContext, query: str) -> str:
+async def web_search(ctx: BuiltInContext, query: str) -> str:
     """Search the web, and get titles, addresses and snippets. Fetch a page before you quote it."""
     search = ctx.home.search
     if search is None:
-        raise Refused(
+        raise ToolRefused(
             "Web search is not set up. A person must add `search: {provider: brave}` "
             "(or tavily, or searxng with a `url`) to agents/fleet.yaml."
         )
@@ -45,7 +45,7 @@ async def web_search(ctx: CallContext, query: str) -> str:
         raise ToolError(f"{search.provider} sent no search results. Check `search` in fleet.yaml.") from error
 
 
-async def _ask_with_retries(ctx: CallContext, search: SearchConfig, query: str) -> Response:
+async def _ask_with_retries(ctx: BuiltInContext, search: SearchConfig, query: str) -> Response:
     """Brave's smallest plan takes one query a second, so calls that run together meet its limit."""
     response = await _ask(ctx, search, query)
     for retry in range(1, RETRIES + 1):
@@ -70,10 +70,10 @@ def _wait_asked(response: Response) -> int:
     )
 
 
-async def _ask(ctx: CallContext, search: SearchConfig, query: str) -> Response:
+async def _ask(ctx: BuiltInContext, search: SearchConfig, query: str) -> Response:
     if search.provider == "searxng":
         if not search.url:
-            raise Refused("searxng has no address. A person must add `url` under `search` in fleet.yaml.")
+            raise ToolRefused("searxng has no address. A person must add `url` under `search` in fleet.yaml.")
         url = search.url.rstrip("/").removesuffix("/search") + "/search"
         headers = {"Authorization": f"Bearer {ctx.key(search.api_key_env)}"} if search.api_key_env else {}
         return await request("GET", url, headers=headers, params={"q": query, "format": "json"})

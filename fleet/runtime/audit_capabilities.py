@@ -12,15 +12,15 @@ from fleet.types.checks import COMMAND_CHECKS
 from fleet.types.home import HomeConfig
 from fleet.types.mcp import McpServer
 
-Leg = Literal["private", "untrusted", "outbound"]
-LEGS: tuple[Leg, ...] = ("private", "untrusted", "outbound")
+Risk = Literal["private", "untrusted", "outbound"]
+ALL_RISKS: tuple[Risk, ...] = ("private", "untrusted", "outbound")
 
 WHOLE_WORKSPACE = ("**",)
 ANY_PUBLIC_HOST = "*"
 
 
 @dataclass(frozen=True, slots=True)
-class Power:
+class Capability:
     """One way for an agent to cause something.
 
     `hosts` bounds the network, which is open when `network` is true and there are none. `unconfined` means
@@ -39,7 +39,7 @@ class Power:
     approval: bool = False
     unconfined: bool = False
     file: str | None = None
-    legs: tuple[Leg, ...] = ()
+    legs: tuple[Risk, ...] = ()
     server: str | None = None
 
     @property
@@ -48,12 +48,12 @@ class Power:
         return self.approval or (bool(self.hosts) and not any("*" in host for host in self.hosts))
 
 
-def powers_of(agent: Agent, home: HomeConfig) -> tuple[Power, ...]:
+def capabilities_of(agent: Agent, home: HomeConfig) -> tuple[Capability, ...]:
     if remote := agent.remote:
-        stand_in = _online(Power(agent.name, "remote", remote.agent), (remote.server.host,))
+        stand_in = _online(Capability(agent.name, "remote", remote.agent), (remote.server.host,))
         return (stand_in, *_checks(agent, home))
     tools = (_tool(agent, name, grant, home) for name, grant in agent.grants.items())
-    skills = [Power(agent.name, "tool", SKILL_TOOL)] if agent.skills else []
+    skills = [Capability(agent.name, "tool", SKILL_TOOL)] if agent.skills else []
     return (*tools, *skills, *_checks(agent, home), *_function_nodes(agent, home))
 
 
@@ -62,9 +62,9 @@ def host_of(url: str) -> str:
     return urlsplit(url).netloc.rpartition("@")[2]
 
 
-def _tool(agent: Agent, name: str, grant: Grant, home: HomeConfig) -> Power:
+def _tool(agent: Agent, name: str, grant: Grant, home: HomeConfig) -> Capability:
     effect = agent.effect_of(name)
-    power = Power(agent.name, "tool", name, effect, approval=grant.mode == "ask" or effect == "external")
+    power = Capability(agent.name, "tool", name, effect, approval=grant.mode == "ask" or effect == "external")
     if name in agent.mcp_tools:
         return _at_server(power, agent.mcp_tools[name].server)
     paths = grant.paths or WHOLE_WORKSPACE
@@ -73,9 +73,9 @@ def _tool(agent: Agent, name: str, grant: Grant, home: HomeConfig) -> Power:
         power = replace(power, writes=bounds or WHOLE_WORKSPACE)
     if own := agent.own_tools.get(name):
         network = own.network or effect == "external"
-        legs: tuple[Leg, ...] = ("untrusted", "outbound") if network else ("private",)
+        legs: tuple[Risk, ...] = ("untrusted", "outbound") if network else ("private",)
         if network and (grant.paths or effect == "write"):
-            legs = LEGS
+            legs = ALL_RISKS
         reads = paths if "private" in legs else ()
         file = _shown(own.file.as_posix(), home)
         return replace(power, reads=reads, network=network, unconfined=True, file=file, legs=legs)
@@ -96,39 +96,45 @@ def _tool(agent: Agent, name: str, grant: Grant, home: HomeConfig) -> Power:
     return power
 
 
-def _checks(agent: Agent, home: HomeConfig) -> Iterator[Power]:
+def _checks(agent: Agent, home: HomeConfig) -> Iterator[Capability]:
     writes = any(member.writes_files for member in home.team(agent.name))
     for check in agent.checks:
         if check.kind in COMMAND_CHECKS:
-            power = _in_sandbox(Power(agent.name, "command", f"{check.kind}: {check.value}"), False, home)
+            power = _in_sandbox(
+                Capability(agent.name, "command", f"{check.kind}: {check.value}"), False, home
+            )
             # The command is fixed, so an agent steers it only through files that it writes.
             yield power if writes else replace(power, legs=())
         elif check.kind == "python":
             file = _shown(check.value.file.as_posix(), home)
-            yield Power(agent.name, "function", f"python: {check.value.name}", unconfined=True, file=file)
+            yield Capability(
+                agent.name, "function", f"python: {check.value.name}", unconfined=True, file=file
+            )
 
 
-def _function_nodes(agent: Agent, home: HomeConfig) -> Iterator[Power]:
+def _function_nodes(agent: Agent, home: HomeConfig) -> Iterator[Capability]:
     for call in dict.fromkeys(find_all(agent.graph.actions, FunctionCall)) if agent.graph else ():
         file = _shown(call.function.file.as_posix(), home)
-        yield Power(agent.name, "function", f"node: {call.function.name}", unconfined=True, file=file)
+        yield Capability(agent.name, "function", f"node: {call.function.name}", unconfined=True, file=file)
 
 
-def _at_server(power: Power, server: McpServer) -> Power:
+def _at_server(power: Capability, server: McpServer) -> Capability:
     """A command runs with the user's rights, and nothing says what it reads or where it sends that."""
     if server.command:
-        return replace(power, network=True, unconfined=True, legs=LEGS, server=shlex.join(server.command))
-    return replace(_online(power, (server.host,)), legs=LEGS, server=server.host)
+        return replace(
+            power, network=True, unconfined=True, legs=ALL_RISKS, server=shlex.join(server.command)
+        )
+    return replace(_online(power, (server.host,)), legs=ALL_RISKS, server=server.host)
 
 
-def _in_sandbox(power: Power, network: bool, home: HomeConfig) -> Power:
+def _in_sandbox(power: Capability, network: bool, home: HomeConfig) -> Capability:
     unconfined = home.sandbox == "none"
     network = network or unconfined
-    legs: tuple[Leg, ...] = LEGS if network else ("private",)
+    legs: tuple[Risk, ...] = ALL_RISKS if network else ("private",)
     return replace(power, reads=WHOLE_WORKSPACE, network=network, unconfined=unconfined, legs=legs)
 
 
-def _online(power: Power, hosts: tuple[str, ...]) -> Power:
+def _online(power: Capability, hosts: tuple[str, ...]) -> Capability:
     return replace(power, network=True, hosts=hosts, legs=("untrusted", "outbound"))
 
 

@@ -3,8 +3,8 @@
 import re
 
 from fleet.tools.built_in.skills import folder_variable
-from fleet.tools.context import CallContext, Refused
-from fleet.tools.declaring import tool
+from fleet.tools.context import BuiltInContext, ToolRefused
+from fleet.tools.decorator import tool
 from fleet.types.errors import ToolError
 from fleet.workspace import NoSandbox
 
@@ -16,14 +16,14 @@ _NOT_THE_HISTORY = (
 
 
 @tool(effect="write")
-async def bash(ctx: CallContext, command: str) -> str:
+async def bash(ctx: BuiltInContext, command: str) -> str:
     """Run a shell command in a sandbox, and get its exit code and output.
 
     Each call starts afresh in the workspace: `cd` and variables do not carry over, and there is no input.
     Git here does not have the real history.
     """
     if not command.strip() or "\0" in command:
-        raise Refused("The command is empty, or holds a NUL character.")
+        raise ToolRefused("The command is empty, or holds a NUL character.")
     skills = {folder_variable(skill): skill.folder.resolve() for skill in ctx.agent.skills}
     try:
         ran = await ctx.sandbox.run(
@@ -34,7 +34,7 @@ async def bash(ctx: CallContext, command: str) -> str:
             read=list(skills.values()),
         )
     except NoSandbox as error:
-        raise Refused(str(error)) from error
+        raise ToolRefused(str(error)) from error
     ctx.commands.append(ran)
     if ran.timed_out:
         raise ToolError(f"The command timed out after {ctx.grant.timeout:g} s.\n{ran.output}".rstrip())

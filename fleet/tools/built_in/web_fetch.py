@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from fleet.tools.calling import call_built_in
-from fleet.tools.context import CallContext, Refused
-from fleet.tools.declaring import tool
+from fleet.tools.context import BuiltInContext, ToolRefused
+from fleet.tools.decorator import tool
 from fleet.tools.web.addresses import Access, access, is_public
 from fleet.tools.web.requests import Response, request
 from fleet.types.errors import ToolError
@@ -19,7 +19,7 @@ MAX_LINKS = 60
 
 
 @tool(effect="read", network=True)
-async def web_fetch(ctx: CallContext, url: str) -> str:
+async def web_fetch(ctx: BuiltInContext, url: str) -> str:
     """Fetch a web page and get its text.
 
     Args:
@@ -47,7 +47,7 @@ async def _follow(url: "URL", hosts: tuple[str, ...] | None) -> tuple["URL", Res
         try:
             target = _parse(response.redirect, base=url)
             url, response = target, await _get(target, hosts)
-        except Refused as error:  # No longer a refusal of the call: a request has gone out.
+        except ToolRefused as error:  # No longer a refusal of the call: a request has gone out.
             raise ToolError(f"{url} redirects to an address that is refused. {error}") from error
     if response.redirect is not None:
         raise ToolError(f"Gave up after {MAX_REDIRECTS} redirects, at {url}.")
@@ -64,16 +64,18 @@ def _parse(text: str, base: "URL | None" = None) -> "URL":
     except ValueError:
         valid = False
     if not valid:
-        raise Refused(f'"{text}" is not a web address. Give one that starts with http:// or https://.')
+        raise ToolRefused(f'"{text}" is not a web address. Give one that starts with http:// or https://.')
     if url.user or url.password:
-        raise Refused("An address may not hold a user name or a password.")
+        raise ToolRefused("An address may not hold a user name or a password.")
     return url.with_fragment(None)
 
 
 async def _get(url: "URL", hosts: tuple[str, ...] | None) -> Response:
     allowed = access(url, hosts)
     if allowed is Access.NONE:
-        raise Refused(f"{url.host} is not among the hosts that the policy allows: {', '.join(hosts or ())}")
+        raise ToolRefused(
+            f"{url.host} is not among the hosts that the policy allows: {', '.join(hosts or ())}"
+        )
     return await request("GET", url, open_socket=_PublicOnly(url) if allowed is Access.PUBLIC else None)
 
 
@@ -86,7 +88,7 @@ class _PublicOnly:
     def __call__(self, candidate: tuple[Any, ...]) -> socket.socket:
         family, kind, protocol, _, (address, *_) = candidate
         if not is_public(address):
-            raise Refused(
+            raise ToolRefused(
                 f"{self.url.host} is a private, loopback or link-local address. "
                 "It is refused unless `hosts` in the policy names it."
             )

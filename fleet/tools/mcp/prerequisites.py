@@ -9,20 +9,20 @@ from fleet.types.errors import FleetError
 from fleet.types.mcp import McpServer
 
 
-class ServerError(FleetError):
+class McpError(FleetError):
     """A server is not set up, is down, refuses, or does not answer."""
 
 
 def require_sdk(user: str) -> None:
     if importlib.util.find_spec("mcp") is None:
-        raise ServerError(f"{user} needs an extra: {install_command('mcp')}")
+        raise McpError(f"{user} needs an extra: {install_command('mcp')}")
 
 
-def require_set_up(server: McpServer, env: Mapping[str, str]) -> None:
+def require_prerequisites(server: McpServer, env: Mapping[str, str]) -> None:
     require_sdk(str(server))
     for name in filter(None, (*server.env, server.token_env)):
         if not env.get(name, "").strip():
-            raise ServerError(f"{server} needs {name}. Set it in the environment or in the home's .env.")
+            raise McpError(f"{server} needs {name}. Set it in the environment or in the home's .env.")
     if server.token_env:
         read_token(server.token_env, env)
 
@@ -30,5 +30,5 @@ def require_set_up(server: McpServer, env: Mapping[str, str]) -> None:
 def read_token(variable: str, env: Mapping[str, str]) -> str:
     token = env.get(variable, "").strip()
     if not re.fullmatch(r"[!-~]*", token):
-        raise ServerError(f"{variable} holds a space or a character outside ASCII, which a token cannot.")
+        raise McpError(f"{variable} holds a space or a character outside ASCII, which a token cannot.")
     return token

@@ -5,15 +5,15 @@ import time
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from fleet.loop.consent import Consent
-from fleet.loop.described import described
-from fleet.loop.output import presentable
+from fleet.loop.approvals import ApprovalGuard
+from fleet.loop.concurrency import run_concurrently
+from fleet.loop.described import list_mcp_tools
 from fleet.loop.repetition import RepetitionGuard
 from fleet.loop.scope import Scope
-from fleet.loop.together import together
+from fleet.loop.tool_output import redact_and_truncate
 from fleet.store.approvals import digest
 from fleet.store.steps import Step
-from fleet.tools import Invocation, Outcome, Parking
+from fleet.tools import Invocation, ParkRequest, ToolOutcome
 from fleet.types.agent import Agent
 from fleet.types.errors import Reason, Stop, ToolError
 from fleet.types.messages import Json, ToolCall, ToolResult, ToolResults, ToolSpec
@@ -23,17 +23,17 @@ from fleet.workspace import PrivateCopy
 
 
 @dataclass(frozen=True, slots=True)
-class Ran:
+class ToolCallRecord:
     """A tool call as it is journaled. After a write, `patch` is all that the attempt has changed."""
 
     tool: str
     arguments: Json
-    outcome: Outcome
+    outcome: ToolOutcome
     patch: Patch | None = None
     payers: tuple[str, ...] = ()
 
 
-class Calls:
+class ToolRunner:
     """`evidence` gathers what the calls did, whether they ran now or were read from the journal.
 
     `paths` gathers the files that they read or changed.
@@ -59,20 +59,22 @@ class Calls:
         """Have the MCP tools among these described, so that they can be offered and vetted."""
         agent = self._agent
         needed = {tool.server for name, tool in agent.mcp_tools.items() if name in tools}
-        for found in await together(described(agent, s, self._scope) for s in agent.servers if s in needed):
+        for found in await run_concurrently(
+            list_mcp_tools(agent, s, self._scope) for s in agent.servers if s in needed
+        ):
             for spec in found:
                 self._toolbox.add(spec, self._scope.run.servers)
 
     async def run(self, calls: tuple[ToolCall, ...], scope: Scope) -> ToolResults:
         """Calls run together, except that a write waits for those before it and holds up those after."""
         await self.connect([call.name for call in calls])
-        outcomes: list[Outcome] = []
+        outcomes: list[ToolOutcome] = []
         waiting: list[Approval] = []
         for group in self._groups(calls, scope):
             if waiting:
                 waiting += [approval for each in group if (approval := self._would_wait(*each))]
                 continue
-            for end in await together(self._one(*each) for each in group):
+            for end in await run_concurrently(self._one(*each) for each in group):
                 if isinstance(end, Approval):
                     waiting.append(end)
                 else:
@@ -99,7 +101,7 @@ class Calls:
                 await self._scope.workspace.restore(self._unrestored)
                 self._unrestored = None
 
-    def _content(self, outcome: Outcome) -> str:
+    def _content(self, outcome: ToolOutcome) -> str:
         if not (self._for_model and outcome.evidence.dropped):
             return outcome.content
         lines = "".join(f"\n- {line}" for line in describe_dropped(outcome.evidence.dropped))
@@ -117,22 +119,22 @@ class Calls:
 
     def _would_wait(self, call: ToolCall, scope: Scope) -> Approval | None:
         try:
-            return Consent(self._agent, self._toolbox.vet(call), scope).needed()
+            return ApprovalGuard(self._agent, self._toolbox.vet(call), scope).needed()
         except ToolError:
             return None
 
-    async def _one(self, call: ToolCall, scope: Scope) -> Outcome | Approval:
-        if ran := scope.step.result(Ran):
+    async def _one(self, call: ToolCall, scope: Scope) -> ToolOutcome | Approval:
+        if ran := scope.step.result(ToolCallRecord):
             self._unrestored = self._unrestored if ran.patch is None else ran.patch
             self.paths.update(change.path for change in ran.patch or ())
             return ran.outcome
         try:
             invocation = replace(self._toolbox.vet(call), for_model=self._for_model)
         except ToolError as error:
-            refusal = Outcome(scope.run.secrets.redact(str(error)), is_error=True)
+            refusal = ToolOutcome(scope.run.secrets.redact(str(error)), is_error=True)
             return await self._record(scope.step, "tool", call, refusal)
         started = time.monotonic()
-        end = await Consent(self._agent, invocation, scope).run(lambda: self._run(invocation, scope))
+        end = await ApprovalGuard(self._agent, invocation, scope).run(lambda: self._run(invocation, scope))
         if isinstance(end, Approval):
             return end
         patch = None
@@ -146,26 +148,28 @@ class Calls:
         kind = "outside" if invocation.reaches_outside and patch is None else "tool"
         return await self._record(scope.step, kind, call, end, patch, time.monotonic() - started)
 
-    async def _run(self, invocation: Invocation, scope: Scope) -> Outcome:
+    async def _run(self, invocation: Invocation, scope: Scope) -> ToolOutcome:
         await self.catch_up()
         scope.tell("tool", agent=self._agent.name, tool=invocation.name, arguments=invocation.arguments)
-        return presentable(invocation.name, await self._toolbox.run(invocation), scope)
+        return redact_and_truncate(invocation.name, await self._toolbox.run(invocation), scope)
 
     async def _record(
         self,
         step: Step,
         kind: str,
         call: ToolCall,
-        outcome: Outcome,
+        outcome: ToolOutcome,
         patch: Patch | None = None,
         seconds: float = 0,
-    ) -> Outcome:
+    ) -> ToolOutcome:
         payers = self._scope.payers
         self._scope.run.ledger.charge_time(payers, seconds)
-        await step.record(kind, Ran, Ran(call.name, call.arguments, outcome, patch, payers), seconds)
+        await step.record(
+            kind, ToolCallRecord, ToolCallRecord(call.name, call.arguments, outcome, patch, payers), seconds
+        )
         return outcome
 
-    async def _park(self, parking: Parking) -> None:
+    async def _park(self, parking: ParkRequest) -> None:
         if not parking.task:
             raise Stop(Reason.DECLINED, parking.reason)
         name = f"aside-{digest(self._scope.part, parking.task)[:6]}"

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
-async def together(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+async def run_concurrently(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
     """The results, in order. The first error cancels the others and is raised as itself."""
     coroutines = list(work)
     if len(coroutines) <= 1:
