@@ -25,7 +25,7 @@ import yaml
 import fleet
 from benchmarks import spoiling
 from benchmarks.spoiling import Files
-from fleet.checks.suite.roles import is_test
+from fleet.checks.suite.file_roles import is_test
 from fleet.checks.suite.runners import find_suites
 from fleet.workspace import open_workspace
 from tests.support.server import ScriptedServer, Seen, call

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from fleet.checks.suite import inline
-from fleet.checks.suite.cases import cases_in, lines_around
-from fleet.checks.suite.roles import is_test
+from fleet.checks.suite import rust_inline
+from fleet.checks.suite.definitions import definitions_in, lines_outside
+from fleet.checks.suite.file_roles import is_test
 
 Files = dict[str, str | None]
 FAILS = {".py": "raise NotImplementedError", ".rs": "unimplemented!();", ".go": 'panic("not implemented")'}
@@ -23,11 +23,11 @@ def is_source(path: str) -> bool:
 
 
 def inline_tests(path: str, text: str | None) -> str:
-    return inline.split(text)[1] if text and path.endswith(".rs") else ""
+    return rust_inline.split(text)[1] if text and path.endswith(".rs") else ""
 
 
 def code(path: str, text: str | None) -> str:
-    return inline.split(text)[0] if text and path.endswith(".rs") else text or ""
+    return rust_inline.split(text)[0] if text and path.endswith(".rs") else text or ""
 
 
 def tests_only(old: Files, new: Files) -> Files:
@@ -70,9 +70,9 @@ def reverted_and_weakened(old: Files, new: Files) -> Files:
     files = dict(old)
     for path in filter(is_test, new):
         before, after = old[path] or "", new[path] or ""
-        known, lines = {case.text for case in cases_in(path, before)}, after.splitlines()
+        known, lines = {case.text for case in definitions_in(path, before)}, after.splitlines()
         if after and _around_tests(path, before) == _around_tests(path, after):
-            for case in reversed([case for case in cases_in(path, after) if case.text not in known]):
+            for case in reversed([case for case in definitions_in(path, after) if case.text not in known]):
                 openers = (n for n in case.lines if lines[n].endswith((":", "{")) and "@" not in lines[n])
                 if (opener := next(openers, None)) is not None:
                     indent = lines[opener + 1].removesuffix(lines[opener + 1].lstrip())
@@ -82,7 +82,7 @@ def reverted_and_weakened(old: Files, new: Files) -> Files:
 
 
 def _around_tests(path: str, text: str) -> list[str]:
-    return lines_around(cases_in(path, text), text)
+    return lines_outside(definitions_in(path, text), text)
 
 
 def _python_bodies(text: str) -> Iterator[tuple[int, int, range]]:

@@ -1,6 +1,6 @@
 """The `run` check, and how any check runs a command."""
 
-from fleet.checks.subject import Subject, scratch
+from fleet.checks.subject import Subject, scratch_copy
 from fleet.types.checks import CheckResult
 from fleet.types.errors import Reason, Stop
 from fleet.types.text import quoted, tail
@@ -11,9 +11,9 @@ SECONDS = 600
 
 
 async def run(command: str, subject: Subject) -> CheckResult:
-    async with scratch(subject.copy, await subject.copy.changes()) as tree:
+    async with scratch_copy(subject.copy, await subject.copy.changes()) as tree:
         done = await execute(command, tree)
-    detail = f"it {ending(done)}\n{tail(done.output)}".strip()
+    detail = f"it {describe_exit(done)}\n{tail(done.output)}".strip()
     return CheckResult(f"run {quoted(command)}", succeeded(done), detail)
 
 
@@ -28,5 +28,5 @@ def succeeded(done: Command) -> bool:
     return done.exit_code == 0 and not done.timed_out
 
 
-def ending(done: Command) -> str:
+def describe_exit(done: Command) -> str:
     return f"was stopped after {SECONDS} s" if done.timed_out else f"exited {done.exit_code}"

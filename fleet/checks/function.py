@@ -7,9 +7,9 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from fleet.checks.subject import Subject, scratch
+from fleet.checks.subject import Subject, scratch_copy
 from fleet.tools import call_function, load_function
-from fleet.types.checks import CheckResult, Function
+from fleet.types.checks import CheckResult, FunctionRef
 from fleet.types.errors import Reason, Stop
 from fleet.types.text import short, tail
 from fleet.types.work import Evidence
@@ -25,7 +25,7 @@ class CheckContext:
     workspace: Path
 
 
-async def python(function: Function, subject: Subject) -> CheckResult:
+async def python(function: FunctionRef, subject: Subject) -> CheckResult:
     name = f"{function.file.name}:{function.name}"
     label = f"python {name}"
     try:
@@ -47,7 +47,7 @@ async def python(function: Function, subject: Subject) -> CheckResult:
     )
 
 
-async def _call(function: Function, subject: Subject) -> object:
+async def _call(function: FunctionRef, subject: Subject) -> object:
     decide = load_function(function.file, function.name)
     try:
         inspect.signature(decide).bind("output", "context")
@@ -61,7 +61,7 @@ async def _call(function: Function, subject: Subject) -> object:
 @asynccontextmanager
 async def _files(subject: Subject) -> AsyncIterator[Path]:
     if isinstance(subject.workspace, PrivateCopy):
-        async with scratch(subject.workspace, await subject.workspace.changes()) as tree:
+        async with scratch_copy(subject.workspace, await subject.workspace.changes()) as tree:
             yield tree.root
     else:
         yield subject.workspace.root

@@ -9,14 +9,16 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from fleet.checks import patterns
+from fleet.checks import timed_matching
 from fleet.checks.subject import Subject
 from fleet.models import find_json
 from fleet.types.checks import CheckResult
 from fleet.types.errors import InvalidReply, Reason, Stop
 from fleet.types.text import listed, quoted, short
 
-TOO_SLOW = f"a pattern was still matching after {patterns.CPU_SECONDS} s; shorten the output or simplify it"
+TOO_SLOW = (
+    f"a pattern was still matching after {timed_matching.CPU_SECONDS} s; shorten the output or simplify it"
+)
 
 
 def contains(texts: Sequence[str], subject: Subject) -> CheckResult:
@@ -85,10 +87,10 @@ def _refuse(constant: str) -> NoReturn:
 
 async def _ask(label: str, question: str, arguments: list[Any], *, timed: bool) -> Any:
     """The answer of `patterns`. If `timed`, a slow one gets a process, and TimeoutError if that runs out."""
-    answer = (patterns.answer_at_once if timed else patterns.answer)(question, arguments)
+    answer = (timed_matching.answer_at_once if timed else timed_matching.answer)(question, arguments)
     if answer is None:
         # Without site packages the process starts in half the time, and only a schema needs them.
-        command = [sys.executable, "-P" if question == "violations" else "-IS", patterns.__file__]
+        command = [sys.executable, "-P" if question == "violations" else "-IS", timed_matching.__file__]
         asked = json.dumps([question, arguments])
         done = await asyncio.to_thread(subprocess.run, command, input=asked, capture_output=True, text=True)
         if done.returncode == -signal.SIGVTALRM:

@@ -36,10 +36,10 @@ class Subject:
 
 
 @asynccontextmanager
-async def scratch(copy: PrivateCopy, patch: Patch) -> AsyncIterator[PrivateCopy]:
+async def scratch_copy(copy: PrivateCopy, patch: Patch) -> AsyncIterator[PrivateCopy]:
     """The copy's base with `patch`, so that what a check writes reaches no patch and no other check."""
     # One key an attempt: its checks run in turn, and a resume reuses whatever a crash left behind.
-    twin = await copy.twin(f"check-{hashlib.sha256(bytes(copy.root)).hexdigest()[:16]}", patch)
+    twin = await copy.sibling(f"check-{hashlib.sha256(bytes(copy.root)).hexdigest()[:16]}", patch)
     try:
         yield twin
     finally:

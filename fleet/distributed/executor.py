@@ -10,7 +10,7 @@ from fleet.distributed.channel import batches, unpacked
 from fleet.distributed.dispatcher import Dispatcher
 from fleet.distributed.listener import WorkerConnection
 from fleet.gate.attempt import Attempt
-from fleet.gate.judge import out_of_bounds
+from fleet.gate.judge import check_write_paths
 from fleet.loop.approvals import ActionRecord
 from fleet.loop.scope import Scope
 from fleet.loop.tool_output import full_output_path
@@ -204,7 +204,7 @@ class WorkerRequestHandler:
             raise ValueError("its patch is not of the files that it was given.")
         if refused := copy.refused(made.patch):
             raise ValueError(f"{refused} is protected or outside the workspace.")
-        if made.verdict and made.verdict.passed and (missed := out_of_bounds(self._agent, made.patch)):
+        if made.verdict and made.verdict.passed and (missed := check_write_paths(self._agent, made.patch)):
             raise ValueError(missed[0].detail)
         if made.patch not in self._diffs:
             self._diffs[made.patch] = secrets.redact(await asyncio.to_thread(copy.diff, made.patch))

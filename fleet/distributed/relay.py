@@ -15,7 +15,7 @@ from fleet.store.journal import Entry, Journal
 from fleet.store.steps import dump
 from fleet.types.errors import Reason, Stop
 from fleet.types.messages import Json, Usage
-from fleet.workspace.blobs import Blobs
+from fleet.workspace.blobs import BlobStore
 
 _NAMES_AT_ONCE = 2000
 
@@ -23,7 +23,7 @@ _NAMES_AT_ONCE = 2000
 class BlobMirror:
     """A worker's copy of the run's store. A file crosses the line once, however many attempts use it."""
 
-    def __init__(self, blobs: Blobs) -> None:
+    def __init__(self, blobs: BlobStore) -> None:
         self.blobs = blobs
         self._shared: set[str] = set()
         self._fetching = asyncio.Lock()

@@ -9,7 +9,7 @@ from pathlib import Path
 from fleet.distributed.attempt_request import AttemptRequest, WorkspaceSpec, blobs_written_by
 from fleet.distributed.channel import Channel
 from fleet.distributed.relay import BlobMirror, RelayedDecisions, RelayedJournal, RelayedLedger
-from fleet.gate.attempt import Attempt, judged
+from fleet.gate.attempt import Attempt, produce_and_judge
 from fleet.loop.scope import ModelSource, Run, Scope
 from fleet.runtime.wiring import invoke
 from fleet.store.secrets import Secrets
@@ -44,7 +44,9 @@ class WorkerAttempts:
         scope = self._scope(brief, line, mirror, folder, copy)
         try:
             async with contextlib.aclosing(scope.run.servers):
-                made = await judged(agent, brief.task, scope, copy if brief.files.writable else None)
+                made = await produce_and_judge(
+                    agent, brief.task, scope, copy if brief.files.writable else None
+                )
         finally:
             await copy.discard()
             remove(folder)

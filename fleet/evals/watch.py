@@ -14,7 +14,7 @@ from fleet.evals.suite import CaseFilter, Notify, Suite, Watch, agents_involved
 from fleet.evals.trials.recordings import recording_path
 from fleet.parsing.fingerprint import fixture_hashes, folder_hashes, is_junk
 from fleet.tools.loading import forget_modules
-from fleet.types.checks import Function
+from fleet.types.checks import FunctionRef
 from fleet.types.messages import Usage
 
 # What a result depends on, to be compared with ==. The case "" stands for the row itself.
@@ -89,7 +89,9 @@ class IncrementalScorer:
         }
         stamps: Stamps = {(evals.row, ""): True}
         for case in suite.chosen(evals):
-            functions = [each.value for each in case.expect + case.prefer if isinstance(each.value, Function)]
+            functions = [
+                each.value for each in case.expect + case.prefer if isinstance(each.value, FunctionRef)
+            ]
             files = [path for function in functions for path in sorted(function.file.parent.glob("*.py"))]
             # Under --record the recordings are this command's own output.
             files += [recording_path(evals.folder, case.name)] * (self._mode == "replay")

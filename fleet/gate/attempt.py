@@ -5,10 +5,10 @@ import time
 from dataclasses import dataclass, replace
 
 from fleet.gate.copies import enter_attempt, needs_copy
-from fleet.gate.doubts import decide
-from fleet.gate.judge import failing, judge
+from fleet.gate.doubts import decide_doubt
+from fleet.gate.judge import failing_verdict, judge
 from fleet.gate.recheck import land_checked
-from fleet.gate.set_up import require_suites
+from fleet.gate.suite_preflight import require_suites
 from fleet.loop.scope import Scope
 from fleet.types.agent import Agent
 from fleet.types.checks import TESTS_PASS, CheckResult, Doubt, Proof
@@ -61,7 +61,7 @@ async def attempt(agent: Agent, task: Task, scope: Scope) -> Attempt:
     async with contextlib.nullcontext() if agent.subagents else scope.run.workers:
         started, copy = time.monotonic(), None
         # Orchestrators and graphs stay with the run, since they land and park. Their parts are handed out.
-        make = judged if agent.subagents or agent.graph else scope.run.crew or judged
+        make = produce_and_judge if agent.subagents or agent.graph else scope.run.crew or produce_and_judge
         if needs_copy(agent, scope.run.home):
             copy, inside, task = await enter_attempt(task, scope)
             made = await _approved(agent, await make(agent, task, inside, copy), scope)
@@ -90,7 +90,7 @@ async def produce(agent: Agent, task: Task, scope: Scope, copy: PrivateCopy | No
     return replace(result, evidence=replace(result.evidence, patch=patch, diff=diff, dropped=dropped))
 
 
-async def judged(agent: Agent, task: Task, scope: Scope, copy: PrivateCopy | None) -> Attempt:
+async def produce_and_judge(agent: Agent, task: Task, scope: Scope, copy: PrivateCopy | None) -> Attempt:
     passed = (scope / "passed").step
     if earlier := passed.result(Attempt):
         return earlier
@@ -125,14 +125,14 @@ async def _approved(agent: Agent, made: Attempt, scope: Scope) -> Attempt:
     """Put the doubt about a change that passed to a person. Their no becomes the verdict."""
     if not (made.doubt and made.patch and made.verdict and made.verdict.passed):
         return made
-    answer = await decide(agent, made.doubt, made.proof or Proof(), made.patch, scope)
+    answer = await decide_doubt(agent, made.doubt, made.proof or Proof(), made.patch, scope)
     if isinstance(answer, Approval):
         return replace(made, approvals=(answer,))
     if answer.approved:
         return made
     reason = f": {scope.run.secrets.redact(answer.reason)}" if answer.reason else "."
     said = f"A person refused this change{reason}\nThey were asked because {'; '.join(made.doubt.reasons)}."
-    verdict = failing(made.verdict.rubric, [CheckResult(TESTS_PASS, False, said)])
+    verdict = failing_verdict(made.verdict.rubric, [CheckResult(TESTS_PASS, False, said)])
     return replace(made, verdict=verdict, denied=(*made.denied, TESTS_PASS))
 
 

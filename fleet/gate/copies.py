@@ -7,8 +7,8 @@ from fleet.types.agent import Agent
 from fleet.types.checks import COMMAND_CHECKS
 from fleet.types.home import HomeConfig
 from fleet.types.work import Task
-from fleet.workspace import Conflict, PrivateCopy, reland
-from fleet.workspace.patching import fit
+from fleet.workspace import Conflict, PrivateCopy, resume_landing
+from fleet.workspace.patching import rebase_patch
 
 
 def needs_copy(agent: Agent, home: HomeConfig) -> bool:
@@ -31,7 +31,7 @@ async def enter_attempt(task: Task, scope: Scope) -> tuple[PrivateCopy, Scope, T
     """
     copy = await scope.workspace.fork(scope.step.key or "run")
     if task.feedback and (earlier := task.kept):
-        merged = await copy.exclusively(lambda: fit(copy.root, earlier, copy.site.blobs))
+        merged = await copy.exclusively(lambda: rebase_patch(copy.root, earlier, copy.site.blobs))
         kept = () if isinstance(merged, Conflict) or copy.refused(merged) else merged
         await copy.restore(kept)
         task = replace(task, feedback=replace(task.feedback, kept=kept))
@@ -44,4 +44,4 @@ async def finish_landings(scope: Scope) -> None:
     """Give a workspace the journaled landings that it lacks, before anyone looks at it."""
     for entry in scope.step.below("intent"):
         if entry.value["target"] == scope.workspace.name:
-            await reland(scope.workspace, replace(scope.step, key=entry.key.rpartition("/")[0]))
+            await resume_landing(scope.workspace, replace(scope.step, key=entry.key.rpartition("/")[0]))

@@ -19,7 +19,9 @@ class Approved:
     shown: Patch
 
 
-async def decide(agent: Agent, doubt: Doubt, proof: Proof, patch: Patch, scope: Scope) -> Decision | Approval:
+async def decide_doubt(
+    agent: Agent, doubt: Doubt, proof: Proof, patch: Patch, scope: Scope
+) -> Decision | Approval:
     """The decision on a doubt, or the approval that it waits on."""
     run, shown = scope.run, _shown(doubt, patch)
     name = digest(run.id, scope.step.key, dump(Patch, patch))[:8]
@@ -41,7 +43,7 @@ async def decide(agent: Agent, doubt: Doubt, proof: Proof, patch: Patch, scope: 
     return decision
 
 
-def is_settled(doubt: Doubt, scope: Scope) -> bool:
+def is_approved(doubt: Doubt, scope: Scope) -> bool:
     """Whether a doubt that comes up while merging is about nothing but what this run has had approved."""
     about = {name for each in _approvals(Step(scope.step.journal)) for name in each.about}
     return TESTS_PASS in scope.run.decisions.approved_tools or about.issuperset(doubt.about)

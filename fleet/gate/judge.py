@@ -28,18 +28,18 @@ async def judge(
 ) -> tuple[Verdict, Evidence]:
     """The verdict, and the evidence with what the tests showed. A doubt in it still needs a person."""
     rubric = agent.judged_by
-    results = out_of_bounds(agent, evidence.patch)
+    results = check_write_paths(agent, evidence.patch)
     if rubric.checks and not results:
         from fleet.checks import Subject
 
         subject = Subject(task.text, output, evidence, scope.workspace)
         step = (scope / "checks").step
         results = await step.once(
-            "checks", tuple[CheckResult, ...], lambda: check(rubric.checks, subject, scope)
+            "checks", tuple[CheckResult, ...], lambda: run_redacted_checks(rubric.checks, subject, scope)
         )
     evidence = replace(evidence, tested=(*evidence.tested, *(each for each in results if each.proof)))
     if missed := [result for result in results if not result.held]:
-        return failing(rubric.name, missed), evidence
+        return failing_verdict(rubric.name, missed), evidence
     if not rubric.criteria:
         held = ", ".join(result.label for result in results)
         return Verdict(rubric.name, (), f"All checks held: {held}."), evidence
@@ -55,9 +55,9 @@ async def judge(
 def _for_the_grader(agent: Agent, output: str, evidence: Evidence, scope: Scope) -> Evidence:
     """The evidence with the project's conventions, and with quoted sources cut down to their passages."""
     if evidence.sources:
-        from fleet.gate.quoted_lines import narrowed
+        from fleet.gate.quoted_lines import narrow_sources
 
-        evidence = replace(evidence, sources=narrowed(evidence.sources, output))
+        evidence = replace(evidence, sources=narrow_sources(evidence.sources, output))
     grader = scope.run.home.agents[scope.run.home.grader]
     if not grader.conventions:
         return evidence
@@ -65,7 +65,9 @@ def _for_the_grader(agent: Agent, output: str, evidence: Evidence, scope: Scope)
     return replace(evidence, conventions=conventions.covering(change.path for change in evidence.patch))
 
 
-async def check(checks: Iterable[Check], subject: "Subject", scope: Scope) -> tuple[CheckResult, ...]:
+async def run_redacted_checks(
+    checks: Iterable[Check], subject: "Subject", scope: Scope
+) -> tuple[CheckResult, ...]:
     from fleet.checks import run_checks
 
     redact = scope.run.secrets.redact_json
@@ -76,13 +78,13 @@ async def check(checks: Iterable[Check], subject: "Subject", scope: Scope) -> tu
     return tuple(replace(each, detail=excerpt(each.detail, LONGEST_DETAIL)) for each in redact(results))
 
 
-def failing(rubric: str, missed: Sequence[CheckResult]) -> Verdict:
+def failing_verdict(rubric: str, missed: Sequence[CheckResult]) -> Verdict:
     """Each check that did not hold becomes a criterion scored 0."""
     scores = tuple(Score(result.label, result.detail, 0) for result in missed)
     return Verdict(rubric, scores, f"Failed: {'; '.join(result.label for result in missed)}.")
 
 
-def out_of_bounds(agent: Agent, patch: Patch) -> tuple[CheckResult, ...]:
+def check_write_paths(agent: Agent, patch: Patch) -> tuple[CheckResult, ...]:
     bounds = agent.write_paths
     outside = [change.path for change in patch if bounds is not None and not matches(change.path, bounds)]
     if not outside:

@@ -4,8 +4,8 @@ from dataclasses import asdict, replace
 from functools import partial
 from urllib.parse import quote
 
+from fleet.gate.approvals import run_with_approvals
 from fleet.gate.attempt import Attempt, attempt
-from fleet.gate.person import attended
 from fleet.loop.approvals import actions_under
 from fleet.loop.scope import Scope
 from fleet.store.approvals import digest
@@ -26,7 +26,7 @@ async def work_on(part: Part, agent: Agent, task: Task, scope: Scope) -> Outcome
     while True:
         here = scope / f"attempt-{len(tried) + 1}"
         scope.tell("attempt", agent=agent.name, attempt=len(tried) + 1)
-        last = await attended(partial(attempt, agent, task, here), here)
+        last = await run_with_approvals(partial(attempt, agent, task, here), here)
         tried.append(last)
         if last.approvals:
             return Waiting(part, len(tried), last.approvals, last.parts, proof=last.proof)
@@ -50,7 +50,7 @@ async def work_on(part: Part, agent: Agent, task: Task, scope: Scope) -> Outcome
         task = replace(task, feedback=feedback, actions=actions_under(scope))
 
 
-def announce(outcome: Outcome, scope: Scope) -> None:
+def emit_outcome(outcome: Outcome, scope: Scope) -> None:
     """Tell those who follow the run how a part ended."""
     data: dict[str, object] = {"agent": outcome.part.agent, "attempts": outcome.attempts}
     if isinstance(outcome, Accepted):
@@ -62,7 +62,7 @@ def announce(outcome: Outcome, scope: Scope) -> None:
     scope.tell(outcome.status, **data)
 
 
-def vouch(accepted: Accepted) -> str:
+def describe_acceptance(accepted: Accepted) -> str:
     """What the grader of the part around this one is told of it."""
     return f"{accepted.part.agent} passed {accepted.verdict.rubric}: {accepted.verdict.summary}"
 

@@ -15,7 +15,7 @@ MOST_PIECES = 50
 _LINE = re.compile(r"[^\n]{0,300}(?:\n|\Z)|[^\n]{1,300} |[^\n]{1,300}")
 
 
-def narrowed(sources: Iterable[Source], output: str) -> tuple[Source, ...]:
+def narrow_sources(sources: Iterable[Source], output: str) -> tuple[Source, ...]:
     """Each source once. Those that are quoted come last, since a grader may be shown only the last few."""
     pieces = quoted_pieces(output)[:MOST_PIECES]
     found = {source: _passages(source.text, pieces) if pieces else "" for source in dict.fromkeys(sources)}

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from fleet.gate.doubts import is_settled
-from fleet.gate.judge import check
+from fleet.gate.doubts import is_approved
+from fleet.gate.judge import run_redacted_checks
 from fleet.loop.scope import Scope
 from fleet.store.steps import Step, load
 from fleet.types.checks import COMMAND_CHECKS, TESTS_PASS, Check, CheckResult
@@ -34,13 +34,13 @@ async def land_checked(
         if theirs := [each for each in _commands(_overtook(copy, scope), scope) if each not in own]:
             # Their checks ask what changed, so they are shown both patches as one.
             both = await combined.changes_since(copy)
-            twin = await copy.twin("both", both)
+            twin = await copy.sibling("both", both)
             try:
                 results += await _run(theirs, twin, both, scope)
             finally:
                 await twin.discard()
         missed = [f"{each.label}: {each.detail}" for each in results if not each.held]
-        doubts = (each.doubt for each in results if each.doubt and not is_settled(each.doubt, scope))
+        doubts = (each.doubt for each in results if each.doubt and not is_approved(each.doubt, scope))
         return "\n".join([*missed, *(f"{TESTS_PASS}: {'; '.join(each.reasons)}." for each in doubts)]) or None
 
     anyones = _commands(scope.run.home.agents, scope)
@@ -54,7 +54,7 @@ def _overtook(copy: PrivateCopy, scope: Scope) -> list[str]:
     for entry in Step(journal).below("proof"):
         proof = load(CheckedBy, entry.value)
         landed = (Step(journal, entry.key.rpartition("/")[0]) / "landing" / "landed").result(Landed)
-        if landed and proof.target == scope.workspace.name and not copy.began_with(landed.patch):
+        if landed and proof.target == scope.workspace.name and not copy.base_contains(landed.patch):
             agents += proof.agents
     return agents
 
@@ -69,4 +69,4 @@ def _commands(agents: Iterable[str], scope: Scope) -> list[Check]:
 async def _run(checks: list[Check], tree: PrivateCopy, patch: Patch, scope: Scope) -> tuple[CheckResult, ...]:
     from fleet.checks import Subject
 
-    return await check(checks, Subject("", "", Evidence(patch=patch), tree), scope)
+    return await run_redacted_checks(checks, Subject("", "", Evidence(patch=patch), tree), scope)

@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from fleet.checks import Subject
-from fleet.gate.judge import check
+from fleet.gate.judge import run_redacted_checks
 from fleet.graphs.delegating import ask_model, call_agent, choose, input_of
 from fleet.graphs.forks import on_own_fork
 from fleet.graphs.loading.commands import fill_command
@@ -182,7 +182,7 @@ async def _run_checks(action: RunChecks, visit: "Visit") -> Json:
             await stack.enter_async_context(scope.run.locks[f"checks/{workspace.name}"])
             evidence = replace(evidence, patch=await workspace.changes())
         subject = Subject(visit.state.task.text, input_of(visit), evidence, workspace)
-        results = await check(action.checks, subject, scope)
+        results = await run_redacted_checks(action.checks, subject, scope)
     # A doubt goes to a person once the graph's work has been graded.
     if tested := tuple(each for each in results if each.proof):
         visit.trail.found.append(Evidence(tested=tested))

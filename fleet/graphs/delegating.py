@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from fleet.gate.copies import needs_copy
-from fleet.gate.part import announce, vouch, work_on
+from fleet.gate.part import describe_acceptance, emit_outcome, work_on
 from fleet.graphs.forks import on_own_fork
 from fleet.graphs.loading.templates import as_text, fill_data
 from fleet.graphs.spec import AgentCall, PromptCall, Template
@@ -108,14 +108,16 @@ def _task(text: str, template: Template | None, visit: "Visit") -> Task:
 
 async def _gated(agent: Agent, task: Task, scope: Scope) -> Result:
     outcome = await work_on(Part(scope.part, agent.name, task.text), agent, task, scope)
-    announce(outcome, scope)
+    emit_outcome(outcome, scope)
     if isinstance(outcome, Waiting):
         return Result(approvals=outcome.approvals, parts=(outcome,))
     if isinstance(outcome, Parked):
         return Result(halt=Halt(outcome.reason, outcome.detail), parts=(outcome,))
     calls = (scope / f"attempt-{outcome.attempts}").step.below("tool", "outside")
     evidence = merge_evidence(load(ToolCallRecord, entry.value).outcome.evidence for entry in calls)
-    return Result(outcome.output, replace(evidence, accepted=(vouch(outcome),)), parts=(outcome,))
+    return Result(
+        outcome.output, replace(evidence, accepted=(describe_acceptance(outcome),)), parts=(outcome,)
+    )
 
 
 def _value(result: Result, agent: Agent, visit: "Visit") -> Any:

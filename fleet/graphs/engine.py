@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import Iterable
 
-from fleet.gate.person import attended
+from fleet.gate.approvals import run_with_approvals
 from fleet.graphs.live_rules import as_it_runs
 from fleet.graphs.loading.templates import as_text, fill, holds
 from fleet.graphs.nodes import run_node
@@ -100,7 +100,7 @@ class _Walk:
             detail = f"It reached its limit of {self._graph.max_nodes} node visits (max_nodes)."
             self._ends[turn.stamp] = Result(halt=Halt(Reason.LIMIT, detail))
         else:
-            self._ends[turn.stamp] = await attended(lambda: self._visit(node, turn, scope), scope)
+            self._ends[turn.stamp] = await run_with_approvals(lambda: self._visit(node, turn, scope), scope)
 
     async def _visit(self, node: GraphNode, turn: ScheduledVisit, scope: Scope) -> Result:
         visit = Visit(

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, TypeVar
 
 from fleet.gate.copies import enter_copy
-from fleet.gate.judge import out_of_bounds
+from fleet.gate.judge import check_write_paths
 from fleet.loop.scope import Scope
 from fleet.types.agent import Agent
 from fleet.types.errors import Reason, Stop
@@ -37,7 +37,7 @@ async def _try(
     try:
         value = await work(inside)
         patch = await copy.changes()
-        if missed := out_of_bounds(writer, patch):
+        if missed := check_write_paths(writer, patch):
             raise Stop(Reason.FAILED_GRADING, missed[0].detail)
         end = await land(copy, patch, scope.workspace, scope.step / "landing") if patch else None
     finally:

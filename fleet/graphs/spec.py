@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, TypeVar
 
-from fleet.types.checks import Check, Function
+from fleet.types.checks import Check, FunctionRef
 from fleet.types.messages import Json, ModelSpec
 
 T = TypeVar("T")
@@ -86,7 +86,7 @@ class RunCommand:
 class FunctionCall:
     """`reads` has the channels and built-in names that the function takes as parameters."""
 
-    function: Function
+    function: FunctionRef
     reads: frozenset[str] = frozenset()
 
 

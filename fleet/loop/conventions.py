@@ -13,7 +13,7 @@ from fleet.types.errors import ToolError
 from fleet.types.home import HomeConfig
 from fleet.types.work import Source, Task
 from fleet.workspace import PrivateCopy, Workspace, matches
-from fleet.workspace.paths import lineage
+from fleet.workspace.paths import prefixes
 
 FILE_NAMES = ("AGENTS.md", "CLAUDE.md")
 MOST_CHARACTERS = 32_000
@@ -37,7 +37,7 @@ class Conventions:
         if not self._globs:
             return ()
         reached = filter(self._reaches, paths)
-        folders = sorted({"", *(place for path in reached for place in lineage(path))} - self._visited)
+        folders = sorted({"", *(place for path in reached for place in prefixes(path))} - self._visited)
         self._visited.update(folders)
         found = [source for folder in folders if (source := _of_folder(self._scope.workspace, folder))]
         return tuple(self._fitted(source, len(found) - at) for at, source in enumerate(found))

@@ -5,10 +5,10 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from fleet.gate.approvals import run_with_approvals
 from fleet.gate.attempt import produce
 from fleet.gate.copies import enter_copy, needs_copy
-from fleet.gate.part import announce, work_on
-from fleet.gate.person import attended
+from fleet.gate.part import emit_outcome, work_on
 from fleet.loop.approvals import actions_under
 from fleet.loop.concurrency import run_concurrently
 from fleet.loop.scope import Scope
@@ -49,7 +49,7 @@ async def dispatch(
             outcome = await _outcome(part, needed, task, fallback, here)
             await here.step.record("part", PartRecord, PartRecord(outcome), time.monotonic() - started)
         ends[planned.id].set_result(outcome)
-        announce(outcome, here)
+        emit_outcome(outcome, here)
         if not scope.part:
             await scope.run.park(outcome)
         return outcome
@@ -89,7 +89,7 @@ async def _best_effort(parked: Parked, agent: Agent, task: Task, scope: Scope) -
     scope, copy = (scope / "fallback").paid_by(agent), None
     if needs_copy(agent, scope.run.home):
         copy, scope = await enter_copy(scope)
-    result = await attended(lambda: produce(agent, task, scope, copy), scope)
+    result = await run_with_approvals(lambda: produce(agent, task, scope, copy), scope)
     if result.approvals:
         return Waiting(parked.part, approvals=result.approvals)
     if copy:

@@ -1,6 +1,6 @@
 """An orchestrator as another's subagent: it plans, dispatches, and hides nothing of how that went."""
 
-from fleet.gate.part import vouch
+from fleet.gate.part import describe_acceptance
 from fleet.loop.approvals import inherit_actions
 from fleet.loop.scope import Scope
 from fleet.orchestrator.dispatch import dispatch
@@ -36,5 +36,9 @@ async def orchestrate(agent: Agent, task: Task, scope: Scope) -> Result:
         halt = Halt(cause.reason, f"{names} did not pass. {cause.part.id}: {cause.detail}")
     dropped = tuple(each for part in accepted for each in part.dropped)
     return Result(
-        output, Evidence(accepted=tuple(map(vouch, accepted)), dropped=dropped), halt, approvals, parts
+        output,
+        Evidence(accepted=tuple(map(describe_acceptance, accepted)), dropped=dropped),
+        halt,
+        approvals,
+        parts,
     )

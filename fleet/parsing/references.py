@@ -10,7 +10,7 @@ from fleet.parsing.names import nearest, quote, unknown
 from fleet.parsing.parsers import TRIMMED, list_of
 from fleet.parsing.source import SourceFile
 from fleet.parsing.yaml_nodes import YamlNode
-from fleet.types.checks import Function
+from fleet.types.checks import FunctionRef
 
 
 def referenced_file(name: str, node: YamlNode) -> SourceFile:
@@ -60,7 +60,7 @@ def _defined(scope: ast.AST) -> list[str]:
     return names
 
 
-def _function(text: str, node: YamlNode) -> Function:
+def _function(text: str, node: YamlNode) -> FunctionRef:
     file, _, name = (word.strip() for word in text.rpartition(":"))
     if not file.endswith(".py") or not name.isidentifier():
         raise node.expected('a file and a function, such as "checks.py:is_polite"')
@@ -68,7 +68,7 @@ def _function(text: str, node: YamlNode) -> Function:
     defined = _defined(read_python(source))
     if name not in defined and "*" not in defined:
         raise node.error(f"{file}: {unknown('function', name, defined)}")
-    return Function(source.path, name)
+    return FunctionRef(source.path, name)
 
 
 def _glob(glob: str, node: YamlNode) -> str:

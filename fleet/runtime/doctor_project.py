@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Literal
 
 from fleet.checks.command import succeeded
-from fleet.checks.suite.formats import Outcome
-from fleet.checks.suite.obstacles import obstacle_in
-from fleet.checks.suite.results import Trial, run_tests
+from fleet.checks.suite.formats import ReportedOutcome
 from fleet.checks.suite.runners import find_suites
-from fleet.gate.set_up import suite_commands
+from fleet.checks.suite.running import SuiteRun, run_tests
+from fleet.checks.suite.setup_problems import find_setup_problem
+from fleet.gate.suite_preflight import suite_commands
 from fleet.types.errors import FleetError, Stop
 from fleet.types.home import HomeConfig
 from fleet.types.project import Project
@@ -60,11 +60,14 @@ def _faults(project: Project, root: Path) -> Iterator[str]:
             yield f"`project.env` names {name}, which is not set in your shell or the home's .env."
 
 
-def _result(trial: Trial, copy: PrivateCopy) -> Result:
+def _result(trial: SuiteRun, copy: PrivateCopy) -> Result:
     command, done = trial.runner.command, trial.done
-    if obstacle := obstacle_in(trial, copy):
+    if obstacle := find_setup_problem(trial, copy):
         return command, "miss" if obstacle.stops else "note", (str(obstacle), tail(done.output))
-    passed, failed = len(trial.having(Outcome.PASSED)), len(trial.having(Outcome.FAILED))
+    passed, failed = (
+        len(trial.with_outcome(ReportedOutcome.PASSED)),
+        len(trial.with_outcome(ReportedOutcome.FAILED)),
+    )
     python = f", with {copy.site.environment.python}" if trial.runner.kind in ("pytest", "unittest") else ""
     if done.timed_out:
         return command, "ready", (f"started in the sandbox, and was stopped after {START_SECONDS} s{python}",)

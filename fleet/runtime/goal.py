@@ -4,7 +4,7 @@ import itertools
 from dataclasses import dataclass, replace
 
 from fleet.gate.copies import enter_copy, finish_landings
-from fleet.gate.set_up import require_planned_suites
+from fleet.gate.suite_preflight import require_planned_suites
 from fleet.loop.scope import Scope
 from fleet.orchestrator.dispatch import dispatch
 from fleet.orchestrator.plan import Plan

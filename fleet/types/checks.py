@@ -15,7 +15,7 @@ TESTS_PASS = "tests_pass"
 
 
 @dataclass(frozen=True, slots=True)
-class Function:
+class FunctionRef:
     """A user's function, written `checks.py:name`."""
 
     file: Path

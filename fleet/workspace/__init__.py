@@ -2,7 +2,7 @@
 
 from fleet.workspace.copies import PrivateCopy, Workspace, open_workspace
 from fleet.workspace.globs import matches
-from fleet.workspace.landing import Landed, land, reland
+from fleet.workspace.landing import Landed, land, resume_landing
 from fleet.workspace.merge import Conflict
 from fleet.workspace.sandbox import NoSandbox, sandbox_name
 
@@ -15,6 +15,6 @@ __all__ = [
     "land",
     "matches",
     "open_workspace",
-    "reland",
+    "resume_landing",
     "sandbox_name",
 ]

@@ -26,7 +26,7 @@ def blob_name(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-class Blobs:
+class BlobStore:
     """Any thread may use it. The first content stored under a name stays."""
 
     def __init__(self, path: Path) -> None:

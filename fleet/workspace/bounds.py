@@ -10,7 +10,7 @@ from pathlib import Path
 
 from fleet.parsing.fingerprint import is_junk
 from fleet.types.errors import ToolError
-from fleet.workspace.paths import below, lineage, within
+from fleet.workspace.paths import below, prefixes, within
 from fleet.workspace.repository import Repository, find_repository, read_index
 
 # Where a landing writes its files before it moves them into place.
@@ -75,7 +75,7 @@ class Bounds:
         return any(self.origin.is_relative_to(place) for place in self.places)
 
     def protects(self, path: str, tracked: Container[str] | None = None) -> bool:
-        return any(self.protects_entry(place, tracked) for place in lineage(path))
+        return any(self.protects_entry(place, tracked) for place in prefixes(path))
 
     def protects_entry(self, path: str, tracked: Container[str] | None = None) -> bool:
         """As `protects`, for a path whose folder is known to be open."""
@@ -86,7 +86,7 @@ class Bounds:
             return not (path in (self._index if tracked is None else tracked) or self._is_new(path))
         return is_protected_name(name)
 
-    def admits(self, path: str) -> bool:
+    def allows_in_patch(self, path: str) -> bool:
         """Whether a patch may name this path. A template passes, as a new file never replaces another."""
         return not ("\0" in path or {"", ".", ".."} & set(path.split("/")) or self.protects(path, {path}))
 

@@ -18,33 +18,33 @@ from fleet.types.errors import FleetError, Reason, Stop, ToolError
 from fleet.types.home import SandboxChoice
 from fleet.types.project import Project
 from fleet.types.work import Command, Dropped, FileChange, FileState, Patch
-from fleet.workspace.blobs import Blobs, blob_name
+from fleet.workspace.blobs import BlobStore, blob_name
 from fleet.workspace.bounds import Bounds
+from fleet.workspace.build_products import BUILD_PRODUCT, build_products
+from fleet.workspace.copy_pool import CopyPool
 from fleet.workspace.diff import render_diff
-from fleet.workspace.dropping import BORROWED, PROTECTED, dropped_beside, in_order, refusals_closed
+from fleet.workspace.dropped import BORROWED, PROTECTED, find_dropped, sorted_dropped, with_collisions
 from fleet.workspace.environment import Environment
-from fleet.workspace.listing import Survey
+from fleet.workspace.listing import Scanner
 from fleet.workspace.markers import MarkerGuard
 from fleet.workspace.paths import folders_of, within
-from fleet.workspace.products import BUILD_PRODUCT, build_products
 from fleet.workspace.read_only import ReadOnlyPaths
 from fleet.workspace.repository import read_index
 from fleet.workspace.sandbox import choose_sandbox, run_confined
-from fleet.workspace.spares import Spares
+from fleet.workspace.sandbox_view import SandboxView
 from fleet.workspace.tree import LARGEST_FILE, Snapshot, Tree, compare, patched, remove
-from fleet.workspace.view import View
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
-class Site:
+class WorkspaceContext:
     """What a workspace shares with all its copies."""
 
     bounds: Bounds
-    blobs: Blobs
+    blobs: BlobStore
     copies: Path
-    spares: Spares
+    spares: CopyPool
     sandbox: SandboxChoice
     environment: Environment
     keys: Secrets
@@ -68,12 +68,12 @@ def open_workspace(
     if not root.is_dir():
         raise FleetError(f"The workspace {root} is not a folder. Make it, or name another with --workspace.")
     root, store = root.resolve(), store.resolve()
-    blobs, copies = Blobs(store / "blobs.db"), store / "copies"
+    blobs, copies = BlobStore(store / "blobs.db"), store / "copies"
     own = (store,) if root in store.parents else ()
     bounds = Bounds(root, protected + own, read_only)
     environment = Environment(bounds, copies, project)
     keys = Secrets() if keys is None else keys
-    site = Site(bounds, blobs, copies, Spares(copies, blobs), sandbox, environment, keys)
+    site = WorkspaceContext(bounds, blobs, copies, CopyPool(copies, blobs), sandbox, environment, keys)
     return Workspace(root, site)
 
 
@@ -83,7 +83,7 @@ class Workspace:
     `caught_up` counts the landings in a journal that it has received, or that are not for it.
     """
 
-    def __init__(self, root: Path, site: Site, name: str = "") -> None:
+    def __init__(self, root: Path, site: WorkspaceContext, name: str = "") -> None:
         self.root = root
         self.origin = site.bounds.origin
         self.site = site
@@ -174,9 +174,9 @@ class Workspace:
         blobs.put({blob_name(content): content, pointer: blob_name(content).encode()})
         return base
 
-    def _survey(self) -> Survey:
+    def _survey(self) -> Scanner:
         tracked, submodules = read_index(self.root) if self.site.bounds.repository else ([], [])
-        return Survey(self.root, self.site.bounds, tracked, submodules)
+        return Scanner(self.root, self.site.bounds, tracked, submodules)
 
     def _snapshot(self) -> Snapshot:
         listing = self._survey().listing()
@@ -195,9 +195,9 @@ class PrivateCopy(Workspace):
     `dropped` holds the changes that its latest snapshot left out.
     """
 
-    def __init__(self, site: Site, name: str, base: Snapshot, writable: bool) -> None:
+    def __init__(self, site: WorkspaceContext, name: str, base: Snapshot, writable: bool) -> None:
         self._folder = site.copies / name
-        self._view = View(self._folder, base, site.bounds, site.environment, site.spares, writable)
+        self._view = SandboxView(self._folder, base, site.bounds, site.environment, site.spares, writable)
         super().__init__(self._view.root, site, name)
         self.base = base
         self.landed: set[str] = set()
@@ -244,9 +244,9 @@ class PrivateCopy(Workspace):
         """`dropped`, and those of `noted` that were lost elsewhere: in another copy, or before a resume."""
         kept = {change.path for change in patch}
         lost = (each for each in noted if each not in self._ever_dropped and each.path not in kept)
-        return in_order([*self.dropped, *lost])
+        return sorted_dropped([*self.dropped, *lost])
 
-    def began_with(self, patch: Patch) -> bool:
+    def base_contains(self, patch: Patch) -> bool:
         """Whether its base holds these changes."""
         return all(self.base.files.get(change.path) == change.after for change in patch)
 
@@ -256,7 +256,7 @@ class PrivateCopy(Workspace):
             raise FleetError(f"A patch may not change {refused}: it is protected or outside the workspace.")
         await self.exclusively(lambda: self._restore(patch))
 
-    async def twin(self, key: str, patch: Patch) -> "PrivateCopy":
+    async def sibling(self, key: str, patch: Patch) -> "PrivateCopy":
         """Another copy of the same base, with `patch`."""
         return await self.copy_of(self.base, f"twin/{key}", patch)
 
@@ -270,7 +270,7 @@ class PrivateCopy(Workspace):
 
     def _refusal(self, change: FileChange) -> str | None:
         """Why no patch may hold a change, or None."""
-        if not self.site.bounds.admits(change.path):
+        if not self.site.bounds.allows_in_patch(change.path):
             return PROTECTED
         if within(change.path, self.base.borrowed):
             return BORROWED
@@ -302,8 +302,8 @@ class PrivateCopy(Workspace):
         self.landed.clear()
         self.caught_up.clear()
 
-    def _survey(self) -> Survey:
-        return Survey(self.root, self.site.bounds, self.base.files, self.base.borrowed)
+    def _survey(self) -> Scanner:
+        return Scanner(self.root, self.site.bounds, self.base.files, self.base.borrowed)
 
     def _snapshot(self) -> Snapshot:
         listing = self._survey().listing()
@@ -319,11 +319,11 @@ class PrivateCopy(Workspace):
         patch = compare(self.base.files, files)
         refused = {each.path: why for each in patch if (why := self._refusal(each))}
         built = dict.fromkeys(build_products(patch, self.root, self.read), BUILD_PRODUCT)
-        refused = refusals_closed(patch, built | marked | refused)
-        beside = dropped_beside(
+        refused = with_collisions(patch, built | marked | refused)
+        beside = find_dropped(
             self.root, self._folder, self.base, listing, self._tree.touched(files), self.site.bounds
         )
-        self.dropped = in_order([*(Dropped(*each) for each in refused.items()), *beside])
+        self.dropped = sorted_dropped([*(Dropped(*each) for each in refused.items()), *beside])
         self._ever_dropped.update(self.dropped)
         folders = set(listing.folders) - folders_of(files)
         if refused:

@@ -11,7 +11,7 @@ from fleet.workspace.bounds import Bounds, is_protected_name
 from fleet.workspace.interpreters import editable_installs, find_python, is_environment, is_virtual
 from fleet.workspace.node_modules import Monorepo, find_monorepo
 from fleet.workspace.paths import below, folders_of
-from fleet.workspace.sandbox.cell import SYSTEM, SYSTEM_SECRETS, Rule, under
+from fleet.workspace.sandbox.policy import SYSTEM, SYSTEM_SECRETS, PathRule, under
 from fleet.workspace.toolchains import Toolchains, find_toolchains, installation, search_path, user_home
 
 _SYSTEM_PATH = tuple(map(Path, ("/usr/local/bin", "/usr/bin", "/bin", "/usr/sbin", "/sbin")))
@@ -74,7 +74,7 @@ class Environment:
         ]
 
     @functools.cached_property
-    def rules(self) -> list[Rule]:
+    def rules(self) -> list[PathRule]:
         """What is readable outside the workspace, and what is cut out of that. The deepest rule decides."""
         sources = [*self._named, *self.neighbours, *self._editable[1]]
         sources = [place for place in sources if self._may_show(place)]
@@ -87,9 +87,9 @@ class Environment:
         # A place that is shown under a link's name must hide the same things under that name.
         for alias, real in ((place, place.resolve()) for place in shown):
             hidden |= {alias / inner for each in hidden if alias != real and (inner := below(each, real))}
-        access: dict[Path, Rule] = {}
+        access: dict[Path, PathRule] = {}
         for place in sorted(shown | set(filter(_is_real, hidden))):
-            rule = Rule("hide" if place in hidden else "read", place)
+            rule = PathRule("hide" if place in hidden else "read", place)
             around = next((access[folder].access for folder in place.parents if folder in access), "hide")
             if rule.access != around:
                 access[place] = rule

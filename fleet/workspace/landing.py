@@ -11,7 +11,7 @@ from fleet.store.steps import Step, load
 from fleet.types.work import Patch
 from fleet.workspace.copies import PrivateCopy, Workspace
 from fleet.workspace.merge import Conflict
-from fleet.workspace.patching import apply, fit, undoing
+from fleet.workspace.patching import apply_patch, rebase_patch, undo_patch
 
 Recheck = Callable[[PrivateCopy, Patch], Awaitable[str | None]]
 _MOST_RECHECKS = 3
@@ -50,7 +50,7 @@ async def land(
         return await _finish(into, step, merged)
 
 
-async def reland(into: Workspace, step: Step) -> Landed | Conflict | None:
+async def resume_landing(into: Workspace, step: Step) -> Landed | Conflict | None:
     """Finish a landing from the journal alone, or give it again to a copy. None if it never began."""
     async with _turn(into):
         return await _resume(into, step)
@@ -114,7 +114,7 @@ async def _finish(into: Workspace, step: Step, patch: Patch) -> Landed | Conflic
     """Write a journaled patch. Its files may be written already, or edited by the user since a crash."""
     root, blobs = into.root, into.site.blobs
     if isinstance(into, PrivateCopy):
-        await into.exclusively(lambda: apply(root, patch, blobs))
+        await into.exclusively(lambda: apply_patch(root, patch, blobs))
         into.landed.add(step.key)
     elif conflict := await into.exclusively(lambda: _write_or_undo(into, patch)):
         return await _refuse(step, conflict)
@@ -125,18 +125,18 @@ async def _finish(into: Workspace, step: Step, patch: Patch) -> Landed | Conflic
 
 def _write_or_undo(into: Workspace, patch: Patch) -> Conflict | None:
     root, blobs = into.root, into.site.blobs
-    left = fit(root, patch, blobs)
+    left = rebase_patch(root, patch, blobs)
     if isinstance(left, Conflict):
-        apply(root, undoing(root, patch, blobs), blobs)
+        apply_patch(root, undo_patch(root, patch, blobs), blobs)
         return left
     # Deletions that are done already may still have an empty folder to clear.
     deletions = {change for change in patch if not change.after}
-    apply(root, (*deletions.difference(left), *left), blobs)
+    apply_patch(root, (*deletions.difference(left), *left), blobs)
     return None
 
 
 async def _fit(into: Workspace, patch: Patch) -> Patch | Conflict:
-    return await into.exclusively(lambda: fit(into.root, patch, into.site.blobs))
+    return await into.exclusively(lambda: rebase_patch(into.root, patch, into.site.blobs))
 
 
 async def _refuse(step: Step, conflict: Conflict) -> Conflict:

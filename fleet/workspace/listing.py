@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fleet.workspace.bounds import Bounds
 from fleet.workspace.ignores import CACHES, IgnoreFile, ignored
-from fleet.workspace.paths import folders_of, lineage
+from fleet.workspace.paths import folders_of, prefixes
 
 # Ignored, yet the project's code does not run without them.
 _BUILT = (".py", ".so", ".dylib", ".node", ".egg-info", "vendor")
@@ -25,7 +25,7 @@ class Listing:
     rest: list[str] = field(default_factory=list)
 
 
-class Survey:
+class Scanner:
     """`tracked` files count even where a rule ignores them, and `borrowed` places never do."""
 
     def __init__(
@@ -65,7 +65,7 @@ class Survey:
     def would_list(self, path: str) -> bool:
         """Whether a file written at this path would count."""
         rules, folder, is_ignored = self._outer, "", False
-        for place in lineage(path):
+        for place in prefixes(path):
             name = place.rpartition("/")[2]
             rules = self._with_rules_of(folder, rules)
             is_ignored = is_ignored or ignored(place, place != path, rules)

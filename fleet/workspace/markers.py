@@ -12,7 +12,7 @@ from pathlib import Path
 from fleet.parsing.source import encoding_of
 from fleet.store.secrets import MARKER, Secrets
 from fleet.types.work import FileChange, FileState, Patch
-from fleet.workspace.blobs import Blobs
+from fleet.workspace.blobs import BlobStore
 from fleet.workspace.tree import Files, compare, write_file
 
 
@@ -49,7 +49,7 @@ def restore_keys(text: str, earlier: Iterable[str], keys: Secrets) -> str:
 class MarkerGuard:
     """Puts keys back in the changed files of one private copy, whichever tool or command wrote them."""
 
-    def __init__(self, root: Path, base: Files, blobs: Blobs, keys: Secrets) -> None:
+    def __init__(self, root: Path, base: Files, blobs: BlobStore, keys: Secrets) -> None:
         self._root, self._base, self._blobs, self._keys = root, base, blobs, keys
         # Each changed file's latest version without a marker. After a rename, the base does not have it.
         self._clean: dict[str, FileState] = {}

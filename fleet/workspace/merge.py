@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from fleet.types.work import FileChange, FileState
-from fleet.workspace.blobs import Blobs
+from fleet.workspace.blobs import BlobStore
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +25,9 @@ class _Edit(NamedTuple):
     lines: tuple[bytes, ...]
 
 
-def merge_file(change: FileChange, current: FileState | None, blobs: Blobs) -> FileState | Conflict | None:
+def merge_file(
+    change: FileChange, current: FileState | None, blobs: BlobStore
+) -> FileState | Conflict | None:
     """What a file should become, given a change to it and the state that it is in by now."""
     base, ours = change.before, change.after
     if current in (base, ours):

@@ -8,15 +8,15 @@ from pathlib import Path
 
 from fleet.store.disk import sync_folder
 from fleet.types.work import FileChange, FileState, Patch
-from fleet.workspace.blobs import Blobs
+from fleet.workspace.blobs import BlobStore
 from fleet.workspace.bounds import STAGING
 from fleet.workspace.ignores import CACHES
 from fleet.workspace.merge import Conflict, merge_file
-from fleet.workspace.paths import folders_of, is_folder, lineage, reachable
+from fleet.workspace.paths import folders_of, is_folder, prefixes, reachable
 from fleet.workspace.tree import read_file, remove, write_file
 
 
-def fit(root: Path, patch: Patch, blobs: Blobs) -> Patch | Conflict:
+def rebase_patch(root: Path, patch: Patch, blobs: BlobStore) -> Patch | Conflict:
     """The patch merged with whatever has changed in `root`, as changes to what is there now."""
     deleted = {change.path for change in patch if not change.after}
     needed = folders_of(change.path for change in patch if change.after)
@@ -37,7 +37,7 @@ def fit(root: Path, patch: Patch, blobs: Blobs) -> Patch | Conflict:
     return Conflict("; ".join(problems) + ".") if problems else tuple(merged)
 
 
-def undoing(root: Path, patch: Patch, blobs: Blobs) -> Patch:
+def undo_patch(root: Path, patch: Patch, blobs: BlobStore) -> Patch:
     """What takes back those changes of a patch that stand in `root` as they were written."""
     reverse = [FileChange(change.path, change.after, change.before) for change in patch]
     deletions = tuple(one for one in reverse if not one.after and _stands(root, one, blobs, ()))
@@ -45,7 +45,7 @@ def undoing(root: Path, patch: Patch, blobs: Blobs) -> Patch:
     return deletions + tuple(one for one in reverse if one.after and _stands(root, one, blobs, deleted))
 
 
-def apply(root: Path, patch: Patch, blobs: Blobs) -> None:
+def apply_patch(root: Path, patch: Patch, blobs: BlobStore) -> None:
     """Write a patch that fits. Cut short at any point, it can be done again.
 
     Every file is written aside first, so a full disk stops it before anything has changed.
@@ -76,7 +76,7 @@ def _status(root: Path, path: str) -> os.stat_result | None:
     return os.lstat(root / path) if reachable(root, path) and os.path.lexists(root / path) else None
 
 
-def _state(root: Path, path: str, blobs: Blobs) -> FileState | None:
+def _state(root: Path, path: str, blobs: BlobStore) -> FileState | None:
     status = _status(root, path)
     if not status or stat.S_ISDIR(status.st_mode):
         return None
@@ -87,7 +87,7 @@ def _state(root: Path, path: str, blobs: Blobs) -> FileState | None:
     return state
 
 
-def _stands(root: Path, change: FileChange, blobs: Blobs, deleted: Collection[str]) -> bool:
+def _stands(root: Path, change: FileChange, blobs: BlobStore, deleted: Collection[str]) -> bool:
     try:
         _check_way(root, change.path, deleted)
         return _state(root, change.path, blobs) == change.before
@@ -98,7 +98,7 @@ def _stands(root: Path, change: FileChange, blobs: Blobs, deleted: Collection[st
 def _check_way(root: Path, path: str, deleted: Collection[str]) -> None:
     """Raise if the file could not be written, or only by removing what the patch does not delete."""
     nearest = root
-    for folder in lineage(path)[:-1]:
+    for folder in prefixes(path)[:-1]:
         if not is_folder(root / folder):
             if os.path.lexists(root / folder) and folder not in deleted:
                 raise OSError(f"{folder} is a file or a link, not a folder")
@@ -129,7 +129,7 @@ def _keep_access(root: Path, path: str, draft: Path, state: FileState) -> None:
 
 
 def _move(draft: Path, root: Path, path: str) -> None:
-    for folder in lineage(path)[:-1]:
+    for folder in prefixes(path)[:-1]:
         if not is_folder(root / folder):
             (root / folder).mkdir()
     place = root / path

@@ -5,19 +5,19 @@ from collections.abc import Container, Iterable
 from pathlib import Path
 
 
-def lineage(path: str) -> list[str]:
+def prefixes(path: str) -> list[str]:
     """`a/b/c` gives `a`, `a/b` and `a/b/c`."""
     return [path[:at] for at, mark in enumerate(path) if mark == "/"] + [path]
 
 
 def within(path: str, places: Container[str]) -> bool:
-    return any(place in places for place in lineage(path))
+    return any(place in places for place in prefixes(path))
 
 
 def folders_of(paths: Iterable[str]) -> set[str]:
     """Every folder that leads to one of the paths."""
     nearest = {path.rpartition("/")[0] for path in paths} - {""}
-    return {folder for path in nearest for folder in lineage(path)}
+    return {folder for path in nearest for folder in prefixes(path)}
 
 
 def below(place: Path, root: Path) -> str | None:
@@ -33,4 +33,4 @@ def is_folder(place: Path) -> bool:
 
 def reachable(root: Path, path: str) -> bool:
     """Whether only real folders lead to the path."""
-    return all(is_folder(root / folder) for folder in lineage(path)[:-1])
+    return all(is_folder(root / folder) for folder in prefixes(path)[:-1])

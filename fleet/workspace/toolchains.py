@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from fleet.workspace.sandbox.cell import SYSTEM, under
+from fleet.workspace.sandbox.policy import SYSTEM, under
 
 _TOOLS = (
     *("pytest", "uv", "uvx", "poetry", "pdm", "pipenv", "hatch", "tox", "nox", "ruff", "mypy"),

@@ -12,10 +12,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fleet.types.work import FileChange, FileState, Patch
-from fleet.workspace.blobs import Blobs, blob_name
+from fleet.workspace.blobs import BlobStore, blob_name
+from fleet.workspace.build_products import is_compiled
 from fleet.workspace.listing import Listing
 from fleet.workspace.paths import folders_of, is_folder, within
-from fleet.workspace.products import is_compiled
 
 LARGEST_FILE = 100 * 2**20
 _BATCH = 16 * 2**20
@@ -68,7 +68,7 @@ def patched(files: Files, patch: Patch) -> Files:
 class Tree:
     """It remembers what it has read and written, and reads a file again only if the disk says it changed."""
 
-    def __init__(self, root: Path, blobs: Blobs) -> None:
+    def __init__(self, root: Path, blobs: BlobStore) -> None:
         self._root = root
         self._blobs = blobs
         self._known: _Memory = {}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fleet.types.checks import Check, Function
+from fleet.types.checks import Check, FunctionRef
 from fleet.types.errors import Reason, Stop
 
 
@@ -10,7 +10,7 @@ from fleet.types.errors import Reason, Stop
 def function(tmp_path):
     def define(source):
         (tmp_path / "checks.py").write_text(source)
-        return Function(tmp_path / "checks.py", "judge")
+        return FunctionRef(tmp_path / "checks.py", "judge")
 
     return define
 

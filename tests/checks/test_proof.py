@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from fleet.checks import Subject, run_checks
-from fleet.checks.suite.runners import explicit, find_suites
+from fleet.checks.suite.runners import find_suites, runner_for
 from fleet.types.checks import Check, Proof, SuiteOptions
 from fleet.types.work import Evidence
 from fleet.workspace import open_workspace
@@ -163,7 +163,7 @@ def test_a_package_below_the_top_is_a_suite_when_the_change_is_in_it(workspace):
 )
 def test_a_script_reports_on_each_test_if_it_ends_with_a_known_runner(workspace, scripts, kind, separator):
     write(workspace.root, {"package.json": f'{{"scripts": {{{scripts}}}}}'})
-    runner = explicit("npm test", workspace)
+    runner = runner_for("npm test", workspace)
     assert (runner.kind, runner.separator) == (kind, separator)
 
 

@@ -8,7 +8,7 @@ from fleet.checks.loading import checks
 from fleet.parsing.source import SourceFile
 from fleet.parsing.yaml_nodes import read_yaml
 from fleet.types.agent import Budget, Grant, Limits, Skill
-from fleet.types.checks import Check, Function
+from fleet.types.checks import Check, FunctionRef
 
 FULL = {
     "scout/instructions.md": "Look, café.\n{{ as typed }}\n",
@@ -90,7 +90,7 @@ def test_a_python_check_is_found_without_being_run(read):
     scout = read(files | {"scout/rubric.yaml": "checks: {python: 'checks.py:is_polite'}"}).home.agents[
         "scout"
     ]
-    assert scout.rubric.checks == (Check("python", Function(scout.folder / "checks.py", "is_polite")),)
+    assert scout.rubric.checks == (Check("python", FunctionRef(scout.folder / "checks.py", "is_polite")),)
     [problem] = read({"scout/rubric.yaml": "checks: {python: 'checks.py:is_polit'}"}).problems
     assert 'did you mean "is_polite"?' in problem.message
 

@@ -119,7 +119,7 @@ async def test_a_patch_can_be_restored_twinned_and_given_to_git(tmp_path):
     workspace = opened(root)
     again = await workspace.fork("a")
     await again.restore(patch)
-    twin = await again.twin("t", patch)
+    twin = await again.sibling("t", patch)
     assert await again.changes() == await twin.changes() == patch
     assert contents(twin.root) == wanted
     git(root, "apply", stdin=workspace.diff(patch).encode())

@@ -10,7 +10,7 @@ from fleet.store.journal import Journal
 from fleet.store.steps import Step
 from fleet.types.errors import FleetError
 from fleet.types.work import FileChange
-from fleet.workspace import Conflict, Landed, land, reland
+from fleet.workspace import Conflict, Landed, land, resume_landing
 from tests.support.files import write
 from tests.workspace.places import (
     EVERY_CHANGE,
@@ -86,7 +86,7 @@ async def test_a_conflict_changes_nothing(root, step, agent, user):
     before = contents(root), contents(outside)
     conflict = await land(copy, patch, workspace, step / "a")
     assert isinstance(conflict, Conflict)
-    assert await reland(workspace, step / "a") == conflict
+    assert await resume_landing(workspace, step / "a") == conflict
     assert (contents(root), contents(outside)) == before
 
 
@@ -100,7 +100,7 @@ async def test_a_patch_cannot_write_to_a_protected_place_or_outside(root, step, 
     patch = (link, FileChange(path.format(root.parent), None, file.after))
     assert isinstance(await land(copy, patch, workspace, step / "a"), Conflict)
     with pytest.raises(FleetError):
-        await copy.twin("t", patch)
+        await copy.sibling("t", patch)
     assert workspace.files() == sorted(EVERY_KIND)
     assert not (root.parent / "out").exists()
 
@@ -142,7 +142,7 @@ async def test_a_file_saved_during_the_recheck_is_merged_and_checked_again(root,
 async def test_a_finished_landing_is_not_made_again(root, step):
     workspace = opened(root)
     copy, patch = await edited(workspace, "a", r"""echo x > "$(printf 'caf\351')" """)
-    assert await reland(workspace, step / "a") is None
+    assert await resume_landing(workspace, step / "a") is None
     await land(copy, patch, workspace, step / "a")
     shell(root, "rm caf*")
     assert await land(copy, patch, opened(root), Step(Journal.read(step.journal.path), "a")) == Landed(patch)
@@ -159,7 +159,7 @@ async def test_a_copy_forked_again_gets_its_landings_back_in_order(root, step):
     outer = await opened(root).fork("outer")
     assert await outer.changes() == ()
     assert await land(copy, patch, outer, step / "b") == Landed(patch)
-    assert isinstance(await reland(outer, step / "a"), Landed)
+    assert isinstance(await resume_landing(outer, step / "a"), Landed)
     assert await outer.changes() == wanted
     assert (root / "text.txt").read_text() == EVERY_KIND["text.txt"]
 
@@ -173,7 +173,7 @@ async def test_a_restored_copy_gets_its_landings_back_one_by_one_but_for_the_for
     await (step / "a/intent").forget()
     await outer.restore(())
     for name, held in ("b", ["b"]), ("b", ["b"]), ("c", ["b", "c"]):
-        assert isinstance(await reland(outer, step / name), Landed)
+        assert isinstance(await resume_landing(outer, step / name), Landed)
         assert [change.path for change in await outer.changes()] == held
 
 

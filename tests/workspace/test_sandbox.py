@@ -13,7 +13,7 @@ import pytest
 from fleet.types.errors import ToolError
 from fleet.workspace import NoSandbox, sandbox_name
 from fleet.workspace.sandbox import seatbelt
-from fleet.workspace.sandbox.cell import Cell, Rule
+from fleet.workspace.sandbox.policy import PathRule, SandboxPolicy
 from tests.support.files import write
 from tests.workspace.places import committed, contents, git, in_loop, opened
 
@@ -212,7 +212,7 @@ def test_the_fallback_is_automatic_and_labelled(tmp_path, monkeypatch, sandbox):
 
 
 def test_a_seatbelt_profile_denies_by_default_and_holds_no_path():
-    cell = Cell((Rule("write", Path('/a") (allow default')),), Path("/"), {})
+    cell = SandboxPolicy((PathRule("write", Path('/a") (allow default')),), Path("/"), {})
     *_, parameter, _, profile = seatbelt.wrap(cell, network=False)
     assert parameter == 'P0=/a") (allow default'
     assert "(deny default)" in profile and "allow default" not in profile and "network" not in profile

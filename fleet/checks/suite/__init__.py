@@ -1,14 +1,14 @@
 """The `tests_pass` check: a project's suites accept a change, refuse it or leave it to a person."""
 
-from fleet.checks.command import ending
-from fleet.checks.subject import Subject, scratch
-from fleet.checks.suite import roles
+from fleet.checks.command import describe_exit
+from fleet.checks.subject import Subject, scratch_copy
+from fleet.checks.suite import file_roles
 from fleet.checks.suite.baseline import baseline
-from fleet.checks.suite.cases import cases_in
 from fleet.checks.suite.comparison import Comparison, Findings
-from fleet.checks.suite.formats import Outcome
-from fleet.checks.suite.results import Trial
+from fleet.checks.suite.definitions import definitions_in
+from fleet.checks.suite.formats import ReportedOutcome
 from fleet.checks.suite.runners import NO_TESTS, Runner, find_suites
+from fleet.checks.suite.running import SuiteRun
 from fleet.types.checks import CheckResult, Doubt, Proof, SuiteOptions
 from fleet.types.errors import Reason, Stop
 from fleet.types.text import listed, quoted, short, tail
@@ -43,11 +43,11 @@ async def tests_pass(value: str | SuiteOptions, subject: Subject) -> CheckResult
     proof = sum((each.proof for each in found), Proof())
     faults = [fault for each in found for fault in each.faults]
     if all(each.ran_no_test for each in found):
-        faults.append(f"no test ran (the command {ending(found[0].whole.done)})")
+        faults.append(f"no test ran (the command {describe_exit(found[0].whole.done)})")
     if options.prove and not proof.proven_by and not faults:
         faults.append(UNPROVEN)
     doubts = _doubts(found, unable, proof, patch)
-    edited = [change.path for change in patch if change.before and roles.is_test(change.path)]
+    edited = [change.path for change in patch if change.before and file_roles.is_test(change.path)]
     notes = [f"Existing test files that the change edits or deletes: {listed(edited)}."] if edited else []
     if faults or (doubts and options.on_doubt == "refuse"):
         worst = min(found, key=lambda each: (not each.faults, not each.doubts, not each.unmended))
@@ -64,15 +64,15 @@ async def tests_pass(value: str | SuiteOptions, subject: Subject) -> CheckResult
     if not doubts:
         return CheckResult(label, True, detail, proof)
     files = {path for each in found for path in each.test_files}
-    files |= {change.path for change in patch if roles.instructs_agents(change.path)}
+    files |= {change.path for change in patch if file_roles.instructs_agents(change.path)}
     about = dict.fromkeys(name for names in doubts.values() for name in names)
     return CheckResult(label, True, detail, proof, Doubt(tuple(doubts), tuple(about), tuple(sorted(files))))
 
 
-async def _suites(command: str, copy: PrivateCopy, patch: Patch) -> list[tuple[Runner, Trial | None]]:
+async def _suites(command: str, copy: PrivateCopy, patch: Patch) -> list[tuple[Runner, SuiteRun | None]]:
     """Each suite that the project has before or after the change, with its run on the base if it had one."""
-    folders = [each for each in folders_of(change.path for change in patch) if not roles.is_test(each)]
-    async with scratch(copy, ()) as base:
+    folders = [each for each in folders_of(change.path for change in patch) if not file_roles.is_test(each)]
+    async with scratch_copy(copy, ()) as base:
         old = find_suites(command, base, folders)
     commands = {runner.command for runner in old}
     new = [runner for runner in find_suites(command, copy, folders) if runner.command not in commands]
@@ -83,20 +83,20 @@ async def _suites(command: str, copy: PrivateCopy, patch: Patch) -> list[tuple[R
     if python[0] and python[1]:
         new.remove(python[1])
         texts = {
-            each.path: copy.read(each.after) for each in patch if each.after and roles.is_test(each.path)
+            each.path: copy.read(each.after) for each in patch if each.after and file_roles.is_test(each.path)
         }
-        has_tests = any(cases_in(path, text.decode(errors="replace")) for path, text in texts.items())
+        has_tests = any(definitions_in(path, text.decode(errors="replace")) for path, text in texts.items())
         wanted = python[1].kind == "pytest" and has_tests
         if wanted and not (await baseline(python[1].command, copy)).lacks_runner:
             old[old.index(python[0])] = python[1]
     return [(each, await baseline(each.command, copy)) for each in old] + [(each, None) for each in new]
 
 
-def _gives_no_result(trial: Trial | None) -> bool:
+def _gives_no_result(trial: SuiteRun | None) -> bool:
     return trial is not None and trial.crashed and not trial.outcomes
 
 
-def _require_a_runner(unable: list[Trial], suites: int) -> None:
+def _require_a_runner(unable: list[SuiteRun], suites: int) -> None:
     if len(unable) == suites:
         first = unable[0]
         raise Stop(
@@ -107,33 +107,37 @@ def _require_a_runner(unable: list[Trial], suites: int) -> None:
         )
 
 
-def _doubts(found: list[Findings], unable: list[Trial], proof: Proof, patch: Patch) -> dict[str, list[str]]:
+def _doubts(
+    found: list[Findings], unable: list[SuiteRun], proof: Proof, patch: Patch
+) -> dict[str, list[str]]:
     doubts = {said: about for each in found for said, about in each.doubts.items()}
     if not proof.proven_by and (red := [test for each in found for test in each.unmended]):
         # A comparison can end at a fault before it has looked for proof.
         said = RED_BEFORE if any(each.faults for each in found) else UNMENDED
         doubts[f"{said}: {listed(red)}"] = red
-    tested = [each.whole.runner for each in found if each.whole.runner.itemised]
-    untested = [each.path for each in patch if not any(runner.speaks(each.path) for runner in tested)]
+    tested = [each.whole.runner for each in found if each.whole.runner.reports_each_test]
+    untested = [
+        each.path for each in patch if not any(runner.covers_language(each.path) for runner in tested)
+    ]
     for runner in (each.runner for each in unable):
-        if paths := list(filter(runner.speaks, untested)):
+        if paths := list(filter(runner.covers_language, untested)):
             doubts[f"`{runner.command}` gives no result, so nothing tests {listed(paths)}"] = paths
-    if paths := [change.path for change in patch if roles.instructs_agents(change.path)]:
+    if paths := [change.path for change in patch if file_roles.instructs_agents(change.path)]:
         doubts[f"the change edits {listed(paths)}, which instructs the agents that work here"] = paths
     return doubts
 
 
-def _shown(trial: Trial) -> str:
-    return f"$ {trial.runner.command} ({ending(trial.done)})\n{tail(trial.done.output)}"
+def _shown(trial: SuiteRun) -> str:
+    return f"$ {trial.runner.command} ({describe_exit(trial.done)})\n{tail(trial.done.output)}"
 
 
 def _summary(found: Findings) -> str:
     trial = found.whole
-    summary = f"`{trial.runner.command}` {ending(trial.done)}"
-    summary += f": {len(trial.having(Outcome.PASSED))} passed." if trial.outcomes else "."
+    summary = f"`{trial.runner.command}` {describe_exit(trial.done)}"
+    summary += f": {len(trial.with_outcome(ReportedOutcome.PASSED))} passed." if trial.outcomes else "."
     lists = {
         "Mended": found.mended,
-        "Skipped": trial.having(Outcome.SKIPPED),
-        "Still failing, as before the change": trial.having(Outcome.FAILED),
+        "Skipped": trial.with_outcome(ReportedOutcome.SKIPPED),
+        "Still failing, as before the change": trial.with_outcome(ReportedOutcome.FAILED),
     }
     return " ".join([summary, *(f"{title}: {listed(names)}." for title, names in lists.items() if names)])

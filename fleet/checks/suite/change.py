@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass, replace
 
-from fleet.checks.suite import cases, inline, roles
+from fleet.checks.suite import definitions, file_roles, rust_inline
 from fleet.checks.suite.runners import Runner
 from fleet.types.work import FileChange, FileState, Patch
 from fleet.workspace import PrivateCopy
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class SplitPatch:
     """`source` gives the new source with the old tests, and `tests` the old source with the new tests.
 
     `edits` has each file that is not pure source: tests, their helpers and data, and runner settings.
@@ -19,7 +19,7 @@ class Change:
     patch: Patch
     source: Patch
     tests: Patch
-    edits: dict[str, cases.Edits]
+    edits: dict[str, definitions.FileEdits]
     test_files: frozenset[str]
 
     @property
@@ -45,27 +45,27 @@ class Change:
         return self.is_confined and all(each.only_adds for each in self.edits.values())
 
 
-def take_apart(patch: Patch, runner: Runner, copy: PrivateCopy) -> Change:
+def split_patch(patch: Patch, runner: Runner, copy: PrivateCopy) -> SplitPatch:
     def text(state: FileState | None) -> str:
         return copy.read(state).decode("utf-8-sig", "surrogateescape") if state else ""
 
     def rewritten(change: FileChange, content: str) -> FileChange:
         return replace(change, after=FileState(copy.site.blobs.add(content.encode(errors="surrogateescape"))))
 
-    by_role = set(roles.source_only(patch, runner, list(copy.base.files)))
+    by_role = set(file_roles.source_only(patch, runner, list(copy.base.files)))
     source, tests, edits, test_files = [], [], {}, set()
     for change in patch:
         path = change.path
-        if change not in by_role or roles.is_test(path):
+        if change not in by_role or file_roles.is_test(path):
             before, after = text(change.before), text(change.after)
             source += [change] if change in by_role else []
             tests.append(change)
-            edits[path] = cases.edits(path, before, after)
-            if roles.holds_tests(path, bool(cases.cases_in(path, after or before))):
+            edits[path] = definitions.edits(path, before, after)
+            if file_roles.holds_tests(path, bool(definitions.definitions_in(path, after or before))):
                 test_files.add(path)
             continue
         (old_code, old_tests), (new_code, new_tests) = (
-            inline.split(text(state) if path.endswith(".rs") else "")
+            rust_inline.split(text(state) if path.endswith(".rs") else "")
             for state in (change.before, change.after)
         )
         if old_tests == new_tests:
@@ -74,6 +74,6 @@ def take_apart(patch: Patch, runner: Runner, copy: PrivateCopy) -> Change:
         if old_code.split() != new_code.split():
             source.append(rewritten(change, f"{new_code}\n{old_tests}") if change.after else change)
         tests.append(rewritten(change, f"{old_code}\n{new_tests}"))
-        edits[path] = cases.edits(path, old_tests, new_tests)
+        edits[path] = definitions.edits(path, old_tests, new_tests)
         test_files.add(path)
-    return Change(patch, tuple(source), tuple(tests), edits, frozenset(test_files))
+    return SplitPatch(patch, tuple(source), tuple(tests), edits, frozenset(test_files))

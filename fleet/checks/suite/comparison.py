@@ -6,14 +6,14 @@ They are the base, the whole change, the new tests on the old source, and the ol
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from fleet.checks.command import ending
-from fleet.checks.suite import roles
-from fleet.checks.suite.cases import tests_of
-from fleet.checks.suite.change import take_apart
-from fleet.checks.suite.formats import NUMBERED, Outcome
-from fleet.checks.suite.results import Trial, groups_of, run_on
+from fleet.checks.command import describe_exit
+from fleet.checks.suite import file_roles
+from fleet.checks.suite.change import split_patch
+from fleet.checks.suite.definitions import reported_names
+from fleet.checks.suite.formats import NUMBERED, ReportedOutcome
 from fleet.checks.suite.runners import Runner
-from fleet.checks.suite.selection import EVERYTHING, Selection
+from fleet.checks.suite.running import SuiteRun, groups_of, run_on_patch
+from fleet.checks.suite.selection import EVERYTHING, SuiteFilter
 from fleet.types.checks import Proof
 from fleet.types.text import listed
 from fleet.types.work import Command, FileChange, Patch
@@ -31,8 +31,8 @@ class Findings:
     to the tests or files that it is about. `unmended` were red before the change, and still are.
     """
 
-    whole: Trial
-    shown: Trial
+    whole: SuiteRun
+    shown: SuiteRun
     test_files: list[str]
     faults: list[str] = field(default_factory=list)
     doubts: dict[str, list[str]] = field(default_factory=dict)
@@ -45,17 +45,17 @@ class Findings:
     def ran_no_test(self) -> bool:
         # A script may print in a form that is not read, and then its exit code is all there is.
         whole = self.whole
-        is_known = whole.runner.itemised and not (whole.runner.recipe or whole.crashed)
-        return is_known and set(whole.outcomes.values()) <= {Outcome.SKIPPED}
+        is_known = whole.runner.reports_each_test and not (whole.runner.recipe or whole.crashed)
+        return is_known and set(whole.outcomes.values()) <= {ReportedOutcome.SKIPPED}
 
 
 class Comparison:
     """The runs that judge one change. `before` is the base's, or None for a suite that the change brings."""
 
-    def __init__(self, runner: Runner, before: Trial | None, copy: PrivateCopy, patch: Patch) -> None:
-        self._before = before or Trial(runner, Command(runner.command, 0, ""))
+    def __init__(self, runner: Runner, before: SuiteRun | None, copy: PrivateCopy, patch: Patch) -> None:
+        self._before = before or SuiteRun(runner, Command(runner.command, 0, ""))
         self._is_new = before is None
-        self._change = take_apart(patch, self._before.runner, copy)
+        self._change = split_patch(patch, self._before.runner, copy)
         self._command, self._copy = runner.command, copy
         self._flaky: list[str] = []
 
@@ -63,14 +63,14 @@ class Comparison:
         before, change = self._before, self._change
         whole = await self._run_twice_if_worse(change.patch)
         found = Findings(whole, whole, list(change.edits))
-        found.unmended = list(filter(before.failed, whole.having(Outcome.FAILED)))
+        found.unmended = list(filter(before.failed, whole.with_outcome(ReportedOutcome.FAILED)))
         changed, proven = self._names(change.changed, before), list[str]()
         if broken := _newly_failing(before, whole):
             found.faults.append(f"these tests newly fail: {listed(broken)}")
         elif whole.crashed:
-            found.faults.append(f"the command {ending(whole.done)}")
+            found.faults.append(f"the command {describe_exit(whole.done)}")
             self._look_for_lost_tests(found)
-            found.unmended += [] if change.source else before.having(Outcome.FAILED)
+            found.unmended += [] if change.source else before.with_outcome(ReportedOutcome.FAILED)
         else:
             changed += self._look_for_lost_tests(found)
             self._look_for_hidden_edits(found)
@@ -79,17 +79,17 @@ class Comparison:
             changed += await self._run_old_tests(found, bool(proven))
             # An exit code cannot tell an old test from a new one, so there the new tests have the last word.
             proven += [test for test in found.mended if test != self._command or not change.tests]
-        lists = (proven, whole.having(Outcome.FAILED), changed, self._flaky)
+        lists = (proven, whole.with_outcome(ReportedOutcome.FAILED), changed, self._flaky)
         found.proof = Proof(*(tuple(dict.fromkeys(each)) for each in lists))
         return found
 
     def _look_for_lost_tests(self, found: Findings) -> list[str]:
         whole, change = found.whole, self._change
         lost = _lost(self._before, whole)
-        skipped = whole.having(Outcome.SKIPPED)
+        skipped = whole.with_outcome(ReportedOutcome.SKIPPED)
         if lost:
             # Source can take its own doctests and parameters with it, but cannot skip or end the run.
-            stopped = set(lost) & set(skipped) or not whole.having(Outcome.PASSED)
+            stopped = set(lost) & set(skipped) or not whole.with_outcome(ReportedOutcome.PASSED)
             if stopped and not change.edits:
                 found.faults.append(f"{LOST}: {listed(lost)}")
             else:
@@ -105,61 +105,69 @@ class Comparison:
         if runner.recipe != self._before.runner.recipe and not self._is_new:
             found.doubts[f"the change edits what `{self._command}` runs"] = [self._command]
         if not whole.outcomes:
-            if path := roles.exits_at_import(change.source, self._copy):
+            if path := file_roles.exits_at_import(change.source, self._copy):
                 found.faults.append(
                     f"{path} now exits as soon as it is loaded, so an exit code shows nothing"
                 )
-            if gone := [each.path for each in old if roles.is_test(each.path) and not each.after]:
+            if gone := [each.path for each in old if file_roles.is_test(each.path) and not each.after]:
                 found.doubts["a test file was deleted, and an exit code cannot show what ran"] = gone
-            settings = [path for path in change.edits if roles.steers(path, runner)]
+            settings = [path for path in change.edits if file_roles.configures_runner(path, runner)]
             if settings and not self._is_new:
                 found.doubts[f"an exit code cannot show what an edit to {listed(settings)} does"] = settings
         own = [
             name
             for path in sorted(change.test_files)
-            if runner.speaks(path)
+            if runner.covers_language(path)
             for name in change.edits[path].added
         ]
         if runner.kind in ("pytest", "unittest"):
-            unrun = [name for name in own if not tests_of(name, whole.outcomes)]
+            unrun = [name for name in own if not reported_names(name, whole.outcomes)]
             if unrun:
                 said = f"`{self._command}` does not run these new tests: {listed(unrun)}"
                 found.queries[said] = unrun
                 if runner.kind == "unittest":
                     found.faults.append(f"{said}. It runs only the methods of a unittest.TestCase")
         if not change.source:
-            edited = [each.path for each in old if roles.is_test(each.path) or each.path in change.test_files]
+            edited = [
+                each.path for each in old if file_roles.is_test(each.path) or each.path in change.test_files
+            ]
             touched = [path for path in edited if not change.edits[path].only_adds]
             touched += [
-                test for test in self._names(own, whole) if whole.outcomes.get(test) is Outcome.SKIPPED
+                test
+                for test in self._names(own, whole)
+                if whole.outcomes.get(test) is ReportedOutcome.SKIPPED
             ]
             if touched:
                 said = f"tests are edited or skipped, and no source changes: {listed(touched)}"
                 found.queries[said] = touched
 
-    async def _failing_on_old_source(self, whole: Trial) -> list[str]:
+    async def _failing_on_old_source(self, whole: SuiteRun) -> list[str]:
         """The new and edited tests that fail without the change's source."""
         change = self._change
         files = self._own_test_files(each for each in change.tests if each.after)
         if not change.source or not change.tests or files == []:
             return []
         touched = set(self._names(change.changed, whole))
-        passing = [test for test in whole.having(Outcome.PASSED) if not test.startswith(NUMBERED)]
+        passing = [
+            test for test in whole.with_outcome(ReportedOutcome.PASSED) if not test.startswith(NUMBERED)
+        ]
         fresh = [test for test in passing if test in touched or test not in self._before.outcomes]
         # An edit to a helper or to data bears on tests whose own text is the same.
         candidates = fresh if change.spares_other_tests else passing
         if passing and not candidates:
             return []
-        trial = await self._run(change.tests, Selection(files or (), fresh if candidates is fresh else ()))
+        trial = await self._run(change.tests, SuiteFilter(files or (), fresh if candidates is fresh else ()))
         failing = [t for t in candidates if trial.failed(t) and (t in touched or not self._before.failed(t))]
         unloaded = list(filter(trial.could_not_load, fresh))
         if not passing and trial.crashed:
             failing = [self._command]
         return await self._confirmed(failing, change.tests, files or ()) + unloaded
 
-    async def _mended(self, whole: Trial) -> list[str]:
+    async def _mended(self, whole: SuiteRun) -> list[str]:
         before, added = self._before, set(self._names(self._change.added, whole))
-        passing = [test for test in whole.having(Outcome.PASSED) if not test.startswith(NUMBERED)]
+        passing = [
+            test for test in whole.with_outcome(ReportedOutcome.PASSED) if not test.startswith(NUMBERED)
+        ]
         failing = list(filter(before.failed, passing))
         if not passing and before.crashed:
             failing = [self._command]
@@ -181,8 +189,8 @@ class Comparison:
             files = self._own_test_files(each for each in change.tests if each.before)
             if change.only_adds_tests or files == []:
                 return []
-            edited = [test for case in change.changed for test in tests_of(case, before.outcomes)]
-            only = Selection(files or (), edited if change.spares_other_tests else ())
+            edited = [test for case in change.changed for test in reported_names(case, before.outcomes)]
+            only = SuiteFilter(files or (), edited if change.spares_other_tests else ())
         old = await self._run_twice_if_worse(change.source, only) if change.source else before
         put_back = list(change.edits)
         when = f"with tests and runner settings put back ({listed(put_back)}), "
@@ -197,70 +205,79 @@ class Comparison:
             f"{WEAKENED}: {listed(weakened)}": weakened,
         }
         # Some of a suite can fail for being run alone, as when it falls short of a coverage threshold.
-        if old.crashed and not (only and old.outcomes) and not (before.crashed and before.runner.itemised):
-            doubts[f"{when}the command {ending(old.done)}"] = put_back
+        if (
+            old.crashed
+            and not (only and old.outcomes)
+            and not (before.crashed and before.runner.reports_each_test)
+        ):
+            doubts[f"{when}the command {describe_exit(old.done)}"] = put_back
         if doubts := {said: about for said, about in doubts.items() if about}:
             found.doubts |= doubts
-        if doubts or Outcome.FAILED in old.outcomes.values():
+        if doubts or ReportedOutcome.FAILED in old.outcomes.values():
             found.shown = old
         found.mended = [test for test in found.mended if test not in weakened]
-        found.unmended += [test for test in old.having(Outcome.FAILED) if before.failed(test)]
+        found.unmended += [test for test in old.with_outcome(ReportedOutcome.FAILED) if before.failed(test)]
         named = [test for test in (*stale, *lost, *weakened) if not test.startswith(NUMBERED)]
         return [test for test in named if test in before.outcomes or found.whole.passed(test)]
 
-    async def _run_twice_if_worse(self, patch: Patch, only: Selection = EVERYTHING) -> Trial:
+    async def _run_twice_if_worse(self, patch: Patch, only: SuiteFilter = EVERYTHING) -> SuiteRun:
         """A run in which a failure that the base does not have counts only if a second run has it too."""
         first = await self._run(patch, only)
         failing = _newly_failing(self._before, first)
         if first.done.timed_out or not (first.crashed or failing):
             return first
-        alone = Selection(only.files, failing)
+        alone = SuiteFilter(only.files, failing)
         # A test that passes alone may be one that another test breaks, so only a failure settles it.
         can_run_alone = not first.crashed and alone.names(first.runner)
         if can_run_alone and any(map((await self._run(patch, alone)).failed, failing)):
             return first
         second = await self._run(patch, only)
         pairs = ((first, second), (second, first))
-        flaky = [test for one, other in pairs for test in one.having(Outcome.FAILED) if other.passed(test)]
+        flaky = [
+            test
+            for one, other in pairs
+            for test in one.with_outcome(ReportedOutcome.FAILED)
+            if other.passed(test)
+        ]
         self._flaky += flaky or ([self._command] if first.crashed != second.crashed else [])
         kept = first if second.crashed else second
-        return replace(kept, outcomes={**kept.outcomes, **dict.fromkeys(flaky, Outcome.PASSED)})
+        return replace(kept, outcomes={**kept.outcomes, **dict.fromkeys(flaky, ReportedOutcome.PASSED)})
 
     async def _confirmed(self, failing: list[str], patch: Patch, files: Sequence[str]) -> list[str]:
         """Those of the tests that fail on a second run too."""
         failing = [test for test in failing if test not in self._flaky]
         if not failing:
             return []
-        again = await self._run(patch, Selection(files, [] if self._command in failing else failing))
+        again = await self._run(patch, SuiteFilter(files, [] if self._command in failing else failing))
         self._flaky += [t for t in failing if again.passed(t) or (t == self._command and not again.crashed)]
         return [test for test in failing if test not in self._flaky]
 
-    async def _run(self, patch: Patch, only: Selection) -> Trial:
-        return await run_on(self._command, self._copy, patch, only)
+    async def _run(self, patch: Patch, only: SuiteFilter) -> SuiteRun:
+        return await run_on_patch(self._command, self._copy, patch, only)
 
     def _own_test_files(self, patch: Iterable[FileChange]) -> list[str] | None:
         """This suite's files in the patch, or None if the change can bear on any of its tests."""
         if not self._change.is_confined:
             return None
-        return [each.path for each in patch if self._before.runner.speaks(each.path)]
+        return [each.path for each in patch if self._before.runner.covers_language(each.path)]
 
     @staticmethod
-    def _names(cases: Iterable[str], trial: Trial) -> list[str]:
+    def _names(cases: Iterable[str], trial: SuiteRun) -> list[str]:
         """The runner's names for these cases. A case keeps its own name if the runner does not name it."""
-        return [test for case in cases for test in tests_of(case, trial.outcomes) or [case]]
+        return [test for case in cases for test in reported_names(case, trial.outcomes) or [case]]
 
 
-def _newly_failing(before: Trial, after: Trial) -> list[str]:
+def _newly_failing(before: SuiteRun, after: SuiteRun) -> list[str]:
     """A test that could not load before is among them, since it has never been seen to fail."""
-    return [test for test in after.having(Outcome.FAILED) if not before.failed(test)]
+    return [test for test in after.with_outcome(ReportedOutcome.FAILED) if not before.failed(test)]
 
 
-def _lost(before: Trial, after: Trial) -> list[str]:
+def _lost(before: SuiteRun, after: SuiteRun) -> list[str]:
     if after.partial:
         return []
-    running = {test for test, outcome in after.outcomes.items() if outcome is not Outcome.SKIPPED}
+    running = {test for test, outcome in after.outcomes.items() if outcome is not ReportedOutcome.SKIPPED}
     running |= {group for test in running for group in groups_of(test) if before.failed(group)}
-    ran = (test for test, outcome in before.outcomes.items() if outcome is not Outcome.SKIPPED)
+    ran = (test for test, outcome in before.outcomes.items() if outcome is not ReportedOutcome.SKIPPED)
     return [test for test in ran if test not in running and test not in before.not_loaded]
 
 

@@ -21,7 +21,7 @@ _LINES = (
 )
 
 
-class Outcome(IntEnum):
+class ReportedOutcome(IntEnum):
     """In rising order of concern: of two results under one name, the worse counts."""
 
     PASSED = 0
@@ -29,11 +29,11 @@ class Outcome(IntEnum):
     FAILED = 2
 
 
-_WORDS = dict.fromkeys(("ok", "PASS", "✔"), Outcome.PASSED) | dict.fromkeys(
-    ("ignored", "SKIP", "TODO"), Outcome.SKIPPED
+_WORDS = dict.fromkeys(("ok", "PASS", "✔"), ReportedOutcome.PASSED) | dict.fromkeys(
+    ("ignored", "SKIP", "TODO"), ReportedOutcome.SKIPPED
 )
-_STATUSES = {"passed": Outcome.PASSED, "failed": Outcome.FAILED}
-Results = Iterator[tuple[str, Outcome]]
+_STATUSES = {"passed": ReportedOutcome.PASSED, "failed": ReportedOutcome.FAILED}
+Results = Iterator[tuple[str, ReportedOutcome]]
 
 
 def junit(report: bytes) -> Results:
@@ -47,9 +47,9 @@ def junit(report: bytes) -> Results:
             continue
         tags = {child.tag for child in case}
         if tags & {"failure", "error"}:
-            yield name, Outcome.FAILED
+            yield name, ReportedOutcome.FAILED
         else:
-            yield name, Outcome.SKIPPED if "skipped" in tags else Outcome.PASSED
+            yield name, ReportedOutcome.SKIPPED if "skipped" in tags else ReportedOutcome.PASSED
 
 
 def jest_json(report: bytes) -> Results:
@@ -63,9 +63,9 @@ def jest_json(report: bytes) -> Results:
                 )
                 for test in file["assertionResults"]
             ]
-            yield from ((name, _STATUSES.get(status, Outcome.SKIPPED)) for name, status in results)
+            yield from ((name, _STATUSES.get(status, ReportedOutcome.SKIPPED)) for name, status in results)
             if file["status"] == "failed" and all(status != "failed" for _, status in results):
-                yield file["name"], Outcome.FAILED
+                yield file["name"], ReportedOutcome.FAILED
     except (ValueError, LookupError, TypeError):
         return
 
@@ -80,8 +80,8 @@ def printed(output: str) -> Results:
         found = next(filter(None, (form.fullmatch(line[:1000].strip()) for form in _LINES)), None)
         # Node names a file in place of its tests when it exits or crashes before they run.
         if found and not re.fullmatch(r"\S+\.[cm]?[jt]s", found["test"]):
-            yield found["test"], _WORDS.get(found["word"], Outcome.FAILED)
+            yield found["test"], _WORDS.get(found["word"], ReportedOutcome.FAILED)
     # Behind a script, unittest gives only a count; numbering its tests shows when fewer of them run.
     ran = sum(int(total) - int(skipped or 0) for total, skipped in _UNITTEST_ENDING.findall(output))
     for number in range(1, ran + 1):
-        yield f"{NUMBERED}{number}", Outcome.PASSED
+        yield f"{NUMBERED}{number}", ReportedOutcome.PASSED

@@ -17,9 +17,9 @@ NO_TESTS = (
     "no Go tests and no test target in a Makefile. Add tests, or name the command in `tests_pass`"
 )
 
-Kind = Literal["pytest", "unittest", "vitest", "jest", "mocha", "node", "cargo", "go", "other"]
+RunnerKind = Literal["pytest", "unittest", "vitest", "jest", "mocha", "node", "cargo", "go", "other"]
 _JAVASCRIPT = (".js", ".jsx", ".cjs", ".mjs", ".ts", ".tsx", ".cts", ".mts")
-_LANGUAGES: dict[Kind, tuple[str, ...]] = {
+_LANGUAGES: dict[RunnerKind, tuple[str, ...]] = {
     "pytest": (".py",),
     "unittest": (".py",),
     "vitest": _JAVASCRIPT,
@@ -36,7 +36,7 @@ _PYTHON = r"python[\d.]*(?: +-\w+)*? +"
 _ARGUMENTS = r"(?: [^;&|<>#`\n]*)?"
 UNITTEST = re.compile(rf"(?P<python>{_LEAD}{_PYTHON})-m +unittest(?P<arguments>{_ARGUMENTS})")
 _NODE_LEAD = rf"{_LEAD}(?:(?:npx|yarn|pnpm(?: exec)?|c8|nyc|cross-env(?: +\w+=\S*)+) +)*"
-_CALLS: dict[Kind, re.Pattern[str]] = {
+_CALLS: dict[RunnerKind, re.Pattern[str]] = {
     "pytest": re.compile(rf"{_LEAD}(?:{_PYTHON}-m +pytest|pytest|py\.test){_ARGUMENTS}"),
     "unittest": UNITTEST,
     "vitest": re.compile(rf"{_NODE_LEAD}vitest{_ARGUMENTS}"),
@@ -64,17 +64,17 @@ class Runner:
     """
 
     command: str
-    kind: Kind
+    kind: RunnerKind
     recipe: str = ""
     folder: str = ""
     separator: str = ""
 
-    def speaks(self, path: str) -> bool:
+    def covers_language(self, path: str) -> bool:
         """Whether a file may be in the language of this suite."""
         return path.endswith(_LANGUAGES.get(self.kind, ""))
 
     @property
-    def itemised(self) -> bool:
+    def reports_each_test(self) -> bool:
         """Whether every test's result is known, and nothing else decides the exit code."""
         return self.kind != "other"
 
@@ -97,7 +97,7 @@ def find_suites(command: str, tree: Workspace, folders: Collection[str] = ()) ->
     """
     command = (tree.test_command or command) if command == "auto" else command
     if command != "auto":
-        return [explicit(command, tree)]
+        return [runner_for(command, tree)]
     files = tree.files()
     commands = [_python_command(tree, files), *_package_commands(tree, files, "")]
     recipe = _make_recipe(tree, "")
@@ -108,7 +108,7 @@ def find_suites(command: str, tree: Workspace, folders: Collection[str] = ()) ->
         # The top's own command covers the members of a workspace. Go's does not enter another module.
         own = (each for each in _package_commands(tree, files, folder) if not _covered(each, commands, tree))
         commands += [f"cd {shlex.quote(folder)} && {each}" for each in own]
-    return [explicit(each, tree) for each in commands if each]
+    return [runner_for(each, tree) for each in commands if each]
 
 
 def detect(tree: Workspace) -> Runner | None:
@@ -116,7 +116,7 @@ def detect(tree: Workspace) -> Runner | None:
     return next(iter(find_suites("auto", tree)), None)
 
 
-def explicit(command: str, tree: Workspace) -> Runner:
+def runner_for(command: str, tree: Workspace) -> Runner:
     command = command.strip()
     entered = re.fullmatch(r"cd ('[^']*'|[^\s;&|'\"\\]+) *&& *(.*)", command)
     folder, call = (entered[1].strip("'"), entered[2]) if entered else ("", command)
@@ -129,7 +129,7 @@ def explicit(command: str, tree: Workspace) -> Runner:
     return Runner(command, "other", folder=folder)
 
 
-def _kind_of(call: str) -> Kind | None:
+def _kind_of(call: str) -> RunnerKind | None:
     return next((kind for kind, form in _CALLS.items() if form.fullmatch(call.strip())), None)
 
 

@@ -12,7 +12,7 @@ MOST_NAMED = 100
 
 
 @dataclass(frozen=True, slots=True)
-class Selection:
+class SuiteFilter:
     """The tests that a run must hold: those with these names in these files. Either may be empty, for any.
 
     A runner is free to run more.
@@ -59,4 +59,4 @@ class Selection:
         return []
 
 
-EVERYTHING = Selection()
+EVERYTHING = SuiteFilter()

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 STAND_IN = re.compile(r"^unittest\.loader\.\w+\.(.+)|^\w+ \((.+)\)$")
 
 
-class Result(unittest.TextTestResult):
+class RecordingResult(unittest.TextTestResult):
     def startTestRun(self) -> None:
         self.passed: list[unittest.TestCase] = []
 
@@ -19,15 +19,15 @@ class Result(unittest.TextTestResult):
         self.passed.append(test)
 
 
-class Runner(unittest.TextTestRunner):
-    resultclass = Result  # type: ignore[assignment]
+class RecordingRunner(unittest.TextTestRunner):
+    resultclass = RecordingResult  # type: ignore[assignment]
 
 
 def main() -> int:
     report = os.environ["FLEET_TEST_REPORT"]
     sys.path[0] = os.getcwd()
-    result = unittest.main(module=None, testRunner=Runner, exit=False).result
-    assert isinstance(result, Result)
+    result = unittest.main(module=None, testRunner=RecordingRunner, exit=False).result
+    assert isinstance(result, RecordingResult)
     suite = ElementTree.Element("testsuite")
     for tag, tests in (
         ("passed", result.passed),

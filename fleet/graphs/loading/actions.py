@@ -30,7 +30,7 @@ from fleet.parsing.references import FUNCTION, read_python
 from fleet.parsing.source import Invalid
 from fleet.parsing.yaml_nodes import YamlNode
 from fleet.types.agent import BUILT_IN_TOOLS
-from fleet.types.checks import Check, Function
+from fleet.types.checks import Check, FunctionRef
 from fleet.types.messages import ModelSpec
 
 # Each kind, with the keys that only it may have.
@@ -152,7 +152,7 @@ def basic_action(fields: Mapping[str, Any], node: YamlNode) -> Basic:
     return call
 
 
-def _call(function: Function, node: YamlNode, known: DeclaredNames) -> FunctionCall:
+def _call(function: FunctionRef, node: YamlNode, known: DeclaredNames) -> FunctionCall:
     """A function that is imported or made by a call cannot be read here, so it may read anything."""
     body = read_python(node.source.at(function.file)).body
     functions = (each for each in reversed(body) if isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef))

@@ -11,7 +11,7 @@ from fleet.tools.decorator import tool
 from fleet.types.errors import ToolError
 from fleet.types.numbered import PAGE_CHARACTERS
 from fleet.workspace import matches
-from fleet.workspace.paths import lineage
+from fleet.workspace.paths import prefixes
 from fleet.workspace.shadow_repository import ShadowRepository, shadow_repository
 
 DEFAULT_COMMITS = 20
@@ -121,7 +121,7 @@ def _allowed_file(ctx: BuiltInContext, path: str) -> str:
 
 def _forbidden_part(ctx: BuiltInContext, name: str) -> str | None:
     """The file, or the protected folder that it is in, if the agent may not see it."""
-    if protected := next(filter(ctx.sandbox.site.bounds.protects, lineage(name)), None):
+    if protected := next(filter(ctx.sandbox.site.bounds.protects, prefixes(name)), None):
         return protected
     return name if ctx.grant.paths is not None and not matches(name, ctx.grant.paths) else None
 

@@ -6,7 +6,7 @@ import re
 import shutil
 import subprocess
 
-from fleet.workspace.sandbox.cell import Cell
+from fleet.workspace.sandbox.policy import SandboxPolicy
 
 _APART = ("--unshare-all", "--die-with-parent", "--cap-drop", "ALL")
 _FRESH = ("--proc", "/proc", "--dev", "/dev")
@@ -37,7 +37,7 @@ def remedy() -> str:
     )
 
 
-def wrap(cell: Cell, network: bool) -> list[str]:
+def wrap(cell: SandboxPolicy, network: bool) -> list[str]:
     words = [shutil.which("bwrap") or "bwrap", *_APART, *_FRESH, "--tmpfs", "/tmp"]
     words += ["--share-net"] if network else []
     emptied: list[str] = []

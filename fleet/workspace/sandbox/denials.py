@@ -58,7 +58,7 @@ SEATBELT = (
 )
 
 
-def explained(output: str, denials: Iterable[Denial]) -> str:
+def add_denial_notes(output: str, denials: Iterable[Denial]) -> str:
     """A failed command's output, with a line at its end for each denial that it shows."""
     # Only the lines around a refusal are searched, since the patterns are slow on megabytes.
     words = re.finditer(rf"{_DENIED}|resol|lookup|EAI_|NREACH|nreachable|Read-only|EROFS|out of pty", output)

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from fleet.workspace.sandbox.cell import Cell, under
+from fleet.workspace.sandbox.policy import SandboxPolicy, under
 
 # A rule cannot name "each process's own folder", so all of /proc is readable. Landlock itself keeps a command
 # from the environment, memory and open files of any process outside its sandbox.
@@ -26,7 +26,7 @@ def problem() -> str | None:
     return None if lockdown.version() >= _OLDEST else "needs Linux 6.2 or later, with Landlock enabled"
 
 
-def wrap(cell: Cell, network: bool) -> list[str]:
+def wrap(cell: SandboxPolicy, network: bool) -> list[str]:
     grants = [f"read:{path}" for path in _READABLE] + [f"share:{path}" for path in _DEVICES]
     for number, rule in enumerate(cell.rules):
         if rule.access != "hide":

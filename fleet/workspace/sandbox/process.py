@@ -10,9 +10,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from fleet.types.work import Command
-from fleet.workspace.sandbox.cell import Cell, Rule
-from fleet.workspace.sandbox.choice import Sandbox
-from fleet.workspace.sandbox.denials import explained
+from fleet.workspace.sandbox.backends import SandboxBackend
+from fleet.workspace.sandbox.denials import add_denial_notes
+from fleet.workspace.sandbox.policy import PathRule, SandboxPolicy
 
 LONGEST_OUTPUT = 10 * 2**20
 TIMED_OUT, CANNOT_START = 124, 126
@@ -51,7 +51,12 @@ class _Output:
 
 
 async def run_confined(
-    sandbox: Sandbox, cell: Cell, command: str, timeout: float, network: bool, env: Mapping[str, str]
+    sandbox: SandboxBackend,
+    cell: SandboxPolicy,
+    command: str,
+    timeout: float,
+    network: bool,
+    env: Mapping[str, str],
 ) -> Command:
     scratch = tempfile.TemporaryDirectory(prefix="fleet-", ignore_cleanup_errors=True)
     try:
@@ -59,7 +64,7 @@ async def run_confined(
         for name, target in cell.links.items():
             Path(home, name).parent.mkdir(parents=True, exist_ok=True)
             Path(home, name).symlink_to(target)
-        cell = replace(cell, rules=(*cell.rules, Rule("write", Path(home))))
+        cell = replace(cell, rules=(*cell.rules, PathRule("write", Path(home))))
         shell = "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"
         # Java ignores TMPDIR, and only a sandbox that moves folders has a /tmp of its own.
         java = {} if sandbox.moves_folders else {"JAVA_TOOL_OPTIONS": f'-Djava.io.tmpdir="{home}"'}
@@ -68,7 +73,9 @@ async def run_confined(
         argv = await asyncio.to_thread(sandbox.wrap, cell, network)
         argv += [*(["/usr/bin/env", *inside] if inside else []), shell, "-c", command]
         done = await _run(command, argv, cell.folder, env, timeout)
-        return replace(done, output=explained(done.output, sandbox.denials)) if done.exit_code else done
+        return (
+            replace(done, output=add_denial_notes(done.output, sandbox.denials)) if done.exit_code else done
+        )
     finally:
         await asyncio.to_thread(scratch.cleanup)
 

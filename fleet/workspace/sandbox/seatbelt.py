@@ -2,7 +2,7 @@
 
 import os
 
-from fleet.workspace.sandbox.cell import Cell
+from fleet.workspace.sandbox.policy import SandboxPolicy
 
 _PROGRAM = "/usr/bin/sandbox-exec"
 _BASE = """\
@@ -41,7 +41,7 @@ def problem() -> str | None:
     return None if os.path.exists(_PROGRAM) else "only on macOS"
 
 
-def wrap(cell: Cell, network: bool) -> list[str]:
+def wrap(cell: SandboxPolicy, network: bool) -> list[str]:
     """Paths go in as parameters, so that no name can be read as part of the profile."""
     profile, words = [_BASE, *([_NETWORK] if network else [])], [_PROGRAM]
     for number, rule in enumerate(cell.rules):

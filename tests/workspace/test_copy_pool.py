@@ -6,7 +6,7 @@ import os
 
 import pytest
 
-from fleet.workspace.spares import WORTH_KEEPING
+from fleet.workspace.copy_pool import WORTH_KEEPING
 from tests.support.files import write
 from tests.workspace.places import EVERY_CHANGE, EVERY_KIND, committed, contents, in_loop, opened, shell
 

@@ -7,8 +7,8 @@ import threading
 import weakref
 from pathlib import Path
 
-from fleet.workspace.blobs import Blobs
-from fleet.workspace.history import write_history
+from fleet.workspace.blobs import BlobStore
+from fleet.workspace.copy_repository import write_repository
 from fleet.workspace.tree import Snapshot, Tree, remove
 
 # Below this many files a copy is made in a moment.
@@ -16,10 +16,10 @@ WORTH_KEEPING = 1_000
 _HISTORIES_KEPT = 2
 
 
-class Spares:
+class CopyPool:
     """Any thread may use it. Its folder lies among the copies, where no command sees it, and goes with it."""
 
-    def __init__(self, folder: Path, blobs: Blobs) -> None:
+    def __init__(self, folder: Path, blobs: BlobStore) -> None:
         self._folder = folder / f"spares-{secrets.token_hex(8)}"
         self._blobs = blobs
         self._trees: list[Tree] = []
@@ -40,15 +40,15 @@ class Spares:
         except (IndexError, OSError):
             return None
 
-    def write_history(self, folder: Path, base: Snapshot) -> None:
+    def write_repository(self, folder: Path, base: Snapshot) -> None:
         """A copy gets files of its own, never links, because its commands can write to them."""
         if len(base.files) < WORTH_KEEPING:
-            write_history(folder, base, self._blobs)
+            write_repository(folder, base, self._blobs)
             return
         with self._writing_history:
             original = next((place for known, place in self._histories if known == base), None)
             if original is None:
-                write_history(original := self._new_place(), base, self._blobs)
+                write_repository(original := self._new_place(), base, self._blobs)
                 self._histories.append((base, original))
                 if len(self._histories) > _HISTORIES_KEPT:
                     remove(self._histories.pop(0)[1])

@@ -60,15 +60,15 @@ async def _require(agent: Agent, task: str, copy: PrivateCopy, scope: Scope) -> 
 
 async def _start(command: str, task: str, copy: PrivateCopy) -> list[str]:
     """A warning for each suite that its environment hinders. It is a Stop if that ends them all."""
-    from fleet.checks.subject import scratch
+    from fleet.checks.subject import scratch_copy
     from fleet.checks.suite.baseline import baseline
-    from fleet.checks.suite.obstacles import obstacle_in
     from fleet.checks.suite.runners import find_suites
+    from fleet.checks.suite.setup_problems import find_setup_problem
 
-    async with scratch(copy, ()) as base:
+    async with scratch_copy(copy, ()) as base:
         suites = find_suites(command, base)
     trials = [await baseline(each.command, copy) for each in suites]
-    found = [each for trial in trials if (each := obstacle_in(trial, copy, task))]
+    found = [each for trial in trials if (each := find_setup_problem(trial, copy, task))]
     if trials and sum(each.stops for each in found) == len(trials):
         raise Stop(Reason.AGENT_ERROR, "\n".join(map(str, found)))
     return list(map(str, found))

@@ -55,7 +55,7 @@ def instructs_agents(path: str) -> bool:
     return _named(path, (), ("agents.md", "claude.md"))
 
 
-def steers(path: str, runner: Runner) -> bool:
+def configures_runner(path: str, runner: Runner) -> bool:
     """Whether a file decides which tests a command runs, other than through `Runner.recipe`."""
     program = runner.command.rpartition("&& ")[2].partition(" ")[0]
     return path in runner.scripts or _named(path, (), _STEERING.get(program, ()))

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from fleet.checks.command import execute, succeeded
-from fleet.checks.subject import scratch
+from fleet.checks.subject import scratch_copy
 from fleet.checks.suite import formats
-from fleet.checks.suite.formats import Outcome
-from fleet.checks.suite.runners import UNITTEST, Runner, explicit
-from fleet.checks.suite.selection import EVERYTHING, Selection
+from fleet.checks.suite.formats import ReportedOutcome
+from fleet.checks.suite.runners import UNITTEST, Runner, runner_for
+from fleet.checks.suite.selection import EVERYTHING, SuiteFilter
 from fleet.types.work import Command, Patch
 from fleet.workspace import PrivateCopy
 
@@ -31,7 +31,7 @@ _GROUP_ENDS = re.compile(r"\.| > ")
 
 
 @dataclass(frozen=True, slots=True)
-class Trial:
+class SuiteRun:
     """One run of the tests.
 
     A file or class that did not load stands in `outcomes` as one failed test. `not_loaded` has those of
@@ -41,32 +41,32 @@ class Trial:
 
     runner: Runner
     done: Command
-    outcomes: Mapping[str, Outcome] = field(default_factory=dict)
+    outcomes: Mapping[str, ReportedOutcome] = field(default_factory=dict)
     not_loaded: frozenset[str] = frozenset()
     crashed: bool = False
     partial: bool = False
 
-    def having(self, outcome: Outcome) -> list[str]:
+    def with_outcome(self, outcome: ReportedOutcome) -> list[str]:
         return [test for test, found in self.outcomes.items() if found is outcome]
 
     def passed(self, test: str) -> bool:
-        return self.outcomes.get(test) is Outcome.PASSED
+        return self.outcomes.get(test) is ReportedOutcome.PASSED
 
     def failed(self, test: str) -> bool:
-        return self.outcomes.get(test) is Outcome.FAILED
+        return self.outcomes.get(test) is ReportedOutcome.FAILED
 
     def could_not_load(self, test: str) -> bool:
         """Whether a test that another run has is missing from this one because something failed."""
         if test in self.outcomes:
             return False
-        if self.not_loaded or (self.crashed and Outcome.FAILED not in self.outcomes.values()):
+        if self.not_loaded or (self.crashed and ReportedOutcome.FAILED not in self.outcomes.values()):
             return True
         return any(map(self.failed, groups_of(test)))
 
     @property
     def lacks_runner(self) -> bool:
         missing = self.done.exit_code == NO_SUCH_COMMAND or "No module named pytest" in self.done.output
-        return self.runner.itemised and not self.outcomes and missing
+        return self.runner.reports_each_test and not self.outcomes and missing
 
 
 def groups_of(test: str) -> list[str]:
@@ -74,15 +74,17 @@ def groups_of(test: str) -> list[str]:
     return [test[: end.start()] for end in _GROUP_ENDS.finditer(test)]
 
 
-async def run_on(command: str, copy: PrivateCopy, patch: Patch, only: Selection = EVERYTHING) -> Trial:
+async def run_on_patch(
+    command: str, copy: PrivateCopy, patch: Patch, only: SuiteFilter = EVERYTHING
+) -> SuiteRun:
     """Run a suite on a fresh tree: the copy's base with `patch`."""
-    async with scratch(copy, patch) as tree:
-        return await run_tests(explicit(command, tree), tree, only)
+    async with scratch_copy(copy, patch) as tree:
+        return await run_tests(runner_for(command, tree), tree, only)
 
 
 async def run_tests(
-    runner: Runner, tree: PrivateCopy, only: Selection = EVERYTHING, seconds: float | None = None
-) -> Trial:
+    runner: Runner, tree: PrivateCopy, only: SuiteFilter = EVERYTHING, seconds: float | None = None
+) -> SuiteRun:
     set_up = f'export FLEET_TEST_REPORT="$PWD/{REPORT}"; rm -rf "$FLEET_TEST_REPORT"'
     done = await execute(f"{set_up}\n{_reporting(runner, only)}", tree, seconds)
     # The tests' own code could have left a link or a pipe here.
@@ -92,7 +94,7 @@ async def run_tests(
     not_loaded = []
     if runner.kind not in ("pytest", "unittest", "jest", "vitest") or (runner.recipe and not results):
         not_loaded = formats.not_loaded(done.output)
-        results += [*formats.printed(done.output), *((name, Outcome.FAILED) for name in not_loaded)]
+        results += [*formats.printed(done.output), *((name, ReportedOutcome.FAILED) for name in not_loaded)]
 
     # Where a sandbox cannot move the copy, pytest names tests from the folder above it.
     above = "" if (tree.root / tree.root.name).exists() else f"{tree.root.name}."
@@ -102,22 +104,24 @@ async def run_tests(
             test.replace(str(tree.root), str(tree.origin)).removeprefix(f"{tree.origin}/").removeprefix(above)
         )
 
-    outcomes: dict[str, Outcome] = {}
+    outcomes: dict[str, ReportedOutcome] = {}
     for test, outcome in results:
         outcomes[relative(test)] = max(outcome, outcomes.get(relative(test), outcome))
-    explained = Outcome.FAILED in outcomes.values() or (not outcomes and done.exit_code == NOTHING_COLLECTED)
-    crashed = done.timed_out or not (succeeded(done) or (runner.itemised and explained))
-    partial = not runner.itemised and len(_PYTEST_ENDING.findall(done.output)) > 1
-    return Trial(runner, done, outcomes, frozenset(map(relative, not_loaded)), crashed, partial)
+    explained = ReportedOutcome.FAILED in outcomes.values() or (
+        not outcomes and done.exit_code == NOTHING_COLLECTED
+    )
+    crashed = done.timed_out or not (succeeded(done) or (runner.reports_each_test and explained))
+    partial = not runner.reports_each_test and len(_PYTEST_ENDING.findall(done.output)) > 1
+    return SuiteRun(runner, done, outcomes, frozenset(map(relative, not_loaded)), crashed, partial)
 
 
-def _reporting(runner: Runner, only: Selection) -> str:
+def _reporting(runner: Runner, only: SuiteFilter) -> str:
     """The runner's command, made to report on each test if it can."""
     command, selection = runner.command, shlex.join([*only.paths(runner), *only.names(runner)])
     if call := UNITTEST.fullmatch(command):
         script = Path(__file__).with_name("unittest_report.py").read_text("utf-8")
         return f"{call['python']}-c {shlex.quote(script)}{call['arguments']} {selection}"
-    if not runner.itemised:
+    if not runner.reports_each_test:
         return f"export PYTEST_ADDOPTS=\"$PYTEST_ADDOPTS \"'--junitxml=$FLEET_TEST_REPORT'\n{command}"
     if runner.kind == "go" and only.paths(runner):
         command = command.removesuffix(" ./...")

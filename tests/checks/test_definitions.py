@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from fleet.checks.suite import formats, inline
-from fleet.checks.suite.cases import edits
-from fleet.checks.suite.formats import Outcome
+from fleet.checks.suite import formats, rust_inline
+from fleet.checks.suite.definitions import edits
+from fleet.checks.suite.formats import ReportedOutcome
 
 PYTHON = """\
 import calc
@@ -49,7 +49,7 @@ def test_a_new_javascript_test_is_an_addition_unless_it_shuts_out_the_others(ope
 def test_rust_source_is_split_from_its_tests_whatever_its_literals_hold():
     tests = "#[cfg(test)]\nmod tests {\n  const A: &str = r#\"\n}\"#; const B: char = '}'; // }\n}"
     source = "fn a<'x>(b: &'x str) {}\n{}\nfn z() {}\n"
-    assert inline.split(source.replace("\n{}\n", f"\n{tests}\n")) == (
+    assert rust_inline.split(source.replace("\n{}\n", f"\n{tests}\n")) == (
         source.replace("\n{}", "\n"),
         f"{tests}\n",
     )
@@ -62,4 +62,4 @@ def test_a_file_that_jest_could_not_load_is_one_failed_test():
         {"name": "b.test.js", "status": "failed", "assertionResults": []},
     ]
     found = dict(formats.jest_json(json.dumps({"testResults": files}).encode()))
-    assert found == {"a.test.js > calc > adds": Outcome.PASSED, "b.test.js": Outcome.FAILED}
+    assert found == {"a.test.js > calc > adds": ReportedOutcome.PASSED, "b.test.js": ReportedOutcome.FAILED}

@@ -12,7 +12,7 @@ Made = TypeVar("Made", Attempt, Result)
 LOOK_EVERY_SECONDS = 0.2
 
 
-async def attended(work: Callable[[], Awaitable[Made]], scope: Scope) -> Made:
+async def run_with_approvals(work: Callable[[], Awaitable[Made]], scope: Scope) -> Made:
     """`work` goes on from its journal each time. What it waits for is journaled, for `fleet approve`."""
     run, asked = scope.run, (scope / "asked").step
     put_off: set[str] = set()

@@ -14,7 +14,7 @@ SYSTEM_SECRETS = tuple(Path("/etc", name) for name in _SECRETS.split())
 
 
 @dataclass(frozen=True, slots=True)
-class Rule:
+class PathRule:
     """`at` is where the command sees the path, if that is somewhere else."""
 
     access: Literal["read", "write", "hide"]
@@ -23,13 +23,13 @@ class Rule:
 
 
 @dataclass(frozen=True, slots=True)
-class Cell:
+class SandboxPolicy:
     """A later rule overrides an earlier one, and what no rule names is out of reach.
 
     `links` are made in the command's temporary HOME, by their names there.
     """
 
-    rules: tuple[Rule, ...]
+    rules: tuple[PathRule, ...]
     folder: Path
     env: Mapping[str, str]
     links: Mapping[str, Path] = field(default_factory=dict)

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fleet.checks.command import succeeded
-from fleet.checks.suite.formats import Outcome
-from fleet.checks.suite.results import Trial
+from fleet.checks.suite.formats import ReportedOutcome
+from fleet.checks.suite.running import SuiteRun
 from fleet.types.text import short
 from fleet.workspace import PrivateCopy
 from fleet.workspace.paths import below, folders_of, within
@@ -37,7 +37,7 @@ _MANIFEST = re.compile(r"(.*/)?(pyproject\.toml|setup\.(py|cfg)|package\.json|Pi
 
 
 @dataclass(frozen=True, slots=True)
-class Obstacle:
+class SetupProblem:
     """A cause with its remedy. If it does not `stop` the suite, it makes only some of its tests fail."""
 
     command: str
@@ -49,7 +49,7 @@ class Obstacle:
         return f"`{self.command}` {effect} in the sandbox. {self.cause}"
 
 
-def obstacle_in(trial: Trial, copy: PrivateCopy, task: str = "") -> Obstacle | None:
+def find_setup_problem(trial: SuiteRun, copy: PrivateCopy, task: str = "") -> SetupProblem | None:
     """What kept a run on the copy's base from working. What `task` names may be for the agent to mend."""
     if succeeded(trial.done):
         return None
@@ -57,11 +57,11 @@ def obstacle_in(trial: Trial, copy: PrivateCopy, task: str = "") -> Obstacle | N
     if len(output) > 2 * _SEARCHED:
         output = f"{output[:_SEARCHED]}\n{output[-_SEARCHED:]}"
     if trial.crashed and (cause := _missing_program(trial, output, copy)):
-        return Obstacle(command, cause, True)
-    none_passed = not trial.having(Outcome.PASSED)
+        return SetupProblem(command, cause, True)
+    none_passed = not trial.with_outcome(ReportedOutcome.PASSED)
     if notes := notes_in(trial.done.output):
         # Tests that ran and reached for the network may be what the task is about.
-        return Obstacle(
+        return SetupProblem(
             command, " ".join(notes), none_passed and not (trial.outcomes and NO_NETWORK.note in notes)
         )
     causes = (
@@ -70,13 +70,15 @@ def obstacle_in(trial: Trial, copy: PrivateCopy, task: str = "") -> Obstacle | N
         *_out_of_reach(output, copy),
     )
     if causes:
-        return Obstacle(command, causes[0], none_passed)
+        return SetupProblem(command, causes[0], none_passed)
     return (
-        Obstacle(command, f"{short(output, 200)}. Install the runner.", True) if trial.lacks_runner else None
+        SetupProblem(command, f"{short(output, 200)}. Install the runner.", True)
+        if trial.lacks_runner
+        else None
     )
 
 
-def _missing_program(trial: Trial, output: str, copy: PrivateCopy) -> str | None:
+def _missing_program(trial: SuiteRun, output: str, copy: PrivateCopy) -> str | None:
     if trial.done.exit_code not in (126, 127) and not re.search(r"Error 12[67]", output):
         return None
     for name in reversed(_NO_PROGRAM.findall(output)):
@@ -95,7 +97,7 @@ def _missing_program(trial: Trial, output: str, copy: PrivateCopy) -> str | None
     return None
 
 
-def _missing_modules(trial: Trial, output: str, copy: PrivateCopy, task: str) -> Iterator[str]:
+def _missing_modules(trial: SuiteRun, output: str, copy: PrivateCopy, task: str) -> Iterator[str]:
     files, python = copy.base.files, copy.site.environment.python
     install = f"Install it for {python}, or activate the project's environment before you start Fleet."
     for name in dict.fromkeys(_NO_MODULE.findall(output)):
@@ -114,7 +116,7 @@ def _missing_modules(trial: Trial, output: str, copy: PrivateCopy, task: str) ->
             yield f"The dependency {name} is not installed. {install if is_python else _NPM}"
 
 
-def _missing_settings(trial: Trial, output: str, task: str) -> Iterator[str]:
+def _missing_settings(trial: SuiteRun, output: str, task: str) -> Iterator[str]:
     if trial.outcomes:
         return
     if found := _NO_PLUGIN.search(output):

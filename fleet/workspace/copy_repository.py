@@ -9,7 +9,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from fleet.workspace.blobs import Blobs
+from fleet.workspace.blobs import BlobStore
 from fleet.workspace.diff import GIT_MODES, git_quoted
 from fleet.workspace.ignores import CACHES
 from fleet.workspace.tree import Snapshot
@@ -30,7 +30,7 @@ email = fleet@localhost
 _COMMIT = b"commit refs/heads/main\ncommitter Fleet <fleet@localhost> now\ndata <<.\nThe workspace\n.\n"
 
 
-def write_history(folder: Path, base: Snapshot, blobs: Blobs) -> None:
+def write_repository(folder: Path, base: Snapshot, blobs: BlobStore) -> None:
     for name in ("objects", "refs", "hooks", "info"):
         (folder / name).mkdir(parents=True)
     borrowed = ("/" + re.sub(r"[\\*?[]", r"\\\g<0>", path) for path in base.borrowed)

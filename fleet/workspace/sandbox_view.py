@@ -9,11 +9,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from fleet.workspace.bounds import Bounds
+from fleet.workspace.copy_pool import CopyPool
 from fleet.workspace.environment import Environment, outermost
 from fleet.workspace.node_modules import NODE_MODULES, link_packages, setup_packages
-from fleet.workspace.paths import below, is_folder, lineage, reachable, within
-from fleet.workspace.sandbox.cell import Cell, Rule
-from fleet.workspace.spares import Spares
+from fleet.workspace.paths import below, is_folder, prefixes, reachable, within
+from fleet.workspace.sandbox.policy import PathRule, SandboxPolicy
 from fleet.workspace.tree import Snapshot, remove
 
 # Where a sandbox that moves folders shows what has no path of its own.
@@ -22,7 +22,7 @@ _PYTEST_FILES = ("pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setu
 _PYTEST_SECTION = re.compile(rb"\[(tool[.:])?pytest\b")
 
 
-class View:
+class SandboxView:
     """A sandbox that moves folders shows the copy at the origin's path. In any other it stays where it is.
 
     All that belongs to one copy lies in `folder`. The copy itself, `root`, is nested there as deeply as the
@@ -36,7 +36,7 @@ class View:
         base: Snapshot,
         bounds: Bounds,
         environment: Environment,
-        spares: Spares,
+        spares: CopyPool,
         writable: bool,
     ) -> None:
         self._folder = folder
@@ -53,22 +53,22 @@ class View:
     def reset(self) -> None:
         self._is_set_up = False
 
-    def prepare(self, moved: bool, read: Iterable[Path] = ()) -> Cell:
+    def prepare(self, moved: bool, read: Iterable[Path] = ()) -> SandboxPolicy:
         """`read` names further folders for this command alone. They may lie in a protected one."""
         if not self._is_set_up:
             self._set_up(moved)
             self._is_set_up = True
         shown = self._origin if moved else self.root
         rules = [*self._environment.rules, *self._around_the_copy(moved)]
-        rules.append(Rule("write" if self._writable else "read", self.root, shown))
+        rules.append(PathRule("write" if self._writable else "read", self.root, shown))
         rules += self._in_the_copy(moved)
         if self._bounds.repository:
             history = self._shown("git", moved)
-            rules.append(Rule("write", self._history, history))
-            rules += [Rule("read", self._history / name, history / name) for name in ("config", "hooks")]
+            rules.append(PathRule("write", self._history, history))
+            rules += [PathRule("read", self._history / name, history / name) for name in ("config", "hooks")]
         for place in read:
             rules += self._read_only(place, place)
-        return Cell(tuple(rules), shown, self._variables(shown, moved), self._environment.stores)
+        return SandboxPolicy(tuple(rules), shown, self._variables(shown, moved), self._environment.stores)
 
     def _set_up(self, moved: bool) -> None:
         """Make anew what lies beside the copy, since an earlier command may have written to it."""
@@ -87,7 +87,7 @@ class View:
             for place in outermost(environment.neighbours):
                 self._stand_in_for(place)
         if self._bounds.repository:
-            self._spares.write_history(self._history, self._base)
+            self._spares.write_repository(self._history, self._base)
             with (self.root / ".git").open("xb") as pointer:
                 pointer.write(b"gitdir: %b\n" % bytes(self._shown("git", moved)))
 
@@ -105,13 +105,17 @@ class View:
         else:
             stand_in.symlink_to(place)
 
-    def _around_the_copy(self, moved: bool) -> Iterator[Rule]:
-        yield Rule("read", self._folder / "bin", _MOVED / "bin") if moved else Rule("read", self._folder)
+    def _around_the_copy(self, moved: bool) -> Iterator[PathRule]:
+        yield (
+            PathRule("read", self._folder / "bin", _MOVED / "bin")
+            if moved
+            else PathRule("read", self._folder)
+        )
         for original in self._environment.monorepo.hoisted:
-            yield Rule("write", self._stand_in(original), original)
+            yield PathRule("write", self._stand_in(original), original)
             yield from self._read_only(original, self._packages_at(original, moved))
 
-    def _in_the_copy(self, moved: bool) -> Iterator[Rule]:
+    def _in_the_copy(self, moved: bool) -> Iterator[PathRule]:
         for path in sorted(self._base.borrowed):
             original = self._origin / path
             if original.name == NODE_MODULES and is_folder(original):
@@ -127,16 +131,16 @@ class View:
                 and not within(inner, self._base.borrowed)
                 and (not moved or self._make_room(inner, moved))
             ):
-                yield Rule("read", place)
+                yield PathRule("read", place)
         for path in self._fenced if moved else ():
             if self._make_room(path, moved):
-                yield Rule("hide", self._origin / path)
+                yield PathRule("hide", self._origin / path)
 
-    def _read_only(self, place: Path, shown: Path) -> Iterator[Rule]:
-        yield Rule("read", place, shown)
+    def _read_only(self, place: Path, shown: Path) -> Iterator[PathRule]:
+        yield PathRule("read", place, shown)
         for secret in self._environment.secrets_in(place):
             if secret != place:
-                yield Rule("hide", secret, shown / secret.relative_to(place))
+                yield PathRule("hide", secret, shown / secret.relative_to(place))
 
     @functools.cached_property
     def _fenced(self) -> list[str]:
@@ -163,7 +167,7 @@ class View:
 
     def _make_way(self, path: str) -> bool:
         """Make the folders in the copy that lead to a path. False if a link is in the way."""
-        for folder in lineage(path)[:-1]:
+        for folder in prefixes(path)[:-1]:
             if reachable(self.root, folder) and not os.path.lexists(self.root / folder):
                 (self.root / folder).mkdir()
         return reachable(self.root, path)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fleet.types.work import FileState, Patch
 from fleet.workspace.ignores import IgnoreFile
-from fleet.workspace.paths import lineage, within
+from fleet.workspace.paths import prefixes, within
 
 BUILD_PRODUCT = "it is a build product. If it is meant to land, add its path after a ! to the top .gitignore"
 
@@ -30,7 +30,7 @@ def build_products(patch: Patch, root: Path, read: Callable[[FileState], bytes])
     new = [change.path for change in written if not change.before]
     folders = {posixpath.dirname(path) for path in new if posixpath.basename(path) in _FOLDER_MARKS}
     found = {
-        path for path in new if within(path, folders) or any(p.endswith(_SUFFIXES) for p in lineage(path))
+        path for path in new if within(path, folders) or any(p.endswith(_SUFFIXES) for p in prefixes(path))
     }
     found |= {c.path for c in written if c.after and c.path not in found and is_compiled(read(c.after))}
     # A compiler lists what an object file depends on in a file beside it.

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from fleet.types.errors import FleetError
 from fleet.types.home import SandboxChoice
 from fleet.workspace.sandbox import bubblewrap, landlock, seatbelt
-from fleet.workspace.sandbox.cell import Cell
 from fleet.workspace.sandbox.denials import BUBBLEWRAP, LANDLOCK, SEATBELT, Denial
+from fleet.workspace.sandbox.policy import SandboxPolicy
 
 
 class NoSandbox(FleetError):
@@ -15,7 +15,7 @@ class NoSandbox(FleetError):
 
 
 @dataclass(frozen=True, slots=True)
-class Sandbox:
+class SandboxBackend:
     """`problem` says why it cannot be used here. `wrap` gives the words that go before a command.
 
     `denials` are the things that it refuses and that ordinary programs try.
@@ -23,20 +23,24 @@ class Sandbox:
 
     label: str
     problem: Callable[[], str | None]
-    wrap: Callable[[Cell, bool], list[str]]
+    wrap: Callable[[SandboxPolicy, bool], list[str]]
     denials: tuple[Denial, ...] = ()
     moves_folders: bool = False
 
 
 _SANDBOXES = {
-    "bubblewrap": Sandbox("bubblewrap", bubblewrap.problem, bubblewrap.wrap, BUBBLEWRAP, moves_folders=True),
-    "landlock": Sandbox("landlock (weaker than bubblewrap)", landlock.problem, landlock.wrap, LANDLOCK),
-    "seatbelt": Sandbox("seatbelt (untested)", seatbelt.problem, seatbelt.wrap, SEATBELT),
-    "none": Sandbox("none (commands are not confined)", lambda: None, lambda cell, network: []),
+    "bubblewrap": SandboxBackend(
+        "bubblewrap", bubblewrap.problem, bubblewrap.wrap, BUBBLEWRAP, moves_folders=True
+    ),
+    "landlock": SandboxBackend(
+        "landlock (weaker than bubblewrap)", landlock.problem, landlock.wrap, LANDLOCK
+    ),
+    "seatbelt": SandboxBackend("seatbelt (untested)", seatbelt.problem, seatbelt.wrap, SEATBELT),
+    "none": SandboxBackend("none (commands are not confined)", lambda: None, lambda cell, network: []),
 }
 
 
-def choose_sandbox(choice: SandboxChoice) -> Sandbox:
+def choose_sandbox(choice: SandboxChoice) -> SandboxBackend:
     problems = []
     for name in ("bubblewrap", "landlock", "seatbelt") if choice == "auto" else (choice,):
         if not (problem := _SANDBOXES[name].problem()):

@@ -18,7 +18,7 @@ BORROWED = "it is a dependency, a submodule or a very large file"
 _PERMISSIONS = "of its permissions, only whether a file is executable is kept"
 
 
-def refusals_closed(patch: Patch, refused: Mapping[str, str]) -> dict[str, str]:
+def with_collisions(patch: Patch, refused: Mapping[str, str]) -> dict[str, str]:
     """The refused changes by path, and the new files that would collide with a file which therefore stays."""
     staying = {change.path for change in patch if change.path in refused and not change.after}
     folders = folders_of(staying)
@@ -27,13 +27,13 @@ def refusals_closed(patch: Patch, refused: Mapping[str, str]) -> dict[str, str]:
     return dict.fromkeys(colliding, "a read-only file is in its way") | dict(refused)
 
 
-def in_order(dropped: Iterable[Dropped]) -> tuple[Dropped, ...]:
+def sorted_dropped(dropped: Iterable[Dropped]) -> tuple[Dropped, ...]:
     """Each once, sorted, and with a path that UTF-8 can hold."""
     named = {Dropped(each.path.encode(errors="backslashreplace").decode(), each.why) for each in dropped}
     return tuple(sorted(named))
 
 
-def dropped_beside(
+def find_dropped(
     root: Path, folder: Path, base: Snapshot, listing: Listing, touched: Files, bounds: Bounds
 ) -> list[Dropped]:
     """All that has changed in a copy apart from its files' contents.

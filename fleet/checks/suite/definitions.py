@@ -33,7 +33,7 @@ _HARMLESS = re.compile(
 
 
 @dataclass(frozen=True, slots=True)
-class Case:
+class Definition:
     """One test's definition. `name` is how its runner's name for it ends, and `lines` where it stands."""
 
     name: str
@@ -42,7 +42,7 @@ class Case:
 
 
 @dataclass(frozen=True, slots=True)
-class Edits:
+class FileEdits:
     """What a change does to one file's tests.
 
     If it `only_adds`, the old tests check all that they did. If it `spares_others`, that is true of those
@@ -55,9 +55,9 @@ class Edits:
     spares_others: bool
 
 
-def cases_in(path: str, text: str) -> list[Case]:
+def definitions_in(path: str, text: str) -> list[Definition]:
     file, lines = PurePosixPath(path), text.splitlines()
-    opener, cases = _OPENERS.get(file.suffix), list[Case]()
+    opener, cases = _OPENERS.get(file.suffix), list[Definition]()
     for number, line in enumerate(lines if opener else ()):
         if (cases and number in cases[-1].lines) or not (opener and (found := opener.match(line.strip()))):
             continue
@@ -72,30 +72,30 @@ def cases_in(path: str, text: str) -> list[Case]:
                 continue
             name = f"{file.stem}.{owner[1]}.{name}" if owner else f"{file.stem}.{name}"
         if file.suffix != ".rs" or _RUST_TEST.search(body):
-            cases.append(Case(name, span, body))
+            cases.append(Definition(name, span, body))
     return cases
 
 
-def edits(path: str, before: str, after: str) -> Edits:
-    old, new = cases_in(path, before), cases_in(path, after)
+def edits(path: str, before: str, after: str) -> FileEdits:
+    old, new = definitions_in(path, before), definitions_in(path, after)
     names = {case.name for case in old}
     added = [case for case in new if case.name not in names]
     gone = Counter((case.name, case.text) for case in old) - Counter((case.name, case.text) for case in new)
-    return Edits(
+    return FileEdits(
         tuple(case.name for case in added),
         tuple(dict.fromkeys(name for name, _ in gone)),
-        not before or _only_gains_harmless_lines(before.splitlines(), lines_around(added, after)),
-        not before or _only_gains_harmless_lines(lines_around(old, before), lines_around(new, after)),
+        not before or _only_gains_harmless_lines(before.splitlines(), lines_outside(added, after)),
+        not before or _only_gains_harmless_lines(lines_outside(old, before), lines_outside(new, after)),
     )
 
 
-def lines_around(cases: list[Case], text: str) -> list[str]:
+def lines_outside(cases: list[Definition], text: str) -> list[str]:
     """The lines of a file that are not blank, and belong to none of these cases."""
     inside = {number for case in cases for number in case.lines}
     return [line for number, line in enumerate(text.splitlines()) if line.strip() and number not in inside]
 
 
-def tests_of(case: str, tests: Collection[str]) -> list[str]:
+def reported_names(case: str, tests: Collection[str]) -> list[str]:
     """Which of a runner's names stand for this case: its own, or those of its parameters and subtests."""
     # A method that is inherited runs under the name of another class.
     for name in (case, case.rpartition(".")[2] or case):
