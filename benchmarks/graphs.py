@@ -46,7 +46,7 @@ def in_fleet(shape: str, size: int, folder: Path) -> Callable[[], int]:
     import yaml
 
     from fleet.config import load_home
-    from fleet.runtime import sitting
+    from fleet.runtime import execution
     from fleet.store.runs import RunRequest
     from fleet.types.outcomes import Part
 
@@ -67,7 +67,9 @@ def in_fleet(shape: str, size: int, folder: Path) -> Callable[[], int]:
     for name, text in files.items():
         (folder / "agents" / "bench" / name).write_text(text)
     home, order = load_home(folder, {}), RunRequest(str(size), str(folder), (Part("a", "bench", str(size)),))
-    return lambda: int(asyncio.run(sitting.start(home, order, sitting.Audience()))["parts"][0]["output"])
+    return lambda: int(
+        asyncio.run(execution.start(home, order, execution.RunCallbacks()))["parts"][0]["output"]
+    )
 
 
 def in_langgraph(shape: str, size: int, folder: Path) -> Callable[[], int]:

@@ -11,9 +11,9 @@ from typing import Any, Literal, ParamSpec, TypeVar
 
 from fleet import config
 from fleet.results import Report, Scores, report_of, scores_of
-from fleet.runtime import sitting
+from fleet.runtime import execution
 from fleet.runtime.approvals import decide
-from fleet.runtime.orders import amended, order_for, read_attachments
+from fleet.runtime.new_request import amended, new_request, read_attachments
 from fleet.runtime.report import read_report, with_parked
 from fleet.store.approvals import Decision
 from fleet.store.events import Event
@@ -66,11 +66,11 @@ class Home:
     ) -> Report:
         """Run a goal, as `fleet run` does. Work that fails is in the report, and is not raised."""
         home = await asyncio.to_thread(config.load_home, self.path, self._env, self._model)
-        order = order_for(home, goal, agent, Path(workspace), apply=apply)
+        order = new_request(home, goal, agent, Path(workspace), apply=apply)
         files = [attach] if isinstance(attach, str | os.PathLike) else attach
         order = replace(order, attachments=read_attachments([Path(file) for file in files]))
         order = amended(order, self._model, _names(approve), _limited(budget, max_items), max_items, test)
-        return report_of(await sitting.start(home, order, _audience(on_event)))
+        return report_of(await execution.start(home, order, _audience(on_event)))
 
     async def resume_async(
         self,
@@ -91,7 +91,7 @@ class Home:
         home = await asyncio.to_thread(config.load_home, self.path, self._env, order.model)
         audience = _audience(on_event)
         return report_of(
-            await sitting.resume(home, folder, order, answer, audience, restart_edited=restart_edited)
+            await execution.resume(home, folder, order, answer, audience, restart_edited=restart_edited)
         )
 
     async def score_async(
@@ -183,7 +183,7 @@ def _limited(budget: Budget | None, max_items: int | None) -> Budget:
     return budget
 
 
-def _audience(on_event: Callable[[Event], object] | None) -> sitting.Audience:
+def _audience(on_event: Callable[[Event], object] | None) -> execution.RunCallbacks:
     if asyncio.iscoroutinefunction(on_event):
         raise FleetError("on_event is not awaited. Give a plain function, such as a queue's put_nowait.")
     loop = asyncio.get_running_loop()
@@ -196,4 +196,4 @@ def _audience(on_event: Callable[[Event], object] | None) -> sitting.Audience:
             # As with any callback in asyncio: a fault in it is logged, and must not cost the run.
             loop.call_exception_handler({"message": "on_event failed", "exception": error})
 
-    return sitting.Audience(watch)
+    return execution.RunCallbacks(watch)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from fleet.reports.text import one_line, plain
+from fleet.reports.text import one_line, printable
 from fleet.types.errors import FleetError
 
 if TYPE_CHECKING:
@@ -86,16 +86,16 @@ def execute(command: click.Command, name: str) -> None:
         stream.reconfigure(errors="backslashreplace")
     warnings.showwarning = _show_warning
     if f"_{name.upper()}_COMPLETE" in os.environ:
-        from fleet.cli.completion import teach
+        from fleet.cli.completion import add_completions
 
-        teach(command, os.environ.get("COMP_WORDS", "").split()[1:])
+        add_completions(command, os.environ.get("COMP_WORDS", "").split()[1:])
     try:
         sys.exit(command.main(prog_name=name, standalone_mode=False) or 0)
     except click.ClickException as error:
         error.show()
         sys.exit(2)
     except FleetError as error:
-        click.echo(plain(str(error)), err=True)
+        click.echo(printable(str(error)), err=True)
         sys.exit(2)
     except click.Abort:
         click.echo("Interrupted. Run the command again to start over.", err=True)
@@ -110,7 +110,7 @@ def _show_warning(message: Warning | str, *where: object, **more: object) -> Non
 def _warn_once(text: str) -> None:
     """Python repeats a warning whenever a library has touched its filters, which can be at every call."""
     # click.echo would write beneath the live view, and leave stale rows of it on the screen.
-    print(plain(f"warning: {one_line(text, 500)}"), file=sys.stderr)
+    print(printable(f"warning: {one_line(text, 500)}"), file=sys.stderr)
 
 
 def main() -> None:

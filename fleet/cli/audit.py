@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from fleet.cli.options import emit, emit_json, home_option, json_option, model_option, the_home
+from fleet.cli.options import emit, emit_json, home_option, home_path, json_option, model_option
 from fleet.config import load_home
 from fleet.reports import audit as report
 from fleet.runtime.audit import audit_home
@@ -26,7 +26,7 @@ def audit(
     """Show all that each agent can cause, through its subagents too. Calls no model."""
     if mermaid and as_json:
         raise click.UsageError("Give --json or --mermaid, not both.")
-    loaded = load_home(the_home(home), os.environ, model)
+    loaded = load_home(home_path(home), os.environ, model)
     try:
         sandbox = sandbox_name(loaded.sandbox)
     except NoSandbox:

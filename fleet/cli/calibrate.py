@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from fleet.cli.options import emit, emit_json, home_option, json_option, model_option, the_home
+from fleet.cli.options import emit, emit_json, home_option, home_path, json_option, model_option
 from fleet.config import load_home
 from fleet.evals.calibration.agreement import measure
 from fleet.evals.calibration.examples import read_examples
@@ -42,7 +42,7 @@ def calibrate(
     as_json: bool,
 ) -> int:
     """Measure the grader against labelled examples, by default those of evals/calibration.yaml."""
-    loaded = load_home(the_home(home), os.environ, model)
+    loaded = load_home(home_path(home), os.environ, model)
     if file is None and not (loaded.path / DEFAULT_FILE).exists():
         raise FleetError(f"There is no {DEFAULT_FILE} in {loaded.path}. Name a file of labelled examples.")
     rubric, secrets = _rubric(loaded, agent), Secrets.of(loaded)

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 import click
 from click.shell_completion import CompletionItem, get_completion_class
 
-from fleet.cli.options import emit, the_home
-from fleet.reports.text import one_line, plain
+from fleet.cli.options import emit, home_path
+from fleet.reports.text import one_line, printable
 from fleet.types.errors import FleetError
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def completion(shell: str) -> None:
         emit(script(click.Command(name), {}, name, f"_{name.upper()}_COMPLETE").source())
 
 
-def teach(command: click.Command, words: list[str]) -> None:
+def add_completions(command: click.Command, words: list[str]) -> None:
     """Have the command, and the subcommands among `words`, offer what the home holds."""
     for parameter in command.params:
         if offers := _OFFERS.get(parameter.name or ""):
@@ -48,7 +48,7 @@ def teach(command: click.Command, words: list[str]) -> None:
     if isinstance(command, click.Group):
         named = (command.get_command(click.Context(command), word) for word in words)
         if subcommand := next(filter(None, named), None):
-            teach(subcommand, words)
+            add_completions(subcommand, words)
 
 
 class _FromHome(click.types.StringParamType):
@@ -62,10 +62,10 @@ class _FromHome(click.types.StringParamType):
         items = []
         # Whatever is wrong with the home, a Tab is no time to say so.
         with contextlib.suppress(Exception):
-            for value, about in self._offers(the_home(given)):
+            for value, about in self._offers(home_path(given)):
                 # Bash puts a value on the command line unquoted.
                 if value.startswith(incomplete) and re.fullmatch(r"\w[\w.-]*", value):
-                    items.append(CompletionItem(value, help=plain(one_line(about, 60)) or None))
+                    items.append(CompletionItem(value, help=printable(one_line(about, 60)) or None))
         return items
 
 

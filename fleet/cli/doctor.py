@@ -6,11 +6,11 @@ from pathlib import Path
 
 import click
 
-from fleet.cli.options import emit, emit_json, home_option, is_screen, json_option, model_option
+from fleet.cli.options import emit, emit_json, home_option, is_interactive, json_option, model_option
 from fleet.cli.run_options import test_option, workspace_option
 from fleet.reports.doctor import MARKS, doctor_text
-from fleet.reports.text import plain
-from fleet.runtime.doctor import examine
+from fleet.reports.text import printable
+from fleet.runtime.doctor import diagnose
 
 COLOURS = {"ready": "green", "note": "yellow", "miss": "red"}
 
@@ -33,12 +33,12 @@ def doctor(
     as_json: bool,
 ) -> int:
     """Say whether the models, sandbox, tests and agents are ready. Each miss comes with its fix."""
-    findings = examine(home, os.environ, model, call=call, live=live, workspace=workspace, test=test)
+    findings = diagnose(home, os.environ, model, call=call, live=live, workspace=workspace, test=test)
     ready = all(finding.status != "miss" for finding in findings)
     if as_json:
         emit_json({"version": 1, "ready": ready, "findings": [asdict(finding) for finding in findings]})
-    elif is_screen() and not os.environ.get("NO_COLOR"):
-        click.echo(_coloured(plain(doctor_text(findings))))
+    elif is_interactive() and not os.environ.get("NO_COLOR"):
+        click.echo(_coloured(printable(doctor_text(findings))))
     else:
         emit(doctor_text(findings))
     return 0 if ready else 1

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from fleet.cli.options import emit, emit_json, home_option, json_option, model_option, the_home
+from fleet.cli.options import emit, emit_json, home_option, home_path, json_option, model_option
 from fleet.config import load_home, read_home
 from fleet.config.evals import eval_problems
 from fleet.installation import requirement
@@ -23,7 +23,7 @@ from fleet.types.messages import Json
 @json_option
 def check(home: Path | None, model: str | None, as_json: bool) -> int:
     """List every problem in the agent folders and evals. Calls no model."""
-    reading = read_home(the_home(home), os.environ, model)
+    reading = read_home(home_path(home), os.environ, model)
     problems = [*reading.problems, *eval_problems(reading)]
     errors = sum(not problem.warning for problem in problems)
     if as_json:
@@ -52,7 +52,7 @@ def check(home: Path | None, model: str | None, as_json: bool) -> int:
 @json_option
 def list_agents(home: Path | None, model: str | None, as_json: bool) -> None:
     """List the agents, with their roles and models."""
-    loaded = load_home(the_home(home), os.environ, model)
+    loaded = load_home(home_path(home), os.environ, model)
     agents = sorted(loaded.agents.values(), key=lambda agent: agent.name != loaded.root)
     described = [_describe(agent, loaded) for agent in agents]
     if as_json:
@@ -122,7 +122,7 @@ def new(name: str, parent: str | None, home: Path | None, as_json: bool) -> None
     from fleet.config.scaffold import BASELINE, new_agent
 
     name = name.strip()
-    scaffold = new_agent(read_home(the_home(home), os.environ), name, parent)
+    scaffold = new_agent(read_home(home_path(home), os.environ), name, parent)
     written = _write(scaffold.home, scaffold.files)
     if as_json:
         result = {"home": str(scaffold.home), "agent": name, "parent": scaffold.parent, "written": written}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from fleet.cli.options import emit, emit_json, home_option, json_option, the_home
+from fleet.cli.options import emit, emit_json, home_option, home_path, json_option
 from fleet.config import LoadResult, read_home
 from fleet.config.importing import Conversion, convert_all
 from fleet.config.scaffold import choose_parent
@@ -26,7 +26,7 @@ from fleet.types.errors import LoadError
 @json_option
 def import_agents(path: Path, parent: str | None, dry_run: bool, home: Path | None, as_json: bool) -> int:
     """Convert Claude Code subagent files into agent folders. Overwrites nothing."""
-    reading = read_home(the_home(home), os.environ)
+    reading = read_home(home_path(home), os.environ)
     parent = None if parent is None else choose_parent(reading, parent)
     conversion = convert_all(path, reading)
     for folder in conversion.folders:

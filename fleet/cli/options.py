@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from fleet.reports.text import plain
+from fleet.reports.text import printable
 
 NO_DRAWING = ("", "dumb", "unknown")
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
@@ -21,13 +21,13 @@ events_option = click.option("--events", is_flag=True, help="Stream events as JS
 model_option = click.option("--model", help="Replace the default model. Default: FLEET_MODEL.")
 
 
-def the_home(path: Path | None) -> Path:
+def home_path(path: Path | None) -> Path:
     from fleet.config import find_home
 
     return find_home(path, os.environ, Path.cwd())
 
 
-def is_screen() -> bool:
+def is_interactive() -> bool:
     """Whether a person is reading both streams, on a terminal that can be drawn on."""
     if os.environ.get("CI", "").lower() not in ("", "0", "false") or os.environ.get("TERM", "") in NO_DRAWING:
         return False
@@ -36,10 +36,10 @@ def is_screen() -> bool:
 
 def emit(text: str, *, err: bool = False) -> None:
     """Print text that may come from a file or a model. Results go to stdout and progress to stderr."""
-    _write(plain(text), err=err)
+    _write(printable(text), err=err)
 
 
-def say(line: str) -> None:
+def emit_progress(line: str) -> None:
     """Print a line of progress. A closed stderr must not cost the user the work."""
     with contextlib.suppress(OSError):
         emit(line, err=True)

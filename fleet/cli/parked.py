@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from fleet.cli.options import FOLDER, emit, emit_json, home_option, json_option, the_home
+from fleet.cli.options import FOLDER, emit, emit_json, home_option, home_path, json_option
 from fleet.cli.retry import retry
 from fleet.reports.text import aligned, count, one_line
 from fleet.store.parked import ParkedList
@@ -87,7 +87,7 @@ def promote(id_or_prefix: str, files: Path | None, home: Path | None, as_json: b
     from fleet.config import read_home
     from fleet.evals.promote import promote as write_case
 
-    item, reading = _the_list(home).find(id_or_prefix), read_home(the_home(home), os.environ)
+    item, reading = _the_list(home).find(id_or_prefix), read_home(home_path(home), os.environ)
     made = write_case(item, reading, files)
     file = made.file.relative_to(reading.home.path).as_posix()
     fixture = made.fixture and made.fixture.relative_to(reading.home.path).as_posix()
@@ -106,7 +106,7 @@ def promote(id_or_prefix: str, files: Path | None, home: Path | None, as_json: b
 
 def _the_list(home: Path | None) -> ParkedList:
     # The agents are not loaded, so the list opens while a folder is broken.
-    return ParkedList(the_home(home) / "state")
+    return ParkedList(home_path(home) / "state")
 
 
 def _table(items: list[Json]) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from fleet.cli.options import emit, emit_json, home_option, json_option, model_option, the_home
+from fleet.cli.options import emit, emit_json, home_option, home_path, json_option, model_option
 from fleet.config import load_home
 from fleet.graphs.analysis import analyze
 from fleet.graphs.fake_edges import without_fake_edges
@@ -25,7 +25,7 @@ def plan(agent: str, mermaid: bool, home: Path | None, model: str | None, as_jso
     """Show a graph's shape and what the rule table says. Calls no model."""
     if mermaid and as_json:
         raise click.UsageError("Give --json or --mermaid, not both.")
-    loaded = load_home(the_home(home), os.environ, model)
+    loaded = load_home(home_path(home), os.environ, model)
     chosen = agent_named(loaded, agent)
     if (graph := chosen.graph or chosen.small_graph) is None:
         graphs = ", ".join(name for name, each in loaded.agents.items() if each.graph or each.small_graph)

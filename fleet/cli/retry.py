@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from fleet.cli.options import FOLDER, emit, emit_json, say, the_home
+from fleet.cli.options import FOLDER, emit, emit_json, emit_progress, home_path
 from fleet.cli.run_options import RunOptions, run_options
 from fleet.store.parked import ParkedList
 from fleet.types.messages import Json
@@ -22,14 +22,14 @@ def retry(ids: tuple[str, ...], every: bool, workspace: Path | None, options: Ru
     # Imported here, so that the rest of `fleet parked` starts without the runtime.
     from fleet.cli.signals import INTERRUPTED
     from fleet.cli.stream import EventStream
-    from fleet.runtime import sitting
+    from fleet.runtime import execution
     from fleet.runtime.report import VERSION
     from fleet.runtime.retrying import retry_runs
     from fleet.store.events import Event
 
     if bool(ids) == every:
         raise click.UsageError("Give the ids of items, or --all. `fleet parked` lists them.")
-    path = the_home(options.home)
+    path = home_path(options.home)
     parked = ParkedList(path / "state")
     items = parked.read() if every else parked.find_all(ids)
     if not items:
@@ -45,11 +45,11 @@ def retry(ids: tuple[str, ...], every: bool, workspace: Path | None, options: Ru
     for run in retry_runs(loaded, [item["id"] for item in items], workspace):
         order = options.amend(replace(run.order, model=loaded.env.get("FLEET_MODEL") or run.order.model))
         home = options.load_home(order.model)
-        go = partial(sitting.start, home, order)
+        go = partial(execution.start, home, order)
         if run.unfinished:
-            say(f"Run {run.unfinished.id} began this retry and did not finish. Resuming it.")
+            emit_progress(f"Run {run.unfinished.id} began this retry and did not finish. Resuming it.")
             go = partial(
-                sitting.resume, home, run.unfinished, order, None, restart_edited=True, as_retry=True
+                execution.resume, home, run.unfinished, order, None, restart_edited=True, as_retry=True
             )
         code = max(code, options.execute(home, order, go))
         if code == INTERRUPTED:

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import click
 
-from fleet.cli.options import the_home
+from fleet.cli.options import home_path
 from fleet.cli.run_options import RunOptions, run_options, workspace_option
-from fleet.runtime import sitting
-from fleet.runtime.orders import order_for, read_attachments
-from fleet.runtime.preflight import LONGEST_GOAL
+from fleet.runtime import execution
+from fleet.runtime.new_request import new_request, read_attachments
+from fleet.runtime.preflight import MAX_GOAL_LENGTH
 from fleet.store.runs import RunFolder
 
 
@@ -39,10 +39,10 @@ def run(
     """Run a goal. With - it is read from stdin."""
     loaded = options.load_home(options.model)
     if goal == "-":
-        goal = sys.stdin.buffer.read(4 * LONGEST_GOAL + 1).decode("utf-8-sig", errors="replace")
-    order = order_for(loaded, goal, agent, workspace, apply=not no_apply)
+        goal = sys.stdin.buffer.read(4 * MAX_GOAL_LENGTH + 1).decode("utf-8-sig", errors="replace")
+    order = new_request(loaded, goal, agent, workspace, apply=not no_apply)
     order = options.amend(replace(order, attachments=read_attachments(attach)))
-    return options.execute(loaded, order, partial(sitting.start, loaded, order))
+    return options.execute(loaded, order, partial(execution.start, loaded, order))
 
 
 @click.command()
@@ -56,8 +56,8 @@ def run(
 @run_options
 def resume(run_id: str | None, answer: str | None, restart_edited: bool, options: RunOptions) -> int:
     """Go on with a run, by default the latest. No finished step is repeated."""
-    folder = RunFolder.find(the_home(options.home) / "state", run_id)
+    folder = RunFolder.find(home_path(options.home) / "state", run_id)
     order = options.amend(folder.header().order)
     loaded = options.load_home(order.model)
-    go_on = partial(sitting.resume, loaded, folder, order, answer, restart_edited=restart_edited)
+    go_on = partial(execution.resume, loaded, folder, order, answer, restart_edited=restart_edited)
     return options.execute(loaded, order, go_on)

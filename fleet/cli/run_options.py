@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from fleet.cli.elsewhere import Command, Temporal, on_option, placed
-from fleet.cli.options import FOLDER, events_option, home_option, json_option, model_option, the_home
+from fleet.cli.options import FOLDER, events_option, home_option, home_path, json_option, model_option
+from fleet.cli.temporal_options import Command, TemporalOptions, on_option, placed
 from fleet.types.agent import Budget
 from fleet.types.messages import Json
 
@@ -61,7 +61,7 @@ class RunOptions:
     budget: Budget
     max_items: int | None
     test: str | None
-    on: Temporal | None
+    on: TemporalOptions | None
     model: str | None
     home: Path | None
     as_json: bool
@@ -70,10 +70,10 @@ class RunOptions:
     def load_home(self, model: str | None) -> "HomeConfig":
         from fleet.config import load_home
 
-        return load_home(the_home(self.home), os.environ, model)
+        return load_home(home_path(self.home), os.environ, model)
 
     def amend(self, order: "RunRequest") -> "RunRequest":
-        from fleet.runtime.orders import amended
+        from fleet.runtime.new_request import amended
 
         return amended(order, self.model, self.approve, self.budget, self.max_items, self.test)
 
@@ -81,11 +81,11 @@ class RunOptions:
         self, home: "HomeConfig", order: "RunRequest", sitting: Callable[..., Coroutine[Any, Any, Json]]
     ) -> int:
         """Run a sitting where `--on` says, print its report, and return the exit code."""
-        from fleet.cli.attend import attend
         from fleet.cli.stream import EventStream
+        from fleet.cli.terminal import run_in_terminal
 
         stream = EventStream(home) if self.events else None
-        return attend(placed(self.on, home, order.model, sitting), self.as_json, stream)
+        return run_in_terminal(placed(self.on, home, order.model, sitting), self.as_json, stream)
 
 
 def run_options(command: Command) -> Command:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import click
 
-from fleet.cli.attend import print_report
-from fleet.cli.options import emit, emit_json, home_option, json_option, the_home
+from fleet.cli.options import emit, emit_json, home_option, home_path, json_option
 from fleet.cli.output_file import FILE, write_output
+from fleet.cli.terminal import print_report
 from fleet.reports.runs import pruning_text, runs_table
 from fleet.runtime import past
 from fleet.runtime.report import VERSION, read_report, with_parked
@@ -25,7 +25,7 @@ UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 @json_option
 def show(run_id: str | None, html: Path | None, home: Path | None, as_json: bool) -> int:
     """Print a run's report, by default the latest's."""
-    state = the_home(home) / "state"
+    state = home_path(home) / "state"
     folder = RunFolder.find(state, run_id)
     report = with_parked(read_report(folder), state)
     if html:
@@ -48,7 +48,7 @@ def runs(ctx: click.Context, limit: int | None, home: Path | None, as_json: bool
     if ctx.invoked_subcommand:
         ctx.default_map = {ctx.invoked_subcommand: {"home": home, "as_json": as_json}}
         return
-    found = [past.summary(folder) for folder in RunFolder.all(the_home(home) / "state")[::-1][:limit]]
+    found = [past.summary(folder) for folder in RunFolder.all(home_path(home) / "state")[::-1][:limit]]
     if as_json:
         emit_json({"version": VERSION, "runs": found})
     else:
@@ -75,7 +75,7 @@ def prune(
     """Delete old runs. Those that are unfinished or have parked items stay."""
     if older_than is None and keep is None:
         raise click.UsageError("Say which runs to delete, as in --older-than 30d or --keep 50.")
-    pruning = past.prune(the_home(home) / "state", keep or 0, older_than, dry_run=dry_run)
+    pruning = past.prune(home_path(home) / "state", keep or 0, older_than, dry_run=dry_run)
     if as_json:
         emit_json({"version": VERSION, **pruning})
     else:

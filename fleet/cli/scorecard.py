@@ -12,11 +12,19 @@ from pathlib import Path
 import click
 
 from fleet.cli import execute
-from fleet.cli.elsewhere import Temporal, on_option, placed_suite
-from fleet.cli.options import emit, emit_json, home_option, json_option, model_option, say, the_home
+from fleet.cli.options import (
+    emit,
+    emit_json,
+    emit_progress,
+    home_option,
+    home_path,
+    json_option,
+    model_option,
+)
 from fleet.cli.output_file import FILE, write_output
+from fleet.cli.scorecard_watch import watch_and_score
 from fleet.cli.signals import INTERRUPTED, cancel_on
-from fleet.cli.watch import keep_scoring
+from fleet.cli.temporal_options import TemporalOptions, on_option, placed_suite
 from fleet.evals.case_runner import RunMode
 from fleet.evals.scorecard.baseline import read_baseline
 from fleet.evals.scorecard.diff import Diff, DiffOptions, compare, exit_code
@@ -72,7 +80,7 @@ def scorecard(
     junit: Path | None,
     markdown: Path | None,
     html: Path | None,
-    on: Temporal | None,
+    on: TemporalOptions | None,
     model: str | None,
     home: Path | None,
     as_json: bool,
@@ -89,7 +97,7 @@ def scorecard(
     if watch:
         _refuse_beside_watch(click.get_current_context())
     baseline = None if old is None else read_baseline(old)
-    load = functools.partial(load_suite, the_home(home), os.environ, model, CaseFilter(agents, tags, cases))
+    load = functools.partial(load_suite, home_path(home), os.environ, model, CaseFilter(agents, tags, cases))
     suite = load(compared=baseline is not None and not only_list)
     if only_list:
         _print_listing(suite.listing(), as_json)
@@ -97,12 +105,16 @@ def scorecard(
 
     source: RunMode = "record" if record else "replay" if replay else "live"
     if watch:
-        return keep_scoring(suite.reading.home.path, load, IncrementalScorer(source, trials, _watch, say))
+        return watch_and_score(
+            suite.reading.home.path, load, IncrementalScorer(source, trials, _watch, emit_progress)
+        )
 
     async def score() -> tuple[Scorecard, set[CaseKey]]:
-        async with placed_suite(on, suite, model, say) as placed:
+        async with placed_suite(on, suite, model, emit_progress) as placed:
             cancel_on(signal.SIGTERM)
-            return await placed.score_against(baseline, mode=source, trials=trials, watch=_watch, notify=say)
+            return await placed.score_against(
+                baseline, mode=source, trials=trials, watch=_watch, notify=emit_progress
+            )
 
     try:
         card, cleared = asyncio.run(score())
@@ -125,7 +137,7 @@ def scorecard(
 
         write_output(html, card_html(card, diff, baseline))
     if record and not (old or partial) and out.name == "baseline.json":
-        say(_after_baseline(card, out))
+        emit_progress(_after_baseline(card, out))
     return code
 
 
@@ -134,7 +146,7 @@ def main() -> None:
 
 
 def _watch(agent: str, case: CaseResult) -> None:
-    say(case_line(agent, replace(case, detail=None)))
+    emit_progress(case_line(agent, replace(case, detail=None)))
 
 
 def _print_listing(listing: list[Json], as_json: bool) -> None:

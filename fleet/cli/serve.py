@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from fleet.cli.options import emit, home_option, model_option, say, the_home
+from fleet.cli.options import emit, emit_progress, home_option, home_path, model_option
 from fleet.cli.run_options import budget_option, workspace_option
 from fleet.cli.signals import INTERRUPTED, cancel_on_term_or_hangup
 from fleet.config import load_home
@@ -54,7 +54,7 @@ def serve(
     if not http and (host or port is not None or allow_host):
         raise click.UsageError("--host, --port and --allow-host need --http.")
     require_sdk("fleet serve")
-    load = functools.partial(load_home, the_home(home), os.environ, model)
+    load = functools.partial(load_home, home_path(home), os.environ, model)
     model = model or load().env.get("FLEET_MODEL")
     order = RunRequest("", str(workspace.resolve()), model=model, apply=not no_apply, budget=budget)
     desk = AgentService(agents, ServeConfig(load, order, concurrency, _watch))
@@ -101,4 +101,4 @@ def _token(home: HomeConfig) -> str:
 
 def _watch(run_id: str, event: Event) -> None:
     if line := progress_line(event):
-        say(f"{run_id} {line}".strip() if event.kind != "started" else line)
+        emit_progress(f"{run_id} {line}".strip() if event.kind != "started" else line)

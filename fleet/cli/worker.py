@@ -7,9 +7,9 @@ from pathlib import Path
 
 import click
 
-from fleet.cli.elsewhere import Temporal, queue_options
-from fleet.cli.options import emit, home_option, the_home
+from fleet.cli.options import emit, home_option, home_path
 from fleet.cli.signals import cancel_on_term_or_hangup
+from fleet.cli.temporal_options import TemporalOptions, queue_options
 from fleet.config import read_home
 from fleet.types.home import HomeConfig
 
@@ -22,13 +22,13 @@ def worker(
     address: str | None, namespace: str | None, queue: str | None, slots: int, home: Path | None
 ) -> int:
     """Take attempts and cases from Temporal, until stopped."""
-    loaded = read_home(the_home(home), os.environ).home
+    loaded = read_home(home_path(home), os.environ).home
     with contextlib.suppress(KeyboardInterrupt, asyncio.CancelledError):
-        asyncio.run(_work(Temporal(address, namespace, queue), loaded, slots))
+        asyncio.run(_work(TemporalOptions(address, namespace, queue), loaded, slots))
     return 0
 
 
-async def _work(temporal: Temporal, home: HomeConfig, slots: int) -> None:
+async def _work(temporal: TemporalOptions, home: HomeConfig, slots: int) -> None:
     cancel_on_term_or_hangup()
     queue = await temporal.open_queue(home.env)
     from fleet.distributed.worker import run_worker

@@ -11,7 +11,7 @@ from fleet.distributed.channel import Channel
 from fleet.distributed.relay import BlobMirror, RelayedDecisions, RelayedJournal, RelayedLedger
 from fleet.gate.attempt import Attempt, produce_and_judge
 from fleet.loop.scope import ModelSource, Run, Scope
-from fleet.runtime.wiring import invoke
+from fleet.runtime.assembly import invoke
 from fleet.store.secrets import Secrets
 from fleet.store.steps import Step, dump, load
 from fleet.tools.mcp import McpClients

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from fleet.gate.attempt import Attempt
-from fleet.loop.scope import Person, Run, Scope
+from fleet.loop.scope import Approver, Run, Scope
 from fleet.types.outcomes import Approval, Result
 
 Made = TypeVar("Made", Attempt, Result)
@@ -35,7 +35,7 @@ def _not_asked_below(approvals: tuple[Approval, ...], scope: Scope) -> tuple[App
     return tuple(approval for approval in approvals if approval.id not in asked)
 
 
-async def _ask(person: Person, approval: Approval, run: Run) -> None:
+async def _ask(person: Approver, approval: Approval, run: Run) -> None:
     """One question at a time. It is withdrawn if the call is decided from another terminal."""
     async with run.locks["person"]:
         if run.decisions.on(approval.id):

@@ -23,9 +23,9 @@ from fleet.types.outcomes import Approval, Invoke, Outcome
 from fleet.types.work import Action, Task
 from fleet.workspace import PrivateCopy, Workspace
 
-Person = Callable[[Approval], Awaitable[Decision | None]]
+Approver = Callable[[Approval], Awaitable[Decision | None]]
 # Makes and judges an attempt on another machine. It gives the gate's `Attempt`.
-Crew = Callable[[Agent, Task, "Scope", PrivateCopy | None], Awaitable[Any]]
+AttemptExecutor = Callable[[Agent, Task, "Scope", PrivateCopy | None], Awaitable[Any]]
 
 
 class ModelSource(Protocol):
@@ -55,9 +55,9 @@ class Run:
     workers: asyncio.Semaphore
     watch: EventHandler
     servers: McpClients
-    person: Person | None = None
+    person: Approver | None = None
     max_items: int | None = None
-    crew: Crew | None = None
+    crew: AttemptExecutor | None = None
     attachments: tuple[Image, ...] = ()
     toolbox: Callable[[Agent, HomeConfig, Workspace], Toolbox] = Toolbox
     actions: defaultdict[str, list[Action]] = field(default_factory=lambda: defaultdict(list))

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from fleet.runtime.doctor import Finding
+from fleet.runtime.doctor import Diagnostic
 
 HEADINGS = {"home": "Home", "project": "Project", "model": "Models", "agent": "Agents"}
 MARKS = {"ready": "✔", "note": "!", "miss": "✖"}
 
 
-def doctor_text(findings: Sequence[Finding]) -> str:
+def doctor_text(findings: Sequence[Diagnostic]) -> str:
     sections = [
         "\n".join([HEADINGS[area], *map(_entry, found)])
         for area, found in groupby(findings, key=lambda finding: finding.area)
@@ -19,7 +19,7 @@ def doctor_text(findings: Sequence[Finding]) -> str:
     return "\n\n".join([*sections, f"Not ready: {separator.join(misses)}." if misses else "Ready."])
 
 
-def _entry(finding: Finding) -> str:
+def _entry(finding: Diagnostic) -> str:
     lines = [line for detail in finding.details for line in detail.splitlines()]
     label = f"  {MARKS[finding.status]} {finding.name}"
     return (": " if finding.status == "ready" else "\n      ").join([label, *lines])

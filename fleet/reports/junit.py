@@ -3,7 +3,7 @@
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from fleet.evals.scorecard.results import CaseResult, Scorecard, ScorecardRow
-from fleet.reports.text import one_line, plain
+from fleet.reports.text import one_line, printable
 
 _TAGS = {"failed": "failure", "errored": "error", "skipped": "skipped"}
 _COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
@@ -47,4 +47,4 @@ def _add_case(suite: Element, agent: str, case: CaseResult) -> None:
 
 
 def _text(text: str) -> str:
-    return plain(text).translate(_NOT_CHARACTERS)
+    return printable(text).translate(_NOT_CHARACTERS)

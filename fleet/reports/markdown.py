@@ -6,7 +6,7 @@ text itself unchanged for someone who reads or searches the raw Markdown.
 
 import re
 
-from fleet.reports.text import one_line, plain
+from fleet.reports.text import one_line, printable
 
 _MARKUP = re.compile(
     r"""[<&*`~\\$@#|] | \]\( | (?<![^\W_])_ | _(?![^\W_])   # inline markup, mentions and mathematics
@@ -19,13 +19,13 @@ _MARKUP = re.compile(
 
 def inline(text: str, width: int = 2000) -> str:
     """The text on one line, cut to `width`."""
-    line = plain(one_line(text, width))
+    line = printable(one_line(text, width))
     return code_span(line) if _MARKUP.search(line) else line
 
 
 def quoted(text: str) -> str:
     """The text as a quotation, so that none of its lines can pass for the document's own."""
-    text = plain("\n".join(text.strip("\n").splitlines()))
+    text = printable("\n".join(text.strip("\n").splitlines()))
     return indented(code_block(text) if _MARKUP.search(text) else text, "> ")
 
 

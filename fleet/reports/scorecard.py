@@ -8,7 +8,7 @@ from fleet.evals.cost import CostChange
 from fleet.evals.scorecard.diff import CaseChange, Diff, RowDiff
 from fleet.evals.scorecard.results import CaseResult, Scorecard, ScorecardRow
 from fleet.reports.run import cost
-from fleet.reports.text import count, one_line, plain
+from fleet.reports.text import count, one_line, printable
 from fleet.types.messages import Json, Usage
 
 _COLUMNS = {"passed": "pass", "failed": "fail", "skipped": "skip", "errored": "err"}
@@ -86,7 +86,7 @@ def verdict_line(diff: Diff) -> str:
 
 
 def _aligned(cells: list[list[str]]) -> str:
-    cells = [[plain(cell) for cell in line] for line in cells]
+    cells = [[printable(cell) for cell in line] for line in cells]
     widths = [max(least, *(len(line[at]) for line in cells)) for at, least in enumerate((16, *[0] * 6))]
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in cells)
 

@@ -4,7 +4,7 @@ from fleet.evals.scorecard.diff import Diff
 from fleet.evals.scorecard.results import Scorecard
 from fleet.reports.markdown import code_block, code_span
 from fleet.reports.scorecard import diff_text, notes, table, verdict_line
-from fleet.reports.text import count, plain
+from fleet.reports.text import count, printable
 
 
 def card_markdown(card: Scorecard, diff: Diff | None) -> str:
@@ -23,7 +23,7 @@ def card_markdown(card: Scorecard, diff: Diff | None) -> str:
         "\n".join(f"| {' | '.join(line)} |" for line in cells),
         *map(code_block, notes(card)),
     ]
-    return plain("\n\n".join(sections)) + "\n"
+    return printable("\n\n".join(sections)) + "\n"
 
 
 def _cell(text: str) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 _UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def plain(text: str) -> str:
+def printable(text: str) -> str:
     """The text with its control codes spelt out, so that it cannot drive a terminal."""
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
@@ -23,7 +23,9 @@ def count(number: int, noun: str) -> str:
 
 def mermaid_label(*lines: str) -> str:
     """Mermaid reads markup even inside quotes, so all but plain characters go as numbered entities."""
-    coded = (re.sub(r"[^A-Za-z0-9 ,./-]", lambda found: f"#{ord(found[0])};", plain(line)) for line in lines)
+    coded = (
+        re.sub(r"[^A-Za-z0-9 ,./-]", lambda found: f"#{ord(found[0])};", printable(line)) for line in lines
+    )
     return f'"{"<br>".join(coded)}"'
 
 

@@ -14,9 +14,9 @@ from fleet.config import LoadResult, find_home, read_home
 from fleet.models import ModelPool
 from fleet.models.address import address_of
 from fleet.models.embedded.settings import EmbeddedSettings
-from fleet.runtime.doctor_agents import misses_of
+from fleet.runtime.doctor_agents import missing_requirements
 from fleet.runtime.doctor_live import probe
-from fleet.runtime.doctor_project import try_project
+from fleet.runtime.doctor_project import diagnose_project
 from fleet.store.parked import ParkedList
 from fleet.store.secrets import Secrets
 from fleet.types.checks import COMMAND_CHECKS
@@ -29,7 +29,7 @@ CALL_SECONDS = 30
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class Diagnostic:
     """A `note` stops no run. The details of a `miss` say what to do."""
 
     area: Literal["home", "project", "model", "agent"]
@@ -38,7 +38,7 @@ class Finding:
     details: tuple[str, ...] = ()
 
 
-def examine(
+def diagnose(
     given: Path | None,
     env: Mapping[str, str],
     model: str | None,
@@ -47,32 +47,36 @@ def examine(
     live: bool,
     workspace: Path,
     test: str | None,
-) -> list[Finding]:
+) -> list[Diagnostic]:
     try:
         reading = read_home(find_home(given, env, Path.cwd()), env, model)
     except FleetError as error:
-        return [Finding("home", "folders", "miss", (str(error),))]
+        return [Diagnostic("home", "folders", "miss", (str(error),))]
     home = replace(reading.home, agents=reading.written)
     findings = [_folders(reading), _state(home), sandbox := _sandbox(home)]
     if sandbox.status != "miss":
-        findings += [Finding("project", *each) for each in asyncio.run(try_project(home, workspace, test))]
+        findings += [
+            Diagnostic("project", *each) for each in asyncio.run(diagnose_project(home, workspace, test))
+        ]
     findings += asyncio.run(_models(home, call, live))
     for name in reading.folders:
-        misses = tuple(dict.fromkeys(misses_of(name, reading)))
-        findings.append(Finding("agent", name, "miss" if misses else "ready", misses))
+        misses = tuple(dict.fromkeys(missing_requirements(name, reading)))
+        findings.append(Diagnostic("agent", name, "miss" if misses else "ready", misses))
     return Secrets.of(home).redact_json(findings)
 
 
-def _folders(reading: LoadResult) -> Finding:
+def _folders(reading: LoadResult) -> Diagnostic:
     where = str(reading.home.path)
     if reading.errors:
-        return Finding("home", "folders", "miss", (where, "No run can start. Mend what `fleet check` lists."))
+        return Diagnostic(
+            "home", "folders", "miss", (where, "No run can start. Mend what `fleet check` lists.")
+        )
     if reading.problems:
-        return Finding("home", "folders", "note", (where, "There are warnings: `fleet check` lists them."))
-    return Finding("home", "folders", "ready", (where,))
+        return Diagnostic("home", "folders", "note", (where, "There are warnings: `fleet check` lists them."))
+    return Diagnostic("home", "folders", "ready", (where,))
 
 
-def _state(home: HomeConfig) -> Finding:
+def _state(home: HomeConfig) -> Diagnostic:
     folders = (home.state / "runs", home.state, home.path)
     existing = [each for each in folders if os.path.lexists(each)]
     for folder in existing[:-1] or existing:
@@ -80,15 +84,15 @@ def _state(home: HomeConfig) -> Finding:
             tempfile.TemporaryFile(dir=folder).close()
         except OSError as error:
             why = f"Cannot write in {folder}: {error.strerror}. Make it a writable folder with free space."
-            return Finding("home", "state", "miss", (why,))
+            return Diagnostic("home", "state", "miss", (why,))
     try:
         ParkedList(home.state).read()
     except FleetError as error:
-        return Finding("home", "state", "miss", (str(error),))
-    return Finding("home", "state", "ready", ("writable",))
+        return Diagnostic("home", "state", "miss", (str(error),))
+    return Diagnostic("home", "state", "ready", ("writable",))
 
 
-def _sandbox(home: HomeConfig) -> Finding:
+def _sandbox(home: HomeConfig) -> Diagnostic:
     try:
         label = sandbox_name(home.sandbox)
     except NoSandbox as error:
@@ -96,14 +100,14 @@ def _sandbox(home: HomeConfig) -> Finding:
             "bash" in agent.grants or any(check.kind in COMMAND_CHECKS for check in agent.checks)
             for agent in home.agents.values()
         )
-        return Finding("home", "sandbox", "miss" if needed else "note", (str(error),))
+        return Diagnostic("home", "sandbox", "miss" if needed else "note", (str(error),))
     details = tuple(filter(None, (label, why_not_bubblewrap(home.sandbox))))
-    return Finding("home", "sandbox", "ready" if label == "bubblewrap" else "note", details)
+    return Diagnostic("home", "sandbox", "ready" if label == "bubblewrap" else "note", details)
 
 
-async def _models(home: HomeConfig, call: bool, live: bool) -> list[Finding]:
+async def _models(home: HomeConfig, call: bool, live: bool) -> list[Diagnostic]:
     uses = [(agent, spec) for agent in home.agents.values() for named in agent.models for spec in named.chain]
-    findings: list[Finding] = []
+    findings: list[Diagnostic] = []
     for spec in {repr(spec): spec for _, spec in uses}.values():
         notices: list[str] = []
         async with contextlib.aclosing(ModelPool(home.env, 1, notices.append)) as models:
@@ -114,32 +118,34 @@ async def _models(home: HomeConfig, call: bool, live: bool) -> list[Finding]:
             needs_tools = any(agent.grants for agent, used in uses if used == spec)
             findings += await _live(spec, models, found, needs_tools)
         if notices and spec.provider != "local":
-            findings.append(Finding("model", f"{spec}, notices", "note", tuple(notices)))
+            findings.append(Diagnostic("model", f"{spec}, notices", "note", tuple(notices)))
     return findings
 
 
 async def _model(
     spec: ModelSpec, models: ModelPool, env: Mapping[str, str], call: bool, uncalled: str
-) -> Finding:
+) -> Diagnostic:
     try:
         models.preflight(spec)
         if spec.provider == "local" and not EmbeddedSettings.of(spec).weights(env).exists():
             later = f"{EmbeddedSettings.of(spec).source} is not downloaded yet. The first run fetches it."
-            return Finding("model", str(spec), "note", (later,))
+            return Diagnostic("model", str(spec), "note", (later,))
         facts = [*_set_up(spec, env), await _call(spec, models) if call else uncalled]
     except (FleetError, Stop) as error:
-        return Finding("model", str(spec), "miss", (str(error),))
-    return Finding("model", str(spec), "ready", (", ".join(facts),))
+        return Diagnostic("model", str(spec), "miss", (str(error),))
+    return Diagnostic("model", str(spec), "ready", (", ".join(facts),))
 
 
-async def _live(spec: ModelSpec, models: ModelPool, set_up: Finding, needs_tools: bool) -> list[Finding]:
+async def _live(
+    spec: ModelSpec, models: ModelPool, set_up: Diagnostic, needs_tools: bool
+) -> list[Diagnostic]:
     try:
         probes = await probe(replace(spec, retries=1), models, needs_tools=needs_tools)
     except (FleetError, Stop) as error:
-        return [Finding("model", str(spec), "miss", (str(error),))]
+        return [Diagnostic("model", str(spec), "miss", (str(error),))]
     return [
         set_up,
-        *(Finding("model", f"{spec}, {each.name}", each.status, (each.detail,)) for each in probes),
+        *(Diagnostic("model", f"{spec}, {each.name}", each.status, (each.detail,)) for each in probes),
     ]
 
 

@@ -22,7 +22,7 @@ _SHELL_WORDS = frozenset(
 )
 
 
-def misses_of(name: str, reading: LoadResult) -> Iterator[str]:
+def missing_requirements(name: str, reading: LoadResult) -> Iterator[str]:
     """Each says what is missing and how to supply it."""
     home = reading.home
     if errors := reading.broken.get(name):

@@ -24,7 +24,7 @@ START_SECONDS = 30
 Result = tuple[str, Literal["ready", "note", "miss"], tuple[str, ...]]
 
 
-async def try_project(home: HomeConfig, root: Path, test: str | None) -> list[Result]:
+async def diagnose_project(home: HomeConfig, root: Path, test: str | None) -> list[Result]:
     """A name, a status and details for each suite that would judge an agent, and for faulty settings."""
     project = home.project.for_run(home.env, test)
     results: list[Result] = []

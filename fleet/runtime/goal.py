@@ -41,11 +41,11 @@ class Ending:
         return [Parked(Part(UNPLANNED, None, goal), self.error_reason, self.error or "")]
 
 
-async def pursue(order: RunRequest, scope: Scope) -> Ending:
+async def run_goal(order: RunRequest, scope: Scope) -> Ending:
     home = scope.run.home
     try:
         plan = await (scope / "plan").step.once("plan", Plan, lambda: _plan(order, scope))
-    except Question as asked:
+    except NeedsAnswer as asked:
         return Ending(question=str(asked))
     except Wait as wait:
         return Ending(approvals=wait.approvals)
@@ -65,11 +65,11 @@ async def pursue(order: RunRequest, scope: Scope) -> Ending:
     return ending
 
 
-class Question(Exception):
+class NeedsAnswer(Exception):
     """The root cannot plan until a person has answered."""
 
 
-async def answer(text: str, step: Step) -> None:
+async def record_answer(text: str, step: Step) -> None:
     """Record the answer to the question that the run waits on."""
     rounds = (step / f"round-{number}" / "answer" for number in itertools.count(1))
     await next(each for each in rounds if not each.done).record("answer", str, text)
@@ -95,7 +95,7 @@ async def _plan(order: RunRequest, scope: Scope) -> Plan:
             return await _with_gap(plan, gap, goal, scope)
         given = (here / "answer").step.result(str)
         if given is None:
-            raise Question(plan.question)
+            raise NeedsAnswer(plan.question)
         answers.append((plan.question, given))
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from fleet.graphs.patterns.spec import Skeptics
 from fleet.graphs.spec import Approve
 from fleet.models import ModelPool
-from fleet.runtime.wiring import laid_over
+from fleet.runtime.assembly import laid_over
 from fleet.store.parked import ParkedList
 from fleet.store.runs import RunRequest
 from fleet.tools.mcp import require_prerequisites
@@ -17,11 +17,11 @@ from fleet.types.errors import FleetError
 from fleet.types.home import HomeConfig
 from fleet.types.rule_table import SCALE
 
-LONGEST_GOAL = 100_000
+MAX_GOAL_LENGTH = 100_000
 
 
 def preflight(home: HomeConfig, order: RunRequest, models: ModelPool) -> None:
-    require_words(order.goal, "goal")
+    require_text(order.goal, "goal")
     workspace = Path(order.workspace)
     if not workspace.is_dir():
         raise FleetError(f"The workspace {workspace} is not a folder.")
@@ -31,7 +31,7 @@ def preflight(home: HomeConfig, order: RunRequest, models: ModelPool) -> None:
             "Name another with --workspace."
         )
     ParkedList(home.state).read()
-    members = cast(home, order)
+    members = reachable_agents(home, order)
     for model in (model for agent in members for model in agent.models):
         models.preflight(model)
     if order.attachments:
@@ -41,7 +41,9 @@ def preflight(home: HomeConfig, order: RunRequest, models: ModelPool) -> None:
     tools = {tool for agent in members for tool in (*agent.grants, *_questions(agent))}
     for tool in order.approve:
         if tool not in tools:
-            raise FleetError(f'--approve: no agent in this run has a tool "{tool}"{hint(tool, tools)}')
+            raise FleetError(
+                f'--approve: no agent in this run has a tool "{tool}"{did_you_mean(tool, tools)}'
+            )
     if laid_over(home.budget, order.budget).usd is not None:
         _require_prices("The run", members, models)
     for agent in members:
@@ -49,17 +51,17 @@ def preflight(home: HomeConfig, order: RunRequest, models: ModelPool) -> None:
             _require_prices(agent.name, _with_grader(home, home.team(agent.name)), models)
 
 
-def require_words(text: str, what: str) -> None:
+def require_text(text: str, what: str) -> None:
     if not text.strip():
         raise FleetError(f"The {what} is empty. Say what you want done.")
-    if len(text) > LONGEST_GOAL:
+    if len(text) > MAX_GOAL_LENGTH:
         raise FleetError(
-            f"The {what} is longer than the limit of {LONGEST_GOAL:,} characters. "
+            f"The {what} is longer than the limit of {MAX_GOAL_LENGTH:,} characters. "
             "Put the material in a file in the workspace, and name the file instead."
         )
 
 
-def cast(home: HomeConfig, order: RunRequest) -> list[Agent]:
+def reachable_agents(home: HomeConfig, order: RunRequest) -> list[Agent]:
     """Every agent that the run can call."""
     root = home.agents.get(home.root)
     if not order.parts and not (root and (root.is_orchestrator or root.graph)):
@@ -79,10 +81,10 @@ def agent_named(home: HomeConfig, name: str) -> Agent:
     for known, agent in home.agents.items():
         if known.casefold() == name.strip().casefold():
             return agent
-    raise FleetError(f'There is no agent "{name}"{hint(name, home.agents)} `fleet list` names them.')
+    raise FleetError(f'There is no agent "{name}"{did_you_mean(name, home.agents)} `fleet list` names them.')
 
 
-def hint(name: str, known: Iterable[str]) -> str:
+def did_you_mean(name: str, known: Iterable[str]) -> str:
     near = difflib.get_close_matches(name, list(known), n=1)
     return f'; did you mean "{near[0]}"?' if near else "."
 

@@ -17,7 +17,7 @@ from mcp.server.session import ServerSession
 from mcp.server.stdio import stdio_server
 from pydantic import TypeAdapter
 
-from fleet.runtime.preflight import LONGEST_GOAL
+from fleet.runtime.preflight import MAX_GOAL_LENGTH
 from fleet.serving.answer import as_text
 from fleet.serving.service import AgentService
 from fleet.store.steps import dump
@@ -32,7 +32,7 @@ ARGUMENTS: Json = {
     "properties": {
         "task": {
             "type": "string",
-            "description": f"What to do, with all that it needs. At most {LONGEST_GOAL:,} characters.",
+            "description": f"What to do, with all that it needs. At most {MAX_GOAL_LENGTH:,} characters.",
         },
         "key": {
             "type": "string",

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fleet.models import ModelPool
 from fleet.parsing.names import unknown
-from fleet.runtime import sitting
+from fleet.runtime import execution
 from fleet.runtime.preflight import agent_named, preflight
 from fleet.runtime.report import read_report
 from fleet.serving.answer import answer_for
@@ -110,12 +110,12 @@ class AgentService:
                 write_atomically(ticket, progress.run_id.encode())
             self._terms.watch(progress.run_id, event)
 
-        audience = sitting.Audience(watch)
+        audience = execution.RunCallbacks(watch)
         if (folder := _run_on(ticket, home)) is None:
-            return await sitting.start(home, self._order(home, agent_named(home, name), task), audience)
+            return await execution.start(home, self._order(home, agent_named(home, name), task), audience)
         if (report := read_report(folder))["status"] == "done":
             return report
-        return await sitting.resume(home, folder, folder.header().order, None, audience)
+        return await execution.resume(home, folder, folder.header().order, None, audience)
 
     def _order(self, home: HomeConfig, agent: Agent, task: str) -> RunRequest:
         plans = agent.name == home.root and agent.is_orchestrator

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from fleet.runtime.doctor import examine
+from fleet.runtime.doctor import diagnose
 from tests.support.server import DROP, Http, Stream, call, completion, event
 
 CALL = [call("weather", city="Lima")]
@@ -17,7 +17,7 @@ def capable(seen):
 
 def probes(team, script):
     team.server.script = script
-    findings = examine(team.home, {}, None, call=False, live=True, workspace=team.workspace, test=None)
+    findings = diagnose(team.home, {}, None, call=False, live=True, workspace=team.workspace, test=None)
     return {each.name.removeprefix("scripted, "): (each.status, " ".join(each.details)) for each in findings}
 
 

@@ -14,7 +14,7 @@ from fleet.config import load_home
 from fleet.distributed.channel import Channel, ChannelClosed, batches, unpacked
 from fleet.distributed.executor import RemoteExecutor
 from fleet.distributed.listener import open_listener
-from fleet.runtime import sitting
+from fleet.runtime import execution
 from fleet.store.runs import RunRequest
 from fleet.types.errors import FleetError, Reason
 from fleet.types.outcomes import Part
@@ -67,7 +67,9 @@ async def run_with_a_worker_that_sends(team, *messages, watch=lambda event: None
     async with open_listener("127.0.0.1", "", {}) as door, aiohttp.ClientSession() as session:
         order = RunRequest("Write.", str(team.workspace), (Part("a", "writer", "Write."),))
         crew = RemoteExecutor(SimpleNamespace(hand_over=hand_over), 1)
-        return await sitting.start(load_home(team.home, {}), order, sitting.Audience(watch), crew=crew)
+        return await execution.start(
+            load_home(team.home, {}), order, execution.RunCallbacks(watch), crew=crew
+        )
 
 
 @pytest.mark.parametrize(

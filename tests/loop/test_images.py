@@ -5,8 +5,8 @@ from fleet.types.images import MAX_IMAGE_BYTES
 from fleet.types.messages import Reply, ToolCall, ToolResult, ToolResults, images_in
 from tests.support.files import write
 from tests.support.images import JPEG, PIXEL, PNG
+from tests.support.in_process import start
 from tests.support.server import Http, call
-from tests.support.sitting import start
 from tests.support.team import endings, part, turns
 
 READ = [call("read_file", path="shot.png")]

@@ -6,8 +6,8 @@ from fleet.loop.repetition import RepetitionGuard
 from fleet.loop.text_calls import CallAsText, refuse_call_as_text
 from fleet.types.errors import Stop
 from fleet.types.messages import ToolCall, ToolResult
+from tests.support.in_process import start
 from tests.support.server import call
-from tests.support.sitting import start
 from tests.support.team import endings, turns
 
 CALL = {"name": "glob", "arguments": {"pattern": "*"}}

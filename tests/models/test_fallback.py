@@ -9,8 +9,8 @@ from fleet.types.agent import Budget
 from fleet.types.errors import FleetError, LoadError
 from tests.support.evals import Scored, case, give
 from tests.support.files import write
+from tests.support.in_process import start
 from tests.support.server import Http, call, completion
-from tests.support.sitting import start
 from tests.support.team import endings
 
 NO_CREDIT = Http(402, {"error": {"message": "Insufficient Balance"}})

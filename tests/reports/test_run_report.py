@@ -8,7 +8,7 @@ from markdown_it import MarkdownIt
 from rich.console import Console
 
 from fleet.reports.markdown import inline, labelled, quoted
-from fleet.reports.rendered import print_markdown
+from fleet.reports.terminal_markdown import print_markdown
 from tests.support.server import call
 from tests.support.team import part, plan, scores, turns
 

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.console import Console
 
-from fleet.reports.board import Board
-from fleet.reports.rendered import print_markdown
-from fleet.reports.tree import draw
+from fleet.reports.draw_tree import draw
+from fleet.reports.progress_tree import ProgressTree
+from fleet.reports.terminal_markdown import print_markdown
 from fleet.store.events import Event
 from fleet.types.messages import Usage
 
@@ -17,7 +17,7 @@ PASSED = {"overallScore": 9, "maxScore": 10}
 
 
 def planned(*ids, task="Work"):
-    board = Board()
+    board = ProgressTree()
     tell(board, "started", run_id="r", goal=task)
     tell(board, "plan", parts=[{"id": each, "agent": "writer", "task": task} for each in ids])
     return board

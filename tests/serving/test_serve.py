@@ -19,9 +19,9 @@ from fleet.types.errors import LoadError
 from tests.support.command import FLEET
 from tests.support.evals import Scored, case, give
 from tests.support.files import write
+from tests.support.in_process import resume, start, stored
 from tests.support.outside import until
 from tests.support.server import Http, ScriptedServer, call
-from tests.support.sitting import resume, start, stored
 from tests.support.team import Team, by_id, endings, part, turns
 
 TOKEN = "a-token-for-these-tests-only"

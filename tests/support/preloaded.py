@@ -19,8 +19,8 @@ from fleet.types.outcomes import Approval, Parked
 
 MODULES = [
     "pytest",
-    "fleet.cli.attend",
-    "fleet.cli.decide",
+    "fleet.cli.terminal",
+    "fleet.cli.approve",
     "fleet.cli.parked",
     "fleet.cli.run",
     "fleet.graphs.loading.sandbox",

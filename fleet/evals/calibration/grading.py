@@ -11,8 +11,8 @@ from fleet.gate.grader import grade
 from fleet.loop.concurrency import run_concurrently
 from fleet.loop.scope import Scope
 from fleet.models import ModelPool
+from fleet.runtime.assembly import open_scope
 from fleet.runtime.parking import ParkedListWriter
-from fleet.runtime.wiring import open_scope
 from fleet.store.journal import Journal
 from fleet.store.parked import ParkedList
 from fleet.store.runs import RunFolder, RunRequest

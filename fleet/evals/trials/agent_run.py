@@ -10,7 +10,7 @@ from fleet.gate.grader import grade
 from fleet.gate.judge import judge
 from fleet.loop.scope import Scope
 from fleet.loop.tool_runner import ToolCallRecord
-from fleet.runtime.goal import Ending, pursue
+from fleet.runtime.goal import Ending, run_goal
 from fleet.runtime.report import build_report, outcomes_in
 from fleet.store.runs import RunHeader, RunRequest
 from fleet.store.steps import load
@@ -95,7 +95,7 @@ async def _orchestrator(agent: Agent, goal: str, scope: Scope) -> AgentRun:
     """The root takes a goal. Any other takes a part, as it would from its parent."""
     own = () if agent.name == scope.run.home.root else (Part(agent.name, agent.name, goal),)
     order = RunRequest(goal, str(scope.workspace.root), own)
-    ending = await (scope / "ending").step.once("ending", Ending, lambda: pursue(order, scope))
+    ending = await (scope / "ending").step.once("ending", Ending, lambda: run_goal(order, scope))
     outcomes = outcomes_in(scope.step)
     status = build_report(scope.run.id, RunHeader("", order), scope.step)["status"]
     everything = list(flatten(outcomes))

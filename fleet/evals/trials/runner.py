@@ -27,7 +27,7 @@ from fleet.evals.trials.scoring import TrialResult, score_trial
 from fleet.gate.copies import enter_copy, needs_copy
 from fleet.loop.scope import ModelSource, Run, Scope
 from fleet.parsing.fingerprint import is_junk
-from fleet.runtime.wiring import invoke
+from fleet.runtime.assembly import invoke
 from fleet.store.approvals import DecisionStore
 from fleet.store.budget import RUN, Ledger, ModelCallRecord
 from fleet.store.journal import Journal

@@ -11,7 +11,7 @@ import jinja2
 
 from fleet.prompts import excerpt
 from fleet.reports.run import cost
-from fleet.reports.text import count, one_line, plain
+from fleet.reports.text import count, one_line, printable
 from fleet.types.messages import Usage
 
 HERE = Path(__file__).parent
@@ -24,7 +24,7 @@ def render_page(name: str, /, **values: object) -> str:
         "base-uri 'none'; form-action 'none'"
     )
     template = _environment().get_template(f"{name}.html.j2")
-    return plain(template.render(values, style=style, script=script, policy=policy))
+    return printable(template.render(values, style=style, script=script, policy=policy))
 
 
 def duration(seconds: float) -> str:

@@ -19,9 +19,9 @@ from fleet.types.errors import FleetError, LoadError
 from tests.support import mcp_server
 from tests.support.command import FLEET
 from tests.support.evals import Scored, case, give
+from tests.support.in_process import resume, start, stored
 from tests.support.outside import until
 from tests.support.server import Http, call
-from tests.support.sitting import resume, start, stored
 from tests.support.team import endings, part, turns
 
 READ = {"effect": "read"}

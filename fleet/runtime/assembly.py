@@ -8,7 +8,7 @@ from pathlib import Path
 from fleet.gate.briefing import overview
 from fleet.loop.approvals import ActionRecord
 from fleet.loop.remote import call_remote
-from fleet.loop.scope import ModelSource, Person, Run, Scope
+from fleet.loop.scope import Approver, ModelSource, Run, Scope
 from fleet.loop.specialist import run_specialist
 from fleet.orchestrator.nested import orchestrate
 from fleet.runtime.parking import ParkedListWriter
@@ -50,7 +50,7 @@ def open_scope(
     models: ModelSource,
     parker: ParkedListWriter,
     watch: EventHandler,
-    person: Person | None = None,
+    person: Approver | None = None,
 ) -> Scope:
     """The top of a run, knowing what its journal says was already spent and done."""
     run = Run(

@@ -11,9 +11,9 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from fleet.reports.board import Board
-from fleet.reports.text import plain
-from fleet.reports.tree import draw
+from fleet.reports.draw_tree import draw
+from fleet.reports.progress_tree import ProgressTree
+from fleet.reports.text import printable
 from fleet.store.events import Event
 
 FRAME_SECONDS = 0.125
@@ -26,7 +26,7 @@ def console_on(stream: TextIO) -> Console:
 
 class LiveView:
     def __init__(self) -> None:
-        self._board = Board()
+        self._board = ProgressTree()
         self._console = console_on(sys.stderr)
         self._live: Live | None = None
         self._timer: asyncio.TimerHandle | None = None
@@ -77,7 +77,7 @@ class LiveView:
     def _print_kept(self) -> None:
         kept, self._kept = self._kept, []
         if kept:
-            self._console.print(Text(plain("\n".join(kept))))
+            self._console.print(Text(printable("\n".join(kept))))
 
     def _frame(self, *, moving: bool) -> Text:
         # The margin leaves room for the ^C that a terminal echoes, which would otherwise wrap a line.

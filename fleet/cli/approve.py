@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from fleet.cli.options import emit, emit_json, home_option, json_option, the_home
+from fleet.cli.options import emit, emit_json, home_option, home_path, json_option
 from fleet.reports.run import approval_text
 from fleet.runtime.approvals import decide
 from fleet.runtime.report import VERSION
@@ -34,7 +34,7 @@ def deny(approval_id: str, reason: str | None, home: Path | None, as_json: bool)
 
 
 def _decide(approval_id: str, decision: Decision, home: Path | None, as_json: bool) -> None:
-    folder, approval = decide(the_home(home) / "state", approval_id.strip().lower(), decision)
+    folder, approval = decide(home_path(home) / "state", approval_id.strip().lower(), decision)
     running = folder.is_running()
     if as_json:
         run = {"version": VERSION, "run_id": folder.id, "running": running}

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from rich.cells import cell_len
 from rich.text import Text
 
-from fleet.reports.board import Board, Entry
+from fleet.reports.progress_tree import ProgressEntry, ProgressTree
 from fleet.reports.run import MARKS
-from fleet.reports.text import count, one_line, plain
+from fleet.reports.text import count, one_line, printable
 from fleet.types.messages import Usage
 
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
@@ -26,7 +26,7 @@ _FIGURES = {"attempt": 56, "score": 30, "time": 36, "cost": 64}
 _BAR = 20
 
 
-def draw(board: Board, width: int, height: int, now: float, *, moving: bool = True) -> list[Text]:
+def draw(board: ProgressTree, width: int, height: int, now: float, *, moving: bool = True) -> list[Text]:
     """At most `height` lines, none wider than `width`. The totals are the last to be given up."""
     run = board.run
     spinner = SPINNER[int(now * 10) % len(SPINNER)] if moving else "■"
@@ -50,9 +50,9 @@ def draw(board: Board, width: int, height: int, now: float, *, moving: bool = Tr
     return lines
 
 
-def _most_telling(entries: list[Entry], room: int) -> set[Entry]:
+def _most_telling(entries: list[ProgressEntry], room: int) -> set[ProgressEntry]:
     """Those that a person most needs to see, each with the entries above it."""
-    shown: set[Entry] = set()
+    shown: set[ProgressEntry] = set()
     for entry in sorted(entries, key=_rank):
         if len(shown) >= room:
             break
@@ -62,13 +62,15 @@ def _most_telling(entries: list[Entry], room: int) -> set[Entry]:
     return shown
 
 
-def _rank(entry: Entry) -> tuple[int, float]:
+def _rank(entry: ProgressEntry) -> tuple[int, float]:
     if entry.status == "working":
         return (1 if entry.doing or entry.writing or entry.usage.calls else 3), 0
     return {"waiting": 0, "parked": 2, "queued": 5}.get(entry.status, 4), -(entry.ended or 0)
 
 
-def _branches(parent: Entry, shown: set[Entry], stem: str) -> Iterator[tuple[str, Entry]]:
+def _branches(
+    parent: ProgressEntry, shown: set[ProgressEntry], stem: str
+) -> Iterator[tuple[str, ProgressEntry]]:
     children = [child for child in parent.children.values() if child in shown]
     for child in children:
         fork, onward = ("└ ", "  ") if child is children[-1] else ("├ ", "│ ")
@@ -76,7 +78,7 @@ def _branches(parent: Entry, shown: set[Entry], stem: str) -> Iterator[tuple[str
         yield from _branches(child, shown, stem + onward if parent.parent else "")
 
 
-def _rows(branches: list[tuple[str, Entry]], width: int, now: float, spinner: str) -> list[Text]:
+def _rows(branches: list[tuple[str, ProgressEntry]], width: int, now: float, spinner: str) -> list[Text]:
     labels = [_label(stem, entry, spinner) for stem, entry in branches]
     figures = [_figures(entry, now) for _, entry in branches]
     columns = {
@@ -112,13 +114,13 @@ def _being_written(tool: str, text: str, width: int) -> Text:
     return Text.assemble(name, (shown, "dim italic"))
 
 
-def _label(stem: str, entry: Entry, spinner: str) -> Text:
+def _label(stem: str, entry: ProgressEntry, spinner: str) -> Text:
     mark = _MARKS.get(entry.status, spinner), COLOURS[entry.status]
     name = _safe(entry.name), "dim" if entry.status == "queued" else "bold"
     return Text.assemble((stem, "dim"), mark, " ", name, f" {_safe(entry.agent)}".rstrip())
 
 
-def _figures(entry: Entry, now: float) -> dict[str, str]:
+def _figures(entry: ProgressEntry, now: float) -> dict[str, str]:
     return {
         "attempt": f"try {entry.attempt}" if entry.attempt > 1 else "",
         "score": entry.score,
@@ -127,13 +129,13 @@ def _figures(entry: Entry, now: float) -> dict[str, str]:
     }
 
 
-def _style(column: str, entry: Entry) -> str:
+def _style(column: str, entry: ProgressEntry) -> str:
     if column == "score":
         return "green" if entry.status == "accepted" else "red"
     return "yellow" if column == "attempt" else "dim"
 
 
-def _download(board: Board, width: int) -> list[Text]:
+def _download(board: ProgressTree, width: int) -> list[Text]:
     if not board.download:
         return []
     what, percent = board.download
@@ -144,7 +146,7 @@ def _download(board: Board, width: int) -> list[Text]:
     ]
 
 
-def _totals(run: Entry, entries: list[Entry], width: int, now: float) -> list[Text]:
+def _totals(run: ProgressEntry, entries: list[ProgressEntry], width: int, now: float) -> list[Text]:
     statuses: Counter[str] = Counter(entry.status for entry in entries if entry.planned)
     tally = Text(", ").join(
         Text(f"{statuses[status]:,} {status}", colour)
@@ -182,4 +184,4 @@ def _clock(seconds: float) -> str:
 
 
 def _safe(text: str) -> str:
-    return plain(one_line(text[:1000], 300))
+    return printable(one_line(text[:1000], 300))

@@ -19,7 +19,7 @@ from fleet.types.errors import FleetError
 POLL_SECONDS = 0.25
 
 
-def keep_scoring(home: Path, load: Callable[[], Suite], rounds: IncrementalScorer) -> int:
+def watch_and_score(home: Path, load: Callable[[], Suite], rounds: IncrementalScorer) -> int:
     """Score until interrupted, and return the exit code."""
     with contextlib.suppress(KeyboardInterrupt, asyncio.CancelledError):
         asyncio.run(_follow(home, load, rounds))

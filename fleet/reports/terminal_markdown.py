@@ -12,9 +12,9 @@ from rich.segment import Segment
 from rich.text import Text
 from rich.theme import Theme
 
+from fleet.reports.draw_tree import COLOURS
 from fleet.reports.run import MARKS
-from fleet.reports.text import plain
-from fleet.reports.tree import COLOURS
+from fleet.reports.text import printable
 
 # Each level of a list or a quotation takes columns, and text with none left would be dropped.
 DEEPEST = 12
@@ -66,7 +66,7 @@ class _Document(Markdown):
 
 
 def print_markdown(console: Console, text: str) -> None:
-    text = plain(text)
+    text = printable(text)
     document = _Document("", code_theme="ansi_dark", hyperlinks=False)
     if len(text) <= LONGEST and console.width >= NARROWEST:
         document.parsed = MarkdownIt().disable([*_HIDING, "emphasis", "lheading"]).parse(text)

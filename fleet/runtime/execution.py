@@ -7,16 +7,16 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from fleet.loop.scope import Crew, Person, Scope
+from fleet.loop.scope import Approver, AttemptExecutor, Scope
 from fleet.models import ModelPool
 from fleet.runtime.agent_edits import agent_file_hashes, edited_agents, restart
+from fleet.runtime.assembly import open_scope
 from fleet.runtime.claims import claiming, require_not_retried
-from fleet.runtime.goal import Ending, answer, pursue
+from fleet.runtime.goal import Ending, record_answer, run_goal
 from fleet.runtime.parking import ParkedListWriter
-from fleet.runtime.preflight import cast, preflight, require_words
+from fleet.runtime.preflight import preflight, reachable_agents, require_text
 from fleet.runtime.report import build_report, outcomes_in, with_parked
 from fleet.runtime.retrying import skip_dropped
-from fleet.runtime.wiring import open_scope
 from fleet.store.events import Event, EventHandler
 from fleet.store.journal import Journal
 from fleet.store.parked import ParkedList
@@ -33,18 +33,20 @@ Said = TypeVar("Said")
 
 
 @dataclass(frozen=True, slots=True)
-class Audience:
+class RunCallbacks:
     """Who follows a sitting, and who decides its approvals and answers its questions if anyone is at hand."""
 
     watch: EventHandler = lambda event: None
-    person: Person | None = None
+    person: Approver | None = None
     ask: Callable[[str], Awaitable[str | None]] | None = None
 
     def notify(self, text: str) -> None:
         self.watch(Event("notice", data={"text": text}))
 
 
-async def start(home: HomeConfig, order: RunRequest, audience: Audience, crew: Crew | None = None) -> Json:
+async def start(
+    home: HomeConfig, order: RunRequest, audience: RunCallbacks, crew: AttemptExecutor | None = None
+) -> Json:
     redact = Secrets.of(home).redact
     parts = tuple(replace(part, task=redact(part.task)) for part in order.parts)
     order = replace(order, goal=redact(order.goal), parts=parts)
@@ -53,11 +55,11 @@ async def start(home: HomeConfig, order: RunRequest, audience: Audience, crew: C
         with contextlib.ExitStack() as stack:
             with claiming(order, home.state):
                 folder = RunFolder.create(
-                    home.state, order, agent_file_hashes(home, cast(home, order)), home.rules.hash
+                    home.state, order, agent_file_hashes(home, reachable_agents(home, order)), home.rules.hash
                 )
                 stack.enter_context(folder.held())
             journal = stack.enter_context(contextlib.closing(Journal.open(folder.journal)))
-            return await _sit(home, folder, folder.header(), Step(journal), models, audience, crew)
+            return await _execute(home, folder, folder.header(), Step(journal), models, audience, crew)
 
 
 async def resume(
@@ -65,11 +67,11 @@ async def resume(
     folder: RunFolder,
     order: RunRequest,
     reply: str | None,
-    audience: Audience,
+    audience: RunCallbacks,
     *,
     restart_edited: bool = False,
     as_retry: bool = False,
-    crew: Crew | None = None,
+    crew: AttemptExecutor | None = None,
 ) -> Json:
     """Go on with a run. `order` is its own, perhaps with a new budget or more tools approved.
 
@@ -89,32 +91,32 @@ async def resume(
                 ending = (step / "ending").result(Ending)
                 if not (ending and ending.question):
                     raise FleetError(f"Run {folder.id} has asked no question. Resume it without --answer.")
-                require_words(reply, "answer")
-                await answer(Secrets.of(home).redact(reply), step)
-            return await _sit(home, folder, header, step, models, audience, crew, edited)
+                require_text(reply, "answer")
+                await record_answer(Secrets.of(home).redact(reply), step)
+            return await _execute(home, folder, header, step, models, audience, crew, edited)
 
 
 @contextlib.asynccontextmanager
-async def _models(home: HomeConfig, audience: Audience) -> AsyncIterator[ModelPool]:
+async def _models(home: HomeConfig, audience: RunCallbacks) -> AsyncIterator[ModelPool]:
     async with contextlib.aclosing(ModelPool(home.env, home.concurrency, audience.notify)) as models:
         yield models
 
 
-async def _sit(
+async def _execute(
     home: HomeConfig,
     folder: RunFolder,
     header: RunHeader,
     step: Step,
     models: ModelPool,
-    audience: Audience,
-    crew: Crew | None,
+    audience: RunCallbacks,
+    crew: AttemptExecutor | None,
     edited: Collection[str] = (),
 ) -> Json:
     order = header.order
     audience = replace(
         audience,
-        person=_off_the_clock(audience.person, step) if audience.person else None,
-        ask=_off_the_clock(audience.ask, step) if audience.ask else None,
+        person=_record_pauses(audience.person, step) if audience.person else None,
+        ask=_record_pauses(audience.ask, step) if audience.ask else None,
     )
     parker = ParkedListWriter(ParkedList(home.state), folder, order, step)
     scope = open_scope(
@@ -129,16 +131,18 @@ async def _sit(
         await restart(edited, step)
         header = replace(
             header,
-            files=agent_file_hashes(home, [*cast(home, order), *map(home.agents.__getitem__, header.files)]),
+            files=agent_file_hashes(
+                home, [*reachable_agents(home, order), *map(home.agents.__getitem__, header.files)]
+            ),
         )
     # After the restart, so that a kill during it leaves the edits to be found again.
     if header != folder.header():
         folder.save_header(header)
     async with contextlib.aclosing(scope.run.servers):
         try:
-            ending = await pursue(order, scope)
-            while await _can_go_on(ending, scope, audience):
-                ending = await pursue(order, scope)
+            ending = await run_goal(order, scope)
+            while await _can_continue(ending, scope, audience):
+                ending = await run_goal(order, scope)
         except asyncio.CancelledError:
             await parker.flush()
             raise
@@ -150,7 +154,7 @@ async def _sit(
     return with_parked(report, home.state)
 
 
-def _off_the_clock(ask: Callable[[Asked], Awaitable[Said]], step: Step) -> Callable[[Asked], Awaitable[Said]]:
+def _record_pauses(ask: Callable[[Asked], Awaitable[Said]], step: Step) -> Callable[[Asked], Awaitable[Said]]:
     """Journal how long a person took, so that neither the report nor a resumed budget counts it."""
 
     async def timed(asked: Asked) -> Said:
@@ -164,14 +168,14 @@ def _off_the_clock(ask: Callable[[Asked], Awaitable[Said]], step: Step) -> Calla
     return timed
 
 
-async def _can_go_on(ending: Ending, scope: Scope, audience: Audience) -> bool:
+async def _can_continue(ending: Ending, scope: Scope, audience: RunCallbacks) -> bool:
     """Whether a person has now answered the question, or decided a call while other parts worked."""
     run = scope.run
     if ending.question and audience.ask:
         with run.ledger.paused():
             reply = await audience.ask(f"{ending.question}\n(Answer, or press Enter to leave it for later.)")
         if reply is not None:
-            await answer(run.secrets.redact(reply), scope.step)
+            await record_answer(run.secrets.redact(reply), scope.step)
         return reply is not None
     waiting = [each for each in outcomes_in(scope.step) if isinstance(each, Waiting)]
     return any(run.decisions.on(approval.id) for each in waiting for approval in each.approvals)

@@ -14,11 +14,11 @@ from fleet.installation import install_command
 from fleet.types.errors import FleetError
 
 if TYPE_CHECKING:
-    from fleet.cli.attend import Sitting
+    from fleet.cli.terminal import Execution
     from fleet.distributed.dispatcher import Dispatcher
     from fleet.distributed.queue import TaskQueue
     from fleet.evals.suite import Suite
-    from fleet.runtime.sitting import Audience
+    from fleet.runtime.execution import RunCallbacks
     from fleet.types.home import HomeConfig
     from fleet.types.messages import Json
 
@@ -26,7 +26,7 @@ Command = Callable[..., int]
 
 
 @dataclass(frozen=True, slots=True)
-class Temporal:
+class TemporalOptions:
     """What is not given comes from the home's variables, which may stand in its `.env`."""
 
     address: str | None
@@ -68,7 +68,7 @@ def queue_options(command: Command) -> Command:
 
 
 def on_option(command: Command) -> Command:
-    """Gives the command `on`: a `Temporal`, or None to work on this machine."""
+    """Gives the command `on`: a `TemporalOptions`, or None to work on this machine."""
 
     @click.option("--on", type=click.Choice(["temporal"]), help="Hand the work to `fleet worker` processes.")
     @queue_options
@@ -82,26 +82,26 @@ def on_option(command: Command) -> Command:
     )
     @functools.wraps(command)
     def parsed(on: str | None, **options: Any) -> int:
-        given = {each.name: options.pop(each.name) for each in fields(Temporal)}
+        given = {each.name: options.pop(each.name) for each in fields(TemporalOptions)}
         for name in () if on else given:
             if click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE:
                 raise click.UsageError(f"--{name} needs --on temporal.")
-        return command(on=Temporal(**given) if on else None, **options)
+        return command(on=TemporalOptions(**given) if on else None, **options)
 
     return parsed
 
 
 def placed(
-    on: Temporal | None,
+    on: TemporalOptions | None,
     home: "HomeConfig",
     model: str | None,
     sitting: Callable[..., Coroutine[Any, Any, "Json"]],
-) -> "Sitting":
+) -> "Execution":
     """The sitting, with its attempts made where `on` says."""
     if on is None:
         return sitting
 
-    async def on_workers(audience: "Audience") -> "Json":
+    async def on_workers(audience: "RunCallbacks") -> "Json":
         async with on.dispatching(home, model, audience.notify, scoring=False) as dispatcher:
             from fleet.distributed.executor import RemoteExecutor
 
@@ -112,7 +112,7 @@ def placed(
 
 @contextlib.asynccontextmanager
 async def placed_suite(
-    on: Temporal | None, suite: "Suite", model: str | None, notify: Callable[[str], None]
+    on: TemporalOptions | None, suite: "Suite", model: str | None, notify: Callable[[str], None]
 ) -> AsyncIterator["Suite"]:
     """The suite, with its trials run where `on` says."""
     if on is None:

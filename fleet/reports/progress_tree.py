@@ -16,14 +16,14 @@ _PERCENT = re.compile(r"(.+): (\d{1,3})%")
 
 
 @dataclass(slots=True, eq=False)
-class Entry:
+class ProgressEntry:
     """A part, a visit to a node, or an item of a fan-out. Only a `planned` one counts in the totals.
 
     `writing` is the tool being called, or "", and the end of what its model is writing now.
     """
 
     name: str
-    parent: "Entry | None" = None
+    parent: "ProgressEntry | None" = None
     planned: bool = False
     status: Status = "queued"
     agent: str = ""
@@ -36,16 +36,16 @@ class Entry:
     started: float | None = None
     ended: float | None = None
     usage: Usage = Usage()
-    children: "dict[str, Entry]" = field(default_factory=dict)
+    children: "dict[str, ProgressEntry]" = field(default_factory=dict)
 
-    def lineage(self) -> "Iterator[Entry]":
+    def lineage(self) -> "Iterator[ProgressEntry]":
         """Itself and all above it, the run last."""
-        entry: Entry | None = self
+        entry: ProgressEntry | None = self
         while entry:
             yield entry
             entry = entry.parent
 
-    def below(self) -> "Iterator[Entry]":
+    def below(self) -> "Iterator[ProgressEntry]":
         for child in self.children.values():
             yield child
             yield from child.below()
@@ -62,14 +62,14 @@ class Entry:
                 entry.status, entry.doing, entry.ended = "done" if status == "accepted" else status, "", at
 
 
-class Board:
+class ProgressTree:
     """`run` is the top of the tree. `download` is what is being fetched, and its percentage."""
 
     def __init__(self) -> None:
-        self.run = Entry("")
+        self.run = ProgressEntry("")
         self.download: tuple[str, int] | None = None
         self._entries = {"": self.run}
-        self._visits: dict[tuple[str, str], Entry] = {}
+        self._visits: dict[tuple[str, str], ProgressEntry] = {}
 
     def take(self, event: Event) -> str | None:
         """Note an event. Returns a line for one that has no place in the tree and should be kept."""
@@ -89,7 +89,7 @@ class Board:
             self._at_work(entry, event)
         return None
 
-    def _at_work(self, entry: Entry, event: Event) -> None:
+    def _at_work(self, entry: ProgressEntry, event: Event) -> None:
         data = event.data
         match event.kind:
             case "started":
@@ -147,7 +147,7 @@ class Board:
             for key in [key for key in node.children if key.endswith(f"-{event.data['number']}")]:
                 del node.children[key], self._entries[key]
 
-    def _entry(self, key: str) -> Entry:
+    def _entry(self, key: str) -> ProgressEntry:
         if key not in self._entries:
             above, _, name = key.rpartition("/")
             node = key.rpartition(".")[0]
@@ -155,11 +155,11 @@ class Board:
                 parent, name = self._entries[node], name.rpartition(".")[2]
             else:
                 parent = self._entry(above)
-            self._entries[key] = parent.children[key] = Entry(name, parent)
+            self._entries[key] = parent.children[key] = ProgressEntry(name, parent)
         return self._entries[key]
 
 
-def _end(entry: Entry, event: Event) -> None:
+def _end(entry: ProgressEntry, event: Event) -> None:
     entry.attempt = event.data["attempts"]
     if event.kind == "accepted":
         entry.score = _score(event)

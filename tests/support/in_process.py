@@ -4,7 +4,7 @@ import asyncio
 import os
 
 from fleet.config import load_home
-from fleet.runtime import sitting
+from fleet.runtime import execution
 from fleet.store.runs import RunFolder, RunRequest
 from fleet.types.outcomes import Part
 
@@ -12,7 +12,7 @@ from fleet.types.outcomes import Part
 def starting(team, agent=None, **keys):
     parts = (Part("a", agent, "Do the job."),) if agent else ()
     order = RunRequest("Do the job.", str(team.workspace), parts, **keys)
-    return sitting.start(load_home(team.home, os.environ), order, sitting.Audience())
+    return execution.start(load_home(team.home, os.environ), order, execution.RunCallbacks())
 
 
 def start(team, agent=None, **keys):
@@ -22,7 +22,7 @@ def start(team, agent=None, **keys):
 def resume(team):
     home = load_home(team.home, os.environ)
     folder = RunFolder.find(home.state, None)
-    return asyncio.run(sitting.resume(home, folder, folder.header().order, None, sitting.Audience()))
+    return asyncio.run(execution.resume(home, folder, folder.header().order, None, execution.RunCallbacks()))
 
 
 def stored(team):

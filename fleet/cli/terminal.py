@@ -9,13 +9,13 @@ from collections.abc import Callable, Coroutine, Iterator
 from dataclasses import asdict
 from typing import Any, Protocol
 
-from fleet.cli.options import emit, emit_json, is_screen, say
+from fleet.cli.options import emit, emit_json, emit_progress, is_interactive
 from fleet.cli.signals import INTERRUPTED, cancel_on_term_or_hangup
 from fleet.cli.stream import EventStream
 from fleet.reports.progress import progress_line
 from fleet.reports.run import approval_text, next_steps, run_markdown
+from fleet.runtime.execution import RunCallbacks
 from fleet.runtime.report import exit_code
-from fleet.runtime.sitting import Audience
 from fleet.store.approvals import Decision
 from fleet.store.events import Event
 from fleet.tools.stdout import stdout_redirect
@@ -24,10 +24,10 @@ from fleet.types.errors import FleetError
 from fleet.types.messages import Json
 from fleet.types.outcomes import Approval
 
-Sitting = Callable[[Audience], Coroutine[Any, Any, Json]]
+Execution = Callable[[RunCallbacks], Coroutine[Any, Any, Json]]
 
 
-class View(Protocol):
+class ProgressView(Protocol):
     """A way to show a sitting. It is `paused` while a person is asked something."""
 
     def watch(self, event: Event) -> None: ...
@@ -37,7 +37,7 @@ class View(Protocol):
     def close(self) -> None: ...
 
 
-def attend(sitting: Sitting, as_json: bool, stream: EventStream | None = None) -> int:
+def run_in_terminal(sitting: Execution, as_json: bool, stream: EventStream | None = None) -> int:
     """Run a sitting, print its report, and return the exit code."""
     terminal = Terminal(stream)
     gc.freeze()  # The modules and the home last as long as the process, so no collection need walk them.
@@ -45,7 +45,7 @@ def attend(sitting: Sitting, as_json: bool, stream: EventStream | None = None) -
         with stdout_redirect:  # Once, since setting it up for each call costs more than a small tool does.
             report = asyncio.run(terminal.follow(sitting))
     except (KeyboardInterrupt, asyncio.CancelledError):
-        say(f"\nInterrupted. {terminal.way_on() or 'Nothing was started.'}")
+        emit_progress(f"\nInterrupted. {terminal.way_on() or 'Nothing was started.'}")
         if stream:
             stream.write(Event("interrupted"))
         return INTERRUPTED
@@ -63,9 +63,9 @@ def print_report(report: Json, as_json: bool, stream: EventStream | None = None)
         stream.write(Event("report", data=report))
     elif as_json:
         emit_json(report)
-    elif is_screen():
-        from fleet.cli.live import console_on
-        from fleet.reports.rendered import print_markdown
+    elif is_interactive():
+        from fleet.cli.live_view import console_on
+        from fleet.reports.terminal_markdown import print_markdown
 
         print_markdown(console_on(sys.stdout), run_markdown(report))
     else:
@@ -76,15 +76,15 @@ def print_report(report: Json, as_json: bool, stream: EventStream | None = None)
         emit(report["parked_error"], err=True)
 
 
-def _view(stream: EventStream | None) -> View:
-    if stream or not is_screen():
-        return Lines()
-    from fleet.cli.live import LiveView
+def _view(stream: EventStream | None) -> ProgressView:
+    if stream or not is_interactive():
+        return LineView()
+    from fleet.cli.live_view import LiveView
 
     return LiveView()
 
 
-class Lines:
+class LineView:
     """A plain line on stderr for each event that is worth one."""
 
     def __init__(self) -> None:
@@ -92,7 +92,7 @@ class Lines:
 
     def watch(self, event: Event) -> None:
         if line := progress_line(event):
-            (say if self._held is None else self._held.append)(line)
+            (emit_progress if self._held is None else self._held.append)(line)
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
@@ -102,7 +102,7 @@ class Lines:
         finally:
             held, self._held = self._held, None
             for line in held:
-                say(line)
+                emit_progress(line)
 
     def close(self) -> None:
         """Every line is already out."""
@@ -119,12 +119,12 @@ class Terminal:
     def way_on(self) -> str:
         return f"To go on: fleet resume {self._run_id}" if self._run_id else ""
 
-    async def follow(self, sitting: Sitting) -> Json:
+    async def follow(self, sitting: Execution) -> Json:
         cancel_on_term_or_hangup()
         at_hand = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
         with contextlib.closing(self._view):
             return await sitting(
-                Audience(self._watch, self._decide if at_hand else None, self._ask if at_hand else None)
+                RunCallbacks(self._watch, self._decide if at_hand else None, self._ask if at_hand else None)
             )
 
     def _watch(self, event: Event) -> None:
@@ -150,7 +150,7 @@ class Terminal:
         loop, typed = asyncio.get_running_loop(), asyncio.Event()
         with self._view.paused():
             _discard_typed_ahead()
-            say(question)
+            emit_progress(question)
             print("> ", end="", file=sys.stderr, flush=True)
             loop.add_reader(sys.stdin, typed.set)
             try:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from fleet.runtime.assembly import laid_over
 from fleet.runtime.preflight import agent_named
-from fleet.runtime.wiring import laid_over
 from fleet.store.runs import RunRequest
 from fleet.types.agent import Budget
 from fleet.types.errors import FleetError
@@ -16,7 +16,9 @@ from fleet.types.outcomes import Part
 MOST_ATTACHMENTS = 5
 
 
-def order_for(home: HomeConfig, goal: str, agent: str | None, workspace: Path, *, apply: bool) -> RunRequest:
+def new_request(
+    home: HomeConfig, goal: str, agent: str | None, workspace: Path, *, apply: bool
+) -> RunRequest:
     """With an `agent` other than the root, the goal is its one part and no plan is made."""
     goal = goal.strip()
     chosen = None if agent is None else agent_named(home, agent)
