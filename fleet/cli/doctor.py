@@ -10,7 +10,7 @@ from fleet.cli.options import emit, emit_json, home_option, is_interactive, json
 from fleet.cli.run_options import test_option, workspace_option
 from fleet.reports.doctor import MARKS, doctor_text
 from fleet.reports.text import printable
-from fleet.runtime.doctor import diagnose
+from fleet.runtime.doctor.diagnose import diagnose
 
 COLOURS = {"ready": "green", "note": "yellow", "miss": "red"}
 

@@ -105,7 +105,7 @@ def placed(
         async with on.dispatching(home, model, audience.notify, scoring=False) as dispatcher:
             from fleet.distributed.executor import RemoteExecutor
 
-            return await sitting(audience, crew=RemoteExecutor(dispatcher, home.concurrency))
+            return await sitting(audience, remote_executor=RemoteExecutor(dispatcher, home.concurrency))
 
     return on_workers
 

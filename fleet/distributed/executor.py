@@ -141,7 +141,7 @@ class WorkerRequestHandler:
     async def _answer(self, message: Json, body: bytes) -> tuple[Json, bytes]:
         match message:
             case {"event": kind, "data": data}:
-                self.scope.tell(kind, **self.scope.run.secrets.redact_json(data))
+                self.scope.emit(kind, **self.scope.run.secrets.redact_json(data))
             case {"get": names}:
                 sizes, content = await asyncio.to_thread(next, batches(self._blobs.each(names)))
                 return {"sizes": sizes}, content

@@ -86,7 +86,7 @@ class WorkerAttempts:
             attachments=brief.attachments,
             decisions=RelayedDecisions(brief, folder),
             secrets=self._secrets,
-            workers=asyncio.Semaphore(1),
+            attempt_slots=asyncio.Semaphore(1),
             watch=lambda event: line.send({"event": event.kind, "data": event.data}),
             servers=McpClients(self._home.env, copy.root),
         )

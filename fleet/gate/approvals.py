@@ -21,8 +21,8 @@ async def run_with_approvals(work: Callable[[], Awaitable[Made]], scope: Scope) 
         own = _not_asked_below(made.approvals, scope) if made.approvals else ()
         await (asked.record("asked", tuple[Approval, ...], own) if own else asked.forget())
         for approval in own:
-            if run.person and approval.id not in put_off:
-                await _ask(run.person, approval, run)
+            if run.approver and approval.id not in put_off:
+                await _ask(run.approver, approval, run)
                 put_off.add(approval.id)
         if not any(run.decisions.on(approval.id) for approval in made.approvals):
             return made

@@ -58,10 +58,14 @@ async def attempt(agent: Agent, task: Task, scope: Scope) -> Attempt:
     if earlier := scope.step.result(Attempt):
         return earlier
     # An orchestrator that held a place while its parts waited for one could wait for ever.
-    async with contextlib.nullcontext() if agent.subagents else scope.run.workers:
+    async with contextlib.nullcontext() if agent.subagents else scope.run.attempt_slots:
         started, copy = time.monotonic(), None
         # Orchestrators and graphs stay with the run, since they land and park. Their parts are handed out.
-        make = produce_and_judge if agent.subagents or agent.graph else scope.run.crew or produce_and_judge
+        make = (
+            produce_and_judge
+            if agent.subagents or agent.graph
+            else scope.run.remote_executor or produce_and_judge
+        )
         if needs_copy(agent, scope.run.home):
             copy, inside, task = await enter_attempt(task, scope)
             made = await _approved(agent, await make(agent, task, inside, copy), scope)
@@ -110,7 +114,7 @@ async def produce_and_judge(agent: Agent, task: Task, scope: Scope, copy: Privat
     )
     if result.halt or result.approvals:
         return made
-    scope.tell("judging", agent=agent.name)
+    scope.emit("judging", agent=agent.name)
     try:
         verdict, evidence = await judge(agent, task, result.output, evidence, scope)
     except Stop as stop:

@@ -25,7 +25,7 @@ async def work_on(part: Part, agent: Agent, task: Task, scope: Scope) -> Outcome
     tried: list[Attempt] = []
     while True:
         here = scope / f"attempt-{len(tried) + 1}"
-        scope.tell("attempt", agent=agent.name, attempt=len(tried) + 1)
+        scope.emit("attempt", agent=agent.name, attempt=len(tried) + 1)
         last = await run_with_approvals(partial(attempt, agent, task, here), here)
         tried.append(last)
         if last.approvals:
@@ -45,7 +45,7 @@ async def work_on(part: Part, agent: Agent, task: Task, scope: Scope) -> Outcome
         if not _may_retry(tried, agent.limits.attempts):
             return _parked(part, task, tried, scope)
         verdict = _objection(agent, last)
-        scope.tell("retry", agent=agent.name, attempt=len(tried), verdict=verdict.to_json())
+        scope.emit("retry", agent=agent.name, attempt=len(tried), verdict=verdict.to_json())
         feedback = Feedback(last.output, last.diff, verdict, last.patch if agent.retry == "keep" else ())
         task = replace(task, feedback=feedback, actions=actions_under(scope))
 
@@ -59,7 +59,7 @@ def emit_outcome(outcome: Outcome, scope: Scope) -> None:
         data |= {"reason": outcome.reason.value, "detail": outcome.detail}
     else:
         data["approvals"] = [asdict(approval) for approval in outcome.approvals if not outcome.parts]
-    scope.tell(outcome.status, **data)
+    scope.emit(outcome.status, **data)
 
 
 def describe_acceptance(accepted: Accepted) -> str:

@@ -26,7 +26,9 @@ async def require_planned_suites(parts: Sequence[Part], scope: Scope) -> None:
     writing = {part for part, agent in agents.items() if any(m.writes_files for m in home.team(agent.name))}
     for part, agent in agents.items():
         has_begun = any((scope / f"part-{part.id}").step.below("model"))
-        if suite_commands(agent) and not (scope.run.crew or has_begun or (part.needs and writing - {part})):
+        if suite_commands(agent) and not (
+            scope.run.remote_executor or has_begun or (part.needs and writing - {part})
+        ):
             # Not a fork, which would hold a resume to these files after the user has mended them.
             copy = await scope.workspace.copy_of(await scope.workspace.snapshot(), "set-up")
             await _require(agent, part.task, copy, scope)
@@ -39,7 +41,7 @@ async def require_suites(agent: Agent, task: Task, copy: PrivateCopy, scope: Sco
         return
     warnings = await _require(agent, task.text, copy, scope)
     for warning in warnings if task.feedback is None else ():
-        scope.tell("notice", text=scope.run.secrets.redact(warning))
+        scope.emit("notice", text=scope.run.secrets.redact(warning))
 
 
 async def _require(agent: Agent, task: str, copy: PrivateCopy, scope: Scope) -> list[str]:

@@ -93,7 +93,7 @@ async def call_agent(action: AgentCall, visit: "Visit") -> Any:
     async def call(inside: Scope) -> Any:
         return _value(await scope.run.invoke(agent, task, inside.paid_by(agent)), agent, visit)
 
-    async with contextlib.nullcontext() if delegates else scope.run.workers:
+    async with contextlib.nullcontext() if delegates else scope.run.attempt_slots:
         return await (on_own_fork(visit, agent, scope, call) if needs_copy(agent, home) else call(scope))
 
 

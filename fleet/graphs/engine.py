@@ -88,7 +88,7 @@ class _Walk:
                 text = f"The output is the result of {node.action.tool}, passed on unchanged."
                 said = {"part": self._scope.part, "node": node.name, "text": text}
                 await (last / "passed-on").record("decision", dict[str, str], said)
-                self._scope.tell("decision", node=node.name, text=text)
+                self._scope.emit("decision", node=node.name, text=text)
 
     def _start(self, turns: Iterable[ScheduledVisit]) -> None:
         for turn in turns:
@@ -106,7 +106,7 @@ class _Walk:
         visit = Visit(
             node, self._agent, scope, GraphState(self._writings, turn.sees), f"{node.name}-{turn.number}"
         )
-        tell = (lambda *_, **__: None) if scope.step.done else scope.tell
+        tell = (lambda *_, **__: None) if scope.step.done else scope.emit
         tell("node", node=node.name, visit=turn.number)
         try:
             writes = await visit.once("node", run_node)

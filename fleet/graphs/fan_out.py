@@ -75,7 +75,7 @@ async def _stage(
                 if stop.reason is Reason.BUDGET or errors_in_a_row >= min(OUTAGE, len(visits)):
                     stopped.append(stop)
             if not journaled:
-                visit.scope.tell("item", node=visit.node.name, number=index + 1, of=len(visits))
+                visit.scope.emit("item", node=visit.node.name, number=index + 1, of=len(visits))
 
     await run_concurrently(take_items() for _ in stage[:width])
     if stopped:
@@ -116,5 +116,5 @@ async def _park(visit: "Visit", end: Any) -> None:
         case parts:
             parked = replace(parked, parts=parts)
     await _aside(visit).record("aside", Parked, parked)
-    scope.tell("item_failed", node=visit.node.name, item=part.id, reason=end.reason.value, detail=end.detail)
+    scope.emit("item_failed", node=visit.node.name, item=part.id, reason=end.reason.value, detail=end.detail)
     await scope.run.park(parked)

@@ -35,7 +35,7 @@ async def as_it_runs(graph: Graph, scope: Scope) -> Graph:
         step = (scope / f"cut-{edge.source}.{edge.target}").step
         if edge.cut and not step.done:
             text = f'It uses nothing that "{edge.source}" writes, so that fake edge was cut.'
-            scope.tell("decision", node=edge.target, text=text)
+            scope.emit("decision", node=edge.target, text=text)
             await step.record(
                 "decision", dict[str, str], {"part": scope.part, "node": edge.target, "text": text}
             )

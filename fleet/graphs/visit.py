@@ -81,7 +81,7 @@ class Visit:
     def decide(self, text: str) -> None:
         """Put a decision in the run's report."""
         self.trail.decisions.append(text)
-        self.scope.tell("decision", node=self.node.name, text=text)
+        self.scope.emit("decision", node=self.node.name, text=text)
 
     def below(self, name: str, /, **values: Any) -> "Visit":
         """A sub-step. Its name must be the same whenever the same work is done, and hold no slash."""

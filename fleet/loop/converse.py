@@ -191,7 +191,7 @@ def _caller(agent: Agent, clock: _TimeLimit, scope: Scope) -> CallContext:
             clock.require_time(seconds)
             ledger.require_room(scope.payers)
         latest = secrets.redact_unfinished(text[-SEARCHED_CHARACTERS:])[-SHOWN_CHARACTERS:]
-        scope.tell("writing", agent=agent.name, tool=secrets.redact(tool) or None, text=latest)
+        scope.emit("writing", agent=agent.name, tool=secrets.redact(tool) or None, text=latest)
 
     async def count_lost(model: str, usage: Usage) -> None:
         """A failed try is a step of its own with an empty reply, so its cost outlasts a failed turn."""
@@ -206,7 +206,7 @@ def _caller(agent: Agent, clock: _TimeLimit, scope: Scope) -> CallContext:
 
 async def _record(call: ModelCallRecord, seconds: float, scope: Scope) -> None:
     await scope.step.record("model", ModelCallRecord, call, seconds)
-    scope.tell("model", agent=call.agent, usage=dump(Usage, call.reply.usage))
+    scope.emit("model", agent=call.agent, usage=dump(Usage, call.reply.usage))
 
 
 async def _complete(agent: Agent, request: Request, history: History, scope: Scope) -> Reply:
@@ -222,5 +222,5 @@ async def _complete(agent: Agent, request: Request, history: History, scope: Sco
             does_the_work = agent.name != scope.run.home.grader and not agent.is_orchestrator
             if scope.run.attachments and does_the_work:
                 raise ModelError(f"{agent.name} cannot be shown the attached images. {error}") from None
-            scope.tell("notice", text=f"{agent.name} goes on without the images. {error}")
+            scope.emit("notice", text=f"{agent.name} goes on without the images. {error}")
             history.drop_images(error.detail)

@@ -44,7 +44,7 @@ async def _answer(agent: Agent, remote: Remote, task: Task, scope: Scope) -> Ans
     arguments = {"task": run.secrets.redact(render("remote", task=task, schema=schema, room=ROOM))}
     # With the same key, a call that was cut short or left waiting goes on there, and is not begun again.
     key = await (step / "key").once("key", str, _new_key)
-    scope.tell("notice", text=f"calling {remote.server}")
+    scope.emit("notice", text=f"calling {remote.server}")
     started, minutes = time.monotonic(), agent.limits.minutes
     result = await run.servers.call(
         remote.server, remote.agent, {**arguments, "key": key}, minutes and minutes * 60

@@ -52,12 +52,12 @@ class Run:
     ledger: Ledger
     decisions: DecisionStore
     secrets: Secrets
-    workers: asyncio.Semaphore
+    attempt_slots: asyncio.Semaphore
     watch: EventHandler
     servers: McpClients
-    person: Approver | None = None
+    approver: Approver | None = None
     max_items: int | None = None
-    crew: AttemptExecutor | None = None
+    remote_executor: AttemptExecutor | None = None
     attachments: tuple[Image, ...] = ()
     toolbox: Callable[[Agent, HomeConfig, Workspace], Toolbox] = Toolbox
     actions: defaultdict[str, list[Action]] = field(default_factory=lambda: defaultdict(list))
@@ -87,5 +87,5 @@ class Scope:
     def paid_by(self, agent: Agent) -> "Scope":
         return self if agent.name in self.payers else replace(self, payers=(*self.payers, agent.name))
 
-    def tell(self, kind: str, /, **data: Any) -> None:
+    def emit(self, kind: str, /, **data: Any) -> None:
         self.run.watch(Event(kind, self.part, data))

@@ -150,7 +150,7 @@ class ToolRunner:
 
     async def _run(self, invocation: Invocation, scope: Scope) -> ToolOutcome:
         await self.catch_up()
-        scope.tell("tool", agent=self._agent.name, tool=invocation.name, arguments=invocation.arguments)
+        scope.emit("tool", agent=self._agent.name, tool=invocation.name, arguments=invocation.arguments)
         return redact_and_truncate(invocation.name, await self._toolbox.run(invocation), scope)
 
     async def _record(

@@ -55,7 +55,7 @@ async def dispatch(
         return outcome
 
     planned = [{"id": scope.nested_id(part.id), "agent": part.agent, "task": part.task} for part in parts]
-    scope.tell("plan", parts=planned)
+    scope.emit("plan", parts=planned)
     return await run_concurrently(see_through(part) for part in parts)
 
 

@@ -26,7 +26,7 @@ async def make_plan(agent: Agent, task: Task, scope: Scope) -> Plan:
     def read(text: str) -> Plan:
         return read_plan(text, agent.subagents, limit, lambda parts: refusals(parts, scope.run))
 
-    scope.tell("planning", agent=agent.name)
+    scope.emit("planning", agent=agent.name)
     try:
         if agent.model.small:
             team = [home.agents[name] for name in agent.subagents]
@@ -51,7 +51,7 @@ async def graded_plan(root: Agent, goal: Task, scope: Scope) -> tuple[Plan, Halt
     try:
         verdict = await _grade(root, goal, plan, scope / "draft-1")
         if not verdict.passed:
-            scope.tell("retry", agent=root.name, attempt=1, verdict=verdict.to_json())
+            scope.emit("retry", agent=root.name, attempt=1, verdict=verdict.to_json())
             plan, verdict = await _redo(root, goal, plan, verdict, scope / "draft-2")
     except Stop as stop:
         if stop.reason in RESUMABLE_REASONS:
@@ -73,7 +73,7 @@ async def _redo(root: Agent, goal: Task, plan: Plan, verdict: Verdict, scope: Sc
 
 
 async def _grade(root: Agent, goal: Task, plan: Plan, scope: Scope) -> Verdict:
-    scope.tell("judging", agent=root.name)
+    scope.emit("judging", agent=root.name)
     verdict, _ = await judge(root, goal, plan.to_text(), Evidence(), scope, of_plan=True)
     return verdict
 

@@ -24,7 +24,7 @@ async def write_summary(root: Agent, outcomes: Sequence[Outcome], scope: Scope) 
     share = min(MOST_CHARACTERS, prompt_capacity(root, scope) // 2) // len(shown)
     left_out = len(shown) < len(outcomes) or any(scope.step.below("aside"))
     prompt = render("lead", accepted=shown, share=share, left_out=left_out)
-    scope.tell("summarising", agent=root.name)
+    scope.emit("summarising", agent=root.name)
     try:
         step = f"lead-{digest([each.part.id for each in accepted])}"
         return await converse(root, Query(prompt, str.strip), scope / step) or None

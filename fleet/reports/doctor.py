@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from fleet.runtime.doctor import Diagnostic
+from fleet.runtime.doctor.diagnose import Diagnostic
 
 HEADINGS = {"home": "Home", "project": "Project", "model": "Models", "agent": "Agents"}
 MARKS = {"ready": "✔", "note": "!", "miss": "✖"}

@@ -50,7 +50,7 @@ def open_scope(
     models: ModelSource,
     parker: ParkedListWriter,
     watch: EventHandler,
-    person: Approver | None = None,
+    approver: Approver | None = None,
 ) -> Scope:
     """The top of a run, knowing what its journal says was already spent and done."""
     run = Run(
@@ -64,10 +64,10 @@ def open_scope(
         decisions=DecisionStore(folder.path, order.approve),
         secrets=Secrets.of(home),
         # Twice the calls in flight, so that the model is kept busy while other attempts run their tools.
-        workers=asyncio.Semaphore(2 * home.concurrency),
+        attempt_slots=asyncio.Semaphore(2 * home.concurrency),
         watch=watch,
         servers=McpClients(home.env, Path(order.workspace)),
-        person=person,
+        approver=approver,
         max_items=order.max_items,
         attachments=order.attachments,
     )

@@ -37,7 +37,7 @@ class RunCallbacks:
     """Who follows a sitting, and who decides its approvals and answers its questions if anyone is at hand."""
 
     watch: EventHandler = lambda event: None
-    person: Approver | None = None
+    approver: Approver | None = None
     ask: Callable[[str], Awaitable[str | None]] | None = None
 
     def notify(self, text: str) -> None:
@@ -45,12 +45,15 @@ class RunCallbacks:
 
 
 async def start(
-    home: HomeConfig, order: RunRequest, audience: RunCallbacks, crew: AttemptExecutor | None = None
+    home: HomeConfig,
+    order: RunRequest,
+    callbacks: RunCallbacks,
+    remote_executor: AttemptExecutor | None = None,
 ) -> Json:
     redact = Secrets.of(home).redact
     parts = tuple(replace(part, task=redact(part.task)) for part in order.parts)
     order = replace(order, goal=redact(order.goal), parts=parts)
-    async with _models(home, audience) as models:
+    async with _models(home, callbacks) as models:
         preflight(home, order, models)
         with contextlib.ExitStack() as stack:
             with claiming(order, home.state):
@@ -59,7 +62,9 @@ async def start(
                 )
                 stack.enter_context(folder.held())
             journal = stack.enter_context(contextlib.closing(Journal.open(folder.journal)))
-            return await _execute(home, folder, folder.header(), Step(journal), models, audience, crew)
+            return await _execute(
+                home, folder, folder.header(), Step(journal), models, callbacks, remote_executor
+            )
 
 
 async def resume(
@@ -67,23 +72,23 @@ async def resume(
     folder: RunFolder,
     order: RunRequest,
     reply: str | None,
-    audience: RunCallbacks,
+    callbacks: RunCallbacks,
     *,
     restart_edited: bool = False,
     as_retry: bool = False,
-    crew: AttemptExecutor | None = None,
+    remote_executor: AttemptExecutor | None = None,
 ) -> Json:
     """Go on with a run. `order` is its own, perhaps with a new budget or more tools approved.
 
     With `as_retry`, the run is an unfinished retry, and leaves out the items that were dropped since.
     """
-    async with _models(home, audience) as models:
+    async with _models(home, callbacks) as models:
         preflight(home, order, models)
         with folder.held(), contextlib.closing(Journal.open(folder.journal)) as journal:
             header, step = replace(folder.header(), order=order), Step(journal)
             require_not_retried(folder, home.state)
             if header.rules not in (None, home.rules.hash):
-                audience.notify("The rule table has changed since this run began.")
+                callbacks.notify("The rule table has changed since this run began.")
             edited = edited_agents(home, folder.id, header.files, allowed=restart_edited)
             if as_retry:
                 await skip_dropped(folder, step, home.state)
@@ -93,12 +98,12 @@ async def resume(
                     raise FleetError(f"Run {folder.id} has asked no question. Resume it without --answer.")
                 require_text(reply, "answer")
                 await record_answer(Secrets.of(home).redact(reply), step)
-            return await _execute(home, folder, header, step, models, audience, crew, edited)
+            return await _execute(home, folder, header, step, models, callbacks, remote_executor, edited)
 
 
 @contextlib.asynccontextmanager
-async def _models(home: HomeConfig, audience: RunCallbacks) -> AsyncIterator[ModelPool]:
-    async with contextlib.aclosing(ModelPool(home.env, home.concurrency, audience.notify)) as models:
+async def _models(home: HomeConfig, callbacks: RunCallbacks) -> AsyncIterator[ModelPool]:
+    async with contextlib.aclosing(ModelPool(home.env, home.concurrency, callbacks.notify)) as models:
         yield models
 
 
@@ -108,26 +113,33 @@ async def _execute(
     header: RunHeader,
     step: Step,
     models: ModelPool,
-    audience: RunCallbacks,
-    crew: AttemptExecutor | None,
+    callbacks: RunCallbacks,
+    remote_executor: AttemptExecutor | None,
     edited: Collection[str] = (),
 ) -> Json:
     order = header.order
-    audience = replace(
-        audience,
-        person=_record_pauses(audience.person, step) if audience.person else None,
-        ask=_record_pauses(audience.ask, step) if audience.ask else None,
+    callbacks = replace(
+        callbacks,
+        approver=_record_pauses(callbacks.approver, step) if callbacks.approver else None,
+        ask=_record_pauses(callbacks.ask, step) if callbacks.ask else None,
     )
     parker = ParkedListWriter(ParkedList(home.state), folder, order, step)
     scope = open_scope(
-        home, order, folder, step, models=models, parker=parker, watch=audience.watch, person=audience.person
+        home,
+        order,
+        folder,
+        step,
+        models=models,
+        parker=parker,
+        watch=callbacks.watch,
+        approver=callbacks.approver,
     )
-    scope = replace(scope, run=replace(scope.run, crew=crew))
-    scope.tell("started", run_id=folder.id, goal=order.goal)
+    scope = replace(scope, run=replace(scope.run, remote_executor=remote_executor))
+    scope.emit("started", run_id=folder.id, goal=order.goal)
     await (step / f"sitting-{len(list(step.below('sitting'))) + 1}").record("sitting", bool, True)
     await (step / "ending").forget()
     if edited:
-        scope.tell("notice", text=f"Restarting the unfinished attempts of {', '.join(edited)}.")
+        scope.emit("notice", text=f"Restarting the unfinished attempts of {', '.join(edited)}.")
         await restart(edited, step)
         header = replace(
             header,
@@ -141,7 +153,7 @@ async def _execute(
     async with contextlib.aclosing(scope.run.servers):
         try:
             ending = await run_goal(order, scope)
-            while await _can_continue(ending, scope, audience):
+            while await _can_continue(ending, scope, callbacks):
                 ending = await run_goal(order, scope)
         except asyncio.CancelledError:
             await parker.flush()
@@ -150,7 +162,7 @@ async def _execute(
     await (step / "ending").record("ending", Ending, ending)
     report = build_report(folder.id, header, step)
     folder.save("report.json", {name: value for name, value in report.items() if name != "parked"})
-    scope.tell("finished", run_id=folder.id, status=report["status"])
+    scope.emit("finished", run_id=folder.id, status=report["status"])
     return with_parked(report, home.state)
 
 
@@ -168,12 +180,12 @@ def _record_pauses(ask: Callable[[Asked], Awaitable[Said]], step: Step) -> Calla
     return timed
 
 
-async def _can_continue(ending: Ending, scope: Scope, audience: RunCallbacks) -> bool:
+async def _can_continue(ending: Ending, scope: Scope, callbacks: RunCallbacks) -> bool:
     """Whether a person has now answered the question, or decided a call while other parts worked."""
     run = scope.run
-    if ending.question and audience.ask:
+    if ending.question and callbacks.ask:
         with run.ledger.paused():
-            reply = await audience.ask(f"{ending.question}\n(Answer, or press Enter to leave it for later.)")
+            reply = await callbacks.ask(f"{ending.question}\n(Answer, or press Enter to leave it for later.)")
         if reply is not None:
             await record_answer(run.secrets.redact(reply), scope.step)
         return reply is not None

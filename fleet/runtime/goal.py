@@ -105,7 +105,7 @@ async def _with_gap(plan: Plan, gap: Halt | None, goal: str, scope: Scope) -> Pl
         task = gap.detail if gap.reason is Reason.UNPLANNED else goal
         left_out = Parked(Part(UNPLANNED, None, task), gap.reason, gap.detail)
         await (scope / "unplanned").step.record("aside", Parked, left_out)
-        scope.tell("notice", text=f"✖ parked: {gap.reason}. The plan may not cover the whole goal.")
+        scope.emit("notice", text=f"✖ parked: {gap.reason}. The plan may not cover the whole goal.")
         await scope.run.park(left_out)
     return plan
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from fleet.runtime.doctor import diagnose
+from fleet.runtime.doctor.diagnose import diagnose
 from tests.support.server import DROP, Http, Stream, call, completion, event
 
 CALL = [call("weather", city="Lima")]

@@ -68,7 +68,7 @@ async def run_with_a_worker_that_sends(team, *messages, watch=lambda event: None
         order = RunRequest("Write.", str(team.workspace), (Part("a", "writer", "Write."),))
         crew = RemoteExecutor(SimpleNamespace(hand_over=hand_over), 1)
         return await execution.start(
-            load_home(team.home, {}), order, execution.RunCallbacks(watch), crew=crew
+            load_home(team.home, {}), order, execution.RunCallbacks(watch), remote_executor=crew
         )
 
 

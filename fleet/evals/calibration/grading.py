@@ -63,7 +63,7 @@ async def grade_examples(
     home = replace(home, agents={**home.agents, home.grader: grader})
 
     async def one(example: Example, scope: Scope) -> GradedExample:
-        async with scope.run.workers:
+        async with scope.run.attempt_slots:
             watch(graded := await _graded(example, rubric, scope))
         return graded
 

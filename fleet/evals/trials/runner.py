@@ -193,7 +193,7 @@ class TrialRunner:
             secrets=self._secrets,
             # One attempt at a time, so that parts land in the same order when replayed, and none queues
             # for the model while its time limit runs.
-            workers=asyncio.Semaphore(1),
+            attempt_slots=asyncio.Semaphore(1),
             watch=lambda event: None,
             servers=servers,
             toolbox=functools.partial(

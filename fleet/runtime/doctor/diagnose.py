@@ -14,9 +14,9 @@ from fleet.config import LoadResult, find_home, read_home
 from fleet.models import ModelPool
 from fleet.models.address import address_of
 from fleet.models.embedded.settings import EmbeddedSettings
-from fleet.runtime.doctor_agents import missing_requirements
-from fleet.runtime.doctor_live import probe
-from fleet.runtime.doctor_project import diagnose_project
+from fleet.runtime.doctor.agents import missing_requirements
+from fleet.runtime.doctor.probes import probe
+from fleet.runtime.doctor.project import diagnose_project
 from fleet.store.parked import ParkedList
 from fleet.store.secrets import Secrets
 from fleet.types.checks import COMMAND_CHECKS

@@ -1,0 +1,1 @@
+"""`fleet doctor`: find out whether a home can run on this machine."""
