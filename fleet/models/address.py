@@ -50,7 +50,8 @@ class Address:
             if key
             else keyless or "No key was sent: name its variable in api_key_env.",
             ErrorKind.CREDIT: f"Add credit to the account{f' behind {key}' if key else ''}.",
-            ErrorKind.MISSING: f"Check the model's name{f', its base_url and {key}' if key else ' and base_url'}.",
+            ErrorKind.MISSING: "Check the model's name"
+            f"{f', its base_url and {key}' if key else ' and base_url'}.",
             ErrorKind.OVERFLOW: "The prompt is too long for this model.",
         }.get(fault.kind, "")
         shape = {ErrorKind.OVERFLOW: ContextOverflow, ErrorKind.CREDIT: ModelUnavailable}.get(

@@ -58,7 +58,7 @@ class HttpClient:
     async def post(
         self, url: str | URL, headers: Mapping[str, str], body: bytes, stream: Assembler | None = None
     ) -> str:
-        """The body of a successful response, or a `RequestError`. `stream` assembles it if it comes as events."""
+        """Return the response body, or raise `RequestError`. `stream` assembles a body sent as events."""
         return await self._request("POST", url, headers, body, stream)
 
     async def get(self, url: str, headers: Mapping[str, str]) -> str:

@@ -76,7 +76,7 @@ class Retrier:
         self._quiet_since = time.monotonic()
 
     async def call(self, once: Callable[[], Awaitable[T]]) -> T:
-        """Raises `ModelUnavailable` when patience runs out, and any `RequestError` that waiting cannot mend."""
+        """Raises `ModelUnavailable` when time runs out, and any `RequestError` that waiting cannot mend."""
         caller, started = current_call(), time.monotonic()
         for tries in itertools.count(1):
             async with self._queue:
