@@ -1,19 +1,19 @@
-"""Reading one agent's folder."""
+"""Loading one agent's folder."""
 
 import contextlib
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fleet.checks.loading import checks
 from fleet.config.instructions import read_instructions
 from fleet.config.mcp import REMOTE, by_offered_name
 from fleet.config.own_tools import read_own_tools
 from fleet.config.policy import Named, policy_file
+from fleet.config.protected import file_needs_protection
 from fleet.config.settings import BUDGET
 from fleet.config.skills import read_skills
-from fleet.graphs.loading.reading import read_graph
 from fleet.parsing.json_schema import JSON_SCHEMA
 from fleet.parsing.layout import AGENT_FILES, Files, find_files, read_fields
 from fleet.parsing.models import KEY_VARIABLE, model_parser
@@ -40,10 +40,17 @@ from fleet.types.home import HomeConfig
 from fleet.types.mcp import McpServer, Remote
 from fleet.types.messages import ModelSpec
 
+if TYPE_CHECKING:
+    from fleet.graphs.spec import Graph
+
 
 @dataclass(frozen=True, slots=True)
 class AgentDraft:
-    """As much of an agent as could be read, and the places that the rules for a team point at."""
+    """An agent as far as it could be read, with the YAML nodes that errors about the team point at.
+
+    `calls` has the node that names each subagent and the fallback, and `grants` the node that grants each
+    tool.
+    """
 
     agent: Agent
     folder: SourceFile
@@ -86,6 +93,7 @@ def _description(text: str, node: YamlNode) -> str:
 
 
 def agent_file(agents: Collection[str], aliases: Mapping[str, ModelSpec]) -> Parser[dict[str, Any]]:
+    """Return the parser of agent.yaml."""
     other = located(name_of("agent", agents))
     return record(
         {
@@ -110,6 +118,7 @@ def agent_file(agents: Collection[str], aliases: Mapping[str, ModelSpec]) -> Par
 
 
 def rubric_file(tools: Collection[str]) -> Parser[dict[str, Any]]:
+    """Return the parser of rubric.yaml."""
     return record(
         {
             "name": TRIMMED,
@@ -119,8 +128,19 @@ def rubric_file(tools: Collection[str]) -> Parser[dict[str, Any]]:
     )
 
 
-def read_agent(name: str, folder: SourceFile, home: HomeConfig, agents: Collection[str]) -> AgentDraft:
-    """`home` gives the fleet's settings, and `agents` the names that this one may refer to."""
+def read_agent(
+    name: str,
+    folder: SourceFile,
+    home: HomeConfig,
+    agents: Collection[str],
+    *,
+    skip_unused_graph: bool = False,
+) -> AgentDraft:
+    """Read an agent's folder. Problems are recorded on `folder`.
+
+    `agents` holds the names that this one may refer to. With `skip_unused_graph`, a graph.small.yaml is read
+    only if the agent's model is small.
+    """
     files = find_files(folder, AGENT_FILES)
     fields = read_fields(files.get("agent.yaml"), agent_file(agents, home.models))
     instructions = ""
@@ -164,17 +184,17 @@ def read_agent(name: str, folder: SourceFile, home: HomeConfig, agents: Collecti
         skills=read_skills(files["skills"]) if "skills" in files else (),
         rubric=_read_rubric(name, files.get("rubric.yaml"), [*BUILT_IN_TOOLS, *own_tools, *taken]),
         mcp_tools={tool: each.tool for tool, each in taken.items()},
-        remote=_remote(name, fields, files, home) if "remote" in fields else None,
+        remote=_read_remote(name, fields, files, home) if "remote" in fields else None,
         requires=fields.get("requires", Requires()),
         retry=fields.get("retry", "fresh"),
         conventions=fields.get("conventions", True),
         examples=fields.get("examples", ()),
     )
-    _warn_if_cut(agent, files)
+    _warn_if_truncated(agent, files)
     if "graph.yaml" in files:
-        agent = replace(agent, graph=read_graph(files["graph.yaml"], agent, home.models))
+        agent = replace(agent, graph=_read_graph(files["graph.yaml"], agent, home.models))
     if "graph.small.yaml" in files:
-        agent = _with_small_graph(agent, files, home)
+        agent = _with_small_graph(agent, files, home, skip_unused_graph)
     return AgentDraft(
         agent,
         folder,
@@ -185,7 +205,7 @@ def read_agent(name: str, folder: SourceFile, home: HomeConfig, agents: Collecti
     )
 
 
-def _warn_if_cut(agent: Agent, files: Files) -> None:
+def _warn_if_truncated(agent: Agent, files: Files) -> None:
     if (kept := len(agent.system_prompt)) < (total := len(agent.instructions)):
         (files.get("instructions.md") or files["instructions.md.j2"]).warn(
             agent.system_prompt.count("\n") + 1,
@@ -194,17 +214,29 @@ def _warn_if_cut(agent: Agent, files: Files) -> None:
         )
 
 
-def _with_small_graph(agent: Agent, files: Files, home: HomeConfig) -> Agent:
-    """The file is checked whatever the model is, so that a change of model brings no new error."""
+def _read_graph(source: SourceFile, agent: Agent, models: Mapping[str, ModelSpec]) -> "Graph | None":
+    from fleet.graphs.loading.reading import read_graph
+
+    return read_graph(source, agent, models)
+
+
+def _with_small_graph(agent: Agent, files: Files, home: HomeConfig, skip_unused: bool) -> Agent:
+    """Add graph.small.yaml to the agent.
+
+    Unless `skip_unused` is set, the file is checked whatever the model is, so that a change of model brings
+    no new error.
+    """
     source = files["graph.small.yaml"]
     if "graph.yaml" in files or agent.subagents or agent.name in (home.root, home.grader):
         source.error(1, "this replaces a specialist's loop, and this agent has none; remove it")
         return agent
-    graph = read_graph(source, agent, home.models)
+    if skip_unused and not agent.model.small and not file_needs_protection(source):
+        return agent
+    graph = _read_graph(source, agent, home.models)
     return replace(agent, small_graph=graph, graph=graph if agent.model.small else None)
 
 
-def _remote(name: str, fields: Mapping[str, Any], files: Files, home: HomeConfig) -> Remote | None:
+def _read_remote(name: str, fields: Mapping[str, Any], files: Files, home: HomeConfig) -> Remote | None:
     given, node = fields["remote"]
     if not given:
         return None

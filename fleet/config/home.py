@@ -1,14 +1,15 @@
-"""Reading a whole home, with every problem in it."""
+"""Loading a home: its settings and its agent folders."""
 
 import contextlib
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fleet.config.agent import AgentDraft, read_agent
 from fleet.config.misplaced import warn_of_misplaced
+from fleet.config.protected import folder_needs_protection
 from fleet.config.rule_table import read_rule_table
 from fleet.config.settings import FLEET_FILE
 from fleet.config.team import check_team
@@ -28,11 +29,11 @@ AGENT_NAME = re.compile(r"\w[\w .-]{0,99}")
 
 @dataclass(frozen=True, slots=True)
 class LoadResult:
-    """What a home holds, however much of it is wrong.
+    """The result of reading a home: what loaded, and every problem that was found.
 
-    `home` has the agents that loaded, and in it a parent lists only those. `broken` has the errors of each
-    of the others; an error in fleet.yaml or `.env` breaks them all. `written` has every agent as far as it
-    could be read. `folders` has every folder, those that only hold an adapter too.
+    `home` has the agents that loaded, and in it a parent lists only those. `broken` has the errors of each of
+    the others; an error in fleet.yaml or `.env` breaks them all. `written` has every agent as far as it could
+    be read. `folders` has every folder, including those that only hold an adapter.
     """
 
     home: HomeConfig
@@ -51,34 +52,58 @@ class LoadResult:
 
 
 def load_home(path: Path, env: Mapping[str, str], model: str | None = None) -> HomeConfig:
-    """The home, or a `LoadError` with every problem, if any is more than a warning."""
-    reading = read_home(path, env, model)
-    if reading.errors:
-        raise LoadError(reading.problems)
-    return reading.home
+    """Load the whole home. If it has an error, raise a `LoadError` that lists every problem."""
+    result = read_home(path, env, model)
+    if result.errors:
+        raise LoadError(result.problems)
+    return result.home
+
+
+def load_reachable(
+    path: Path, env: Mapping[str, str], model: str | None, agents: Collection[str] = ()
+) -> HomeConfig:
+    """Load the part of the home that a run can reach from `agents`, by default from the root.
+
+    If that part has an error, or lacks one of the agents, this is `load_home`, so that the user is told of
+    every problem and of every agent.
+    """
+    result = _read_home(path, env, model, agents)
+    found = result.home.agents
+    if result.errors or not all(match(name, found) for name in agents or [result.home.root]):
+        return load_home(path, env, model)
+    return result.home
 
 
 def read_home(path: Path, env: Mapping[str, str], model: str | None = None) -> LoadResult:
-    """Read everything. Only a wrong `model`, or FLEET_MODEL in `env`, raises."""
+    """Read every folder, and collect the problems. Only a wrong `model`, or FLEET_MODEL in `env`, raises."""
+    return _read_home(path, env, model, None)
+
+
+def _read_home(
+    path: Path, env: Mapping[str, str], model: str | None, entry_agents: Collection[str] | None
+) -> LoadResult:
     path = path.resolve()
     top = SourceFile(path / "agents", path, path / "agents", [])
     home, root, grader = _read_settings(top, env, model)
     shared = top.errors
     folders = _find_folders(top)
-    warn_of_misplaced(top, folders)
     names = [
         name for name, folder in folders.items() if defines_agent(folder.path) or not has_adapter(folder.path)
     ]
     home = replace(
         home, root=match(home.root, names) or home.root, grader=match(home.grader, names) or home.grader
     )
-    drafts = {name: read_agent(name, folders[name], home, names) for name in names}
+    if entry_agents is None:
+        warn_of_misplaced(top, folders)
+        drafts = {name: read_agent(name, folders[name], home, names) for name in names}
+    else:
+        drafts = _read_reachable(entry_agents or [home.root], {name: folders[name] for name in names}, home)
     written = {name: draft.agent for name, draft in drafts.items()}
     check_team(replace(home, agents=written), drafts, root, grader)
     _check_graphs(replace(home, agents=written), folders)
 
-    broken = {name: errors for name in names if (errors := shared + folders[name].errors)}
-    agents = _loaded(drafts, broken)
+    broken = {name: errors for name in drafts if (errors := shared + folders[name].errors)}
+    agents = _usable_agents(drafts, broken)
     found = {problem: None for source in (top, *folders.values()) for problem in source.problems}
     problems = sorted(found, key=lambda problem: (problem.file, problem.line))
     paths = {name: folder.path for name, folder in folders.items()}
@@ -87,6 +112,23 @@ def read_home(path: Path, env: Mapping[str, str], model: str | None = None) -> L
     return LoadResult(
         replace(home, agents=agents, outside_files=outside), tuple(problems), broken, written, paths
     )
+
+
+def _read_reachable(
+    entry_agents: Collection[str], folders: Mapping[str, SourceFile], home: HomeConfig
+) -> dict[str, AgentDraft]:
+    """Read the entry agents, the grader, the folders that need protection, and all that those can call."""
+    drafts: dict[str, AgentDraft] = {}
+
+    def read_teams(pending: list[str]) -> None:
+        for name in pending:
+            if name not in drafts:
+                drafts[name] = read_agent(name, folders[name], home, folders, skip_unused_graph=True)
+                pending += drafts[name].calls
+
+    read_teams([name for typed in (*entry_agents, home.grader) if (name := match(typed, folders))])
+    read_teams([name for name in folders if name not in drafts and folder_needs_protection(folders[name])])
+    return {name: drafts[name] for name in folders if name in drafts}
 
 
 def _check_graphs(home: HomeConfig, folders: Mapping[str, SourceFile]) -> None:
@@ -98,7 +140,7 @@ def _check_graphs(home: HomeConfig, folders: Mapping[str, SourceFile]) -> None:
 def _read_settings(
     top: SourceFile, env: Mapping[str, str], model: str | None
 ) -> tuple[HomeConfig, YamlNode, YamlNode]:
-    """The home without its agents, and the places where the root and the grader are named."""
+    """Return the home without its agents, and the YAML nodes that name the root and the grader."""
     dotenv: dict[str, YamlNode] = {}
     if os.path.isfile(top.home / ".env"):
         with contextlib.suppress(Invalid):
@@ -125,15 +167,17 @@ def _read_settings(
 
 
 def _find_folders(top: SourceFile) -> dict[str, SourceFile]:
-    """Each folder under `agents/` by name, with a list of its own for its problems."""
+    """Return each folder under `agents/` by name. Each gets its own list of problems."""
     folders: dict[str, SourceFile] = {}
     for path in top.entries():
         name = path.name.strip()
         if not is_folder(path):
             if os.path.islink(path) and not os.path.exists(path):
                 top.at(path).warn(1, "this link leads nowhere; mend it or remove it")
-        elif twin := match(name, folders):
-            folders[twin].at(path).error(1, f"the folder {quote(twin)} has the same name; rename one")
+        elif duplicate := match(name, folders):
+            folders[duplicate].at(path).error(
+                1, f"the folder {quote(duplicate)} has the same name; rename one"
+            )
         else:
             folders[name] = SourceFile(path, top.home, path, [], top.opened)
             if not AGENT_NAME.fullmatch(name):
@@ -141,17 +185,22 @@ def _find_folders(top: SourceFile) -> dict[str, SourceFile]:
     return folders
 
 
-def _is_stranded(agent: Agent, sound: Mapping[str, Agent]) -> bool:
-    """A planner can do without some of its subagents, and a graph without none."""
-    lost = [other not in sound for other in agent.subagents]
+def _lacks_subagents(agent: Agent, usable: Mapping[str, Agent]) -> bool:
+    """Return whether too many subagents are broken. A planner needs at least one, and a graph needs all."""
+    lost = [other not in usable for other in agent.subagents]
     return any(lost) and (all(lost) or agent.graph is not None)
 
 
-def _loaded(drafts: Mapping[str, AgentDraft], broken: dict[str, tuple[Problem, ...]]) -> dict[str, Agent]:
-    """The sound agents, cut off from the broken ones. A parent that is left with none joins `broken`."""
+def _usable_agents(
+    drafts: Mapping[str, AgentDraft], broken: dict[str, tuple[Problem, ...]]
+) -> dict[str, Agent]:
+    """Return the agents that loaded, without their broken subagents.
+
+    A parent that cannot work without those is added to `broken`.
+    """
     agents = {name: draft.agent for name, draft in drafts.items() if name not in broken}
-    while stranded := [agent for agent in agents.values() if _is_stranded(agent, agents)]:
-        for agent in stranded:
+    while unusable := [agent for agent in agents.values() if _lacks_subagents(agent, agents)]:
+        for agent in unusable:
             broken[agent.name] = next(broken[other] for other in agent.subagents if other not in agents)
             del agents[agent.name]
     return {

@@ -1,4 +1,4 @@
-"""The rules that hold between agents: who is locked down, who can be reached, and no cycles."""
+"""Validating a team: which may hold tools, which can be reached, and that none delegate in a cycle."""
 
 import graphlib
 from collections.abc import Mapping
@@ -13,9 +13,12 @@ Drafts = Mapping[str, AgentDraft]
 
 
 def check_team(home: HomeConfig, drafts: Drafts, root: YamlNode, grader: YamlNode) -> None:
-    """Record every broken rule. `root` and `grader` are where fleet.yaml names them, or would."""
+    """Record a problem for each broken rule.
+
+    `root` and `grader` are the nodes that name them in fleet.yaml.
+    """
     for draft in drafts.values():
-        _check_lock_down(draft, home)
+        _check_role_limits(draft, home)
     _check_cycles(drafts)
     if home.root == home.grader:
         grader.error("the root cannot grade its own team; name another grader")
@@ -45,7 +48,8 @@ def _needs_grader(agent: Agent, home: HomeConfig) -> bool:
     return bool(agent.rubric.criteria) if agent.rubric else agent.name != home.root or agent.graph is not None
 
 
-def _check_lock_down(draft: AgentDraft, home: HomeConfig) -> None:
+def _check_role_limits(draft: AgentDraft, home: HomeConfig) -> None:
+    """Check that the grader, the root and the orchestrators hold no more than their roles allow."""
     agent = draft.agent
     if agent.name == home.grader:
         for tool, place in draft.grants.items():
@@ -74,17 +78,18 @@ def _check_cycles(drafts: Drafts) -> None:
         try:
             return graphlib.TopologicalSorter(calls).prepare()
         except graphlib.CycleError as error:
-            circle = error.args[1][::-1]
-        caller, called = circle[-2:]
-        drafts[caller].calls[called].error(f"agents delegate in a circle: {' -> '.join(circle)}; break it")
+            cycle = error.args[1][::-1]
+        caller, called = cycle[-2:]
+        drafts[caller].calls[called].error(f"agents delegate in a circle: {' -> '.join(cycle)}; break it")
         calls[caller].remove(called)
 
 
 def _check_reach(home: HomeConfig, drafts: Drafts) -> None:
+    """Warn of agents that no goal can reach, or that a planner has no description of."""
     reached = {agent.name for agent in home.team(home.root)}
     routed = {name for agent in home.agents.values() if agent.is_orchestrator for name in agent.subagents}
     root = drafts[home.root]
-    # An error may be what hides a key, and is then the one thing to report.
+    # If the folder has an error, that may be why "subagents" was not read, so report only the error.
     if not root.agent.subagents and not root.agent.graph:
         if root.folder.errors:
             return
