@@ -22,8 +22,8 @@ import yaml
 from fleet.config import load_home
 from fleet.evals.calibration.grading import scratch_scope
 from fleet.models import ModelPool
-from fleet.orchestrator.plan import Plan
 from fleet.orchestrator.planner import make_plan
+from fleet.store.records import Plan
 from fleet.types.errors import Stop
 from fleet.types.home import HomeConfig
 from fleet.types.work import Task

@@ -12,7 +12,7 @@ from fleet.evals.trials.recordings import RecordedSteps, StaleRecording
 from fleet.evals.trials.runner import CaseSetup, TrialRunner
 from fleet.evals.trials.scoring import TrialResult
 from fleet.loop.scope import ModelSource
-from fleet.store.steps import dump, load
+from fleet.store.serialization import dump, load
 from fleet.types.errors import FleetError, Stop
 from fleet.types.home import HomeConfig
 from fleet.types.messages import Json

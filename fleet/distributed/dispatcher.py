@@ -14,7 +14,7 @@ from fleet.distributed.channel import ChannelClosed
 from fleet.distributed.listener import WorkerConnection, WorkerListener, open_listener
 from fleet.distributed.queue import Job, TaskQueue, Ticket
 from fleet.distributed.requirements import WorkerRequirements
-from fleet.store.steps import dump
+from fleet.store.serialization import dump
 from fleet.types.errors import FleetError, Reason, Stop
 
 T = TypeVar("T")

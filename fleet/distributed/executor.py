@@ -9,27 +9,31 @@ from fleet.distributed.attempt_request import AttemptRequest, WorkspaceSpec
 from fleet.distributed.channel import batches, unpacked
 from fleet.distributed.dispatcher import Dispatcher
 from fleet.distributed.listener import WorkerConnection
-from fleet.gate.attempt import Attempt
 from fleet.gate.judge import check_write_paths
-from fleet.loop.approvals import ActionRecord
 from fleet.loop.scope import Scope
 from fleet.loop.tool_output import full_output_path
-from fleet.store import budget
+from fleet.store import keys, kinds
 from fleet.store.disk import write_atomically
 from fleet.store.journal import Entry
-from fleet.store.steps import dump, load
+from fleet.store.records import Attempt
+from fleet.store.serialization import dump, load
 from fleet.types.agent import Agent
 from fleet.types.errors import FleetError, Reason, Stop
 from fleet.types.messages import Json, Usage
-from fleet.types.outcomes import Halt, Parked
+from fleet.types.outcomes import Halt
 from fleet.types.work import Patch, Task
 from fleet.workspace import PrivateCopy
 from fleet.workspace.paths import below
 from fleet.workspace.tree import Snapshot
 
 # The kinds of step that a worker may journal: under its attempt's key, and under keys that attempts share.
-OWN = frozenset({"model", "tool", "outside", "key", "checks"})
-SHARED = {"action": "calls/", "denial": "calls/", "described": "mcp/", "aside": "aside-"}
+OWN = frozenset(each.name for each in (kinds.MODEL, *kinds.TOOL_CALLS, kinds.REMOTE_KEY, kinds.CHECKS))
+SHARED = {
+    kinds.ACTION.name: keys.is_external_call,
+    kinds.DENIAL.name: keys.is_external_call,
+    kinds.DESCRIBED.name: keys.is_mcp_tools,
+    kinds.ASIDE.name: keys.is_aside,
+}
 NOTHING = Snapshot({}, frozenset(), frozenset())
 
 
@@ -76,8 +80,7 @@ class RemoteExecutor:
 
 def _attempt_request(task: Task, files: WorkspaceSpec, scope: Scope) -> AttemptRequest:
     run, step = scope.run, scope.step
-    below = step.journal.below
-    calls = (each for each in below("calls") if each.kind == "denial" or each.value["part"] == scope.part)
+    calls = (each for each in step.at(keys.EXTERNAL_CALLS).entries() if not _is_another_parts(each, scope))
     return AttemptRequest(
         run=run.id,
         key=step.key,
@@ -85,7 +88,7 @@ def _attempt_request(task: Task, files: WorkspaceSpec, scope: Scope) -> AttemptR
         payers=scope.payers,
         task=task,
         files=files,
-        entries=(*below(step.key), *below("mcp"), *calls),
+        entries=(*step.entries(), *step.at(keys.MCP_SERVERS).entries(), *calls),
         actions=tuple(run.actions.get(scope.part, ())),
         decisions=run.decisions.made(),
         approved_tools=tuple(run.decisions.approved_tools),
@@ -102,16 +105,22 @@ def _spent(scope: Scope) -> str | None:
     return None
 
 
+def _is_another_parts(entry: Entry, scope: Scope) -> bool:
+    """Whether the entry is an external call that another part made."""
+    call = kinds.ACTION.read(entry)
+    return call is not None and call.part != scope.part
+
+
 def _may_journal(entry: Entry, scope: Scope) -> bool:
     """A landing is never a worker's to journal: a resume would carry it out unchecked."""
-    attempt, key = scope.step.key, entry.key
-    if ".." in key.split("/") or (entry.kind == "action" and entry.value["part"] != scope.part):
+    attempt, key = scope.step, entry.key
+    if not keys.is_safe_path(key) or _is_another_parts(entry, scope):
         return False
     if entry.kind in SHARED:
-        return key.startswith(SHARED[entry.kind])
-    if key == f"{attempt}/passed":
-        return entry.kind == "passed"
-    return entry.kind in OWN and key.startswith(f"{attempt}/") and not key.startswith(f"{attempt}/landing")
+        return SHARED[entry.kind](key)
+    if key == (attempt / keys.PASSED).key:
+        return kinds.PASSED.matches(entry)
+    return entry.kind in OWN and keys.is_under(key, attempt.key) and not keys.is_landing_of(key, attempt.key)
 
 
 class WorkerRequestHandler:
@@ -171,25 +180,23 @@ class WorkerRequestHandler:
         run, step = self.scope.run, self.scope.step
         if not _may_journal(entry, self.scope):
             raise ValueError(f"the step {entry.key!r} is not this attempt's.")
-        value = run.secrets.redact_json(entry.value)
-        match entry.kind:
-            case "model":
-                run.ledger.charge(load(budget.ModelCallRecord, value), entry.seconds)
-                if not entry.key.rpartition("/")[2].startswith(budget.LOST_TRY):
-                    await self._hold.aclose()
-            case "tool" | "outside":
-                run.ledger.charge_time(self.scope.payers, entry.seconds)
-            case "action":
-                taken = load(ActionRecord, value)
-                run.actions[taken.part] = taken.after(run.actions[taken.part])
-            case "passed":
-                value = dump(Attempt, await self._vetted(value))
+        entry = replace(entry, value=run.secrets.redact_json(entry.value))
+        if call := kinds.MODEL.read(entry):
+            run.ledger.charge(call, entry.seconds)
+            if not keys.lost_try.matches(keys.last_segment(entry.key)):
+                await self._hold.aclose()
+        elif any(kind.matches(entry) for kind in kinds.TOOL_CALLS):
+            run.ledger.charge_time(self.scope.payers, entry.seconds)
+        elif taken := kinds.ACTION.read(entry):
+            run.actions[taken.part] = taken.after(run.actions[taken.part])
+        elif kinds.PASSED.matches(entry):
+            entry = replace(entry, value=dump(Attempt, await self._vetted(entry.value)))
         if output:
             whole = run.secrets.redact(output.decode(errors="replace"))
             write_atomically(full_output_path(run.folder, entry.key), whole.encode())
-        await step.journal.add(entry.key, entry.kind, value, entry.seconds)
-        if entry.kind == "aside":
-            await run.park(load(Parked, value))
+        await step.at(entry.key).record_copy(entry)
+        if aside := kinds.ASIDE.read(entry):
+            await run.park(aside)
 
     async def _vetted(self, value: Json) -> Attempt:
         """The diff is drawn here from the patch, so what is shown is what would land."""

@@ -12,7 +12,7 @@ from fleet.loop.tool_output import full_output_path
 from fleet.store.approvals import Decision, DecisionStore
 from fleet.store.budget import Ledger
 from fleet.store.journal import Entry, Journal
-from fleet.store.steps import dump
+from fleet.store.serialization import dump
 from fleet.types.errors import Reason, Stop
 from fleet.types.messages import Json, Usage
 from fleet.workspace.blobs import BlobStore

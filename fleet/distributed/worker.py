@@ -15,7 +15,7 @@ from fleet.distributed.channel import LARGEST_MESSAGE, PING_SECONDS, Channel, Ch
 from fleet.distributed.queue import ACTIVITY, HEARTBEAT_SECONDS, Job, TaskQueue, Ticket
 from fleet.distributed.requirements import WorkerRequirements
 from fleet.distributed.worker_session import WorkerHome, WorkerSession
-from fleet.store.steps import load
+from fleet.store.serialization import load
 from fleet.types.errors import FleetError
 
 KEEP_SECONDS = 120

@@ -9,11 +9,13 @@ from pathlib import Path
 from fleet.distributed.attempt_request import AttemptRequest, WorkspaceSpec, blobs_written_by
 from fleet.distributed.channel import Channel
 from fleet.distributed.relay import BlobMirror, RelayedDecisions, RelayedJournal, RelayedLedger
-from fleet.gate.attempt import Attempt, produce_and_judge
+from fleet.gate.attempt import produce_and_judge
 from fleet.loop.scope import ModelSource, Run, Scope
 from fleet.runtime.assembly import invoke
+from fleet.store.records import Attempt
 from fleet.store.secrets import Secrets
-from fleet.store.steps import Step, dump, load
+from fleet.store.serialization import dump, load
+from fleet.store.steps import Step
 from fleet.tools.mcp import McpClients
 from fleet.types.agent import Agent
 from fleet.types.home import HomeConfig

@@ -4,8 +4,9 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from fleet.gate.attempt import Attempt
 from fleet.loop.scope import Approver, Run, Scope
+from fleet.store import keys, kinds
+from fleet.store.records import Attempt
 from fleet.types.outcomes import Approval, Result
 
 Made = TypeVar("Made", Attempt, Result)
@@ -14,12 +15,12 @@ LOOK_EVERY_SECONDS = 0.2
 
 async def run_with_approvals(work: Callable[[], Awaitable[Made]], scope: Scope) -> Made:
     """`work` goes on from its journal each time. What it waits for is journaled, for `fleet approve`."""
-    run, asked = scope.run, (scope / "asked").step
+    run, asked = scope.run, (scope / keys.ASKED).step
     put_off: set[str] = set()
     while True:
         made = await work()
         own = _not_asked_below(made.approvals, scope) if made.approvals else ()
-        await (asked.record("asked", tuple[Approval, ...], own) if own else asked.forget())
+        await (asked.record(kinds.ASKED, own) if own else asked.forget())
         for approval in own:
             if run.approver and approval.id not in put_off:
                 await _ask(run.approver, approval, run)
@@ -30,8 +31,10 @@ async def run_with_approvals(work: Callable[[], Awaitable[Made]], scope: Scope) 
 
 def _not_asked_below(approvals: tuple[Approval, ...], scope: Scope) -> tuple[Approval, ...]:
     """A nested part or a graph's node has asked for its own."""
-    below = (entry for entry in scope.step.below("asked") if entry.key != (scope / "asked").step.key)
-    asked = {each["id"] for entry in below for each in entry.value}
+    below = (
+        record for record in scope.step.records(kinds.ASKED) if record.key != (scope / keys.ASKED).step.key
+    )
+    asked = {each.id for record in below for each in record.value}
     return tuple(approval for approval in approvals if approval.id not in asked)
 
 

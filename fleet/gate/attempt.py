@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from fleet.gate.copies import enter_attempt, needs_copy
 from fleet.gate.doubts import decide_doubt
@@ -10,52 +10,24 @@ from fleet.gate.judge import failing_verdict, judge
 from fleet.gate.recheck import land_checked
 from fleet.gate.suite_preflight import require_suites
 from fleet.loop.scope import Scope
+from fleet.store import keys, kinds
+from fleet.store.records import Attempt, Conflict
 from fleet.types.agent import Agent
-from fleet.types.checks import TESTS_PASS, CheckResult, Doubt, Proof
+from fleet.types.checks import TESTS_PASS, CheckResult, Proof
 from fleet.types.errors import Stop
 from fleet.types.outcomes import (
-    RESUMABLE_REASONS,
     Accepted,
     Approval,
     Halt,
-    Outcome,
     Result,
-    all_final,
     flatten,
 )
-from fleet.types.verdict import Verdict
-from fleet.types.work import Dropped, Patch, Task
-from fleet.workspace import Conflict, PrivateCopy
-
-
-@dataclass(frozen=True, slots=True)
-class Attempt:
-    """The result of one try at a part. It was graded, was stopped early, or is waiting for approval.
-
-    `conflict` says why passing work could not land. With a `doubt`, it lands only if a person agrees.
-    """
-
-    output: str = ""
-    verdict: Verdict | None = None
-    halt: Halt | None = None
-    approvals: tuple[Approval, ...] = ()
-    conflict: str | None = None
-    patch: Patch = ()
-    diff: str = ""
-    denied: tuple[str, ...] = ()
-    parts: tuple[Outcome, ...] = ()
-    dropped: tuple[Dropped, ...] = ()
-    proof: Proof | None = None
-    doubt: Doubt | None = None
-
-    @property
-    def settled(self) -> bool:
-        reopened = self.halt is not None and self.halt.reason in RESUMABLE_REASONS
-        return not self.approvals and not reopened and all_final(self.parts)
+from fleet.types.work import Task
+from fleet.workspace import PrivateCopy
 
 
 async def attempt(agent: Agent, task: Task, scope: Scope) -> Attempt:
-    if earlier := scope.step.result(Attempt):
+    if earlier := scope.step.read(kinds.ATTEMPT):
         return earlier
     # An orchestrator that held a place while its parts waited for one could wait for ever.
     async with contextlib.nullcontext() if agent.subagents else scope.run.attempt_slots:
@@ -73,7 +45,7 @@ async def attempt(agent: Agent, task: Task, scope: Scope) -> Attempt:
         else:
             made = await make(agent, task, scope, None)
         if made.settled:
-            await scope.step.record("attempt", Attempt, made, time.monotonic() - started)
+            await scope.step.record(kinds.ATTEMPT, made, time.monotonic() - started)
             if copy:
                 await copy.discard()
     return made
@@ -95,8 +67,8 @@ async def produce(agent: Agent, task: Task, scope: Scope, copy: PrivateCopy | No
 
 
 async def produce_and_judge(agent: Agent, task: Task, scope: Scope, copy: PrivateCopy | None) -> Attempt:
-    passed = (scope / "passed").step
-    if earlier := passed.result(Attempt):
+    passed = (scope / keys.PASSED).step
+    if earlier := passed.read(kinds.ATTEMPT):
         return earlier
     if copy:
         await require_suites(agent, task, copy, scope)
@@ -121,7 +93,7 @@ async def produce_and_judge(agent: Agent, task: Task, scope: Scope, copy: Privat
         return replace(made, halt=Halt(stop.reason, stop.detail))
     made = replace(made, verdict=verdict, proof=evidence.proof, doubt=evidence.doubt)
     if verdict.passed and made.patch:
-        await passed.record("passed", Attempt, made)
+        await passed.record(kinds.PASSED, made)
     return made
 
 

@@ -3,11 +3,13 @@
 from dataclasses import replace
 
 from fleet.loop.scope import Scope
+from fleet.store import kinds
+from fleet.store.records import Conflict
 from fleet.types.agent import Agent
 from fleet.types.checks import COMMAND_CHECKS
 from fleet.types.home import HomeConfig
 from fleet.types.work import Task
-from fleet.workspace import Conflict, PrivateCopy, resume_landing
+from fleet.workspace import PrivateCopy, resume_landing
 from fleet.workspace.patching import rebase_patch
 
 
@@ -42,6 +44,6 @@ async def enter_attempt(task: Task, scope: Scope) -> tuple[PrivateCopy, Scope, T
 
 async def finish_landings(scope: Scope) -> None:
     """Give a workspace the journaled landings that it lacks, before anyone looks at it."""
-    for entry in scope.step.below("intent"):
-        if entry.value["target"] == scope.workspace.name:
-            await resume_landing(scope.workspace, replace(scope.step, key=entry.key.rpartition("/")[0]))
+    for intent in scope.step.records(kinds.INTENT):
+        if intent.value.target == scope.workspace.name:
+            await resume_landing(scope.workspace, scope.step.at(intent.key).parent)

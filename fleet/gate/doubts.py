@@ -1,22 +1,15 @@
 """A person's decision on a change that passed, but that its tests alone cannot accept."""
 
-from dataclasses import dataclass
-
 from fleet.loop.scope import Scope
+from fleet.store import keys, kinds
 from fleet.store.approvals import Decision, digest
-from fleet.store.steps import Step, dump, load
+from fleet.store.records import Approved
+from fleet.store.serialization import dump
+from fleet.store.steps import Step
 from fleet.types.agent import Agent
 from fleet.types.checks import TESTS_PASS, Doubt, Proof
 from fleet.types.outcomes import Approval
 from fleet.types.work import Patch
-
-
-@dataclass(frozen=True, slots=True)
-class Approved:
-    """Journaled after a yes: the tests and files that the doubt was about, and the changes shown."""
-
-    about: tuple[str, ...]
-    shown: Patch
 
 
 async def decide_doubt(
@@ -38,14 +31,14 @@ async def decide_doubt(
             "diff": run.secrets.redact(scope.workspace.diff(shown)),
         }
         return Approval(name, scope.part, agent.name, TESTS_PASS, arguments)
-    if decision.approved and not (scope / "approved").step.done:
-        await (scope / "approved").step.record("approved", Approved, Approved(doubt.about, shown))
+    if decision.approved and not (scope / keys.APPROVED).step.done:
+        await (scope / keys.APPROVED).step.record(kinds.APPROVED, Approved(doubt.about, shown))
     return decision
 
 
 def is_approved(doubt: Doubt, scope: Scope) -> bool:
     """Whether a doubt that comes up while merging is about nothing but what this run has had approved."""
-    about = {name for each in _approvals(Step(scope.step.journal)) for name in each.about}
+    about = {name for each in _approvals(scope.step.root) for name in each.about}
     return TESTS_PASS in scope.run.decisions.approved_tools or about.issuperset(doubt.about)
 
 
@@ -63,4 +56,4 @@ def _approved_below(doubt: Doubt, shown: Patch, scope: Scope) -> bool:
 
 
 def _approvals(step: Step) -> list[Approved]:
-    return [load(Approved, entry.value) for entry in step.below("approved")]
+    return list(step.values(kinds.APPROVED))

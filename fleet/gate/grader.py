@@ -8,6 +8,7 @@ from fleet.loop.converse import Query, converse, prompt_capacity
 from fleet.loop.scope import Scope
 from fleet.models import find_json
 from fleet.prompts import render
+from fleet.store import keys
 from fleet.types.agent import Agent, Rubric
 from fleet.types.checks import CheckResult
 from fleet.types.errors import InvalidReply, Reason, Stop
@@ -20,7 +21,7 @@ async def grade(rubric: Rubric, job: GradingRequest, checks: Sequence[CheckResul
     """The grader starts afresh with no tools. `job` has no room for a worker's transcript."""
     grader = scope.run.home.agents[scope.run.home.grader]
     # Runs and recordings of the first release hold a small model's verdict as the reply of one turn.
-    by_yes_or_no = grader.model.small and not (scope / "turn-1").step.done
+    by_yes_or_no = grader.model.small and not (scope / keys.turn(1)).step.done
     try:
         return await (grade_by_yes_or_no if by_yes_or_no else _ask_scores)(grader, rubric, job, checks, scope)
     except InvalidReply as error:

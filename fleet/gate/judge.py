@@ -9,6 +9,7 @@ from fleet.loop.conventions import Conventions
 from fleet.loop.converse import prompt_capacity
 from fleet.loop.scope import Scope
 from fleet.prompts import excerpt
+from fleet.store import keys, kinds
 from fleet.types.agent import Agent
 from fleet.types.checks import Check, CheckResult
 from fleet.types.errors import Stop
@@ -33,10 +34,8 @@ async def judge(
         from fleet.checks import Subject
 
         subject = Subject(task.text, output, evidence, scope.workspace)
-        step = (scope / "checks").step
-        results = await step.once(
-            "checks", tuple[CheckResult, ...], lambda: run_redacted_checks(rubric.checks, subject, scope)
-        )
+        step = (scope / keys.CHECKS).step
+        results = await step.once(kinds.CHECKS, lambda: run_redacted_checks(rubric.checks, subject, scope))
     evidence = replace(evidence, tested=(*evidence.tested, *(each for each in results if each.proof)))
     if missed := [result for result in results if not result.held]:
         return failing_verdict(rubric.name, missed), evidence
@@ -49,7 +48,7 @@ async def judge(
     # The grader judges this attempt alone, so it is not told of earlier ones.
     shown = evidence if of_plan else _for_the_grader(agent, output, evidence, scope)
     job = GradingRequest(Task(task.text, task.inputs), rubric.criteria, output, shown, of_plan)
-    return await grade(rubric, job, results, scope / "grading"), evidence
+    return await grade(rubric, job, results, scope / keys.GRADING), evidence
 
 
 def _for_the_grader(agent: Agent, output: str, evidence: Evidence, scope: Scope) -> Evidence:

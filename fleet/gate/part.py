@@ -5,11 +5,13 @@ from functools import partial
 from urllib.parse import quote
 
 from fleet.gate.approvals import run_with_approvals
-from fleet.gate.attempt import Attempt, attempt
+from fleet.gate.attempt import attempt
 from fleet.loop.approvals import actions_under
 from fleet.loop.scope import Scope
+from fleet.store import keys
 from fleet.store.approvals import digest
 from fleet.store.disk import write_atomically
+from fleet.store.records import Attempt
 from fleet.types.agent import Agent
 from fleet.types.errors import Reason
 from fleet.types.outcomes import Accepted, Halt, Outcome, Parked, Part, Waiting
@@ -24,7 +26,7 @@ async def work_on(part: Part, agent: Agent, task: Task, scope: Scope) -> Outcome
     scope = scope.paid_by(agent)
     tried: list[Attempt] = []
     while True:
-        here = scope / f"attempt-{len(tried) + 1}"
+        here = scope / keys.attempt(len(tried) + 1)
         scope.emit("attempt", agent=agent.name, attempt=len(tried) + 1)
         last = await run_with_approvals(partial(attempt, agent, task, here), here)
         tried.append(last)

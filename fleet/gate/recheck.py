@@ -1,23 +1,15 @@
 """What must still hold when a patch lands in a workspace that has moved on."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from fleet.gate.doubts import is_approved
 from fleet.gate.judge import run_redacted_checks
 from fleet.loop.scope import Scope
-from fleet.store.steps import Step, load
+from fleet.store import keys, kinds
+from fleet.store.records import CheckedBy, Conflict, Landed
 from fleet.types.checks import COMMAND_CHECKS, TESTS_PASS, Check, CheckResult
 from fleet.types.work import Evidence, Patch
-from fleet.workspace import Conflict, Landed, PrivateCopy, land
-
-
-@dataclass(frozen=True, slots=True)
-class CheckedBy:
-    """Journaled before a landing: whose command checks held for its patch. `target` names the workspace."""
-
-    target: str
-    agents: tuple[str, ...]
+from fleet.workspace import PrivateCopy, land
 
 
 async def land_checked(
@@ -26,8 +18,8 @@ async def land_checked(
     """Land a patch, holding it to these agents' commands and to those of the parts that overtook it."""
     proof = CheckedBy(scope.workspace.name, tuple(sorted(agents)))
     own = _commands(proof.agents, scope)
-    if own and not (scope.step / "proof").done:
-        await (scope.step / "proof").record("proof", CheckedBy, proof)
+    if own and not (scope.step / keys.PROOF).done:
+        await (scope.step / keys.PROOF).record(kinds.PROOF, proof)
 
     async def recheck(combined: PrivateCopy, merged: Patch) -> str | None:
         results = await _run(own, combined, merged, scope)
@@ -44,16 +36,15 @@ async def land_checked(
         return "\n".join([*missed, *(f"{TESTS_PASS}: {'; '.join(each.reasons)}." for each in doubts)]) or None
 
     anyones = _commands(scope.run.home.agents, scope)
-    return await land(copy, patch, scope.workspace, scope.step / "landing", recheck if anyones else None)
+    return await land(copy, patch, scope.workspace, scope.step / keys.LANDING, recheck if anyones else None)
 
 
 def _overtook(copy: PrivateCopy, scope: Scope) -> list[str]:
     """The agents whose proven changes have landed, and are not in the base of this copy."""
-    journal = scope.step.journal
     agents: list[str] = []
-    for entry in Step(journal).below("proof"):
-        proof = load(CheckedBy, entry.value)
-        landed = (Step(journal, entry.key.rpartition("/")[0]) / "landing" / "landed").result(Landed)
+    for record in scope.step.root.records(kinds.PROOF):
+        proof = record.value
+        landed = (scope.step.at(record.key).parent / keys.LANDING / keys.LANDED).read(kinds.LANDED)
         if landed and proof.target == scope.workspace.name and not copy.base_contains(landed.patch):
             agents += proof.agents
     return agents

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from fleet.loop.scope import Scope
+from fleet.store import keys, kinds
 from fleet.types.agent import Agent
 from fleet.types.checks import TESTS_PASS
 from fleet.types.errors import FleetError, Reason, Stop
@@ -25,7 +26,7 @@ async def require_planned_suites(parts: Sequence[Part], scope: Scope) -> None:
     agents = {part: home.agents[part.agent] for part in parts if part.agent}
     writing = {part for part, agent in agents.items() if any(m.writes_files for m in home.team(agent.name))}
     for part, agent in agents.items():
-        has_begun = any((scope / f"part-{part.id}").step.below("model"))
+        has_begun = (scope / keys.part(part.id)).step.count(kinds.MODEL) > 0
         if suite_commands(agent) and not (
             scope.run.remote_executor or has_begun or (part.needs and writing - {part})
         ):
@@ -37,7 +38,7 @@ async def require_planned_suites(parts: Sequence[Part], scope: Scope) -> None:
 
 async def require_suites(agent: Agent, task: Task, copy: PrivateCopy, scope: Scope) -> None:
     """Raise FleetError if no suite can start. The gate reuses these runs as its baseline."""
-    if any(scope.step.below("checks")):
+    if scope.step.count(kinds.CHECKS):
         return
     warnings = await _require(agent, task.text, copy, scope)
     for warning in warnings if task.feedback is None else ():

@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from fleet.loop.converse import Choices, Query, converse
 from fleet.loop.scope import Scope
 from fleet.prompts import render
+from fleet.store import keys
 from fleet.types.agent import Agent, Rubric
 from fleet.types.checks import CheckResult
 from fleet.types.errors import InvalidReply
@@ -38,7 +39,7 @@ async def grade_by_yes_or_no(
     for number, (name, criterion) in enumerate(rubric.criteria.items(), 1):
         prompt = _question(job, checks, criterion)
         ask = Query(prompt, _said_yes, choices=Choices(("yes", "no"), _share_of_yes))
-        yes = await converse(grader, ask, scope / f"criterion-{number}")
+        yes = await converse(grader, ask, scope / keys.criterion(number))
         why = f"The grader's probability of yes was {yes:.1%}, when asked whether this holds: {criterion}"
         scores.append(Score(name, why, bisect.bisect(score_from, yes)))
     return Verdict(rubric.name, tuple(scores), _summary(rubric, job, scores))

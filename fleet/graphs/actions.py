@@ -31,6 +31,7 @@ from fleet.graphs.trail import NO_EVIDENCE, merge_evidence
 from fleet.loop.scope import Scope
 from fleet.loop.tool_output import full_output_path
 from fleet.loop.tool_runner import ToolRunner
+from fleet.store import keys
 from fleet.store.approvals import digest
 from fleet.tools import call_function, load_function
 from fleet.tools.loading import describe_exception
@@ -153,7 +154,7 @@ async def _use_tool(tool: str, arguments: Json, visit: "Visit") -> tuple[str, Ev
                 raise Stop(Reason.DENIED, f"{tool}: {result.content}")
             raise _ToolFailed(tool, result.content)
         if evidence.excerpted:
-            whole = full_output_path(scope.run.folder, (scope / "call-1").step.key)
+            whole = full_output_path(scope.run.folder, (scope / keys.call(1)).step.key)
             return whole.read_bytes().decode(), evidence
         return result.content, evidence
 

@@ -15,10 +15,9 @@ from fleet.loop.approvals import actions_under, inherit_actions
 from fleet.loop.converse import Query, converse
 from fleet.loop.scope import Scope
 from fleet.loop.specialist import run_specialist
-from fleet.loop.tool_runner import ToolCallRecord
 from fleet.models import find_json
 from fleet.prompts import excerpt, render
-from fleet.store.steps import load
+from fleet.store import keys, kinds
 from fleet.types.agent import Agent
 from fleet.types.errors import InvalidReply, Reason, Stop
 from fleet.types.outcomes import Halt, Parked, Part, Result, Wait, Waiting
@@ -113,8 +112,8 @@ async def _gated(agent: Agent, task: Task, scope: Scope) -> Result:
         return Result(approvals=outcome.approvals, parts=(outcome,))
     if isinstance(outcome, Parked):
         return Result(halt=Halt(outcome.reason, outcome.detail), parts=(outcome,))
-    calls = (scope / f"attempt-{outcome.attempts}").step.below("tool", "outside")
-    evidence = merge_evidence(load(ToolCallRecord, entry.value).outcome.evidence for entry in calls)
+    calls = (scope / keys.attempt(outcome.attempts)).step.values(*kinds.TOOL_CALLS)
+    evidence = merge_evidence(call.outcome.evidence for call in calls)
     return Result(
         outcome.output, replace(evidence, accepted=(describe_acceptance(outcome),)), parts=(outcome,)
     )

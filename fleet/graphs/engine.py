@@ -16,6 +16,8 @@ from fleet.graphs.visit import Visit
 from fleet.loop.scope import Scope
 from fleet.loop.specialist import read_output
 from fleet.prompts import excerpt
+from fleet.store import keys, kinds
+from fleet.store.records import DecisionRecord
 from fleet.tools.stdout import stdout_redirect
 from fleet.types.agent import Agent
 from fleet.types.errors import InvalidReply, Reason, Stop
@@ -82,12 +84,12 @@ class _Walk:
         for node in self._graph.nodes.values():
             if not isinstance(node.action, ToolUse):
                 continue
-            last = (self._scope / f"node-{node.name}-{state.visits(node.name)}").step
-            results = (each.value["outcome"]["content"] for each in last.below("tool", "outside"))
-            if output.strip() in map(str.strip, results) and not (last / "passed-on").done:
+            last = (self._scope / keys.node(node.name, state.visits(node.name))).step
+            results = (call.outcome.content for call in last.values(*kinds.TOOL_CALLS))
+            if output.strip() in map(str.strip, results) and not (last / keys.PASSED_ON).done:
                 text = f"The output is the result of {node.action.tool}, passed on unchanged."
-                said = {"part": self._scope.part, "node": node.name, "text": text}
-                await (last / "passed-on").record("decision", dict[str, str], said)
+                said = DecisionRecord(self._scope.part, node.name, text)
+                await (last / keys.PASSED_ON).record(kinds.DECISION, said)
                 self._scope.emit("decision", node=node.name, text=text)
 
     def _start(self, turns: Iterable[ScheduledVisit]) -> None:
@@ -95,7 +97,7 @@ class _Walk:
             self._branches.create_task(self._take(turn))
 
     async def _take(self, turn: ScheduledVisit) -> None:
-        node, scope = self._graph.nodes[turn.node], self._scope / f"node-{turn.node}-{turn.number}"
+        node, scope = self._graph.nodes[turn.node], self._scope / keys.node(turn.node, turn.number)
         if turn.serial >= self._graph.max_nodes:
             detail = f"It reached its limit of {self._graph.max_nodes} node visits (max_nodes)."
             self._ends[turn.stamp] = Result(halt=Halt(Reason.LIMIT, detail))
@@ -109,7 +111,7 @@ class _Walk:
         tell = (lambda *_, **__: None) if scope.step.done else scope.emit
         tell("node", node=node.name, visit=turn.number)
         try:
-            writes = await visit.once("node", run_node)
+            writes = await visit.once(kinds.NODE, run_node)
             self._writings.add(FinishedVisit(turn, writes, visit.trail.evidence, scope.step))
             targets = _targets(node, GraphState(self._writings, turn.sees_after))
         except Wait as wait:

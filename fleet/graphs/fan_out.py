@@ -8,6 +8,7 @@ from fleet.graphs.loading.templates import as_text
 from fleet.graphs.scale import doubled_cap, first_cap
 from fleet.loop.concurrency import run_concurrently
 from fleet.prompts import excerpt
+from fleet.store import keys, kinds
 from fleet.store.steps import Step
 from fleet.types.errors import Reason, Stop
 from fleet.types.outcomes import Halt, Parked, Part, Wait
@@ -36,7 +37,7 @@ async def fan_out(
     width: int | None,
     name: str,
 ) -> list[Any]:
-    visits = [visit.below(f"{name}-{number}", item=item) for number, item in enumerate(items, 1)]
+    visits = [visit.below(keys.Series(name)(number), item=item) for number, item in enumerate(items, 1)]
     ends: list[Any] = []
     cap = first_cap(visit, len(items))
     while True:
@@ -64,7 +65,7 @@ async def _stage(
             visit = visits[index]
             item, journaled = visit.values["item"], visit.scope.step.done
             try:
-                ends[index] = await visit.once("item", lambda each: work(each, each.values["item"]))
+                ends[index] = await visit.once(kinds.ITEM, lambda each: work(each, each.values["item"]))
                 errors_in_a_row = errors_in_a_row if journaled else 0
             except Wait as wait:
                 ends[index] = wait
@@ -94,7 +95,7 @@ def _is_news(visit: "Visit", end: Any) -> bool:
 
 def _aside(visit: "Visit") -> Step:
     """One key for an item in every attempt, so that a later one that passes takes the failure back."""
-    return Step(visit.scope.step.journal, f"aside-{visit.scope.part}/{visit.label}")
+    return visit.scope.step.at(keys.failed_item(visit.scope.part, visit.label))
 
 
 async def _park(visit: "Visit", end: Any) -> None:
@@ -105,7 +106,7 @@ async def _park(visit: "Visit", end: Any) -> None:
     if not visit.scope.step.done:
         # What follows is built without this item, so a resume must not bring it back as if it had counted.
         done = visit.ended(None, Halt(end.reason, end.detail))
-        await visit.scope.step.record("item", type(done), done)
+        await visit.scope.step.record(kinds.ITEM, done)
     scope, item = visit.scope, excerpt(as_text(end.item), LONGEST_ITEM)
     task = f'{visit.state.task.text}\n\nOnly this item of "{visit.node.name}": {item}'
     part = Part(scope.nested_id(visit.label), visit.agent.name, scope.run.secrets.redact(task))
@@ -115,6 +116,6 @@ async def _park(visit: "Visit", end: Any) -> None:
             parked = gated
         case parts:
             parked = replace(parked, parts=parts)
-    await _aside(visit).record("aside", Parked, parked)
+    await _aside(visit).record(kinds.ASIDE, parked)
     scope.emit("item_failed", node=visit.node.name, item=part.id, reason=end.reason.value, detail=end.detail)
     await scope.run.park(parked)

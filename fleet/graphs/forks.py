@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, TypeVar
 from fleet.gate.copies import enter_copy
 from fleet.gate.judge import check_write_paths
 from fleet.loop.scope import Scope
+from fleet.store import keys
+from fleet.store.records import Conflict
 from fleet.types.agent import Agent
 from fleet.types.errors import Reason, Stop
-from fleet.workspace import Conflict, land
+from fleet.workspace import land
 
 if TYPE_CHECKING:
     from fleet.graphs.visit import Visit
@@ -20,11 +22,11 @@ async def on_own_fork(
     visit: "Visit", writer: Agent, scope: Scope, work: Callable[[Scope], Awaitable[T]]
 ) -> T:
     """Work that meets a conflict is done once more, on what the others have written by then."""
-    value, conflict = await _try(writer, scope / "fork-1", work)
+    value, conflict = await _try(writer, scope / keys.fork(1), work)
     if conflict:
         visit.decide(f"Its changes collided with another node's, so it was done again. {conflict.detail}")
         visit.trail.take_parts()
-        value, conflict = await _try(writer, scope / "fork-2", work)
+        value, conflict = await _try(writer, scope / keys.fork(2), work)
     if conflict:
         raise Stop(Reason.MERGE_CONFLICT, conflict.detail)
     return value
@@ -39,7 +41,7 @@ async def _try(
         patch = await copy.changes()
         if missed := check_write_paths(writer, patch):
             raise Stop(Reason.FAILED_GRADING, missed[0].detail)
-        end = await land(copy, patch, scope.workspace, scope.step / "landing") if patch else None
+        end = await land(copy, patch, scope.workspace, scope.step / keys.LANDING) if patch else None
     finally:
         await copy.discard()
     return value, end if isinstance(end, Conflict) else None

@@ -23,6 +23,8 @@ from fleet.graphs.spec import (
 from fleet.graphs.visit import Visit
 from fleet.loop.converse import prompt_capacity
 from fleet.loop.scope import Scope
+from fleet.store import keys, kinds
+from fleet.store.records import DecisionRecord
 from fleet.types.agent import Agent
 from fleet.types.home import HomeConfig
 from fleet.types.rule_table import Fact
@@ -32,13 +34,11 @@ async def as_it_runs(graph: Graph, scope: Scope) -> Graph:
     """The graph with its fake edges cut."""
     cut = without_fake_edges(graph, scope.run.home)
     for edge in fake_edges(graph, scope.run.home) if cut is not graph else ():
-        step = (scope / f"cut-{edge.source}.{edge.target}").step
+        step = (scope / keys.cut_edge(f"{edge.source}.{edge.target}")).step
         if edge.cut and not step.done:
             text = f'It uses nothing that "{edge.source}" writes, so that fake edge was cut.'
             scope.emit("decision", node=edge.target, text=text)
-            await step.record(
-                "decision", dict[str, str], {"part": scope.part, "node": edge.target, "text": text}
-            )
+            await step.record(kinds.DECISION, DecisionRecord(scope.part, edge.target, text))
     return cut
 
 
@@ -99,7 +99,7 @@ async def _within_window(visit: Visit, pile: str) -> Visit:
     )
     whole = replace(visit, node=replace(visit.node, each=None))
     summary = await whole.below(name).once(
-        "sub-step", lambda inner: summary_layers(inner, items, purpose, most, model)
+        kinds.SUB_STEP, lambda inner: summary_layers(inner, items, purpose, most, model)
     )
     return _given_summary(visit, template, pile, name, summary)
 

@@ -2,14 +2,16 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from fleet.graphs.order import START, GraphOrder
 from fleet.graphs.spec import END, Graph
-from fleet.store.journal import Entry, Journal
+from fleet.store import keys, kinds
+from fleet.store.journal import Journal
 from fleet.store.runs import RunFolder
+from fleet.store.steps import Step
 from fleet.types.errors import FleetError
 
 
@@ -26,26 +28,26 @@ def last_run(state: Path, agent: str, graph: Graph) -> RunTimings | None:
     for folder in reversed(RunFolder.all(state)):
         # One damaged run must not hide the others.
         with contextlib.suppress(FleetError):
-            journal = Journal.read(folder.journal) if agent in folder.header().files else ()
+            journal = Journal.read(folder.journal) if agent in folder.header().files else Journal()
             if found := measure(folder.id, journal, agent, graph):
                 return found
     return None
 
 
-def measure(run_id: str, journal: Iterable[Entry], agent: str, graph: Graph) -> RunTimings | None:
+def measure(run_id: str, journal: Journal, agent: str, graph: Graph) -> RunTimings | None:
     """Of the last attempt. p is a fan-out's items' time, over that and the rest of the critical path."""
-    entries = [each for each in journal if each.kind in ("node", "item") and each.value["graph"] == agent]
-    visits = [each for each in entries if each.kind == "node" and each.value["node"] in graph.nodes]
+    entries = [each for each in Step(journal).records(kinds.NODE, kinds.ITEM) if each.value.graph == agent]
+    visits = [each for each in entries if each.kind is kinds.NODE and each.value.node in graph.nodes]
     if not visits:
         return None
-    last = {each.key: each for each in visits if _parent(each) == _parent(visits[-1])}
+    last = {each.key: each for each in visits if keys.parent(each.key) == keys.parent(visits[-1].key)}
     seconds: dict[str, float] = defaultdict(float)
     in_items: dict[str, float] = defaultdict(float)
     for each in last.values():
-        seconds[each.value["node"]] += each.seconds
+        seconds[each.value.node] += each.seconds
     for each in entries:
-        if each.kind == "item" and _parent(each) in last and graph.nodes[each.value["node"]].each:
-            in_items[each.value["node"]] += each.seconds
+        if each.kind is kinds.ITEM and keys.parent(each.key) in last and graph.nodes[each.value.node].each:
+            in_items[each.value.node] += each.seconds
     path = critical_path(graph, seconds)
     fractions = {
         name: work / (work + sum(took for other, took in path.items() if other != name))
@@ -65,7 +67,3 @@ def critical_path(graph: Graph, seconds: Mapping[str, float]) -> dict[str, float
         for follower in order.followers[place]:
             longest[follower] = max(longest.get(follower, reached), reached)
     return {name: round(seconds[name], 3) for name in longest[END][1]}
-
-
-def _parent(entry: Entry) -> str:
-    return entry.key.rpartition("/")[0]

@@ -8,6 +8,7 @@ from fleet.graphs.caps import CapStore
 from fleet.graphs.channels import as_list
 from fleet.graphs.patterns.spec import Skeptics
 from fleet.graphs.spec import AgentCall, GraphNode, Pattern, PromptCall
+from fleet.store import kinds
 from fleet.store.approvals import digest
 from fleet.types.errors import Reason, Stop
 from fleet.types.home import HomeConfig
@@ -113,7 +114,7 @@ def _catches(visit: "Visit", failures: Sequence[str], done: int) -> str:
 
 
 def _cost(visit: "Visit", done: int, total: int) -> str:
-    usage = sum((Usage(**each.value["reply"]["usage"]) for each in visit.scope.step.below("model")), Usage())
+    usage = sum((call.reply.usage for call in visit.scope.step.values(kinds.MODEL)), Usage())
 
     def times(scale: float) -> str:
         price = "price unknown" if usage.usd is None else f"${usage.usd * scale:,.4f}"

@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from fleet.store import kinds
 from fleet.store.steps import Step
 from fleet.types.outcomes import Outcome
 from fleet.types.work import Evidence
@@ -60,10 +61,9 @@ def merge_evidence(evidence: Iterable[Evidence]) -> Evidence:
 
 def transcript(step: Step) -> str:
     lines = []
-    for entry in step.below("model", "tool", "outside"):
-        if entry.kind == "model":
-            lines.append(entry.value["reply"]["text"])
-        else:
-            ran = entry.value
-            lines.append(f"{ran['tool']} {json.dumps(ran['arguments'])} -> {ran['outcome']['content']}")
+    for entry in step.entries():
+        if model_call := kinds.MODEL.read(entry):
+            lines.append(model_call.reply.text)
+        elif call := kinds.TOOL.read(entry) or kinds.OUTSIDE.read(entry):
+            lines.append(f"{call.tool} {json.dumps(call.arguments)} -> {call.outcome.content}")
     return "\n".join(filter(None, lines))

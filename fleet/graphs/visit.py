@@ -14,25 +14,15 @@ from fleet.graphs.spec import Basic, GraphNode, Template
 from fleet.graphs.state import GraphState
 from fleet.graphs.trail import NO_EVIDENCE, VisitLog
 from fleet.loop.scope import Scope
+from fleet.store import keys, kinds
 from fleet.store.approvals import digest
+from fleet.store.kinds import Kind
+from fleet.store.records import DecisionRecord, NodeRecord
 from fleet.types.agent import Agent
 from fleet.types.errors import Reason, Stop
-from fleet.types.outcomes import RESUMABLE_REASONS, Halt, Outcome, all_final
-from fleet.types.work import Evidence
+from fleet.types.outcomes import RESUMABLE_REASONS, Halt, all_final
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True, slots=True)
-class NodeRecord:
-    """A visit (`node`), an `item` or a `sub-step` as it is journaled."""
-
-    graph: str
-    node: str
-    value: Any = None
-    halt: Halt | None = None
-    evidence: Evidence | None = None
-    parts: tuple[Outcome, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +53,7 @@ class Visit:
 
     async def perform(self, action: Basic, name: str, /, **values: Any) -> Any:
         """Run a basic action as a journaled sub-step. The value `input` stands in for the node's own."""
-        return await self.below(name, **values).once("sub-step", lambda inner: act(action, inner))
+        return await self.below(name, **values).once(kinds.SUB_STEP, lambda inner: act(action, inner))
 
     async def fan_out(
         self,
@@ -89,9 +79,9 @@ class Visit:
         values = {**self.values, **values}
         return Visit(self.node, self.agent, scope, self.state, label, VisitLog(self.trail), values)
 
-    async def once(self, kind: str, work: Callable[["Visit"], Awaitable[Any]]) -> Any:
+    async def once(self, kind: Kind[NodeRecord], work: Callable[["Visit"], Awaitable[Any]]) -> Any:
         """The journaled value or failure if there is one. Else do the work, and journal how it ended."""
-        if done := self.scope.step.result(NodeRecord):
+        if done := self.scope.step.read(kinds.NODE):
             self.trail.found += filter(None, [done.evidence])
             self.trail.ended += done.parts
         else:
@@ -105,7 +95,7 @@ class Visit:
         kept = None if evidence is NO_EVIDENCE else evidence
         return NodeRecord(self.agent.name, self.node.name, value, halt, kept, self.trail.parts)
 
-    async def _do(self, kind: str, work: Callable[["Visit"], Awaitable[Any]]) -> NodeRecord:
+    async def _do(self, kind: Kind[NodeRecord], work: Callable[["Visit"], Awaitable[Any]]) -> NodeRecord:
         step, redact = self.scope.step, self.scope.run.secrets.redact_json
         started, value, halt = time.monotonic(), None, None
         try:
@@ -119,9 +109,9 @@ class Visit:
             halt = Halt(Reason.AGENT_ERROR, "Its code raised CancelledError.")
         finally:
             for text in redact(self.trail.decisions):
-                said = {"part": self.scope.part, "node": self.node.name, "text": text}
-                await (step / f"decision-{digest(text)}").record("decision", dict[str, str], said)
+                said = DecisionRecord(self.scope.part, self.node.name, text)
+                await (step / keys.decision(digest(text))).record(kinds.DECISION, said)
         done = self.ended(value, halt)
         if not (halt and halt.reason in RESUMABLE_REASONS) and all_final(done.parts):
-            await step.record(kind, NodeRecord, done, time.monotonic() - started)
+            await step.record(kind, done, time.monotonic() - started)
         return done

@@ -2,12 +2,14 @@
 
 import itertools
 from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from fleet.loop.scope import Scope
+from fleet.store import keys, kinds
 from fleet.store.approvals import digest
+from fleet.store.records import ActionRecord, ToolOutcome
 from fleet.store.steps import Step
-from fleet.tools import Invocation, ToolOutcome
+from fleet.tools import Invocation
 from fleet.types.agent import Agent
 from fleet.types.outcomes import Approval
 from fleet.types.work import Action, Evidence
@@ -17,19 +19,6 @@ CUT_SHORT = (
     "Approve to make it again; deny to go on without."
 )
 UNKNOWN = "(cut short: its outcome is unknown)"
-
-
-@dataclass(frozen=True, slots=True)
-class ActionRecord:
-    """An external call as it is journaled, once before it starts and once when it has ended."""
-
-    part: str
-    action: Action
-
-    def after(self, earlier: list[Action]) -> list[Action]:
-        """A part's actions with this one last, in place of an earlier word on the same call."""
-        call = self.action.tool, self.action.arguments
-        return [*(each for each in earlier if (each.tool, each.arguments) != call), self.action]
 
 
 def actions_under(scope: Scope) -> tuple[Action, ...]:
@@ -81,10 +70,10 @@ class ApprovalGuard:
     def _same_call(self) -> Step:
         """One key for this tool and these arguments in this part, whatever the attempt or turn."""
         name = digest(self._scope.part, self._call.name, self._call.arguments)
-        return replace(self._scope.step, key=f"calls/{name}")
+        return self._scope.step.at(keys.external_call(name))
 
     def _earlier(self) -> ToolOutcome | None:
-        if denial := (self._same_call / "denied").result(ToolOutcome):
+        if denial := (self._same_call / keys.DENIED).read(kinds.DENIAL):
             return denial
         for action in self._scope.run.actions.get(self._scope.part, ()):
             if self._is(action) and action.result != UNKNOWN:
@@ -107,14 +96,14 @@ class ApprovalGuard:
         return (action.tool, action.arguments) == (self._call.name, self._call.arguments)
 
     def _next_start(self) -> Step:
-        starts = (self._same_call / f"start-{number}" for number in itertools.count(1))
+        starts = (self._same_call / keys.call_start(number) for number in itertools.count(1))
         return next(start for start in starts if not start.done)
 
     async def _deny(self, approval: Approval, reason: str | None) -> ToolOutcome:
         said = "It was cut short earlier and may have had its effect. " if approval.note else ""
         text = f"{said}A person denied this call{f': {reason}' if reason else '.'} Do not try it again."
         denial = ToolOutcome(text, is_error=True, evidence=Evidence(denied=(self._call.name,)))
-        await (self._same_call / "denied").record("denial", ToolOutcome, denial)
+        await (self._same_call / keys.DENIED).record(kinds.DENIAL, denial)
         return denial
 
     async def _act(self, tool: Callable[[], Awaitable[ToolOutcome]]) -> ToolOutcome:
@@ -129,5 +118,5 @@ class ApprovalGuard:
         taken = ActionRecord(self._scope.part, Action(self._call.name, self._call.arguments, result, failed))
         actions = self._scope.run.actions
         actions[taken.part] = taken.after(actions[taken.part])
-        await step.record("action", ActionRecord, taken)
+        await step.record(kinds.ACTION, taken)
         return taken.action

@@ -13,8 +13,9 @@ from fleet.loop.scope import Scope
 from fleet.loop.tool_runner import ToolRunner
 from fleet.models import CallContext, ContextOverflow, ImagesRefused, worst_case_usage
 from fleet.prompts import render
-from fleet.store.budget import LOST_TRY, ModelCallRecord
-from fleet.store.steps import dump
+from fleet.store import keys, kinds
+from fleet.store.records import ModelCallRecord
+from fleet.store.serialization import dump
 from fleet.types.agent import Agent
 from fleet.types.errors import InvalidReply, ModelError, Reason, Stop
 from fleet.types.messages import Json, Message, Prompt, Reply, Request, ToolResults, Usage
@@ -105,7 +106,7 @@ async def converse(agent: Agent, ask: Query[T], scope: Scope, calls: ToolRunner 
     for turn in itertools.count(1):
         if turn - re_asks > agent.limits.turns:
             break
-        here = scope / f"turn-{turn}"
+        here = scope / keys.turn(turn)
         clock.require_time()
         reply = await _reply(agent, request, history, clock, here)
         if turn == 1 and (known := _history_room(agent, request, scope)) != room:
@@ -164,7 +165,7 @@ def _require_whole(reply: Reply, history: History) -> None:
 
 
 async def _reply(agent: Agent, request: Request, history: History, clock: _TimeLimit, scope: Scope) -> Reply:
-    if journaled := scope.step.result(ModelCallRecord):
+    if journaled := scope.step.read(kinds.MODEL):
         return journaled.reply
     ledger, secrets = scope.run.ledger, scope.run.secrets
     caller = _caller(agent, clock, scope)
@@ -198,14 +199,14 @@ def _caller(agent: Agent, clock: _TimeLimit, scope: Scope) -> CallContext:
         ledger.charge(
             call := ModelCallRecord(scope.part, agent.name, model, Reply(usage=usage), scope.payers)
         )
-        places = (scope / f"{LOST_TRY}{number}" for number in itertools.count(1))
+        places = (scope / keys.lost_try(number) for number in itertools.count(1))
         await _record(call, 0, next(place for place in places if not place.step.done))
 
     return CallContext(lambda: ledger.require_room(scope.payers), secrets.redact, show, count_lost)
 
 
 async def _record(call: ModelCallRecord, seconds: float, scope: Scope) -> None:
-    await scope.step.record("model", ModelCallRecord, call, seconds)
+    await scope.step.record(kinds.MODEL, call, seconds)
     scope.emit("model", agent=call.agent, usage=dump(Usage, call.reply.usage))
 
 

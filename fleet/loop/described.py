@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from fleet.loop.scope import Scope
+from fleet.store import keys, kinds
 from fleet.store.approvals import digest
 from fleet.tools.mcp import McpError
 from fleet.types.agent import Agent
@@ -26,6 +27,6 @@ async def list_mcp_tools(agent: Agent, server: McpServer, scope: Scope) -> tuple
         return tuple(replace(spec, name=name) for name, spec in zip(names, specs, strict=True))
 
     # A policy that was edited before a resume gets a key of its own.
-    step = replace(scope.step, key=f"mcp/{agent.name}/{server.name}-{digest(names)[:8]}")
+    step = scope.step.at(keys.mcp_tools(agent.name, server.name, digest(names)[:8]))
     async with run.locks[step.key]:
-        return await step.once("described", tuple[ToolSpec, ...], ask)
+        return await step.once(kinds.DESCRIBED, ask)

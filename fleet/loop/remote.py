@@ -6,10 +6,10 @@ import time
 
 from fleet.loop.scope import Scope
 from fleet.loop.specialist import read_output
-from fleet.loop.tool_runner import ToolCallRecord
 from fleet.prompts import render
-from fleet.store.steps import dump, load
-from fleet.tools import ToolOutcome
+from fleet.store import keys, kinds
+from fleet.store.records import ToolCallRecord, ToolOutcome
+from fleet.store.serialization import dump, load
 from fleet.tools.mcp import McpError
 from fleet.tools.mcp.clients import result_text
 from fleet.types.agent import Agent
@@ -36,14 +36,14 @@ async def call_remote(agent: Agent, remote: Remote, task: Task, scope: Scope) ->
 
 
 async def _answer(agent: Agent, remote: Remote, task: Task, scope: Scope) -> Answer:
-    step, run = (scope / "remote").step, scope.run
-    if ran := step.result(ToolCallRecord):
+    step, run = (scope / keys.REMOTE).step, scope.run
+    if ran := step.read(kinds.TOOL):
         return load(Answer, json.loads(ran.outcome.content))
     run.ledger.require_room(scope.payers)
     schema = agent.output_schema and json.dumps(agent.output_schema)
     arguments = {"task": run.secrets.redact(render("remote", task=task, schema=schema, room=ROOM))}
     # With the same key, a call that was cut short or left waiting goes on there, and is not begun again.
-    key = await (step / "key").once("key", str, _new_key)
+    key = await (step / keys.REMOTE_KEY).once(kinds.REMOTE_KEY, _new_key)
     scope.emit("notice", text=f"calling {remote.server}")
     started, minutes = time.monotonic(), agent.limits.minutes
     result = await run.servers.call(
@@ -59,8 +59,7 @@ async def _answer(agent: Agent, remote: Remote, task: Task, scope: Scope) -> Ans
     if answer.output is not None or _halt(remote, answer).reason not in RESUMABLE_REASONS:
         outcome = ToolOutcome(json.dumps(dump(Answer, answer), ensure_ascii=False), answer.output is None)
         await step.record(
-            "outside",
-            ToolCallRecord,
+            kinds.OUTSIDE,
             ToolCallRecord(remote.agent, arguments, outcome, None, scope.payers),
             seconds,
         )

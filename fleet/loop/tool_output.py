@@ -6,7 +6,7 @@ from pathlib import Path
 from fleet.loop.scope import Scope
 from fleet.prompts import excerpt
 from fleet.store.disk import write_atomically
-from fleet.tools import ToolOutcome
+from fleet.store.records import ToolOutcome
 
 MAX_OUTPUT_CHARACTERS = 20_000
 

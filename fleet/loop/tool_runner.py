@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from fleet.loop.approvals import ApprovalGuard
 from fleet.loop.concurrency import run_concurrently
@@ -11,26 +11,18 @@ from fleet.loop.described import list_mcp_tools
 from fleet.loop.repetition import RepetitionGuard
 from fleet.loop.scope import Scope
 from fleet.loop.tool_output import redact_and_truncate
+from fleet.store import keys, kinds
 from fleet.store.approvals import digest
+from fleet.store.kinds import Kind
+from fleet.store.records import ParkRequest, ToolCallRecord, ToolOutcome
 from fleet.store.steps import Step
-from fleet.tools import Invocation, ParkRequest, ToolOutcome
+from fleet.tools import Invocation
 from fleet.types.agent import Agent
 from fleet.types.errors import Reason, Stop, ToolError
-from fleet.types.messages import Json, ToolCall, ToolResult, ToolResults, ToolSpec
+from fleet.types.messages import ToolCall, ToolResult, ToolResults, ToolSpec
 from fleet.types.outcomes import Approval, Parked, Part, Wait
 from fleet.types.work import Evidence, Patch, describe_dropped
 from fleet.workspace import PrivateCopy
-
-
-@dataclass(frozen=True, slots=True)
-class ToolCallRecord:
-    """A tool call as it is journaled. After a write, `patch` is all that the attempt has changed."""
-
-    tool: str
-    arguments: Json
-    outcome: ToolOutcome
-    patch: Patch | None = None
-    payers: tuple[str, ...] = ()
 
 
 class ToolRunner:
@@ -110,7 +102,7 @@ class ToolRunner:
     def _groups(self, calls: tuple[ToolCall, ...], scope: Scope) -> list[list[tuple[ToolCall, Scope]]]:
         groups: list[list[tuple[ToolCall, Scope]]] = [[]]
         for number, call in enumerate(calls, 1):
-            placed = call, scope / f"call-{number}"
+            placed = call, scope / keys.call(number)
             if call.name in self._agent.grants and self._agent.effect_of(call.name) == "write":
                 groups += [[placed], []]
             else:
@@ -124,7 +116,7 @@ class ToolRunner:
             return None
 
     async def _one(self, call: ToolCall, scope: Scope) -> ToolOutcome | Approval:
-        if ran := scope.step.result(ToolCallRecord):
+        if ran := scope.step.read(kinds.TOOL):
             self._unrestored = self._unrestored if ran.patch is None else ran.patch
             self.paths.update(change.path for change in ran.patch or ())
             return ran.outcome
@@ -132,7 +124,7 @@ class ToolRunner:
             invocation = replace(self._toolbox.vet(call), for_model=self._for_model)
         except ToolError as error:
             refusal = ToolOutcome(scope.run.secrets.redact(str(error)), is_error=True)
-            return await self._record(scope.step, "tool", call, refusal)
+            return await self._record(scope.step, kinds.TOOL, call, refusal)
         started = time.monotonic()
         end = await ApprovalGuard(self._agent, invocation, scope).run(lambda: self._run(invocation, scope))
         if isinstance(end, Approval):
@@ -145,7 +137,7 @@ class ToolRunner:
             dropped = tuple(each for each in scope.workspace.dropped if each not in known)
             end = replace(end, evidence=replace(end.evidence, dropped=scope.run.secrets.redact_json(dropped)))
             self.paths.update(change.path for change in patch)
-        kind = "outside" if invocation.reaches_outside and patch is None else "tool"
+        kind = kinds.OUTSIDE if invocation.reaches_outside and patch is None else kinds.TOOL
         return await self._record(scope.step, kind, call, end, patch, time.monotonic() - started)
 
     async def _run(self, invocation: Invocation, scope: Scope) -> ToolOutcome:
@@ -156,7 +148,7 @@ class ToolRunner:
     async def _record(
         self,
         step: Step,
-        kind: str,
+        kind: Kind[ToolCallRecord],
         call: ToolCall,
         outcome: ToolOutcome,
         patch: Patch | None = None,
@@ -164,17 +156,15 @@ class ToolRunner:
     ) -> ToolOutcome:
         payers = self._scope.payers
         self._scope.run.ledger.charge_time(payers, seconds)
-        await step.record(
-            kind, ToolCallRecord, ToolCallRecord(call.name, call.arguments, outcome, patch, payers), seconds
-        )
+        await step.record(kind, ToolCallRecord(call.name, call.arguments, outcome, patch, payers), seconds)
         return outcome
 
     async def _park(self, parking: ParkRequest) -> None:
         if not parking.task:
             raise Stop(Reason.DECLINED, parking.reason)
-        name = f"aside-{digest(self._scope.part, parking.task)[:6]}"
+        name = keys.aside(digest(self._scope.part, parking.task)[:6])
         part = Part(self._scope.nested_id(name), self._agent.name, parking.task)
         aside = Parked(part, Reason.DECLINED, parking.reason)
-        await replace(self._scope.step, key=name).record("aside", Parked, aside)
+        await self._scope.step.at(name).record(kinds.ASIDE, aside)
         await self._scope.run.park(aside)
         self.evidence += Evidence(parked=(f"{parking.task} Reason: {parking.reason}",))

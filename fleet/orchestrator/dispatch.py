@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from fleet.gate.approvals import run_with_approvals
 from fleet.gate.attempt import produce
@@ -12,17 +12,12 @@ from fleet.gate.part import emit_outcome, work_on
 from fleet.loop.approvals import actions_under
 from fleet.loop.concurrency import run_concurrently
 from fleet.loop.scope import Scope
+from fleet.store import keys, kinds
+from fleet.store.records import PartRecord
 from fleet.types.agent import Agent
 from fleet.types.errors import Reason
 from fleet.types.outcomes import Accepted, Outcome, Parked, Part, Waiting, all_final
 from fleet.types.work import Task
-
-
-@dataclass(frozen=True, slots=True)
-class PartRecord:
-    """An outcome as it is journaled."""
-
-    outcome: Outcome
 
 
 async def dispatch(
@@ -39,15 +34,15 @@ async def dispatch(
         part = replace(
             planned, id=scope.nested_id(planned.id), needs=tuple(map(scope.nested_id, planned.needs))
         )
-        here = replace(scope / f"part-{planned.id}", part=part.id)
-        earlier = here.step.result(PartRecord)
+        here = replace(scope / keys.part(planned.id), part=part.id)
+        earlier = here.step.read(kinds.PART)
         if earlier and all_final([earlier.outcome]) and not _was_blocked(earlier.outcome):
             outcome = earlier.outcome
         else:
             started = time.monotonic()
             task = (given or {}).get(planned.id, Task(part.task))
             outcome = await _outcome(part, needed, task, fallback, here)
-            await here.step.record("part", PartRecord, PartRecord(outcome), time.monotonic() - started)
+            await here.step.record(kinds.PART, PartRecord(outcome), time.monotonic() - started)
         ends[planned.id].set_result(outcome)
         emit_outcome(outcome, here)
         if not scope.part:
@@ -86,7 +81,7 @@ async def _outcome(
 
 async def _best_effort(parked: Parked, agent: Agent, task: Task, scope: Scope) -> Outcome:
     """The fallback's answer is not graded, so the part stays parked and no file that it changes lands."""
-    scope, copy = (scope / "fallback").paid_by(agent), None
+    scope, copy = (scope / keys.FALLBACK).paid_by(agent), None
     if needs_copy(agent, scope.run.home):
         copy, scope = await enter_copy(scope)
     result = await run_with_approvals(lambda: produce(agent, task, scope, copy), scope)

@@ -5,6 +5,7 @@ from fleet.loop.approvals import inherit_actions
 from fleet.loop.scope import Scope
 from fleet.orchestrator.dispatch import dispatch
 from fleet.orchestrator.planner import make_plan
+from fleet.store import keys
 from fleet.types.agent import Agent
 from fleet.types.errors import Reason, Stop
 from fleet.types.outcomes import Accepted, Halt, Parked, Result, Wait, Waiting
@@ -13,7 +14,7 @@ from fleet.types.work import Evidence, Task
 
 async def orchestrate(agent: Agent, task: Task, scope: Scope) -> Result:
     try:
-        plan = await make_plan(agent, task, scope / "plan")
+        plan = await make_plan(agent, task, scope / keys.PLAN)
     except Stop as stop:
         return Result(halt=Halt(stop.reason, stop.detail))
     except Wait as wait:

@@ -1,14 +1,14 @@
 """What a plan is, and reading one from a model's reply."""
 
 import graphlib
-import json
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from fleet.models import find_json
+from fleet.store.records import Plan
 from fleet.types.errors import InvalidReply
 from fleet.types.messages import Json
 from fleet.types.outcomes import Part
@@ -19,18 +19,6 @@ PART_ID = re.compile(r"\w[\w .:-]{0,39}")
 NO_QUESTION = frozenset({"", "null", "none", "n/a"})
 
 Refusals = Callable[[Sequence[Part]], list[str]]
-
-
-@dataclass(frozen=True, slots=True)
-class Plan:
-    """Either parts, or a question for a person."""
-
-    parts: tuple[Part, ...] = ()
-    question: str | None = None
-
-    def to_text(self) -> str:
-        parts = [{"id": p.id, "agent": p.agent, "task": p.task, "needs": p.needs} for p in self.parts]
-        return json.dumps({"parts": parts}, ensure_ascii=False)
 
 
 class UndeclaredAgents(InvalidReply):

@@ -7,10 +7,12 @@ from fleet.gate.judge import judge
 from fleet.loop.converse import Query, converse, prompt_capacity
 from fleet.loop.scope import Scope
 from fleet.loop.tool_runner import ToolRunner
-from fleet.orchestrator.plan import Plan, UndeclaredAgents, plan_schema, read_plan
+from fleet.orchestrator.plan import UndeclaredAgents, plan_schema, read_plan
 from fleet.orchestrator.plan_rules import refusals
 from fleet.orchestrator.small_planner import small_plan_request
 from fleet.prompts import render
+from fleet.store import keys
+from fleet.store.records import Plan
 from fleet.types.agent import ORCHESTRATOR_TOOLS, Agent
 from fleet.types.errors import InvalidReply, Reason, Stop
 from fleet.types.home import HomeConfig
@@ -45,14 +47,14 @@ async def make_plan(agent: Agent, task: Task, scope: Scope) -> Plan:
 
 async def graded_plan(root: Agent, goal: Task, scope: Scope) -> tuple[Plan, Halt | None]:
     """A plan, redone once if it fails the root's rubric, and what is still not known to be covered."""
-    plan = await make_plan(root, goal, scope / "draft-1")
+    plan = await make_plan(root, goal, scope / keys.draft(1))
     if plan.question or root.rubric is None:
         return plan, None
     try:
-        verdict = await _grade(root, goal, plan, scope / "draft-1")
+        verdict = await _grade(root, goal, plan, scope / keys.draft(1))
         if not verdict.passed:
             scope.emit("retry", agent=root.name, attempt=1, verdict=verdict.to_json())
-            plan, verdict = await _redo(root, goal, plan, verdict, scope / "draft-2")
+            plan, verdict = await _redo(root, goal, plan, verdict, scope / keys.draft(2))
     except Stop as stop:
         if stop.reason in RESUMABLE_REASONS:
             raise

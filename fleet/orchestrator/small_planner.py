@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 
 from fleet.loop.converse import Query
 from fleet.models import find_json
-from fleet.orchestrator.plan import Plan
 from fleet.prompts import render
 from fleet.prompts.ranking import matching
+from fleet.store.records import Plan
 from fleet.types.agent import Agent
 from fleet.types.messages import Json, Message, Prompt, Reply
 from fleet.types.schemas import strict_object

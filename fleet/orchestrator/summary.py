@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from fleet.loop.converse import Query, converse, prompt_capacity
 from fleet.loop.scope import Scope
 from fleet.prompts import render
+from fleet.store import keys, kinds
 from fleet.store.approvals import digest
 from fleet.types.agent import Agent
 from fleet.types.errors import InvalidReply, Stop
@@ -22,11 +23,11 @@ async def write_summary(root: Agent, outcomes: Sequence[Outcome], scope: Scope) 
         return None
     shown = accepted[:MOST_PARTS]
     share = min(MOST_CHARACTERS, prompt_capacity(root, scope) // 2) // len(shown)
-    left_out = len(shown) < len(outcomes) or any(scope.step.below("aside"))
+    left_out = len(shown) < len(outcomes) or scope.step.count(kinds.ASIDE) > 0
     prompt = render("lead", accepted=shown, share=share, left_out=left_out)
     scope.emit("summarising", agent=root.name)
     try:
-        step = f"lead-{digest([each.part.id for each in accepted])}"
+        step = keys.lead(digest([each.part.id for each in accepted]))
         return await converse(root, Query(prompt, str.strip), scope / step) or None
     except (Stop, InvalidReply):
         return None

@@ -1,22 +1,20 @@
 """Noticing that agents were edited while a run was stopped, and restarting what they had begun."""
 
-import re
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import replace
 
 from fleet.parsing.fingerprint import folder_hashes
+from fleet.store import keys, kinds
 from fleet.store.approvals import digest
 from fleet.store.steps import Step
 from fleet.types.agent import Agent
 from fleet.types.errors import FleetError
 from fleet.types.home import HomeConfig
+from fleet.types.outcomes import Waiting
 
 Files = Mapping[str, Mapping[str, str]]
 
 VARS = "../fleet.yaml"
-# The steps that each hold one agent's whole conversation.
-CONVERSATION = re.compile(r"attempt-\d+|round-\d+|fallback|grading")
-PAID_FOR = ("model", "tool", "outside")
+PAID_FOR = (kinds.MODEL, *kinds.TOOL_CALLS)
 
 
 def agent_file_hashes(home: HomeConfig, agents: Iterable[Agent]) -> Files:
@@ -52,15 +50,16 @@ def edited_agents(home: HomeConfig, run_id: str, then: Files, *, allowed: bool) 
 
 async def restart(agents: Collection[str], top: Step) -> None:
     """Forget these agents' unfinished conversations. Their cost and their external calls still count."""
-    spoken = [entry.key for entry in top.below("model") if entry.value["agent"] in agents]
-    spoken += [entry.key for entry in top.below("node", "item") if entry.value["graph"] in agents]
-    stale = tuple({f"{key}/" for each in spoken if (key := _unfinished(each, top))})
+    spoken = [each.key for each in top.records(kinds.MODEL) if each.value.agent in agents]
+    spoken += [each.key for each in top.records(kinds.NODE, kinds.ITEM) if each.value.graph in agents]
+    stale = {key for each in spoken if (key := _unfinished(each, top))}
     # Newest first, so that after a kill the first model call is still there to mark the rest as stale.
-    for entry in reversed([entry for entry in top.journal if entry.key.startswith(stale)]):
-        if entry.kind in PAID_FOR:
-            spent = top / "restarted" / digest(entry.key, entry.at)
-            await top.journal.add(spent.key, entry.kind, entry.value, entry.seconds)
-        await replace(top, key=entry.key).forget()
+    for entry in reversed(
+        [entry for entry in top.journal if not stale.isdisjoint(keys.conversations(keys.parent(entry.key)))]
+    ):
+        if any(kind.matches(entry) for kind in PAID_FOR):
+            await (top / keys.RESTARTED / digest(entry.key, entry.at)).record_copy(entry)
+        await top.at(entry.key).forget()
 
 
 def _hashes(home: HomeConfig, agent: Agent) -> dict[str, str]:
@@ -74,20 +73,18 @@ def _hashes(home: HomeConfig, agent: Agent) -> dict[str, str]:
 
 def _unfinished(key: str, top: Step) -> str | None:
     """The key of the conversation that a step is in, unless it or one around it has ended."""
-    step, innermost = top, None
-    for name in key.split("/"):
-        parent, step = step, step / name
-        if CONVERSATION.fullmatch(name):
-            if _has_ended(name, step, parent):
-                return None
-            innermost = step.key
+    innermost = None
+    for innermost in keys.conversations(key):
+        if _has_ended(top.at(innermost)):
+            return None
     return innermost
 
 
-def _has_ended(name: str, step: Step, parent: Step) -> bool:
-    if name.startswith("round-"):
-        return (parent / "plan").done or (step / "answer").done
-    if name == "fallback":
-        part = parent.journal.get(parent.key)
-        return part is not None and part.value["outcome"]["status"] != "waiting"
-    return step.done or (step / "passed").done
+def _has_ended(conversation: Step) -> bool:
+    segment = keys.last_segment(conversation.key)
+    if keys.round_.matches(segment):
+        return (conversation.parent / keys.PLAN).done or (conversation / keys.ANSWER).done
+    if segment == keys.FALLBACK:
+        part = conversation.parent.read(kinds.PART)
+        return part is not None and not isinstance(part.outcome, Waiting)
+    return conversation.done or (conversation / keys.PASSED).done

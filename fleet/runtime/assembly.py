@@ -6,19 +6,19 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from fleet.gate.briefing import overview
-from fleet.loop.approvals import ActionRecord
 from fleet.loop.remote import call_remote
 from fleet.loop.scope import Approver, ModelSource, Run, Scope
 from fleet.loop.specialist import run_specialist
 from fleet.orchestrator.nested import orchestrate
 from fleet.runtime.parking import ParkedListWriter
 from fleet.runtime.report import active_seconds
+from fleet.store import kinds
 from fleet.store.approvals import DecisionStore
-from fleet.store.budget import RUN, Ledger, ModelCallRecord
+from fleet.store.budget import RUN, Ledger
 from fleet.store.events import EventHandler
 from fleet.store.runs import RunFolder, RunRequest
 from fleet.store.secrets import Secrets
-from fleet.store.steps import Step, load
+from fleet.store.steps import Step
 from fleet.tools.mcp import McpClients
 from fleet.types.agent import Agent, Budget
 from fleet.types.home import HomeConfig
@@ -73,8 +73,7 @@ def open_scope(
     )
     for part, actions in order.actions.items():
         run.actions[part] += actions
-    for entry in step.below("action"):
-        taken = load(ActionRecord, entry.value)
+    for taken in step.values(kinds.ACTION):
         run.actions[taken.part] = taken.after(run.actions[taken.part])
     workspace = open_workspace(
         Path(order.workspace),
@@ -103,8 +102,9 @@ def _server_scripts(home: HomeConfig, workspace: str) -> Iterator[Path]:
 def _ledger(home: HomeConfig, order: RunRequest, step: Step) -> Ledger:
     budgets = {name: agent.budget for name, agent in home.agents.items()}
     ledger = Ledger({**budgets, RUN: laid_over(home.budget, order.budget)}, active_seconds(step))
-    for entry in step.below("model", "tool", "outside"):
-        ledger.charge_time(entry.value["payers"], entry.seconds)
-        if entry.kind == "model":
-            ledger.charge(load(ModelCallRecord, entry.value))
+    for model_call in step.records(kinds.MODEL):
+        ledger.charge_time(model_call.value.payers, model_call.seconds)
+        ledger.charge(model_call.value)
+    for tool_call in step.records(*kinds.TOOL_CALLS):
+        ledger.charge_time(tool_call.value.payers, tool_call.seconds)
     return ledger

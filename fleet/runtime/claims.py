@@ -11,16 +11,17 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from fleet.loop.approvals import ActionRecord
-from fleet.runtime.goal import UNPLANNED
 from fleet.runtime.parking import UNLISTED, listed_parts, listed_reasons, top_part
 from fleet.runtime.report import build_report, outcomes_in
+from fleet.store import keys, kinds
 from fleet.store.approvals import digest
 from fleet.store.disk import locked
 from fleet.store.journal import Journal
 from fleet.store.parked import ParkedList, parkings
+from fleet.store.records import UNPLANNED
 from fleet.store.runs import RetriedItem, RunFolder, RunRequest
-from fleet.store.steps import Step, load
+from fleet.store.serialization import load
+from fleet.store.steps import Step
 from fleet.types.errors import FleetError, Reason
 from fleet.types.messages import Json
 from fleet.types.outcomes import RESUMABLE_REASONS, Accepted, Outcome, Parked, all_final
@@ -29,7 +30,7 @@ from fleet.types.work import Action
 
 def is_aside(part: str) -> bool:
     """Whether an agent set this part aside with `park_item`. Its own run never works on it."""
-    return part.rpartition("/")[2].startswith("aside-")
+    return keys.aside.matches(part.rpartition("/")[2])
 
 
 def stands_for(retry: RetriedItem, item: Json) -> bool:
@@ -70,7 +71,7 @@ class PastRun:
     def actions(self) -> dict[str, list[Action]]:
         """The external calls that it made or inherited, oldest first, by top-level part."""
         actions = defaultdict(list, {part: list(each) for part, each in self.order.actions.items()})
-        for taken in (load(ActionRecord, entry.value) for entry in self.step.below("action")):
+        for taken in self.step.values(kinds.ACTION):
             actions[top_part(taken.part)].append(taken.action)
         return actions
 
@@ -94,7 +95,7 @@ class PastRun:
 
     @functools.cached_property
     def _open_parts(self) -> set[str]:
-        if not (self.step / "plan").done:
+        if not (self.step / keys.PLAN).done:
             return {UNPLANNED, *(part.id for part in self.order.parts)}
         blocked = defaultdict(list)
         for each in self.outcomes:

@@ -12,14 +12,16 @@ from fleet.models import ModelPool
 from fleet.runtime.agent_edits import agent_file_hashes, edited_agents, restart
 from fleet.runtime.assembly import open_scope
 from fleet.runtime.claims import claiming, require_not_retried
-from fleet.runtime.goal import Ending, record_answer, run_goal
+from fleet.runtime.goal import record_answer, run_goal
 from fleet.runtime.parking import ParkedListWriter
 from fleet.runtime.preflight import preflight, reachable_agents, require_text
 from fleet.runtime.report import build_report, outcomes_in, with_parked
 from fleet.runtime.retrying import skip_dropped
+from fleet.store import keys, kinds
 from fleet.store.events import Event, EventHandler
 from fleet.store.journal import Journal
 from fleet.store.parked import ParkedList
+from fleet.store.records import Ending
 from fleet.store.runs import RunFolder, RunHeader, RunRequest
 from fleet.store.secrets import Secrets
 from fleet.store.steps import Step
@@ -93,7 +95,7 @@ async def resume(
             if as_retry:
                 await skip_dropped(folder, step, home.state)
             if reply is not None:
-                ending = (step / "ending").result(Ending)
+                ending = (step / keys.ENDING).read(kinds.ENDING)
                 if not (ending and ending.question):
                     raise FleetError(f"Run {folder.id} has asked no question. Resume it without --answer.")
                 require_text(reply, "answer")
@@ -136,8 +138,8 @@ async def _execute(
     )
     scope = replace(scope, run=replace(scope.run, remote_executor=remote_executor))
     scope.emit("started", run_id=folder.id, goal=order.goal)
-    await (step / f"sitting-{len(list(step.below('sitting'))) + 1}").record("sitting", bool, True)
-    await (step / "ending").forget()
+    await (step / keys.execution(step.count(kinds.EXECUTION) + 1)).record(kinds.EXECUTION, True)
+    await (step / keys.ENDING).forget()
     if edited:
         scope.emit("notice", text=f"Restarting the unfinished attempts of {', '.join(edited)}.")
         await restart(edited, step)
@@ -159,7 +161,7 @@ async def _execute(
             await parker.flush()
             raise
     await parker.settle([*outcomes_in(step), *ending.unplanned(order.goal)])
-    await (step / "ending").record("ending", Ending, ending)
+    await (step / keys.ENDING).record(kinds.ENDING, ending)
     report = build_report(folder.id, header, step)
     folder.save("report.json", {name: value for name, value in report.items() if name != "parked"})
     scope.emit("finished", run_id=folder.id, status=report["status"])
@@ -174,8 +176,8 @@ def _record_pauses(ask: Callable[[Asked], Awaitable[Said]], step: Step) -> Calla
         try:
             return await ask(asked)
         finally:
-            pause = step / f"pause-{len(list(step.below('pause'))) + 1}"
-            await pause.record("pause", bool, True, time.monotonic() - started)
+            pause = step / keys.pause(step.count(kinds.PAUSE) + 1)
+            await pause.record(kinds.PAUSE, True, time.monotonic() - started)
 
     return timed
 

@@ -1,50 +1,30 @@
 """A goal from plan to last outcome. All that the report needs is left in the journal."""
 
 import itertools
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from fleet.gate.copies import enter_copy, finish_landings
 from fleet.gate.suite_preflight import require_planned_suites
 from fleet.loop.scope import Scope
 from fleet.orchestrator.dispatch import dispatch
-from fleet.orchestrator.plan import Plan
 from fleet.orchestrator.planner import graded_plan
 from fleet.orchestrator.summary import write_summary
 from fleet.prompts import render
+from fleet.store import keys, kinds
 from fleet.store.disk import write_atomically
+from fleet.store.records import UNPLANNED, Ending, Plan
 from fleet.store.runs import RunRequest
 from fleet.store.steps import Step
 from fleet.types.errors import Reason, Stop
-from fleet.types.outcomes import Approval, Halt, Parked, Part, Wait, Waiting
+from fleet.types.outcomes import Halt, Parked, Part, Wait, Waiting
 from fleet.types.work import Task
 from fleet.workspace import PrivateCopy
-
-# The id of the part that stands for what no plan covers.
-UNPLANNED = "(unplanned)"
-
-
-@dataclass(frozen=True, slots=True)
-class Ending:
-    """How a sitting ended, besides its parts' outcomes. `approvals` are the root's own."""
-
-    question: str | None = None
-    summary: str | None = None
-    error: str | None = None
-    patch: str | None = None
-    approvals: tuple[Approval, ...] = ()
-    error_reason: Reason | None = None
-
-    def unplanned(self, goal: str) -> list[Parked]:
-        """The whole goal as a parked part, if no plan could be had."""
-        if self.error_reason is None:
-            return []
-        return [Parked(Part(UNPLANNED, None, goal), self.error_reason, self.error or "")]
 
 
 async def run_goal(order: RunRequest, scope: Scope) -> Ending:
     home = scope.run.home
     try:
-        plan = await (scope / "plan").step.once("plan", Plan, lambda: _plan(order, scope))
+        plan = await (scope / keys.PLAN).step.once(kinds.PLAN, lambda: _plan(order, scope))
     except NeedsAnswer as asked:
         return Ending(question=str(asked))
     except Wait as wait:
@@ -71,8 +51,8 @@ class NeedsAnswer(Exception):
 
 async def record_answer(text: str, step: Step) -> None:
     """Record the answer to the question that the run waits on."""
-    rounds = (step / f"round-{number}" / "answer" for number in itertools.count(1))
-    await next(each for each in rounds if not each.done).record("answer", str, text)
+    rounds = (step / keys.round_(number) / keys.ANSWER for number in itertools.count(1))
+    await next(each for each in rounds if not each.done).record(kinds.ANSWER, text)
 
 
 async def _plan(order: RunRequest, scope: Scope) -> Plan:
@@ -83,7 +63,7 @@ async def _plan(order: RunRequest, scope: Scope) -> Plan:
         return Plan((Part("a", root.name, order.goal),))
     answers: list[tuple[str, str]] = []
     while True:
-        here = (scope / f"round-{len(answers) + 1}").paid_by(root)
+        here = (scope / keys.round_(len(answers) + 1)).paid_by(root)
         goal = render("goal", goal=order.goal, answers=answers)
         try:
             plan, gap = await graded_plan(root, Task(goal), here)
@@ -93,7 +73,7 @@ async def _plan(order: RunRequest, scope: Scope) -> Plan:
             plan, gap = Plan(), Halt(stop.reason, stop.detail)
         if plan.question is None:
             return await _with_gap(plan, gap, goal, scope)
-        given = (here / "answer").step.result(str)
+        given = (here / keys.ANSWER).step.read(kinds.ANSWER)
         if given is None:
             raise NeedsAnswer(plan.question)
         answers.append((plan.question, given))
@@ -104,7 +84,7 @@ async def _with_gap(plan: Plan, gap: Halt | None, goal: str, scope: Scope) -> Pl
     if gap:
         task = gap.detail if gap.reason is Reason.UNPLANNED else goal
         left_out = Parked(Part(UNPLANNED, None, task), gap.reason, gap.detail)
-        await (scope / "unplanned").step.record("aside", Parked, left_out)
+        await (scope / keys.UNPLANNED).step.record(kinds.ASIDE, left_out)
         scope.emit("notice", text=f"✖ parked: {gap.reason}. The plan may not cover the whole goal.")
         await scope.run.park(left_out)
     return plan

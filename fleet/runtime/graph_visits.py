@@ -9,8 +9,10 @@ from fleet.graphs.fake_edges import without_fake_edges
 from fleet.graphs.spec import Graph
 from fleet.parsing.fingerprint import folder_hashes
 from fleet.runtime.timeline import Timeline
+from fleet.store import kinds
 from fleet.store.journal import Journal
 from fleet.store.runs import RunHeader
+from fleet.store.steps import Step
 
 GRAPH_FILE = "graph.yaml"
 SMALL_GRAPH_FILE = "graph.small.yaml"
@@ -42,15 +44,14 @@ def graph_visits(
     visits: dict[str, dict[str, NodeVisits]] = {
         agent: {} for agent in begun if GRAPH_FILE in header.files.get(agent, ())
     }
-    for entry in journal:
-        if entry.kind in ("node", "item"):
-            node = visits.setdefault(entry.value["graph"], {}).setdefault(entry.value["node"], NodeVisits())
-            if entry.kind == "item":
-                node.items += 1
-            else:
-                node.count += 1
-                node.failed += entry.value["halt"] is not None
-                node.seconds += entry.seconds
+    for record in Step(journal).records(kinds.NODE, kinds.ITEM):
+        node = visits.setdefault(record.value.graph, {}).setdefault(record.value.node, NodeVisits())
+        if record.kind is kinds.ITEM:
+            node.items += 1
+        else:
+            node.count += 1
+            node.failed += record.value.halt is not None
+            node.seconds += record.seconds
     if not visits:
         return
     today = read_home(home, env).home

@@ -4,10 +4,11 @@ import asyncio
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
+from fleet.store import keys, kinds
 from fleet.store.approvals import digest
 from fleet.store.parked import ParkedItem, ParkedList, ParkedListError, item_id
 from fleet.store.runs import RunFolder, RunRequest
-from fleet.store.steps import Step, load
+from fleet.store.steps import Step
 from fleet.types.outcomes import Accepted, Outcome, Parked, flatten
 
 # A run keeps its items in this file of its own folder while the list is broken.
@@ -24,13 +25,13 @@ def top_part(part: str) -> str:
 
 def listed_reasons(step: Step) -> dict[str, str]:
     """The reason under which a run has listed each item, by the item's id."""
-    entries = (step / "listed").below("listed")
-    return {entry.key.removeprefix("listed/"): load(str, entry.value) for entry in entries if entry.value}
+    records = (step / keys.LISTED).records(kinds.LISTED)
+    return {keys.relative(each.key, keys.LISTED): each.value for each in records if each.value}
 
 
 def listed_parts(order: RunRequest, step: Step, outcomes: Iterable[Outcome]) -> set[str]:
     """The parked parts whose present outcome is known to have reached the list."""
-    ids = {entry.value: entry.key.rpartition("/")[2] for entry in (step / "listed").below("first")}
+    ids = {each.value: keys.last_segment(each.key) for each in (step / keys.LISTED).records(kinds.FIRST)}
     ids |= {part: retry.item for part, retry in order.retries.items()}
     reasons = listed_reasons(step)
     parked = (each for each in flatten(outcomes) if isinstance(each, Parked))
@@ -39,7 +40,7 @@ def listed_parts(order: RunRequest, step: Step, outcomes: Iterable[Outcome]) -> 
 
 async def mark_listed(step: Step, item: str, reason: str) -> None:
     """Journal that an item was listed for this reason, or with no reason that it was taken back."""
-    await (step / "listed" / item).record("listed", str, reason)
+    await (step / keys.LISTED / item).record(kinds.LISTED, reason)
 
 
 class ParkedListWriter:
@@ -50,7 +51,7 @@ class ParkedListWriter:
 
     def __init__(self, parked: ParkedList, folder: RunFolder, order: RunRequest, step: Step) -> None:
         self._list, self._folder, self._order = parked, folder, order
-        self._top, self._step = step, step / "listed"
+        self._top, self._step = step, step / keys.LISTED
         self._retried = {retry.item for retry in order.retries.values()}
         self._attachments = tuple(digest(image.data) for image in order.attachments)
         self._ids: dict[str, str] = {}
@@ -81,7 +82,7 @@ class ParkedListWriter:
             item: runs
             for outcome in outcomes
             for item, runs in self._dealt_with(outcome).items()
-            if not (self._step / "cleared" / item).done
+            if not (self._step / keys.CLEARED / item).done
         }
         try:
             self._list.clear(dict.fromkeys(reopened, (self._folder.id,)))
@@ -92,7 +93,7 @@ class ParkedListWriter:
             return
         await asyncio.gather(
             *(mark_listed(self._top, name, "") for name in reopened),
-            *((self._step / "cleared" / name).record("cleared", bool, True) for name in cleared),
+            *((self._step / keys.CLEARED / name).record(kinds.CLEARED, True) for name in cleared),
         )
         (self._folder.path / UNLISTED).unlink(missing_ok=True)
 
@@ -112,7 +113,7 @@ class ParkedListWriter:
         parked = [each for each in flatten(outcomes) if isinstance(each, Parked)]
         items = [await self._identified(self._item(each)) for each in parked]
         for each, item in zip(parked, items, strict=True):
-            if (self._step / item.id).result(str) != item.reason:
+            if (self._step / item.id).read(kinds.LISTED) != item.reason:
                 needs = tuple(self._ids[need] for need in each.part.needs if need in self._ids)
                 self._pending[item.id] = replace(item, needs=needs)
 
@@ -122,18 +123,18 @@ class ParkedListWriter:
             self._ids[item.part] = retry.item
             return replace(item, agent=retry.agent, task=retry.task, listed_as=retry.item)
         item = self._as_journaled(item)
-        first = (self._step / "first" / item.id).result(str)
+        first = (self._step / keys.FIRST / item.id).read(kinds.FIRST)
         if first != item.part and (first is not None or item.id in self._retried):
             item = self._as_journaled(replace(item, task=f"{item.task} (part {item.part})"))
         self._ids[item.part] = item.id
-        if not (step := self._step / "first" / item.id).done:
-            await step.record("first", str, item.part)
+        if not (step := self._step / keys.FIRST / item.id).done:
+            await step.record(kinds.FIRST, item.part)
         return item
 
     def _as_journaled(self, item: ParkedItem) -> ParkedItem:
         """A run that the first release began keeps that release's ids, which leave out goal and workspace."""
         old = item_id(item.agent, item.task)
-        known = (self._step / "first" / old).done or ((self._step / old).done and old not in self._retried)
+        known = (self._step / keys.FIRST / old).done or ((self._step / old).done and old not in self._retried)
         return replace(item, listed_as=old if known else None)
 
     async def _write(self) -> None:

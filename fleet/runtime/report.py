@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from fleet.orchestrator.dispatch import PartRecord
-from fleet.orchestrator.plan import Plan
-from fleet.runtime.goal import Ending
+from fleet.store import keys, kinds
 from fleet.store.approvals import DecisionStore
 from fleet.store.journal import Journal
 from fleet.store.parked import ParkedList, ParkedListError
+from fleet.store.records import Ending, Plan
 from fleet.store.runs import RunFolder, RunHeader
-from fleet.store.steps import Step, load
+from fleet.store.steps import Step
 from fleet.types.messages import Json, Usage
 from fleet.types.outcomes import Accepted, Approval, Outcome, Parked, Waiting, flatten
 
@@ -42,20 +41,20 @@ def exit_code(report: Json) -> int:
 
 def outcomes_in(step: Step) -> list[Outcome]:
     """The planned parts, then what was parked beside them. A part that has not ended counts as waiting."""
-    plan = (step / "plan").result(Plan) or Plan()
-    ends = [(part, (step / f"part-{part.id}").result(PartRecord)) for part in plan.parts]
-    asides = [load(Parked, entry.value) for entry in step.below("aside")]
+    plan = (step / keys.PLAN).read(kinds.PLAN) or Plan()
+    ends = [(part, (step / keys.part(part.id)).read(kinds.PART)) for part in plan.parts]
+    asides = list(step.values(kinds.ASIDE))
     return [*(end.outcome if end else Waiting(part) for part, end in ends), *asides]
 
 
 def approvals_in(step: Step) -> list[Approval]:
     """The calls that were waiting when their attempts last stopped. Some may have been decided since."""
-    asked = [each for entry in step.below("asked") for each in load(tuple[Approval, ...], entry.value)]
-    return [*((step / "ending").result(Ending) or Ending()).approvals, *asked]
+    asked = [each for approvals in step.values(kinds.ASKED) for each in approvals]
+    return [*((step / keys.ENDING).read(kinds.ENDING) or Ending()).approvals, *asked]
 
 
 def build_report(run_id: str, header: RunHeader, step: Step) -> Json:
-    ending = (step / "ending").result(Ending)
+    ending = (step / keys.ENDING).read(kinds.ENDING)
     outcomes = outcomes_in(step)
     end = ending or Ending()
     total, by_part, by_agent, local_grader = _usage(step)
@@ -71,7 +70,7 @@ def build_report(run_id: str, header: RunHeader, step: Step) -> Json:
         "parts": [_part(each, by_part) for each in flatten(outcomes)],
         "parked": [],
         "approvals": [asdict(each) for each in approvals_in(step)],
-        "decisions": [entry.value for entry in step.below("decision")],
+        "decisions": [asdict(each) for each in step.values(kinds.DECISION)],
         "usage": asdict(total),
         "usage_by_agent": {agent: asdict(usage) for agent, usage in by_agent.items()},
         "fallbacks": _fallbacks(step),
@@ -88,11 +87,13 @@ def active_seconds(step: Step) -> float:
     """Each sitting counts from its start to its last step. A person's thinking time does not count."""
     spans: list[list[float]] = []
     for entry in sorted(step.journal, key=lambda entry: entry.at):
-        if entry.kind == "sitting":
+        if kinds.EXECUTION.matches(entry):
             spans.append([entry.at, entry.at])
-        elif spans and entry.kind != "answer":
+        elif spans and not kinds.ANSWER.matches(entry):
             spans[-1][1] = entry.at
-    return sum(end - start for start, end in spans) - sum(entry.seconds for entry in step.below("pause"))
+    return sum(end - start for start, end in spans) - sum(
+        entry.seconds for entry in step.records(kinds.PAUSE)
+    )
 
 
 def _status(ending: Ending | None, outcomes: Sequence[Outcome]) -> str:
@@ -144,8 +145,8 @@ def _part(outcome: Outcome, usage: dict[str, Usage]) -> Json:
 
 def _fallbacks(step: Step) -> list[Json]:
     """The calls that a fallback answered in place of an agent's own model."""
-    calls = (entry.value for entry in step.below("model") if entry.value["reply"].get("fallback"))
-    counts = Counter((call["part"], call["agent"], call["model"]) for call in calls)
+    calls = (call for call in step.values(kinds.MODEL) if call.reply.fallback)
+    counts = Counter((call.part, call.agent, call.model) for call in calls)
     return [
         {"part": part or None, "agent": agent, "model": model, "calls": count}
         for (part, agent, model), count in counts.items()
@@ -157,12 +158,12 @@ def _usage(step: Step) -> tuple[Usage, dict[str, Usage], dict[str, Usage], bool]
     total, local_grader = Usage(), False
     by_part: dict[str, Usage] = defaultdict(Usage)
     by_agent: dict[str, Usage] = defaultdict(Usage)
-    for entry in step.below("model"):
-        usage, part = Usage(**entry.value["reply"]["usage"]), entry.value["part"]
+    for entry in step.records(kinds.MODEL):
+        usage, part = entry.value.reply.usage, entry.value.part
         total += usage
-        by_agent[entry.value["agent"]] += usage
+        by_agent[entry.value.agent] += usage
         while part:
             by_part[part] += usage
             part = part.rpartition("/")[0]
-        local_grader |= "/grading/" in entry.key and entry.value["model"].partition(":")[0] == "local"
+        local_grader |= keys.is_grading(entry.key) and entry.value.model.partition(":")[0] == "local"
     return total, by_part, by_agent, local_grader

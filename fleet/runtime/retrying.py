@@ -2,21 +2,22 @@
 
 import contextlib
 import graphlib
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from fleet.orchestrator.dispatch import PartRecord
 from fleet.orchestrator.plan import PART_ID
 from fleet.prompts import render
 from fleet.runtime.claims import Claims, PastRun, is_aside, stands_for
 from fleet.runtime.parking import mark_listed
 from fleet.runtime.preflight import agent_named
+from fleet.store import keys, kinds
 from fleet.store.parked import ParkedList, item_id, parkings
+from fleet.store.records import PartRecord
 from fleet.store.runs import RetriedItem, RunFolder, RunRequest
-from fleet.store.steps import Step, load
+from fleet.store.serialization import load
+from fleet.store.steps import Step
 from fleet.types.agent import Budget
 from fleet.types.errors import FleetError, Reason
 from fleet.types.home import HomeConfig
@@ -26,9 +27,6 @@ from fleet.types.verdict import Verdict
 from fleet.types.work import Feedback
 
 Items = Mapping[str, Json]
-
-# The key of a top-level part's passing attempt, whose changes may have begun to land.
-_PASSED = re.compile(r"part-[^/]+/attempt-\d+/passed")
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,16 +56,15 @@ async def skip_dropped(folder: RunFolder, step: Step, state: Path) -> None:
     """End the unfinished parts of a retry whose items a person has dropped since it stopped."""
     run, items = PastRun(folder), {item["id"]: item for item in ParkedList(state).read()}
     for part in run.order.parts:
-        retry, here = run.order.retries[part.id], step / f"part-{part.id}"
+        retry, here = run.order.retries[part.id], step / keys.part(part.id)
         listed = retry.item in items and stands_for(retry, items[retry.item])
-        passed = any(_PASSED.fullmatch(entry.key) for entry in here.below("passed"))
+        # The changes of an attempt that passed may have begun to land.
+        passed = any(keys.is_top_level_pass(record.key) for record in here.records(kinds.PASSED))
         if run.would_work_on(part.id) and not (listed or passed):
             await mark_listed(step, retry.item, Reason.DECLINED)
-            for entry in list(here.below("asked")):
-                await replace(step, key=entry.key).forget()
-            await here.record(
-                "part", PartRecord, PartRecord(Parked(part, Reason.DECLINED, "Its item was dropped."))
-            )
+            for asked in list(here.records(kinds.ASKED)):
+                await step.at(asked.key).forget()
+            await here.record(kinds.PART, PartRecord(Parked(part, Reason.DECLINED, "Its item was dropped.")))
 
 
 class _RetryPlanner:

@@ -3,21 +3,17 @@
 import bisect
 import itertools
 import math
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from fleet.gate.attempt import Attempt
-from fleet.loop.tool_runner import ToolCallRecord
-from fleet.orchestrator.dispatch import PartRecord
 from fleet.runtime.report import outcomes_in
+from fleet.store import keys, kinds
 from fleet.store.journal import Entry, Journal
-from fleet.store.steps import Step, load
+from fleet.store.records import Attempt, ToolCallRecord
+from fleet.store.steps import Step
 from fleet.types.checks import CheckResult
 from fleet.types.messages import Usage
 from fleet.types.outcomes import Outcome, Part, Waiting, flatten
-
-_ATTEMPT = re.compile(r"attempt-\d+|fallback")
 
 
 @dataclass(slots=True)
@@ -80,9 +76,9 @@ def timeline_of(journal: Journal) -> Timeline:
     reported = {each.part.id: each for each in flatten(outcomes_in(top))}
     tracks = {part: PartTrace(outcome) for part, outcome in reported.items()}
     for entry in entries:
-        if entry.key == "plan" or (entry.key.startswith("round-") and entry.kind != "answer"):
+        if keys.is_planning(entry.key) and not kinds.ANSWER.matches(entry):
             planning.cover(*clock.span(entry))
-        elif entry.key.startswith("part-"):
+        elif keys.is_in_part(entry.key):
             _enter(entry, clock.span(entry), tracks)
     roots: list[PartTrace] = []
     for part, track in tracks.items():
@@ -92,11 +88,12 @@ def timeline_of(journal: Journal) -> Timeline:
         if parent and part not in reported:
             track.superseded = parent.superseded or not isinstance(parent.outcome, Waiting)
     # By the part that a call names, since a restart moves the calls that it forgets to other keys.
-    for entry in top.below("model"):
-        for part in (entry.value["part"], *_above(entry.value["part"])):
+    calls = list(top.values(kinds.MODEL))
+    for call in calls:
+        for part in (call.part, *_above(call.part)):
             if part in tracks:
-                tracks[part].usage += Usage(**entry.value["reply"]["usage"])
-    models = sorted({entry.value["model"] for entry in top.below("model")})
+                tracks[part].usage += call.reply.usage
+    models = sorted({call.model for call in calls})
     path = [track.id for track in _critical_path(roots)]
     return Timeline(clock.offsets[-1], planning, list(_in_order(roots)), path, clock.offsets[1:-1], models)
 
@@ -108,10 +105,10 @@ class _ActiveClock:
         self._starts: list[float] = []
         lengths: list[float] = []
         for entry in entries:
-            if entry.kind == "sitting" or not lengths:
+            if kinds.EXECUTION.matches(entry) or not lengths:
                 self._starts.append(entry.at)
                 lengths.append(0.0)
-            elif entry.kind != "answer":
+            elif not kinds.ANSWER.matches(entry):
                 lengths[-1] = entry.at - self._starts[-1]
         self.offsets = [0.0, *itertools.accumulate(lengths)]
 
@@ -124,57 +121,36 @@ class _ActiveClock:
 def _enter(entry: Entry, span: tuple[float, float], tracks: dict[str, PartTrace]) -> None:
     """Count a step toward every part and attempt that it lies in."""
     tried = None
-    for part, key in _owners(entry.key).items():
+    for part, key in keys.enclosing_parts(entry.key).items():
         track = tracks.get(part) or tracks.setdefault(part, PartTrace(Waiting(Part(part, None, ""))))
         track.span.cover(*span)
         if key and key not in track.attempts:
-            track.attempts[key] = AttemptTrace(fallback=key.endswith("/fallback"))
+            track.attempts[key] = AttemptTrace(fallback=keys.last_segment(key) == keys.FALLBACK)
             track.outcome = Waiting(track.outcome.part)
         if tried := track.attempts.get(key):
             tried.span.cover(*span)
     if tried:
         _note(entry, tried)
-    if entry.kind == "model" and track.outcome.part.agent is None and entry.value["payers"]:
-        track.outcome = Waiting(Part(part, entry.value["payers"][-1], ""))
+    if (call := kinds.MODEL.read(entry)) and track.outcome.part.agent is None and call.payers:
+        track.outcome = Waiting(Part(part, call.payers[-1], ""))
     for outcome in flatten(_outcomes(entry)):
         tracks.setdefault(outcome.part.id, PartTrace(outcome)).outcome = outcome
 
 
 def _note(entry: Entry, tried: AttemptTrace) -> None:
-    match entry.kind:
-        case "tool" | "outside":
-            tried.calls.append((load(ToolCallRecord, entry.value), entry.seconds))
-        case "checks":
-            tried.checks = load(tuple[CheckResult, ...], entry.value)
-        case "attempt":
-            tried.ended = load(Attempt, entry.value)
+    if call := kinds.TOOL.read(entry) or kinds.OUTSIDE.read(entry):
+        tried.calls.append((call, entry.seconds))
+    elif (checks := kinds.CHECKS.read(entry)) is not None:
+        tried.checks = checks
+    elif attempt := kinds.ATTEMPT.read(entry):
+        tried.ended = attempt
 
 
 def _outcomes(entry: Entry) -> Sequence[Outcome]:
-    if entry.kind == "part":
-        return [load(PartRecord, entry.value).outcome]
-    return load(tuple[Outcome, ...], entry.value["parts"]) if entry.kind in ("node", "item") else ()
-
-
-def _owners(key: str) -> Mapping[str, str]:
-    """The ids of the parts that a step lies in, outermost first, each with its attempt's key, if any."""
-    owners: dict[str, str] = {}
-    part: list[str] = []
-    # A graph's visit, as in `scan-1.item-3`, is in a part's id only if it hands work down.
-    visit: list[str] = []
-    names = key.split("/")
-    for depth, name in enumerate(names, 1):
-        is_attempt = _ATTEMPT.fullmatch(name)
-        if visit and (is_attempt or name.startswith(("part-", "node-"))):
-            part, visit = [*part, ".".join(visit)], []
-        if name.startswith("part-"):
-            part.append(name.removeprefix("part-"))
-            owners["/".join(part)] = ""
-        elif is_attempt:
-            owners["/".join(part)] = "/".join(names[:depth])
-        elif visit or name.startswith("node-"):
-            visit.append(name.removeprefix("node-"))
-    return owners
+    if part := kinds.PART.read(entry):
+        return [part.outcome]
+    visit = kinds.NODE.read(entry) or kinds.ITEM.read(entry)
+    return visit.parts if visit else ()
 
 
 def _above(part: str) -> Iterator[str]:

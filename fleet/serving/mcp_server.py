@@ -20,7 +20,7 @@ from pydantic import TypeAdapter
 from fleet.runtime.preflight import MAX_GOAL_LENGTH
 from fleet.serving.answer import as_text
 from fleet.serving.service import AgentService
-from fleet.store.steps import dump
+from fleet.store.serialization import dump
 from fleet.types.mcp import Answer
 from fleet.types.messages import Json
 from fleet.types.schemas import violations

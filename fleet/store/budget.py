@@ -7,25 +7,13 @@ import time
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
+from fleet.store.records import ModelCallRecord
 from fleet.types.agent import Budget
 from fleet.types.errors import Reason, Stop
-from fleet.types.messages import Reply, Usage
+from fleet.types.messages import Usage
 
 # The owner of the whole run's account. Any other owner is an agent.
 RUN = ""
-# How the name starts of a step that holds only the estimated cost of a failed try, as in `turn-2/lost-1`.
-LOST_TRY = "lost-"
-
-
-@dataclass(frozen=True, slots=True)
-class ModelCallRecord:
-    """A model call as it is journaled. `payers` are the agents whose parts it served."""
-
-    part: str
-    agent: str
-    model: str
-    reply: Reply
-    payers: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from fleet.store.disk import write_atomically, writing
-from fleet.store.steps import dump, load
+from fleet.store.serialization import dump, load
 from fleet.types.agent import Budget
 from fleet.types.errors import FleetError
 from fleet.types.images import Image

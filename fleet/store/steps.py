@@ -1,83 +1,109 @@
-"""The kernel: work that happens once, under a key that is its path in the run."""
+"""Steps: pieces of work that happen once per run, because their results are journaled."""
 
-import functools
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeVar, cast
+from typing import Any, Generic, TypeVar
 
-from pydantic import TypeAdapter, ValidationError
-
+from fleet.store import keys
 from fleet.store.journal import FORGOTTEN, Entry, Journal
-from fleet.types.errors import FleetError
+from fleet.store.kinds import Kind
+from fleet.store.serialization import dump, load
 
 T = TypeVar("T")
 
 
-class StoredValueError(FleetError, ValueError):
-    """A stored value does not fit its shape. A caller that can do without the value catches `ValueError`."""
+@dataclass(frozen=True, slots=True)
+class Record(Generic[T]):
+    """A journal entry whose value has been validated as its kind's type."""
+
+    key: str
+    kind: Kind[T]
+    value: T
+    seconds: float
+
+    @staticmethod
+    def of(entry: Entry, kind: Kind[T]) -> "Record[T]":
+        return Record(entry.key, kind, load(kind.type, entry.value), entry.seconds)
 
 
 @dataclass(frozen=True, slots=True)
 class Step:
-    """A place in a run, such as `a/attempt-2/turn-3/call-1`. The same work always gets the same key.
+    """A place in a run's journal, such as `part-a/attempt-2/turn-3`. `step / name` is the step below it.
 
-    A `shape` is the type of a step's result: a dataclass, or anything else that pydantic can read back.
+    Every method that returns a stored value raises `StoredValueError` if the value is damaged.
     """
 
     journal: Journal
     key: str = ""
 
-    def __truediv__(self, name: str) -> "Step":
-        return Step(self.journal, f"{self.key}/{name}" if self.key else name)
+    def __truediv__(self, segment: str) -> "Step":
+        return Step(self.journal, keys.join(self.key, segment))
+
+    def at(self, key: str) -> "Step":
+        """Return the step with this whole key, anywhere in the same run."""
+        return Step(self.journal, key)
+
+    @property
+    def root(self) -> "Step":
+        return Step(self.journal)
+
+    @property
+    def parent(self) -> "Step":
+        return Step(self.journal, keys.parent(self.key))
 
     @property
     def done(self) -> bool:
         return self.journal.get(self.key) is not None
 
-    async def once(self, kind: str, shape: type[T], work: Callable[[], Awaitable[T]]) -> T:
-        """The journaled result if there is one. Else do the work, and journal it before returning."""
+    async def once(self, kind: Kind[T], work: Callable[[], Awaitable[T]]) -> T:
+        """Return the journaled result. If there is none, do the work and journal its result first."""
         if entry := self.journal.get(self.key):
-            return load(shape, entry.value)
+            return load(kind.type, entry.value)
         started = time.monotonic()
         result = await work()
-        await self.record(kind, shape, result, time.monotonic() - started)
+        await self.record(kind, result, time.monotonic() - started)
         return result
 
-    async def record(self, kind: str, shape: type[T], value: T, seconds: float = 0.0) -> None:
-        await self.journal.add(self.key, kind, dump(shape, value), seconds)
+    async def record(self, kind: Kind[T], value: T, seconds: float = 0.0) -> None:
+        """Journal this step's result, in place of any earlier one, and wait until it is on disk."""
+        await self.journal.add(self.key, kind.name, dump(kind.type, value), seconds)
+
+    async def record_copy(self, entry: Entry) -> None:
+        """Journal another step's entry, unchanged, under this step's key."""
+        await self.journal.add(self.key, entry.kind, entry.value, entry.seconds)
 
     async def forget(self) -> None:
-        """Make the step not done, if it was."""
+        """Withdraw this step's result, if it has one, so that its work is done again."""
         if self.done:
             await self.journal.add(self.key, FORGOTTEN, None)
 
-    def result(self, shape: type[T]) -> T | None:
+    def read(self, kind: Kind[T]) -> T | None:
+        """Return this step's result, or None. It may be stored under any kind that has the same type."""
         entry = self.journal.get(self.key)
-        return load(shape, entry.value) if entry else None
+        return load(kind.type, entry.value) if entry else None
 
-    def below(self, *kinds: str) -> Iterator[Entry]:
-        """The finished steps of these kinds under this one, oldest first."""
-        return (entry for entry in self.journal.below(self.key) if entry.kind in kinds)
+    def entries(self) -> list[Entry]:
+        """Return all the finished steps under this one, oldest first. `Kind.read` gives their values."""
+        return self.journal.below(self.key)
 
+    def records(self, *kinds: Kind[T]) -> Iterator[Record[T]]:
+        """Yield the finished steps of these kinds at any depth under this one, oldest first."""
+        by_name = {kind.name: kind for kind in kinds}
+        return (Record.of(entry, by_name[entry.kind]) for entry in self.entries() if entry.kind in by_name)
 
-def dump(shape: Any, value: object) -> Any:
-    return _adapter(shape).dump_python(value)
+    def values(self, *kinds: Kind[T]) -> Iterator[T]:
+        """Yield the values of `records`."""
+        return (record.value for record in self.records(*kinds))
 
+    def count(self, kind: Kind[Any]) -> int:
+        """Return how many finished steps of this kind lie under this one."""
+        return sum(map(kind.matches, self.entries()))
 
-def load(shape: type[T], value: Any) -> T:
-    try:
-        result: T = _adapter(cast(Any, shape)).validate_python(value)
-    except ValidationError as error:
-        first = error.errors()[0]
-        fault = f"{'.'.join(map(str, (error.title, *first['loc'])))}: {first['msg']}"
-        raise StoredValueError(
-            f"What this run stored is damaged, or needs a newer Fleet ({fault}).\n"
-            "Upgrade Fleet, or start the goal again."
-        ) from None
-    return result
+    def history(self, kind: Kind[T], start: int = 0) -> Iterator[Record[T] | None]:
+        """Yield all that the whole run has journaled of a kind, from the `start`th entry on.
 
-
-@functools.cache
-def _adapter(shape: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(shape)
+        None stands for an entry that has since been forgotten or replaced, so that positions never shift.
+        """
+        for entry in self.journal.added(kind.name, start):
+            yield Record.of(entry, kind) if self.journal.get(entry.key) is entry else None

@@ -7,11 +7,11 @@ import os
 import secrets
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from fleet.store.parked import ParkedList
+from fleet.store.records import ParkRequest
 from fleet.tools.decoding import read_text
 from fleet.types.agent import Agent, Grant
 from fleet.types.errors import ToolError
@@ -24,14 +24,6 @@ from fleet.workspace import NoSandbox, Workspace, matches
 
 class ToolRefused(ToolError):
     """The policy or the workspace's bounds forbid the call."""
-
-
-@dataclass(frozen=True, slots=True)
-class ParkRequest:
-    """What `park_item` asked for. With no `task`, it is the agent's own part."""
-
-    reason: str
-    task: str | None = None
 
 
 class ToolContext:

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from fleet.store.disk import DiskError
+from fleet.store.records import ToolOutcome
 from fleet.tools.built_in import BUILT_IN, bash, load_skill
 from fleet.tools.calling import call_built_in, call_function
-from fleet.tools.context import BuiltInContext, ParkRequest, ToolRefused, escape_surrogates
+from fleet.tools.context import BuiltInContext, ToolRefused, escape_surrogates
 from fleet.tools.decorator import declaration_of
 from fleet.tools.loading import describe_exception, load_function
 from fleet.tools.mcp import McpClients
@@ -20,7 +21,6 @@ from fleet.tools.signature import Signature, signature_of
 from fleet.types.agent import SKILL_TOOL, Agent, Effect, Grant
 from fleet.types.errors import FleetError, Reason, Stop, ToolError
 from fleet.types.home import HomeConfig
-from fleet.types.images import Image
 from fleet.types.messages import Json, ToolCall, ToolSpec
 from fleet.types.work import Evidence
 from fleet.workspace import Workspace
@@ -36,17 +36,6 @@ class Invocation:
     needs_approval: bool
     reaches_outside: bool
     for_model: bool = True
-
-
-@dataclass(frozen=True, slots=True)
-class ToolOutcome:
-    """How one call ended. The model is shown `content` and `images`; the rest is for the runtime."""
-
-    content: str
-    is_error: bool = False
-    evidence: Evidence = Evidence()
-    parking: ParkRequest | None = None
-    images: tuple[Image, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

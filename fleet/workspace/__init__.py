@@ -2,13 +2,10 @@
 
 from fleet.workspace.copies import PrivateCopy, Workspace, open_workspace
 from fleet.workspace.globs import matches
-from fleet.workspace.landing import Landed, land, resume_landing
-from fleet.workspace.merge import Conflict
+from fleet.workspace.landing import land, resume_landing
 from fleet.workspace.sandbox import NoSandbox, sandbox_name
 
 __all__ = [
-    "Conflict",
-    "Landed",
     "NoSandbox",
     "PrivateCopy",
     "Workspace",

@@ -5,31 +5,16 @@ import contextlib
 import fcntl
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable
-from dataclasses import dataclass
 
-from fleet.store.steps import Step, load
+from fleet.store import keys, kinds
+from fleet.store.records import Conflict, Landed, LandingIntent
+from fleet.store.steps import Step
 from fleet.types.work import Patch
 from fleet.workspace.copies import PrivateCopy, Workspace
-from fleet.workspace.merge import Conflict
 from fleet.workspace.patching import apply_patch, rebase_patch, undo_patch
 
 Recheck = Callable[[PrivateCopy, Patch], Awaitable[str | None]]
 _MOST_RECHECKS = 3
-
-
-@dataclass(frozen=True, slots=True)
-class Landed:
-    """`patch` is what changed in the target, after merging."""
-
-    patch: Patch = ()
-
-
-@dataclass(frozen=True, slots=True)
-class _Intent:
-    """Journaled before the first file is touched. `target` is a copy's name, or empty for the workspace."""
-
-    target: str
-    patch: Patch
 
 
 async def land(
@@ -46,7 +31,7 @@ async def land(
         merged = await _vet(copy, patch, into, step, recheck)
         if isinstance(merged, Conflict):
             return await _refuse(step, merged)
-        await (step / "intent").record("intent", _Intent, _Intent(into.name, merged))
+        await (step / keys.INTENT).record(kinds.INTENT, LandingIntent(into.name, merged))
         return await _finish(into, step, merged)
 
 
@@ -83,9 +68,9 @@ async def _vet(
 
 
 async def _resume(into: Workspace, step: Step) -> Landed | Conflict | None:
-    if (step / "intent").done and _lacks(into, step):
+    if (step / keys.INTENT).done and _lacks(into, step):
         await _catch_up(into, step)
-    return (step / "conflict").result(Conflict) or (step / "landed").result(Landed)
+    return (step / keys.CONFLICT).read(kinds.CONFLICT) or (step / keys.LANDED).read(kinds.LANDED)
 
 
 async def _catch_up(into: Workspace, step: Step) -> None:
@@ -94,20 +79,22 @@ async def _catch_up(into: Workspace, step: Step) -> None:
     The workspace lacks at most the one that a crash cut short. A copy that was forked again lacks them all.
     """
     journal = step.journal
-    for entry in journal.added("intent", into.caught_up[journal]):
-        earlier = Step(journal, entry.key.rpartition("/")[0])
-        stands = journal.get(entry.key) is entry  # A restart forgets the landings of an unfinished attempt.
-        if stands and entry.value["target"] == into.name and _lacks(into, earlier):
-            await _finish(into, earlier, load(_Intent, entry.value).patch)
+    for intent in step.history(kinds.INTENT, into.caught_up[journal]):
+        if intent is None:  # A restart forgets the landings of an unfinished attempt.
+            into.caught_up[journal] += 1
+            continue
+        earlier = step.at(intent.key).parent
+        if intent.value.target == into.name and _lacks(into, earlier):
+            await _finish(into, earlier, intent.value.patch)
         into.caught_up[journal] += 1
-        if stands and earlier.key == step.key:
+        if earlier.key == step.key:
             return
 
 
 def _lacks(into: Workspace, step: Step) -> bool:
-    if (step / "conflict").done:
+    if (step / keys.CONFLICT).done:
         return False
-    return step.key not in into.landed if isinstance(into, PrivateCopy) else not (step / "landed").done
+    return step.key not in into.landed if isinstance(into, PrivateCopy) else not (step / keys.LANDED).done
 
 
 async def _finish(into: Workspace, step: Step, patch: Patch) -> Landed | Conflict:
@@ -118,8 +105,8 @@ async def _finish(into: Workspace, step: Step, patch: Patch) -> Landed | Conflic
         into.landed.add(step.key)
     elif conflict := await into.exclusively(lambda: _write_or_undo(into, patch)):
         return await _refuse(step, conflict)
-    if not (step / "landed").done:
-        await (step / "landed").record("landed", Landed, Landed(patch))
+    if not (step / keys.LANDED).done:
+        await (step / keys.LANDED).record(kinds.LANDED, Landed(patch))
     return Landed(patch)
 
 
@@ -140,7 +127,7 @@ async def _fit(into: Workspace, patch: Patch) -> Patch | Conflict:
 
 
 async def _refuse(step: Step, conflict: Conflict) -> Conflict:
-    await (step / "conflict").record("conflict", Conflict, conflict)
+    await (step / keys.CONFLICT).record(kinds.CONFLICT, conflict)
     return conflict
 
 

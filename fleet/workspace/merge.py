@@ -3,18 +3,11 @@
 import difflib
 import io
 import itertools
-from dataclasses import dataclass
 from typing import NamedTuple
 
+from fleet.store.records import Conflict
 from fleet.types.work import FileChange, FileState
 from fleet.workspace.blobs import BlobStore
-
-
-@dataclass(frozen=True, slots=True)
-class Conflict:
-    """Why a patch did not land. The target is as it was."""
-
-    detail: str
 
 
 class _Edit(NamedTuple):

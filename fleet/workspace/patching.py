@@ -7,11 +7,12 @@ from collections.abc import Collection
 from pathlib import Path
 
 from fleet.store.disk import sync_folder
+from fleet.store.records import Conflict
 from fleet.types.work import FileChange, FileState, Patch
 from fleet.workspace.blobs import BlobStore
 from fleet.workspace.bounds import STAGING
 from fleet.workspace.ignores import CACHES
-from fleet.workspace.merge import Conflict, merge_file
+from fleet.workspace.merge import merge_file
 from fleet.workspace.paths import folders_of, is_folder, prefixes, reachable
 from fleet.workspace.tree import read_file, remove, write_file
 

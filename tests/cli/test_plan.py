@@ -1,7 +1,7 @@
 from fleet.graphs.analysis import analyze
 from fleet.graphs.measured import measure
 from fleet.reports.plan import as_mermaid, as_text
-from fleet.store.journal import Entry
+from fleet.store.journal import Entry, Journal
 from tests.support.rule_graphs import WORDS, fan_out, flow, reading, run
 
 CHAIN = {
@@ -70,7 +70,7 @@ def test_the_critical_path_is_the_slowest_chain_and_a_measured_p_only_warns(team
     journal += [
         entry(f"node-{n}-1", "node", n, took) for n, took in (("list", 3), ("aside", 0.5), ("scan", 1))
     ]
-    measured = measure("run", journal, "flow", reading(team).home.agents["flow"].graph)
+    measured = measure("run", Journal(None, journal), "flow", reading(team).home.agents["flow"].graph)
     assert (measured.critical_path, measured.parallel_fractions) == ({"list": 3, "scan": 1}, {"scan": 0.7})
     plan = surveyed(team, measured)
     assert plan["fan_outs"][0]["ceiling"] == 2.91

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from fleet.models import ModelPool
 from fleet.models.transport.retry import RetryPolicy
-from fleet.store.steps import dump, load
+from fleet.store.serialization import dump, load
 from fleet.types.messages import ModelSpec, Prompt, Reply, Request, ToolResult, ToolResults, ToolSpec
 from tests.support.server import Http, chat_events, event, thirds
 

@@ -6,15 +6,17 @@ import importlib
 from pathlib import Path
 
 from fleet import prompts
-from fleet.gate.attempt import Attempt
-from fleet.loop.approvals import ActionRecord
-from fleet.loop.tool_runner import ToolCallRecord
-from fleet.orchestrator.dispatch import PartRecord
-from fleet.orchestrator.plan import Plan
-from fleet.runtime.goal import Ending
-from fleet.store.budget import ModelCallRecord
+from fleet.store.records import (
+    ActionRecord,
+    Attempt,
+    Ending,
+    ModelCallRecord,
+    PartRecord,
+    Plan,
+    ToolCallRecord,
+)
 from fleet.store.runs import RunHeader
-from fleet.store.steps import load
+from fleet.store.serialization import load
 from fleet.types.outcomes import Approval, Parked
 
 MODULES = [

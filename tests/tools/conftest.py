@@ -4,7 +4,8 @@ import asyncio
 
 import pytest
 
-from fleet.tools import Toolbox, ToolOutcome
+from fleet.store.records import ToolOutcome
+from fleet.tools import Toolbox
 from fleet.types.agent import Agent, Grant, OwnTool
 from fleet.types.errors import ToolError
 from fleet.types.home import HomeConfig

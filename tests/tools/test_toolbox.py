@@ -5,7 +5,8 @@ import sys
 import pytest
 
 from fleet import tool
-from fleet.tools import ParkRequest, load_function
+from fleet.store.records import ParkRequest
+from fleet.tools import load_function
 from fleet.tools.signature import read_docstring
 from fleet.types.agent import BUILT_IN_TOOLS, Grant, Skill
 from fleet.types.errors import Stop, ToolError

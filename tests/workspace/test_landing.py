@@ -7,10 +7,11 @@ import sys
 import pytest
 
 from fleet.store.journal import Journal
+from fleet.store.records import Conflict, Landed
 from fleet.store.steps import Step
 from fleet.types.errors import FleetError
 from fleet.types.work import FileChange
-from fleet.workspace import Conflict, Landed, land, resume_landing
+from fleet.workspace import land, resume_landing
 from tests.support.files import write
 from tests.workspace.places import (
     EVERY_CHANGE,

@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fleet.workspace.merge import Conflict, merge_content
+from fleet.store.records import Conflict
+from fleet.workspace.merge import merge_content
 
 EDITS = {"keep": "{0}\n", "change": "{1} {0}\n", "delete": "", "grow": "{1} {0}\n{1} after {0}\n"}
 

@@ -13,6 +13,7 @@ from fleet.loop.scope import Scope
 from fleet.models import ModelPool
 from fleet.runtime.assembly import open_scope
 from fleet.runtime.parking import ParkedListWriter
+from fleet.store import keys
 from fleet.store.journal import Journal
 from fleet.store.parked import ParkedList
 from fleet.store.runs import RunFolder, RunRequest
@@ -71,7 +72,7 @@ async def grade_examples(
         models.preflight(grader.model)
         with scratch_scope(home, models) as scope:
             return await run_concurrently(
-                one(each, scope / f"example-{at}") for at, each in enumerate(examples)
+                one(each, scope / keys.example(at)) for at, each in enumerate(examples)
             )
 
 
@@ -82,7 +83,7 @@ async def _graded(example: Example, rubric: Rubric, scope: Scope) -> GradedExamp
     try:
         for at, output in enumerate(example.outputs):
             job = GradingRequest(Task(redact(example.input)), rubric.criteria, redact(output), Evidence())
-            verdicts.append(await grade(rubric, job, (), scope / f"output-{at}"))
+            verdicts.append(await grade(rubric, job, (), scope / keys.output(at)))
     except Stop as stop:
         said = UNREADABLE if stop.reason is Reason.GRADER_ERROR else ERRORED
         return GradedExample(example, said, detail=redact(stop.detail))

@@ -9,11 +9,10 @@ from fleet.gate.attempt import produce
 from fleet.gate.grader import grade
 from fleet.gate.judge import judge
 from fleet.loop.scope import Scope
-from fleet.loop.tool_runner import ToolCallRecord
-from fleet.runtime.goal import Ending, run_goal
+from fleet.runtime.goal import run_goal
 from fleet.runtime.report import build_report, outcomes_in
+from fleet.store import keys, kinds
 from fleet.store.runs import RunHeader, RunRequest
-from fleet.store.steps import load
 from fleet.types.agent import Agent, Rubric
 from fleet.types.checks import TESTS_PASS
 from fleet.types.errors import Reason, Stop
@@ -64,9 +63,9 @@ async def _specialist(agent: Agent, case: Case, scope: Scope) -> AgentRun:
     task = Task(case.input)
     copy = scope.workspace if isinstance(scope.workspace, PrivateCopy) else None
     result = await produce(agent, task, scope, copy)
-    asides = [load(Parked, entry.value) for entry in scope.step.below("aside")]
+    asides = list(scope.step.values(kinds.ASIDE))
     graded = False if asks_for_grading(case) else None
-    called = dict.fromkeys(entry.value["agent"] for entry in scope.step.below("model"))
+    called = dict.fromkeys(call.agent for call in scope.step.values(kinds.MODEL))
     dispatched = tuple(name for name in called if name in agent.subagents)
     facts = RunFacts("partial" if asides or result.halt else "done", dispatched, len(asides), graded)
     if result.approvals:
@@ -95,7 +94,7 @@ async def _orchestrator(agent: Agent, goal: str, scope: Scope) -> AgentRun:
     """The root takes a goal. Any other takes a part, as it would from its parent."""
     own = () if agent.name == scope.run.home.root else (Part(agent.name, agent.name, goal),)
     order = RunRequest(goal, str(scope.workspace.root), own)
-    ending = await (scope / "ending").step.once("ending", Ending, lambda: run_goal(order, scope))
+    ending = await (scope / keys.ENDING).step.once(kinds.ENDING, lambda: run_goal(order, scope))
     outcomes = outcomes_in(scope.step)
     status = build_report(scope.run.id, RunHeader("", order), scope.step)["status"]
     everything = list(flatten(outcomes))
@@ -124,7 +123,7 @@ async def _orchestrator(agent: Agent, goal: str, scope: Scope) -> AgentRun:
 
 async def _evidence(scope: Scope) -> Evidence:
     """What the whole team did, and the changes that landed."""
-    calls = (load(ToolCallRecord, entry.value) for entry in scope.step.below("tool", "outside"))
+    calls = scope.step.values(*kinds.TOOL_CALLS)
     evidence = sum((ran.outcome.evidence for ran in calls), Evidence())
     if not isinstance(scope.workspace, PrivateCopy):
         return evidence

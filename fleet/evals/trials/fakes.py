@@ -13,7 +13,8 @@ from fleet.graphs.patterns.spec import Worker
 from fleet.graphs.spec import Graph, GraphNode, Pattern, PromptCall
 from fleet.loop.scope import ModelSource
 from fleet.models import ContextOverflow
-from fleet.tools import Invocation, Toolbox, ToolOutcome
+from fleet.store.records import ToolOutcome
+from fleet.tools import Invocation, Toolbox
 from fleet.tools.mcp import McpClients
 from fleet.types.agent import Agent
 from fleet.types.errors import ModelError

@@ -8,13 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fleet.loop.tool_runner import ToolCallRecord
-from fleet.store.budget import ModelCallRecord
+from fleet.store import keys, kinds
 from fleet.store.disk import write_atomically, writing
 from fleet.store.journal import Entry
-from fleet.store.steps import load
+from fleet.store.serialization import load
 from fleet.types.errors import FleetError
-from fleet.types.messages import Json, ToolSpec
+from fleet.types.messages import Json
 
 VERSION = 1
 # Stands for a trial's temporary folder, which a model may have read in a tool's output and said back.
@@ -65,7 +64,7 @@ def write_recording(path: Path, recording: Recording) -> None:
         "version": VERSION,
         "case": recording.case,
         "fingerprint": recording.fingerprint,
-        "trials": dict(sorted(recording.trials.items(), key=lambda trial: _in_order(trial[0]))),
+        "trials": dict(sorted(recording.trials.items(), key=lambda trial: keys.sort_order(trial[0]))),
     }
     write_atomically(
         path, f"{json.dumps(saved, indent=2, ensure_ascii=False)}\n".encode(errors="backslashreplace")
@@ -84,10 +83,10 @@ def remove_unused_recordings(evals: Path, cases: Collection[str]) -> list[Path]:
 
 def export_steps(journal: Iterable[Entry], folder: Path) -> RecordedSteps:
     """What a replay cannot work out for itself, without ids, timings or a provider's own fields."""
-    forms = {"model": _reply, "outside": _outside, "described": _described}
+    forms = {kinds.MODEL.name: _reply, kinds.OUTSIDE.name: _outside, kinds.DESCRIBED.name: _described}
     steps = {
         entry.key: forms[entry.kind](entry.value)
-        for entry in sorted(journal, key=lambda entry: _in_order(entry.key))
+        for entry in sorted(journal, key=lambda entry: keys.sort_order(entry.key))
         if entry.kind in forms
     }
     moved: RecordedSteps = _replaced(steps, str(folder), TRIAL_FOLDER)
@@ -137,8 +136,8 @@ def _outside(ran: Json) -> Json:
 def _entry(key: str, step: Json) -> Entry:
     """The journal's entry for a step. It is validated here, since a person may have edited the file."""
     if "described" in step:
-        load(tuple[ToolSpec, ...], step["described"])
-        return Entry(key, "described", step["described"])
+        load(kinds.DESCRIBED.type, step["described"])
+        return Entry(key, kinds.DESCRIBED.name, step["described"])
     if "tool" in step:
         evidence = step["evidence"]
         sources = [{**each, "text": _text(each["text"])} for each in evidence.get("sources", ())]
@@ -148,8 +147,8 @@ def _entry(key: str, step: Json) -> Entry:
             "evidence": {**evidence, "sources": sources},
         }
         ran = {"tool": step["tool"], "arguments": step["arguments"], "outcome": outcome}
-        load(ToolCallRecord, ran)
-        return Entry(key, "outside", ran)
+        load(kinds.OUTSIDE.type, ran)
+        return Entry(key, kinds.OUTSIDE.name, ran)
     reply = {
         "text": _text(step.get("text", "")),
         "calls": [{"id": f"call-{number}", **each} for number, each in enumerate(step.get("calls", ()), 1)],
@@ -159,8 +158,8 @@ def _entry(key: str, step: Json) -> Entry:
     }
     agent = step["agent"]
     call = {"part": "", "agent": agent, "model": "", "reply": reply, "payers": step.get("payers", [agent])}
-    load(ModelCallRecord, call)
-    return Entry(key, "model", call)
+    load(kinds.MODEL.type, call)
+    return Entry(key, kinds.MODEL.name, call)
 
 
 def _filled(**fields: Any) -> Json:
@@ -178,10 +177,6 @@ def _text(lines: str | list[str]) -> str:
 def _replaced(value: Any, old: str, new: str) -> Any:
     text = json.dumps(value)
     return json.loads(text.replace(json.dumps(old)[1:-1], json.dumps(new)[1:-1]))
-
-
-def _in_order(key: str) -> str:
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(9), key)
 
 
 def _is_ours(path: Path) -> bool:

@@ -28,11 +28,12 @@ from fleet.gate.copies import enter_copy, needs_copy
 from fleet.loop.scope import ModelSource, Run, Scope
 from fleet.parsing.fingerprint import is_junk
 from fleet.runtime.assembly import invoke
+from fleet.store import kinds
 from fleet.store.approvals import DecisionStore
-from fleet.store.budget import RUN, Ledger, ModelCallRecord
+from fleet.store.budget import RUN, Ledger
 from fleet.store.journal import Journal
 from fleet.store.secrets import Secrets
-from fleet.store.steps import Step, load
+from fleet.store.steps import Step
 from fleet.tools.mcp import McpClients
 from fleet.types.agent import Agent
 from fleet.types.checks import COMMAND_CHECKS, Check
@@ -156,7 +157,7 @@ class TrialRunner:
         def shown(text: str | None) -> str | None:
             return text and self._secrets.redact(text).replace(f"{workspace.root}/", "")
 
-        usage = sum((Usage(**entry.value["reply"]["usage"]) for entry in step.below("model")), Usage())
+        usage = sum((call.reply.usage for call in step.values(kinds.MODEL)), Usage())
         seconds = time.monotonic() - started
         return replace(
             made, detail=shown(made.detail), output=shown(made.output), usage=usage, seconds=seconds
@@ -175,8 +176,8 @@ class TrialRunner:
         team = home.team(setting.agent.name)
         ledger = Ledger({RUN: home.budget, **{member.name: member.budget for member in team}})
         # A recording that ended at a budget must end there again.
-        for entry in step.below("model"):
-            ledger.charge(load(ModelCallRecord, entry.value))
+        for call in step.values(kinds.MODEL):
+            ledger.charge(call)
         waits = Check("status", "waiting") in case.expect
         return Run(
             id="case",

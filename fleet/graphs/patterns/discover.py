@@ -9,8 +9,8 @@ from fleet.graphs.patterns.spec import Discover
 from fleet.graphs.spec import RunCommand
 from fleet.graphs.visit import Visit
 from fleet.prompts import excerpt
-from fleet.store.budget import ModelCallRecord
-from fleet.store.steps import Step, load
+from fleet.store import keys, kinds
+from fleet.store.steps import Step
 from fleet.types.errors import Reason, Stop
 from fleet.types.messages import Json
 from fleet.types.outcomes import RESUMABLE_REASONS
@@ -23,7 +23,7 @@ async def discover(shape: Discover, visit: Visit) -> list[Any]:
     dry = tokens = 0
     why = f"its limit is {shape.rounds}"
     for number in range(1, shape.rounds + 1):
-        name, before = f"round-{number}", len(found)
+        name, before = keys.round_(number), len(found)
         try:
             value = await visit.perform(shape.finder, name, seen=list(seen.values()), round=number)
             findings = _findings(
@@ -90,4 +90,4 @@ def _unfit(value: Any, wanted: str) -> Stop:
 
 
 def _tokens(step: Step) -> int:
-    return sum(load(ModelCallRecord, entry.value).reply.usage.tokens for entry in step.below("model"))
+    return sum(call.reply.usage.tokens for call in step.values(kinds.MODEL))

@@ -14,6 +14,7 @@ from fleet.graphs.spec import AgentCall, RunChecks
 from fleet.graphs.visit import Visit
 from fleet.loop.specialist import read_output
 from fleet.prompts import render
+from fleet.store import keys
 from fleet.types.errors import InvalidReply, Reason, Stop
 from fleet.types.messages import Json
 from fleet.types.schemas import strict_object
@@ -50,7 +51,7 @@ async def _judge(shape: Skeptics, finding: Any, visit: Visit) -> list[Any]:
     votes = {}
     for number, lens in enumerate(shape.lenses, 1):
         try:
-            votes[lens] = await _vote(shape, lens, finding, visit.below(f"lens-{number}"))
+            votes[lens] = await _vote(shape, lens, finding, visit.below(keys.lens(number)))
         except Stop as stop:
             raise Stop(stop.reason, f"The lens {lens} gave no vote. {stop.detail}") from stop
     if survives(votes.values()):

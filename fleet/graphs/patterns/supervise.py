@@ -9,6 +9,7 @@ from fleet.graphs.patterns.steps import choose
 from fleet.graphs.spec import END, FAIL
 from fleet.graphs.visit import Visit
 from fleet.prompts import excerpt, render
+from fleet.store import keys
 from fleet.types.errors import Reason, Stop
 from fleet.types.messages import Json
 
@@ -23,7 +24,7 @@ async def supervise(shape: Supervise, visit: Visit) -> Json | None:
         turn = sum(visits.values()) + 1
         active = {name: worker for name, worker in shape.workers.items() if idle[name] < IDLE_VISITS}
         values = {**written, "visits": dict(visits)}
-        name = await _next(shape, active, visit.below(f"pick-{turn}", **values))
+        name = await _next(shape, active, visit.below(keys.pick(turn), **values))
         if name == END:
             return {channel: written[channel] for channel in visit.node.writes if channel in written} or None
         if name == FAIL:

@@ -1,7 +1,8 @@
 """Seeing the parked list, and asking to add to it."""
 
 from fleet.prompts import excerpt
-from fleet.tools.context import BuiltInContext, ParkRequest
+from fleet.store.records import ParkRequest
+from fleet.tools.context import BuiltInContext
 from fleet.tools.decorator import tool
 from fleet.types.errors import ToolError
 from fleet.types.messages import Json

@@ -1,0 +1,195 @@
+"""The dataclasses that the journal stores. `kinds.py` says which kind of entry holds each.
+
+Their field names are a stored format: never rename one, and give a new field a default.
+"""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from fleet.types.checks import Doubt, Proof
+from fleet.types.errors import Reason
+from fleet.types.images import Image
+from fleet.types.messages import Json, Reply
+from fleet.types.outcomes import RESUMABLE_REASONS, Approval, Halt, Outcome, Parked, Part, all_final
+from fleet.types.verdict import Verdict
+from fleet.types.work import Action, Dropped, Evidence, Patch
+
+# The id of the part that stands for what no plan covers.
+UNPLANNED = "(unplanned)"
+
+
+@dataclass(frozen=True, slots=True)
+class Ending:
+    """How a sitting ended, besides its parts' outcomes. `approvals` are the root's own."""
+
+    question: str | None = None
+    summary: str | None = None
+    error: str | None = None
+    patch: str | None = None
+    approvals: tuple[Approval, ...] = ()
+    error_reason: Reason | None = None
+
+    def unplanned(self, goal: str) -> list[Parked]:
+        """The whole goal as a parked part, if no plan could be had."""
+        if self.error_reason is None:
+            return []
+        return [Parked(Part(UNPLANNED, None, goal), self.error_reason, self.error or "")]
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """Either parts, or a question for a person."""
+
+    parts: tuple[Part, ...] = ()
+    question: str | None = None
+
+    def to_text(self) -> str:
+        parts = [{"id": p.id, "agent": p.agent, "task": p.task, "needs": p.needs} for p in self.parts]
+        return json.dumps({"parts": parts}, ensure_ascii=False)
+
+
+@dataclass(frozen=True, slots=True)
+class PartRecord:
+    """An outcome as it is journaled."""
+
+    outcome: Outcome
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """The result of one try at a part. It was graded, was stopped early, or is waiting for approval.
+
+    `conflict` says why passing work could not land. With a `doubt`, it lands only if a person agrees.
+    """
+
+    output: str = ""
+    verdict: Verdict | None = None
+    halt: Halt | None = None
+    approvals: tuple[Approval, ...] = ()
+    conflict: str | None = None
+    patch: Patch = ()
+    diff: str = ""
+    denied: tuple[str, ...] = ()
+    parts: tuple[Outcome, ...] = ()
+    dropped: tuple[Dropped, ...] = ()
+    proof: Proof | None = None
+    doubt: Doubt | None = None
+
+    @property
+    def settled(self) -> bool:
+        reopened = self.halt is not None and self.halt.reason in RESUMABLE_REASONS
+        return not self.approvals and not reopened and all_final(self.parts)
+
+
+@dataclass(frozen=True, slots=True)
+class Approved:
+    """Journaled after a yes: the tests and files that the doubt was about, and the changes shown."""
+
+    about: tuple[str, ...]
+    shown: Patch
+
+
+@dataclass(frozen=True, slots=True)
+class CheckedBy:
+    """Journaled before a landing: whose command checks held for its patch. `target` names the workspace."""
+
+    target: str
+    agents: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class ModelCallRecord:
+    """A model call as it is journaled. `payers` are the agents whose parts it served."""
+
+    part: str
+    agent: str
+    model: str
+    reply: Reply
+    payers: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class ParkRequest:
+    """What `park_item` asked for. With no `task`, it is the agent's own part."""
+
+    reason: str
+    task: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ToolOutcome:
+    """How one call ended. The model is shown `content` and `images`; the rest is for the runtime."""
+
+    content: str
+    is_error: bool = False
+    evidence: Evidence = Evidence()
+    parking: ParkRequest | None = None
+    images: tuple[Image, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCallRecord:
+    """A tool call as it is journaled. After a write, `patch` is all that the attempt has changed."""
+
+    tool: str
+    arguments: Json
+    outcome: ToolOutcome
+    patch: Patch | None = None
+    payers: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class ActionRecord:
+    """An external call as it is journaled, once before it starts and once when it has ended."""
+
+    part: str
+    action: Action
+
+    def after(self, earlier: list[Action]) -> list[Action]:
+        """A part's actions with this one last, in place of an earlier word on the same call."""
+        call = self.action.tool, self.action.arguments
+        return [*(each for each in earlier if (each.tool, each.arguments) != call), self.action]
+
+
+@dataclass(frozen=True, slots=True)
+class LandingIntent:
+    """Journaled before the first file is touched. `target` is a copy's name, or empty for the workspace."""
+
+    target: str
+    patch: Patch
+
+
+@dataclass(frozen=True, slots=True)
+class Landed:
+    """`patch` is what changed in the target, after merging."""
+
+    patch: Patch = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Conflict:
+    """Why a patch did not land. The target is as it was."""
+
+    detail: str
+
+
+@dataclass(frozen=True, slots=True)
+class NodeRecord:
+    """A visit (`node`), an `item` or a `sub-step` as it is journaled."""
+
+    graph: str
+    node: str
+    value: Any = None
+    halt: Halt | None = None
+    evidence: Evidence | None = None
+    parts: tuple[Outcome, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class DecisionRecord:
+    """A decision that a graph made at one of its nodes, in words for the run's report."""
+
+    part: str
+    node: str
+    text: str
