@@ -14,9 +14,9 @@ from fleet.config import LoadResult
 from fleet.config.cases import Case
 from fleet.config.evals import EvalSuite
 from fleet.config.instructions import rerender_instructions
-from fleet.evals.fingerprint import Fingerprints
 from fleet.evals.scorecard.results import CaseResult, Mode
 from fleet.evals.trials.agent_run import asks_for_grading
+from fleet.evals.trials.fingerprint import Fingerprints
 from fleet.evals.trials.recordings import (
     RecordedSteps,
     Recording,

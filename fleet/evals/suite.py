@@ -11,12 +11,12 @@ from fleet.config import LoadResult, read_home
 from fleet.config.cases import Case
 from fleet.config.evals import EvalSuite, read_evals, row_names
 from fleet.evals.case_runner import RunMode, TrialRunnerFactory, load_error, open_case_runner
-from fleet.evals.fingerprint import models_of
 from fleet.evals.scorecard.capabilities import capabilities
 from fleet.evals.scorecard.diff import Diff, cases_to_rerun, narrow_baseline
 from fleet.evals.scorecard.results import CaseResult, Scorecard, ScorecardRow
 from fleet.evals.scorecard.statistics import DECISIVE_TRIALS, CaseKey
 from fleet.evals.trials.agent_run import asks_for_grading
+from fleet.evals.trials.fingerprint import models_of
 from fleet.evals.trials.recordings import remove_unused_recordings
 from fleet.evals.trials.runner import TrialRunner
 from fleet.loop.concurrency import run_concurrently

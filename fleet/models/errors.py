@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from enum import Enum, auto
 from typing import Any
 
-from fleet.models.json_text import decode, encode
+from fleet.models.json_text import as_dict, decode, encode
 from fleet.types.errors import ModelError
+from fleet.types.messages import Json
 
 _LONGEST_READ = 20_000
 
@@ -100,6 +101,12 @@ def http_error(status: int, body: str, headers: Mapping[str, str]) -> RequestErr
         said = f"it redirects to {headers['Location']}; correct the base_url"
     text = f"HTTP {status}: {' '.join(said.split()) or 'no explanation'}"
     return RequestError(_kind(status, text), text, _retry_after(headers, body))
+
+
+def raise_for_error(body: Json) -> None:
+    if error := body.get("error"):
+        code = str(as_dict(error).get("code"))
+        raise http_error(int(code) if len(code) == 3 and code.isdecimal() else 500, encode(error), {})
 
 
 def _kind(status: int, text: str) -> ErrorKind:

@@ -10,7 +10,7 @@ from fleet.models.errors import ErrorKind, RequestError
 from fleet.models.ollama import OllamaWindow, is_ollama
 from fleet.models.prices import cost
 from fleet.models.protocols.chat import ChatEndpoint
-from fleet.models.protocols.endpoint import Endpoint, Tokens
+from fleet.models.protocols.endpoint import Endpoint
 from fleet.models.protocols.request_fallbacks import (
     OLD_TOKEN_LIMIT,
     STREAM,
@@ -19,7 +19,7 @@ from fleet.models.protocols.request_fallbacks import (
     next_fallback,
 )
 from fleet.models.reply_limit import ReplyLimit, limit_setting
-from fleet.models.tokens import abandoned_tokens, prompt_was_cut, with_estimates
+from fleet.models.tokens import Tokens, abandoned_tokens, prompt_was_cut, with_estimates
 from fleet.models.transport.retry import Retrier
 from fleet.models.transport.streams import DamagedStream
 from fleet.models.transport.watchdog import Watchdog

@@ -51,6 +51,10 @@ def encode(value: Any) -> str:
         return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace").decode()
 
 
+def as_dict(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
 def _storable(value: Any) -> Any:
     """Without half characters, and within the depth that pydantic reads and writes (else `ValueError`)."""
     return from_json(encode(value))

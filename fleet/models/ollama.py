@@ -8,7 +8,8 @@ from urllib.parse import urlsplit
 
 from fleet.models.address import Address
 from fleet.models.errors import ErrorKind, RequestError
-from fleet.models.protocols.endpoint import as_dict, read_body
+from fleet.models.json_text import as_dict
+from fleet.models.protocols.endpoint import read_body
 from fleet.models.tokens import prompt_tokens
 from fleet.types.messages import ModelSpec, Request
 

@@ -11,7 +11,7 @@ from fleet.models.address import address_of
 from fleet.models.http_model import HttpModel
 from fleet.models.ollama import OllamaWindow, is_ollama, window_of
 from fleet.models.prices import cost, listed_window
-from fleet.models.protocols.endpoint import Tokens
+from fleet.models.tokens import Tokens
 from fleet.models.transport.retry import Retrier, RetryPolicy
 from fleet.models.wrappers.fallback import FallbackModel
 from fleet.models.wrappers.image_guard import ImageGuard

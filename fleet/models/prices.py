@@ -3,8 +3,8 @@
 import functools
 from typing import TYPE_CHECKING
 
-from fleet.models.protocols.endpoint import Tokens
 from fleet.models.reply_limit import first_limit
+from fleet.models.tokens import Tokens
 from fleet.types.messages import ModelSpec, Usage
 from fleet.types.providers import PROVIDERS
 

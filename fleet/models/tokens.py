@@ -2,16 +2,25 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from fleet.models.json_text import encode
-from fleet.models.protocols.endpoint import Tokens
 from fleet.types.messages import Reply, Request, ToolResults
 
 _CHARACTERS_PER_TOKEN = 4
 _SMALLEST_WINDOW = 2048
 # Tokenizers spend at least about one token on each of these.
 _PIECE = re.compile(r"[^\W\d_]{1,12}|\d{1,3}")
+
+
+@dataclass(frozen=True, slots=True)
+class Tokens:
+    """As the server counted them; 0 where it did not. `input` includes both cache counts."""
+
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
 
 
 def with_estimates(tokens: Tokens, request: Request, reply: Reply) -> Tokens:

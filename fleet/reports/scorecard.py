@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 
-from fleet.evals.cost import CostChange
-from fleet.evals.scorecard.diff import CaseChange, Diff, RowDiff
+from fleet.evals.scorecard.diff import CaseChange, CostChange, Diff, RowDiff
 from fleet.evals.scorecard.results import CaseResult, Scorecard, ScorecardRow
 from fleet.reports.run import cost
 from fleet.reports.text import count, one_line, printable

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from fleet.models.errors import RequestError
 from fleet.models.protocols.chat import MessageCache, read_reply, write_request
-from fleet.models.protocols.endpoint import Tokens
+from fleet.models.tokens import Tokens
 from fleet.types.errors import ModelError
 from fleet.types.messages import ModelSpec
 from tests.models.wires import CHAT, HELLO, SCHEMA, WITH_TOOL, ask, chat, continued, error, in_turn

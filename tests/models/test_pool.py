@@ -6,7 +6,7 @@ import pytest
 
 from fleet.models import ModelPool
 from fleet.models.prices import cost
-from fleet.models.protocols.endpoint import Tokens
+from fleet.models.tokens import Tokens
 from fleet.types.errors import FleetError
 from fleet.types.messages import ModelSpec, Price
 from tests.support.command import run_command

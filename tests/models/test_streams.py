@@ -13,13 +13,9 @@ import pytest
 
 from fleet.models import CallContext
 from fleet.models.errors import RequestError
+from fleet.models.protocols.chat_stream import ChatAssembler
+from fleet.models.protocols.native.streams import AnthropicAssembler, GoogleAssembler, ResponsesAssembler
 from fleet.models.transport.retry import RetryPolicy
-from fleet.models.transport.streams import (
-    AnthropicAssembler,
-    ChatAssembler,
-    GoogleAssembler,
-    ResponsesAssembler,
-)
 from fleet.types.errors import ModelUnavailable
 from fleet.types.messages import ModelSpec
 from tests.models.wires import (

@@ -1,1 +1,1 @@
-"""TODO: say what this package is."""
+"""The scorecard: its types, its file format, and the diff between two of them. Nothing here runs a case."""

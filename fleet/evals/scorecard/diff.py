@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator
 from dataclasses import asdict, dataclass, replace
 from typing import Literal, get_args
 
-from fleet.evals.cost import CostChange, cost_changes
 from fleet.evals.scorecard.capabilities import wider_capabilities
 from fleet.evals.scorecard.results import CaseResult, Scorecard, ScorecardRow
 from fleet.evals.scorecard.statistics import DECISIVE_TRIALS, CaseKey, Pair, significant_drops
@@ -15,6 +14,11 @@ from fleet.types.messages import Json, Usage
 # In order of weight: a row takes the first that it has.
 Kind = Literal["regressed", "stale", "allowed", "improved", "flaky", "changed"]
 _KINDS: tuple[Kind, ...] = get_args(Kind)
+
+Unit = Literal["tokens", "usd"]
+
+LARGE_SHARE = 0.25
+_SMALLEST: dict[Unit, float] = {"tokens": 50, "usd": 0.0001}
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +42,15 @@ class CaseChange:
     before: str
     after: str
     detail: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class CostChange:
+    """The amounts are for one trial, so that more cases or more trials do not read as a dearer agent."""
+
+    unit: Unit
+    before: float
+    after: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -256,6 +269,24 @@ def _row_moves(was: ScorecardRow | None, now: ScorecardRow | None) -> Iterator[C
         yield CaseChange(
             None, "improved" if now.cases else "changed", before, "green" if now.cases else "no cases"
         )
+
+
+def cost_changes(was: ScorecardRow, now: ScorecardRow) -> tuple[CostChange, ...]:
+    before, after = _for_one_trial(was), _for_one_trial(now)
+    return tuple(
+        CostChange(unit, before[unit], after[unit])
+        for unit, smallest in _SMALLEST.items()
+        if unit in before and unit in after
+        if abs(after[unit] - before[unit]) >= max(smallest, LARGE_SHARE * before[unit])
+    )
+
+
+def _for_one_trial(row: ScorecardRow) -> dict[Unit, float]:
+    trials = sum(case.trials for case in row.cases if case.judged and case.mode != "scripted")
+    if not trials or not row.usage.tokens:
+        return {}
+    amounts: dict[Unit, float | None] = {"tokens": row.usage.tokens, "usd": row.usage.usd}
+    return {unit: round(amount / trials, 6) for unit, amount in amounts.items() if amount is not None}
 
 
 def _changed_files(was: ScorecardRow, now: ScorecardRow) -> tuple[str, ...]:

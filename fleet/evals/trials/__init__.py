@@ -1,1 +1,1 @@
-"""TODO: say what this package is."""
+"""A trial is one run of one eval case. This package runs, scores, records and replays trials."""

@@ -1,1 +1,1 @@
-"""TODO: say what this package is."""
+"""The wire formats of model APIs: writing a request and reading its reply."""

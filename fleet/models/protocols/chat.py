@@ -9,16 +9,9 @@ from weakref import WeakKeyDictionary
 
 from fleet.models.address import Address
 from fleet.models.errors import ErrorKind, RequestError
-from fleet.models.json_text import encode
-from fleet.models.protocols.endpoint import (
-    EMPTY_PLACEHOLDER,
-    Tokens,
-    as_dict,
-    read_body,
-    read_call,
-    read_text,
-    with_ids,
-)
+from fleet.models.json_text import as_dict, encode
+from fleet.models.protocols.chat_stream import ChatAssembler
+from fleet.models.protocols.endpoint import EMPTY_PLACEHOLDER, read_body, read_call, read_text, with_ids
 from fleet.models.protocols.request_fallbacks import (
     EMPTY_CONTENT,
     EMPTY_REASONING,
@@ -26,7 +19,7 @@ from fleet.models.protocols.request_fallbacks import (
     NULL_CONTENT,
     STALE_THINKING,
 )
-from fleet.models.transport.streams import ChatAssembler
+from fleet.models.tokens import Tokens
 from fleet.types.images import Image
 from fleet.types.messages import Json, Message, Prompt, Reply, Request, ToolCall, images_in
 

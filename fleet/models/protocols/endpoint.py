@@ -2,25 +2,16 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Protocol
 
-from fleet.models.errors import ErrorKind, RequestError, http_error
+from fleet.models.errors import ErrorKind, RequestError, http_error, raise_for_error
 from fleet.models.json_text import decode, encode
+from fleet.models.tokens import Tokens
 from fleet.types.messages import Json, Reply, Request, ToolCall
 
 # Stands in for empty text, which several providers reject.
 EMPTY_PLACEHOLDER = "(empty)"
-
-
-@dataclass(frozen=True, slots=True)
-class Tokens:
-    """As the server counted them; 0 where it did not. `input` includes both cache counts."""
-
-    input: int = 0
-    output: int = 0
-    cache_read: int = 0
-    cache_write: int = 0
 
 
 class Endpoint(Protocol):
@@ -42,12 +33,6 @@ def read_body(text: str) -> Json:
     return body
 
 
-def raise_for_error(body: Json) -> None:
-    if error := body.get("error"):
-        code = str(as_dict(error).get("code"))
-        raise http_error(int(code) if len(code) == 3 and code.isdecimal() else 500, encode(error), {})
-
-
 def refuse_chat_completions(body: Json) -> None:
     """For a provider's own protocol: the usual mistake is to name one for a server that is "compatible"."""
     if "choices" in body:
@@ -61,10 +46,6 @@ def read_text(content: Any) -> str:
     if isinstance(content, list):
         return "".join(read_text(part.get("text") if isinstance(part, dict) else part) for part in content)
     return content if isinstance(content, str) else "" if content is None else encode(content)
-
-
-def as_dict(value: Any) -> Json:
-    return value if isinstance(value, dict) else {}
 
 
 def read_call(call_id: Any, name: Any, arguments: Any, opaque: Json | None = None) -> ToolCall:

@@ -1,1 +1,1 @@
-"""TODO: say what this package is."""
+"""Sending a request to a model server: HTTP, streaming, timeouts and retries."""

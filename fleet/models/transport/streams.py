@@ -3,24 +3,25 @@
 So one reader serves both kinds of reply, and it never sees a stream that did not reach its end.
 """
 
-import contextlib
+import codecs
 import json
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from io import StringIO
-from typing import Any, Protocol
+from typing import Protocol
 
-from fleet.models.errors import ErrorKind, RequestError
-from fleet.models.json_text import decode
-from fleet.models.protocols.endpoint import as_dict, raise_for_error, read_text, refuse_chat_completions
-from fleet.models.sse import EventReader, starts_a_stream
+from fleet.models.errors import ErrorKind, RequestError, raise_for_error
 from fleet.types.messages import Json
 
 # The fields that arrive in pieces. Any other field arrives whole, and some servers repeat it.
-_PIECEWISE = frozenset(
+PIECEWISE_FIELDS = frozenset(
     {"content", "refusal", "arguments", "text", "summary", "thinking", "partial_json"}
     | {"reasoning", "reasoning_content", "reasoning_text"}
 )
+_OTHER_FIELDS = ("event:", "id:", "retry:")
+# A comment or another field that holds an event is a `data:` line with a damaged start.
+_DAMAGED = re.compile(r"ata: ?\{")
 _parse = json.JSONDecoder().decode
 
 
@@ -29,12 +30,34 @@ class Reader(Protocol):
         """The JSON of each event that this chunk completes. Raises `ValueError` if the stream is damaged."""
 
 
-def arguments_of(text: str) -> Json | str:
-    """A call's arguments. Broken ones stay text, and are reported later."""
-    with contextlib.suppress(ValueError):
-        if isinstance(arguments := decode(text), dict):
-            return arguments
-    return text
+class EventReader:
+    """A strict reader. The standard skips a line that it does not know, which would lose part of a reply."""
+
+    def __init__(self) -> None:
+        self._decode = codecs.getincrementaldecoder("utf-8")().decode
+        self._unfinished: list[str] = []
+        self._data: list[str] = []
+        self._after_return = False
+
+    def feed(self, chunk: bytes) -> Iterator[str]:
+        """The data of each event that this chunk completes. Raises `ValueError` if the stream is damaged."""
+        text = self._decode(chunk)
+        if self._after_return:
+            text = text.removeprefix("\n")
+        self._after_return = text.endswith("\r")
+        *lines, rest = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+        if lines:
+            lines[0], self._unfinished = "".join([*self._unfinished, lines[0]]), []
+        self._unfinished.append(rest)
+        for line in lines:
+            if line.startswith("data:"):
+                self._data.append(line[5:])
+            elif not line:
+                if data := "\n".join(self._data).strip():
+                    yield data
+                self._data = []
+            elif not (line.startswith(_OTHER_FIELDS) or line[0] == ":") or _DAMAGED.search(line):
+                raise ValueError("a line is not part of an event")
 
 
 class DamagedStream(RequestError):
@@ -56,7 +79,7 @@ class Assembler(ABC):
 
     def starts(self, chunk: bytes) -> bool:
         """Whether a body that starts so is a stream, and not a whole reply."""
-        return starts_a_stream(chunk)
+        return chunk[:1] in b":deir"  # The first byte of a comment, or of data, event, id or retry.
 
     def feed(self, chunk: bytes) -> None:
         """Take the next bytes. Raises `RequestError` for damage, or for an error that the server reports."""
@@ -100,7 +123,7 @@ class Assembler(ABC):
     def _merge(self, fields: Json, delta: Json, tool: str = "") -> None:
         for name, value in delta.items():
             known = fields.get(name)
-            if isinstance(value, str) and name in _PIECEWISE:
+            if isinstance(value, str) and name in PIECEWISE_FIELDS:
                 if not isinstance(known, StringIO):
                     known = fields[name] = StringIO()
                 if value:
@@ -110,154 +133,3 @@ class Assembler(ABC):
                 self._merge(known, value, tool)
             elif value or known is None:
                 fields[name] = value
-
-
-class ChatAssembler(Assembler):
-    def __init__(self) -> None:
-        super().__init__()
-        self._message: Json = {"role": "assistant"}
-        self._calls: dict[Any, Json] = {}  # The latest call at each index.
-        self._finish: Any = None
-        self._usage: Any = None
-
-    def _add(self, event: Json) -> None:
-        choice = (event.get("choices") or [{}])[0]
-        # Moonshot puts the usage in the choice, and Groq in a field of its own.
-        usage = event.get("usage") or choice.get("usage") or as_dict(event.get("x_groq")).get("usage")
-        self._usage = usage or self._usage
-        self._finish = choice.get("finish_reason") or self._finish
-        for name, value in (choice.get("delta") or choice.get("message") or {}).items():
-            if name == "tool_calls":
-                for call in [value] if isinstance(value, dict) else value or ():
-                    self._add_call(call)
-            elif not isinstance(value, list):
-                self._merge(self._message, {name: value})
-            elif name == "content":
-                self._merge(self._message, {name: read_text(value)})
-            else:
-                for item in value:
-                    self._add_item(self._list(name), item)
-
-    def _add_call(self, delta: Json) -> None:
-        """Some servers give no index, or the same one to every call. A new name and id then start a call."""
-        index, name = delta.get("index"), as_dict(delta.get("function")).get("name")
-        call = self._calls.get(index)
-        renamed = call and delta.get("id") and delta["id"] != call.get("id")
-        if call is None or (name and call["function"].get("name") and (renamed or index is None)):
-            call = self._calls[index] = {"function": {}}
-            self._list("tool_calls").append(call)
-        self._merge(call, delta, str(name or call["function"].get("name") or ""))
-
-    def _add_item(self, items: list[Any], item: Any) -> None:
-        """A block of reasoning comes as many items of one type and index. Its signature ends it."""
-        last = as_dict(items[-1]) if items else {}
-        if not isinstance(item, dict):
-            items.append(item)
-            return
-        same = all(last.get(key) == item.get(key) for key in ("type", "index"))
-        if not (same and last.keys() & _PIECEWISE) or last.get("signature"):
-            items.append(last := {})
-        self._merge(last, item)
-
-    def _list(self, name: str) -> list[Any]:
-        items: list[Any] = self._message.get(name) or []
-        self._message[name] = items
-        return items
-
-    def _body(self) -> Json | None:
-        if self._finish:
-            choice = {"message": self._message, "finish_reason": self._finish}
-            return {"choices": [choice], "usage": self._usage}
-        if self.done and self.began:
-            # A gateway ends a broken stream so, and a few servers end every stream so. Neither is trusted.
-            raise RequestError(ErrorKind.REJECTED, "the stream gave no finish_reason")
-        return None
-
-
-class ResponsesAssembler(Assembler):
-    """OpenAI's last event holds the whole reply, so the pieces are kept only to be shown and counted."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._tool = ""
-        self._pieces: dict[Any, Json] = {}
-        self._items: list[Json] = []
-        self._response: Json | None = None
-
-    def _add(self, event: Json) -> None:
-        refuse_chat_completions(event)
-        kind = event.get("type", "")
-        if kind.endswith(".delta"):
-            item = self._pieces.setdefault(event.get("output_index"), {})
-            self._merge(item, {"text": event.get("delta")}, self._tool)
-        elif kind == "response.output_item.added":
-            self._tool = str(event["item"].get("name") or "")
-        elif kind == "response.output_item.done":
-            self._items.append(event["item"])
-        elif kind in ("response.completed", "response.incomplete", "response.failed"):
-            # Some gateways leave the output out of the last event.
-            self._response = event["response"] | {"output": event["response"].get("output") or self._items}
-            self.done = True
-        elif kind == "error":
-            raise_for_error({"error": event})
-
-    def _body(self) -> Json | None:
-        return self._response
-
-
-class AnthropicAssembler(Assembler):
-    def __init__(self) -> None:
-        super().__init__()
-        self._message: Json = {}
-        self._blocks: dict[int, Json] = {}
-
-    def _add(self, event: Json) -> None:
-        match event.get("type"):
-            case "message_start":
-                self._message = event["message"]
-            case "content_block_start":
-                self._merge(self._blocks.setdefault(event["index"], {}), event["content_block"])
-            case "content_block_delta":
-                block = self._blocks[event["index"]]
-                self._merge(block, event["delta"] | {"type": None}, str(block.get("name") or ""))
-            case "message_delta":
-                self._merge(self._message, event["delta"] | {"usage": event.get("usage")})
-            case "message_stop":
-                self.done = True
-
-    def _body(self) -> Json | None:
-        if not (self.done and self._message.get("stop_reason")):
-            return None
-        for block in self._blocks.values():
-            if arguments := block.pop("partial_json", StringIO()).getvalue():
-                block["input"] = arguments_of(arguments)
-        return self._message | {"content": list(self._blocks.values())}
-
-
-class GoogleAssembler(Assembler):
-    """Each event is a reply of its own, which holds the next parts. A tool call arrives whole."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._response: Json = {}
-        self._candidate: Json = {}
-        self._parts: list[Json] = []
-
-    def _add(self, event: Json) -> None:
-        candidate = (event.pop("candidates", None) or [{}])[0]
-        for part in as_dict(candidate.pop("content", None)).get("parts") or ():
-            last = self._parts[-1] if self._parts else {}
-            goes_on = "text" in part and "text" in last and part.get("thought") == last.get("thought")
-            if not goes_on or "thoughtSignature" in last:
-                self._parts.append(last := {})
-            self._merge(last, part)
-            if call := part.get("functionCall"):
-                self._merge({}, {"arguments": json.dumps(call.get("args"))}, str(call.get("name")))
-        self._response |= event
-        self._candidate |= candidate
-
-    def _body(self) -> Json | None:
-        if self._candidate.get("finishReason"):
-            content = {"role": "model", "parts": self._parts}
-            return self._response | {"candidates": [self._candidate | {"content": content}]}
-        return self._response if as_dict(self._response.get("promptFeedback")).get("blockReason") else None

@@ -1,1 +1,1 @@
-"""TODO: say what this package is."""
+"""Models that wrap another model to add one behaviour."""

@@ -1,1 +1,1 @@
-"""TODO: say what this package is."""
+"""The providers' own APIs (OpenAI Responses, Anthropic, Google and Bedrock). Each needs an extra."""

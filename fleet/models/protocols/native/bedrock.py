@@ -20,7 +20,8 @@ from pydantic_ai.models.bedrock import BedrockConverseModel
 from pydantic_ai.providers.bedrock import BedrockProvider
 
 from fleet.models.errors import http_error
-from fleet.models.transport.streams import Assembler, arguments_of
+from fleet.models.protocols.native.streams import arguments_of
+from fleet.models.transport.streams import Assembler
 from fleet.types.clouds import Cloud
 from fleet.types.messages import Json
 

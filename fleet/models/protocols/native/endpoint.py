@@ -13,15 +13,17 @@ from yarl import URL
 
 from fleet.models.address import Address
 from fleet.models.errors import ErrorKind, RequestError
-from fleet.models.json_text import encode
-from fleet.models.protocols.endpoint import Tokens, as_dict, read_body, refuse_chat_completions
+from fleet.models.json_text import as_dict, encode
+from fleet.models.protocols.endpoint import read_body, refuse_chat_completions
 from fleet.models.protocols.native.credentials import Authorize, authorizer
 from fleet.models.protocols.native.messages import read_response, write_messages, write_parameters
 from fleet.models.protocols.native.providers import open_model
 from fleet.models.protocols.native.settings import split_settings, with_stale_thinking_dropped
+from fleet.models.protocols.native.streams import AnthropicAssembler, GoogleAssembler, ResponsesAssembler
 from fleet.models.protocols.request_fallbacks import STALE_THINKING, STREAM
+from fleet.models.tokens import Tokens
 from fleet.models.transport.http_client import HttpClient
-from fleet.models.transport.streams import AnthropicAssembler, Assembler, GoogleAssembler, ResponsesAssembler
+from fleet.models.transport.streams import Assembler
 from fleet.types.messages import Json, Reply, Request
 
 # The retrier keeps time. Anthropic's SDK refuses a long reply unless it is given some limit of its own.

@@ -11,7 +11,8 @@ from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.tools import ToolDefinition
 
 from fleet.models.errors import ErrorKind, RequestError
-from fleet.models.protocols.endpoint import EMPTY_PLACEHOLDER, Tokens, read_call, with_ids
+from fleet.models.protocols.endpoint import EMPTY_PLACEHOLDER, read_call, with_ids
+from fleet.models.tokens import Tokens
 from fleet.types.images import Image
 from fleet.types.messages import Json, Message, Prompt, Reply, Request, ToolResult
 

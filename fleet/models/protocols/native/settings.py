@@ -4,7 +4,7 @@ import functools
 import importlib
 
 from fleet.models import reply_limit
-from fleet.models.protocols.endpoint import as_dict
+from fleet.models.json_text import as_dict
 from fleet.types.messages import Json
 
 _CLASSES = {
