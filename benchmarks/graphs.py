@@ -67,9 +67,7 @@ def in_fleet(shape: str, size: int, folder: Path) -> Callable[[], int]:
     for name, text in files.items():
         (folder / "agents" / "bench" / name).write_text(text)
     home, order = load_home(folder, {}), RunRequest(str(size), str(folder), (Part("a", "bench", str(size)),))
-    return lambda: int(
-        asyncio.run(execution.start(home, order, execution.RunCallbacks()))["parts"][0]["output"]
-    )
+    return lambda: int(asyncio.run(execution.start(home, order, execution.RunCallbacks())).parts[0].output)
 
 
 def in_langgraph(shape: str, size: int, folder: Path) -> Callable[[], int]:

@@ -164,7 +164,7 @@ class Sequence:
         return ParkedList(self.state).read()
 
     def _reports(self) -> list[Any]:
-        return [read_report(folder) for folder in RunFolder.all(self.state)]
+        return [read_report(folder).to_json() for folder in RunFolder.all(self.state)]
 
     # The promise.
 

@@ -1,17 +1,18 @@
-"""What the Python API returns: typed views of the JSON that the commands print."""
+"""The result types of the Python API: typed views of a run's report and of a scorecard."""
 
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypeVar
 
+from fleet.runtime.run_report import ReportedPart, RunReport
 from fleet.types.messages import Json, Usage
 from fleet.types.outcomes import Approval
 
-View = TypeVar("View")
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class PartReport:
-    """Only an accepted part has an `output`. Only a parked one has a `reason` and a `detail`."""
+    """One part of a run. Only an accepted part has an `output`, and only a parked one a `reason`."""
 
     id: str
     agent: str | None
@@ -27,7 +28,7 @@ class PartReport:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Report:
-    """`json` is all that `fleet run --json` prints."""
+    """The report on a run. `json` is the whole document that `fleet run --json` prints."""
 
     run_id: str
     goal: str
@@ -43,6 +44,8 @@ class Report:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CaseScore:
+    """The result of one eval case. `stale` means that its recording is out of date."""
+
     agent: str
     name: str
     verdict: Literal["passed", "failed", "skipped", "errored"]
@@ -55,7 +58,7 @@ class CaseScore:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Move:
-    """How a case moved since the baseline. With no `case`, it is about the agent's row as a whole."""
+    """A change in a case's result since the baseline. With no `case`, it is about the agent's whole row."""
 
     agent: str
     case: str | None
@@ -67,7 +70,7 @@ class Move:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Scores:
-    """`ok` says whether `scorecard` would exit 0. `json` is all that it prints under `--json`."""
+    """A scorecard. `ok` says whether `scorecard` would exit 0, and `json` is what `--json` prints."""
 
     ok: bool
     red: tuple[str, ...]
@@ -76,18 +79,39 @@ class Scores:
     json: Json = field(repr=False)
 
 
-def report_of(report: Json) -> Report:
-    parts = tuple(
-        _view(PartReport, part, files=tuple(part["files"]), usage=Usage(**part["usage"]))
-        for part in report["parts"]
+def report_of(report: RunReport) -> Report:
+    """Return the public view of a run's report."""
+    return Report(
+        run_id=report.run_id,
+        goal=report.goal,
+        status=report.status,
+        parts=tuple(map(_part_report, report.parts)),
+        summary=report.summary,
+        question=report.question,
+        approvals=tuple(report.approvals),
+        error=report.error,
+        usage=report.usage,
+        json=report.to_json(),
     )
-    approvals = tuple(Approval(**each) for each in report["approvals"])
-    return _view(
-        Report, report, parts=parts, approvals=approvals, usage=Usage(**report["usage"]), json=report
+
+
+def _part_report(part: ReportedPart) -> PartReport:
+    return PartReport(
+        id=part.id,
+        agent=part.agent,
+        task=part.task,
+        status=part.status,
+        attempts=part.attempts,
+        output=part.output,
+        reason=part.reason.value if part.reason else None,
+        detail=part.detail,
+        files=part.files,
+        usage=part.usage,
     )
 
 
 def scores_of(card: Json, ok: bool) -> Scores:
+    """Return the public view of a scorecard's JSON."""
     moved = card["diff"]["rows"] if "diff" in card else []
     return Scores(
         ok=ok,
@@ -100,7 +124,8 @@ def scores_of(card: Json, ok: bool) -> Scores:
     )
 
 
-def _view(kind: type[View], document: Json, **typed: Any) -> View:
-    shape: Any = kind
-    values = document | typed
-    return kind(**{each.name: values[each.name] for each in fields(shape)})
+def _view(view_type: type[T], document: Json, **extra: Any) -> T:
+    """Build a dataclass from the members of `document` and `extra` that it has fields for."""
+    dataclass_type: Any = view_type
+    values = document | extra
+    return view_type(**{each.name: values[each.name] for each in fields(dataclass_type)})

@@ -8,7 +8,7 @@ import click
 from fleet.cli.options import emit, emit_json, home_option, home_path, json_option
 from fleet.reports.run import approval_text
 from fleet.runtime.approvals import decide
-from fleet.runtime.report import VERSION
+from fleet.runtime.run_report import VERSION
 from fleet.store.approvals import Decision
 
 id_argument = click.argument("approval_id", metavar="ID")
@@ -45,4 +45,4 @@ def _decide(approval_id: str, decision: Decision, home: Path | None, as_json: bo
         if running
         else f"To go on: fleet resume {folder.id}"
     )
-    emit(f"{approval_text(asdict(approval))}\n\n{'Approved' if decision.approved else 'Denied'}. {way_on}")
+    emit(f"{approval_text(approval)}\n\n{'Approved' if decision.approved else 'Denied'}. {way_on}")

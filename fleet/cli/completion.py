@@ -90,8 +90,8 @@ def _approvals(home: Path) -> Iterator[tuple[str, str]]:
 
     for folder in _newest(home):
         with contextlib.suppress(FleetError):
-            for each in read_report(folder)["approvals"]:
-                yield each["id"], f"{each['agent']} wants to call {each['tool']}"
+            for each in read_report(folder).approvals:
+                yield each.id, f"{each.agent} wants to call {each.tool}"
 
 
 def _parked(home: Path) -> Offers:

@@ -23,8 +23,8 @@ def retry(ids: tuple[str, ...], every: bool, workspace: Path | None, options: Ru
     from fleet.cli.signals import INTERRUPTED
     from fleet.cli.stream import EventStream
     from fleet.runtime import execution
-    from fleet.runtime.report import VERSION
     from fleet.runtime.retrying import retry_runs
+    from fleet.runtime.run_report import VERSION
     from fleet.store.events import Event
 
     if bool(ids) == every:

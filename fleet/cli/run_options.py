@@ -13,9 +13,9 @@ import click
 from fleet.cli.options import FOLDER, events_option, home_option, home_path, json_option, model_option
 from fleet.cli.temporal_options import Command, TemporalOptions, on_option, placed
 from fleet.types.agent import Budget
-from fleet.types.messages import Json
 
 if TYPE_CHECKING:
+    from fleet.runtime.run_report import RunReport
     from fleet.store.runs import RunRequest
     from fleet.types.home import HomeConfig
 
@@ -78,7 +78,10 @@ class RunOptions:
         return amended(order, self.model, self.approve, self.budget, self.max_items, self.test)
 
     def execute(
-        self, home: "HomeConfig", order: "RunRequest", sitting: Callable[..., Coroutine[Any, Any, Json]]
+        self,
+        home: "HomeConfig",
+        order: "RunRequest",
+        sitting: Callable[..., Coroutine[Any, Any, "RunReport"]],
     ) -> int:
         """Run a sitting where `--on` says, print its report, and return the exit code."""
         from fleet.cli.stream import EventStream

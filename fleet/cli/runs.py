@@ -12,7 +12,8 @@ from fleet.cli.output_file import FILE, write_output
 from fleet.cli.terminal import print_report
 from fleet.reports.runs import pruning_text, runs_table
 from fleet.runtime import past
-from fleet.runtime.report import VERSION, read_report, with_parked
+from fleet.runtime.report import read_report, with_parked
+from fleet.runtime.run_report import VERSION
 from fleet.store.runs import RunFolder
 
 UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -33,9 +34,9 @@ def show(run_id: str | None, html: Path | None, home: Path | None, as_json: bool
 
         write_output(html, run_html(report, folder, state.parent, os.environ))
         emit(f"Wrote {html}.", err=True)
-    if as_json or not html or report.get("parked_error"):
+    if as_json or not html or report.parked_error:
         print_report(report, as_json)
-    return 2 if report.get("parked_error") else 0
+    return 2 if report.parked_error else 0
 
 
 @click.group(invoke_without_command=True)

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from fleet.distributed.queue import TaskQueue
     from fleet.evals.suite import Suite
     from fleet.runtime.execution import RunCallbacks
+    from fleet.runtime.run_report import RunReport
     from fleet.types.home import HomeConfig
-    from fleet.types.messages import Json
 
 Command = Callable[..., int]
 
@@ -95,13 +95,13 @@ def placed(
     on: TemporalOptions | None,
     home: "HomeConfig",
     model: str | None,
-    sitting: Callable[..., Coroutine[Any, Any, "Json"]],
+    sitting: Callable[..., Coroutine[Any, Any, "RunReport"]],
 ) -> "Execution":
     """The sitting, with its attempts made where `on` says."""
     if on is None:
         return sitting
 
-    async def on_workers(audience: "RunCallbacks") -> "Json":
+    async def on_workers(audience: "RunCallbacks") -> "RunReport":
         async with on.dispatching(home, model, audience.notify, scoring=False) as dispatcher:
             from fleet.distributed.executor import RemoteExecutor
 

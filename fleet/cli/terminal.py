@@ -6,7 +6,6 @@ import gc
 import os
 import sys
 from collections.abc import Callable, Coroutine, Iterator
-from dataclasses import asdict
 from typing import Any, Protocol
 
 from fleet.cli.options import emit, emit_json, emit_progress, is_interactive
@@ -15,16 +14,15 @@ from fleet.cli.stream import EventStream
 from fleet.reports.progress import progress_line
 from fleet.reports.run import approval_text, next_steps, run_markdown
 from fleet.runtime.execution import RunCallbacks
-from fleet.runtime.report import exit_code
+from fleet.runtime.run_report import RunReport
 from fleet.store.approvals import Decision
 from fleet.store.events import Event
 from fleet.tools.stdout import stdout_redirect
 from fleet.types.checks import TESTS_PASS
 from fleet.types.errors import FleetError
-from fleet.types.messages import Json
 from fleet.types.outcomes import Approval
 
-Execution = Callable[[RunCallbacks], Coroutine[Any, Any, Json]]
+Execution = Callable[[RunCallbacks], Coroutine[Any, Any, RunReport]]
 
 
 class ProgressView(Protocol):
@@ -55,14 +53,14 @@ def run_in_terminal(sitting: Execution, as_json: bool, stream: EventStream | Non
             stream.write(Event("error", data={"text": text}))
         raise FleetError(text) from None
     print_report(report, as_json, stream)
-    return exit_code(report)
+    return report.exit_code
 
 
-def print_report(report: Json, as_json: bool, stream: EventStream | None = None) -> None:
+def print_report(report: RunReport, as_json: bool, stream: EventStream | None = None) -> None:
     if stream:
-        stream.write(Event("report", data=report))
+        stream.write(Event("report", data=report.to_json()))
     elif as_json:
-        emit_json(report)
+        emit_json(report.to_json())
     elif is_interactive():
         from fleet.cli.live_view import console_on
         from fleet.reports.terminal_markdown import print_markdown
@@ -70,10 +68,10 @@ def print_report(report: Json, as_json: bool, stream: EventStream | None = None)
         print_markdown(console_on(sys.stdout), run_markdown(report))
     else:
         emit(run_markdown(report))
-    if report["error"] and (as_json or stream):
-        emit("\n".join([report["error"], *next_steps(report)]), err=True)
-    if report.get("parked_error"):
-        emit(report["parked_error"], err=True)
+    if report.error and (as_json or stream):
+        emit("\n".join([report.error, *next_steps(report)]), err=True)
+    if report.parked_error:
+        emit(report.parked_error, err=True)
 
 
 def _view(stream: EventStream | None) -> ProgressView:
@@ -119,7 +117,7 @@ class Terminal:
     def way_on(self) -> str:
         return f"To go on: fleet resume {self._run_id}" if self._run_id else ""
 
-    async def follow(self, sitting: Execution) -> Json:
+    async def follow(self, sitting: Execution) -> RunReport:
         cancel_on_term_or_hangup()
         at_hand = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
         with contextlib.closing(self._view):
@@ -135,7 +133,7 @@ class Terminal:
         self._view.watch(event)
 
     async def _decide(self, approval: Approval) -> Decision | None:
-        request = f"[{approval.part}] {approval_text(asdict(approval))}\n"
+        request = f"[{approval.part}] {approval_text(approval)}\n"
         said = await self._ask(f"{request}\nAllow it? [y]es, [n]o, [l]ater")
         while said and said.lower() not in ("y", "yes", "n", "no", "l", "later"):
             said = await self._ask("Type y, n or l.")

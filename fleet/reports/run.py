@@ -1,27 +1,30 @@
-"""A run's report as Markdown."""
+"""Rendering a run's report as Markdown."""
 
 import json
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from fleet.reports.markdown import indented, inline, labelled, quoted
 from fleet.reports.text import count
-from fleet.types.checks import TESTS_PASS, Proof
-from fleet.types.messages import Json
-from fleet.types.work import Dropped, describe_dropped
+from fleet.runtime.run_report import ReportedPart, RunReport
+from fleet.types.checks import TESTS_PASS
+from fleet.types.messages import Json, Usage
+from fleet.types.outcomes import Approval
+from fleet.types.work import describe_dropped
 
 MARKS = {"accepted": "✔", "parked": "✖", "waiting": "…"}
 
 
-def run_markdown(report: Json) -> str:
-    sections = [f"# {_headline(report)}", labelled("Goal", report["goal"])]
-    if report["error"]:
-        sections.append(f"No plan could be had. {inline(report['error'], 2000)}")
-    if report["question"]:
-        sections.append(f"Question:\n\n{quoted(report['question'])}")
-    if report["summary"]:
-        sections.append(f"Summary (written by the root's model, not graded):\n\n{quoted(report['summary'])}")
-    sections += [_part(part, bool(part["files"]) and _applied(part, report)) for part in report["parts"]]
+def run_markdown(report: RunReport) -> str:
+    """Return the whole report, as `fleet run` and `fleet show` print it."""
+    sections = [f"# {_headline(report)}", labelled("Goal", report.goal)]
+    if report.error:
+        sections.append(f"No plan could be had. {inline(report.error, 2000)}")
+    if report.question:
+        sections.append(f"Question:\n\n{quoted(report.question)}")
+    if report.summary:
+        sections.append(f"Summary (written by the root's model, not graded):\n\n{quoted(report.summary)}")
+    sections += [_part(part, bool(part.files) and _applied(part, report)) for part in report.parts]
     sections += [
         _decisions(report),
         _fallbacks(report),
@@ -34,162 +37,161 @@ def run_markdown(report: Json) -> str:
     return "\n\n".join(filter(None, sections))
 
 
-def cost(usage: Json) -> str:
-    tokens = (
-        f"{'about ' if usage['estimated'] else ''}{usage['input_tokens'] + usage['output_tokens']:,} tokens"
-    )
-    money = "price unknown" if usage["usd"] is None else f"${usage['usd']:.4f}"
-    return f"{count(usage['calls'], 'call')}, {tokens}, {money}"
+def cost(usage: Usage) -> str:
+    """Describe usage in one phrase: calls, tokens and price."""
+    tokens = f"{'about ' if usage.estimated else ''}{usage.tokens:,} tokens"
+    money = "price unknown" if usage.usd is None else f"${usage.usd:.4f}"
+    return f"{count(usage.calls, 'call')}, {tokens}, {money}"
 
 
 def score(verdict: Json) -> str:
+    """Return a verdict's score, as in "9/10". It takes the JSON form, which is what events carry."""
     return f"{verdict['overallScore']}/{verdict['maxScore']}" if verdict["maxScore"] else "checks only"
 
 
 def _visible(text: str) -> str:
-    """The text with the characters that would not show escaped, so that none is approved unseen."""
+    """Escape the characters that would not show, so that nobody approves text that they cannot see."""
     return "".join(each if each.isprintable() or each in "\n\t" else json.dumps(each)[1:-1] for each in text)
 
 
-def approval_text(approval: Json, escape: Callable[[str], str] = str) -> str:
-    arguments = approval["arguments"]
-    if approval["tool"] == TESTS_PASS and arguments.keys() == {"reasons", "proof", "changed_tests", "diff"}:
+def approval_text(approval: Approval, escape: Callable[[str], str] = str) -> str:
+    """Describe a waiting call in full, for the person who must decide it."""
+    arguments = approval.arguments
+    if approval.tool == TESTS_PASS and arguments.keys() == {"reasons", "proof", "changed_tests", "diff"}:
         wish = f"wants to land a change that {TESTS_PASS} leaves to you."
         reasons = (f"Doubt: {reason}." for reason in arguments["reasons"])
         shown = "\n".join([*reasons, arguments["proof"], "", arguments["diff"]])
     else:
-        wish = f"wants to call {approval['tool']}. {approval['note'] or ''}".strip()
+        wish = f"wants to call {approval.tool}. {approval.note or ''}".strip()
         shown = json.dumps(arguments, indent=2, ensure_ascii=False)
-    request = f"{approval['id']}: {approval['agent']} {wish}"
+    request = f"{approval.id}: {approval.agent} {wish}"
     return f"{escape(request)}\n\n{indented(_visible(shown), '    ')}"
 
 
-def tally(report: Json) -> str:
-    statuses = [part["status"] for part in report["parts"]]
-    names = {"waiting": "unfinished"} if report["status"] in ("running", "interrupted") else {}
+def tally(run_status: str, statuses: Sequence[str]) -> str:
+    """Count a run's parts by status, as in "2 accepted, 1 parked"."""
+    names = {"waiting": "unfinished"} if run_status in ("running", "interrupted") else {}
     return ", ".join(f"{statuses.count(each)} {names.get(each, each)}" for each in MARKS if each in statuses)
 
 
-def _headline(report: Json) -> str:
-    parts = tally(report)
-    return f"Run {report['run_id']}: {report['status']}{f' ({parts})' if parts else ''}"
+def _headline(report: RunReport) -> str:
+    parts = tally(report.status, [part.status for part in report.parts])
+    return f"Run {report.run_id}: {report.status}{f' ({parts})' if parts else ''}"
 
 
-def _applied(part: Json, report: Json) -> bool:
-    """A nested part's changes reach the workspace only with those of every part above it."""
-    above = [each for each in report["parts"] if part["id"].startswith(f"{each['id']}/")]
-    return not report["patch"] and all(each["status"] == "accepted" for each in above)
+def _applied(part: ReportedPart, report: RunReport) -> bool:
+    """Whether a part's changes reached the workspace. A nested part's do only if all its parents passed."""
+    above = [each for each in report.parts if part.id.startswith(f"{each.id}/")]
+    return not report.patch and all(each.status == "accepted" for each in above)
 
 
-def _part(part: Json, applied: bool) -> str:
-    facts = [labelled("Task", part["task"], "  ")]
-    if part["needs"]:
-        facts.append(f"Needs: {inline(', '.join(part['needs']))}")
-    tries = f" after {count(part['attempts'], 'attempt')}" if part["attempts"] else ""
+def _part(part: ReportedPart, applied: bool) -> str:
+    facts = [labelled("Task", part.task, "  ")]
+    if part.needs:
+        facts.append(f"Needs: {inline(', '.join(part.needs))}")
+    tries = f" after {count(part.attempts, 'attempt')}" if part.attempts else ""
     output = ""
-    if part["status"] == "accepted":
-        facts.append(f"accepted{tries}, {score(part['verdict'])}: {inline(part['verdict']['summary'], 1000)}")
-        output = quoted(part["output"])
-    elif part["status"] == "parked":
-        facts.append(f"parked: {part['reason']}{tries}. {inline(part['detail'], 1000)}")
+    if part.status == "accepted" and part.verdict:
+        summary = inline(part.verdict.summary, 1000)
+        facts.append(f"accepted{tries}, {score(part.verdict.to_json())}: {summary}")
+        output = quoted(part.output or "")
+    elif part.status == "parked":
+        facts.append(f"parked: {part.reason}{tries}. {inline(part.detail or '', 1000)}")
         facts += [
-            inline(f"Last verdict, {each['name']}, {each['score']}/5: {each['justification']}", 300)
-            for each in (part["verdict"]["criteria"] if part["verdict"] else ())
+            inline(f"Last verdict, {each.name}, {each.score}/5: {each.justification}", 300)
+            for each in (part.verdict.criteria if part.verdict else ())
         ]
-        if best := part["best_effort"]:
+        if best := part.best_effort:
             output = (
-                f"Best-effort answer from {inline(best['agent'])}, not graded:\n\n{quoted(best['output'])}"
+                f"Best-effort answer from {inline(best.agent)}, not graded:\n\n{quoted(best.output or '')}"
             )
     else:
         facts.append("not finished")
-    if proof := part.get("proof"):
-        facts.append(f"Tests: {inline(Proof(**proof, flaky=part['flaky']).line, 2000)}")
-    if part["files"]:
+    if part.proof:
+        facts.append(f"Tests: {inline(part.proof.line, 2000)}")
+    if part.files:
         label = "Changed" if applied else "Changed in its copy, not applied"
-        facts.append(f"{label}: {inline(', '.join(part['files']), 1000)}")
-    dropped = describe_dropped([Dropped(**each) for each in part.get("dropped", ())])
+        facts.append(f"{label}: {inline(', '.join(part.files), 1000)}")
+    dropped = describe_dropped(part.dropped)
     facts += [f"Dropped, not applied: {inline(line, 300)}" for line in dropped]
-    if part["patch"]:
-        facts.append(f"Its changes were not applied: {inline(part['patch'])}")
-    if part["usage"]["calls"]:
-        facts.append(f"Cost: {cost(part['usage'])}")
-    heading = f"## {MARKS[part['status']]} {inline(part['id'])}: {inline(part['agent'] or 'no agent')}"
+    if part.patch:
+        facts.append(f"Its changes were not applied: {inline(part.patch)}")
+    if part.usage.calls:
+        facts.append(f"Cost: {cost(part.usage)}")
+    heading = f"## {MARKS[part.status]} {inline(part.id)}: {inline(part.agent or 'no agent')}"
     return "\n\n".join(filter(None, [heading, "\n".join(f"- {fact}" for fact in facts), output]))
 
 
-def _decisions(report: Json) -> str:
+def _decisions(report: RunReport) -> str:
     lines = [
-        f"- {inline(each['part'])}, {inline(each['node'])}: {inline(each['text'], 500)}"
-        for each in report["decisions"]
+        f"- {inline(each.part)}, {inline(each.node)}: {inline(each.text, 500)}" for each in report.decisions
     ]
     return "## Decisions\n\n" + "\n".join(lines) if lines else ""
 
 
-def _fallbacks(report: Json) -> str:
+def _fallbacks(report: RunReport) -> str:
     lines = [
-        f"- {inline(each['model'])} answered {count(each['calls'], 'call')} for {inline(each['agent'])}"
-        + (f" in part {inline(each['part'])}" if each["part"] else "")
-        for each in report.get("fallbacks", ())
+        f"- {inline(each.model)} answered {count(each.calls, 'call')} for {inline(each.agent)}"
+        + (f" in part {inline(each.part)}" if each.part else "")
+        for each in report.fallbacks
     ]
     return "## Fallback models\n\n" + "\n".join(lines) if lines else ""
 
 
-def _approvals(report: Json) -> str:
-    entries = [approval_text(each, inline) for each in report["approvals"]]
+def _approvals(report: RunReport) -> str:
+    entries = [approval_text(each, inline) for each in report.approvals]
     return "\n\n".join(["## Waiting for approval", *entries]) if entries else ""
 
 
-def _parked_list(report: Json) -> str:
-    if report["parked"] is None:
+def _parked_list(report: RunReport) -> str:
+    if report.parked is None:
         return (
-            f"## Parked list\n\nIt cannot be read: {inline(report['parked_error'])}\n"
-            f"This run's items are kept in its folder. Mend the file, then: fleet resume {report['run_id']}"
+            f"## Parked list\n\nIt cannot be read: {inline(report.parked_error or '')}\n"
+            f"This run's items are kept in its folder. Mend the file, then: fleet resume {report.run_id}"
         )
     lines = [
         f"- {inline(str(item['id']))} {inline(str(item['reason']))}"
-        f"{'' if item['run_id'] == report['run_id'] else ' (another run)'}: "
+        f"{'' if item['run_id'] == report.run_id else ' (another run)'}: "
         f"{inline(str(item['task']), 200)}"
-        for item in report["parked"]
+        for item in report.parked
     ]
     return "## Parked list\n\n" + ("\n".join(lines) or "Nothing is parked.")
 
 
-def _cost(report: Json) -> str:
-    lines = [f"- {inline(agent)}: {cost(usage)}" for agent, usage in report["usage_by_agent"].items()]
-    return f"## Cost\n\n{cost(report['usage'])}, {report['seconds']:g} s\n\n" + "\n".join(lines)
+def _cost(report: RunReport) -> str:
+    lines = [f"- {inline(agent)}: {cost(usage)}" for agent, usage in report.usage_by_agent.items()]
+    return f"## Cost\n\n{cost(report.usage)}, {report.seconds:g} s\n\n" + "\n".join(lines)
 
 
-def _notes(report: Json) -> list[str]:
+def _notes(report: RunReport) -> list[str]:
     notes = []
-    if report["graded_by_embedded_model"]:
+    if report.graded_by_embedded_model:
         notes.append(
             "The embedded model did the grading, and it is a weak grader. "
             "Name a better one with --model, or under `models` in agents/fleet.yaml."
         )
-    if any(part["reason"] for part in report["parts"]):
+    if any(part.reason for part in report.parts):
         notes.append("To see a parked item in full: fleet parked show ID. To redo it: fleet parked retry ID")
-    if report["patch"]:
-        command = shlex.join(["git", "apply", report["patch"]])
+    if report.patch:
+        command = shlex.join(["git", "apply", report.patch])
         notes.append(f"No file was changed. To apply the accepted work: {inline(command)}")
     return notes
 
 
-def next_steps(report: Json) -> list[str]:
-    """How to go on with a run that stopped short."""
-    resume, notes = f"fleet resume {report['run_id']}", []
-    reasons = {report["error_reason"], *(part["reason"] for part in report["parts"])}
-    if report["status"] == "running":
-        decide = (
-            " Decide each call with `fleet approve ID` or `fleet deny ID`." if report["approvals"] else ""
-        )
+def next_steps(report: RunReport) -> list[str]:
+    """Return advice on how to continue a run that has not finished."""
+    resume, notes = f"fleet resume {report.run_id}", []
+    reasons = {report.error_reason, *(part.reason for part in report.parts)}
+    if report.status == "running":
+        decide = " Decide each call with `fleet approve ID` or `fleet deny ID`." if report.approvals else ""
         return [f"This run is still going.{decide}"]
-    if report["error"] and report["error_reason"] not in ("budget", "model_error"):
+    if report.error and report.error_reason not in ("budget", "model_error"):
         notes.append("Reword the goal, or name a stronger model with --model, and run it again.")
-    if report["question"]:
+    if report.question:
         notes.append(f'To answer: {resume} --answer "…"')
-    if report["approvals"]:
+    if report.approvals:
         notes.append(f"Decide each with `fleet approve ID` or `fleet deny ID`, then: {resume}")
-    elif report["status"] == "waiting":
+    elif report.status == "waiting":
         notes.append(f"Every call is decided. To go on: {resume}")
     if "budget" in reasons:
         notes.append(f"To go on with a larger budget: {resume} --budget usd=… (or tokens=…, minutes=…)")
@@ -197,6 +199,6 @@ def next_steps(report: Json) -> list[str]:
         notes.append(f"To go on once the model answers again: {resume}")
     if "remote_error" in reasons:
         notes.append(f"To go on once the remote agent can: {resume}")
-    if report["status"] == "interrupted":
+    if report.status == "interrupted":
         notes.append(f"This run was cut short. To go on: {resume}")
     return notes

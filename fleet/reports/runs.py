@@ -1,16 +1,17 @@
-"""The list of runs, and what pruning did, as text."""
+"""Rendering the output of `fleet runs` and `fleet prune` as text."""
 
 from fleet.reports.run import cost, tally
 from fleet.reports.text import aligned, count, one_line
-from fleet.types.messages import Json
+from fleet.types.messages import Json, Usage
 
 
 def runs_table(runs: list[Json]) -> str:
     rows = [["RUN", "STATUS", "PARTS", "COST", "GOAL"]]
     for run in runs:
-        spent = cost(run["usage"]) if run["usage"] else "-"
+        spent = cost(Usage(**run["usage"])) if run["usage"] else "-"
         about = one_line(run["goal"], 60) if run["goal"] else run["error"]
-        rows.append([run["run_id"], run["status"], tally(run) or "-", spent, about])
+        parts = tally(run["status"], [part["status"] for part in run["parts"]])
+        rows.append([run["run_id"], run["status"], parts or "-", spent, about])
     return aligned(rows)
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from fleet.evals.scorecard.diff import CaseChange, CostChange, Diff, RowDiff
 from fleet.evals.scorecard.results import CaseResult, Scorecard, ScorecardRow
@@ -54,7 +54,7 @@ def notes(card: Scorecard) -> list[str]:
     rates = [_rate_line(row.agent, rate) for row in card.rows if (rate := row.reliability)]
     usage = sum((row.usage for row in card.rows), Usage())
     replayed = any(case.mode == "replay" for row in card.rows for case in row.cases)
-    spent = f"Cost{' as recorded' if replayed else ''}: {cost(asdict(usage))}" if usage.calls else ""
+    spent = f"Cost{' as recorded' if replayed else ''}: {cost(usage)}" if usage.calls else ""
     return list(filter(None, ["\n".join(unpassed), "\n".join(rates), spent]))
 
 

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from fleet.runtime.parking import UNLISTED, listed_parts, listed_reasons, top_part
-from fleet.runtime.report import build_report, outcomes_in
+from fleet.runtime.report import outcomes_in, status_in
 from fleet.store import keys, kinds
 from fleet.store.approvals import digest
 from fleet.store.disk import locked
@@ -42,8 +42,7 @@ class PastRun:
     """A run as its folder shows it. The journal is read only if it is needed, and then once."""
 
     def __init__(self, folder: RunFolder) -> None:
-        self.folder, self.id, self._header = folder, folder.id, folder.header()
-        self.order = self._header.order
+        self.folder, self.id, self.order = folder, folder.id, folder.header().order
 
     @functools.cached_property
     def is_running(self) -> bool:
@@ -60,8 +59,7 @@ class PastRun:
     @functools.cached_property
     def is_unfinished(self) -> bool:
         """Whether it stopped before its end, or could not write the parked list."""
-        status = build_report(self.id, self._header, self.step)["status"]
-        return status in ("waiting", "interrupted") or (self.folder.path / UNLISTED).exists()
+        return status_in(self.step) in ("waiting", "interrupted") or (self.folder.path / UNLISTED).exists()
 
     @functools.cached_property
     def outputs(self) -> dict[str, str]:

@@ -17,6 +17,7 @@ from fleet.runtime.parking import ParkedListWriter
 from fleet.runtime.preflight import preflight, reachable_agents, require_text
 from fleet.runtime.report import build_report, outcomes_in, with_parked
 from fleet.runtime.retrying import skip_dropped
+from fleet.runtime.run_report import RunReport
 from fleet.store import keys, kinds
 from fleet.store.events import Event, EventHandler
 from fleet.store.journal import Journal
@@ -27,7 +28,6 @@ from fleet.store.secrets import Secrets
 from fleet.store.steps import Step
 from fleet.types.errors import FleetError
 from fleet.types.home import HomeConfig
-from fleet.types.messages import Json
 from fleet.types.outcomes import Waiting
 
 Asked = TypeVar("Asked")
@@ -51,7 +51,7 @@ async def start(
     order: RunRequest,
     callbacks: RunCallbacks,
     remote_executor: AttemptExecutor | None = None,
-) -> Json:
+) -> RunReport:
     redact = Secrets.of(home).redact
     parts = tuple(replace(part, task=redact(part.task)) for part in order.parts)
     order = replace(order, goal=redact(order.goal), parts=parts)
@@ -79,7 +79,7 @@ async def resume(
     restart_edited: bool = False,
     as_retry: bool = False,
     remote_executor: AttemptExecutor | None = None,
-) -> Json:
+) -> RunReport:
     """Go on with a run. `order` is its own, perhaps with a new budget or more tools approved.
 
     With `as_retry`, the run is an unfinished retry, and leaves out the items that were dropped since.
@@ -118,7 +118,7 @@ async def _execute(
     callbacks: RunCallbacks,
     remote_executor: AttemptExecutor | None,
     edited: Collection[str] = (),
-) -> Json:
+) -> RunReport:
     order = header.order
     callbacks = replace(
         callbacks,
@@ -163,8 +163,8 @@ async def _execute(
     await parker.settle([*outcomes_in(step), *ending.unplanned(order.goal)])
     await (step / keys.ENDING).record(kinds.ENDING, ending)
     report = build_report(folder.id, header, step)
-    folder.save("report.json", {name: value for name, value in report.items() if name != "parked"})
-    scope.emit("finished", run_id=folder.id, status=report["status"])
+    folder.save("report.json", {name: value for name, value in report.to_json().items() if name != "parked"})
+    scope.emit("finished", run_id=folder.id, status=report.status)
     return with_parked(report, home.state)
 
 

@@ -1,6 +1,7 @@
 """Past runs: listing them, and pruning those that nothing depends on."""
 
 import contextlib
+from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -24,8 +25,15 @@ def summary(folder: RunFolder) -> Json:
     except FleetError as error:
         unknown = dict.fromkeys(("started_at", "goal", "usage"))
         return {"run_id": folder.id, "status": "damaged", "error": str(error), "parts": [], **unknown}
-    brief = {name: report[name] for name in ("run_id", "status", "error", "started_at", "goal", "usage")}
-    return {**brief, "parts": [{"id": part["id"], "status": part["status"]} for part in report["parts"]]}
+    return {
+        "run_id": report.run_id,
+        "status": report.status,
+        "error": report.error,
+        "started_at": report.started_at,
+        "goal": report.goal,
+        "usage": asdict(report.usage),
+        "parts": [{"id": part.id, "status": part.status} for part in report.parts],
+    }
 
 
 def prune(state: Path, keep: int, older_than: timedelta | None, *, dry_run: bool) -> Json:

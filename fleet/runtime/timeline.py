@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from fleet.runtime.report import outcomes_in
+from fleet.runtime.report import ancestors, outcomes_in, usage_by_part
 from fleet.store import keys, kinds
 from fleet.store.journal import Entry, Journal
 from fleet.store.records import Attempt, ToolCallRecord
@@ -83,16 +83,14 @@ def timeline_of(journal: Journal) -> Timeline:
     roots: list[PartTrace] = []
     for part, track in tracks.items():
         track.outcome = reported.get(part, track.outcome)
-        parent = next((tracks[each] for each in _above(part) if each in tracks), None)
+        parent = next((tracks[each] for each in ancestors(part) if each in tracks), None)
         (parent.nested if parent else roots).append(track)
         if parent and part not in reported:
             track.superseded = parent.superseded or not isinstance(parent.outcome, Waiting)
-    # By the part that a call names, since a restart moves the calls that it forgets to other keys.
     calls = list(top.values(kinds.MODEL))
-    for call in calls:
-        for part in (call.part, *_above(call.part)):
-            if part in tracks:
-                tracks[part].usage += call.reply.usage
+    for part, usage in usage_by_part(calls).items():
+        if part in tracks:
+            tracks[part].usage = usage
     models = sorted({call.model for call in calls})
     path = [track.id for track in _critical_path(roots)]
     return Timeline(clock.offsets[-1], planning, list(_in_order(roots)), path, clock.offsets[1:-1], models)
@@ -151,11 +149,6 @@ def _outcomes(entry: Entry) -> Sequence[Outcome]:
         return [part.outcome]
     visit = kinds.NODE.read(entry) or kinds.ITEM.read(entry)
     return visit.parts if visit else ()
-
-
-def _above(part: str) -> Iterator[str]:
-    while part := part.rpartition("/")[0]:
-        yield part
 
 
 def _in_order(tracks: Sequence[PartTrace]) -> Iterator[PartTrace]:

@@ -1,35 +1,35 @@
 """From a run's report to what its caller is told."""
 
+from fleet.runtime.run_report import RunReport
 from fleet.types.errors import Reason
 from fleet.types.mcp import Answer
-from fleet.types.messages import Json
-from fleet.types.work import Dropped, describe_dropped
+from fleet.types.work import describe_dropped
 
 
-def answer_for(report: Json) -> Answer:
+def answer_for(report: RunReport) -> Answer:
     """Only a run that is done has an output. Work that did not pass stays in this home."""
-    run_id, parts = report["run_id"], report["parts"]
-    match report["status"]:
+    run_id, parts = report.run_id, report.parts
+    match report.status:
         case "done":
-            top = [part for part in parts if part["parent"] is None]
-            dropped = describe_dropped([Dropped(**each) for part in top for each in part.get("dropped", ())])
+            top = [part for part in parts if part.parent is None]
+            dropped = describe_dropped([each for part in top for each in part.dropped])
             detail = "\n".join(f"Dropped, not applied: {line}" for line in dropped)
             return Answer(
-                "accepted", run_id, "\n\n".join(part["output"] for part in top), detail=detail or None
+                "accepted", run_id, "\n\n".join(part.output or "" for part in top), detail=detail or None
             )
         case "needs_input":
             way_on = f"To answer, in the serving home: fleet resume {run_id} --answer TEXT"
-            return Answer("waiting", run_id, detail=f"It asks: {report['question']} {way_on}")
+            return Answer("waiting", run_id, detail=f"It asks: {report.question} {way_on}")
         case "waiting":
-            calls = [f"{each['tool']} (fleet approve {each['id']})" for each in report["approvals"]]
+            calls = [f"{each.tool} (fleet approve {each.id})" for each in report.approvals]
             detail = f"It waits for a person in the serving home: {', '.join(calls)}."
             return Answer("waiting", run_id, detail=detail)
     # A blocked part only follows from another, so it is not the cause.
-    parked = sorted((part for part in parts if part["reason"]), key=lambda p: p["reason"] == Reason.BLOCKED)
-    if report["error"] or not parked:
-        return Answer("failed", run_id, detail=report["error"] or "The run did no work.")
-    causes = dict.fromkeys(f"{part['reason']}: {part['detail']}" for part in parked)
-    return Answer("parked", run_id, reason=parked[0]["reason"], detail="\n".join(causes))
+    parked = sorted((part for part in parts if part.reason), key=lambda p: p.reason == Reason.BLOCKED)
+    if report.error or not parked:
+        return Answer("failed", run_id, detail=report.error or "The run did no work.")
+    causes = dict.fromkeys(f"{part.reason}: {part.detail}" for part in parked)
+    return Answer("parked", run_id, reason=parked[0].reason, detail="\n".join(causes))
 
 
 def as_text(answer: Answer) -> str:

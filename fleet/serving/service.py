@@ -11,6 +11,7 @@ from fleet.parsing.names import unknown
 from fleet.runtime import execution
 from fleet.runtime.preflight import agent_named, preflight
 from fleet.runtime.report import read_report
+from fleet.runtime.run_report import RunReport
 from fleet.serving.answer import answer_for
 from fleet.store.approvals import digest
 from fleet.store.disk import write_atomically
@@ -21,7 +22,6 @@ from fleet.types.agent import Agent
 from fleet.types.errors import FleetError
 from fleet.types.home import HomeConfig
 from fleet.types.mcp import Answer
-from fleet.types.messages import Json
 from fleet.types.outcomes import Part
 
 _STAGES = {"started": "starting", "planning": "planning", "attempt": "working", "judging": "checking"}
@@ -101,7 +101,7 @@ class AgentService:
         except FleetError as error:
             return Answer("failed", detail=Secrets.of(self.home).redact(str(error)))
 
-    async def _run(self, name: str, task: str, ticket: Path | None, progress: RunProgress) -> Json:
+    async def _run(self, name: str, task: str, ticket: Path | None, progress: RunProgress) -> RunReport:
         home = self._terms.load()
 
         def watch(event: Event) -> None:
@@ -113,7 +113,7 @@ class AgentService:
         audience = execution.RunCallbacks(watch)
         if (folder := _run_on(ticket, home)) is None:
             return await execution.start(home, self._order(home, agent_named(home, name), task), audience)
-        if (report := read_report(folder))["status"] == "done":
+        if (report := read_report(folder)).status == "done":
             return report
         return await execution.resume(home, folder, folder.header().order, None, audience)
 

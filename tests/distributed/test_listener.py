@@ -67,9 +67,10 @@ async def run_with_a_worker_that_sends(team, *messages, watch=lambda event: None
     async with open_listener("127.0.0.1", "", {}) as door, aiohttp.ClientSession() as session:
         order = RunRequest("Write.", str(team.workspace), (Part("a", "writer", "Write."),))
         crew = RemoteExecutor(SimpleNamespace(hand_over=hand_over), 1)
-        return await execution.start(
+        report = await execution.start(
             load_home(team.home, {}), order, execution.RunCallbacks(watch), remote_executor=crew
         )
+        return report.to_json()
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,8 @@ import yaml
 
 from fleet.config import load_home
 from fleet.reports.run import run_markdown
+from fleet.runtime.report import read_report
+from fleet.store.runs import RunFolder
 from fleet.types.agent import Budget
 from fleet.types.errors import FleetError, LoadError
 from tests.support.evals import Scored, case, give
@@ -47,7 +49,9 @@ def test_a_fallback_does_the_work_of_an_unavailable_model_and_is_named(team, fir
     assert report["fallbacks"] == [
         {"part": "a", "agent": agent, "model": "second", "calls": 1} for agent in ("writer", "eval-grader")
     ]
-    assert "second answered 1 call for writer in part a" in run_markdown(report)
+    assert "second answered 1 call for writer in part a" in run_markdown(
+        read_report(RunFolder.find(team.home / "state", None))
+    )
 
 
 @pytest.mark.parametrize("status", [400, 401, 404])

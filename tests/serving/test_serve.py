@@ -266,7 +266,7 @@ def test_a_call_reports_progress_and_with_a_key_outlives_its_caller(far, monkeyp
         answer = list(second)[-1]["result"]["structuredContent"]
         assert (answer["run_id"], answer["output"], len(far.seen("poet"))) == (folder.id, "a rhyme", 1)
     else:
-        until(lambda: read_report(folder)["status"] == "interrupted")
+        until(lambda: read_report(folder).status == "interrupted")
         may_answer.set()
 
 

@@ -16,13 +16,15 @@ def starting(team, agent=None, **keys):
 
 
 def start(team, agent=None, **keys):
-    return asyncio.run(starting(team, agent, **keys))
+    return asyncio.run(starting(team, agent, **keys)).to_json()
 
 
 def resume(team):
     home = load_home(team.home, os.environ)
     folder = RunFolder.find(home.state, None)
-    return asyncio.run(execution.resume(home, folder, folder.header().order, None, execution.RunCallbacks()))
+    return asyncio.run(
+        execution.resume(home, folder, folder.header().order, None, execution.RunCallbacks())
+    ).to_json()
 
 
 def stored(team):

@@ -10,9 +10,9 @@ from fleet.gate.grader import grade
 from fleet.gate.judge import judge
 from fleet.loop.scope import Scope
 from fleet.runtime.goal import run_goal
-from fleet.runtime.report import build_report, outcomes_in
+from fleet.runtime.report import outcomes_in, status_in
 from fleet.store import keys, kinds
-from fleet.store.runs import RunHeader, RunRequest
+from fleet.store.runs import RunRequest
 from fleet.types.agent import Agent, Rubric
 from fleet.types.checks import TESTS_PASS
 from fleet.types.errors import Reason, Stop
@@ -96,7 +96,7 @@ async def _orchestrator(agent: Agent, goal: str, scope: Scope) -> AgentRun:
     order = RunRequest(goal, str(scope.workspace.root), own)
     ending = await (scope / keys.ENDING).step.once(kinds.ENDING, lambda: run_goal(order, scope))
     outcomes = outcomes_in(scope.step)
-    status = build_report(scope.run.id, RunHeader("", order), scope.step)["status"]
+    status = status_in(scope.step)
     everything = list(flatten(outcomes))
     for each in everything:
         if isinstance(each, Parked):

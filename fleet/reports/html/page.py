@@ -4,7 +4,6 @@ import base64
 import functools
 import hashlib
 import json
-from dataclasses import asdict
 from pathlib import Path
 
 import jinja2
@@ -12,7 +11,6 @@ import jinja2
 from fleet.prompts import excerpt
 from fleet.reports.run import cost
 from fleet.reports.text import count, one_line, printable
-from fleet.types.messages import Usage
 
 HERE = Path(__file__).parent
 
@@ -46,10 +44,6 @@ def _as_text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _cost(usage: Usage) -> str:
-    return cost(asdict(usage))
-
-
 @functools.cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
@@ -61,7 +55,7 @@ def _environment() -> jinja2.Environment:
     )
     environment.filters.update(
         as_text=_as_text,
-        cost=_cost,
+        cost=cost,
         counted=count,
         duration=duration,
         excerpt=excerpt,

@@ -8,10 +8,10 @@ from fleet.reports.html.layout import lay_out
 from fleet.reports.html.page import render_page
 from fleet.reports.run import approval_text, next_steps, score, tally
 from fleet.runtime.graph_visits import graph_visits
+from fleet.runtime.run_report import RunReport
 from fleet.runtime.timeline import AttemptTrace, PartTrace, timeline_of
 from fleet.store.journal import Journal
 from fleet.store.runs import RunFolder
-from fleet.types.messages import Json, Usage
 from fleet.types.outcomes import Waiting
 
 MOST_TICKS = 5
@@ -19,7 +19,7 @@ _TICK_STEPS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 30
 _DIFF_LINES = {"+": "added", "-": "removed", "@": "hunk"}
 
 
-def run_html(report: Json, folder: RunFolder, home: Path, env: Mapping[str, str]) -> str:
+def run_html(report: RunReport, folder: RunFolder, home: Path, env: Mapping[str, str]) -> str:
     journal = Journal.read(folder.journal)
     timeline = timeline_of(journal)
     return render_page(
@@ -28,14 +28,14 @@ def run_html(report: Json, folder: RunFolder, home: Path, env: Mapping[str, str]
         timeline=timeline,
         graphs=list(graph_visits(journal, timeline, folder.header(), home, env)),
         anchors={track.id: f"part-{number}" for number, track in enumerate(timeline.tracks, 1)},
-        states={track.id: _part_state(track, report["status"]) for track in timeline.tracks},
+        states={track.id: _part_state(track, report.status) for track in timeline.tracks},
         critical=set(timeline.critical_path),
         ticks=_ticks(timeline.seconds),
-        usage=Usage(**report["usage"]),
-        usage_by_agent={agent: Usage(**usage) for agent, usage in report["usage_by_agent"].items()},
+        usage=report.usage,
+        usage_by_agent=report.usage_by_agent,
         usage_by_part={track.id: track.usage for track in timeline.tracks},
         next_steps=next_steps(report),
-        tally=tally(report),
+        tally=tally(report.status, [part.status for part in report.parts]),
         approval_text=approval_text,
         attempt_state=_attempt_state,
         diff_lines=_diff_lines,

@@ -1,0 +1,152 @@
+"""The report on a run, as a type. `to_json` gives the public document that `fleet run --json` prints."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Literal
+
+from fleet.store.records import DecisionRecord
+from fleet.types.checks import Proof
+from fleet.types.errors import Reason
+from fleet.types.messages import Json, Usage
+from fleet.types.outcomes import Approval
+from fleet.types.verdict import Verdict
+from fleet.types.work import Dropped
+
+VERSION = 1
+
+RunStatus = Literal["done", "partial", "failed", "needs_input", "waiting", "running", "interrupted"]
+PartStatus = Literal["accepted", "parked", "waiting"]
+
+_EXIT_CODES: Mapping[RunStatus, int] = {"done": 0, "partial": 1, "failed": 1, "needs_input": 3, "waiting": 3}
+
+
+@dataclass(frozen=True, slots=True)
+class BestEffort:
+    """The ungraded answer that a fallback agent gave for a part that no subagent could do."""
+
+    agent: str
+    output: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class FallbackCalls:
+    """How many of an agent's calls a fallback model answered. `part` is None outside any part."""
+
+    part: str | None
+    agent: str
+    model: str
+    calls: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ReportedPart:
+    """One part in a run's report. `usage` includes the parts nested in it.
+
+    Only an accepted part has `output` and `files`. Only a parked one has `reason`, `detail` and `patch`.
+    """
+
+    id: str
+    agent: str | None
+    task: str
+    needs: tuple[str, ...]
+    status: PartStatus
+    attempts: int
+    proof: Proof | None
+    usage: Usage
+    output: str | None = None
+    verdict: Verdict | None = None
+    reason: Reason | None = None
+    detail: str | None = None
+    files: tuple[str, ...] = ()
+    dropped: tuple[Dropped, ...] = ()
+    patch: str | None = None
+    best_effort: BestEffort | None = None
+
+    @property
+    def parent(self) -> str | None:
+        """The id of the part that this one is nested in."""
+        return self.id.rpartition("/")[0] or None
+
+    def to_json(self) -> Json:
+        proof = {name: list(tests) for name, tests in asdict(self.proof).items()} if self.proof else None
+        flaky = proof.pop("flaky") if proof else []
+        return {
+            "id": self.id,
+            "agent": self.agent,
+            "task": self.task,
+            "needs": list(self.needs),
+            "parent": self.parent,
+            "status": self.status,
+            "attempts": self.attempts,
+            "output": self.output,
+            "verdict": self.verdict.to_json() if self.verdict else None,
+            "reason": self.reason.value if self.reason else None,
+            "detail": self.detail,
+            "files": list(self.files),
+            "dropped": [asdict(each) for each in self.dropped],
+            "proof": proof,
+            "flaky": flaky,
+            "patch": self.patch,
+            "best_effort": asdict(self.best_effort) if self.best_effort else None,
+            "usage": asdict(self.usage),
+        }
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunReport:
+    """The state of a run: its parts, what it waits for and what it cost.
+
+    `parked` is the home's whole parked list. If that cannot be read it is None, and `parked_error` says why.
+    """
+
+    run_id: str
+    goal: str
+    status: RunStatus
+    question: str | None
+    summary: str | None
+    error: str | None
+    error_reason: Reason | None
+    parts: Sequence[ReportedPart]
+    approvals: Sequence[Approval]
+    decisions: Sequence[DecisionRecord]
+    usage: Usage
+    usage_by_agent: Mapping[str, Usage]
+    fallbacks: Sequence[FallbackCalls]
+    started_at: str
+    seconds: float
+    workspace: str
+    patch: str | None
+    rule_table: str | None
+    graded_by_embedded_model: bool
+    parked: Sequence[Json] | None = ()
+    parked_error: str | None = None
+
+    @property
+    def exit_code(self) -> int:
+        return 2 if self.parked_error else _EXIT_CODES.get(self.status, 1)
+
+    def to_json(self) -> Json:
+        return {
+            "version": VERSION,
+            "run_id": self.run_id,
+            "goal": self.goal,
+            "status": self.status,
+            "question": self.question,
+            "summary": self.summary,
+            "error": self.error,
+            "error_reason": self.error_reason,
+            "parts": [each.to_json() for each in self.parts],
+            "parked": None if self.parked is None else list(self.parked),
+            "approvals": [asdict(each) for each in self.approvals],
+            "decisions": [asdict(each) for each in self.decisions],
+            "usage": asdict(self.usage),
+            "usage_by_agent": {agent: asdict(usage) for agent, usage in self.usage_by_agent.items()},
+            "fallbacks": [asdict(each) for each in self.fallbacks],
+            "started_at": self.started_at,
+            "seconds": self.seconds,
+            "workspace": self.workspace,
+            "patch": self.patch,
+            "rule_table": self.rule_table,
+            "graded_by_embedded_model": self.graded_by_embedded_model,
+            **({"parked_error": self.parked_error} if self.parked_error else {}),
+        }
