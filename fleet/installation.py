@@ -1,4 +1,7 @@
-"""Where this Fleet was installed from. It is on no package index, so its bare name installs nothing."""
+"""How this Fleet was installed, for messages that say how to add an extra.
+
+Fleet is on no package index, so `pip install` with its bare name would find nothing.
+"""
 
 import json
 import shlex
@@ -9,7 +12,7 @@ NAME = "fleet-agents"
 
 
 def install_command(extra: str) -> str:
-    """The shell command that adds an extra to the environment that is running."""
+    """Return the shell command that adds an extra to the running environment."""
     source, editable, installer = _origin()
     pip = [sys.executable, "-m", "pip", "install"]
     if installer == "uv":
@@ -19,12 +22,12 @@ def install_command(extra: str) -> str:
 
 
 def requirement() -> str:
-    """This very Fleet, as a line of a requirements file."""
+    """Return a line for a requirements file that installs this same Fleet."""
     return NAME + _origin()[0]
 
 
 def _origin() -> tuple[str, Path | None, str]:
-    """What follows the name in a requirement, the folder of an editable install, and the installer."""
+    """Return what follows the name in a requirement, the folder of an editable install, and the installer."""
     from importlib import metadata
     from urllib.parse import unquote, urlsplit
 

@@ -1,4 +1,4 @@
-"""Reading `evals/adapter.yaml`, which hands a folder's scoring to another tool."""
+"""Loading `evals/adapter.yaml`, which has another tool score the folder."""
 
 import contextlib
 from dataclasses import dataclass
@@ -11,7 +11,10 @@ from fleet.parsing.yaml_nodes import YamlNode, read_yaml
 
 @dataclass(frozen=True, slots=True)
 class Adapter:
-    """`output` is relative to the agent's folder. Without it, the report is on stdout."""
+    """The command that scores a folder, and the format of its report.
+
+    `output` is the report's file, relative to the agent's folder. Without it, the report is on stdout.
+    """
 
     command: str
     format: str
@@ -39,7 +42,7 @@ ADAPTER_FILE = record(
 
 
 def read_adapter(folder: SourceFile) -> Adapter | None:
-    """The adapter of an agent's folder. None if it has none, or if an error went on `folder.problems`."""
+    """Return the folder's adapter, or None if it has none or an error was recorded on `folder`."""
     if not has_adapter(folder.path):
         return None
     before, evals = folder.errors, names_in(folder.path)["evals"]

@@ -1,4 +1,4 @@
-"""Reading eval cases: what one may say, and the files that hold them."""
+"""Loading eval cases from their YAML files."""
 
 import contextlib
 import os
@@ -35,13 +35,13 @@ from fleet.types.checks import TESTS_PASS, Check
 
 NOT_CASES = ("adapter.yaml", "fixtures", "recordings")
 # Control codes, line breaks, and the marks that reorder text.
-_UNSHOWABLE = re.compile("[\\x00-\\x1f\\x7f-\\x9f\\u2028-\\u202e\\u2066-\\u2069\\ud800-\\udfff]")
+_UNPRINTABLE = re.compile("[\\x00-\\x1f\\x7f-\\x9f\\u2028-\\u202e\\u2066-\\u2069\\ud800-\\udfff]")
 _MEANT_AS_CASES = re.compile(r".*\.(ya?ml\.txt|yam|ymal|yamll|jsonl)|(cases?|evals?)(\.(json|txt|csv))?")
 
 
 @dataclass(frozen=True, slots=True)
 class GradingSample:
-    """A piece of work for the grader to judge. Its task is the case's input."""
+    """An output and criteria, in a case that tests the grader. The task is the case's input."""
 
     output: str
     criteria: Mapping[str, str]
@@ -49,7 +49,7 @@ class GradingSample:
 
 @dataclass(frozen=True, slots=True)
 class Case:
-    """`error` says why a case that has a name cannot be run."""
+    """One eval case. `error` is set if the case has a name but is invalid, and says why."""
 
     name: str
     file: Path
@@ -69,7 +69,7 @@ class Case:
 
 
 def _name(name: str, node: YamlNode) -> str:
-    if len(name) > 200 or _UNSHOWABLE.search(name):
+    if len(name) > 200 or _UNPRINTABLE.search(name):
         raise node.expected("one line of at most 200 characters")
     return name
 
@@ -107,6 +107,7 @@ _SAMPLE = record({"output": VERBATIM, "criteria": mapping_of(TRIMMED)}, required
 def case_parser(
     owner: str, tools: Collection[str], agents: Collection[str], *, of_grader: bool
 ) -> Parser[dict[str, Any]]:
+    """Return the parser of one case of the agent `owner`."""
     listed, tool = checks(tools, agents, in_eval=True), name_of("tool", tools)
     grade: Parser[Any] = refused('only a case of the grader has "grade"; did you mean the check "graded"?')
     if of_grader:
@@ -133,7 +134,10 @@ def case_parser(
 
 
 def case_file_parser(tools: Collection[str]) -> Parser[Any]:
-    """A case or a list of them. The schema of a case is long, so it is written once and referred to."""
+    """Return the parser of a case or a list of cases, for the editors' schema.
+
+    The schema of a case is long, so it is written once and referred to.
+    """
     case = case_parser("", tools, (), of_grader=True)
     keys, checks_at = case.schema["properties"], "#/definitions/case/properties/expect"
     prefer = {"description": keys["prefer"]["description"], "allOf": [{"$ref": checks_at}]}
@@ -146,14 +150,14 @@ def case_file_parser(tools: Collection[str]) -> Parser[Any]:
     return Parser(file.read, {**file.schema, "definitions": {"case": written}})
 
 
-def read_cases(folder: SourceFile, shape: Parser[dict[str, Any]]) -> tuple[Case, ...]:
-    """The cases in and below a folder. Whatever is wrong goes on its list of problems."""
+def read_cases(folder: SourceFile, parser: Parser[dict[str, Any]]) -> tuple[Case, ...]:
+    """Return the cases in and below a folder. Problems are recorded on `folder`."""
     cases: dict[str, Case] = {}
     for source in _case_files(folder):
         with contextlib.suppress(Invalid):
             document = read_yaml(source)
             for node in [] if document.is_null else members(document):
-                if (case := _read_case(node, shape)) is None:
+                if (case := _read_case(node, parser)) is None:
                     continue
                 if (first := cases.setdefault(fold(case.name), case)) is not case:
                     place = f"{folder.at(first.file).label}:{first.line}"
@@ -162,7 +166,7 @@ def read_cases(folder: SourceFile, shape: Parser[dict[str, Any]]) -> tuple[Case,
 
 
 def warn_of_unread(folder: SourceFile, advice: str) -> None:
-    """For a folder whose YAML files are not read as cases, and may well be something else."""
+    """Warn of YAML files that look like cases, in a folder from which no cases are read."""
     for name, path in names_in(folder.path).items():
         if name.endswith(".yaml") and not name.startswith((".", "_")):
             with contextlib.suppress(Invalid):
@@ -186,11 +190,11 @@ def _case_files(folder: SourceFile) -> Iterator[SourceFile]:
             )
 
 
-def _read_case(node: YamlNode, shape: Parser[dict[str, Any]]) -> Case | None:
+def _read_case(node: YamlNode, parser: Parser[dict[str, Any]]) -> Case | None:
     problems, fields = node.source.problems, {}
     before = len(problems)
     with contextlib.suppress(Invalid):
-        fields = shape.read(node)
+        fields = parser.read(node)
     errors = [problem for problem in problems[before:] if not problem.warning]
     if not errors and not fields.get("expect"):
         node.error('this case would pass whatever happened; add a check under "expect"')

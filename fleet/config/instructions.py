@@ -1,4 +1,4 @@
-"""An agent's prompt: `instructions.md` as it stands, or `instructions.md.j2` filled in under a sandbox."""
+"""Loading an agent's prompt: `instructions.md`, or `instructions.md.j2` rendered in a sandbox."""
 
 import os
 import re
@@ -34,7 +34,7 @@ def read_instructions(folder: SourceFile, files: Files, variables: Mapping[str, 
 
 
 def rerender_instructions(agent: Agent, home: HomeConfig) -> Agent:
-    """The agent with its template filled in from this home's `vars`. `LoadError` if it cannot be."""
+    """Return the agent with its template rendered from this home's `vars`, or raise `LoadError`."""
     if agent.remote:
         return agent
     folder = SourceFile(agent.folder, home.path, agent.folder, [])

@@ -22,12 +22,12 @@ _IN_TOOLS = dict.fromkeys(DEFINING_FILES, "move it up, into the agent's folder")
 
 
 def warn_of_misplaced(top: SourceFile, folders: Mapping[str, SourceFile]) -> None:
-    """`top` is `agents/`."""
+    """Record a warning for each misplaced file. `top` is the `agents/` folder."""
     here = names_in(top.path)
     # A home may be a repository with a rules.yaml of its own.
     beside = {} if "fleet.yaml" in here else {"fleet.yaml": _SETTINGS["fleet.yaml"]}
     _warn(top, top.home, beside | {".env.txt": 'name it ".env"'})
-    # README.md and its kin are in capitals.
+    # Files such as README.md and NOTES.md are in capitals, and are not meant as agents.
     lone = [name for name, path in here.items() if re.fullmatch(r"(?!readme)[a-z].*\.md", path.name)]
     _warn(top, top.path, dict.fromkeys(lone, "make it a folder, with `fleet import`") | _IN_AGENTS)
     for folder in folders.values():

@@ -1,4 +1,4 @@
-"""The shape of `project` in `fleet.yaml`."""
+"""The parser of the `project` setting in `fleet.yaml`."""
 
 import os
 import re

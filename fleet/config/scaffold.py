@@ -1,4 +1,4 @@
-"""The files that `fleet init` and `fleet new` write. Nothing is written here."""
+"""Building the files for `fleet init` and `fleet new`. The commands write them."""
 
 import os
 import re
@@ -27,7 +27,7 @@ WORKFLOW = ".github/workflows/scorecard.yml"
 
 @dataclass(frozen=True, slots=True)
 class Scaffold:
-    """`files` are to be written in order. `parent` is the agent that is given a new one."""
+    """The files to write, in order. `parent` is the agent that gains the new one as a subagent."""
 
     home: Path
     files: dict[Path, bytes]
@@ -35,15 +35,18 @@ class Scaffold:
 
 
 def new_home(folder: Path, ci_installs: str | None = None) -> Scaffold:
-    """The shipped agents, but for what the home already has. `ci_installs` is the Fleet for a workflow."""
+    """Return the shipped agents that the home does not have yet.
+
+    With `ci_installs`, a pip requirement for Fleet, a CI workflow that installs it is added.
+    """
     home = home_in(folder) or (folder / ".fleet" if _has_other_uses(folder) else folder)
-    # A folder is left whole: a policy.yaml put back into it would grant tools that its owner took away.
+    # An existing folder gets no new files: a restored policy.yaml would grant tools that its owner removed.
     present = names_in(home / "agents").keys() - {".schemas"}
     wanted = [file for file in _shipped("agents") if standard_name(Path(file.parts[1])) not in present]
     # The fleet-wide cases and the baseline describe the shipped team, and no other.
     if not present:
         wanted += _shipped("evals")
-    # Byte for byte, or their recordings would be stale.
+    # The copies must be exact, or their recordings would be stale.
     files = {home / file: (_starter() / file).read_bytes() for file in wanted}
     files |= {home / "agents" / file: content for file, content in schema_files().items()}
     files |= {home / "state" / ".gitignore": b"*\n!.gitignore\n", home / ".gitignore": _IGNORED}
@@ -53,7 +56,7 @@ def new_home(folder: Path, ci_installs: str | None = None) -> Scaffold:
 
 
 def _starter() -> Path:
-    """The wheel's copy of the shipped files, or else the checkout."""
+    """Return the folder of the shipped files: the wheel's copy, or else the checkout."""
     return _PACKAGE / "starter" if (_PACKAGE / "starter").is_dir() else _PACKAGE.parent
 
 
@@ -71,7 +74,10 @@ def _workflow(requirement: str, baseline: Path) -> bytes:
 
 
 def _has_other_uses(folder: Path) -> bool:
-    """Whether a name that a home needs is taken. No tool may touch those folders, `evals/` included."""
+    """Return whether the project already uses `agents/`, `evals/` or `state/` for something else.
+
+    A home there would put those folders out of reach of every tool.
+    """
     ours = {"agents": {".schemas"}, "evals": set(), "state": {".gitignore", "parked.json", "runs"}}
     return any(
         names_in(folder / name).keys() - held if is_folder(folder / name) else os.path.lexists(folder / name)
@@ -79,11 +85,11 @@ def _has_other_uses(folder: Path) -> bool:
     )
 
 
-def new_agent(reading: LoadResult, name: str, parent: str | None) -> Scaffold:
-    """A folder from the templates, fresh schemas, and the parent's agent.yaml with the new name in it."""
+def new_agent(loaded: LoadResult, name: str, parent: str | None) -> Scaffold:
+    """Return a new agent's folder, fresh schemas, and the parent's agent.yaml with the new name in it."""
     import jinja2
 
-    home, agents = reading.home, reading.home.path / "agents"
+    home, agents = loaded.home, loaded.home.path / "agents"
     if not re.fullmatch(r"[^\W_][\w-]{0,63}", name):
         raise FleetError(
             f'{quote(name)} cannot name an agent; use letters, digits and "-", as in release-notes.'
@@ -92,12 +98,12 @@ def new_agent(reading: LoadResult, name: str, parent: str | None) -> Scaffold:
         raise FleetError(f"agents/{name} already exists; choose another name.")
     if match(name, [home.root, home.grader]):
         raise FleetError(f"{quote(name)} names the root or the grader; `fleet init` adds those.")
-    parent = choose_parent(reading, parent)
+    parent = choose_parent(loaded, parent)
     files = {agents / file: content for file, content in schema_files().items()}
     for template in sorted(_TEMPLATES.rglob("*.j2")):
         file = name / template.relative_to(_TEMPLATES).with_suffix("")
         text = jinja2.Template(template.read_text("utf-8"), trim_blocks=True, keep_trailing_newline=True)
-        content = text.render(name=name, graded=home.grader in reading.names).encode()
+        content = text.render(name=name, graded=home.grader in loaded.names).encode()
         files[agents / file] = with_schema_comment(file, content)
     if parent:
         folder = home.agents[parent].folder if parent in home.agents else agents / parent
@@ -109,9 +115,9 @@ def new_agent(reading: LoadResult, name: str, parent: str | None) -> Scaffold:
     return Scaffold(home.path, files, parent)
 
 
-def choose_parent(reading: LoadResult, asked: str | None) -> str | None:
-    """The agent that `--parent` names, if it can take a subagent. By default the root, if there is one."""
-    home, agents = reading.home, [*reading.home.agents, *reading.broken]
+def choose_parent(loaded: LoadResult, asked: str | None) -> str | None:
+    """Return the agent that `--parent` names, if it can take a subagent. The default is the root."""
+    home, agents = loaded.home, [*loaded.home.agents, *loaded.broken]
     if asked is None:
         return home.root if home.root in agents else None
     if (parent := match(asked, agents)) is None:

@@ -1,4 +1,4 @@
-"""JSON Schemas for editors, from the same shapes that read the files."""
+"""JSON Schemas for editors, made from the parsers that read the files."""
 
 import json
 from pathlib import PurePath
@@ -16,8 +16,8 @@ from fleet.types.messages import Json
 
 
 def schemas() -> dict[str, Json]:
-    """The schema of each YAML file, by its stem."""
-    shapes = {
+    """Return the schema of each YAML file, by its stem."""
+    parsers = {
         "fleet": FLEET_FILE,
         "agent": agent_file((), {}),
         "policy": policy_file(()),
@@ -28,13 +28,13 @@ def schemas() -> dict[str, Json]:
         "adapter": ADAPTER_FILE,
     }
     return {
-        stem: {"$schema": "http://json-schema.org/draft-07/schema#", "title": f"{stem}.yaml", **shape.schema}
-        for stem, shape in shapes.items()
+        stem: {"$schema": "http://json-schema.org/draft-07/schema#", "title": f"{stem}.yaml", **parser.schema}
+        for stem, parser in parsers.items()
     }
 
 
 def schema_files() -> dict[PurePath, bytes]:
-    """The files to write, relative to `agents/`."""
+    """Return the schema files to write, by path relative to `agents/`."""
     return {
         PurePath(".schemas", f"{stem}.json"): f"{json.dumps(schema, indent=2)}\n".encode()
         for stem, schema in schemas().items()
@@ -42,7 +42,7 @@ def schema_files() -> dict[PurePath, bytes]:
 
 
 def with_schema_comment(file: PurePath, content: bytes) -> bytes:
-    """Point an editor at the schema of a file, which is relative to `agents/`, if it has one."""
+    """Add the comment that points an editor at the file's schema, if any. `file` is relative to `agents/`."""
     depth = len(file.parts) - 1
     in_evals = file.parts[1:-1] == ("evals",)
     stem = "cases" if in_evals and file.stem != "adapter" else file.stem

@@ -1,4 +1,4 @@
-"""Reading a case's `script`: the turns that stand in for a model's."""
+"""The parser of an eval case's `script`: fixed replies that are used in place of a model's."""
 
 import json
 from collections.abc import Collection, Mapping
@@ -12,7 +12,7 @@ Script = Mapping[str, tuple[Reply, ...]]
 
 
 def _calls(node: YamlNode) -> tuple[ToolCall, ...]:
-    """Any name is taken, so that a script can show a tool being refused."""
+    """Parse tool calls. Any name is accepted, so that a script can test that a tool is refused."""
     calls: list[tuple[str, dict[str, Any]]] = []
     for group in node.value if isinstance(node.value, list) else [node]:
         if isinstance(group.value, str) and not group.is_null:
@@ -48,7 +48,7 @@ _TURNS = list_of(_TURN, needs="turn")
 
 
 def script_parser(owner: str, agents: Collection[str]) -> Parser[Script]:
-    """A list is the turns of `owner`. A mapping gives each agent its own."""
+    """Return the parser of a script. A list holds the turns of `owner`, and a mapping those of each agent."""
     speaker = name_of("agent", agents)
 
     def by_agent(node: YamlNode) -> Script:

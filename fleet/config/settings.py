@@ -1,4 +1,4 @@
-"""What applies to the whole fleet: `agents/fleet.yaml` and `.env`."""
+"""The parser of `agents/fleet.yaml`, whose settings apply to the whole fleet."""
 
 from typing import Any, get_args
 
@@ -34,7 +34,7 @@ def _search(fields: dict[str, Any], node: YamlNode) -> SearchConfig:
 
 
 def _variable(node: YamlNode) -> Any:
-    """A template shows `1.10` or `007` as it was typed, and not as the number that it would be."""
+    """Read a variable. `1.10` or `007` stays text, so that a template shows it as it was typed."""
     if isinstance(node.value, dict):
         return {key: _variable(member) for key, member in node.value.items()}
     if isinstance(node.value, list):
@@ -44,8 +44,8 @@ def _variable(node: YamlNode) -> Any:
     return node.value if altered or not node.value else value
 
 
-def _not_settings(values: dict[str, Any], node: YamlNode) -> dict[str, Any]:
-    """Any name may be a variable, so a setting with one indent too many would pass for one."""
+def _warn_of_indented_settings(values: dict[str, Any], node: YamlNode) -> dict[str, Any]:
+    """Warn of a setting that was indented under `vars` by mistake, where any name is valid."""
     for key, value in node.value.items() if isinstance(node.value, dict) else ():
         nested = key in ("budget", "models") and isinstance(value.value, dict)
         if nested or key in ("concurrency", "sandbox"):
@@ -54,11 +54,11 @@ def _not_settings(values: dict[str, Any], node: YamlNode) -> dict[str, Any]:
 
 
 VARS = mapping_of(Parser(_variable, {}))
-_SEARCHER = choice("search provider", ("searxng", "brave", "tavily"))
+_SEARCH_PROVIDER = choice("search provider", ("searxng", "brave", "tavily"))
 _SEARCH = short_or_long(
-    _SEARCHER.then(lambda provider, _: {"provider": provider}),
+    _SEARCH_PROVIDER.then(lambda provider, _: {"provider": provider}),
     record(
-        {"provider": _SEARCHER, "url": URL, "api_key_env": KEY_VARIABLE, "api_key": NO_KEY_HERE},
+        {"provider": _SEARCH_PROVIDER, "url": URL, "api_key_env": KEY_VARIABLE, "api_key": NO_KEY_HERE},
         required=("provider",),
     ),
 ).then(_search)
@@ -73,7 +73,9 @@ FLEET_FILE = record(
         "models": mapping_of(_ALIAS).about("Aliases. An agent that names no model gets `default`."),
         "concurrency": integer(1).about("Model calls in flight. Default: 16."),
         "budget": BUDGET.about("The most that one run may spend."),
-        "vars": VARS.then(_not_settings).about("Values for instructions.md.j2 and for own tools."),
+        "vars": VARS.then(_warn_of_indented_settings).about(
+            "Values for instructions.md.j2 and for own tools."
+        ),
         "search": optional(_SEARCH).about("The provider behind web_search."),
         "sandbox": choice("sandbox", get_args(SandboxChoice)).about("What confines commands. Default: auto."),
         "project": PROJECT.about("How your project's tests run, and what they need in the sandbox."),

@@ -1,4 +1,4 @@
-"""Reading `skills/<skill>/SKILL.md`, in the Agent Skills format."""
+"""Loading `skills/<skill>/SKILL.md`, in the Agent Skills format."""
 
 import contextlib
 

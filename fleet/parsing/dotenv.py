@@ -9,7 +9,7 @@ from fleet.parsing.yaml_nodes import YamlNode
 
 
 def read_dotenv(source: SourceFile, env: Mapping[str, str]) -> dict[str, YamlNode]:
-    """The variables of `.env`. A line that cannot be read is never shown, since it may hold a key."""
+    """Return the variables of `.env`. A bad line is never quoted, since it may hold an API key."""
     from dotenv.parser import parse_stream
     from dotenv.variables import parse_variables
 

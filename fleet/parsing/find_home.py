@@ -15,8 +15,8 @@ from fleet.parsing.layout import (
 from fleet.types.errors import FleetError
 
 HOME_FOLDERS = ("agents", "evals", "state")
-# The paths from a folder that `home_in` takes for a home, or for part of one. `*` is any name.
-_SIGNS = (
+# The relative paths that mark a folder as a home, or belong to one. `*` is any name.
+_HOME_MARKERS = (
     *((".fleet", name) for name in HOME_FOLDERS),
     ("agents", "fleet.yaml"),
     *(("agents", "*", name) for name in DEFINING_FILES),
@@ -25,7 +25,7 @@ _SIGNS = (
 
 
 def find_home(explicit: Path | None, env: Mapping[str, str], cwd: Path) -> Path:
-    """`explicit`, else FLEET_HOME, else the nearest home from `cwd` upward."""
+    """Return the home given by `explicit`, else by FLEET_HOME, else the nearest from `cwd` upward."""
     if given := explicit or env.get("FLEET_HOME"):
         folder = (cwd / os.path.expanduser(given)).resolve()
         if home := home_in(folder):
@@ -48,7 +48,10 @@ def find_home(explicit: Path | None, env: Mapping[str, str], cwd: Path) -> Path:
 
 
 def home_in(folder: Path) -> Path | None:
-    """The folder's `.fleet/`, or the folder itself. An `agents/` that has another use does not count."""
+    """Return the folder's `.fleet/` or the folder itself, if either is a home.
+
+    An `agents/` folder that holds no Fleet agent does not count.
+    """
     if is_folder(folder / ".fleet" / "agents"):
         return folder / ".fleet"
     inside = names_in(folder / "agents")
@@ -57,12 +60,15 @@ def home_in(folder: Path) -> Path | None:
 
 
 def makes_home(place: Path, is_link: bool) -> bool:
-    """Whether a file here would make a home of some folder above it. Behind a link there may be anything."""
+    """Return whether a file at `place` would turn some folder above it into a home.
+
+    A link may lead to anything, so it counts if its path is the start of a marker.
+    """
     names = [standard_name(Path(name)) for name in place.parts]
     return any(
-        (is_link or start + len(sign) <= len(names))
-        and all(wanted in ("*", name) for wanted, name in zip(sign, names[start:], strict=False))
+        (is_link or start + len(marker) <= len(names))
+        and all(wanted in ("*", name) for wanted, name in zip(marker, names[start:], strict=False))
         for start, first in enumerate(names)
-        for sign in _SIGNS
-        if first == sign[0]
+        for marker in _HOME_MARKERS
+        if first == marker[0]
     )

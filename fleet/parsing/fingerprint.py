@@ -1,4 +1,4 @@
-"""Hashes of what people wrote, the same on every checkout."""
+"""Hashing an agent's files and fixtures, with the same result on every checkout."""
 
 import hashlib
 import os
@@ -8,27 +8,29 @@ from pathlib import Path
 
 from fleet.parsing.names import fold
 
-_LITTER = re.compile(
+_JUNK = re.compile(
     r"__pycache__|node_modules|Thumbs\.db|desktop\.ini|#.*#|.*(~|\.(pyc|swp|swo|orig|rej))"
     r"|\.(git|venv|idea|vscode|hypothesis|DS_Store|\w+_cache|[#_].*)"
 )
-# No model is shown it. A block with a YAML anchor stays, since another key may read from it.
+# `requires` is left out of the hash of agent.yaml, since no model is shown it. A block with a YAML
+# anchor stays in, since another key may read from it.
 _REQUIRES = re.compile(rb"^requires:[^&\n]*(\n|\Z)([ \t][^&\n]*(\n|\Z))*", re.MULTILINE)
 
 
 def folder_hashes(folder: Path) -> dict[str, str]:
-    """An agent's files by relative path, without its evals or anything hidden."""
+    """Return the hash of each of an agent's files by relative path, without its evals or hidden files."""
     files = _files(folder, "", frozenset(), agent=True)
     return {name: _hash(path, _REQUIRES if name == "agent.yaml" else None) for name, path in files}
 
 
 def fixture_hashes(folder: Path) -> dict[str, str]:
+    """Return the hash of each file in an eval case's fixture folder, by relative path."""
     return {name: _hash(path) for name, path in _files(folder, "", frozenset(), agent=False)}
 
 
 def is_junk(name: str) -> bool:
-    """Whether a tool or an editor left this, and so another checkout would not have it."""
-    return _LITTER.fullmatch(name) is not None
+    """Return whether a tool or an editor left this file, so that another checkout would not have it."""
+    return _JUNK.fullmatch(name) is not None
 
 
 def _files(folder: Path, prefix: str, above: frozenset[str], *, agent: bool) -> Iterator[tuple[str, Path]]:

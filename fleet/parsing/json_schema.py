@@ -1,4 +1,4 @@
-"""A JSON Schema that a user wrote, inline or in a file, checked before anything depends on it."""
+"""Parsing and validating a JSON Schema that a user wrote, inline or in a file."""
 
 import functools
 import json
@@ -28,8 +28,8 @@ def _read(node: YamlNode) -> Json:
     if not isinstance(node.value, dict):
         raise node.expected("a JSON Schema, which is a mapping")
     schema: Json = DATA.read(node)
-    if not is_simple(schema) and (fault := first_schema_error(json.dumps(schema))):
-        path, message = fault
+    if not is_simple(schema) and (error := first_schema_error(json.dumps(schema))):
+        path, message = error
         raise _descend(node, path).error(f"not a valid JSON Schema: {message}")
     return schema
 
@@ -45,11 +45,14 @@ def _descend(node: YamlNode, path: tuple[Any, ...]) -> YamlNode:
 
 
 def is_simple(schema: Any) -> bool:
-    """Whether it uses only the commonest keywords, and rightly. That spares the import of jsonschema."""
-    return isinstance(schema, dict) and all(_is_plain_entry(*entry) for entry in schema.items())
+    """Return whether the schema uses only the commonest keywords, all correctly.
+
+    Such a schema is known to be valid without importing jsonschema, which is slow.
+    """
+    return isinstance(schema, dict) and all(_is_simple_entry(*entry) for entry in schema.items())
 
 
-def _is_plain_entry(keyword: str, value: Any) -> bool:
+def _is_simple_entry(keyword: str, value: Any) -> bool:
     match keyword, value:
         case ("title" | "description", str()) | ("additionalProperties", bool()) | ("enum", list()):
             return True
@@ -68,7 +71,10 @@ def _is_plain_entry(keyword: str, value: Any) -> bool:
 
 @functools.lru_cache(maxsize=256)
 def first_schema_error(text: str) -> tuple[tuple[Any, ...], str] | None:
-    """Where the schema is wrong, and how. Cached, since many eval cases share one schema."""
+    """Return the path and message of the first error in a schema.
+
+    The result is cached, since many eval cases share one schema.
+    """
     import regex
     from jsonschema import Draft202012Validator, FormatChecker, SchemaError, validators
     from referencing import Registry
@@ -89,7 +95,7 @@ def first_schema_error(text: str) -> tuple[tuple[Any, ...], str] | None:
     draft = specification_with(dialect, default=DRAFT202012)
     resolver = Registry().resolver_with_root(draft.create_resource(schema))
     keywords = {*validator.VALIDATORS, "title", "description", "default", "definitions"} | _PAIRED
-    for part, path in _parts(schema, (), draft):
+    for part, path in _subschemas(schema, (), draft):
         for key in part.keys() - keywords:
             if meant := nearest(key, keywords, cutoff=0.8):
                 return (*path, key), f"unknown keyword {quote(key)}; did you mean {quote(meant)}?"
@@ -100,8 +106,8 @@ def first_schema_error(text: str) -> tuple[tuple[Any, ...], str] | None:
     return None
 
 
-def _parts(schema: Json, path: tuple[Any, ...], draft: Any) -> Iterator[tuple[Json, tuple[Any, ...]]]:
-    """The schema and every schema inside it, each with its path."""
+def _subschemas(schema: Json, path: tuple[Any, ...], draft: Any) -> Iterator[tuple[Json, tuple[Any, ...]]]:
+    """Yield the schema and every schema inside it, each with its path."""
     yield schema, path
     inner = {id(part) for part in draft.subresources_of(schema)}
     for key, value in schema.items():
@@ -111,4 +117,4 @@ def _parts(schema: Json, path: tuple[Any, ...], draft: Any) -> Iterator[tuple[Js
             members = [((step,), value[step]) for step in steps]
         for rest, member in members:
             if isinstance(member, dict) and id(member) in inner:
-                yield from _parts(member, (*path, key, *rest), draft)
+                yield from _subschemas(member, (*path, key, *rest), draft)

@@ -1,4 +1,4 @@
-"""Finding a folder's files under the names that people give them."""
+"""Finding the files of a folder, whatever their letter case or extension, and warning of misnamed ones."""
 
 import contextlib
 import os
@@ -31,14 +31,15 @@ Files = Mapping[str, SourceFile]
 
 
 def standard_name(path: Path) -> str:
+    """Return the file's name in lower case, with `.yml` as `.yaml`."""
     name = fold(path.name)
     return f"{name.removesuffix('.yml')}.yaml" if name.endswith(".yml") else name
 
 
 def find_files(folder: SourceFile, names: Collection[str]) -> Files:
-    """Those of `names` that the folder holds, in any letter case and as `.yml` too."""
+    """Return those of `names` that the folder holds, in any letter case and as `.yml` too."""
     found: dict[str, SourceFile] = {}
-    strays = []
+    unknown_files = []
     for path in folder.entries():
         name = standard_name(path)
         if name in found:
@@ -46,25 +47,28 @@ def find_files(folder: SourceFile, names: Collection[str]) -> Files:
         elif name in names:
             found[name] = folder.at(path)
         else:
-            strays.append(path)
-    for path in strays:
-        if not (meant := _meant(path, names)):
+            unknown_files.append(path)
+    for path in unknown_files:
+        if not (meant := _intended_name(path, names)):
             continue
         if not any(name.startswith(meant) for name in found):
             folder.at(path).warn(1, f"Fleet does not read this; did you mean to name it {quote(meant)}?")
-        elif _is_no_backup(path, meant):
+        elif _is_misnamed(path, meant):
             folder.at(path).warn(1, f"Fleet does not read this; move what it holds into {quote(meant)}")
     return found
 
 
-def _is_no_backup(path: Path, meant: str) -> bool:
-    """A backup adds to the real name, as `policy.yaml.bak` does. A slip, or an editor's `.txt`, does not."""
+def _is_misnamed(path: Path, meant: str) -> bool:
+    """Return whether the file is a misnamed `meant`, and not a backup of it.
+
+    A backup adds to the real name, as `policy.yaml.bak` does. A typo, or an editor's `.txt`, is a misnaming.
+    """
     name, stem = standard_name(path), meant.partition(".")[0]
     slip = not name.startswith(stem) and nearest(name, [meant], cutoff=0.85) is not None
     return slip or name.endswith((".yaml.txt", ".yml.txt", ".md.txt"))
 
 
-def _meant(path: Path, names: Collection[str]) -> str | None:
+def _intended_name(path: Path, names: Collection[str]) -> str | None:
     stem, _, ending = standard_name(path).partition(".")
     if ending == "py":
         return None
@@ -77,12 +81,12 @@ def _meant(path: Path, names: Collection[str]) -> str | None:
 
 
 def is_folder(path: Path) -> bool:
-    """False for a path that may not be looked at, where `Path.is_dir` would raise."""
+    """Return whether this is a folder. Unlike `Path.is_dir`, it does not raise if access is denied."""
     return os.path.isdir(path)
 
 
 def names_in(folder: Path) -> dict[str, Path]:
-    """A quick look, which records no problem."""
+    """Return a folder's entries by standard name. A folder that cannot be read has none."""
     try:
         return {standard_name(path): path for path in folder.iterdir()}
     except OSError:
@@ -90,17 +94,19 @@ def names_in(folder: Path) -> dict[str, Path]:
 
 
 def defines_agent(folder: Path) -> bool:
+    """Return whether the folder has any of an agent's files."""
     return not names_in(folder).keys().isdisjoint(DEFINING_FILES)
 
 
 def has_adapter(folder: Path) -> bool:
+    """Return whether the folder has an `evals/adapter.yaml`."""
     evals = names_in(folder).get("evals")
     return evals is not None and "adapter.yaml" in names_in(evals)
 
 
-def read_fields(source: SourceFile | None, shape: Parser[dict[str, Any]]) -> dict[str, Any]:
-    """The valid keys of a YAML file, which may be missing."""
+def read_fields(source: SourceFile | None, parser: Parser[dict[str, Any]]) -> dict[str, Any]:
+    """Return the valid settings of a YAML file. A missing file has none."""
     if source:
         with contextlib.suppress(Invalid):
-            return shape.read(read_yaml(source))
+            return parser.read(read_yaml(source))
     return {}

@@ -1,4 +1,4 @@
-"""Reading a model: an alias, `provider:name`, `local`, or a mapping."""
+"""Parsing a model setting: an alias, `provider:name`, `local`, or a mapping."""
 
 import contextlib
 import dataclasses
@@ -62,7 +62,7 @@ def _spec(provider: str, name: str, node: YamlNode) -> ModelSpec:
     return ModelSpec(provider, name) if name else LOCAL
 
 
-def _named(text: str, node: YamlNode, aliases: Mapping[str, object]) -> ModelSpec:
+def _from_name(text: str, node: YamlNode, aliases: Mapping[str, object]) -> ModelSpec:
     provider, colon, name = text.partition(":")
     if colon or match(provider, PROVIDERS):
         return _spec(_PROVIDER.read(node.with_text(provider)), name.strip(), node)
@@ -73,14 +73,14 @@ def _named(text: str, node: YamlNode, aliases: Mapping[str, object]) -> ModelSpe
     raise node.error(f"unknown model {quote(text)}; {f'did you mean {quote(meant)}?' if meant else advice}")
 
 
-def _described(fields: dict[str, Any], node: YamlNode) -> ModelSpec:
+def _from_mapping(fields: dict[str, Any], node: YamlNode) -> ModelSpec:
     provider, (name, place) = fields.pop("provider", None), fields.pop("name", ("", node))
     if provider:
         spec = _spec(provider, name, place)
     elif name and "base_url" in fields:
         spec = ModelSpec(None, name)
     elif ":" in name or match(name, ["local"]):
-        spec = _named(name, place, {})
+        spec = _from_name(name, place, {})
     else:
         raise node.error('a model needs a "name", and a "provider" or a "base_url"')
     if spec.provider == "local" and isinstance(small := fields.get("settings", {}).get("small"), bool):
@@ -111,18 +111,18 @@ _FIELDS: dict[str, Parser[Any]] = {
 def model_parser(
     aliases: Mapping[str, ModelSpec], fallbacks: Mapping[str, ModelSpec] | None = None
 ) -> Parser[ModelSpec]:
-    """`fallbacks` stands in for `aliases` under the key `fallback`."""
+    """Return the parser of a model. Under `fallback`, names are looked up in `fallbacks` if it is given."""
     fallback = list_of(_by_name(fallbacks or aliases))
     fields = _FIELDS | {
         "fallback": fallback.about("The models to ask, in order, if it is down or out of credit.")
     }
-    return short_or_long(_by_name(aliases), all_valid(record(fields)).then(_described))
+    return short_or_long(_by_name(aliases), all_valid(record(fields)).then(_from_mapping))
 
 
 def _by_name(aliases: Mapping[str, ModelSpec]) -> Parser[ModelSpec]:
     def resolve(text: str, node: YamlNode) -> ModelSpec:
         alias = match(text, aliases)
-        return aliases[alias] if alias else _named(text, node, aliases)
+        return aliases[alias] if alias else _from_name(text, node, aliases)
 
     return TRIMMED.then(resolve)
 
@@ -153,7 +153,7 @@ def _with_fallbacks(specs: Mapping[str, ModelSpec]) -> dict[str, ModelSpec]:
 
 
 def _chain(name: str, nodes: Mapping[str, YamlNode], known: Mapping[str, ModelSpec]) -> list[str]:
-    """The alias, the alias that it names, and so on."""
+    """Return the alias, the alias that it names, and so on."""
     chain = [name]
     while (node := nodes.get(chain[-1])) and isinstance(node.value, str):
         if (alias := match(node.value, known)) is None or alias in chain:
@@ -164,12 +164,12 @@ def _chain(name: str, nodes: Mapping[str, YamlNode], known: Mapping[str, ModelSp
 
 def _resolved(nodes: Mapping[str, YamlNode], known: Mapping[str, ModelSpec]) -> dict[str, ModelSpec]:
     specs = {}
-    shape = model_parser(known, {name: ModelSpec(_UNRESOLVED, name) for name in known})
+    parser = model_parser(known, {name: ModelSpec(_UNRESOLVED, name) for name in known})
     for name in nodes:
         if (last := nodes.get(_chain(name, nodes, known)[-1])) is None:
             continue
         with contextlib.suppress(Invalid):
             if isinstance(last.value, str) and match(last.value, known) and not match(last.value, ["local"]):
                 raise nodes[name].error(f"the alias {quote(name)} leads in a circle; give it a model")
-            specs[name] = shape.read(last)
+            specs[name] = parser.read(last)
     return specs

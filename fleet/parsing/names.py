@@ -5,11 +5,12 @@ from collections.abc import Collection
 
 
 def fold(name: str) -> str:
-    """The form in which letter case and stray spaces make no difference."""
+    """Return the name in a form that ignores letter case and surrounding spaces."""
     return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
 def match(name: str, known: Collection[str]) -> str | None:
+    """Return the known name that equals `name` when both are folded."""
     if name in known:
         return name
     folded = fold(name)
@@ -17,6 +18,7 @@ def match(name: str, known: Collection[str]) -> str | None:
 
 
 def nearest(name: str, known: Collection[str], cutoff: float = 0.65) -> str | None:
+    """Return the known name that is most like `name`, if any is close."""
     import difflib
 
     by_fold = {fold(other): other for other in known}
@@ -25,12 +27,13 @@ def nearest(name: str, known: Collection[str], cutoff: float = 0.65) -> str | No
 
 
 def quote(text: str) -> str:
+    """Return the text in quotes, on one line of at most 80 characters."""
     line = text.strip().replace("\n", " ")
     return f'"{line}"' if len(line) <= 80 else f'"{line[:79]}…"'
 
 
 def unknown(noun: str, name: str, known: Collection[str]) -> str:
-    """The message for a name that is not among those known."""
+    """Return the error message for a name that is not among those known."""
     if meant := nearest(name, known):
         advice = f"did you mean {quote(meant)}?"
     elif known:

@@ -1,7 +1,7 @@
-"""Shapes say what a YAML value may be. One definition both reads the value and gives its JSON Schema.
+"""Composable parsers for YAML values. Each both reads a value and gives its JSON Schema, for editors.
 
 A container records what is wrong with one member and reads the others, so that a file's problems are all
-found at once. What it returns is therefore whole only if no error was recorded.
+found at once. What it returns is therefore complete only if no error was recorded.
 """
 
 import contextlib
@@ -23,22 +23,25 @@ _INTEGER = re.compile(r"[-+]?[0-9]{1,100}")
 _RADIX = re.compile(r"0x[0-9a-fA-F]{1,100}|0o[0-7]{1,100}")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _GROUPED = re.compile(r"[0-9]+(_[0-9]+)+|[0-9]{1,3}(,[0-9]{3}){2,}")
-_FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 @dataclass(frozen=True, slots=True)
 class Parser(Generic[T]):
-    """`read` returns the value, or records a problem and raises `Invalid`."""
+    """A parser of one YAML value, with its JSON Schema.
+
+    `read` returns the value, or records a problem and raises `Invalid`.
+    """
 
     read: Callable[[YamlNode], T]
     schema: Json
 
     def then(self, refine: Callable[[T, YamlNode], U]) -> "Parser[U]":
-        """Check or convert what was read."""
+        """Return a parser that also checks or converts the value, with `refine`."""
         return Parser(lambda node: refine(self.read(node), node), self.schema)
 
     def about(self, description: str) -> "Parser[T]":
-        """Add the text that an editor shows."""
+        """Return the parser with a description, which editors show."""
         return Parser(self.read, {"description": description, **self.schema})
 
 
@@ -50,7 +53,7 @@ def _verbatim(node: YamlNode) -> str:
     return node.value
 
 
-def _filled(text: str, node: YamlNode) -> str:
+def _not_blank(text: str, node: YamlNode) -> str:
     if not text.strip():
         raise node.expected("text")
     return text
@@ -63,18 +66,18 @@ def _command_line(text: str, node: YamlNode) -> str:
 
 
 def as_boolean(text: str) -> bool | None:
-    """What a word such as `yes` or `off` means. None for any other text."""
-    return _FLAGS.get(fold(text))
+    """Return the meaning of a word such as `yes` or `off`, or None for any other text."""
+    return _BOOLEANS.get(fold(text))
 
 
-def _flag(node: YamlNode) -> bool:
+def _boolean(node: YamlNode) -> bool:
     if not isinstance(node.value, str) or (flag := as_boolean(node.value)) is None:
         raise node.expected("true or false")
     return flag
 
 
 def _data(node: YamlNode) -> Any:
-    """Any value, with scalars read as YAML 1.2 reads them: `no` and `1:30` are text."""
+    """Read any value, with scalars as in YAML 1.2: `no` and `1:30` are text."""
     value = node.value
     if isinstance(value, dict):
         return {key: _data(member) for key, member in value.items()}
@@ -85,7 +88,7 @@ def _data(node: YamlNode) -> Any:
     if node.is_null:
         return None
     if value in ("true", "True", "TRUE", "false", "False", "FALSE"):
-        return _flag(node)
+        return _boolean(node)
     number = _number(value)
     return value if number is None else number
 
@@ -99,10 +102,10 @@ def _number(text: str) -> float | None:
 
 
 VERBATIM = Parser(_verbatim, {"type": ["string", "number", "boolean"]})
-TEXT = VERBATIM.then(_filled)
+TEXT = VERBATIM.then(_not_blank)
 TRIMMED = TEXT.then(lambda text, _: text.strip())
 COMMAND_LINE = TRIMMED.then(_command_line)
-BOOLEAN = Parser(_flag, {"type": "boolean"})
+BOOLEAN = Parser(_boolean, {"type": "boolean"})
 DATA: Parser[Any] = Parser(_data, {})
 
 
@@ -122,6 +125,7 @@ NON_NEGATIVE = _quantity("a number, 0 or more", lambda value: value >= 0, {"type
 
 
 def integer(least: int) -> Parser[int]:
+    """Parse a whole number that is at least `least`."""
     return _quantity(
         f"a whole number, {least} or more",
         lambda value: value >= least and value == int(value),
@@ -130,7 +134,7 @@ def integer(least: int) -> Parser[int]:
 
 
 def name_of(noun: str, known: Collection[str]) -> Parser[str]:
-    """One of `known`, in any letter case. The schema is open, for names that users add."""
+    """Parse one of `known`, in any letter case. The schema allows any text, since users add names."""
 
     def resolve(name: str, node: YamlNode) -> str:
         if (found := match(name, known)) is None:
@@ -141,34 +145,36 @@ def name_of(noun: str, known: Collection[str]) -> Parser[str]:
 
 
 def choice(noun: str, options: Collection[str]) -> Parser[str]:
+    """Parse one of a fixed set of options, in any letter case."""
     return Parser(name_of(noun, options).read, {"enum": list(options)})
 
 
-def optional(shape: Parser[T]) -> Parser[T | None]:
+def optional(parser: Parser[T]) -> Parser[T | None]:
+    """Parse a value that may be null."""
     return Parser(
-        lambda node: None if node.is_null else shape.read(node), {"anyOf": [shape.schema, {"type": "null"}]}
+        lambda node: None if node.is_null else parser.read(node), {"anyOf": [parser.schema, {"type": "null"}]}
     )
 
 
-def located(shape: Parser[T]) -> Parser[tuple[T, YamlNode]]:
-    """The value with its node, for a rule that can be applied only later."""
-    return shape.then(lambda value, node: (value, node))
+def located(parser: Parser[T]) -> Parser[tuple[T, YamlNode]]:
+    """Parse a value and keep its node, so that a later check can report an error at its line."""
+    return parser.then(lambda value, node: (value, node))
 
 
-def all_valid(shape: Parser[T]) -> Parser[T]:
-    """Give up on a container if any member was wrong, so that a refused key is not also called missing."""
+def all_valid(parser: Parser[T]) -> Parser[T]:
+    """Fail a container if any member was wrong, so that an invalid key is not also reported as missing."""
 
     def read(node: YamlNode) -> T:
-        before, value = node.source.errors, shape.read(node)
+        before, value = node.source.errors, parser.read(node)
         if node.source.errors != before:
             raise Invalid
         return value
 
-    return Parser(read, shape.schema)
+    return Parser(read, parser.schema)
 
 
 def short_or_long(short: Parser[T], long: Parser[T]) -> Parser[T]:
-    """`long` reads a mapping, and `short` anything else."""
+    """Parse a mapping with `long`, and anything else with `short`."""
     return Parser(
         lambda node: (long if isinstance(node.value, dict) else short).read(node),
         {"anyOf": [short.schema, long.schema]},
@@ -176,7 +182,7 @@ def short_or_long(short: Parser[T], long: Parser[T]) -> Parser[T]:
 
 
 def refused(message: str) -> Parser[None]:
-    """A key that is known, but cannot be used here. It is left out of the schema."""
+    """Reject a key that is known but cannot be used here. It is left out of the schema."""
 
     def read(node: YamlNode) -> None:
         raise (node.key or node).error(message)
@@ -185,14 +191,14 @@ def refused(message: str) -> Parser[None]:
 
 
 def members(node: YamlNode) -> list[YamlNode]:
-    """The items of a list. A lone value is a list of one."""
+    """Return the items of a list. A single value counts as a list of one."""
     if isinstance(node.value, list):
         return node.value
     return [] if node.plain and not node.value else [node]
 
 
 def list_of(item: Parser[T], *, needs: str | None = None) -> Parser[tuple[T, ...]]:
-    """With `needs`, which says what an item is, the list may not be empty."""
+    """Parse a list. With `needs`, which names an item for the error message, it may not be empty."""
 
     def read(node: YamlNode) -> tuple[T, ...]:
         if needs and not members(node):
@@ -212,7 +218,7 @@ def _array(item: Json) -> Json:
 
 
 def split_names(node: YamlNode) -> YamlNode:
-    """A name holds no comma, so `a, b` is a list. Null is an empty one."""
+    """Return `a, b` as a list, since no name holds a comma. Null becomes an empty list."""
     if not isinstance(node.value, str) or not (node.is_null or "," in node.value):
         return node
     names = [] if node.is_null else [name for name in node.value.split(",") if name.strip()]
@@ -220,12 +226,13 @@ def split_names(node: YamlNode) -> YamlNode:
 
 
 def names_of(item: Parser[T], *, needs: str | None = None) -> Parser[tuple[T, ...]]:
+    """Parse a list of names, which may also be written as `a, b`."""
     names = list_of(item, needs=needs)
     return Parser(lambda node: names.read(split_names(node)), names.schema)
 
 
 def entries(node: YamlNode) -> Iterator[tuple[str, YamlNode]]:
-    """The trimmed keys and the values of a mapping, or of a list of mappings. Null has none."""
+    """Yield the trimmed keys and the values of a mapping, or of a list of mappings. Null has none."""
     seen: dict[str, YamlNode] = {}
     for part in [] if node.is_null else members(node):
         if not isinstance(part.value, dict):
@@ -237,24 +244,24 @@ def entries(node: YamlNode) -> Iterator[tuple[str, YamlNode]]:
                 (value.key or value).error(duplicate_key_message(key, first))
 
 
-def mapping_of(shape: Parser[T]) -> Parser[dict[str, T]]:
-    """A mapping whose keys the user chooses."""
+def mapping_of(parser: Parser[T]) -> Parser[dict[str, T]]:
+    """Parse a mapping whose keys the user chooses."""
 
     def read(node: YamlNode) -> dict[str, T]:
         values = {}
         for key, value in entries(node):
             with contextlib.suppress(Invalid):
-                values[key] = shape.read(value)
+                values[key] = parser.read(value)
         return values
 
-    return Parser(read, {"type": ["object", "null"], "additionalProperties": shape.schema})
+    return Parser(read, {"type": ["object", "null"], "additionalProperties": parser.schema})
 
 
 def record(
     fields: Mapping[str, Parser[Any]], *, required: Collection[str] = (), noun: str = "key"
 ) -> Parser[dict[str, Any]]:
-    """A mapping with known keys. The result holds only those that were given and are valid."""
-    offered = {key: shape.schema for key, shape in fields.items() if "not" not in shape.schema}
+    """Parse a mapping with known keys. The result holds only those that were given and are valid."""
+    offered = {key: parser.schema for key, parser in fields.items() if "not" not in parser.schema}
 
     def read(node: YamlNode) -> dict[str, Any]:
         values, given = {}, set()

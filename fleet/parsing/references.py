@@ -1,4 +1,4 @@
-"""What a YAML value can point at: files, globs, and Python functions, which are read but never run."""
+"""Parsers for values that refer to files, globs and Python functions. Python is parsed, never run."""
 
 import ast
 import functools
@@ -14,7 +14,7 @@ from fleet.types.checks import FunctionRef
 
 
 def referenced_file(name: str, node: YamlNode) -> SourceFile:
-    """The file that a value names. A case may also name one in the folder above its evals/."""
+    """Return the file that a value names. An eval case may also name one in the folder above evals/."""
     base, written = node.source.base, name.replace("\\", "/")
     path = base / written
     if base.name == "evals" and not os.path.isfile(path) and os.path.isfile(base.parent / written):
@@ -29,6 +29,7 @@ def referenced_file(name: str, node: YamlNode) -> SourceFile:
 
 
 def read_python(source: SourceFile) -> ast.Module:
+    """Parse a Python file, without running it."""
     try:
         return _parse(source.read_bytes())
     except SyntaxError as error:
@@ -46,7 +47,7 @@ def _parse(content: bytes) -> ast.Module:
 
 
 def _defined(scope: ast.AST) -> list[str]:
-    """The names that a module binds."""
+    """Return the names that a module binds."""
     names = []
     for node in ast.iter_child_nodes(scope):
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):

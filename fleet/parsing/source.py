@@ -1,4 +1,4 @@
-"""A file that a person edits: its text however it was saved, and the problems found in it."""
+"""Reading a hand-written file in any common encoding, and recording the problems found in it."""
 
 import codecs
 import stat
@@ -10,21 +10,22 @@ from fleet.types.errors import Problem
 MAX_BYTES = 4_000_000
 
 # UTF-32 comes first, since its little-endian mark starts with that of UTF-16.
-_MARKS = (
+_BYTE_ORDER_MARKS = (
     ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
     ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
 )
 
 
 class Invalid(Exception):
-    """A value cannot be used. Its problem is on record, so whoever catches this just reads on."""
+    """Raised for a value that cannot be used. Its problem is already recorded, so the caller can go on."""
 
 
 @dataclass(frozen=True, slots=True)
 class SourceFile:
-    """A file or folder under `home`. Paths written in it are relative to `base`.
+    """A file or folder under `home`, with the list that its problems are recorded on.
 
-    `opened` gathers the files that were read through it, and through each source that `at` made from it.
+    Paths written in it are relative to `base`. `opened` collects the files that were read through it, and
+    through each source that `at` made from it.
     """
 
     path: Path
@@ -34,11 +35,12 @@ class SourceFile:
     opened: set[Path] = field(default_factory=set)
 
     def at(self, path: Path) -> "SourceFile":
-        """Another file, whose problems go on the same list."""
+        """Return the source for another file, whose problems go on the same list."""
         return SourceFile(path, self.home, self.base, self.problems, self.opened)
 
     @property
     def label(self) -> str:
+        """The path as messages show it: relative to the home where possible."""
         inside = self.path.is_relative_to(self.home)
         return (self.path.relative_to(self.home) if inside else self.path).as_posix()
 
@@ -55,7 +57,7 @@ class SourceFile:
         self.problems.append(Problem(self.label, line, message, warning=True))
 
     def entries(self) -> list[Path]:
-        """What the folder holds, but for names that start with `.` or `_`."""
+        """Return the folder's entries, without names that start with `.` or `_`."""
         try:
             return sorted(path for path in self.path.iterdir() if not path.name.startswith((".", "_")))
         except OSError as error:
@@ -75,7 +77,7 @@ class SourceFile:
             raise self.error(1, f"cannot read this file: {error.strerror}") from error
 
     def read_text(self) -> str:
-        """The text, with `\\n` for every kind of line end."""
+        """Return the text, with every kind of line end changed to a newline."""
         content = self.read_bytes()
         try:
             text = content.decode(encoding_of(content))
@@ -90,7 +92,8 @@ class SourceFile:
 
 
 def encoding_of(content: bytes) -> str:
-    for marks, encoding in _MARKS:
+    """Detect UTF-8, UTF-16 or UTF-32 from the first bytes."""
+    for marks, encoding in _BYTE_ORDER_MARKS:
         if content.startswith(marks):
             return encoding
     if content[:2].count(0) == 1:

@@ -1,4 +1,4 @@
-"""YAML as a tree of nodes that know their line and keep each scalar as it was typed."""
+"""Reading YAML into a tree of nodes that know their line and keep each scalar as it was typed."""
 
 import re
 from dataclasses import dataclass
@@ -14,17 +14,20 @@ MAX_VALUES = 500_000
 MAX_CHARACTERS = 20_000_000
 
 _TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels; flatten it"
-_Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_YamlLoader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _STANDARD_TAG = re.compile(r"tag:yaml\.org,2002:(str|int|float|bool|null|seq|map)")
 # A line's indent, dash and key. Text pasted from a web page has no-break spaces there.
 _LINE_START = re.compile(r"^[ \xa0]*(-[ \xa0]+)?([\w-]+:[ \xa0]+)?", re.MULTILINE)
-_LOST_NUMBER = re.compile(r" +#\d")
+_COMMENTED_NUMBER = re.compile(r" +#\d")
 
 
 @dataclass(slots=True)
 class YamlNode:
-    """A scalar, list or mapping. `plain` marks a scalar with no quotes; `key` is the key that it is under."""
+    """A YAML scalar, list or mapping, with its file and line.
+
+    `plain` marks a scalar with no quotes. `key` is the node of the key that this is the value of.
+    """
 
     value: "str | list[YamlNode] | dict[str, YamlNode]"
     source: SourceFile
@@ -43,7 +46,7 @@ class YamlNode:
         self.source.warn(self.line, message)
 
     def expected(self, what: str) -> Invalid:
-        """Record that this is the wrong kind of value."""
+        """Record an error that says what kind of value was expected here."""
         subject = f"{quote(str(self.key.value))} must be" if self.key else "expected"
         if isinstance(self.value, str):
             found = f"not {quote(self.value)}" if self.value.strip() else "but it is empty"
@@ -56,7 +59,7 @@ class YamlNode:
 
 
 def read_yaml(source: SourceFile, text: str | None = None) -> YamlNode:
-    """Parse the file, or `text` from the start of it. An empty file is a null node."""
+    """Parse the file, or `text` if only the start of the file is YAML. An empty file gives a null node."""
     text = source.read_text() if text is None else text
     if "\xa0" in text:
         text = _LINE_START.sub(lambda found: found[0].replace("\xa0", " "), text)
@@ -70,7 +73,10 @@ def read_yaml(source: SourceFile, text: str | None = None) -> YamlNode:
 
 
 def _explain(error: yaml.MarkedYAMLError, text: str) -> tuple[int, str]:
-    """The line to mend, and how. The line itself is never shown, since it may hold a key."""
+    """Return the line to fix, and a message that says how.
+
+    The line is never quoted, since it may hold an API key.
+    """
     context, lines = error.context or "", text.rstrip().split("\n")
     unclosed = any(word in context for word in ("quoted scalar", "flow", "simple key"))
     mark = error.context_mark if unclosed and "escape" not in str(error.problem) else error.problem_mark
@@ -105,7 +111,7 @@ class _Composer:
     def __init__(self, source: SourceFile, text: str) -> None:
         self.source = source
         self.text = text
-        self.next_event: Any = _Parser(text).get_event
+        self.next_event: Any = _YamlLoader(text).get_event
         self.anchors: dict[str, tuple[YamlNode, int, int, int]] = {}
         # The size of the document with its aliases written out.
         self.values = self.characters = self.deepest = 0
@@ -128,9 +134,9 @@ class _Composer:
         if event.anchor:
             return self.anchored(event, depth)
         if kind is yaml.ScalarEvent:
-            self.grow(line, 1, len(event.value), depth)
+            self.count(line, 1, len(event.value), depth)
             return self.scalar(event, line)
-        self.grow(line, 1, 0, depth)
+        self.count(line, 1, 0, depth)
         if kind is yaml.MappingStartEvent:
             return YamlNode(self.mapping(depth + 1), self.source, line)
         items = []
@@ -141,7 +147,7 @@ class _Composer:
     def scalar(self, event: Any, line: int) -> YamlNode:
         plain = not event.style and event.tag != "tag:yaml.org,2002:str"
         node = YamlNode(event.value, self.source, line, plain)
-        if plain and _LOST_NUMBER.match(self.text, event.end_mark.index):
+        if plain and _COMMENTED_NUMBER.match(self.text, event.end_mark.index):
             node.warn('YAML drops the rest of this line from "#" on; put quotes around the text to keep it')
         if plain and event.end_mark.line >= line and "\n- " in self.unindented(event):
             node.warn('a "- " below is joined to this text; line it up with the item above, or add quotes')
@@ -184,10 +190,11 @@ class _Composer:
                 line, f'no "&{name}" ends above; put quotes around text that starts with "*"'
             )
         node, values, characters, height = self.anchors[name]
-        self.grow(line, values, characters, depth + height)
+        self.count(line, values, characters, depth + height)
         return YamlNode(node.value, self.source, line, node.plain)
 
-    def grow(self, line: int, values: int, characters: int, depth: int) -> None:
+    def count(self, line: int, values: int, characters: int, depth: int) -> None:
+        """Add to the document's size, and raise if it passes a limit."""
         self.values += values
         self.characters += characters
         if depth > self.deepest:
@@ -207,7 +214,7 @@ def duplicate_key_message(name: str, first: YamlNode) -> str:
 
 
 def _merged(node: YamlNode) -> dict[str, YamlNode]:
-    """What `<<: *defaults` brings in. Of several mappings, the first wins."""
+    """Return the entries that `<<: *defaults` brings in. Of several mappings, the first wins."""
     merged: dict[str, YamlNode] = {}
     for part in node.value if isinstance(node.value, list) else [node]:
         if not isinstance(part.value, dict):

@@ -22,7 +22,7 @@ def delimit(text: str, tag: str) -> str:
 
 
 def excerpt(text: str, limit: int) -> str:
-    """At most about `limit` characters: the start and the end, with a mark where the middle was."""
+    """Shorten text to about `limit` characters, keeping its start and end and marking the gap."""
     if len(text) <= limit:
         return text
     head, tail = limit * 2 // 3, max(1, limit // 3)

@@ -1,4 +1,4 @@
-"""Choosing the few pieces of text that are worth a small model's reading."""
+"""Ranking passages of text against a query, so that a small model is shown only the best few."""
 
 import contextlib
 import re
@@ -13,7 +13,7 @@ _MARGIN = re.compile(r"^(?:[-*+>#]+|\d+\.)\s+")
 
 
 def matching(texts: Sequence[str], query: str) -> list[int]:
-    """The indexes of the texts that share a word with the query, best first by BM25."""
+    """Return the indexes of the texts that share a word with the query, best first by BM25."""
     import sqlite3
 
     words = list(dict.fromkeys(re.findall(r"[^\W_]+", query.lower())))[:MOST_WORDS]
@@ -29,13 +29,13 @@ def matching(texts: Sequence[str], query: str) -> list[int]:
 
 
 def closest(texts: Iterable[str], query: str, count: int) -> list[str]:
-    """The `count` texts that best match the query. Those that match nothing come last, in their own order."""
+    """Return the `count` texts that best match the query. Those that do not match come last, in order."""
     listed = list(dict.fromkeys(texts))
     order = dict.fromkeys([*matching(listed, query), *range(len(listed))])
     return [listed[at] for at in list(order)[:count]]
 
 
 def sentences(text: str) -> list[str]:
-    """The sentences and list items that can be quoted: of three words or more, and not too long."""
+    """Return the sentences and list items that can be quoted: three words or more, and not too long."""
     pieces = (_MARGIN.sub("", " ".join(piece.split())) for piece in _BREAK.split(text))
     return [each for each in pieces if len(each.split()) >= 3 and len(each) <= LONGEST_SENTENCE]

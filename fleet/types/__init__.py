@@ -1,1 +1,1 @@
-"""The types that every layer shares. Nothing here reads or writes."""
+"""The frozen types and pure functions that every layer shares."""

@@ -1,4 +1,4 @@
-"""Where a cloud's models listen. Unlike other providers', the address depends on the user's own settings."""
+"""The addresses of models on Azure, Bedrock and Vertex, which depend on the user's settings."""
 
 import re
 from collections.abc import Mapping
@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from fleet.types.errors import FleetError
 from fleet.types.messages import ModelSpec
 
-# Each cloud's domain, for when its settings are not at hand.
+# Each cloud's domain, for use where the user's settings are not available.
 CLOUD_DOMAINS = {"azure": "azure.com", "bedrock": "amazonaws.com", "vertex": "googleapis.com"}
 
 
 @dataclass(frozen=True, slots=True)
 class Cloud:
+    """The endpoint of a model that a cloud hosts."""
+
     provider: str
     url: str
     region: str = ""
@@ -20,7 +22,7 @@ class Cloud:
 
 
 def cloud_of(spec: ModelSpec, env: Mapping[str, str]) -> Cloud | None:
-    """None for a model that no cloud hosts. Raises `FleetError` for a setting that is missing."""
+    """Return the model's endpoint, or None if no cloud hosts it. A missing setting raises `FleetError`."""
 
     def setting(what: str, given: str | None, *variables: str, default: str = "") -> str:
         values = (given or "", *(env.get(name, "") for name in variables), default)
@@ -30,8 +32,8 @@ def cloud_of(spec: ModelSpec, env: Mapping[str, str]) -> Cloud | None:
             f"model {spec} needs {what}: set {variables[0]} in the environment or in the home's .env"
         )
 
-    def word(what: str, given: str | None, *variables: str, default: str = "") -> str:
-        """It becomes part of the address, so it must not be able to name another host."""
+    def identifier(what: str, given: str | None, *variables: str, default: str = "") -> str:
+        """Read a setting that becomes part of the address, and so must not name another host."""
         value = setting(what, given, *variables, default=default)
         if not re.fullmatch(
             r"[a-z\d-]+|[a-z\d.-]+:[a-z\d-]+" if what == "a project" else r"[a-z\d-]+", value
@@ -46,13 +48,13 @@ def cloud_of(spec: ModelSpec, env: Mapping[str, str]) -> Cloud | None:
             root = re.sub(r"(?<!/)/(openai([/?].*)?|v1/?)?$", "", endpoint)
             return Cloud("azure", f"{root}/openai/v1")
         case "bedrock":
-            region = word("a region", spec.region, "AWS_REGION", "AWS_DEFAULT_REGION")
+            region = identifier("a region", spec.region, "AWS_REGION", "AWS_DEFAULT_REGION")
             return Cloud(
                 "bedrock", spec.base_url or f"https://bedrock-runtime.{region}.amazonaws.com", region
             )
         case "vertex":
-            region = word("a region", spec.region, "GOOGLE_CLOUD_LOCATION", default="global")
-            project = word("a project", None, "GOOGLE_CLOUD_PROJECT")
+            region = identifier("a region", spec.region, "GOOGLE_CLOUD_LOCATION", default="global")
+            project = identifier("a project", None, "GOOGLE_CLOUD_PROJECT")
             host = {"global": "aiplatform", "us": "aiplatform.us.rep", "eu": "aiplatform.eu.rep"}.get(
                 region, f"{region}-aiplatform"
             )

@@ -1,4 +1,4 @@
-"""The ways that work stops short. Each kind has one reader: the user, the model or the gate."""
+"""Fleet's exceptions. Each is meant for one reader: the user, the model or the gate."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ class Reason(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Problem:
-    """Something wrong in a file that a person edits. `file` is relative to the home where it can be."""
+    """An error or warning in a hand-written file. `file` is relative to the home where possible."""
 
     file: str
     line: int
@@ -37,11 +37,11 @@ class Problem:
 
 
 class FleetError(Exception):
-    """For the user: wrong usage or set-up. The command prints it, with no traceback, and exits 2."""
+    """A mistake in usage or set-up. The command prints it with no traceback, and exits 2."""
 
 
 class LoadError(FleetError):
-    """Every problem found in the files that were read."""
+    """Raised when files cannot be loaded. It lists every problem that was found in them."""
 
     def __init__(self, problems: Iterable[Problem]) -> None:
         self.problems = tuple(problems)
@@ -49,17 +49,17 @@ class LoadError(FleetError):
 
 
 class ToolError(Exception):
-    """For the model: a tool call went wrong, and it may try something else."""
+    """A failed tool call. The model is shown the message, and may try something else."""
 
 
 class InvalidReply(Exception):
-    """For the model: its reply was not what was asked for, and it is asked again."""
+    """A reply that is not what was asked for. The model is shown the message, and asked again."""
 
     text = ""
 
 
 class Stop(Exception):
-    """For the gate: this attempt cannot go on."""
+    """Raised to end an attempt early, with the reason that the gate records."""
 
     def __init__(self, reason: Reason, detail: str) -> None:
         super().__init__(detail)
@@ -68,11 +68,11 @@ class Stop(Exception):
 
 
 class ModelError(Stop):
-    """A model call failed for good: it was refused, or its retries ran out."""
+    """A model call that failed permanently: it was refused, or its retries ran out."""
 
     def __init__(self, detail: str) -> None:
         super().__init__(Reason.MODEL_ERROR, detail)
 
 
 class ModelUnavailable(ModelError):
-    """The model is down or out of credit. Nothing is wrong with the request, so another model may take it."""
+    """A model that is down or out of credit. The request is valid, so a fallback model may take it."""

@@ -1,4 +1,4 @@
-"""A loaded home: its settings and its agents."""
+"""The types of a loaded home."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -24,10 +24,11 @@ class SearchConfig:
 
 @dataclass(frozen=True, slots=True)
 class HomeConfig:
-    """`env` is the process's environment laid over the home's `.env`. It holds keys, so it is never shown.
+    """A loaded home: its settings and its agents. For a run, `agents` may hold only those it can reach.
 
-    `state_elsewhere` stands in for `state/` in an eval case. `outside_files` are those beyond `agents/`
-    that the home was loaded from, such as a check named `../../checks.py:name`.
+    `env` is the process's environment over the home's `.env`. It holds keys, so it is never shown.
+    `state_elsewhere` replaces `state/` in an eval case. `outside_files` are the files outside `agents/` that
+    the home refers to, such as a check named `../../checks.py:name`.
     """
 
     path: Path
@@ -56,7 +57,7 @@ class HomeConfig:
         return self.path / "agents", self.path / "evals", self.path / "state"
 
     def team(self, name: str) -> list[Agent]:
-        """An agent and every agent that it can reach, each once."""
+        """Return an agent and every agent that it can reach, each once."""
         names = [name]
         for member in names:
             names += [other for other in self.agents[member].reaches if other not in names]

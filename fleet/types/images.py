@@ -1,4 +1,4 @@
-"""An image as a model is shown it, and reading one from a file."""
+"""Images for models, and reading them from files."""
 
 import base64
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ _SIGNATURES = {b"\x89PNG\r\n\x1a\n": "image/png", b"\xff\xd8\xff": "image/jpeg"}
 
 @dataclass(frozen=True, slots=True)
 class Image:
-    """`data` is the file's content in base64."""
+    """An image to show a model. `data` is the file's content in base64."""
 
     name: str
     media_type: str
@@ -21,11 +21,11 @@ class Image:
 
 
 class ImageTooLarge(Exception):
-    """The message names the file and the limit."""
+    """Raised for an image over the size limit. The message names the file and the limit."""
 
 
 def read_image(file: Path, name: str) -> Image | None:
-    """None unless the content is PNG or JPEG, whatever the file is called. May raise `OSError`."""
+    """Read a PNG or JPEG, recognised by its content. Return None for any other file. May raise `OSError`."""
     if not file.is_file():  # Opening a pipe would wait for ever.
         return None
     with file.open("rb") as stream:

@@ -1,4 +1,4 @@
-"""What is said to a model and what it says back. Replies are what the journal stores."""
+"""Requests to a model, its replies, and the settings of a model. The journal stores replies."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -45,7 +45,10 @@ class ToolSpec:
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:
-    """`id` only pairs a call with its result. `broken` says why the arguments could not be read."""
+    """A model's call to a tool.
+
+    `id` only pairs the call with its result. `broken` says why the arguments could not be parsed.
+    """
 
     id: str
     name: str
@@ -56,6 +59,8 @@ class ToolCall:
 
 @dataclass(frozen=True, slots=True)
 class ToolResult:
+    """The result of one tool call, as the model is shown it."""
+
     call_id: str
     name: str
     content: str
@@ -109,7 +114,10 @@ def images_in(message: Message) -> tuple[Image, ...]:
 
 @dataclass(frozen=True, slots=True)
 class GradingRequest:
-    """`of_plan` is true when `output` is a plan, as JSON, and `task` is the goal."""
+    """The work that the grader is asked to score.
+
+    `of_plan` is true when `output` is a plan, as JSON, and `task` is the goal.
+    """
 
     task: Task
     criteria: Mapping[str, str]
@@ -169,7 +177,7 @@ class ModelSpec:
 
     @property
     def may_take_images(self) -> bool:
-        """False where that is known. Otherwise its server is left to say."""
+        """False if the model is known to take no images. Otherwise its server accepts or refuses them."""
         return self.images and self.provider != "local"
 
     @property
@@ -179,12 +187,14 @@ class ModelSpec:
 
     @property
     def chain(self) -> list["ModelSpec"]:
-        """Every model that may get its calls, each once. A fallback's own fallbacks are not among them."""
+        """The model and its fallbacks, each once. A fallback's own fallbacks are not included."""
         return list(
             {repr(each.without_fallbacks): each.without_fallbacks for each in (self, *self.fallback)}.values()
         )
 
 
 class Model(Protocol):
+    """Anything that answers requests: a provider, or a wrapper around one."""
+
     async def complete(self, request: Request) -> Reply:
         """Answer one request, or raise `ModelError`."""

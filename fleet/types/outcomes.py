@@ -1,4 +1,4 @@
-"""How a part can end. There is no fourth way, and no `Accepted` without a passing verdict."""
+"""Parts and their three outcomes: accepted, parked or waiting. `Accepted` requires a passing verdict."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -11,13 +11,16 @@ from fleet.types.messages import Json
 from fleet.types.verdict import Verdict
 from fleet.types.work import Action, Dropped, Evidence, Task
 
-# Nothing was wrong with the work itself, so a resumed run takes these up again.
+# Nothing was wrong with the work itself, so a resumed run tries such a part again.
 RESUMABLE_REASONS = frozenset({Reason.BUDGET, Reason.MODEL_ERROR, Reason.REMOTE_ERROR, Reason.BLOCKED})
 
 
 @dataclass(frozen=True, slots=True)
 class Part:
-    """Once dispatched, a nested part's `id` and `needs` start with its parent's id, as in `a/b`."""
+    """One piece of a plan: a task, its agent, and the parts that it needs.
+
+    Once dispatched, a nested part's `id` and `needs` start with its parent's id, as in `a/b`.
+    """
 
     id: str
     agent: str | None
@@ -27,7 +30,7 @@ class Part:
 
 @dataclass(frozen=True, slots=True)
 class Approval:
-    """One call that waits for a person. `note` says why, where that is not just the policy."""
+    """A tool call that waits for a person's decision. `note` says why, if the policy is not the reason."""
 
     id: str
     part: str
@@ -39,7 +42,11 @@ class Approval:
 
 @dataclass(frozen=True, slots=True)
 class Accepted:
-    """`parts` are those of a nested orchestrator. `files` names what it changed, and `dropped` what not."""
+    """The outcome of a part that passed.
+
+    `parts` are those of a nested orchestrator. `files` names the files that it changed, and `dropped` the
+    changes that were left out.
+    """
 
     part: Part
     attempts: int
@@ -58,7 +65,10 @@ class Accepted:
 
 @dataclass(frozen=True, slots=True)
 class Parked:
-    """`patch` is the path of its last attempt's changes. `best_effort` names the fallback that answered."""
+    """The outcome of a part that did not pass.
+
+    `patch` is the path of its last attempt's changes. `best_effort` names the fallback agent that answered.
+    """
 
     part: Part
     reason: Reason
@@ -78,7 +88,10 @@ class Parked:
 
 @dataclass(frozen=True, slots=True)
 class Waiting:
-    """With no approvals of its own, it waits behind a part that has some."""
+    """The outcome of a part that waits for a person.
+
+    With no `approvals`, it waits for another part that does.
+    """
 
     part: Part
     attempts: int = 0
@@ -92,14 +105,14 @@ Outcome = Accepted | Parked | Waiting
 
 
 def flatten(outcomes: Iterable[Outcome]) -> Iterator[Outcome]:
-    """Each outcome, followed by those nested in it."""
+    """Yield each outcome, followed by those nested in it."""
     for outcome in outcomes:
         yield outcome
         yield from flatten(outcome.parts)
 
 
 def all_final(outcomes: Iterable[Outcome]) -> bool:
-    """Whether a resumed run would leave these as they are."""
+    """Return whether a resumed run would leave all these outcomes as they are."""
     return not any(
         isinstance(each, Waiting)
         or (isinstance(each, Parked) and each.reason in RESUMABLE_REASONS - {Reason.BLOCKED})
@@ -109,7 +122,7 @@ def all_final(outcomes: Iterable[Outcome]) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class Halt:
-    """Why an agent gave no result that could be judged."""
+    """The reason why an agent stopped without a result that could be graded."""
 
     reason: Reason
     detail: str
@@ -117,7 +130,7 @@ class Halt:
 
 @dataclass(frozen=True, slots=True)
 class Result:
-    """What any kind of agent hands back, with all that it did before a halt or a wait."""
+    """What an agent of any kind returns for a task. It includes the work done before a halt or a wait."""
 
     output: str = ""
     evidence: Evidence = Evidence()
@@ -127,15 +140,17 @@ class Result:
 
 
 class Wait(Exception):
-    """For the gate: this attempt goes on once a person has decided."""
+    """Raised to pause an attempt until a person has decided on `approvals`."""
 
     def __init__(self, approvals: Iterable[Approval]) -> None:
         self.approvals = tuple(approvals)
 
 
-Where = TypeVar("Where", contravariant=True)
+ScopeT = TypeVar("ScopeT", contravariant=True)
 
 
-class Invoke(Protocol[Where]):
-    async def __call__(self, agent: Agent, task: Task, scope: Where, /) -> Result:
-        """Have an agent of any kind do a task once, ungated."""
+class Invoke(Protocol[ScopeT]):
+    """The function that runs an agent."""
+
+    async def __call__(self, agent: Agent, task: Task, scope: ScopeT, /) -> Result:
+        """Have an agent of any kind do a task once, with no checks or grading."""

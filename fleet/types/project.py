@@ -17,6 +17,6 @@ class Project:
     env: Mapping[str, str | None] = field(default_factory=dict, repr=False)
 
     def for_run(self, env: Mapping[str, str], test: str | None = None) -> "Project":
-        """The settings with the variables' values filled in from `env`, and with a run's own test command."""
+        """Return the settings with variables filled in from `env`, and with the run's own test command."""
         values = {name: env.get(name) if value is None else value for name, value in self.env.items()}
         return replace(self, test=test or self.test, env=values)

@@ -1,4 +1,4 @@
-"""The providers that `provider:name` can name: where each listens, and how it is spoken to."""
+"""The table of model providers, which `provider:name` chooses from."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,11 +7,12 @@ from typing import Literal
 
 @dataclass(frozen=True, slots=True)
 class Provider:
-    """`protocol` is `chat` for Chat Completions; any other is also the name of the extra that speaks it.
+    """A model provider's protocol, address and key.
 
-    `key_variable` is None when no key is needed. `free` marks a model that runs on the user's own machine.
-    `other_key_variable` is read when `key_variable` is not set. With `has_credentials`, the cloud's
-    own credentials stand in for a key.
+    `protocol` is `chat` for Chat Completions; any other is also the name of the extra that it needs.
+    `key_variable` is None when no key is needed, and `other_key_variable` is read when it is not set. `free`
+    marks a model that runs on the user's own machine. With `has_credentials`, the cloud's own credentials can
+    be used in place of a key.
     """
 
     protocol: Literal["chat", "openai", "anthropic", "google", "bedrock", "local"]

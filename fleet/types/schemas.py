@@ -1,4 +1,4 @@
-"""JSON Schemas: building one that providers' strict modes take, and holding a value to one."""
+"""Building JSON Schemas for structured replies, and validating values against a schema."""
 
 import functools
 from collections.abc import Iterator
@@ -6,6 +6,7 @@ from typing import Any
 
 
 def strict_object(**properties: dict[str, Any]) -> dict[str, Any]:
+    """Return an object schema that providers' strict modes accept: all properties required, and no others."""
     return {
         "type": "object",
         "properties": properties,
@@ -15,7 +16,7 @@ def strict_object(**properties: dict[str, Any]) -> dict[str, Any]:
 
 
 def violations(schema: dict[str, Any], value: Any) -> list[str]:
-    """Raises `regex.error` for a pattern that cannot be read."""
+    """Return a message for each way that `value` breaks the schema. A bad pattern raises `regex.error`."""
     from jsonschema.validators import validator_for
     from referencing import Registry
 
@@ -28,7 +29,11 @@ def violations(schema: dict[str, Any], value: Any) -> list[str]:
 
 @functools.cache
 def _with_ecma_patterns(dialect: Any) -> Any:
-    """The validator with `regex`, since patterns are ECMA-262, whose `\\p{L}` and `(?<name>` `re` lacks."""
+    """Extend a validator to match patterns with `regex`.
+
+    JSON Schema uses ECMA-262 patterns, and `re` lacks their Unicode classes and their syntax for named
+    groups.
+    """
     import regex
     from jsonschema import ValidationError, validators
 

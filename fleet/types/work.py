@@ -1,4 +1,4 @@
-"""What an agent is given and what it hands back."""
+"""An agent's task, and the evidence of what it did."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ from fleet.types.verdict import Verdict
 
 @dataclass(frozen=True, slots=True)
 class FileState:
-    """One version of a file. `blob` names its bytes (a link's target) in the run's store."""
+    """One version of a file. `blob` identifies its content, or a link's target, in the run's store."""
 
     blob: str
     mode: Literal["file", "executable", "link"] = "file"
@@ -18,7 +18,11 @@ class FileState:
 
 @dataclass(frozen=True, slots=True)
 class FileChange:
-    """`path` is relative to the workspace, with forward slashes. None means that there is no file."""
+    """The change to one file.
+
+    `path` is relative to the workspace, with forward slashes. `before` is None for a new file, and `after`
+    for a deleted one.
+    """
 
     path: str
     before: FileState | None
@@ -37,7 +41,7 @@ class Dropped:
 
 
 def describe_dropped(dropped: Sequence[Dropped], most: int = 20) -> list[str]:
-    """A line for each of the first changes, and one that counts the rest."""
+    """Return a line for each of the first changes, and one that counts the rest."""
     lines = [f"{each.path}: {each.why}" for each in dropped[:most]]
     return lines + [f"and {len(dropped) - most:,} more"] * (len(dropped) > most)
 
@@ -112,7 +116,10 @@ class Evidence:
         return list({result.label: result for result in self.tested}.values())
 
     def __add__(self, later: "Evidence") -> "Evidence":
-        """Both in turn. A patch covers all changes so far, so it is not summed: the gate sets it."""
+        """Join the evidence of two consecutive pieces of work.
+
+        The patch is left out: it covers all changes so far, and the gate sets it.
+        """
         return Evidence(
             self.tools + later.tools,
             self.commands + later.commands,
@@ -139,7 +146,7 @@ class Feedback:
 
 @dataclass(frozen=True, slots=True)
 class Task:
-    """`inputs` holds the outputs of the parts that this one needs, by part id."""
+    """What an agent is asked to do. `inputs` holds the outputs of the parts that it needs, by part id."""
 
     text: str
     inputs: Mapping[str, str] = field(default_factory=dict)

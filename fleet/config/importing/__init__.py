@@ -1,4 +1,4 @@
-"""Turning Claude Code subagent files into agent folders. Nothing is written here."""
+"""Converting Claude Code subagent files into agent folders. The command writes them."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,16 +16,19 @@ MAX_FILES = 2_000
 
 @dataclass(slots=True)
 class Conversion:
-    """`skipped` has the Markdown files that are not subagents, and `problems` why others were refused."""
+    """The result of an import.
+
+    `skipped` has the Markdown files that are not subagents, and `problems` says why others were refused.
+    """
 
     folders: list[Folder] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
 
 
-def convert_all(path: Path, reading: LoadResult) -> Conversion:
-    """A file that cannot be converted does not hold up the others."""
-    home, conversion = reading.home, Conversion()
+def convert_all(path: Path, loaded: LoadResult) -> Conversion:
+    """Convert a file, or all under a folder. A file that fails does not stop the others."""
+    home, conversion = loaded.home, Conversion()
     taken = {fold(name): "is the name of the root or the grader" for name in (home.root, home.grader)}
     taken |= dict.fromkeys(names_in(home.path / "agents"), "is in agents/ already")
     for file in _markdown_under(path) if is_folder(path) else [path]:

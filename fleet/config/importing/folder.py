@@ -1,4 +1,4 @@
-"""The agent folder that one subagent becomes."""
+"""Converting one Claude Code subagent into an agent folder."""
 
 import re
 import textwrap
@@ -16,12 +16,24 @@ from fleet.parsing.parsers import TRIMMED, integer
 from fleet.types.agent import Grant
 from fleet.types.messages import Json, ModelSpec
 
-_CARRIED = {"name", "description", "model", "maxturns", "tools", "disallowedtools", "permissionmode", "hooks"}
+_IMPORTED_KEYS = {
+    "name",
+    "description",
+    "model",
+    "maxturns",
+    "tools",
+    "disallowedtools",
+    "permissionmode",
+    "hooks",
+}
 
 
 @dataclass(frozen=True, slots=True)
 class Folder:
-    """`files` are relative to `agents/`. `notes` say how the agent differs from its source."""
+    """The agent folder that a subagent becomes.
+
+    `files` are relative to `agents/`. `notes` say how the agent differs from its source.
+    """
 
     name: str
     source: str
@@ -44,15 +56,15 @@ def convert(subagent: Subagent, aliases: Mapping[str, ModelSpec]) -> Folder:
     agent: Json = {"description": TRIMMED.read(given["description"]), "model": model}
     if "maxturns" in given:
         agent["limits"] = {"turns": integer(1).read(given["maxturns"])}
-    for key in [key for key in given if key not in _CARRIED]:
+    for key in [key for key in given if key not in _IMPORTED_KEYS]:
         typed = quote(str((given[key].key or given[key]).value))
         if key != "allowedtools" and nearest(key, ["disallowedtools"], cutoff=0.8):
             raise given[key].error(f'unknown key {typed}; did you mean "disallowedTools"?')
         notes.append(f"Left out the setting {typed}.")
     tool_notes: list[str] = []
     grants = grants_of(given, tool_notes)
-    policy = {"tools": {tool: _written(grant) for tool, grant in grants.items()}}
-    # The policy comes first and the prompt last, so a folder that is cut short does not load.
+    policy = {"tools": {tool: _as_setting(grant) for tool, grant in grants.items()}}
+    # The policy comes first and the prompt last, so a half-written folder does not load.
     texts = {
         "policy.yaml": _commented(["What is not named here is denied.", *tool_notes], policy),
         "agent.yaml": _commented([f"Imported from {source.path.name}.", *notes], agent),
@@ -85,12 +97,12 @@ def _model(given: str, aliases: Mapping[str, ModelSpec], notes: list[str]) -> st
     return "default"
 
 
-def _written(grant: Grant) -> str | Json:
+def _as_setting(grant: Grant) -> str | Json:
     return {"mode": grant.mode, "hosts": list(grant.hosts)} if grant.hosts else grant.mode
 
 
 def _commented(notes: list[str], fields: Json) -> str:
-    """Notes quote the source, so every kind of line break is taken out of them."""
+    """Return YAML with the notes as comments. Notes quote the source, so their line breaks are removed."""
     printable = ("".join(filter(str.isprintable, " ".join(note.split()))) for note in notes)
     comments = "".join(f"# {line}\n" for note in printable for line in textwrap.wrap(note, 108))
     return comments + yaml.safe_dump(fields, sort_keys=False, allow_unicode=True, width=100)

@@ -12,7 +12,10 @@ from fleet.parsing.yaml_nodes import YamlNode, duplicate_key_message
 
 @dataclass(frozen=True, slots=True)
 class Subagent:
-    """The keys of `settings` are folded, with no `-` or `_`: `disallowedtools`."""
+    """A Claude Code subagent file.
+
+    The keys of `settings` are in lower case with no `-` or `_`, as in `disallowedtools`.
+    """
 
     source: SourceFile
     settings: dict[str, YamlNode]
@@ -20,7 +23,7 @@ class Subagent:
 
 
 def read_subagent(source: SourceFile) -> Subagent | None:
-    """None for other Markdown, such as a README."""
+    """Read a subagent file. Return None for other Markdown, such as a README."""
     text = source.read_text()
     if (front := FRONT_MATTER.match(text)) is None:
         if re.match(r"\s*---\s+[\w-]+:", text):

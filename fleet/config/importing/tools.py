@@ -25,11 +25,11 @@ _BOUND_BY = {"read": ("read_file", "glob", "grep"), "edit": ("edit_file", "write
 _RULE = re.compile(r"([^\s,()]+)\s*(?:\(((?:[^()]|\([^()]*\))*)\))?[\s,]*")
 _DOMAIN = re.compile(r"domain:\s*((\*\.)?[\w-]+(\.[\w-]+)*)", re.ASCII)
 
-Rule = tuple[str, str | None]
+ToolRule = tuple[str, str | None]
 
 
 def grants_of(settings: Mapping[str, YamlNode], notes: list[str]) -> dict[str, Grant]:
-    """What the agent may use. `notes` gains a line for each difference from the source."""
+    """Return the tools that the agent may use. `notes` gains a line for each difference from the source."""
     if "tools" not in settings:
         notes.append("The source names no tools, which there means all. Here it has none: add some.")
     grants: dict[str, Grant] = {}
@@ -54,7 +54,7 @@ def grants_of(settings: Mapping[str, YamlNode], notes: list[str]) -> dict[str, G
     return grants
 
 
-def _advice(grants: Mapping[str, Grant], allowed: list[Rule]) -> Iterator[str]:
+def _advice(grants: Mapping[str, Grant], allowed: list[ToolRule]) -> Iterator[str]:
     if "bash" in grants:
         yield 'bash runs in the sandbox, with no network unless you add "network: true".'
     if any(fold(name) == "bash" and (not scope or "git" in scope) for name, scope in allowed):
@@ -66,8 +66,8 @@ def _advice(grants: Mapping[str, Grant], allowed: list[Rule]) -> Iterator[str]:
         yield 'web_search needs a provider under "search" in agents/fleet.yaml.'
 
 
-def _rules(node: YamlNode | None) -> Iterator[Rule]:
-    """Each tool's name and scope, from a list or from text with commas or spaces."""
+def _rules(node: YamlNode | None) -> Iterator[ToolRule]:
+    """Yield each tool's name and scope, from a list or from text with commas or spaces."""
     if node is None:
         return
     items = node.value if isinstance(node.value, list) else [node]
@@ -85,8 +85,8 @@ def _rules(node: YamlNode | None) -> Iterator[Rule]:
         at = found.end()
 
 
-def _allow(rule: Rule, grants: dict[str, Grant]) -> str | None:
-    """Add the rule's grant, or say why not."""
+def _allow(rule: ToolRule, grants: dict[str, Grant]) -> str | None:
+    """Add the rule's grant to `grants`, or return the reason why it cannot be imported."""
     name, scope = fold(rule[0]), rule[1]
     if name.startswith("mcp__"):
         return "MCP tools are not imported"
@@ -106,13 +106,13 @@ def _allow(rule: Rule, grants: dict[str, Grant]) -> str | None:
     return None
 
 
-def _denied(rule: Rule) -> list[str]:
-    """A denial with a scope takes the whole tool."""
+def _denied(rule: ToolRule) -> list[str]:
+    """Return the tools that a denial removes. One with a scope removes the whole tool."""
     name, scope = fold(rule[0]), rule[1]
     if scope is not None and name in _BOUND_BY:
         return list(_BOUND_BY[name])
     return [tool for theirs, tool in _TOOLS.items() if fnmatchcase(theirs, name)]
 
 
-def _shown(rule: Rule) -> str:
+def _shown(rule: ToolRule) -> str:
     return quote(rule[0] if rule[1] is None else f"{rule[0]}({rule[1]})")
