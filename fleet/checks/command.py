@@ -1,4 +1,4 @@
-"""The `run` check, and how any check runs a command."""
+"""Running a check's command in the sandbox, and describing how it ended."""
 
 from fleet.checks.subject import Subject, scratch_copy
 from fleet.types.checks import CheckResult
@@ -8,13 +8,6 @@ from fleet.types.work import Command
 from fleet.workspace import NoSandbox, PrivateCopy
 
 SECONDS = 600
-
-
-async def run(command: str, subject: Subject) -> CheckResult:
-    async with scratch_copy(subject.copy, await subject.copy.changes()) as tree:
-        done = await execute(command, tree)
-    detail = f"it {describe_exit(done)}\n{tail(done.output)}".strip()
-    return CheckResult(f"run {quoted(command)}", succeeded(done), detail)
 
 
 async def execute(command: str, tree: PrivateCopy, seconds: float | None = None) -> Command:

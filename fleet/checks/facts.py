@@ -8,8 +8,6 @@ from fleet.checks.subject import Subject
 from fleet.types.checks import CheckResult
 from fleet.types.text import listed
 
-LABEL = "facts_in_sources"
-
 _NUMBER = r"\d{1,3}(?:[,\u00a0\u202f]\d{3}(?!\d))++(?:\.\d+)?|\d++(?:\.\d+)?"
 _ENDINGS = "cfg|csv|gd|html|ini|json|lock|md|png|py|toml|tres|tscn|txt|xml|yaml|yml"
 _FACT = re.compile(
@@ -27,22 +25,12 @@ _NUMBERING = re.compile(r"^[ \t>#*]*+\(?\d{1,3}[.)]\**(?=[ \t])", re.MULTILINE)
 _EXACT = Context(prec=MAX_PREC)
 
 
-def facts_in_sources(wanted: bool, subject: Subject) -> CheckResult:
-    if not wanted:
-        return CheckResult(f"{LABEL} false", True, "switched off")
-    sources = subject.evidence.sources
-    if not sources:
-        return CheckResult(LABEL, False, "no source was opened; get the facts from a tool, then answer")
-    known = _Known("\n".join([subject.task, *(f"{each.name}\n{each.text}" for each in sources)]))
-    found = dict.fromkeys(_facts(_NUMBERING.sub("", subject.output)))
-    opened = f"Sources opened: {listed(source.name for source in sources)}"
-    if invented := [text for kind, text in found if not known.holds(kind, text)]:
-        advice = "Copy figures and addresses from the sources, and work out none of your own"
-        return CheckResult(LABEL, False, f"in no source or the task: {listed(invented)}. {advice}. {opened}")
-    return CheckResult(LABEL, True, f"facts found in the sources: {len(found)}. {opened}")
+def facts_stated_in(output: str) -> list[tuple[str, str]]:
+    """Return the kind and text of each distinct fact. The numbers of list items do not count."""
+    return list(dict.fromkeys(_facts(_NUMBERING.sub("", output))))
 
 
-class _Known:
+class KnownFacts:
     """What the sources and the task say."""
 
     def __init__(self, text: str) -> None:
@@ -54,7 +42,7 @@ class _Known:
         self._numbers |= {Decimal(each) for each in re.findall(r"(?<![\d.])(\d++)\.\d++\.\d", text)}
         self._rounded: dict[int, set[Decimal]] = {}
 
-    def holds(self, kind: str, fact: str) -> bool:
+    def supports(self, kind: str, fact: str) -> bool:
         if kind == "number":
             return _value(fact) in self._to_places(len(fact.partition(".")[2]))
         plain = _plain(kind, fact)

@@ -3,13 +3,13 @@
 import json
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from fleet.types.work import Source
 from fleet.checks.subject import Subject
 from fleet.types.checks import CheckResult
 from fleet.types.text import listed, quoted
 
-LABEL = "quotes_in_sources"
 FEWEST_WORDS = 3
 
 _FENCE = re.compile(r"^[ \t]*(`{3,}+(?!.*`)|~{3,}+)(?s:.*?)(?:^[ \t]*\1[`~]*[ \t]*$|\Z)", re.MULTILINE)
@@ -40,30 +40,25 @@ _LETTER = r"[^\W_\u3040-\u30ff\u3400-\u9fff]"
 _TOKEN = re.compile(rf"{_LETTER}+(?:(?:['_]|[.,](?=\d)){_LETTER}+)*|-+|[^\s'_]")
 
 
-def quotes_in_sources(wanted: bool, subject: Subject) -> CheckResult:
-    if not wanted:
-        return CheckResult(f"{LABEL} false", True, "switched off")
-    found = list(
-        dict.fromkeys(each for text in _prose(subject.output) for each in quotations(text) if _pieces(each))
-    )
-    sources = [f" {comparable(source.text)} " for source in set(subject.evidence.sources)]
-    opened = f"Sources opened: {listed(source.name for source in subject.evidence.sources)}"
-    if invented := [each for each in found if not any(_stands(each, source) for source in sources)]:
-        return CheckResult(
-            LABEL,
-            False,
-            f"in no source that was opened: {listed(quoted(each, 160) for each in invented)}. "
-            f"Copy the words exactly, and put nothing else in quotation marks. {opened}",
-        )
-    if not any(_words(_pieces(each)) >= FEWEST_WORDS for each in found):
-        detail = f"there is no quotation of {FEWEST_WORDS} words or more, in double quotes or a > block"
-        return CheckResult(LABEL, False, f"{detail}. {opened}")
-    return CheckResult(LABEL, True, f"quotations found in the sources: {len(found)}. {opened}")
+def quotations_in(output: str) -> list[str]:
+    """Return each distinct quotation in an output."""
+    found = (each for text in _prose(output) for each in quotations(text) if _pieces(each))
+    return list(dict.fromkeys(found))
+
+
+def unsupported_quotations(found: Iterable[str], sources: Iterable[Source]) -> list[str]:
+    """Return the quotations that are in none of the sources."""
+    texts = [f" {comparable(source.text)} " for source in set(sources)]
+    return [each for each in found if not any(_stands(each, text) for text in texts)]
+
+
+def word_count(quotation: str) -> int:
+    return _words(_pieces(quotation))
 
 
 def quoted_pieces(output: str) -> list[str]:
     """The runs of words that an output quotes, in the form that `comparable` gives."""
-    pieces = (piece for text in _prose(output) for each in quotations(text) for piece in _pieces(each))
+    pieces = (piece for each in quotations_in(output) for piece in _pieces(each))
     return [piece for piece in dict.fromkeys(pieces) if _words([piece]) >= FEWEST_WORDS]
 
 

@@ -1,4 +1,4 @@
-"""Matching with a user's patterns. Run as a script, it answers one question within a time limit.
+"""Matching with a user's patterns. Run as a script, it answers one operation within a time limit.
 
 A match that backtracks without end blocks every thread and cannot be cancelled. So one that is not done
 in a moment gets a process.
@@ -17,8 +17,9 @@ if __name__ == "__main__":  # As a script it may have no site packages, and so n
 
 from fleet.types.schemas import violations
 
+SCRIPT = __file__
 CPU_SECONDS = 2
-MOMENT = 0.05
+QUICK_SECONDS = 0.05
 
 
 class _Slow(BaseException):
@@ -29,24 +30,24 @@ def first_matches(patterns: list[str], text: str) -> list[str | None]:
     return [found[0] if (found := re.search(pattern, text)) else None for pattern in patterns]
 
 
-def answer(question: str, arguments: list[Any]) -> dict[str, Any]:
+def perform(operation: str, arguments: list[Any]) -> dict[str, Any]:
     try:
-        return {"value": (violations if question == "violations" else first_matches)(*arguments)}
+        return {"value": (violations if operation == "violations" else first_matches)(*arguments)}
     except Exception as error:  # A broken pattern or schema can raise nearly anything.
         return {"error": str(error)}
 
 
-def answer_at_once(question: str, arguments: list[Any]) -> dict[str, Any] | None:
+def perform_if_quick(operation: str, arguments: list[Any]) -> dict[str, Any] | None:
     """None if it takes more than a moment. Only a signal can end a match, and only in the main thread."""
     if threading.current_thread() is not threading.main_thread():
         return None
-    if question == "violations":
+    if operation == "violations":
         violations({}, None)  # Its imports must not be cut short.
     earlier = signal.signal(signal.SIGVTALRM, _give_up)
     try:
         try:
-            signal.setitimer(signal.ITIMER_VIRTUAL, MOMENT)
-            return answer(question, arguments)
+            signal.setitimer(signal.ITIMER_VIRTUAL, QUICK_SECONDS)
+            return perform(operation, arguments)
         finally:
             signal.setitimer(signal.ITIMER_VIRTUAL, 0)
     except _Slow:
@@ -63,4 +64,4 @@ if __name__ == "__main__":
     asked = json.load(sys.stdin)
     # Processor time, so that a busy machine fails nobody. The signal ends the process.
     signal.setitimer(signal.ITIMER_VIRTUAL, CPU_SECONDS)
-    json.dump(answer(*asked), sys.stdout)
+    json.dump(perform(*asked), sys.stdout)

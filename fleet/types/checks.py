@@ -6,10 +6,6 @@ from typing import Any, Literal
 
 from fleet.types.text import listed
 
-# These look at how a whole run ended, so only an eval case can use them.
-RUN_CHECKS = frozenset({"status", "dispatched", "parked", "graded"})
-# These run a command, so they need a private copy, and run again when the workspace has moved on.
-COMMAND_CHECKS = frozenset({"run", "tests_pass"})
 # The `tool` of the approval that a doubtful change waits on, and the name that `--approve` takes for it.
 TESTS_PASS = "tests_pass"
 
@@ -23,40 +19,14 @@ class FunctionRef:
 
 
 @dataclass(frozen=True, slots=True)
-class SuiteOptions:
-    """The long form of `tests_pass`."""
-
-    command: str = "auto"
-    on_doubt: Literal["refuse", "ask"] = "refuse"
-    prove: bool = False
-
-    def __str__(self) -> str:
-        return self.command
-
-
-@dataclass(frozen=True, slots=True)
 class Check:
-    """One check, with its value in the single form that the loader gives each kind.
+    """One check as a user configured it.
 
-    | kind                                                    | value                               |
-    |---------------------------------------------------------|-------------------------------------|
-    | contains, not_contains, matches, not_matches            | tuple of str, each of which counts  |
-    | changed, unchanged, called, not_called, dispatched      | tuple of str                        |
-    | equals, run, tests_pass (`auto` or a command), status   | str                                 |
-    | tests_pass, in its long form                            | SuiteOptions                        |
-    | max_words, parked                                       | int                                 |
-    | json_schema                                             | dict                                |
-    | quotes_in_sources, facts_in_sources, graded             | bool                                |
-    | python                                                  | Function                            |
+    `kind` is the name of its definition in `fleet.checks`, and `value` is what that definition parsed.
     """
 
     kind: str
     value: Any
-
-    @property
-    def may_ask(self) -> bool:
-        """Whether it can leave the decision to a person."""
-        return isinstance(self.value, SuiteOptions) and self.value.on_doubt == "ask"
 
 
 @dataclass(frozen=True, slots=True)
