@@ -1,9 +1,6 @@
 """Running a check's command in the sandbox, and describing how it ended."""
 
-from fleet.checks.subject import Subject, scratch_copy
-from fleet.types.checks import CheckResult
 from fleet.types.errors import Reason, Stop
-from fleet.types.text import quoted, tail
 from fleet.types.work import Command
 from fleet.workspace import NoSandbox, PrivateCopy
 

@@ -4,10 +4,6 @@ import re
 from collections.abc import Iterator
 from decimal import MAX_PREC, ROUND_HALF_EVEN, ROUND_HALF_UP, Context, Decimal
 
-from fleet.checks.subject import Subject
-from fleet.types.checks import CheckResult
-from fleet.types.text import listed
-
 _NUMBER = r"\d{1,3}(?:[,\u00a0\u202f]\d{3}(?!\d))++(?:\.\d+)?|\d++(?:\.\d+)?"
 _ENDINGS = "cfg|csv|gd|html|ini|json|lock|md|png|py|toml|tres|tscn|txt|xml|yaml|yml"
 _FACT = re.compile(

@@ -6,9 +6,6 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 
 from fleet.types.work import Source
-from fleet.checks.subject import Subject
-from fleet.types.checks import CheckResult
-from fleet.types.text import listed, quoted
 
 FEWEST_WORDS = 3
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from fleet.checks import user_functions
 from fleet.config.cases import Case
 from fleet.config.evals import EvalSuite
 from fleet.evals.case_runner import RunMode
@@ -14,7 +15,6 @@ from fleet.evals.suite import CaseFilter, Notify, Suite, Watch, agents_involved
 from fleet.evals.trials.recordings import recording_path
 from fleet.parsing.fingerprint import fixture_hashes, folder_hashes, is_junk
 from fleet.tools.loading import forget_modules
-from fleet.types.checks import FunctionRef
 from fleet.types.messages import Usage
 
 # What a result depends on, to be compared with ==. The case "" stands for the row itself.
@@ -89,9 +89,7 @@ class IncrementalScorer:
         }
         stamps: Stamps = {(evals.row, ""): True}
         for case in suite.chosen(evals):
-            functions = [
-                each.value for each in case.expect + case.prefer if isinstance(each.value, FunctionRef)
-            ]
+            functions = user_functions(case.expect + case.prefer)
             files = [path for function in functions for path in sorted(function.file.parent.glob("*.py"))]
             # Under --record the recordings are this command's own output.
             files += [recording_path(evals.folder, case.name)] * (self._mode == "replay")

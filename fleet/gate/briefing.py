@@ -6,6 +6,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable
 
+from fleet.checks import suite_commands
 from fleet.loop.conventions import Conventions, paths_in
 from fleet.loop.converse import prompt_capacity
 from fleet.loop.scope import Scope
@@ -78,7 +79,7 @@ def _test_command(coders: list[Agent], workspace: Workspace) -> str:
     """What the gate will run, or else what a coder that has a shell could."""
     from fleet.checks.suite.runners import find_suites
 
-    named = [str(check.value) for coder in coders for check in coder.checks if check.kind == "tests_pass"]
+    named = suite_commands(check for coder in coders for check in coder.checks)
     named = named or ["auto" for coder in coders if "bash" in coder.grants]
     suites = (suite for command in dict.fromkeys(named) for suite in find_suites(command, workspace))
     return "\n".join(dict.fromkeys(suite.command for suite in suites))

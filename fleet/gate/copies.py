@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
+from fleet.checks import command_checks
 from fleet.loop.scope import Scope
 from fleet.store import kinds
 from fleet.store.records import Conflict
 from fleet.types.agent import Agent
-from fleet.types.checks import COMMAND_CHECKS
 from fleet.types.home import HomeConfig
 from fleet.types.work import Task
 from fleet.workspace import PrivateCopy, resume_landing
@@ -14,10 +14,7 @@ from fleet.workspace.patching import rebase_patch
 
 
 def needs_copy(agent: Agent, home: HomeConfig) -> bool:
-    return any(
-        member.writes_files or any(check.kind in COMMAND_CHECKS for check in member.checks)
-        for member in home.team(agent.name)
-    )
+    return any(member.writes_files or command_checks(member.checks) for member in home.team(agent.name))
 
 
 async def enter_copy(scope: Scope) -> tuple[PrivateCopy, Scope]:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
+from fleet.checks import Subject, run_checks
 from fleet.gate.grader import grade
 from fleet.loop.conventions import Conventions
 from fleet.loop.converse import prompt_capacity
@@ -18,9 +18,6 @@ from fleet.types.verdict import Score, Verdict
 from fleet.types.work import Evidence, Patch, Task
 from fleet.workspace import matches
 
-if TYPE_CHECKING:
-    from fleet.checks import Subject
-
 LONGEST_DETAIL = 4000
 
 
@@ -31,8 +28,6 @@ async def judge(
     rubric = agent.judged_by
     results = check_write_paths(agent, evidence.patch)
     if rubric.checks and not results:
-        from fleet.checks import Subject
-
         subject = Subject(task.text, output, evidence, scope.workspace)
         step = (scope / keys.CHECKS).step
         results = await step.once(kinds.CHECKS, lambda: run_redacted_checks(rubric.checks, subject, scope))
@@ -65,10 +60,8 @@ def _for_the_grader(agent: Agent, output: str, evidence: Evidence, scope: Scope)
 
 
 async def run_redacted_checks(
-    checks: Iterable[Check], subject: "Subject", scope: Scope
+    checks: Iterable[Check], subject: Subject, scope: Scope
 ) -> tuple[CheckResult, ...]:
-    from fleet.checks import run_checks
-
     redact = scope.run.secrets.redact_json
     try:
         results = await run_checks(checks, subject)

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 
+from fleet.checks import Subject, command_checks
 from fleet.gate.doubts import is_approved
 from fleet.gate.judge import run_redacted_checks
 from fleet.loop.scope import Scope
 from fleet.store import keys, kinds
 from fleet.store.records import CheckedBy, Conflict, Landed
-from fleet.types.checks import COMMAND_CHECKS, TESTS_PASS, Check, CheckResult
+from fleet.types.checks import TESTS_PASS, Check, CheckResult
 from fleet.types.work import Evidence, Patch
 from fleet.workspace import PrivateCopy, land
 
@@ -53,11 +54,9 @@ def _overtook(copy: PrivateCopy, scope: Scope) -> list[str]:
 def _commands(agents: Iterable[str], scope: Scope) -> list[Check]:
     known = scope.run.home.agents
     rubrics = [known[name].rubric for name in agents if name in known]
-    found = (each for rubric in rubrics if rubric for each in rubric.checks if each.kind in COMMAND_CHECKS)
+    found = command_checks(each for rubric in rubrics if rubric for each in rubric.checks)
     return list(dict.fromkeys(found))
 
 
 async def _run(checks: list[Check], tree: PrivateCopy, patch: Patch, scope: Scope) -> tuple[CheckResult, ...]:
-    from fleet.checks import Subject
-
     return await run_redacted_checks(checks, Subject("", "", Evidence(patch=patch), tree), scope)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from fleet.checks import suite_commands
 from fleet.loop.scope import Scope
 from fleet.store import keys, kinds
 from fleet.types.agent import Agent
@@ -10,11 +11,6 @@ from fleet.types.errors import FleetError, Reason, Stop
 from fleet.types.outcomes import Part
 from fleet.types.work import Task
 from fleet.workspace import PrivateCopy
-
-
-def suite_commands(agent: Agent) -> list[str]:
-    """The command of each `tests_pass` that judges an agent. It may be `auto`."""
-    return list(dict.fromkeys(str(check.value) for check in agent.checks if check.kind == TESTS_PASS))
 
 
 async def require_planned_suites(parts: Sequence[Part], scope: Scope) -> None:
@@ -27,7 +23,7 @@ async def require_planned_suites(parts: Sequence[Part], scope: Scope) -> None:
     writing = {part for part, agent in agents.items() if any(m.writes_files for m in home.team(agent.name))}
     for part, agent in agents.items():
         has_begun = (scope / keys.part(part.id)).step.count(kinds.MODEL) > 0
-        if suite_commands(agent) and not (
+        if suite_commands(agent.checks) and not (
             scope.run.remote_executor or has_begun or (part.needs and writing - {part})
         ):
             # Not a fork, which would hold a resume to these files after the user has mended them.
@@ -47,7 +43,7 @@ async def require_suites(agent: Agent, task: Task, copy: PrivateCopy, scope: Sco
 
 async def _require(agent: Agent, task: str, copy: PrivateCopy, scope: Scope) -> list[str]:
     warnings = []
-    for command in suite_commands(agent):
+    for command in suite_commands(agent.checks):
         try:
             # Parts that start together then share one run.
             async with scope.run.locks[TESTS_PASS]:

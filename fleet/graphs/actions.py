@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from fleet.checks import Subject
+from fleet.checks import Subject, definition_of
 from fleet.gate.judge import run_redacted_checks
 from fleet.graphs.delegating import ask_model, call_agent, choose, input_of
 from fleet.graphs.forks import on_own_fork
@@ -35,7 +35,7 @@ from fleet.store import keys
 from fleet.store.approvals import digest
 from fleet.tools import call_function, load_function
 from fleet.tools.loading import describe_exception
-from fleet.types.checks import COMMAND_CHECKS, CheckResult
+from fleet.types.checks import CheckResult
 from fleet.types.errors import Reason, Stop
 from fleet.types.messages import Json, ToolCall
 from fleet.types.outcomes import Approval, Wait
@@ -173,12 +173,13 @@ def _decoded(text: str) -> Any:
 
 async def _run_checks(action: RunChecks, visit: "Visit") -> Json:
     scope, workspace = visit.scope, visit.scope.workspace
-    kinds, trail = {each.kind for each in action.checks}, visit.trail
+    needs_patch = any(each.runs_command or each.reads_changes for each in map(definition_of, action.checks))
+    trail = visit.trail
     while trail.above and trail.evidence is NO_EVIDENCE:
         trail = trail.above
     evidence = merge_evidence([visit.state.evidence, trail.evidence])
     async with contextlib.AsyncExitStack() as stack:
-        if isinstance(workspace, PrivateCopy) and kinds & {*COMMAND_CHECKS, "python", "changed", "unchanged"}:
+        if isinstance(workspace, PrivateCopy) and needs_patch:
             # A copy has one scratch tree for its checks, so they take turns.
             await stack.enter_async_context(scope.run.locks[f"checks/{workspace.name}"])
             evidence = replace(evidence, patch=await workspace.changes())

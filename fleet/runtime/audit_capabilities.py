@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Literal
 from urllib.parse import urlsplit
 
+from fleet.checks import definition_of
 from fleet.graphs.spec import FunctionCall, find_all
 from fleet.types.agent import SKILL_TOOL, Agent, Effect, Grant
-from fleet.types.checks import COMMAND_CHECKS
 from fleet.types.home import HomeConfig
 from fleet.types.mcp import McpServer
 
@@ -99,17 +99,15 @@ def _tool(agent: Agent, name: str, grant: Grant, home: HomeConfig) -> Capability
 def _checks(agent: Agent, home: HomeConfig) -> Iterator[Capability]:
     writes = any(member.writes_files for member in home.team(agent.name))
     for check in agent.checks:
-        if check.kind in COMMAND_CHECKS:
-            power = _in_sandbox(
-                Capability(agent.name, "command", f"{check.kind}: {check.value}"), False, home
-            )
+        if not (entry := definition_of(check).audit(check.value)):
+            continue
+        if entry.file:
+            file = _shown(entry.file.as_posix(), home)
+            yield Capability(agent.name, entry.kind, entry.label, unconfined=True, file=file)
+        else:
+            power = _in_sandbox(Capability(agent.name, entry.kind, entry.label), False, home)
             # The command is fixed, so an agent steers it only through files that it writes.
             yield power if writes else replace(power, legs=())
-        elif check.kind == "python":
-            file = _shown(check.value.file.as_posix(), home)
-            yield Capability(
-                agent.name, "function", f"python: {check.value.name}", unconfined=True, file=file
-            )
 
 
 def _function_nodes(agent: Agent, home: HomeConfig) -> Iterator[Capability]:

@@ -4,6 +4,7 @@ import difflib
 from collections.abc import Iterable
 from pathlib import Path
 
+from fleet.checks import may_ask
 from fleet.graphs.patterns.spec import Skeptics
 from fleet.graphs.spec import Approve
 from fleet.models import ModelPool
@@ -93,7 +94,7 @@ def _questions(agent: Agent) -> list[str]:
     """The names under which a graph or a check can ask a person."""
     nodes = agent.graph.nodes.values() if agent.graph else ()
     asking = [node.name for node in nodes if isinstance(node.action, Approve)]
-    asking += [TESTS_PASS for check in agent.checks if check.may_ask]
+    asking += [TESTS_PASS] if may_ask(agent.checks) else []
     return asking + [SCALE for node in nodes if node.each or isinstance(node.action, Skeptics)]
 
 

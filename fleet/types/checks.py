@@ -2,7 +2,7 @@
 
 from dataclasses import astuple, dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from fleet.types.text import listed
 

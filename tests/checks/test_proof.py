@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from fleet.checks.built_in.tests_pass import SuiteOptions
 from fleet.checks import Subject, run_checks
+from fleet.checks.built_in.tests_pass import SuiteOptions
 from fleet.checks.suite.runners import find_suites, runner_for
 from fleet.types.checks import Check, Proof
 from fleet.types.work import Evidence

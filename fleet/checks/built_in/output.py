@@ -9,9 +9,9 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from fleet.checks.timed_matching import CPU_SECONDS, SCRIPT, perform, perform_if_quick
 from fleet.checks.definition import CheckDefinition
 from fleet.checks.subject import Subject
+from fleet.checks.timed_matching import CPU_SECONDS, SCRIPT, perform, perform_if_quick
 from fleet.parsing.json_schema import JSON_SCHEMA
 from fleet.parsing.parsers import TEXT, VERBATIM, integer, list_of
 from fleet.parsing.yaml_nodes import YamlNode
@@ -19,9 +19,7 @@ from fleet.types.checks import CheckResult
 from fleet.types.errors import InvalidReply, Reason, Stop
 from fleet.types.text import listed, quoted, short
 
-TOO_SLOW = (
-    f"a pattern was still matching after {CPU_SECONDS} s; shorten the output or simplify it"
-)
+TOO_SLOW = f"a pattern was still matching after {CPU_SECONDS} s; shorten the output or simplify it"
 
 
 def _valid_pattern(pattern: str, node: YamlNode) -> str:

@@ -1,7 +1,7 @@
 """The `tests_pass` check: a project's suites accept a change, refuse it or leave it to a person."""
 
 from fleet.checks.command import describe_exit
-from fleet.checks.subject import Subject, scratch_copy
+from fleet.checks.subject import scratch_copy
 from fleet.checks.suite import file_roles
 from fleet.checks.suite.baseline import baseline
 from fleet.checks.suite.comparison import Comparison, Findings
@@ -9,7 +9,7 @@ from fleet.checks.suite.definitions import definitions_in
 from fleet.checks.suite.formats import ReportedOutcome
 from fleet.checks.suite.runners import NO_TESTS, Runner, find_suites
 from fleet.checks.suite.running import SuiteRun
-from fleet.types.checks import CheckResult, Doubt, Proof, SuiteOptions
+from fleet.types.checks import CheckResult, Doubt, Proof
 from fleet.types.errors import Reason, Stop
 from fleet.types.text import listed, quoted, short, tail
 from fleet.types.work import Patch

@@ -12,9 +12,9 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from fleet.checks import command_checks, suite_commands
 from fleet.graphs.spec import FunctionCall, find_all
 from fleet.types.agent import BUILT_IN_TOOLS, Agent
-from fleet.types.checks import COMMAND_CHECKS, TESTS_PASS
 from fleet.types.home import HomeConfig
 from fleet.types.mcp import McpServer
 from fleet.workspace.globs import matches
@@ -47,11 +47,11 @@ def wider_capabilities(old: Iterable[str], new: Iterable[str]) -> tuple[str, ...
 
 
 def _project(agent: Agent, home: HomeConfig) -> Iterator[str]:
-    project, kinds = home.project, {check.kind for check in agent.checks}
-    if "bash" in agent.grants or kinds & COMMAND_CHECKS:
+    project = home.project
+    if "bash" in agent.grants or command_checks(agent.checks):
         yield from (f"project read={path}" for path in project.read)
         yield from (f"project env={name}" for name in project.env)
-    if project.test and TESTS_PASS in kinds:
+    if project.test and suite_commands(agent.checks):
         yield f"project test={project.test}"
 
 

@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass, replace
 
-from fleet.checks import RunFacts
+from fleet.checks import RunFacts, definition_of, expected_statuses, may_ask
 from fleet.config.cases import Case, GradingSample
 from fleet.gate.attempt import produce
 from fleet.gate.grader import grade
@@ -40,7 +40,7 @@ class AgentRun:
 
 
 def asks_for_grading(case: Case) -> bool:
-    return any(check.kind == "graded" for check in (*case.expect, *case.prefer))
+    return any(definition_of(check).needs_verdict for check in (*case.expect, *case.prefer))
 
 
 async def run_agent(agent: Agent, case: Case, scope: Scope) -> AgentRun:
@@ -79,8 +79,8 @@ async def _specialist(agent: Agent, case: Case, scope: Scope) -> AgentRun:
         )
     shortfall = "; ".join(map(_why, asides)) or None
     played = AgentRun(result.output, result.evidence, facts, shortfall, declined=bool(asides))
-    may_wait = any(check.may_ask for check in agent.checks) and TESTS_PASS not in case.approve
-    if graded is None and not (may_wait and any(check.kind == "status" for check in case.expect)):
+    may_wait = may_ask(agent.checks) and TESTS_PASS not in case.approve
+    if graded is None and not (may_wait and expected_statuses(case.expect)):
         return played
     verdict, evidence = await judge(agent, task, result.output, result.evidence, scope)
     facts = replace(facts, graded=verdict.passed)

@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from fleet.checks import Subject, run_checks
+from fleet.checks import Subject, command_checks, expected_statuses, run_checks, user_functions
 from fleet.config.cases import Case
 from fleet.evals.trials.agent_run import run_agent
 from fleet.evals.trials.fakes import (
@@ -36,7 +36,7 @@ from fleet.store.secrets import Secrets
 from fleet.store.steps import Step
 from fleet.tools.mcp import McpClients
 from fleet.types.agent import Agent
-from fleet.types.checks import COMMAND_CHECKS, Check
+from fleet.types.checks import Check
 from fleet.types.errors import FleetError, Stop
 from fleet.types.home import HomeConfig
 from fleet.types.messages import Usage
@@ -60,17 +60,15 @@ class CaseSetup:
 
     @property
     def changes_files(self) -> bool:
-        return needs_copy(self.agent, self.home) or any(each.kind in COMMAND_CHECKS for each in self.checks)
+        return needs_copy(self.agent, self.home) or bool(command_checks(self.checks))
 
     @property
     def needs_folder(self) -> bool:
         """Whether there are files, or code that could leave some for the next trial to find."""
         team = self.home.team(self.agent.name)
         checks = [*self.checks, *(each for member in team for each in member.checks)]
-        own_code = any(member.own_tools or member.mcp_tools or member.graph for member in team) or any(
-            each.kind == "python" for each in checks
-        )
-        return bool(self.case.files) or own_code or self.changes_files
+        own_code = any(member.own_tools or member.mcp_tools or member.graph for member in team)
+        return bool(self.case.files or user_functions(checks)) or own_code or self.changes_files
 
 
 class TrialRunner:
@@ -178,7 +176,7 @@ class TrialRunner:
         # A recording that ended at a budget must end there again.
         for call in step.values(kinds.MODEL):
             ledger.charge(call)
-        waits = Check("status", "waiting") in case.expect
+        waits = "waiting" in expected_statuses(case.expect)
         return Run(
             id="case",
             home=replace(home, state_elsewhere=store),

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from fleet.checks import definition_of
 from fleet.config.cases import Case
 from fleet.evals.scorecard.results import CaseResult, Mode
 from fleet.evals.trials.agent_run import AgentRun
@@ -72,14 +73,7 @@ def combine_trials(name: str, mode: Mode, marks: Sequence[TrialResult]) -> CaseR
 
 
 def _expects_halt(check: Check, played: AgentRun) -> bool:
-    match check.kind:
-        case "status":
-            return bool(check.value != "done")
-        case "parked":
-            return bool(check.value > 0)
-        case "called":
-            return played.declined and "park_item" in check.value
-    return False
+    return definition_of(check).expects_halt(check.value, declined=played.declined)
 
 
 def _miss(result: CheckResult, played: AgentRun) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from fleet.checks import definition_of
 from fleet.checks.loading import checks
 from fleet.graphs.loading.actions import KINDS, DeclaredNames, action_keys, basic_action
 from fleet.graphs.loading.templates import CONDITION, TEMPLATE
@@ -65,7 +66,9 @@ def _route(known: DeclaredNames) -> Parser[Route]:
 def _skeptics(known: DeclaredNames) -> Parser[Skeptics]:
     def commands(found: tuple[Check, ...], node: YamlNode) -> tuple[Check, ...]:
         return tuple(
-            Check("run", TEMPLATE.read(node.with_text(each.value))) if each.kind == "run" else each
+            Check(each.kind, TEMPLATE.read(node.with_text(each.value)))
+            if definition_of(each).templated_in_anchor
+            else each
             for each in found
         )
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+from fleet.checks import definition_of
 from fleet.graphs.fan_out import ItemFailure
 from fleet.graphs.loading.commands import fill_command
 from fleet.graphs.loading.templates import as_text
@@ -62,7 +63,9 @@ async def _judge(shape: Skeptics, finding: Any, visit: Visit) -> list[Any]:
 
 async def _anchor_failures(shape: Skeptics, finding: Any, visit: Visit) -> list[str]:
     checks = tuple(
-        replace(each, value=fill_command(each.value, visit.names)) if each.kind == "run" else each
+        replace(each, value=fill_command(each.value, visit.names))
+        if definition_of(each).templated_in_anchor
+        else each
         for each in shape.anchor
     )
     text = visit.render(shape.text) if shape.text else finding

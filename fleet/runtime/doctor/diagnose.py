@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+from fleet.checks import command_checks
 from fleet.config import LoadResult, find_home, read_home
 from fleet.models import ModelPool
 from fleet.models.address import address_of
@@ -19,7 +20,6 @@ from fleet.runtime.doctor.probes import probe
 from fleet.runtime.doctor.project import diagnose_project
 from fleet.store.parked import ParkedList
 from fleet.store.secrets import Secrets
-from fleet.types.checks import COMMAND_CHECKS
 from fleet.types.errors import FleetError, Stop
 from fleet.types.home import HomeConfig
 from fleet.types.messages import ModelSpec, Prompt, Request
@@ -96,10 +96,7 @@ def _sandbox(home: HomeConfig) -> Diagnostic:
     try:
         label = sandbox_name(home.sandbox)
     except NoSandbox as error:
-        needed = any(
-            "bash" in agent.grants or any(check.kind in COMMAND_CHECKS for check in agent.checks)
-            for agent in home.agents.values()
-        )
+        needed = any("bash" in agent.grants or command_checks(agent.checks) for agent in home.agents.values())
         return Diagnostic("home", "sandbox", "miss" if needed else "note", (str(error),))
     details = tuple(filter(None, (label, why_not_bubblewrap(home.sandbox))))
     return Diagnostic("home", "sandbox", "ready" if label == "bubblewrap" else "note", details)

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
+from fleet.checks import suite_commands
 from fleet.checks.command import succeeded
 from fleet.checks.suite.formats import ReportedOutcome
 from fleet.checks.suite.runners import find_suites
 from fleet.checks.suite.running import SuiteRun, run_tests
 from fleet.checks.suite.setup_problems import find_setup_problem
-from fleet.gate.suite_preflight import suite_commands
 from fleet.types.errors import FleetError, Stop
 from fleet.types.home import HomeConfig
 from fleet.types.project import Project
@@ -30,7 +30,7 @@ async def diagnose_project(home: HomeConfig, root: Path, test: str | None) -> li
     results: list[Result] = []
     if faults := tuple(_faults(project, root)):
         results.append(("settings", "note", faults))
-    commands = dict.fromkeys(command for agent in home.agents.values() for command in suite_commands(agent))
+    commands = suite_commands(check for agent in home.agents.values() for check in agent.checks)
     if not commands:
         return results
     if user_home().resolve().is_relative_to(root.resolve()):
