@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from fleet.cli import fleet
-from fleet.cli.help import SECTIONS
+from fleet.cli.commands import SECTIONS
 
 Option = tuple[str, str]
 
@@ -27,8 +27,6 @@ SHARED = ("--home", "--model", "--json", "--on", "--address", "--namespace", "--
 def page() -> str:
     top = click.Context(fleet, info_name="fleet")
     names = [name for section in SECTIONS.values() for name in section]
-    if unplaced := set(fleet.list_commands(top)) - set(names):
-        raise SystemExit(f"Add these to SECTIONS in fleet/cli/help.py: {', '.join(sorted(unplaced))}")
     index = [(title, ", ".join(f"[`{n}`](#fleet-{n})" for n in each)) for title, each in SECTIONS.items()]
     shared = [option for option in _options(_below(top, "run")) if _flag(option) in SHARED]
     blocks = [TOP, _table(("To", "Commands"), index), "## Shared options", _options_table(shared)]

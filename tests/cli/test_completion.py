@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from fleet.cli import COMMANDS
+from fleet.cli import fleet as group
+from fleet.cli.commands import COMMANDS
 from tests.support.command import run_command
 from tests.support.files import write
 from tests.support.outside import poster
@@ -59,3 +60,8 @@ def test_the_script_works_in_its_shell_for_scorecard_too(team, shell):
 def test_help_has_every_command_in_a_section_with_its_summary_uncut(fleet):
     listed = fleet("--help").out.partition("Set up:")[2]
     assert all(f"\n  {name} " in listed for name in COMMANDS) and "..." not in listed
+
+
+def test_the_summary_in_the_table_is_the_first_sentence_of_each_commands_help():
+    written = {name: group.get_command(None, name).get_short_help_str(200) for name in COMMANDS}
+    assert {name: entry.summary for name, entry in COMMANDS.items()} == written
