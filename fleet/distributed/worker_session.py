@@ -64,7 +64,7 @@ class WorkerSession:
             return
         home = self._home
         agent, grader = home.agents[name], home.agents.get(home.grader)
-        graded_by = grader.models if grader and agent.judged_by.criteria else ()
+        graded_by = grader.models if grader and home.needs_grader(agent, as_part=True) else ()
         for model in (*agent.models, *graded_by):
             self._models.preflight(model)
         for server in agent.servers:

@@ -191,6 +191,4 @@ def _needs_grader(setting: CaseSetup) -> bool:
     agent, home = setting.agent, setting.home
     if not (agent.gates_parts or asks_for_grading(setting.case)):
         return False
-    # The root's plan is graded only if the root has a rubric.
-    judged = (m for m in home.team(agent.name) if m.rubric or m.name != home.root or not m.is_orchestrator)
-    return any(member.judged_by.criteria for member in judged)
+    return any(home.needs_grader(each, as_part=not each.is_orchestrator) for each in home.team(agent.name))

@@ -89,12 +89,12 @@ def audit_home(home: HomeConfig, names: Sequence[str], sandbox: str | None) -> A
 
 def _reach(agent: Agent, home: HomeConfig, powers: Mapping[str, tuple[Capability, ...]]) -> AgentAudit:
     team = home.team(agent.name)
-    graders = [home.agents[home.grader]] if any(_is_graded(member, home) for member in team) else []
+    graders = [home.agents[home.grader]] if any(home.needs_grader(member) for member in team) else []
     return AgentAudit(
         agent.name,
         agent.subagents,
         agent.fallback,
-        home.grader if _is_graded(agent, home) else None,
+        home.grader if home.needs_grader(agent) else None,
         tuple(member.name for member in team),
         tuple(power for member in team for power in powers[member.name]),
         tuple(
@@ -102,12 +102,6 @@ def _reach(agent: Agent, home: HomeConfig, powers: Mapping[str, tuple[Capability
         ),
         convention_paths(agent, home),
     )
-
-
-def _is_graded(agent: Agent, home: HomeConfig) -> bool:
-    if agent.name == home.grader or (agent.name == home.root and not (agent.rubric or agent.graph)):
-        return False
-    return bool(agent.judged_by.criteria)
 
 
 def _recipients(agent: Agent, home: HomeConfig) -> Iterator[ModelEndpoint]:

@@ -100,9 +100,7 @@ def _questions(agent: Agent) -> list[str]:
 
 def _with_grader(home: HomeConfig, agents: list[Agent]) -> list[Agent]:
     names = [agent.name for agent in agents]
-    if home.grader in home.agents and any(
-        agent.judged_by.criteria for agent in agents if agent.rubric or agent.graph or agent.name != home.root
-    ):
+    if home.grader in home.agents and any(map(home.needs_grader, agents)):
         names.append(home.grader)
     return [home.agents[name] for name in dict.fromkeys(names)]
 

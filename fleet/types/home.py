@@ -56,6 +56,15 @@ class HomeConfig:
         """The folders that no tool may touch."""
         return self.path / "agents", self.path / "evals", self.path / "state"
 
+    def needs_grader(self, agent: Agent, *, as_part: bool = False) -> bool:
+        """Return whether the grader scores an agent's work, which it does if the rubric has criteria.
+
+        The root's plan is graded only if the root has a rubric of its own. `as_part` says that the agent is
+        given a task rather than a goal to plan, and then the general rubric applies to the root too.
+        """
+        only_plans = agent.name == self.root and not (as_part or agent.rubric or agent.graph)
+        return agent.name != self.grader and not only_plans and bool(agent.judged_by.criteria)
+
     def team(self, name: str) -> list[Agent]:
         """Return an agent and every agent that it can reach, each once."""
         names = [name]
