@@ -1,4 +1,8 @@
-"""Providers and the embedded model, behind one protocol."""
+"""Calling language models. Every provider, and the embedded model, is behind the `Model` protocol.
+
+`ModelPool` is the entry point. It opens an `HttpModel` or an `EmbeddedModel` and adds the `wrappers` that the
+model needs. An `HttpModel` writes its requests with `protocols` and sends them with `transport`.
+"""
 
 from fleet.models.call_context import CallContext
 from fleet.models.errors import ContextOverflow

@@ -1,4 +1,4 @@
-"""Where a model listens and which key it gets."""
+"""Resolving a model's settings to its URL, API key and headers."""
 
 import re
 from collections.abc import Mapping
@@ -23,6 +23,8 @@ _HEADER_NAME = re.compile(r"(?!(content-length|transfer-encoding)$)[a-z\d_.-]+",
 
 @dataclass(frozen=True, slots=True)
 class Address:
+    """A model's URL, protocol and credentials. It prints without the key or a password in the URL."""
+
     model: str
     protocol: str
     url: str
@@ -34,34 +36,37 @@ class Address:
     def __str__(self) -> str:
         return f"model {self.model} at {urlsplit(self.url).netloc.rpartition('@')[2]}"
 
-    def quote(self, fault: RequestError) -> str:
-        """What went wrong, short, and without the key: servers echo it whole or with its middle starred."""
-        text = str(fault).replace(self.key, "[key]") if self.key else str(fault)
+    def quote(self, failure: RequestError) -> str:
+        """Return the error's text, shortened and without the key.
+
+        Servers echo a key whole or with its middle starred, and both forms are removed.
+        """
+        text = str(failure).replace(self.key, "[key]") if self.key else str(failure)
         text = re.sub(r"[\w-]*\*{3,}[\w-]*", "[key]", text[: 2 * _LONGEST_QUOTE])
         text = re.sub(r"(?<=://)[^/\s]*@", "", text)
         return text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}…"
 
-    def error(self, fault: RequestError) -> ModelError:
-        """For a fault that no retry will mend."""
+    def error(self, failure: RequestError) -> ModelError:
+        """Turn a failure that no retry will fix into the user's error, with advice."""
         key = f"the key in {self.key_variable}" if self.key_variable else None
-        keyless = _SIGN_IN.get(self.cloud.provider) if self.cloud else None
+        sign_in = _SIGN_IN.get(self.cloud.provider) if self.cloud else None
         advice = {
             ErrorKind.KEY: f"Check {key}."
             if key
-            else keyless or "No key was sent: name its variable in api_key_env.",
+            else sign_in or "No key was sent: name its variable in api_key_env.",
             ErrorKind.CREDIT: f"Add credit to the account{f' behind {key}' if key else ''}.",
             ErrorKind.MISSING: "Check the model's name"
             f"{f', its base_url and {key}' if key else ' and base_url'}.",
             ErrorKind.OVERFLOW: "The prompt is too long for this model.",
-        }.get(fault.kind, "")
-        shape = {ErrorKind.OVERFLOW: ContextOverflow, ErrorKind.CREDIT: ModelUnavailable}.get(
-            fault.kind, ModelError
+        }.get(failure.kind, "")
+        error_type = {ErrorKind.OVERFLOW: ContextOverflow, ErrorKind.CREDIT: ModelUnavailable}.get(
+            failure.kind, ModelError
         )
-        return shape(f"{self}: {self.quote(fault).rstrip('.')}. {advice}".rstrip())
+        return error_type(f"{self}: {self.quote(failure).rstrip('.')}. {advice}".rstrip())
 
 
 def address_of(spec: ModelSpec, env: Mapping[str, str]) -> Address:
-    """Raises `FleetError` when the model cannot be called as it is set up."""
+    """Return a model's address. Raises `FleetError` if the model cannot be called as it is set up."""
     provider = PROVIDERS.get(spec.provider) if spec.provider else Provider("chat")
     if provider is None:
         raise FleetError(
@@ -88,7 +93,7 @@ def address_of(spec: ModelSpec, env: Mapping[str, str]) -> Address:
 
 
 def _headers(spec: ModelSpec) -> dict[str, str]:
-    """Names are in lower case, so that one header cannot be sent under two spellings."""
+    """Return the model's extra headers. Names are lower-cased, so that none is sent under two spellings."""
     given = spec.settings.get(EXTRA_HEADERS) or {}
     if not isinstance(given, Mapping):
         raise FleetError(f"model {spec}: {EXTRA_HEADERS} must map names to values, as in {{X-Team: docs}}")

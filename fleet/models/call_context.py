@@ -1,4 +1,7 @@
-"""What a model knows of whoever calls it. It travels beside the request, through any model that wraps one."""
+"""The context of one model call.
+
+It is kept in a context variable and not in the request, so it passes through any model that wraps another.
+"""
 
 import contextlib
 from collections.abc import Awaitable, Callable, Iterator
@@ -9,21 +12,22 @@ from fleet.types.messages import Usage
 
 
 async def _ignore(model: str, usage: Usage) -> None:
-    """For a caller that keeps no accounts."""
+    """The default `on_lost`, for a caller that does not track usage."""
 
 
 @dataclass(slots=True)
 class CallContext:
-    """The caller's hooks into a model call, and what the call reports back beside its reply."""
+    """The caller's callbacks for a model call, and the details that the call reports back."""
 
-    # Runs before each try, and raises `Stop` to call it off.
+    # Checks the budget before each try, and raises `Stop` to cancel the call.
     require_room: Callable[[], None] = lambda: None
     redact: Callable[[str], str] = str
-    # Gets the tool being called (or ""), its unredacted text so far, and the try's seconds. May raise `Stop`.
+    # Called as a reply streams in, with the tool being called (or ""), the unredacted text so far, and the
+    # seconds since the try began. It may raise `Stop`.
     on_text: Callable[[str, str, float], None] = lambda tool, text, seconds: None
-    # Gets the model and the estimated usage of each try that may be billed but gave no usable reply.
+    # Called with the model and the estimated usage of each try that may be billed but gave no usable reply.
     on_lost: Callable[[str, Usage], Awaitable[None]] = _ignore
-    # The seconds that went on queueing, backing off and failed tries.
+    # The seconds spent on queueing, backing off and failed tries.
     waited: float = 0.0
     # Whether the last reply came as a stream, and how much of its prompt the provider read from its cache.
     streamed: bool = False
@@ -31,6 +35,7 @@ class CallContext:
 
     @contextlib.contextmanager
     def calling(self) -> Iterator[None]:
+        """Make this the context of the model calls inside the block."""
         token = _CURRENT.set(self)
         try:
             yield
@@ -42,4 +47,5 @@ _CURRENT: ContextVar[CallContext] = ContextVar("caller")
 
 
 def current_call() -> CallContext:
+    """Return the context of the call in progress, or a default one whose callbacks do nothing."""
     return _CURRENT.get(CallContext())

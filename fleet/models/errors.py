@@ -1,4 +1,4 @@
-"""What a failed model call means, whichever protocol it came through."""
+"""Classifying a failed model request, the same way for every protocol."""
 
 import re
 import time
@@ -18,19 +18,21 @@ class ContextOverflow(ModelError):
 
 
 class ErrorKind(Enum):
+    """Why a request failed, which decides what is done about it."""
+
     TRANSIENT = auto()  # The same request may work in a while.
-    REJECTED = auto()  # The server dislikes something in the request.
-    OVERFLOW = auto()
+    REJECTED = auto()  # The server rejects a part of the request, such as a setting.
+    OVERFLOW = auto()  # The prompt is too long.
     MALFORMED = auto()  # The model wrote a tool call that the server could not read.
-    REFUSED = auto()  # On content grounds.
-    KEY = auto()
-    CREDIT = auto()
-    MISSING = auto()
-    FATAL = auto()
+    REFUSED = auto()  # A content filter blocked the request.
+    KEY = auto()  # The key or the credentials were not accepted.
+    CREDIT = auto()  # The account has no credit left.
+    MISSING = auto()  # There is no such model or URL.
+    FATAL = auto()  # Anything else that a retry cannot fix.
 
 
 class RequestError(Exception):
-    """One failed try. Its text may echo the key, so only `Address.error` turns it into words for the user."""
+    """One failed request. Its text may contain the key, so users see it only through `Address`."""
 
     def __init__(self, kind: ErrorKind, text: str, retry_after: float | None = None) -> None:
         super().__init__(text)
@@ -38,8 +40,9 @@ class RequestError(Exception):
         self.retry_after = retry_after
 
 
-# Statuses alone mislead: no credit comes as 400, 402, 403 or 429, and a model's slip as 400 or 500.
-_SIGNS: tuple[tuple[ErrorKind, tuple[int, ...], str], ...] = (
+# Each rule is a kind, the statuses that it applies to, and a pattern for the error's text. The status alone
+# is not enough: a lack of credit comes as 400, 402, 403 or 429, and a malformed tool call as 400 or 500.
+_MESSAGE_RULES: tuple[tuple[ErrorKind, tuple[int, ...], str], ...] = (
     (
         ErrorKind.MALFORMED,
         (400, 422, 500),
@@ -59,7 +62,7 @@ _SIGNS: tuple[tuple[ErrorKind, tuple[int, ...], str], ...] = (
         r"context.(length|window|size|limit)|(prompt|input) (is )?too long|maximum prompt length"
         r"|input token count|too many tokens|reduce the length|exceeded model token limit",
     ),
-    # One request is over the account's limit for a whole minute, so no wait can help.
+    # This one request exceeds the account's limit for a whole minute, so waiting cannot help.
     (ErrorKind.OVERFLOW, (429,), r"request too large"),
     (
         ErrorKind.REFUSED,
@@ -92,44 +95,48 @@ _BY_STATUS = {
 
 
 def http_error(status: int, body: str, headers: Mapping[str, str]) -> RequestError:
-    """Read an error response, whose body may be JSON of any shape, HTML or nothing."""
+    """Build the error for a failed response, whose body may be any JSON, HTML or empty."""
     try:
-        said = _words_in(decode(body))[:_LONGEST_READ]
+        message = _message_in(decode(body))[:_LONGEST_READ]
     except (ValueError, RecursionError):
-        said = re.sub(r"(?is)<(style|script)\b.*?</\1>|<[^<>]*>", " ", body[:_LONGEST_READ])
+        message = re.sub(r"(?is)<(style|script)\b.*?</\1>|<[^<>]*>", " ", body[:_LONGEST_READ])
     if "Location" in headers:
-        said = f"it redirects to {headers['Location']}; correct the base_url"
-    text = f"HTTP {status}: {' '.join(said.split()) or 'no explanation'}"
-    return RequestError(_kind(status, text), text, _retry_after(headers, body))
+        message = f"it redirects to {headers['Location']}; correct the base_url"
+    text = f"HTTP {status}: {' '.join(message.split()) or 'no explanation'}"
+    return RequestError(_classify(status, text), text, _retry_after(headers, body))
 
 
 def raise_for_error(body: Json) -> None:
+    """Raise `RequestError` if a response body or a stream event has an `error` field."""
     if error := body.get("error"):
         code = str(as_dict(error).get("code"))
         raise http_error(int(code) if len(code) == 3 and code.isdecimal() else 500, encode(error), {})
 
 
-def _kind(status: int, text: str) -> ErrorKind:
-    for kind, statuses, sign in _SIGNS:
-        if status in statuses and re.search(sign, text, re.IGNORECASE):
+def _classify(status: int, text: str) -> ErrorKind:
+    for kind, statuses, pattern in _MESSAGE_RULES:
+        if status in statuses and re.search(pattern, text, re.IGNORECASE):
             return kind
     return _BY_STATUS.get(status, ErrorKind.TRANSIENT if status >= 500 else ErrorKind.FATAL)
 
 
-def _words_in(value: Any) -> str:
+def _message_in(value: Any) -> str:
+    """Return the human-readable message in an error's JSON."""
     if isinstance(value, list):
-        return "; ".join(map(_words_in, value))
+        return "; ".join(map(_message_in, value))
     if not isinstance(value, dict):
         return "" if value is None else str(value)
-    said = [_words_in(value[key]) for key in ("error", "message", "msg", "detail", "raw") if value.get(key)]
-    if not said:
+    message = [
+        _message_in(value[key]) for key in ("error", "message", "msg", "detail", "raw") if value.get(key)
+    ]
+    if not message:
         return encode(value) if value else ""
-    labels = [_words_in(value[key]) for key in ("code", "param", "loc", "metadata") if value.get(key)]
-    return " ".join(said) + (f" ({', '.join(labels)})" if labels else "")
+    labels = [_message_in(value[key]) for key in ("code", "param", "loc", "metadata") if value.get(key)]
+    return " ".join(message) + (f" ({', '.join(labels)})" if labels else "")
 
 
 def _retry_after(headers: Mapping[str, str], body: str) -> float | None:
-    """In seconds. Google puts it in the body."""
+    """Return how many seconds the server asks us to wait. Google says so in the body, not in a header."""
     in_body = re.search(r'"retryDelay":\s*"([\d.]+)s"', body)
     value = headers.get("Retry-After") or (in_body[1] if in_body else "")
     if re.fullmatch(r"\d+(\.\d+)?", value):

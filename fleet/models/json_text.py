@@ -1,4 +1,4 @@
-"""JSON as models and their servers write it."""
+"""Lenient reading and compact writing of the JSON that models and their servers exchange."""
 
 import json
 import math
@@ -15,7 +15,7 @@ _EMPTY = re.compile(r"(```\w*)?\s*\{\s*\}\s*(```)?")
 
 
 def find_json(text: str) -> Json:
-    """The one JSON object in a reply, bare or among fences and prose. Raises `InvalidReply`."""
+    """Return the one JSON object in a reply, which may be among fences and prose. Raises `InvalidReply`."""
     text = text.strip()
     if text.startswith("<think>"):
         text = text.partition("</think>")[2].strip()
@@ -25,7 +25,7 @@ def find_json(text: str) -> Json:
     if opening is None:
         raise InvalidReply("The reply holds no JSON object. Reply with exactly one.")
     try:
-        # No search goes on past a broken object: a whole one inside it is a fragment, not the answer.
+        # Do not search past a broken object: a valid one inside it is a fragment, not the answer.
         found, end = _ANSWER.raw_decode(text, opening.start())
         answer: Json = _storable(found)
     except (ValueError, RecursionError) as error:
@@ -36,7 +36,7 @@ def find_json(text: str) -> Json:
 
 
 def decode(text: str) -> Any:
-    """A value that the journal can store, or `ValueError`."""
+    """Parse JSON into a value that the journal can store. Raises `ValueError`."""
     try:
         return _storable(_LENIENT.decode(text))
     except RecursionError:
@@ -44,7 +44,7 @@ def decode(text: str) -> Any:
 
 
 def encode(value: Any) -> str:
-    """Compact JSON. Half of a surrogate pair, which no UTF-8 text can hold, becomes a question mark."""
+    """Return compact JSON. A lone surrogate, which UTF-8 cannot encode, becomes a question mark."""
     try:
         return to_json(value).decode()
     except PydanticSerializationError:
@@ -52,11 +52,12 @@ def encode(value: Any) -> str:
 
 
 def as_dict(value: Any) -> Json:
+    """Return the value if it is a JSON object, and otherwise an empty one."""
     return value if isinstance(value, dict) else {}
 
 
 def _storable(value: Any) -> Any:
-    """Without half characters, and within the depth that pydantic reads and writes (else `ValueError`)."""
+    """Replace lone surrogates. Raises `ValueError` if the value is nested too deeply for pydantic."""
     return from_json(encode(value))
 
 
@@ -72,7 +73,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> Json:
     return found
 
 
-# Not strict: a real line break inside a string has only one meaning.
+# `strict=False` accepts a raw line break inside a string, since its meaning is clear.
 _LENIENT = json.JSONDecoder(strict=False, parse_constant=_finite, parse_float=_finite)
 _ANSWER = json.JSONDecoder(
     strict=False, parse_constant=_finite, parse_float=_finite, object_pairs_hook=_without_repeats

@@ -1,4 +1,7 @@
-"""Ollama's window. It is small by default, and Ollama drops the oldest messages of a longer prompt."""
+"""Guarding against Ollama's context window.
+
+The window is small by default, and Ollama silently drops the oldest messages of a prompt that exceeds it.
+"""
 
 import asyncio
 import contextlib
@@ -23,24 +26,25 @@ _ADVICE = "Start Ollama with a larger OLLAMA_CONTEXT_LENGTH, such as 64000"
 
 
 def is_ollama(spec: ModelSpec) -> bool:
-    """A model tagged `cloud` runs elsewhere, with its whole window."""
+    """Whether Ollama itself runs the model. One tagged `cloud` runs remotely, with its full window."""
     at_its_port = spec.provider is None and urlsplit(spec.base_url or "").netloc.endswith(_PORT)
     return (spec.provider == "ollama" or at_its_port) and not spec.name.endswith("cloud")
 
 
 def window_of(spec: ModelSpec, reported: int | None) -> int:
-    """A `context` in the model's mapping does not enlarge what Ollama reports."""
+    """Return the smaller of the window that Ollama reports and the model's `context` setting."""
     return min(filter(None, (reported, spec.context)), default=DEFAULT_WINDOW)
 
 
 class OllamaWindow:
-    """The window of one model. Ollama reports it only while the model is loaded, so it may be known late."""
+    """The context window of one Ollama model. Ollama reports it only while the model is loaded."""
 
     def __init__(self, spec: ModelSpec, address: Address, notify: Callable[[str], None]) -> None:
         self._spec, self._address, self._notify = spec, address, notify
         self.reported: int | None = None
 
-    async def look_up(self, connection: "HttpClient") -> None:
+    async def look_up(self, client: "HttpClient") -> None:
+        """Ask Ollama for the window unless it is known, and warn the user if it is small."""
         if self.reported:
             return
         base = urlsplit(self._address.url)
@@ -49,7 +53,7 @@ class OllamaWindow:
         with contextlib.suppress(RequestError, TimeoutError):
             async with asyncio.timeout(_LOOKUP_SECONDS):
                 url = base._replace(path=f"{root}/api/ps").geturl()
-                loaded = read_body(await connection.get(url, {**self._address.headers, **key})).get("models")
+                loaded = read_body(await client.get(url, {**self._address.headers, **key})).get("models")
             name = self._spec.name.lower()
             for model in map(as_dict, loaded if isinstance(loaded, list) else ()):
                 window = model.get("context_length")
@@ -60,6 +64,7 @@ class OllamaWindow:
                 self._notify(f"The {self._address} {cut}. {_ADVICE}.")
 
     def require_fit(self, request: Request) -> None:
+        """Raise `RequestError` if the prompt is estimated to exceed the window."""
         if (needed := prompt_tokens(request)) > (window := window_of(self._spec, self.reported)):
             known = "is" if self.reported or self._spec.context else "is taken to be"
             raise RequestError(

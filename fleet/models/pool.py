@@ -1,4 +1,4 @@
-"""The models of one run."""
+"""The pool that opens and closes the models of one run."""
 
 import asyncio
 from collections.abc import Callable, Mapping
@@ -30,20 +30,23 @@ _SDKS = {
 
 
 class ModelPool:
-    """Keys, proxies and certificates are read from `env` alone. `notify` tells the user a line."""
+    """Opens each model on first use, and limits the calls in flight to `concurrency` over all models.
+
+    Keys, proxies and certificates are read from `env` alone. `notify` shows the user a line of text.
+    """
 
     def __init__(
         self,
         env: Mapping[str, str],
         concurrency: int,
         notify: Callable[[str], None],
-        patience: RetryPolicy = RetryPolicy(),  # noqa: B008 (frozen)
+        retry_policy: RetryPolicy = RetryPolicy(),  # noqa: B008 (frozen)
     ) -> None:
         self._env = env
         self._concurrency = concurrency
         self._in_flight = asyncio.Semaphore(concurrency)
         self._notify = notify
-        self._patience = patience
+        self._retry_policy = retry_policy
         self._opened: list[tuple[ModelSpec, Model]] = []  # A spec holds a dict, so it cannot be a key.
         self._ollama_windows: dict[tuple[str | None, str], OllamaWindow] = {}
         self._closing = AsyncExitStack()
@@ -63,23 +66,25 @@ class ModelPool:
             raise FleetError(f"model {spec} needs an extra: {install_command(extra)}")
 
     def get(self, spec: ModelSpec) -> Model:
+        """Return the model for a spec. Equal specs share one model, with its connections and retry state."""
         for known, model in self._opened:
             if known is spec or known == spec:
                 return model
         if spec.fallback:
             model = FallbackModel(spec.chain, self.get, self._notify)
         else:
-            # llama.cpp's chat templates often drop tools, so every embedded model acts through a schema.
+            # llama.cpp's chat templates often drop tools, so an embedded model always calls them by schema.
             opened, by_schema = self._open(spec), spec.small or spec.provider == "local"
             model = ImageGuard(SchemaToolCalls(opened) if by_schema else opened, spec)
         self._opened.append((spec, model))
         return model
 
     def priced(self, spec: ModelSpec) -> bool:
+        """Whether the model's price is known."""
         return cost(spec, Tokens()) is not None
 
     def window(self, spec: ModelSpec) -> int | None:
-        """The model's context in tokens, where it is known."""
+        """Return the model's context window in tokens, or None if it is not known."""
         if spec.provider == "local":
             from fleet.models import embedded
 
@@ -102,18 +107,18 @@ class ModelPool:
             return local
         self.preflight(spec)
         address = address_of(spec, self._env)
-        patience = replace(
-            self._patience,
-            timeout=spec.timeout or self._patience.timeout,
-            retries=self._patience.retries if spec.retries is None else spec.retries,
+        retry_policy = replace(
+            self._retry_policy,
+            timeout=spec.timeout or self._retry_policy.timeout,
+            retries=self._retry_policy.retries if spec.retries is None else spec.retries,
         )
         slots = asyncio.Semaphore(self._concurrency), self._in_flight
-        retrier = Retrier(address, patience, slots, self._notify)
-        served = HttpModel(spec, address, self._env, retrier, self._notify)
-        self._closing.push_async_callback(served.aclose)
-        if served.ollama:
-            self._ollama_windows[spec.base_url, spec.name] = served.ollama
-        return served
+        retrier = Retrier(address, retry_policy, slots, self._notify)
+        http_model = HttpModel(spec, address, self._env, retrier, self._notify)
+        self._closing.push_async_callback(http_model.aclose)
+        if http_model.ollama:
+            self._ollama_windows[spec.base_url, spec.name] = http_model.ollama
+        return http_model
 
 
 def _installed(module: str) -> bool:

@@ -1,4 +1,4 @@
-"""How many tokens a call took, and whether the server read the whole prompt."""
+"""Token counts: those that a server reports, and estimates for when it reports none."""
 
 import re
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ _PIECE = re.compile(r"[^\W\d_]{1,12}|\d{1,3}")
 
 @dataclass(frozen=True, slots=True)
 class Tokens:
-    """As the server counted them; 0 where it did not. `input` includes both cache counts."""
+    """The token counts of one call, with 0 for any not reported. `input` includes both cache counts."""
 
     input: int = 0
     output: int = 0
@@ -24,7 +24,7 @@ class Tokens:
 
 
 def with_estimates(tokens: Tokens, request: Request, reply: Reply) -> Tokens:
-    """The server's counts, with an estimate for each that it left out."""
+    """Return the server's counts, with an estimate for each that it left out."""
     if not tokens.input:
         estimate = _estimate(*_texts(request), _tools_and_arguments(request))
         tokens = replace(tokens, input=max(estimate, tokens.cache_read + tokens.cache_write))
@@ -35,19 +35,19 @@ def with_estimates(tokens: Tokens, request: Request, reply: Reply) -> Tokens:
 
 
 def abandoned_tokens(request: Request, characters: int) -> Tokens:
-    """An estimate for a try that was abandoned after the model had written so many characters."""
+    """Estimate the tokens of a request that was abandoned after the model wrote `characters`."""
     sent = with_estimates(Tokens(), request, Reply()).input
     return Tokens(sent, -(-characters // _CHARACTERS_PER_TOKEN))
 
 
 def prompt_tokens(request: Request) -> int:
-    """An estimate that also holds for text with many tokens to a character, such as columns of numbers."""
+    """Estimate a prompt's tokens. This also holds for dense text, such as columns of numbers."""
     texts = [*_texts(request), _tools_and_arguments(request)]
     return max(_estimate(*texts), sum(len(_PIECE.findall(text)) for text in texts))
 
 
 def prompt_was_cut(request: Request, counted: int) -> bool:
-    """Whether the server counted fewer tokens than any tokenizer could make of this prompt."""
+    """Whether the server truncated the prompt: it counted fewer tokens than any tokenizer could."""
     if not counted or sum(map(len, _texts(request))) < 5 * max(counted, _SMALLEST_WINDOW):
         return False
     fewest = 0.8 * sum(len(_PIECE.findall(text)) for text in _texts(request))

@@ -38,8 +38,10 @@ def test_no_call_is_lost_when_three_in_ten_fail(serve):
 
 def test_a_model_that_stays_down_fails_all_its_callers_together(serve):
     server, notices = serve(lambda _: Http(503)), []
-    patience = replace(QUICK, down_after=((8, 0),))
-    errors = using(CHAT.spec(server), at_once(100), concurrency=4, patience=patience, notify=notices.append)
+    retry_policy = replace(QUICK, down_after=((8, 0),))
+    errors = using(
+        CHAT.spec(server), at_once(100), concurrency=4, retry_policy=retry_policy, notify=notices.append
+    )
     assert all(isinstance(raised, ModelError) and "is down" in str(raised) for raised in errors)
     assert len(server.seen) < 100
     assert "HTTP 503" in notices[0]
@@ -55,7 +57,8 @@ def test_a_model_that_was_down_is_tried_again_after_a_rest(serve):
         return await model.complete(HELLO)
 
     assert (
-        using(CHAT.spec(server), work, patience=replace(QUICK, down_after=((2, 0),), rest=0.5)).text == "back"
+        using(CHAT.spec(server), work, retry_policy=replace(QUICK, down_after=((2, 0),), rest=0.5)).text
+        == "back"
     )
 
 
@@ -69,7 +72,7 @@ def test_calls_that_fail_together_are_not_an_outage(serve):
         together.wait(30)
         return Http(500)
 
-    replies = using(CHAT.spec(serve(script)), at_once(10), patience=replace(QUICK, down_after=((2, 0),)))
+    replies = using(CHAT.spec(serve(script)), at_once(10), retry_policy=replace(QUICK, down_after=((2, 0),)))
     assert [reply.text for reply in replies] == ["ok"] * 10
 
 

@@ -306,19 +306,19 @@ def test_a_remote_server_that_only_hangs_is_down_after_two_waits(serve, answer):
     default = RetryPolicy()
     assert default.hung_after <= 2 * default.first_byte < 180 - default.longest_wait
     with losses() as lost, pytest.raises(ModelUnavailable, match=r"is down.*no answer in 0.08 s"):
-        ask(**remote(serve(lambda _: answer)), patience=SCALED)
+        ask(**remote(serve(lambda _: answer)), retry_policy=SCALED)
     assert len(lost) == 2
 
 
 def test_a_server_on_this_machine_may_take_long_to_start(serve):
     server = serve(lambda _: time.sleep(0.3) or "ok")
-    assert ask(CHAT.spec(server, retries=0), patience=SCALED).text == "ok"
+    assert ask(CHAT.spec(server, retries=0), retry_policy=SCALED).text == "ok"
 
 
 def test_a_remote_model_may_think_for_long_once_its_stream_has_begun(serve):
     first, *rest = events_of(CHAT.reply("ok"))
     server = serve(lambda _: Stream(itertools.chain([first], slowly([b"".join(rest)], 0.8))))
-    assert ask(**remote(server), patience=replace(SCALED, first_byte=0.5, retries=0)).text == "ok"
+    assert ask(**remote(server), retry_policy=replace(SCALED, first_byte=0.5, retries=0)).text == "ok"
 
 
 def test_a_server_that_streams_to_one_caller_is_not_down_for_hanging_on_another(serve):
@@ -329,5 +329,5 @@ def test_a_server_that_streams_to_one_caller_is_not_down_for_hanging_on_another(
     async def both(model):
         return await asyncio.gather(model.complete(HELLO), model.complete(WITH_TOOL))
 
-    patience = replace(SCALED, first_byte=0.4, hung_after=0.7)
-    assert using(**remote(server), work=both, patience=patience)[1].text == "late"
+    retry_policy = replace(SCALED, first_byte=0.4, hung_after=0.7)
+    assert using(**remote(server), work=both, retry_policy=retry_policy)[1].text == "late"

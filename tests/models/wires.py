@@ -150,11 +150,11 @@ def in_turn(*answers):
     return lambda _: waiting.pop(0) if len(waiting) > 1 else waiting[0]
 
 
-def using(spec, work, env=None, concurrency=16, patience=QUICK, notify=lambda _: None):
+def using(spec, work, env=None, concurrency=16, retry_policy=QUICK, notify=lambda _: None):
     """Run `await work(model)` on a model that is closed afterwards."""
 
     async def main():
-        models = ModelPool({"MY_KEY": KEY} if env is None else env, concurrency, notify, patience)
+        models = ModelPool({"MY_KEY": KEY} if env is None else env, concurrency, notify, retry_policy)
         try:
             return await work(models.get(spec))
         finally:

@@ -1,4 +1,4 @@
-"""The model that needs no key: llama.cpp on this machine, started at the first call."""
+"""The embedded model, which needs no key: llama.cpp runs on this machine, and starts at the first call."""
 
 import ctypes
 import importlib.util
@@ -31,6 +31,7 @@ def preflight(spec: ModelSpec) -> None:
 
 
 def window(spec: ModelSpec) -> int:
+    """Return the model's context window in tokens."""
     return EmbeddedSettings.of(spec).context
 
 

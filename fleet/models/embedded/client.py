@@ -1,4 +1,4 @@
-"""Asking a llama.cpp server for text, for text of a given shape, or for the probabilities of some words."""
+"""The client of the embedded llama.cpp server: text, structured output and token probabilities."""
 
 import math
 import re
@@ -13,12 +13,15 @@ from fleet.types.messages import Json, Reply, Usage
 
 RETRY_TEMPERATURE = 0.6
 
-# The server reads such marks in any message as the end of a turn, so data could speak as the model.
-_TURN_MARK = re.compile(r"<(?=\|\w+\|>)")
+# The server reads a special token such as `<|im_end|>` in any message as the end of a turn, so data could
+# impersonate the model. A zero-width space is inserted to break such tokens.
+_SPECIAL_TOKEN = re.compile(r"<(?=\|\w+\|>)")
 _SPACER = "\N{ZERO WIDTH SPACE}"
 
 
 class LlamaServer:
+    """An HTTP session with a running llama.cpp server. Failures are raised as `ModelError`."""
+
     def __init__(self, address: str, key: str) -> None:
         self._session = aiohttp.ClientSession(
             address,
@@ -56,10 +59,10 @@ class LlamaServer:
 
 @dataclass(slots=True)
 class CompletionClient:
-    """The questions behind one reply. Seed 0 takes the likeliest token each time; any other samples.
+    """Makes the requests for one reply, and adds up their usage. Seed 0 is greedy; any other seed samples.
 
     A `chat` is the system prompt, then user and assistant turns in alternation. If it ends on an assistant's
-    turn, the model carries that turn on.
+    turn, the model continues that turn.
     """
 
     server: LlamaServer
@@ -67,6 +70,7 @@ class CompletionClient:
     spent: Usage = Usage(calls=1)
 
     async def write(self, chat: Sequence[str], limit: int, *, schema: Json | None = None) -> Reply:
+        """Generate at most `limit` tokens of text, which follow `schema` if one is given."""
         options: Json = {}
         if schema:
             options["response_format"] = {"type": "json_schema", "json_schema": {"schema": schema}}
@@ -75,7 +79,7 @@ class CompletionClient:
         return Reply(text, finish="length" if choice["finish_reason"] == "length" else "stop")
 
     async def weigh(self, chat: Sequence[str], choices: Sequence[str]) -> Reply:
-        """The model's first token, with its probability for each of these one-token words, in any case."""
+        """Generate one token, with the probability of each of these one-token words, ignoring case."""
         choice = await self._complete(chat, 1, {"logprobs": True, "top_logprobs": 20, "temperature": 0})
         weights = dict.fromkeys(choices, 0.0)
         for first in (choice.get("logprobs") or {}).get("content", [])[:1]:
@@ -100,4 +104,4 @@ class CompletionClient:
 
 
 def _as_text(text: str) -> str:
-    return _TURN_MARK.sub(f"<{_SPACER}", text.encode(errors="replace").decode())
+    return _SPECIAL_TOKEN.sub(f"<{_SPACER}", text.encode(errors="replace").decode())

@@ -21,15 +21,15 @@ _ARCHITECTURES = {"llama": gguf.MODEL_ARCH.LLAMA, "smollm3": gguf.MODEL_ARCH.SMO
 FOUR_BITS_FROM_PARAMETERS = 2_000_000_000
 _KEPT_AT_EIGHT_BITS = ("token_embd.weight", "output.weight")
 
-# llama.cpp knows a tokenizer's way of splitting text by name only.
-_SPLITTERS = {("ByteLevel",): "gpt-2", ("Digits", "ByteLevel"): "smollm"}
-_SMOLLM3_SPLITTER = "llama-bpe"
+# llama.cpp identifies a pre-tokenizer by name only. These are its names, by the tokenizer's steps.
+_PRE_TOKENIZERS = {("ByteLevel",): "gpt-2", ("Digits", "ByteLevel"): "smollm"}
+_SMOLLM3_PRE_TOKENIZER = "llama-bpe"
 _USE_A_GGUF = "Name a GGUF version of it instead: local:owner/repo-GGUF or local:/path/to/model.gguf."
 
 
 @dataclass(frozen=True, slots=True)
 class ModelMetadata:
-    """All of a model but its weights: config.json, tokenizer.json and tokenizer_config.json."""
+    """A model's config.json, tokenizer.json and tokenizer_config.json."""
 
     config: Json
     tokenizer: Json
@@ -40,11 +40,11 @@ class ModelMetadata:
         return str(self.config.get("model_type"))
 
     @property
-    def splitter(self) -> str | None:
+    def pre_tokenizer(self) -> str | None:
         if self.architecture == "smollm3":
-            return _SMOLLM3_SPLITTER
+            return _SMOLLM3_PRE_TOKENIZER
         step = self.tokenizer.get("pre_tokenizer") or {}
-        return _SPLITTERS.get(tuple(each.get("type") for each in step.get("pretokenizers", [step])))
+        return _PRE_TOKENIZERS.get(tuple(each.get("type") for each in step.get("pretokenizers", [step])))
 
     def check(self, name: str) -> None:
         """Refuse what would convert to a model that writes nonsense."""
@@ -52,7 +52,7 @@ class ModelMetadata:
             why = f'its architecture is "{self.architecture}", and Fleet converts only Llama and SmolLM3'
         elif self.config.get("rope_scaling") or self.config.get("quantization_config"):
             why = "Fleet does not convert scaled positions or quantized weights"
-        elif self.tokenizer.get("model", {}).get("type") != "BPE" or not self.splitter:
+        elif self.tokenizer.get("model", {}).get("type") != "BPE" or not self.pre_tokenizer:
             why = "Fleet converts only the byte-level tokenizers of GPT-2 and SmolLM"
         elif not isinstance(self.tokenizer_config.get("chat_template"), str):
             why = "its tokenizer_config.json has no chat template"
@@ -78,7 +78,7 @@ def convert(
     four_bits = sum(stored.size for stored in tensors.values()) >= FOUR_BITS_FROM_PARAMETERS
     writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q4_0 if four_bits else gguf.LlamaFileType.MOSTLY_Q8_0)
     for name, stored in tensors.items():
-        kind = _kind(name, stored, four_bits)
+        kind = _quantization(name, stored, four_bits)
         size = math.prod(gguf.quant_shape_to_byte_shape(stored.shape, kind))
         writer.add_tensor_info(name, stored.shape, np.dtype(np.float32), size, kind)
     try:
@@ -86,8 +86,8 @@ def convert(
         writer.write_kv_data_to_file()
         writer.write_ti_data_to_file()
         for done, (name, stored) in enumerate(tensors.items(), 1):
-            weights = _for_rotation(name, _widen(stored), model.config)
-            writer.write_tensor_data(gguf.quantize(weights, _kind(name, stored, four_bits)))
+            weights = _permute_for_rope(name, _to_float32(stored), model.config)
+            writer.write_tensor_data(gguf.quantize(weights, _quantization(name, stored, four_bits)))
             progress(done / len(tensors))
     finally:
         writer.close()
@@ -105,7 +105,7 @@ def _read(shard: Path) -> Iterator[tuple[str, NDArray[Any]]]:
         yield name, data[body + start : body + end].view(_STORED_AS[entry["dtype"]]).reshape(entry["shape"])
 
 
-def _kind(name: str, stored: NDArray[Any], four_bits: bool) -> gguf.GGMLQuantizationType:
+def _quantization(name: str, stored: NDArray[Any], four_bits: bool) -> gguf.GGMLQuantizationType:
     if stored.ndim != 2 or stored.shape[1] % _BLOCK:
         return gguf.GGMLQuantizationType.F32
     if four_bits and name not in _KEPT_AT_EIGHT_BITS:
@@ -113,14 +113,14 @@ def _kind(name: str, stored: NDArray[Any], four_bits: bool) -> gguf.GGMLQuantiza
     return gguf.GGMLQuantizationType.Q8_0
 
 
-def _widen(stored: NDArray[Any]) -> NDArray[np.float32]:
+def _to_float32(stored: NDArray[Any]) -> NDArray[np.float32]:
     if stored.dtype.kind == "u":  # NumPy has no bfloat16, which is the top half of a float32.
         return (np.asarray(stored, np.uint32) << 16).view(np.float32)
     return np.asarray(stored, np.float32)
 
 
-def _for_rotation(name: str, weights: NDArray[np.float32], config: Json) -> NDArray[np.float32]:
-    """The hub's layout rotates the two halves of a head against each other; llama.cpp rotates neighbours."""
+def _permute_for_rope(name: str, weights: NDArray[np.float32], config: Json) -> NDArray[np.float32]:
+    """Reorder attention weights for RoPE. The hub pairs a head's two halves; llama.cpp pairs neighbours."""
     heads = {"attn_q": config["num_attention_heads"], "attn_k": _kv_heads(config)}.get(name.split(".")[-2])
     if heads is None:
         return weights
@@ -156,7 +156,7 @@ def _describe_tokenizer(writer: gguf.GGUFWriter, model: ModelMetadata) -> None:
     for token in added:
         kinds[token["id"]] = gguf.TokenType.CONTROL if token["special"] else gguf.TokenType.USER_DEFINED
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre(str(model.splitter))
+    writer.add_tokenizer_pre(str(model.pre_tokenizer))
     writer.add_token_list(tokens)
     writer.add_token_types(kinds)
     writer.add_token_merges([pair if isinstance(pair, str) else " ".join(pair) for pair in pieces["merges"]])

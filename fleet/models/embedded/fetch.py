@@ -1,4 +1,4 @@
-"""Get a model from the hub into Fleet's cache as one GGUF file: once, and whole or not at all."""
+"""Downloading a model from the Hugging Face hub into Fleet's cache as one GGUF file, once and atomically."""
 
 import io
 import json
@@ -25,7 +25,7 @@ _PUBLISHED = {DEFAULT_REPO: "ggml-org/SmolLM3-3B-GGUF/SmolLM3-Q4_K_M.gguf"}
 
 
 def fetch(source: str, target: Path, notify: Notify) -> Path:
-    """The GGUF file for `owner/repo` or `owner/repo/file.gguf`. A cached one needs no network."""
+    """Return the GGUF file for `owner/repo` or `owner/repo/file.gguf`. A cached one needs no network."""
     if target.exists():
         return target
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -55,7 +55,7 @@ def _build(source: str, target: Path, notify: Notify) -> None:
         model.check(source)
         weights = repo.download(shards)
         draft = scratch / "draft.gguf"
-        convert(model, weights, draft, _Progress("Converting", notify, step=25))
+        convert(model, weights, draft, _PercentReporter("Converting", notify, step=25))
     else:
         (draft,) = repo.download(["/".join(inside) or repo.best_gguf()])
     with draft.open("rb") as file:
@@ -66,7 +66,7 @@ def _build(source: str, target: Path, notify: Notify) -> None:
 
 
 def _published(source: str) -> str | None:
-    """The published GGUF file of a repo, if the hub serves it. A mirror may have only the original."""
+    """Return a repo's published GGUF build, if the hub serves it. A mirror may have only the original."""
     if source not in _PUBLISHED:
         return None
     repo, _, file = _PUBLISHED[source].rpartition("/")
@@ -78,7 +78,7 @@ def _published(source: str) -> str | None:
 
 
 class _Repo:
-    """Files are asked for by name wherever that can be done, since not every mirror lists a repo."""
+    """A repo on the hub. Files are asked for by name where possible, since not every mirror lists a repo."""
 
     def __init__(self, name: str, scratch: Path, notify: Notify) -> None:
         self.name = name
@@ -115,7 +115,7 @@ class _Repo:
             raise FleetError(f"{self.name} has no file {files[sizes.index(None)]}. Check the name.")
         total = sum(filter(None, sizes))
         self.notify(f"Downloading {self.name} ({_size(total)}). This happens once.")
-        progress, received = _Progress("Downloading", self.notify, step=10), 0
+        progress, received = _PercentReporter("Downloading", self.notify, step=10), 0
 
         class Bar(tqdm):  # type: ignore[misc]
             def __init__(self, *args: Any, **options: Any) -> None:
@@ -130,7 +130,7 @@ class _Repo:
         return [Path(hf_hub_download(self.name, f, local_dir=self.scratch, tqdm_class=Bar)) for f in files]
 
     def _size_of(self, file: str) -> int | None:
-        """None if the repo has no such file. The hub names that error, and a mirror may send a bare 404."""
+        """Return a file's size, or None if it is missing. A mirror may say so with only a bare 404."""
         try:
             return get_hf_file_metadata(hf_hub_url(self.name, file)).size
         except errors.HfHubHTTPError as error:
@@ -139,19 +139,19 @@ class _Repo:
             return None
 
 
-class _Progress:
-    """Says a line each time that another `step` percent is done."""
+class _PercentReporter:
+    """Reports progress each time that another `step` percent is done."""
 
     def __init__(self, verb: str, notify: Notify, step: int) -> None:
         self.verb = verb
         self.notify = notify
         self.step = step
-        self.said = 0
+        self.reported = 0
 
     def __call__(self, fraction: float) -> None:
         percent = min(100, int(fraction * 100)) // self.step * self.step
-        if percent > self.said:
-            self.said = percent
+        if percent > self.reported:
+            self.reported = percent
             self.notify(f"{self.verb} the model: {percent}%")
 
 

@@ -18,18 +18,18 @@ REPLY_TOKENS = 2048
 
 
 class RunningModel:
-    """A model on a llama.cpp server that is running. It is sent no tools: see `SchemaActions`."""
+    """A `Model` on a running llama.cpp server. It is sent no tools: see `SchemaToolCalls`."""
 
     def __init__(self, server: LlamaServer, cache: PromptCache | None = None) -> None:
         self._server = server
         self._cache = cache
         self._tries: Counter[int] = Counter()
-        # Requests that took turns would push each other's prompts out of the server's cache.
-        self._turn = asyncio.Lock()
+        # One request at a time: interleaved ones would evict each other's prompts from the server's cache.
+        self._lock = asyncio.Lock()
 
     async def complete(self, request: Request) -> Reply:
         queued = time.monotonic()
-        async with self._turn, self._cache.using(request.system) if self._cache else contextlib.nullcontext():
+        async with self._lock, self._cache.using(request.system) if self._cache else contextlib.nullcontext():
             current_call().waited += time.monotonic() - queued
             chat = _chat(request)
             client = CompletionClient(self._server, self._seed(chat))
@@ -40,29 +40,30 @@ class RunningModel:
             return dataclasses.replace(reply, usage=client.spent)
 
     def _seed(self, chat: list[str]) -> int:
-        """0 for a new request. One that was made before gets a new seed, or it would get the same reply."""
+        """Return 0 for a new request. A repeated one gets a new seed, or it would get the same reply."""
         key = hash(tuple(chat))
         self._tries[key] += 1
         return self._tries[key] - 1
 
 
 def _chat(request: Request) -> list[str]:
-    """The system prompt, then the user's and the model's turns in alternation."""
+    """Return the system prompt, then the user's and the model's turns in alternation."""
     return [request.system, *(each.text for each in request.messages if isinstance(each, Prompt | Reply))]
 
 
 class EmbeddedModel:
-    """Fetches the model and starts its server at the first call."""
+    """A `Model` that fetches its weights and starts its server at the first call."""
 
     def __init__(
-        self, profile: EmbeddedSettings, env: Mapping[str, str], notify: Callable[[str], None]
+        self, settings: EmbeddedSettings, env: Mapping[str, str], notify: Callable[[str], None]
     ) -> None:
-        self._host = ServerProcess(profile, env, notify)
+        self._process = ServerProcess(settings, env, notify)
         self._starting: asyncio.Task[RunningModel] | None = None
         self._server: LlamaServer | None = None
 
     async def complete(self, request: Request) -> Reply:
-        # One start serves every caller: a cancelled caller does not end it, and a failed one is not repeated.
+        # All callers share one start-up. Cancelling a caller does not stop it, and a failed one is not
+        # repeated.
         self._starting = self._starting or asyncio.create_task(self._start())
         asked = time.monotonic()
         running = await asyncio.shield(self._starting)
@@ -73,11 +74,11 @@ class EmbeddedModel:
         if self._starting:
             self._starting.cancel()
             await asyncio.gather(self._starting, return_exceptions=True)
-        await self._host.stop()
+        await self._process.stop()
         if self._server:
             await self._server.aclose()
 
     async def _start(self) -> RunningModel:
-        self._server = LlamaServer(await self._host.start(), self._host.key)
-        cache = PromptCache(self._host.prompt_cache, self._host.weights, self._server.slot_action)
+        self._server = LlamaServer(await self._process.start(), self._process.key)
+        cache = PromptCache(self._process.prompt_cache, self._process.weights, self._server.slot_action)
         return RunningModel(self._server, cache)

@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping
 from fleet.models.embedded.settings import EmbeddedSettings
 from fleet.types.errors import ModelError
 
-# What Python, the hub's client and llama.cpp need. No provider's key is among them.
+# The environment variables that Python, the hub's client and llama.cpp need. They include no provider's key.
 _PASSED_ON = re.compile(
     r"(HF|XDG|OMP|GGML|CUDA|LC|LD|DYLD|SSL_CERT)_.*|PYTHON.*|.*_(PROXY|CA_BUNDLE)|PATH|HOME|LANG|TMPDIR",
     re.IGNORECASE,
@@ -20,18 +20,18 @@ _PASSED_ON = re.compile(
 
 
 class ServerProcess:
-    """One child process. `key` guards its loopback port from the machine's other users."""
+    """The child process that runs `server.py`. `key` protects its port from the machine's other users."""
 
     def __init__(
-        self, profile: EmbeddedSettings, env: Mapping[str, str], notify: Callable[[str], None]
+        self, settings: EmbeddedSettings, env: Mapping[str, str], notify: Callable[[str], None]
     ) -> None:
         self.key = secrets.token_urlsafe(24)
-        self._profile = profile
+        self._settings = settings
         self._env = {
             name: value for name, value in {**os.environ, **env}.items() if _PASSED_ON.fullmatch(name)
         }
-        self.weights = profile.weights(self._env)
-        self.prompt_cache = profile.prompt_cache(self._env)
+        self.weights = settings.weights(self._env)
+        self.prompt_cache = settings.prompt_cache(self._env)
         self._notify = notify
         self._child: asyncio.subprocess.Process | None = None
 
@@ -47,15 +47,15 @@ class ServerProcess:
             start_new_session=True,
         )
         assert child.stdin and child.stdout
-        order = {
-            "source": self._profile.source,
-            "context": self._profile.context,
-            "threads": self._profile.threads,
+        config = {
+            "source": self._settings.source,
+            "context": self._settings.context,
+            "threads": self._settings.threads,
             "weights": str(self.weights),
             "prompt_cache": str(self.prompt_cache),
             "key": self.key,
         }
-        child.stdin.write(json.dumps(order).encode() + b"\n")
+        child.stdin.write(json.dumps(config).encode() + b"\n")
         async for line in child.stdout:
             match json.loads(line):
                 case {"note": note}:
@@ -66,7 +66,7 @@ class ServerProcess:
                     return str(address)
         raise ModelError(
             f"the embedded model ended with code {await child.wait()} while it loaded "
-            f"{self._profile.source}. Check that there is memory enough, or name a smaller model."
+            f"{self._settings.source}. Check that there is memory enough, or name a smaller model."
         )
 
     async def stop(self) -> None:

@@ -20,7 +20,7 @@ SlotAction = Callable[[str, str], Awaitable[object]]
 
 
 class PromptCache:
-    """One saved state for each system prompt. The least recently used ones are deleted past `MOST_BYTES`."""
+    """Keeps one saved state for each system prompt, deleting the least recently used past `MOST_BYTES`."""
 
     def __init__(self, folder: Path, weights: Path, act: SlotAction) -> None:
         self._folder = folder
@@ -31,7 +31,7 @@ class PromptCache:
 
     @contextlib.asynccontextmanager
     async def using(self, system: str) -> AsyncIterator[None]:
-        """Wraps one request. The state is saved after the first of a series that shares a system prompt."""
+        """Wrap one request. If its system prompt is new, restore that state before and save it after."""
         name = hashlib.sha256(f"{self._model}\n{system}".encode(errors="replace")).hexdigest()[:32]
         if name == self._loaded:
             yield
@@ -47,7 +47,7 @@ class PromptCache:
         await self._save(name)
 
     async def _save(self, name: str) -> None:
-        """Best effort: a full disk, or another process that deletes the same files, only costs time."""
+        """Save the state if possible. A full disk, or another process deleting files, only costs time."""
         draft = self._folder / f"{secrets.token_hex(8)}.partial"
         with contextlib.suppress(ModelError, OSError):
             try:

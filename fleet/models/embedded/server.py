@@ -1,8 +1,8 @@
 """The child process that fetches a model and serves it with llama.cpp.
 
-It reads one JSON order from stdin, reports in JSON lines on stdout, and ends when stdin closes, so it cannot
-outlive Fleet however Fleet ends. As a process, it can be stopped in the middle of a download or a reply, and
-neither llama.cpp's logging nor a crash in it reaches the run.
+It reads its configuration as one line of JSON from stdin, and reports in JSON lines on stdout. It exits when
+stdin closes, so it cannot outlive Fleet, however Fleet ends. Being a separate process, it can be stopped in
+the middle of a download or a reply, and neither llama.cpp's logging nor a crash in it reaches the run.
 """
 
 import contextlib
@@ -22,7 +22,7 @@ PROMPT_CACHE_MIB = 512
 
 
 def main() -> None:
-    order = json.loads(sys.stdin.readline())
+    config = json.loads(sys.stdin.readline())
     reports = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
 
@@ -31,7 +31,7 @@ def main() -> None:
 
     threading.Thread(target=_end_with_parent, daemon=True).start()
     try:
-        server = _serve(_file(order, lambda line: report(note=line)), order)
+        server = _serve(_file(config, lambda line: report(note=line)), config)
     except FleetError as error:
         report(error=str(error))
     else:
@@ -39,8 +39,8 @@ def main() -> None:
         threading.Event().wait()
 
 
-def _file(order: Json, notify: Callable[[str], None]) -> Path:
-    source, weights = order["source"], Path(order["weights"])
+def _file(config: Json, notify: Callable[[str], None]) -> Path:
+    source, weights = config["source"], Path(config["weights"])
     if Path(source).is_absolute():
         return weights
     from fleet.models.embedded.fetch import fetch
@@ -63,8 +63,8 @@ def _end_with_parent() -> None:
     os._exit(0)
 
 
-def _serve(path: Path, order: Json) -> Any:
-    # Read at import. Threads that spin while they wait make a busy machine many times slower.
+def _serve(path: Path, config: Json) -> Any:
+    # OpenMP reads this on import. Threads that spin while they wait make a busy machine many times slower.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     import xllamacpp  # type: ignore[import-untyped]
 
@@ -72,18 +72,18 @@ def _serve(path: Path, order: Json) -> Any:
     params.model.path = str(path)
     params.hostnames = ["127.0.0.1"]
     params.port = 0
-    params.api_keys = [order["key"]]
+    params.api_keys = [config["key"]]
     params.ui = False
-    params.n_ctx = order["context"]
+    params.n_ctx = config["context"]
     params.n_parallel = 1
     params.cache_ram_mib = PROMPT_CACHE_MIB
     with contextlib.suppress(OSError):  # With no folder for them, prompt states are not saved.
-        os.makedirs(order["prompt_cache"], mode=0o700, exist_ok=True)
-        params.slot_save_path = order["prompt_cache"] + os.sep
-    params.chat_template = chat_template(order["source"]) or ""
+        os.makedirs(config["prompt_cache"], mode=0o700, exist_ok=True)
+        params.slot_save_path = config["prompt_cache"] + os.sep
+    params.chat_template = chat_template(config["source"]) or ""
     params.warmup = False
     params.verbosity = 1
-    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = order["threads"] or _cores()
+    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = config["threads"] or _cores()
     try:
         return xllamacpp.Server(params)
     except RuntimeError as error:
@@ -94,7 +94,7 @@ def _serve(path: Path, order: Json) -> Any:
 
 
 def _cores() -> int:
-    """Past eight threads, memory is the limit and more of them only contend."""
+    """Return the number of threads to use. Past eight, memory is the bottleneck and more only contend."""
     return min(8, len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1)
 
 

@@ -1,4 +1,4 @@
-"""What a `local` model's spec means: where its weights are, and how it is run."""
+"""The settings of a `local` model: where its weights are, and how it is run."""
 
 import re
 from collections.abc import Mapping
@@ -17,7 +17,10 @@ _ON_THE_HUB = re.compile(r"\w[\w.-]*/\w[\w.-]*(/(\w[\w.-]*/)*\w[\w.-]*\.gguf)?")
 
 @dataclass(frozen=True, slots=True)
 class EmbeddedSettings:
-    """`source` is a GGUF file's absolute path, a hub repo, or a GGUF file in a hub repo."""
+    """The validated settings of a `local` model.
+
+    `source` is a GGUF file's absolute path, a hub repo, or a GGUF file in a hub repo.
+    """
 
     source: str
     context: int = DEFAULT_CONTEXT
@@ -37,18 +40,18 @@ class EmbeddedSettings:
         )
 
     def weights(self, env: Mapping[str, str]) -> Path:
-        """The GGUF file, which for a model on the hub is in the cache once it has been fetched."""
+        """Return the path of the GGUF file. For a model on the hub, that is its place in the cache."""
         if Path(self.source).is_absolute():
             return Path(self.source)
         return _cache(env) / "models" / f"{self.source.removesuffix('.gguf').replace('/', '--')}.gguf"
 
     def prompt_cache(self, env: Mapping[str, str]) -> Path:
-        """The folder of saved prompt states. It is private, since a state holds the prompt's text."""
+        """Return the folder of saved prompt states. It is private, since a state holds the prompt's text."""
         return _cache(env) / "prompts"
 
 
 def chat_template(source: str) -> str | None:
-    """The template to use in place of the model's own, if that one does not suit."""
+    """Return the chat template to use in place of the model's own, or None to keep that."""
     if "smollm3" not in Path(source).name.lower():
         return None
     return Path(__file__).with_name("smollm3.jinja").read_text("utf-8")

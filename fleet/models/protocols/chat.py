@@ -1,4 +1,4 @@
-"""The Chat Completions protocol, written plainly and read leniently."""
+"""The Chat Completions protocol. Requests use only its common features, and replies are read leniently."""
 
 import asyncio
 import operator
@@ -44,45 +44,48 @@ _FINISHES: dict[str, Literal["length", "malformed", "refused"]] = {
 
 
 class MessageCache:
-    """A conversation as it was last written, so that a turn writes only the messages that it adds."""
+    """The serialized messages of one conversation, so that each turn serializes only its new ones."""
 
     def __init__(self) -> None:
         self._messages: tuple[Message, ...] = ()
-        self._without: frozenset[str] = frozenset()
+        self._fallbacks: frozenset[str] = frozenset()
         self._written: list[str] = []
 
-    def write(self, messages: tuple[Message, ...], without: frozenset[str]) -> list[str]:
+    def write(self, messages: tuple[Message, ...], fallbacks: frozenset[str]) -> list[str]:
+        """Return the JSON of each message. The cache is rebuilt if the history or the fallbacks changed."""
         known = len(self._messages)
         grew = known <= len(messages) and all(map(operator.is_, self._messages, messages))
-        if not grew or without != self._without:
+        if not grew or fallbacks != self._fallbacks:
             known, self._written = 0, []
-        self._written = [*self._written, *map(encode, _write_messages(messages[known:], without))]
-        self._messages, self._without = messages, without
+        self._written = [*self._written, *map(encode, _write_messages(messages[known:], fallbacks))]
+        self._messages, self._fallbacks = messages, fallbacks
         return self._written
 
 
 class ChatEndpoint:
-    def __init__(self, name: str, address: Address, connection: "HttpClient") -> None:
+    """An `Endpoint` for any server that speaks Chat Completions."""
+
+    def __init__(self, name: str, address: Address, client: "HttpClient") -> None:
         base = urlsplit(address.url)
         path = base.path.rstrip("/").removesuffix("/chat/completions")
         self._url = base._replace(path=f"{path}/chat/completions").geturl()
         self._name = name
-        self._connection = connection
-        # A task holds one conversation at a time, and its transcript ends with it.
-        self._transcripts: WeakKeyDictionary[Any, MessageCache] = WeakKeyDictionary()
+        self._client = client
+        # An asyncio task has one conversation at a time, so the cache is kept by task and ends with it.
+        self._caches: WeakKeyDictionary[Any, MessageCache] = WeakKeyDictionary()
         self._headers = {"content-type": "application/json", **address.headers}
         if address.key:
             self._headers["authorization"] = f"Bearer {address.key}"
 
-    async def send(self, request: Request, settings: Json, without: frozenset[str]) -> tuple[Reply, Tokens]:
-        transcript = self._transcripts.setdefault(asyncio.current_task(), MessageCache())
-        body = write_request(request, {**settings, "model": self._name}, without, transcript)
-        text = await self._connection.post(self._url, self._headers, body.encode(), ChatAssembler())
+    async def send(self, request: Request, settings: Json, fallbacks: frozenset[str]) -> tuple[Reply, Tokens]:
+        cache = self._caches.setdefault(asyncio.current_task(), MessageCache())
+        body = write_request(request, {**settings, "model": self._name}, fallbacks, cache)
+        text = await self._client.post(self._url, self._headers, body.encode(), ChatAssembler())
         return read_reply(read_body(text), request)
 
 
-def write_request(request: Request, settings: Json, without: frozenset[str], transcript: MessageCache) -> str:
-    """A message is written the same way at every turn, so that the server's prompt cache hits."""
+def write_request(request: Request, settings: Json, fallbacks: frozenset[str], cache: MessageCache) -> str:
+    """Return a request's body. A message is the same at every turn, so the server's prompt cache hits."""
     body: Json = {"stream": False, **settings}
     body.pop("messages", None)
     if request.tools:
@@ -98,19 +101,19 @@ def write_request(request: Request, settings: Json, without: frozenset[str], tra
             for tool in request.tools
         ]
     if request.schema:
-        shape = {"name": "reply", "schema": request.schema}
-        body["response_format"] = {"type": "json_schema", "json_schema": shape}
+        json_schema = {"name": "reply", "schema": request.schema}
+        body["response_format"] = {"type": "json_schema", "json_schema": json_schema}
     system = [encode({"role": "system", "content": request.system})] if request.system.strip() else []
-    messages = ",".join(system + transcript.write(request.messages, without))
+    messages = ",".join(system + cache.write(request.messages, fallbacks))
     return f'{encode(body).removesuffix("}")},"messages":[{messages}]}}'
 
 
-def _write_messages(messages: Iterable[Message], without: frozenset[str]) -> Iterator[Json]:
+def _write_messages(messages: Iterable[Message], fallbacks: frozenset[str]) -> Iterator[Json]:
     for message in messages:
         if isinstance(message, Prompt):
             yield _write_prompt(message.text if message.text.strip() else EMPTY_PLACEHOLDER, message.images)
         elif isinstance(message, Reply):
-            yield _write_turn(message, without)
+            yield _write_turn(message, fallbacks)
         else:
             for result in message.results:
                 content = result.content if result.content.strip() else EMPTY_PLACEHOLDER
@@ -127,29 +130,30 @@ def _write_prompt(text: str, images: tuple[Image, ...]) -> Json:
     return {"role": "user", "content": [{"type": "text", "text": text}, *parts] if parts else text}
 
 
-def _write_turn(reply: Reply, without: frozenset[str]) -> Json:
+def _write_turn(reply: Reply, fallbacks: frozenset[str]) -> Json:
     turn: Json = {"role": "assistant", "content": reply.text}
     if not reply.text.strip():
-        if not reply.calls or EMPTY_CONTENT in without:
+        if not reply.calls or EMPTY_CONTENT in fallbacks:
             turn["content"] = EMPTY_PLACEHOLDER
         else:
-            turn["content"] = "" if NULL_CONTENT in without else None
+            turn["content"] = "" if NULL_CONTENT in fallbacks else None
     if reply.calls:
-        turn["tool_calls"] = [_write_call(call, without) for call in reply.calls]
-    if reply.opaque and STALE_THINKING not in without:
-        turn |= _other_fields(reply.opaque, without)
-    if MISSING_REASONING in without and not turn.get("reasoning_content"):
-        turn["reasoning_content"] = " " if EMPTY_REASONING in without else ""
+        turn["tool_calls"] = [_write_call(call, fallbacks) for call in reply.calls]
+    if reply.opaque and STALE_THINKING not in fallbacks:
+        turn |= _other_fields(reply.opaque, fallbacks)
+    if MISSING_REASONING in fallbacks and not turn.get("reasoning_content"):
+        turn["reasoning_content"] = " " if EMPTY_REASONING in fallbacks else ""
     return turn
 
 
-def _write_call(call: ToolCall, without: frozenset[str]) -> Json:
+def _write_call(call: ToolCall, fallbacks: frozenset[str]) -> Json:
     function = {"name": call.name, "arguments": encode(call.arguments)}
     written = {"id": call.id, "type": "function", "function": function}
-    return written | _other_fields(call.opaque, without) if call.opaque else written
+    return written | _other_fields(call.opaque, fallbacks) if call.opaque else written
 
 
 def read_reply(body: Json, request: Request) -> tuple[Reply, Tokens]:
+    """Parse a response body into a reply and its token counts."""
     choices = body.get("choices")
     choice = as_dict(choices[0]) if isinstance(choices, list) and choices else {}
     reason = str(choice.get("finish_reason")).lower()

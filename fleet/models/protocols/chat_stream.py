@@ -10,6 +10,8 @@ from fleet.types.messages import Json
 
 
 class ChatAssembler(Assembler):
+    """Builds a Chat Completions response from its chunks."""
+
     def __init__(self) -> None:
         super().__init__()
         self._message: Json = {"role": "assistant"}
@@ -36,7 +38,10 @@ class ChatAssembler(Assembler):
                     self._add_item(self._list(name), item)
 
     def _add_call(self, delta: Json) -> None:
-        """Some servers give no index, or the same one to every call. A new name and id then start a call."""
+        """Merge a piece of a tool call.
+
+        Some servers give no index, or the same one to every call. A new name and id then start a new call.
+        """
         index, name = delta.get("index"), as_dict(delta.get("function")).get("name")
         call = self._calls.get(index)
         renamed = call and delta.get("id") and delta["id"] != call.get("id")
@@ -46,7 +51,7 @@ class ChatAssembler(Assembler):
         self._merge(call, delta, str(name or call["function"].get("name") or ""))
 
     def _add_item(self, items: list[Any], item: Any) -> None:
-        """A block of reasoning comes as many items of one type and index. Its signature ends it."""
+        """Merge a list item. A reasoning block is many items of one type and index, ended by a signature."""
         last = as_dict(items[-1]) if items else {}
         if not isinstance(item, dict):
             items.append(item)
@@ -66,6 +71,7 @@ class ChatAssembler(Assembler):
             choice = {"message": self._message, "finish_reason": self._finish}
             return {"choices": [choice], "usage": self._usage}
         if self.done and self.began:
-            # A gateway ends a broken stream so, and a few servers end every stream so. Neither is trusted.
+            # `[DONE]` with no finish reason. Gateways end a broken stream this way and a few servers end
+            # every stream this way, so the reply cannot be trusted to be whole.
             raise RequestError(ErrorKind.REJECTED, "the stream gave no finish_reason")
         return None

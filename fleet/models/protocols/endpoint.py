@@ -1,4 +1,4 @@
-"""What every protocol does for a model, and the reading that they share."""
+"""The interface that every protocol implements, and the parsing helpers that they share."""
 
 import itertools
 from collections.abc import Iterable, Iterator
@@ -10,17 +10,19 @@ from fleet.models.json_text import decode, encode
 from fleet.models.tokens import Tokens
 from fleet.types.messages import Json, Reply, Request, ToolCall
 
-# Stands in for empty text, which several providers reject.
+# Sent in place of empty text, which several providers reject.
 EMPTY_PLACEHOLDER = "(empty)"
 
 
 class Endpoint(Protocol):
-    async def send(self, request: Request, settings: Json, without: frozenset[str]) -> tuple[Reply, Tokens]:
-        """Make one try, or raise `RequestError`. `without` names what this server is known to reject."""
+    """A model's API, in one protocol."""
+
+    async def send(self, request: Request, settings: Json, fallbacks: frozenset[str]) -> tuple[Reply, Tokens]:
+        """Send one request, with these request fallbacks applied. Raises `RequestError`."""
 
 
 def read_body(text: str) -> Json:
-    """The JSON of a successful response. Gateways report errors with status 200 too."""
+    """Parse the JSON of a successful response. Raises if it holds an error, as a gateway's 200 may."""
     try:
         body = decode(text)
     except ValueError:
@@ -34,7 +36,10 @@ def read_body(text: str) -> Json:
 
 
 def refuse_chat_completions(body: Json) -> None:
-    """For a provider's own protocol: the usual mistake is to name one for a server that is "compatible"."""
+    """Raise if a provider's own API answers in the Chat Completions format.
+
+    This happens when a user names a provider for a server that is only "OpenAI-compatible".
+    """
     if "choices" in body:
         raise RequestError(
             ErrorKind.FATAL, "it answers in Chat Completions: keep its base_url and name no provider"
@@ -42,14 +47,14 @@ def refuse_chat_completions(body: Json) -> None:
 
 
 def read_text(content: Any) -> str:
-    """A message's content, which may be text or a list of parts."""
+    """Return a message's content as text. It may have come as text or as a list of parts."""
     if isinstance(content, list):
         return "".join(read_text(part.get("text") if isinstance(part, dict) else part) for part in content)
     return content if isinstance(content, str) else "" if content is None else encode(content)
 
 
 def read_call(call_id: Any, name: Any, arguments: Any, opaque: Json | None = None) -> ToolCall:
-    """Broken arguments become `{}`, so that the history sent back still parses."""
+    """Build a tool call. Invalid arguments become `{}`, so that the history sent back still parses."""
     broken = None
     if isinstance(arguments, str):
         try:
@@ -73,7 +78,7 @@ def with_ids(calls: Iterable[ToolCall], request: Request) -> tuple[ToolCall, ...
 
 
 def _fresh_ids(request: Request) -> Iterator[str]:
-    """Nine letters and digits: the one form that Mistral takes."""
+    """Yield unused call ids of nine letters and digits, the only form that Mistral accepts."""
     taken = {call.id for message in request.messages if isinstance(message, Reply) for call in message.calls}
     for number in itertools.count(len(taken) + 1):
         if (fresh := f"call{number:05}") not in taken:

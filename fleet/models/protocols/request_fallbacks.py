@@ -1,4 +1,7 @@
-"""Doing without the parts of a request that a server rejects."""
+"""Request fallbacks: ways to send a request without a feature that its server rejects.
+
+A fallback is a string that names the rejected feature. `HttpModel` keeps the set that its server needs.
+"""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -7,7 +10,7 @@ from typing import Any
 
 from fleet.types.messages import Json, Reply, Request
 
-# The other concessions are named after the setting or the opaque field that they leave out.
+# Besides these, a fallback may be the name of any setting or provider-specific field to leave out.
 SCHEMA = "schema mode"
 BOUNDS = "bounds in schemas"
 NULL_CONTENT = "null content"
@@ -26,38 +29,41 @@ _BOUND_NAMED = r"(?i)(min|max)(imum|_?length|_?items)"
 
 
 def next_fallback(
-    complaint: str, request: Request, settings: Mapping[str, Any], without: frozenset[str]
+    error_text: str, request: Request, settings: Mapping[str, Any], fallbacks: frozenset[str]
 ) -> str | None:
-    """What to give up next, going by the server's words. None when nothing more could help."""
-    request, settings = apply_fallbacks(request, settings, without)
-    for concession, sign in _candidates(request, settings):
-        if concession not in without and re.search(sign, complaint):
-            # Asked for more reasoning, it would not help to send none.
-            wanted = concession == "reasoning_content" and re.search(_WANTS_REASONING, complaint)
-            return None if wanted else concession
+    """Choose the next fallback from the server's error message. Return None if none could help."""
+    request, settings = apply_fallbacks(request, settings, fallbacks)
+    for fallback, pattern in _candidates(request, settings):
+        if fallback not in fallbacks and re.search(pattern, error_text):
+            # If the server asks for reasoning, leaving it out cannot help.
+            wanted = fallback == "reasoning_content" and re.search(_WANTS_REASONING, error_text)
+            return None if wanted else fallback
     return None
 
 
 def apply_fallbacks(
-    request: Request, settings: Mapping[str, Any], without: frozenset[str]
+    request: Request, settings: Mapping[str, Any], fallbacks: frozenset[str]
 ) -> tuple[Request, Json]:
-    """The request and settings to send. The caller validates every reply against the whole schema anyway."""
-    # Many servers hold a model to the schema at every turn, so that it can never call a tool.
-    if request.schema and (request.tools or SCHEMA in without):
+    """Return the request and the settings to send.
+
+    It is safe to weaken or drop the schema, since the caller validates every reply against the full one.
+    """
+    # Many servers enforce the schema on every turn, and the model could then never call a tool.
+    if request.schema and (request.tools or SCHEMA in fallbacks):
         request = replace(request, schema=None)
-    if BOUNDS in without:
+    if BOUNDS in fallbacks:
         tools = tuple(replace(tool, parameters=_unbounded(tool.parameters)) for tool in request.tools)
         request = replace(request, tools=tools, schema=_unbounded(request.schema))
-    renamed = {"max_tokens": "max_completion_tokens"} if OLD_TOKEN_LIMIT in without else {}
+    renamed = {"max_tokens": "max_completion_tokens"} if OLD_TOKEN_LIMIT in fallbacks else {}
     named = {renamed.get(name, name): value for name, value in settings.items()}
-    kept = {name: value for name, value in named.items() if name not in without}
+    kept = {name: value for name, value in named.items() if name not in fallbacks}
     if not kept.get(STREAM):
         kept.pop(STREAM_OPTIONS, None)
     return request, kept
 
 
 def _candidates(request: Request, settings: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    """What this request could do without, each with the words that would blame it."""
+    """Yield each fallback that applies to this request, with a pattern for the errors that call for it."""
     replies = [message for message in request.messages if isinstance(message, Reply)]
     opaque = [reply.opaque for reply in replies] + [call.opaque for reply in replies for call in reply.calls]
     if replies:
@@ -80,10 +86,12 @@ def _candidates(request: Request, settings: Mapping[str, Any]) -> Iterator[tuple
         yield NULL_CONTENT, r"(?i)content|null|none"
         yield EMPTY_CONTENT, r"(?i)content|empty"
     if request.schema:
-        yield SCHEMA, ""  # Servers have too many ways to say this, and some say only "invalid argument".
+        # Matches any error: servers word this in too many ways, some only as "invalid argument".
+        yield SCHEMA, ""
 
 
 def _unbounded(schema: Any) -> Any:
+    """Return the schema without its minimum and maximum constraints."""
     if isinstance(schema, list):
         return [_unbounded(item) for item in schema]
     if not isinstance(schema, dict):

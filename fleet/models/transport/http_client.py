@@ -1,4 +1,4 @@
-"""HTTP to one model server, through the user's proxy and with the user's certificates."""
+"""The HTTP client for a model server. It uses the user's proxy and certificates."""
 
 import asyncio
 import contextlib
@@ -30,7 +30,7 @@ _REUSED: ContextVar[bool] = ContextVar("reused")
 
 
 class _Connector(aiohttp.TCPConnector):
-    """Sets `_REUSED`. aiohttp's tracing tells the same, but costs CPU at every call."""
+    """A connector that sets `_REUSED`. aiohttp's tracing could tell too, but costs CPU on every call."""
 
     def __init__(self, certificates: ssl.SSLContext | None) -> None:
         super().__init__(limit=0, ssl=certificates or True)
@@ -44,7 +44,11 @@ class _Connector(aiohttp.TCPConnector):
 
 
 class HttpClient:
-    """Reads proxy settings once. aiohttp's `trust_env` reads them at each call, and sends `.netrc` logins."""
+    """A connection pool to one model server. Every failure is raised as a `RequestError`.
+
+    The proxy settings are read once, here. aiohttp's `trust_env` would read them on every call, and would
+    also send logins from `.netrc`.
+    """
 
     def __init__(self, url: str, env: Mapping[str, str]) -> None:
         self._proxy = proxy_for(url, env)
@@ -125,6 +129,8 @@ class HttpClient:
 
 
 def proxy_for(url: str, env: Mapping[str, str]) -> str | None:
+    """Return the proxy that `env` names for this URL, if any. Loopback addresses never use one."""
+
     def setting(name: str) -> str:
         return env.get(f"{name}_proxy") or env.get(f"{name.upper()}_PROXY") or ""
 
@@ -138,7 +144,7 @@ def proxy_for(url: str, env: Mapping[str, str]) -> str | None:
 
 
 def _certificates(env: Mapping[str, str]) -> ssl.SSLContext:
-    """Those that the user names, or else the operating system's. Python itself has none on macOS."""
+    """Return the CA certificates that the user names, or else the system's. Python has none on macOS."""
     file = env.get("SSL_CERT_FILE") or env.get("REQUESTS_CA_BUNDLE") or env.get("CURL_CA_BUNDLE") or None
     folder = env.get("SSL_CERT_DIR") or None
     if not (file or folder):
@@ -154,9 +160,10 @@ def _certificates(env: Mapping[str, str]) -> ssl.SSLContext:
 
 
 async def _read(response: aiohttp.ClientResponse, stream: Assembler | None) -> str:
+    """Read a response body within the size limits, assembling it if it turns out to be a stream."""
     body, size, is_stream = bytearray(), 0, False
-    if progress := current_watchdog():
-        progress.stream = stream
+    if watchdog := current_watchdog():
+        watchdog.stream = stream
     try:
         while chunk := await response.content.readany():
             size += len(chunk)
@@ -175,20 +182,20 @@ async def _read(response: aiohttp.ClientResponse, stream: Assembler | None) -> s
                 )
             if response.content.at_eof():
                 break
-            if progress:
-                progress.heard()
+            if watchdog:
+                watchdog.heard()
             if stream and stream.done:
-                await _let_it_close(response)
+                await _wait_for_end(response)
                 break
     except aiohttp.ClientError:
-        if progress and response.status < 300:
-            progress.abandoned = True
+        if watchdog and response.status < 300:
+            watchdog.abandoned = True
         raise
     return stream.finish() if stream and is_stream else body.decode("utf-8", "replace")
 
 
-async def _let_it_close(response: aiohttp.ClientResponse) -> None:
-    """The connection is used again only if its response ends, which some servers leave undone."""
+async def _wait_for_end(response: aiohttp.ClientResponse) -> None:
+    """Wait briefly for the response to end, so that its connection can be reused. Some never end."""
     with contextlib.suppress(TimeoutError, aiohttp.ClientError):
         async with asyncio.timeout(_CLOSING_SECONDS):
             await response.content.wait_eof()

@@ -1,4 +1,4 @@
-"""Trying again: when, how often, and when to call a model down for all its callers."""
+"""Retries with exponential backoff, and a circuit breaker for each model."""
 
 import asyncio
 import itertools
@@ -19,43 +19,47 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, slots=True)
 class RetryPolicy:
-    """Times are in seconds.
+    """The timeouts, backoff and circuit breaker settings for a model. Times are in seconds."""
 
-    A server may be silent for `timeout`. One on another machine has only `first_byte` to start a stream.
-
-    A model is down once it reaches any pair in `down_after`: so many rounds of failure, over so long, with no
-    answer to anyone. The second pair is for a server on this machine that hangs. One elsewhere is down once
-    it has timed out twice and written nothing for `hung_after`. It is then left alone for `rest`.
-    """
-
+    # How long a server may send nothing.
     timeout: float = 300
+    # How long a remote server may take to start a stream.
     first_byte: float = 80
+    # A remote model is down once it has timed out twice and written nothing for this long.
     hung_after: float = 150
     retries: int = 12
     first_wait: float = 0.25
     longest_wait: float = 10
+    # If the server asks for a longer wait than this, the call fails at once.
     longest_retry_after: float = 120
+    # Pairs of (rounds of failure, seconds). A model is down once it reaches either pair with no successful
+    # call in between. The second pair is for a local server that hangs.
     down_after: tuple[tuple[int, float], ...] = ((8, 60), (3, 600))
+    # How long calls to a model that is down fail without being sent.
     rest: float = 30
 
     def wait(self, failures: int) -> float:
+        """Return the seconds to wait after this many failures: exponential backoff with jitter."""
         longest = min(self.longest_wait, self.first_wait * 2.0 ** min(failures - 1, 30))
         return random.uniform(longest / 2, longest)
 
 
 class Retrier:
-    """Runs all the calls to one model, so that what one call learns of its health holds for the others."""
+    """Runs every call to one model, and retries transient errors.
+
+    The calls share their backoff and a circuit breaker: once the model is down, all pending calls fail.
+    """
 
     def __init__(
         self,
         address: Address,
-        patience: RetryPolicy,
+        policy: RetryPolicy,
         slots: tuple[asyncio.Semaphore, asyncio.Semaphore],
         notify: Callable[[str], None],
     ) -> None:
         self._address = address
-        self._patience = patience
-        # A pause is waited out in this model's own queue, so that it takes no slot from other models.
+        self._policy = policy
+        # A call waits out a backoff in this model's own queue, so it takes no slot from other models.
         self._queue, self._in_flight = slots
         self._notify = notify
         self._rounds = 0
@@ -65,36 +69,40 @@ class Retrier:
         self._quiet_since = float("-inf")
 
     def timeouts(self, *, starts_promptly: bool) -> tuple[float, float]:
-        """The seconds that a try may wait for its first byte, and then between bytes."""
-        pause = self._patience.timeout
+        """Return the seconds that a request may wait for its first byte, and then between bytes."""
+        pause = self._policy.timeout
         # A server on this machine may take minutes to load its model and read a prompt.
-        brief = starts_promptly and not self._is_local
-        return min(self._patience.first_byte, pause) if brief else pause, pause
+        short = starts_promptly and not self._is_local
+        return min(self._policy.first_byte, pause) if short else pause, pause
 
     def note_content(self) -> None:
-        """The model is writing a reply to someone, so it has not hung."""
+        """Record that the model is writing a reply to some call, so it has not hung."""
         self._quiet_since = time.monotonic()
 
     async def call(self, once: Callable[[], Awaitable[T]]) -> T:
-        """Raises `ModelUnavailable` when time runs out, and any `RequestError` that waiting cannot mend."""
-        caller, started = current_call(), time.monotonic()
+        """Call `once` until it succeeds.
+
+        Raises `ModelUnavailable` when the retries run out or the model is down, and passes on any
+        `RequestError` that is not transient.
+        """
+        context, started = current_call(), time.monotonic()
         for tries in itertools.count(1):
             async with self._queue:
                 await self._wait_out_pause()
                 async with self._in_flight:
-                    caller.require_room()
-                    caller.waited += time.monotonic() - started
+                    context.require_room()
+                    context.waited += time.monotonic() - started
                     started = time.monotonic()
                     try:
                         return await self._try(once)
-                    except RequestError as fault:
-                        if fault.kind is not ErrorKind.TRANSIENT:
+                    except RequestError as error:
+                        if error.kind is not ErrorKind.TRANSIENT:
                             raise
-                        self._note(fault, started)
+                        self._record_failure(error, started)
             self._fail_if_down()
-            if tries > self._patience.retries:
+            if tries > self._policy.retries:
                 break
-            await asyncio.sleep(self._patience.wait(tries))
+            await asyncio.sleep(self._policy.wait(tries))
         raise ModelUnavailable(f"{self._address} failed {tries} time{'s' * (tries > 1)}: {self._cause}")
 
     async def _try(self, once: Callable[[], Awaitable[T]]) -> T:
@@ -116,26 +124,27 @@ class Retrier:
                 f"{self._address} is down, with no answer for {seconds:.0f} s: {self._cause}"
             )
 
-    def _note(self, fault: RequestError, started: float) -> None:
-        now, patience = time.monotonic(), self._patience
-        self._cause = self._address.quote(fault)
-        asked = fault.retry_after or 0
-        if asked > patience.longest_retry_after:
+    def _record_failure(self, error: RequestError, started: float) -> None:
+        """Record a transient error: extend the shared backoff, and open the circuit if the model is down."""
+        now, policy = time.monotonic(), self._policy
+        self._cause = self._address.quote(error)
+        asked = error.retry_after or 0
+        if asked > policy.longest_retry_after:
             raise ModelUnavailable(
                 f"{self._address}: it asks for a wait of {asked:.0f} s; try again then. {self._cause}"
             )
         if not self._rounds:
             self._first_failure, self._quiet_since = now, max(self._quiet_since, started)
-        # Calls that were in flight together met the same trouble, and count as one round.
+        # Calls that were in flight together failed for the same cause, so they count as one round.
         if not self._rounds or started >= self._last_failure:
             self._rounds += 1
             self._last_failure = now
-            if self._rounds == 4 or max(asked, now - started) >= patience.longest_wait:
+            if self._rounds == 4 or max(asked, now - started) >= policy.longest_wait:
                 self._notify(f"Waiting for {self._address}: {self._cause}")
-        self._paused_until = max(self._paused_until, now + max(asked, patience.wait(self._rounds) / 4))
+        self._paused_until = max(self._paused_until, now + max(asked, policy.wait(self._rounds) / 4))
         lasted = now - self._first_failure
-        hung = isinstance(fault, ReadTimeout) and not self._is_local and self._rounds > 1
-        if (hung and now - self._quiet_since >= patience.hung_after) or any(
-            self._rounds >= rounds and lasted >= seconds for rounds, seconds in patience.down_after
+        hung = isinstance(error, ReadTimeout) and not self._is_local and self._rounds > 1
+        if (hung and now - self._quiet_since >= policy.hung_after) or any(
+            self._rounds >= rounds and lasted >= seconds for rounds, seconds in policy.down_after
         ):
-            self._down_until = now + patience.rest
+            self._down_until = now + policy.rest

@@ -1,6 +1,7 @@
-"""Assembling each protocol's stream into the body that the same request would get without streaming.
+"""Reading a streamed reply: server-sent events, and the base class of each protocol's assembler.
 
-So one reader serves both kinds of reply, and it never sees a stream that did not reach its end.
+An assembler rebuilds the body that the same request would get without streaming. So one parser serves both
+kinds of reply, and it never sees a stream that did not reach its end.
 """
 
 import codecs
@@ -20,18 +21,23 @@ PIECEWISE_FIELDS = frozenset(
     | {"reasoning", "reasoning_content", "reasoning_text"}
 )
 _OTHER_FIELDS = ("event:", "id:", "retry:")
-# A comment or another field that holds an event is a `data:` line with a damaged start.
+# If a comment or another field holds this, it is really a `data:` line whose start was damaged.
 _DAMAGED = re.compile(r"ata: ?\{")
 _parse = json.JSONDecoder().decode
 
 
 class Reader(Protocol):
+    """Splits a stream of bytes into events."""
+
     def feed(self, chunk: bytes) -> Iterator[str]:
-        """The JSON of each event that this chunk completes. Raises `ValueError` if the stream is damaged."""
+        """Yield the JSON of each event that this chunk completes. Raises `ValueError` on damage."""
 
 
 class EventReader:
-    """A strict reader. The standard skips a line that it does not know, which would lose part of a reply."""
+    """A reader of server-sent events, whose bytes may be split anywhere.
+
+    It is stricter than the standard, which skips an unknown line and so could lose part of a reply.
+    """
 
     def __init__(self) -> None:
         self._decode = codecs.getincrementaldecoder("utf-8")().decode
@@ -40,7 +46,7 @@ class EventReader:
         self._after_return = False
 
     def feed(self, chunk: bytes) -> Iterator[str]:
-        """The data of each event that this chunk completes. Raises `ValueError` if the stream is damaged."""
+        """Yield the data of each event that this chunk completes. Raises `ValueError` on damage."""
         text = self._decode(chunk)
         if self._after_return:
             text = text.removeprefix("\n")
@@ -61,7 +67,7 @@ class EventReader:
 
 
 class DamagedStream(RequestError):
-    """The bytes are not events of this protocol."""
+    """The stream holds bytes that are not events of this protocol."""
 
 
 class Assembler(ABC):
@@ -78,7 +84,7 @@ class Assembler(ABC):
         self._latest = ("", StringIO())
 
     def starts(self, chunk: bytes) -> bool:
-        """Whether a body that starts so is a stream, and not a whole reply."""
+        """Whether a body that starts with `chunk` is a stream. Servers often send a wrong content type."""
         return chunk[:1] in b":deir"  # The first byte of a comment, or of data, event, id or retry.
 
     def feed(self, chunk: bytes) -> None:
@@ -100,11 +106,11 @@ class Assembler(ABC):
             ) from None
 
     def latest(self) -> tuple[str, str]:
-        """The tool whose arguments are being written, or "" for text, and all of that text so far."""
+        """Return the tool whose arguments are being written ("" for plain text), and that text so far."""
         return self._latest[0], self._latest[1].getvalue()
 
     def finish(self) -> str:
-        """The whole reply as JSON. Raises `RequestError` if the stream stopped short."""
+        """Return the whole reply as JSON. Raises `RequestError` if the stream ended early."""
         if not self.done:
             try:
                 self.feed(b"\n\n")  # Some servers leave out the blank line after their last event.
@@ -121,6 +127,7 @@ class Assembler(ABC):
     def _body(self) -> Json | None: ...
 
     def _merge(self, fields: Json, delta: Json, tool: str = "") -> None:
+        """Merge a delta into `fields`, appending to the text fields that arrive in pieces."""
         for name, value in delta.items():
             known = fields.get(name)
             if isinstance(value, str) and name in PIECEWISE_FIELDS:

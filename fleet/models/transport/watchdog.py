@@ -1,4 +1,4 @@
-"""One request in flight: bounding the server's silence, and showing the reply as it arrives."""
+"""The read timeout of one request, and the reporting of its reply as it streams in."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -13,20 +13,23 @@ from fleet.types.errors import Stop
 T = TypeVar("T")
 
 SHOW_EVERY_SECONDS = 0.2
-# Keep-alives show that the server is there while its model thinks, but they cannot hold a call for ever.
+# Keep-alives show that the server is up while its model thinks. They extend a call by at most this many
+# timeouts, so that they cannot hold it for ever.
 KEEP_ALIVE_TIMEOUTS = 5
 
 
 class ReadTimeout(RequestError):
-    """The server said nothing for too long."""
+    """The server sent nothing for too long."""
 
 
 class Watchdog:
-    """The watchdog of one request. The connection finds it with `current_progress`, beneath any SDK.
+    """Times out one request if its server goes quiet.
 
     The server has `first_byte` seconds to start its reply, and may then pause for `pause` seconds at a time.
     `on_content` is called whenever the model has written more. `abandoned` is true if the request was given
-    up, or its reply cut off, after it was sent: the provider may charge for it all the same.
+    up, or its reply cut off, after it was sent: the provider may still charge for it.
+
+    The HTTP client finds the watchdog with `current_watchdog`, since an SDK may sit between the two.
     """
 
     def __init__(self, first_byte: float, pause: float, on_content: Callable[[], None]) -> None:
@@ -46,7 +49,7 @@ class Watchdog:
         return bool(self.stream and self.stream.began)
 
     async def watch(self, sending: Awaitable[T]) -> T:
-        """Raises `ReadTimeout`, or the `Stop` with which the caller called the request off."""
+        """Await the request. Raises `ReadTimeout`, or the `Stop` with which the caller cancelled it."""
         token = _CURRENT.set(self)
         try:
             async with self._timeout:
@@ -62,7 +65,7 @@ class Watchdog:
                 self._showing.cancel()
 
     def heard(self) -> None:
-        """Bytes have come, and more are awaited."""
+        """Record that bytes have arrived and more are expected, and extend the timeout."""
         now = self._loop.time()
         if self.stream and self.stream.characters > self._characters:
             self._characters, self._last_content = self.stream.characters, now
@@ -86,5 +89,5 @@ class Watchdog:
                 self._timeout.reschedule(0)
 
 
-_CURRENT: ContextVar[Watchdog | None] = ContextVar("progress", default=None)
+_CURRENT: ContextVar[Watchdog | None] = ContextVar("watchdog", default=None)
 current_watchdog = _CURRENT.get

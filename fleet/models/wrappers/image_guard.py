@@ -1,4 +1,4 @@
-"""Keeping images from a model that takes none, and learning from its server that it takes none."""
+"""Handling models that do not accept images."""
 
 import re
 
@@ -6,19 +6,22 @@ from fleet.models.errors import ContextOverflow
 from fleet.types.errors import ModelError, ModelUnavailable
 from fleet.types.messages import Model, ModelSpec, Reply, Request, images_in
 
-_BLAMES_IMAGE = re.compile(r"HTTP \d+: .*(image|vision|multi-?modal|content must be a string)", re.IGNORECASE)
-# Such a complaint is about one file, and the model may well take the next.
-_BLAMES_FILE = re.compile(
+_IMAGE_ERROR = re.compile(r"HTTP \d+: .*(image|vision|multi-?modal|content must be a string)", re.IGNORECASE)
+# An error like this is about one file, so the model may still accept other images.
+_FILE_ERROR = re.compile(
     r"exceed|too (large|small|many)|dimension|decode|process|corrupt|pars", re.IGNORECASE
 )
 
 
 class ImagesRefused(ModelError):
-    """The model cannot be shown an image in the request. It may take the request without it."""
+    """The model does not accept an image in the request. The request may succeed without it."""
 
 
 class ImageGuard:
-    """Wraps a model, so that every refusal of an image is an `ImagesRefused`."""
+    """Wraps a model so that every rejection of an image is raised as `ImagesRefused`.
+
+    Once the spec or the server says that the model takes no images, later requests with one are not sent.
+    """
 
     def __init__(self, model: Model, spec: ModelSpec) -> None:
         self._model = model
@@ -33,10 +36,10 @@ class ImageGuard:
         except (ContextOverflow, ModelUnavailable):
             raise
         except ModelError as error:
-            blame = _BLAMES_IMAGE.search(error.detail)
-            if not (blame and any(map(images_in, request.messages))):
+            found = _IMAGE_ERROR.search(error.detail)
+            if not (found and any(map(images_in, request.messages))):
                 raise
-            if _BLAMES_FILE.search(said := error.detail[blame.start() :]):
-                raise ImagesRefused(f"{self._spec} refused an image: {said}") from None
-            self._refusal = f"{self._spec} does not take images: {said}"
+            if _FILE_ERROR.search(message := error.detail[found.start() :]):
+                raise ImagesRefused(f"{self._spec} refused an image: {message}") from None
+            self._refusal = f"{self._spec} does not take images: {message}"
             raise ImagesRefused(self._refusal) from None

@@ -22,14 +22,18 @@ from fleet.types.schemas import strict_object
 
 @dataclass(frozen=True, slots=True)
 class SchemaToolCalls:
-    """Wraps a model so that it is sent no tools. Each reply is held to one action: a call or the answer."""
+    """Wraps a model so that it calls tools through structured output.
+
+    The tools are described in the system prompt, and a schema limits each reply to one tool call or the final
+    answer.
+    """
 
     model: Model
 
     async def complete(self, request: Request) -> Reply:
         if not request.tools:
             return await self.model.complete(request)
-        # A model that repeats its last call has learnt all that it will, so it may now only answer.
+        # A model that repeats its last call is stuck in a loop, so it may now only answer.
         callable_tools = () if _repeats_itself(request.messages) else request.tools
         reply = await self.model.complete(
             replace(
@@ -63,13 +67,13 @@ def _action_schema(tools: Sequence[ToolSpec], answer: Json | None) -> Json:
     nested = [*(tool.parameters for tool in tools), answer or {}]
     return {
         "anyOf": [*calls, strict_object(answer=answer or {"type": "string"})],
-        # A reference is resolved from the top of the whole schema.
+        # A `$ref` is resolved from the root of the whole schema, so the definitions move there.
         "$defs": {name: each for schema in nested for name, each in schema.get("$defs", {}).items()},
     }
 
 
 def _read_action(reply: Reply, request: Request) -> Reply:
-    """A server may ignore the schema, so the reply can be anything."""
+    """Turn the reply's JSON into a tool call or an answer. A server may have ignored the schema."""
     try:
         action = json.loads(reply.text, strict=False)
     except (ValueError, RecursionError):

@@ -1,4 +1,4 @@
-"""Bedrock's Converse protocol: boto3 writes and reads it, and its binary stream is assembled here."""
+"""Bedrock's Converse API. boto3 writes requests and reads replies, and this module assembles streams."""
 
 import asyncio
 import json
@@ -31,12 +31,15 @@ _SENDING: ContextVar[list[Future[httpx2.Response]]] = ContextVar("sending")
 
 
 class BedrockModel(BedrockConverseModel):
-    """boto3 runs in a thread, and hands each request to `client`, which signs and sends it."""
+    """Pydantic AI's Bedrock model, with its requests sent by our own HTTP client.
+
+    boto3 runs in a thread and hands each request to `client`, which signs and sends it.
+    """
 
     def __init__(self, name: str, cloud: Cloud, client: httpx2.AsyncClient) -> None:
         self._http, self._loop = client, asyncio.get_running_loop()
         config = Config(signature_version=UNSIGNED, retries={"total_max_attempts": 1}, defaults_mode="legacy")
-        # It needs no credentials, so it is kept from the user's profile, which may not even exist.
+        # boto3 does not sign here, so it is kept from loading the user's profile, which may not exist.
         session = Session({"profile": (None, None, None, None)})
         sdk = session.create_client("bedrock-runtime", cloud.region, endpoint_url=cloud.url, config=config)
         sdk.meta.events.register("before-send", self._send)
@@ -90,6 +93,8 @@ class _FrameReader:
 
 
 class BedrockAssembler(Assembler):
+    """Builds a Converse response from its event stream."""
+
     def __init__(self) -> None:
         super().__init__(_FrameReader())
         self._blocks: dict[int, Json] = {}

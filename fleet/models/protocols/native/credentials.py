@@ -1,4 +1,4 @@
-"""The headers that prove who is calling: a key, or what a cloud's own library makes of its credentials."""
+"""Authentication headers, from an API key or from a cloud's own credentials library."""
 
 import asyncio
 import functools
@@ -9,7 +9,7 @@ from typing import Any
 from fleet.models.address import Address
 from fleet.models.errors import ErrorKind, RequestError
 
-# From a request's address and body to its headers.
+# Takes a request's URL and body, and returns its authentication headers.
 Authorize = Callable[[str, bytes], Awaitable[Mapping[str, str]]]
 
 _KEY_HEADERS = {"anthropic": "x-api-key", "google": "x-goog-api-key"}
@@ -17,6 +17,7 @@ _GOOGLE_SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 
 
 def authorizer(address: Address, env: Mapping[str, str]) -> Authorize:
+    """Return the function that authenticates requests to this address."""
     if address.cloud and not address.key:
         sign = _aws(address.cloud.region, env) if address.protocol == "bedrock" else _google(env)
         one_at_a_time = threading.Lock()
@@ -40,7 +41,7 @@ def _aws(region: str, env: Mapping[str, str]) -> Callable[[str, bytes], Mapping[
 
     @functools.cache
     def found() -> Any:
-        """botocore reads only the process's environment, and these may be in the home's .env."""
+        """Find the credentials. botocore reads only `os.environ`, and they may be in the home's .env."""
         key_id, secret = env.get("AWS_ACCESS_KEY_ID"), env.get("AWS_SECRET_ACCESS_KEY")
         if key_id and secret:
             return credentials.Credentials(key_id, secret, env.get("AWS_SESSION_TOKEN") or None)
@@ -76,9 +77,9 @@ def _google(env: Mapping[str, str]) -> Callable[[str, bytes], Mapping[str, str]]
             if not found().valid:
                 found().refresh(Request())
         except GoogleAuthError as error:
-            passing = isinstance(error, TransportError) or error.retryable
+            transient = isinstance(error, TransportError) or error.retryable
             raise RequestError(
-                ErrorKind.TRANSIENT if passing else ErrorKind.KEY, str(error.args[0])
+                ErrorKind.TRANSIENT if transient else ErrorKind.KEY, str(error.args[0])
             ) from None
         found().apply(headers)
         return headers

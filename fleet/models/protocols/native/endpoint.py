@@ -1,4 +1,4 @@
-"""The providers' own protocols. Pydantic AI writes and reads them, and our connection carries them."""
+"""The endpoint for providers' own APIs. Pydantic AI handles their formats, and `HttpClient` sends them."""
 
 import json
 from collections.abc import Mapping
@@ -26,14 +26,14 @@ from fleet.models.transport.http_client import HttpClient
 from fleet.models.transport.streams import Assembler
 from fleet.types.messages import Json, Reply, Request
 
-# The retrier keeps time. Anthropic's SDK refuses a long reply unless it is given some limit of its own.
+# Fleet enforces timeouts itself. Anthropic's SDK still refuses a long reply unless it is given one.
 _SDK_SECONDS = 24 * 3600
 _DEFAULTS: dict[str, Json] = {
     # Fleet sends the whole history each turn, so the provider need keep none of it.
     "openai": {"timeout": _SDK_SECONDS, "openai_store": False},
     "anthropic": {
         "timeout": _SDK_SECONDS,
-        "max_tokens": 16_000,  # The protocol requires one, so this stands in for a limit that was rejected.
+        "max_tokens": 16_000,  # The API requires a limit. This one is used if the usual one was rejected.
         "anthropic_cache_instructions": True,
         "anthropic_cache_tool_definitions": True,
         "anthropic_cache_messages": True,
@@ -52,16 +52,18 @@ _BODY_FIELDS: ContextVar[Json] = ContextVar("body_fields")
 
 
 class NativeEndpoint:
-    def __init__(self, name: str, address: Address, connection: HttpClient, env: Mapping[str, str]) -> None:
+    """An `Endpoint` for the OpenAI Responses, Anthropic, Google or Bedrock API."""
+
+    def __init__(self, name: str, address: Address, http_client: HttpClient, env: Mapping[str, str]) -> None:
         self._protocol = address.protocol
         self._defaults = _DEFAULTS[address.protocol]
-        transport = _Transport(address, connection, authorizer(address, env))
+        transport = _Transport(address, http_client, authorizer(address, env))
         client = httpx2.AsyncClient(transport=transport, trust_env=False, timeout=_SDK_SECONDS)
         self._model = open_model(name, address, client)
 
-    async def send(self, request: Request, settings: Json, without: frozenset[str]) -> tuple[Reply, Tokens]:
+    async def send(self, request: Request, settings: Json, fallbacks: frozenset[str]) -> tuple[Reply, Tokens]:
         known, fields = split_settings(settings, self._protocol)
-        if STALE_THINKING in without and self._protocol == "anthropic":
+        if STALE_THINKING in fallbacks and self._protocol == "anthropic":
             known = with_stale_thinking_dropped(known)
         token = _BODY_FIELDS.set(fields)
         try:
@@ -72,26 +74,26 @@ class NativeEndpoint:
                 model_request_parameters=write_parameters(request, self._model),
                 instrument=False,
             )
-        except Exception as error:  # An SDK meets an odd reply with whatever error its parser happens on.
-            raise _fault_behind(error) from None
+        except Exception as error:  # On an unexpected reply, an SDK's parser may raise any kind of error.
+            raise _as_request_error(error) from None
         finally:
             _BODY_FIELDS.reset(token)
         return read_response(response, request)
 
 
 class _Transport(httpx2.AsyncBaseTransport):
-    """Gives the SDKs the same proxy, size limit, streaming and errors as any other model.
+    """Sends an SDK's requests with `HttpClient`, for the same proxy, limits and errors as other models.
 
-    The SDK asks for a whole reply and gets one, while the wire carries a stream. So a stream that was cut
-    never reaches it, and a server may answer either way.
+    The SDK asks for a whole reply. This transport asks the server for a stream and assembles it. So the SDK
+    never sees a truncated stream, and the server may answer with or without streaming.
 
     SDKs fill headers from the process's environment, so only those that the protocol needs get through.
     """
 
-    def __init__(self, address: Address, connection: HttpClient, authorize: Authorize) -> None:
+    def __init__(self, address: Address, http_client: HttpClient, authorize: Authorize) -> None:
         self._headers = address.headers
         self._authorize = authorize
-        self._connection = connection
+        self._http_client = http_client
         self._protocol = address.protocol
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
@@ -99,23 +101,23 @@ class _Transport(httpx2.AsyncBaseTransport):
         url, sent, stream = str(request.url), await request.aread(), None
         fields = dict(_BODY_FIELDS.get())
         if fields.pop(STREAM, False):
-            url, asking, stream = _streaming(self._protocol, request.url)
-            fields |= asking
+            url, stream_fields, stream = _streaming(self._protocol, request.url)
+            fields |= stream_fields
         if fields:
             sent = encode(json.loads(sent) | fields).encode()
         headers |= {**self._headers, **await self._authorize(url, sent)}
-        # aiohttp would spell the address its own way, which breaks AWS's signature.
-        text = await self._connection.post(URL(url, encoded=True), headers, sent, stream)
+        # Without `encoded`, aiohttp would normalize the URL, which breaks AWS's signature.
+        text = await self._http_client.post(URL(url, encoded=True), headers, sent, stream)
         body = read_body(text)
         refuse_chat_completions(body)
-        # The library drops a usage that is half there, or fails on it.
+        # Pydantic AI drops incomplete usage, or fails on it.
         counts = {name: count for name, count in as_dict(body.get("usage")).items() if count is not None}
         body["usage"] = {"input_tokens": 0, "output_tokens": 0} | counts
         return httpx2.Response(200, json=body)
 
 
 def _streaming(protocol: str, url: httpx2.URL) -> tuple[str, Json, Assembler]:
-    """The address and the body's fields that ask for a stream, and what assembles it."""
+    """Return the URL and the body fields that ask for a stream, and the assembler for that stream."""
     if protocol == "google":
         address = str(url.copy_add_param("alt", "sse")).replace(":generateContent", ":streamGenerateContent")
         return address, {}, GoogleAssembler()
@@ -123,12 +125,13 @@ def _streaming(protocol: str, url: httpx2.URL) -> tuple[str, Json, Assembler]:
         from fleet.models.protocols.native.bedrock import BedrockAssembler
 
         return f"{url}-stream", {}, BedrockAssembler()
-    if protocol == "anthropic":  # Only its address on Vertex has this ending.
+    if protocol == "anthropic":  # Only its URL on Vertex ends in `:rawPredict`.
         return str(url).replace(":rawPredict", ":streamRawPredict"), {STREAM: True}, AnthropicAssembler()
     return str(url), {STREAM: True}, ResponsesAssembler()
 
 
-def _fault_behind(error: Exception) -> RequestError:
+def _as_request_error(error: Exception) -> RequestError:
+    """Return the `RequestError` that an SDK wrapped, or else classify the SDK's own error."""
     cause: BaseException | None = error
     while cause:
         if isinstance(cause, RequestError):

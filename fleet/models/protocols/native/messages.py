@@ -1,4 +1,4 @@
-"""Our messages as Pydantic AI's, and its responses as our replies."""
+"""Converting Fleet's messages to Pydantic AI's, and its responses to Fleet's replies."""
 
 import base64
 from dataclasses import replace
@@ -29,8 +29,8 @@ def write_parameters(request: Request, model: Model) -> ModelRequestParameters:
     system = [theirs.InstructionPart(_sendable(request.system))] if request.system.strip() else []
     parameters = ModelRequestParameters(function_tools=tools, instruction_parts=system)
     if request.schema and model.profile.get("supports_json_schema_output"):
-        shape = OutputObjectDefinition(request.schema, name="reply")
-        return replace(parameters, output_mode="native", output_object=shape)
+        output_object = OutputObjectDefinition(request.schema, name="reply")
+        return replace(parameters, output_mode="native", output_object=output_object)
     return parameters
 
 
@@ -58,12 +58,12 @@ def _content(text: str, images: tuple[Image, ...]) -> str | list[theirs.UserCont
 
 
 def _sendable(text: str) -> str:
-    """Not empty, and with no half character, such as a file name that is not UTF-8 leaves."""
+    """Return text that is not empty and has no lone surrogate, such as a non-UTF-8 file name leaves."""
     return text.encode(errors="replace").decode() if text.strip() else EMPTY_PLACEHOLDER
 
 
 def _write_turn(reply: Reply) -> theirs.ModelResponse:
-    """The provider's own parts, in their order, with the ids and arguments that Fleet settled on."""
+    """Rebuild an earlier reply from the provider's own parts, with Fleet's call ids and arguments."""
     if kept := (reply.opaque or {}).get(_OPAQUE):
         response = _RESPONSE.validate_python(kept)
     else:
@@ -95,7 +95,7 @@ def read_response(response: theirs.ModelResponse, request: Request) -> tuple[Rep
     if finish == "refused":
         details = response.provider_details or {}
         text = str(details.get("refusal") or text or details.get("finish_reason") or "")
-    # The reply itself holds each call's id and arguments.
+    # Store the calls blank: `Reply.calls` already holds their ids and arguments.
     parts = [
         _as_call(part, "", {}, "") if isinstance(part, theirs.ToolCallPart) else part
         for part in response.parts
@@ -107,7 +107,10 @@ def read_response(response: theirs.ModelResponse, request: Request) -> tuple[Rep
 
 
 def _given_id(part: theirs.ToolCallPart) -> str | None:
-    """The library fills a blank id with a random one, which would make equal runs send unequal prompts."""
+    """Return the provider's id for a call.
+
+    Pydantic AI fills a blank id with a random one, which would make identical runs send different prompts.
+    """
     return None if (part.tool_call_id or "").startswith("pyd_ai_") else part.tool_call_id
 
 

@@ -1,4 +1,4 @@
-"""Opening Pydantic AI's model for each provider. Its SDK gets no real key: the transport adds that."""
+"""Creating Pydantic AI's model for each provider. Its SDK gets a dummy key: the transport adds the real one."""
 
 import re
 from typing import Any
@@ -7,10 +7,11 @@ from pydantic_ai.models import Model
 
 from fleet.models.address import Address
 
-_NOT_THE_KEY = "set-by-the-transport"
+_DUMMY_KEY = "set-by-the-transport"
 
 
 def open_model(name: str, address: Address, client: Any) -> Model:
+    """Return Pydantic AI's model for the address's protocol. It sends its requests with `client`."""
     if address.cloud and address.protocol == "bedrock":
         from fleet.models.protocols.native.bedrock import BedrockModel
 
@@ -26,7 +27,7 @@ def _openai(name: str, address: Address, client: Any) -> Model:
     from pydantic_ai.providers.azure import AzureProvider
     from pydantic_ai.providers.openai import OpenAIProvider
 
-    sdk: Any = AsyncOpenAI(api_key=_NOT_THE_KEY, base_url=address.url, http_client=client, max_retries=0)
+    sdk: Any = AsyncOpenAI(api_key=_DUMMY_KEY, base_url=address.url, http_client=client, max_retries=0)
     provider = AzureProvider(openai_client=sdk) if address.cloud else OpenAIProvider(openai_client=sdk)
     return OpenAIResponsesModel(name, provider=provider)
 
@@ -42,13 +43,13 @@ def _anthropic(name: str, address: Address, client: Any) -> Model:
         sdk = AsyncAnthropicVertex(
             region=cloud.region,
             project_id=cloud.project,
-            access_token=_NOT_THE_KEY,
+            access_token=_DUMMY_KEY,
             base_url=f"{url}/v1",
             http_client=client,
             max_retries=0,
         )
     else:
-        sdk = AsyncAnthropic(api_key=_NOT_THE_KEY, base_url=url, http_client=client, max_retries=0)
+        sdk = AsyncAnthropic(api_key=_DUMMY_KEY, base_url=url, http_client=client, max_retries=0)
     return AnthropicModel(name, provider=AnthropicProvider(anthropic_client=sdk))
 
 
@@ -66,14 +67,14 @@ def _google(name: str, address: Address, client: Any) -> Model:
         "retry_options": once,
     }
     if cloud := address.cloud:
-        credentials = Credentials(_NOT_THE_KEY)
+        credentials = Credentials(_DUMMY_KEY)
         vertex = GoogleCloudProvider(
             credentials=credentials, project=cloud.project, location=cloud.region, **http
         )
         return GoogleModel(name, provider=vertex)
-    return GoogleModel(name, provider=GoogleProvider(api_key=_NOT_THE_KEY, **http))
+    return GoogleModel(name, provider=GoogleProvider(api_key=_DUMMY_KEY, **http))
 
 
 def _unversioned(url: str) -> str:
-    """These SDKs add the version themselves, and people are used to writing it."""
+    """Strip the API version from a URL. People often write it, and these SDKs add it themselves."""
     return re.sub(r"(/v1(beta1?)?)?/?$", "", url)

@@ -1,4 +1,4 @@
-"""A model's `settings` as Pydantic AI takes them. It would ignore any name that it does not know."""
+"""Translating a model's `settings` for Pydantic AI, which ignores any name that it does not know."""
 
 import functools
 import importlib
@@ -13,7 +13,7 @@ _CLASSES = {
     "google": "GoogleModelSettings",
     "bedrock": "BedrockModelSettings",
 }
-# What the providers' docs and Chat Completions call the library's common settings.
+# Other names for Pydantic AI's common settings, as the providers' docs and Chat Completions spell them.
 _ALIASES = {
     **dict.fromkeys(reply_limit.SETTINGS, "max_tokens"),
     "stop": "stop_sequences",
@@ -22,7 +22,7 @@ _ALIASES = {
 
 
 def split_settings(settings: Json, protocol: str) -> tuple[Json, Json]:
-    """The settings for the library, and the rest, which go into the request's body as they are."""
+    """Return the settings that Pydantic AI knows, and the rest, which go into the body unchanged."""
     names = _names(protocol)
     known: Json = {}
     fields: Json = {}

@@ -13,7 +13,7 @@ from fleet.types.messages import Json
 
 
 def arguments_of(text: str) -> Json | str:
-    """A call's arguments. Broken ones stay text, and are reported later."""
+    """Parse a tool call's arguments. Invalid ones are returned as text, and reported later."""
     with contextlib.suppress(ValueError):
         if isinstance(arguments := decode(text), dict):
             return arguments
@@ -21,7 +21,10 @@ def arguments_of(text: str) -> Json | str:
 
 
 class ResponsesAssembler(Assembler):
-    """OpenAI's last event holds the whole reply, so the pieces are kept only to be shown and counted."""
+    """Builds an OpenAI Responses reply.
+
+    The last event holds the whole reply, so the deltas are kept only to show progress and count characters.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -52,6 +55,8 @@ class ResponsesAssembler(Assembler):
 
 
 class AnthropicAssembler(Assembler):
+    """Builds an Anthropic message from its events."""
+
     def __init__(self) -> None:
         super().__init__()
         self._message: Json = {}
@@ -81,7 +86,7 @@ class AnthropicAssembler(Assembler):
 
 
 class GoogleAssembler(Assembler):
-    """Each event is a reply of its own, which holds the next parts. A tool call arrives whole."""
+    """Builds a Gemini response. Each event is a response with the next parts; tool calls come whole."""
 
     def __init__(self) -> None:
         super().__init__()
