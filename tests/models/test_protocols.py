@@ -202,7 +202,7 @@ def test_googles_malformed_call_is_the_models_slip(serve):
     assert ask(GOOGLE.spec(server), WITH_TOOL).finish == "malformed"
 
 
-def test_passing_faults_are_retried_and_cost_nothing(serve, wire):
+def test_transient_errors_are_retried_and_cost_nothing(serve, wire):
     faults = [
         error(429, "slow down"),
         Http(500),

@@ -161,9 +161,9 @@ def test_the_server_wants_its_key_and_holds_no_providers_key(converted):
 def test_the_server_ends_when_fleet_is_killed(converted):
     program = f"""if True:
         import asyncio, os
-        from fleet.models.embedded.process import Host, Profile
+        from fleet.models.embedded.process import ServerProcess, EmbeddedSettings
         async def main():
-            host = Host(Profile({str(converted)!r}, 512), {{}}, print)
+            host = ServerProcess(EmbeddedSettings({str(converted)!r}, 512), {{}}, print)
             print(await host.start(), flush=True)
             os.kill(os.getpid(), 9)
         asyncio.run(main())"""

@@ -1,4 +1,4 @@
-"""Creating Pydantic AI's model for each provider. Its SDK gets a dummy key: the transport adds the real one."""
+"""Creating Pydantic AI's model for each provider. The transport adds the key, so its SDK gets a dummy."""
 
 import re
 from typing import Any
