@@ -4,12 +4,11 @@ from dataclasses import replace
 
 from fleet.checks import command_checks
 from fleet.loop.scope import Scope
-from fleet.store import kinds
 from fleet.store.records import Conflict
 from fleet.types.agent import Agent
 from fleet.types.home import HomeConfig
 from fleet.types.work import Task
-from fleet.workspace import PrivateCopy, resume_landing
+from fleet.workspace import PrivateCopy, finish_landings
 from fleet.workspace.patching import rebase_patch
 
 
@@ -35,12 +34,5 @@ async def enter_attempt(task: Task, scope: Scope) -> tuple[PrivateCopy, Scope, T
         await copy.restore(kept)
         task = replace(task, feedback=replace(task.feedback, kept=kept))
     inside = replace(scope, workspace=copy)
-    await finish_landings(inside)
+    await finish_landings(copy, scope.step)
     return copy, inside, task
-
-
-async def finish_landings(scope: Scope) -> None:
-    """Give a workspace the journaled landings that it lacks, before anyone looks at it."""
-    for intent in scope.step.records(kinds.INTENT):
-        if intent.value.target == scope.workspace.name:
-            await resume_landing(scope.workspace, scope.step.at(intent.key).parent)

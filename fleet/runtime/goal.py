@@ -3,7 +3,7 @@
 import itertools
 from dataclasses import replace
 
-from fleet.gate.copies import enter_copy, finish_landings
+from fleet.gate.copies import enter_copy
 from fleet.gate.suite_preflight import require_planned_suites
 from fleet.loop.scope import Scope
 from fleet.orchestrator.dispatch import dispatch
@@ -18,7 +18,7 @@ from fleet.store.steps import Step
 from fleet.types.errors import Reason, Stop
 from fleet.types.outcomes import Halt, Parked, Part, Wait, Waiting
 from fleet.types.work import Task
-from fleet.workspace import PrivateCopy
+from fleet.workspace import PrivateCopy, finish_landings
 
 
 async def run_goal(order: RunRequest, scope: Scope) -> Ending:
@@ -31,7 +31,7 @@ async def run_goal(order: RunRequest, scope: Scope) -> Ending:
         return Ending(approvals=wait.approvals)
     except Stop as stop:
         return Ending(error=stop.detail, error_reason=stop.reason)
-    await finish_landings(scope)
+    await finish_landings(scope.workspace, scope.step)
     await require_planned_suites(plan.parts, scope)
     if not order.apply:
         _, scope = await enter_copy(scope)

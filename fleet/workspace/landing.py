@@ -41,6 +41,13 @@ async def resume_landing(into: Workspace, step: Step) -> Landed | Conflict | Non
         return await _resume(into, step)
 
 
+async def finish_landings(into: Workspace, step: Step) -> None:
+    """Give a workspace the landings journaled under `step` that it lacks. Call it before anyone reads it."""
+    for intent in step.records(kinds.INTENT):
+        if intent.value.target == into.name:
+            await resume_landing(into, step.at(intent.key).parent)
+
+
 async def _vet(
     copy: PrivateCopy, patch: Patch, into: Workspace, step: Step, recheck: Recheck | None
 ) -> Patch | Conflict:
