@@ -35,7 +35,8 @@ from fleet.parsing.parsers import (
 )
 from fleet.parsing.source import Invalid, SourceFile
 from fleet.parsing.yaml_nodes import YamlNode
-from fleet.types.agent import BUILT_IN_TOOLS, Agent, Budget, Limits, Requires, Rubric
+from fleet.tools.built_in import BUILT_IN_TOOLS, built_in_among
+from fleet.types.agent import Agent, Budget, Limits, Requires, Rubric
 from fleet.types.home import HomeConfig
 from fleet.types.mcp import McpServer, Remote
 from fleet.types.messages import ModelSpec
@@ -168,6 +169,7 @@ def read_agent(
         if tool.name not in named:
             folder.at(tool.file).warn(line, f"{quote(tool.name)} is denied until policy.yaml names it")
 
+    grants = {tool: grant for tool, (grant, _) in named.items() if grant}
     agent = Agent(
         name=name,
         folder=folder.path,
@@ -179,7 +181,8 @@ def read_agent(
         limits=Limits(**nested | fields.get("limits", {})),
         budget=fields.get("budget", Budget()),
         output_schema=fields.get("output"),
-        grants={tool: grant for tool, (grant, _) in named.items() if grant},
+        grants=grants,
+        built_in_tools=built_in_among(grants),
         own_tools=own_tools,
         skills=read_skills(files["skills"]) if "skills" in files else (),
         rubric=_read_rubric(name, files.get("rubric.yaml"), [*BUILT_IN_TOOLS, *own_tools, *taken]),

@@ -13,7 +13,7 @@ from fleet.config.home import LoadResult
 from fleet.parsing.layout import has_adapter, is_folder, names_in
 from fleet.parsing.names import match, quote
 from fleet.parsing.source import SourceFile
-from fleet.types.agent import BUILT_IN_TOOLS, SKILL_TOOL
+from fleet.tools.built_in import BUILT_IN_TOOLS, SKILL_TOOL
 from fleet.types.errors import Problem
 
 FLEET_ROW = "fleet"
@@ -77,6 +77,6 @@ def _read_row(loaded: LoadResult, row: str) -> EvalSuite:
     elif is_folder(inside):
         team = replace(home, agents=loaded.written).team(agent)
         added = (tool for member in team for tool in (*member.own_tools, *member.mcp_tools))
-        tools = [*BUILT_IN_TOOLS, SKILL_TOOL, *added]
+        tools = [*BUILT_IN_TOOLS, SKILL_TOOL.name, *added]
         cases = read_cases(source, case_parser(agent, tools, loaded.written, of_grader=agent == home.grader))
     return EvalSuite(row, agent, folder, cases, tuple(dict.fromkeys(source.problems)))

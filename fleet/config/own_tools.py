@@ -10,12 +10,14 @@ from fleet.parsing.layout import is_folder, names_in
 from fleet.parsing.names import match, quote, unknown
 from fleet.parsing.references import read_python
 from fleet.parsing.source import Invalid, SourceFile
-from fleet.types.agent import BUILT_IN_TOOLS, SKILL_TOOL, Effect, OwnTool
+from fleet.tools.built_in import BUILT_IN_TOOLS, SKILL_TOOL
+from fleet.types.agent import Effect, OwnTool
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef
 Found = dict[str, tuple[OwnTool, int]]
 
 _DECORATORS = ("fleet.tool", "fleet.tools.tool")
+_RESERVED_NAMES = [tool.name for tool in (*BUILT_IN_TOOLS.values(), SKILL_TOOL) if not tool.replaceable]
 _IMPORT = re.compile(r"^[ \t]*(?:from|import) (?:[^(\n]*\([^)]*|.*)", re.MULTILINE)
 _BLOCKS = ("body", "handlers", "orelse", "finalbody", "cases")
 
@@ -109,8 +111,7 @@ def _vet(function: Definition, module: ast.Module, source: SourceFile, found: Fo
     name, line = function.name, function.lineno
     if function not in module.body:
         source.error(line, f"the tool {quote(name)} must be a function at the top level of its file")
-    # Folders may have had an own tool named `git` before Fleet did. It takes the built-in one's place.
-    if match(name, {*BUILT_IN_TOOLS, SKILL_TOOL} - {"git"}):
+    if match(name, _RESERVED_NAMES):
         source.error(line, f"{quote(name)} is a built-in tool; give yours another name")
     elif twin := match(name, found):
         first, first_line = found[twin]

@@ -1,30 +1,28 @@
 """Reading `policy.yaml`: the tools that an agent may use, and their bounds."""
 
 import contextlib
-import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, TypeVar
 
 from fleet.config.mcp import MODE, SETTING, TIMEOUT, servers
 from fleet.parsing.names import quote
 from fleet.parsing.parsers import (
-    BOOLEAN,
     TRIMMED,
     Parser,
     entries,
     mapping_of,
     members,
     name_of,
-    names_of,
     record,
     refused,
     short_or_long,
     split_names,
 )
-from fleet.parsing.references import GLOBS
 from fleet.parsing.source import Invalid
 from fleet.parsing.yaml_nodes import YamlNode, duplicate_key_message
-from fleet.types.agent import BUILT_IN_TOOLS, Grant
+from fleet.tools.built_in import BUILT_IN_TOOLS
+from fleet.tools.built_in.definition import PATHS
+from fleet.types.agent import Grant
 from fleet.types.messages import Json
 
 T = TypeVar("T")
@@ -33,37 +31,24 @@ T = TypeVar("T")
 Named = dict[str, tuple[Grant | None, YamlNode]]
 
 
-def _host(host: str, node: YamlNode) -> str:
-    if not re.fullmatch(r"(\*\.)?[\w.:\[\]-]+", host):
-        raise node.expected('a host with no scheme or path, such as "docs.python.org" or "*.python.org"')
-    return host.lower()
+_ALL_SETTINGS = dict.fromkeys(key for tool in BUILT_IN_TOOLS.values() for key in tool.settings)
 
 
-_BOUNDS: Mapping[str, Parser[Any]] = {
-    "paths": GLOBS.about("The files that it may touch."),
-    "hosts": names_of(TRIMMED.then(_host), needs="host").about("Default: any public host."),
-    "network": BOOLEAN.about("Whether commands can reach the network. Default: false."),
-}
-# A bound that nothing would enforce is refused, so that a policy never promises more than it keeps.
-_ENFORCED = {
-    **dict.fromkeys(("read_file", "write_file", "edit_file", "glob", "grep", "git"), ("paths",)),
-    "bash": ("paths", "network"),
-    "web_fetch": ("hosts",),
-}
-
-
-def _grant(enforced: tuple[str, ...]) -> Parser[Grant | None]:
-    bounds = {
-        key: shape if key in enforced else refused(f'"{key}" would have no effect on this tool; remove it')
-        for key, shape in _BOUNDS.items()
+def _grant(settings: Mapping[str, Parser[Any]]) -> Parser[Grant | None]:
+    """Return the parser of one tool's entry, which gives None if the tool is denied."""
+    # A setting that this tool would not enforce is refused, so a policy never promises more than it keeps.
+    others = {
+        key: refused(f'"{key}" would have no effect on this tool; remove it')
+        for key in _ALL_SETTINGS
+        if key not in settings
     }
-    long = record({"mode": MODE, **bounds, "timeout": TIMEOUT})
+    long = record({"mode": MODE, **settings, **others, "timeout": TIMEOUT})
     fields = short_or_long(MODE.then(lambda mode, _: {"mode": mode}), long)
     return fields.then(lambda given, _: None if given.get("mode") == "deny" else Grant(**given))
 
 
-_BUILT_IN = {tool: _grant(_ENFORCED.get(tool, ())) for tool in BUILT_IN_TOOLS}
-_OWN = _grant(("paths",))
+_BUILT_IN = {name: _grant(tool.settings) for name, tool in BUILT_IN_TOOLS.items()}
+_OWN = _grant(PATHS)
 
 
 def _listed(node: YamlNode) -> Iterator[tuple[YamlNode, YamlNode]]:

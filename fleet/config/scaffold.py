@@ -15,7 +15,7 @@ from fleet.parsing.fingerprint import is_junk
 from fleet.parsing.layout import is_folder, names_in, standard_name
 from fleet.parsing.names import match, quote, unknown
 from fleet.parsing.source import Invalid, SourceFile
-from fleet.types.agent import ORCHESTRATOR_TOOLS
+from fleet.tools.built_in import ORCHESTRATOR_TOOLS
 from fleet.types.errors import FleetError, LoadError
 
 _PACKAGE = Path(__file__).parent.parent

@@ -11,7 +11,7 @@ from fleet.config.rule_table import RULES_FILE
 from fleet.config.settings import FLEET_FILE
 from fleet.graphs.loading.actions import DeclaredNames
 from fleet.graphs.loading.file import graph_file
-from fleet.types.agent import BUILT_IN_TOOLS
+from fleet.tools.built_in import BUILT_IN_TOOLS
 from fleet.types.messages import Json
 
 

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from fleet.config.agent import AgentDraft
 from fleet.parsing.names import nearest, quote
 from fleet.parsing.yaml_nodes import YamlNode
-from fleet.types.agent import ORCHESTRATOR_TOOLS, Agent
+from fleet.tools.built_in import ORCHESTRATOR_TOOLS
+from fleet.types.agent import Agent
 from fleet.types.home import HomeConfig
 
 Drafts = Mapping[str, AgentDraft]
@@ -66,8 +67,9 @@ def _check_role_limits(draft: AgentDraft, home: HomeConfig) -> None:
         role = "the root" if agent.name == home.root else "an orchestrator"
         for tool, place in draft.grants.items():
             if tool not in ORCHESTRATOR_TOOLS:
+                allowed = " and ".join(sorted(ORCHESTRATOR_TOOLS, reverse=True))
                 place.error(
-                    f"{role} only plans and delegates, so it may hold only park_item and list_parked; "
+                    f"{role} only plans and delegates, so it may hold only {allowed}; "
                     f"give {quote(tool)} to a subagent"
                 )
 

@@ -30,8 +30,6 @@ from fleet.types.work import Task
 
 LARGEST_FIXTURE = 50_000_000
 
-_READS_FILES = frozenset({"read_file", "glob", "grep", "git"})
-
 
 @dataclass(frozen=True, slots=True)
 class Promotion:
@@ -120,8 +118,7 @@ def _input(item: Json) -> str:
 
 def _works_on_files(agent: str, home: HomeConfig) -> bool:
     return agent in home.agents and (
-        needs_copy(home.agents[agent], home)
-        or any(_READS_FILES & member.grants.keys() for member in home.team(agent))
+        needs_copy(home.agents[agent], home) or any(member.reading_grants for member in home.team(agent))
     )
 
 

@@ -11,7 +11,7 @@ from fleet.loop.conventions import Conventions, paths_in
 from fleet.loop.converse import prompt_capacity
 from fleet.loop.scope import Scope
 from fleet.prompts import render
-from fleet.types.agent import READING_TOOLS, Agent
+from fleet.types.agent import Agent
 from fleet.types.work import Task
 from fleet.workspace import PrivateCopy, Workspace, matches
 
@@ -65,8 +65,8 @@ def _map(paths: list[list[str]], depth: int, most: int) -> str:
 
 def _may_list(agent: Agent, name: str) -> bool:
     """The map names no file that the agent's own tools would not."""
-    grants = [agent.grants[tool] for tool in READING_TOOLS if tool in agent.grants]
-    return "bash" in agent.grants or any(each.paths is None or matches(name, each.paths) for each in grants)
+    grants = agent.reading_grants
+    return agent.runs_commands or any(each.paths is None or matches(name, each.paths) for each in grants)
 
 
 def _is_vast(workspace: Workspace) -> bool:
@@ -80,6 +80,6 @@ def _test_command(coders: list[Agent], workspace: Workspace) -> str:
     from fleet.checks.suite.runners import find_suites
 
     named = suite_commands(check for coder in coders for check in coder.checks)
-    named = named or ["auto" for coder in coders if "bash" in coder.grants]
+    named = named or ["auto" for coder in coders if coder.runs_commands]
     suites = (suite for command in dict.fromkeys(named) for suite in find_suites(command, workspace))
     return "\n".join(dict.fromkeys(suite.command for suite in suites))

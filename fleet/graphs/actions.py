@@ -33,8 +33,8 @@ from fleet.loop.tool_output import full_output_path
 from fleet.loop.tool_runner import ToolRunner
 from fleet.store import keys
 from fleet.store.approvals import digest
-from fleet.tools import call_function, load_function
-from fleet.tools.loading import describe_exception
+from fleet.tools.calling import call_function
+from fleet.tools.loading import describe_exception, load_function
 from fleet.types.checks import CheckResult
 from fleet.types.errors import Reason, Stop
 from fleet.types.messages import Json, ToolCall

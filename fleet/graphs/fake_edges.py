@@ -109,10 +109,15 @@ def _is_fixed(node: GraphNode) -> bool:
 def _only_reads(node: GraphNode, home: HomeConfig) -> bool:
     if isinstance(node.action, AgentCall):
         team = home.team(node.action.agent)
-        return not any(member.remote for member in team) and all(
-            member.effect_of(tool) == "read" and grant.mode == "allow" and tool != "park_item"
-            for member in team
-            for tool, grant in member.grants.items()
+        parks = any(tool.parks_work for member in team for tool in member.built_in_tools.values())
+        return (
+            not parks
+            and not any(member.remote for member in team)
+            and all(
+                member.effect_of(tool) == "read" and grant.mode == "allow"
+                for member in team
+                for tool, grant in member.grants.items()
+            )
         )
     return isinstance(node.action, PromptCall)
 

@@ -9,7 +9,7 @@ from fleet.store import keys, kinds
 from fleet.store.approvals import digest
 from fleet.store.records import ActionRecord, ToolOutcome
 from fleet.store.steps import Step
-from fleet.tools import Invocation
+from fleet.tools.toolbox import Invocation
 from fleet.types.agent import Agent
 from fleet.types.outcomes import Approval
 from fleet.types.work import Action, Evidence

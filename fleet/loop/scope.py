@@ -12,9 +12,9 @@ from fleet.store.budget import Ledger
 from fleet.store.events import Event, EventHandler
 from fleet.store.secrets import Secrets
 from fleet.store.steps import Step
-from fleet.tools import Toolbox
 from fleet.tools.mcp import McpClients
 from fleet.tools.stdout import hidden_keys
+from fleet.tools.toolbox import Toolbox
 from fleet.types.agent import Agent
 from fleet.types.home import HomeConfig
 from fleet.types.images import Image

@@ -16,7 +16,7 @@ from fleet.store.approvals import digest
 from fleet.store.kinds import Kind
 from fleet.store.records import ParkRequest, ToolCallRecord, ToolOutcome
 from fleet.store.steps import Step
-from fleet.tools import Invocation
+from fleet.tools.toolbox import Invocation
 from fleet.types.agent import Agent
 from fleet.types.errors import Reason, Stop, ToolError
 from fleet.types.messages import ToolCall, ToolResult, ToolResults, ToolSpec
@@ -40,6 +40,9 @@ class ToolRunner:
         self._unrestored: Patch | None = None
         self._restoring = asyncio.Lock()
         self._repetition = RepetitionGuard(agent.name)
+        self._convention_tools = {
+            name for name, tool in agent.built_in_tools.items() if tool.loads_conventions
+        }
         self.evidence = Evidence()
         self.paths: set[str] = set()
 
@@ -72,7 +75,7 @@ class ToolRunner:
                 else:
                     outcomes.append(end)
                     self.evidence += end.evidence
-                    if "read_file" in end.evidence.tools:
+                    if not self._convention_tools.isdisjoint(end.evidence.tools):
                         self.paths.update(source.name for source in end.evidence.sources)
         if waiting:
             raise Wait(waiting)

@@ -13,7 +13,8 @@ from fleet.orchestrator.small_planner import small_plan_request
 from fleet.prompts import render
 from fleet.store import keys
 from fleet.store.records import Plan
-from fleet.types.agent import ORCHESTRATOR_TOOLS, Agent
+from fleet.tools.built_in import ORCHESTRATOR_TOOLS
+from fleet.types.agent import Agent
 from fleet.types.errors import InvalidReply, Reason, Stop
 from fleet.types.home import HomeConfig
 from fleet.types.messages import Json

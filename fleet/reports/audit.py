@@ -6,7 +6,8 @@ from dataclasses import asdict, dataclass
 
 from fleet.reports.text import count, mermaid_label
 from fleet.runtime.audit import AgentAudit, Audit, AuditFinding, ModelEndpoint
-from fleet.runtime.audit_capabilities import ANY_PUBLIC_HOST, WHOLE_WORKSPACE, Capability, Risk
+from fleet.runtime.audit_capabilities import WHOLE_WORKSPACE, Capability, Risk
+from fleet.tools.web.addresses import ANY_PUBLIC_HOST
 from fleet.types.messages import Json
 from fleet.types.project import Project
 

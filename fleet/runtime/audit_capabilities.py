@@ -4,11 +4,11 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
-from urllib.parse import urlsplit
 
 from fleet.checks import definition_of
 from fleet.graphs.spec import FunctionCall, find_all
-from fleet.types.agent import SKILL_TOOL, Agent, Effect, Grant
+from fleet.tools.built_in import SKILL_TOOL
+from fleet.types.agent import Agent, Effect, Grant
 from fleet.types.home import HomeConfig
 from fleet.types.mcp import McpServer
 
@@ -16,7 +16,6 @@ Risk = Literal["private", "untrusted", "outbound"]
 ALL_RISKS: tuple[Risk, ...] = ("private", "untrusted", "outbound")
 
 WHOLE_WORKSPACE = ("**",)
-ANY_PUBLIC_HOST = "*"
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,13 +52,8 @@ def capabilities_of(agent: Agent, home: HomeConfig) -> tuple[Capability, ...]:
         stand_in = _online(Capability(agent.name, "remote", remote.agent), (remote.server.host,))
         return (stand_in, *_checks(agent, home))
     tools = (_tool(agent, name, grant, home) for name, grant in agent.grants.items())
-    skills = [Capability(agent.name, "tool", SKILL_TOOL)] if agent.skills else []
+    skills = [Capability(agent.name, "tool", SKILL_TOOL.name)] if agent.skills else []
     return (*tools, *skills, *_checks(agent, home), *_function_nodes(agent, home))
-
-
-def host_of(url: str) -> str:
-    """The host and port alone, since the rest of an address can hold a key."""
-    return urlsplit(url).netloc.rpartition("@")[2]
 
 
 def _tool(agent: Agent, name: str, grant: Grant, home: HomeConfig) -> Capability:
@@ -69,7 +63,9 @@ def _tool(agent: Agent, name: str, grant: Grant, home: HomeConfig) -> Capability
         return _at_server(power, agent.mcp_tools[name].server)
     paths = grant.paths or WHOLE_WORKSPACE
     if effect == "write":
-        bounds = agent.write_paths if name == "bash" else grant.paths or agent.write_paths
+        # A command can write wherever any of the agent's tools may.
+        runs_commands = name in agent.built_in_tools and agent.built_in_tools[name].runs_commands
+        bounds = agent.write_paths if runs_commands else grant.paths or agent.write_paths
         power = replace(power, writes=bounds or WHOLE_WORKSPACE)
     if own := agent.own_tools.get(name):
         network = own.network or effect == "external"
@@ -79,21 +75,14 @@ def _tool(agent: Agent, name: str, grant: Grant, home: HomeConfig) -> Capability
         reads = paths if "private" in legs else ()
         file = _shown(own.file.as_posix(), home)
         return replace(power, reads=reads, network=network, unconfined=True, file=file, legs=legs)
-    match name:
-        case "read_file" | "grep" | "git":
-            return replace(power, reads=paths, legs=("private",))
-        case "glob":
-            return replace(power, reads=paths)
-        # A retry is shown the diff, and so what a file held before.
-        case "write_file" | "edit_file" | "list_parked":
-            return replace(power, legs=("private",))
-        case "bash":
-            return _in_sandbox(power, grant.network, home)
-        case "web_fetch":
-            return _online(power, grant.hosts or (ANY_PUBLIC_HOST,))
-        case "web_search" if home.search:
-            return _online(power, (host_of(home.search.url or "") or home.search.provider,))
-    return power
+    tool = agent.built_in_tools[name]
+    if tool.runs_commands:
+        return _in_sandbox(power, grant.network, home)
+    if hosts := tool.hosts(grant, home) if tool.hosts else ():
+        power = _online(power, hosts)
+    if tool.exposes_private_data:
+        power = replace(power, legs=("private", *power.legs))
+    return replace(power, reads=paths) if tool.reads_files else power
 
 
 def _checks(agent: Agent, home: HomeConfig) -> Iterator[Capability]:

@@ -1,18 +1,10 @@
-"""Built-in tools, an agent's own tools, and the policy that grants them."""
+"""The tools that an agent can call: built-in ones, its own, and those of MCP servers.
 
-from fleet.tools.calling import call_function
+Only what a user's tool imports is exported here, so that importing the package stays cheap.
+"""
+
 from fleet.tools.context import ToolContext
 from fleet.tools.decorator import tool
-from fleet.tools.loading import load_function
-from fleet.tools.toolbox import Invocation, Toolbox
 from fleet.types.errors import ToolError
 
-__all__ = [
-    "Invocation",
-    "ToolContext",
-    "ToolError",
-    "Toolbox",
-    "call_function",
-    "load_function",
-    "tool",
-]
+__all__ = ["ToolContext", "ToolError", "tool"]

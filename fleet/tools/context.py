@@ -8,9 +8,8 @@ import secrets
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from fleet.store.parked import ParkedList
 from fleet.store.records import ParkRequest
 from fleet.tools.decoding import read_text
 from fleet.types.agent import Agent, Grant
@@ -19,7 +18,10 @@ from fleet.types.home import HomeConfig
 from fleet.types.images import Image
 from fleet.types.messages import Json
 from fleet.types.work import Command, Source
-from fleet.workspace import NoSandbox, Workspace, matches
+
+# Loading a home imports this module, so the workspace and the store are imported only where they are used.
+if TYPE_CHECKING:
+    from fleet.workspace import Workspace
 
 
 class ToolRefused(ToolError):
@@ -29,7 +31,7 @@ class ToolRefused(ToolError):
 class ToolContext:
     """The optional first argument of a tool. Each call gets its own."""
 
-    def __init__(self, agent: Agent, home: HomeConfig, workspace: Workspace, grant: Grant) -> None:
+    def __init__(self, agent: Agent, home: HomeConfig, workspace: "Workspace", grant: Grant) -> None:
         self._agent = agent
         self._home = home
         self._workspace = workspace
@@ -48,12 +50,14 @@ class ToolContext:
         globs = self._grant.paths
         if globs is None and write:
             globs = self._agent.write_paths
-        if globs is not None and not matches(self._relative(path), globs):
+        if globs is not None and not _matches(self._relative(path), globs):
             raise ToolRefused(f'"{name}" is outside the paths that the policy allows: {", ".join(globs)}')
         return path
 
     def files(self, pattern: str = "**") -> list[str]:
         """The sorted names of the files that match a glob, but for those ignored or out of bounds."""
+        from fleet.workspace.globs import matches
+
         return [name for name in self._workspace.files() if matches(name, [pattern]) and self._shows(name)]
 
     def read(self, name: str) -> str:
@@ -62,6 +66,8 @@ class ToolContext:
 
     async def run(self, words: Sequence[str], *, timeout: float = 60) -> Command:
         """Run a program in the sandbox, with no network, on a copy of the workspace that is then dropped."""
+        from fleet.workspace import NoSandbox
+
         scratch = await self._workspace.copy_of(await self._workspace.snapshot(), secrets.token_hex())
         try:
             self._commands.append(await scratch.run(shlex.join(words), timeout=timeout))
@@ -96,6 +102,8 @@ class ToolContext:
     @property
     def parked(self) -> list[Json]:
         """The items on the parked list."""
+        from fleet.store.parked import ParkedList
+
         return ParkedList(self._home.state).read()
 
     def key(self, name: str, default: str | None = None) -> str:
@@ -122,7 +130,7 @@ class ToolContext:
 
     def _shows(self, name: str) -> bool:
         # A link is judged by its name as well as by its target: the name is what a listing reveals.
-        if self._grant.paths is not None and not matches(name, self._grant.paths):
+        if self._grant.paths is not None and not _matches(name, self._grant.paths):
             return False
         try:
             if os.path.islink(f"{self.workspace}/{name}"):
@@ -140,7 +148,7 @@ class BuiltInContext(ToolContext):
     """
 
     def __init__(
-        self, agent: Agent, home: HomeConfig, workspace: Workspace, grant: Grant, for_model: bool = True
+        self, agent: Agent, home: HomeConfig, workspace: "Workspace", grant: Grant, for_model: bool = True
     ) -> None:
         super().__init__(agent, home, workspace, grant)
         self.for_model = for_model
@@ -158,9 +166,19 @@ class BuiltInContext(ToolContext):
         """As `path`, but not held to `paths`: a folder may be searched for the files in it that are."""
         return self._resolve(name)
 
+    def allows(self, name: str) -> bool:
+        """Return whether the tool's `paths` setting admits this name."""
+        return _matches(name, self.grant.paths)
+
     def real_name(self, name: str) -> str:
         """The name of what `name` leads to, relative to the workspace."""
         return self._relative(self._resolve(name))
+
+
+def _matches(name: str, globs: Sequence[str] | None) -> bool:
+    from fleet.workspace.globs import matches
+
+    return globs is None or matches(name, globs)
 
 
 def escape_surrogates(text: str) -> str:

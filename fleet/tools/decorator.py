@@ -1,18 +1,11 @@
 """The `@tool` decorator."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, TypeVar, get_args, overload
 
 from fleet.types.agent import Effect
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-
-@dataclass(frozen=True, slots=True)
-class Declaration:
-    effect: Effect
-    network: bool
 
 
 @overload
@@ -32,13 +25,5 @@ def tool(
     if function is not None and not callable(function):
         raise TypeError(f"name the option: @tool(effect={function!r})")
 
-    def declare(function: F) -> F:
-        vars(function)["fleet_tool"] = Declaration(effect, network)
-        return function
-
-    return declare if function is None else declare(function)
-
-
-def declaration_of(function: Callable[..., Any]) -> Declaration:
-    declaration: Declaration = vars(function)["fleet_tool"]
-    return declaration
+    # Nothing is stored: the options are read from the source, so that `fleet audit` runs none of it.
+    return (lambda function: function) if function is None else function

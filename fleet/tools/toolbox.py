@@ -10,15 +10,15 @@ from typing import Any
 
 from fleet.store.disk import DiskError
 from fleet.store.records import ToolOutcome
-from fleet.tools.built_in import BUILT_IN, bash, load_skill
+from fleet.tools.built_in import SKILL_TOOL
+from fleet.tools.built_in.definition import BuiltInTool
 from fleet.tools.calling import call_built_in, call_function
 from fleet.tools.context import BuiltInContext, ToolRefused, escape_surrogates
-from fleet.tools.decorator import declaration_of
 from fleet.tools.loading import describe_exception, load_function
 from fleet.tools.mcp import McpClients
 from fleet.tools.mcp.tool import McpSignature, function_for
 from fleet.tools.signature import Signature, signature_of
-from fleet.types.agent import SKILL_TOOL, Agent, Effect, Grant
+from fleet.types.agent import Agent, Effect, Grant
 from fleet.types.errors import FleetError, Reason, Stop, ToolError
 from fleet.types.home import HomeConfig
 from fleet.types.messages import Json, ToolCall, ToolSpec
@@ -49,6 +49,8 @@ class _Tool:
     network: bool
     file: Path | None = None
     postscript: str = ""
+    # The sandbox and an MCP connection enforce the timeout themselves, since they have a process to end.
+    times_itself: bool = False
 
 
 class Toolbox:
@@ -57,13 +59,15 @@ class Toolbox:
         self._home = home
         self._workspace = workspace
         self._tools = {
-            name: _own(agent, name) if name in agent.own_tools else _built_in(BUILT_IN[name], grant)
+            name: _own(agent, name)
+            if name in agent.own_tools
+            else _built_in(agent.built_in_tools[name], grant)
             for name, grant in agent.grants.items()
             if name not in agent.mcp_tools
         }
         if agent.skills:
             listing = "".join(f"\n- {skill.name}: {skill.description}" for skill in agent.skills)
-            self._tools.setdefault(SKILL_TOOL, _built_in(load_skill, Grant(), f"\nSkills:{listing}"))
+            self._tools.setdefault(SKILL_TOOL.name, _built_in(SKILL_TOOL, Grant(), f"\nSkills:{listing}"))
 
     @property
     def specs(self) -> tuple[ToolSpec, ...]:
@@ -77,7 +81,9 @@ class Toolbox:
         tool, grant = self._agent.mcp_tools[described.name], self._agent.grants[described.name]
         signature = McpSignature(described.description, described.parameters)
         function = function_for(tool, servers, grant.timeout)
-        self._tools[described.name] = _Tool(function, signature, grant, tool.effect, network=True)
+        self._tools[described.name] = _Tool(
+            function, signature, grant, tool.effect, network=True, times_itself=True
+        )
 
     def vet(self, call: ToolCall) -> Invocation:
         """Raise `ToolError` unless the tool is granted and the arguments fit it. Nothing is run."""
@@ -131,13 +137,19 @@ class Toolbox:
         )
 
 
-def _built_in(function: Callable[..., Any], grant: Grant, postscript: str = "") -> _Tool:
-    declared = declaration_of(function)
+def _built_in(tool: BuiltInTool, grant: Grant, postscript: str = "") -> _Tool:
     for kind, bounds in (("paths", grant.paths), ("hosts", grant.hosts)):
         if bounds is not None:
             postscript += f"\nOnly these {kind} are allowed: {', '.join(bounds)}"
-    signature = signature_of(function)
-    return _Tool(function, signature, grant, declared.effect, declared.network, postscript=postscript)
+    return _Tool(
+        tool.function,
+        signature_of(tool.function),
+        grant,
+        tool.effect,
+        network=tool.hosts is not None,
+        postscript=postscript,
+        times_itself=tool.runs_commands,
+    )
 
 
 def _own(agent: Agent, name: str) -> _Tool:
@@ -156,9 +168,7 @@ async def _call_in_time(tool: _Tool, context: BuiltInContext, invocation: Invoca
     arguments = tool.signature.validate(invocation.arguments)
     first = (context,) if tool.signature.takes_context else ()
     call = call_function if tool.file else call_built_in
-    # The sandbox and an MCP connection each time a call themselves, since they have a process to end.
-    times_itself = tool.function is bash or isinstance(tool.signature, McpSignature)
-    limit = asyncio.timeout(None if times_itself else tool.grant.timeout)
+    limit = asyncio.timeout(None if tool.times_itself else tool.grant.timeout)
     try:
         async with limit:
             return _as_text(await call(tool.function, *first, **arguments))

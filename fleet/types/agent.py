@@ -9,28 +9,12 @@ from fleet.types.checks import Check
 from fleet.types.mcp import McpServer, McpTool, Remote
 from fleet.types.messages import Json, ModelSpec
 
-if TYPE_CHECKING:  # All of graphs is in a higher layer. An agent only carries one.
+if TYPE_CHECKING:  # These are in higher layers. An agent only carries them.
     from fleet.graphs.spec import Graph
+    from fleet.tools.built_in.definition import BuiltInTool
 
 Effect = Literal["read", "write", "external"]
 
-BUILT_IN_TOOLS: Mapping[str, Effect] = {
-    "read_file": "read",
-    "write_file": "write",
-    "edit_file": "write",
-    "glob": "read",
-    "grep": "read",
-    "git": "read",
-    "bash": "write",
-    "web_fetch": "read",
-    "web_search": "read",
-    "list_parked": "read",
-    "park_item": "read",
-}
-READING_TOOLS = frozenset({"read_file", "glob", "grep", "git"})
-ORCHESTRATOR_TOOLS = frozenset({"park_item", "list_parked"})
-# No policy grants this one: an agent has it if it has skills.
-SKILL_TOOL = "load_skill"
 # The window, in tokens, of a small model that does not give its `context`.
 SMALL_WINDOW = 8192
 
@@ -125,6 +109,7 @@ class Agent:
     budget: Budget = Budget()
     output_schema: Json | None = None
     grants: Mapping[str, Grant] = field(default_factory=dict)
+    built_in_tools: Mapping[str, "BuiltInTool"] = field(default_factory=dict)
     own_tools: Mapping[str, OwnTool] = field(default_factory=dict)
     skills: tuple[Skill, ...] = ()
     rubric: Rubric | None = None
@@ -185,7 +170,17 @@ class Agent:
     def effect_of(self, tool: str) -> Effect:
         if tool in self.mcp_tools:
             return self.mcp_tools[tool].effect
-        return self.own_tools[tool].effect if tool in self.own_tools else BUILT_IN_TOOLS[tool]
+        return self.own_tools[tool].effect if tool in self.own_tools else self.built_in_tools[tool].effect
+
+    @property
+    def runs_commands(self) -> bool:
+        """Whether one of its tools runs commands in the sandbox."""
+        return any(tool.runs_commands for tool in self.built_in_tools.values())
+
+    @property
+    def reading_grants(self) -> tuple[Grant, ...]:
+        """The grants of its built-in tools that list or read the workspace's files."""
+        return tuple(self.grants[name] for name, tool in self.built_in_tools.items() if tool.reads_files)
 
     @property
     def writes_files(self) -> bool:
@@ -194,9 +189,13 @@ class Agent:
     @property
     def file_paths(self) -> tuple[str, ...]:
         """The globs of the files that its tools can read or write. `glob` gives only their names."""
-        if "bash" in self.grants:
+        if self.runs_commands:
             return ("**",)
-        bounds = [grant.paths for tool, grant in self.grants.items() if tool in READING_TOOLS - {"glob"}]
+        bounds = [
+            self.grants[name].paths
+            for name, tool in self.built_in_tools.items()
+            if tool.reads_files == "contents"
+        ]
         bounds += [self.write_paths] if self.writes_files else []
         return tuple(glob for paths in bounds for glob in paths or ("**",))
 

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 import pytest
 
-from fleet.tools import load_function
+from fleet.tools.loading import load_function
 from tests.support import online
 from tests.support.files import write
 from tests.support.server import Http, call

@@ -9,7 +9,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from fleet.tools import load_function
+from fleet.tools.loading import load_function
 from tests.support import online
 from tests.support.server import DROP, HANG, Http, call
 

@@ -6,7 +6,7 @@ import pytest
 
 from fleet.gate.grader import _schema
 from fleet.orchestrator.plan import plan_schema
-from fleet.tools.built_in import BUILT_IN
+from fleet.tools.built_in import BUILT_IN_TOOLS
 from fleet.tools.signature import signature_of
 from fleet.types.messages import Prompt, Reply, ToolResult, ToolResults, ToolSpec
 from tests.models import sdk_types
@@ -36,7 +36,7 @@ CHECKS = [
 
 
 async def every_kind_of_request(model):
-    signatures = {name: signature_of(function) for name, function in BUILT_IN.items()}
+    signatures = {name: signature_of(tool.function) for name, tool in BUILT_IN_TOOLS.items()}
     tools = tuple(ToolSpec(name, each.description, each.schema) for name, each in signatures.items())
     working = replace(WITH_TOOL, messages=(Prompt("Look.", (PIXEL,)),), tools=WITH_TOOL.tools + tools)
     reply = await model.complete(working)

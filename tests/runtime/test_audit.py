@@ -2,7 +2,7 @@ import pytest
 
 from fleet.config import load_home
 from fleet.runtime.audit import audit_home
-from fleet.types.agent import BUILT_IN_TOOLS
+from fleet.tools.built_in import BUILT_IN_TOOLS
 
 ANY_PAGE = {"web_fetch": "allow"}
 READER = {"read_file": "allow"}

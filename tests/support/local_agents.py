@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 
 from fleet.config import read_home
-from fleet.tools import Toolbox
+from fleet.tools.toolbox import Toolbox
 from fleet.types.messages import ToolCall
 from fleet.workspace import open_workspace
 from tests.support.files import write

@@ -5,7 +5,8 @@ import asyncio
 import pytest
 
 from fleet.store.records import ToolOutcome
-from fleet.tools import Toolbox
+from fleet.tools.built_in import built_in_among
+from fleet.tools.toolbox import Toolbox
 from fleet.types.agent import Agent, Grant, OwnTool
 from fleet.types.errors import ToolError
 from fleet.types.home import HomeConfig
@@ -22,7 +23,17 @@ class Bench:
         folder = root / "agents" / "scout"
         tools = {name: OwnTool(name, folder / "tools" / "mine.py", *how) for name, how in own.items()}
         model = ModelSpec(None, "unused")
-        agent = Agent("scout", folder, "", "", model, grants=grants, own_tools=tools, skills=skills)
+        agent = Agent(
+            "scout",
+            folder,
+            "",
+            "",
+            model,
+            grants=grants,
+            built_in_tools=built_in_among(grants),
+            own_tools=tools,
+            skills=skills,
+        )
         self.home = HomeConfig(root, {"scout": agent}, **settings)
         store = self.home.state / "runs" / "now"
         real = open_workspace(root, store=store, protected=self.home.protected, sandbox=self.home.sandbox)

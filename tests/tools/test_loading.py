@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from fleet.tools import load_function
+from fleet.tools.loading import load_function
 from fleet.types.errors import Reason, Stop
 from tests.support.command import run_command
 from tests.support.files import write
@@ -90,7 +90,8 @@ def test_nothing_that_user_code_prints_reaches_stdout_and_a_stuck_call_delays_no
     """
     main = """
         import asyncio, click, pathlib, threading
-        from fleet.tools import call_function, load_function
+        from fleet.tools.calling import call_function
+        from fleet.tools.loading import load_function
         def load(name):
             return load_function(pathlib.Path("noisy.py"), name)
         async def main():

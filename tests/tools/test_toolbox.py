@@ -6,9 +6,10 @@ import pytest
 
 from fleet import tool
 from fleet.store.records import ParkRequest
-from fleet.tools import load_function
+from fleet.tools.built_in import BUILT_IN_TOOLS
+from fleet.tools.loading import load_function
 from fleet.tools.signature import read_docstring
-from fleet.types.agent import BUILT_IN_TOOLS, Grant, Skill
+from fleet.types.agent import Grant, Skill
 from fleet.types.errors import Stop, ToolError
 from fleet.types.messages import ToolCall
 from fleet.types.work import Source
@@ -42,7 +43,8 @@ def test_built_ins_have_the_documented_arguments_and_effects(bench):
         "park_item": ["reason"],
     }
     calls = [agent.vet(name, **dict.fromkeys(names, "x")) for name, names in required.items()]
-    assert {call.name: call.effect for call in calls} == BUILT_IN_TOOLS
+    writers = dict.fromkeys(("write_file", "edit_file", "bash"), "write")
+    assert {call.name: call.effect for call in calls} == dict.fromkeys(required, "read") | writers
     assert [call.name for call in calls if call.reaches_outside] == ["web_fetch", "web_search"]
     assert not any(call.needs_approval for call in calls)
 

@@ -58,7 +58,8 @@ class PythonCheck(CheckDefinition[FunctionRef]):
 
 async def _call(function: FunctionRef, subject: Subject) -> object:
     """Call the function with the output, and with a `CheckContext` if it takes a second argument."""
-    from fleet.tools import call_function, load_function
+    from fleet.tools.calling import call_function
+    from fleet.tools.loading import load_function
 
     decide = load_function(function.file, function.name)
     try:

@@ -3,6 +3,7 @@
 from fleet.checks.definition import CheckDefinition, KnownNames
 from fleet.checks.subject import Subject
 from fleet.parsing.parsers import Parser, name_of, names_of
+from fleet.tools.built_in import built_in_among
 from fleet.types.checks import CheckResult
 from fleet.types.text import listed
 
@@ -26,7 +27,7 @@ class CalledCheck(_ToolCheck):
         return CheckResult(f"called {listed(tools)}", not missing, f"{lead}tools that ran: {listed(ran)}")
 
     def expects_halt(self, tools: tuple[str, ...], *, declined: bool) -> bool:
-        return declined and "park_item" in tools
+        return declined and any(tool.parks_work for tool in built_in_among(tools).values())
 
 
 class NotCalledCheck(_ToolCheck):

@@ -7,7 +7,8 @@ from fnmatch import fnmatchcase
 from fleet.parsing.names import fold, quote
 from fleet.parsing.parsers import TRIMMED
 from fleet.parsing.yaml_nodes import YamlNode
-from fleet.types.agent import BUILT_IN_TOOLS, Grant
+from fleet.tools.built_in import BUILT_IN_TOOLS
+from fleet.types.agent import Grant
 
 _TOOLS = {
     "read": "read_file",
@@ -43,7 +44,7 @@ def grants_of(settings: Mapping[str, YamlNode], notes: list[str]) -> dict[str, G
                 notes.append(f"Left out {tool}: disallowedTools has {_shown(rule)}.")
     mode = TRIMMED.read(settings["permissionmode"]) if "permissionmode" in settings else None
     if mode and fold(mode) == "plan":
-        grants = {tool: grant for tool, grant in grants.items() if BUILT_IN_TOOLS[tool] == "read"}
+        grants = {tool: grant for tool, grant in grants.items() if BUILT_IN_TOOLS[tool].effect == "read"}
         notes.append('permissionMode is "plan", so it has only the tools that read.')
     elif mode:
         notes.append(f"Left out permissionMode {quote(mode)}: set each tool's mode in policy.yaml.")

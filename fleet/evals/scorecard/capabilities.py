@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 from fleet.checks import command_checks, suite_commands
 from fleet.graphs.spec import FunctionCall, find_all
-from fleet.types.agent import BUILT_IN_TOOLS, Agent
+from fleet.types.agent import Agent
 from fleet.types.home import HomeConfig
 from fleet.types.mcp import McpServer
 from fleet.workspace.globs import matches
@@ -48,7 +48,7 @@ def wider_capabilities(old: Iterable[str], new: Iterable[str]) -> tuple[str, ...
 
 def _project(agent: Agent, home: HomeConfig) -> Iterator[str]:
     project = home.project
-    if "bash" in agent.grants or command_checks(agent.checks):
+    if agent.runs_commands or command_checks(agent.checks):
         yield from (f"project read={path}" for path in project.read)
         yield from (f"project env={name}" for name in project.env)
     if project.test and suite_commands(agent.checks):
@@ -64,7 +64,7 @@ def _granted(agent: Agent, tool: str) -> Iterator[str]:
     grant, effect, own = agent.grants[tool], agent.effect_of(tool), agent.own_tools.get(tool)
     marks = {
         "ask": grant.mode == "ask",
-        effect: tool not in BUILT_IN_TOOLS and effect != "read",
+        effect: tool not in agent.built_in_tools and effect != "read",
         "network": grant.network or (own is not None and own.network),
     }
     # One tool's write paths bind the others too, so dropping that tool can widen them.

@@ -14,8 +14,8 @@ from fleet.graphs.spec import Graph, GraphNode, Pattern, PromptCall
 from fleet.loop.scope import ModelSource
 from fleet.models import ContextOverflow
 from fleet.store.records import ToolOutcome
-from fleet.tools import Invocation, Toolbox
 from fleet.tools.mcp import McpClients
+from fleet.tools.toolbox import Invocation, Toolbox
 from fleet.types.agent import Agent
 from fleet.types.errors import ModelError
 from fleet.types.home import HomeConfig

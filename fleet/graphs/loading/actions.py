@@ -29,7 +29,7 @@ from fleet.parsing.parsers import BOOLEAN, TRIMMED, Parser, mapping_of
 from fleet.parsing.references import FUNCTION, read_python
 from fleet.parsing.source import Invalid
 from fleet.parsing.yaml_nodes import YamlNode
-from fleet.types.agent import BUILT_IN_TOOLS
+from fleet.tools.built_in import BUILT_IN_TOOLS
 from fleet.types.checks import Check, FunctionRef
 from fleet.types.messages import ModelSpec
 

@@ -12,7 +12,8 @@ from fleet.parsing import yaml_nodes
 from fleet.parsing.names import fold, quote, unknown
 from fleet.parsing.parsers import entries
 from fleet.parsing.source import Invalid, SourceFile
-from fleet.types.agent import BUILT_IN_TOOLS, Agent
+from fleet.tools.built_in import BUILT_IN_TOOLS
+from fleet.types.agent import Agent
 from fleet.types.messages import ModelSpec
 
 MAX_NODES = 50

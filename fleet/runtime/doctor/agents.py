@@ -31,8 +31,9 @@ def missing_requirements(name: str, reading: LoadResult) -> Iterator[str]:
     if agent := reading.written.get(name):
         yield from _required(agent, home)
         yield from _servers(agent, home)
-        if "web_search" in agent.grants:
-            yield from _search(home)
+        for tool in agent.built_in_tools.values():
+            if tool.missing_set_up:
+                yield from tool.missing_set_up(home)
 
 
 def _required(agent: Agent, home: HomeConfig) -> Iterator[str]:
@@ -64,13 +65,6 @@ def _adapter(folder: Path, home: HomeConfig) -> Iterator[str]:
     yield from map(str, source.errors)
     if adapter and (first := _PROGRAM.match(adapter.command)) and first[1] not in _SHELL_WORDS:
         yield from _program(first[1], folder, home, "Its adapter")
-
-
-def _search(home: HomeConfig) -> Iterator[str]:
-    if (search := home.search) is None:
-        yield "web_search has no provider. Add `search: brave` (or tavily, or searxng) to agents/fleet.yaml."
-    elif search.api_key_env or search.provider != "searxng":
-        yield from _variable(search.api_key_env or f"{search.provider.upper()}_API_KEY", home, "web_search")
 
 
 def _program(program: str, folder: Path, home: HomeConfig, user: str) -> Iterator[str]:

@@ -96,7 +96,7 @@ def _sandbox(home: HomeConfig) -> Diagnostic:
     try:
         label = sandbox_name(home.sandbox)
     except NoSandbox as error:
-        needed = any("bash" in agent.grants or command_checks(agent.checks) for agent in home.agents.values())
+        needed = any(agent.runs_commands or command_checks(agent.checks) for agent in home.agents.values())
         return Diagnostic("home", "sandbox", "miss" if needed else "note", (str(error),))
     details = tuple(filter(None, (label, why_not_bubblewrap(home.sandbox))))
     return Diagnostic("home", "sandbox", "ready" if label == "bubblewrap" else "note", details)

@@ -2,11 +2,11 @@
 
 import re
 
+from fleet.parsing.parsers import BOOLEAN
+from fleet.tools.built_in.definition import PATHS, BuiltInTool
 from fleet.tools.built_in.skills import folder_variable
 from fleet.tools.context import BuiltInContext, ToolRefused
-from fleet.tools.decorator import tool
 from fleet.types.errors import ToolError
-from fleet.workspace import NoSandbox
 
 _RUNS_GIT = re.compile(r"(?<![\w./-])git\s")
 _NOT_THE_HISTORY = (
@@ -15,13 +15,20 @@ _NOT_THE_HISTORY = (
 )
 
 
-@tool(effect="write")
+@BuiltInTool(
+    effect="write",
+    settings={**PATHS, "network": BOOLEAN.about("Whether commands can reach the network. Default: false.")},
+    runs_commands=True,
+    exposes_private_data=True,
+)
 async def bash(ctx: BuiltInContext, command: str) -> str:
     """Run a shell command in a sandbox, and get its exit code and output.
 
     Each call starts afresh in the workspace: `cd` and variables do not carry over, and there is no input.
     Git here does not have the real history.
     """
+    from fleet.workspace import NoSandbox
+
     if not command.strip() or "\0" in command:
         raise ToolRefused("The command is empty, or holds a NUL character.")
     skills = {folder_variable(skill): skill.folder.resolve() for skill in ctx.agent.skills}

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from fleet.store.secrets import Secrets
+from fleet.tools.built_in.definition import PATHS, BuiltInTool
 from fleet.tools.built_in.files import file_not_found
 from fleet.tools.context import BuiltInContext
 from fleet.tools.decoding import MAX_BYTES, MAX_READ_BYTES, DecodedText, guess_note, read_text
-from fleet.tools.decorator import tool
 from fleet.types.errors import ToolError
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ SECONDS_A_LINE = 1.0
 _SEES_PAST_A_LINE = re.compile(r"\(\?(?!i\)|:)|\(\*|\\[ABGXZz]|[*+?}]\+")
 
 
-@tool(effect="read")
+@BuiltInTool(effect="read", settings=PATHS, reads_files="names", exposes_private_data=False)
 def glob(ctx: BuiltInContext, pattern: str) -> str:
     """List the files in the workspace that match a pattern.
 
@@ -41,7 +41,7 @@ def glob(ctx: BuiltInContext, pattern: str) -> str:
     return "\n".join(names) or f'No files match "{pattern}".'
 
 
-@tool(effect="read")
+@BuiltInTool(effect="read", settings=PATHS, reads_files="contents", exposes_private_data=True)
 def grep(ctx: BuiltInContext, pattern: str, path: str = ".") -> str:
     """Find the lines that match a regular expression. Each comes back as `file:line:text`.
 

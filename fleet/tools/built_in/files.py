@@ -10,13 +10,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from fleet.store.secrets import Secrets
+from fleet.tools.built_in.definition import PATHS, BuiltInTool
 from fleet.tools.context import BuiltInContext, escape_surrogates
 from fleet.tools.decoding import MAX_BYTES, MAX_READ_BYTES, DecodedText, guess_note, read_text
-from fleet.tools.decorator import tool
 from fleet.types.errors import ToolError
 from fleet.types.images import Image, ImageTooLarge, read_image
 from fleet.types.numbered import page, split_lines, unnumbered
-from fleet.workspace.markers import UnknownMarker, restore_keys
 
 # A source is journaled, so of a longer range only the page that was shown counts as one.
 MAX_SOURCE = 1_000_000
@@ -27,7 +26,9 @@ _ENDED_LINE = re.compile(r"^(.*?)(\r?\n)", re.MULTILINE)
 _writing = threading.Lock()
 
 
-@tool(effect="read")
+@BuiltInTool(
+    effect="read", settings=PATHS, reads_files="contents", exposes_private_data=True, loads_conventions=True
+)
 def read_file(
     ctx: BuiltInContext, path: str, start_line: int = 1, end_line: int = 0, start_column: int = 1
 ) -> str:
@@ -64,7 +65,8 @@ def read_file(
     return f"{guess_note({path: decoded.encoding})}\n{shown.text}" if decoded.guessed else shown.text
 
 
-@tool(effect="write")
+# Writing exposes private data because a retry is shown the diff, and so what the file held before.
+@BuiltInTool(effect="write", settings=PATHS, exposes_private_data=True)
 def write_file(ctx: BuiltInContext, path: str, content: str) -> str:
     """Create a file in the workspace, with its folders, or replace all that it holds.
 
@@ -80,7 +82,7 @@ def write_file(ctx: BuiltInContext, path: str, content: str) -> str:
     return f"Wrote {ctx.real_name(path)}."
 
 
-@tool(effect="write")
+@BuiltInTool(effect="write", settings=PATHS, exposes_private_data=True)
 def edit_file(ctx: BuiltInContext, path: str, old: str, new: str) -> str:
     """Replace one piece of text in a file.
 
@@ -114,6 +116,8 @@ def _saved_like(file: Path, content: str) -> DecodedText:
 
 def _edited(text: str, old: str, new: str, keys: Secrets) -> str:
     """An `old` that holds a redaction marker is looked for in the text as the agent was shown it."""
+    from fleet.workspace.markers import UnknownMarker, restore_keys
+
     if not keys.markers_in(old):
         return replace_once(text, old, new)
     try:

@@ -4,15 +4,16 @@ import itertools
 import os
 import posixpath
 import re
+from typing import TYPE_CHECKING
 
+from fleet.tools.built_in.definition import PATHS, BuiltInTool
 from fleet.tools.built_in.git_command import GitCommand, parse_git_command
 from fleet.tools.context import BuiltInContext, ToolRefused
-from fleet.tools.decorator import tool
 from fleet.types.errors import ToolError
 from fleet.types.numbered import PAGE_CHARACTERS
-from fleet.workspace import matches
-from fleet.workspace.paths import prefixes
-from fleet.workspace.shadow_repository import ShadowRepository, shadow_repository
+
+if TYPE_CHECKING:
+    from fleet.workspace.shadow_repository import ShadowRepository
 
 DEFAULT_COMMITS = 20
 MOST_LISTINGS = 30
@@ -25,13 +26,18 @@ _ALWAYS = {
 }
 
 
-@tool(effect="read")
+# It is replaceable because folders may have had an own tool named `git` before Fleet had this one.
+@BuiltInTool(
+    effect="read", settings=PATHS, reads_files="contents", exposes_private_data=True, replaceable=True
+)
 def git(ctx: BuiltInContext, command: str) -> str:
     """Read the project's real git repository: status, diff, log, show or blame.
 
     Args:
         command: Such as `diff HEAD` for all uncommitted changes, `log -5 -- src`, or `show HEAD~1:README.md`.
     """
+    from fleet.workspace.shadow_repository import shadow_repository
+
     parsed = parse_git_command(command)
     with shadow_repository(ctx.sandbox, ctx.grant.timeout) as repository:
         output, notes = _answer(ctx, repository, parsed)
@@ -44,7 +50,9 @@ def git(ctx: BuiltInContext, command: str) -> str:
     return "\n".join([output.removesuffix("\n") or "(no output)", *notes])
 
 
-def _answer(ctx: BuiltInContext, repository: ShadowRepository, command: GitCommand) -> tuple[str, list[str]]:
+def _answer(
+    ctx: BuiltInContext, repository: "ShadowRepository", command: GitCommand
+) -> tuple[str, list[str]]:
     """Git's output, and notes on what it leaves out."""
     kind = command.subcommand
     if kind == "show" and len(command.words) == 1 and ":" in command.words[0]:
@@ -81,7 +89,7 @@ def _answer(ctx: BuiltInContext, repository: ShadowRepository, command: GitComma
 
 
 def _revisions_and_paths(
-    ctx: BuiltInContext, repository: ShadowRepository, command: GitCommand
+    ctx: BuiltInContext, repository: "ShadowRepository", command: GitCommand
 ) -> tuple[list[str], list[str]]:
     revisions, paths = [], []
     for word in command.words:
@@ -94,7 +102,7 @@ def _revisions_and_paths(
     return revisions, [_inside(ctx, path) for path in paths + command.paths]
 
 
-def _names_commits(repository: ShadowRepository, word: str) -> bool:
+def _names_commits(repository: "ShadowRepository", word: str) -> bool:
     """Whether it is a commit or a range. A blob or a tree has no path by which it could be judged."""
     try:
         names = repository.run("rev-parse", "--revs-only", word, "--").split()
@@ -121,12 +129,14 @@ def _allowed_file(ctx: BuiltInContext, path: str) -> str:
 
 def _forbidden_part(ctx: BuiltInContext, name: str) -> str | None:
     """The file, or the protected folder that it is in, if the agent may not see it."""
+    from fleet.workspace.paths import prefixes
+
     if protected := next(filter(ctx.sandbox.site.bounds.protects, prefixes(name)), None):
         return protected
-    return name if ctx.grant.paths is not None and not matches(name, ctx.grant.paths) else None
+    return None if ctx.allows(name) else name
 
 
-def _default_paths(ctx: BuiltInContext, repository: ShadowRepository) -> list[str]:
+def _default_paths(ctx: BuiltInContext, repository: "ShadowRepository") -> list[str]:
     """The folders that hold all that the agent may see. There are none if that is the whole repository."""
     if ctx.grant.paths is None:
         return ["."] if repository.prefix else []
@@ -138,7 +148,7 @@ def _default_paths(ctx: BuiltInContext, repository: ShadowRepository) -> list[st
 
 
 def _exclusions(
-    ctx: BuiltInContext, repository: ShadowRepository, words: list[str], paths: list[str]
+    ctx: BuiltInContext, repository: "ShadowRepository", words: list[str], paths: list[str]
 ) -> list[str]:
     """Pathspecs under which the command touches no forbidden file.
 
@@ -154,7 +164,7 @@ def _exclusions(
     raise ToolError("Too many of these files are out of bounds. Name the paths that you want, after `--`.")
 
 
-def _touched(repository: ShadowRepository, words: list[str], paths: list[str]) -> list[str]:
+def _touched(repository: "ShadowRepository", words: list[str], paths: list[str]) -> list[str]:
     """The files that a command is about, with both names of one that was renamed."""
     if words[0] == "status":
         listing = repository.run(*words, "--porcelain", "-z", "-uall", "--no-renames", "--", *paths)

@@ -2,21 +2,21 @@
 
 from fleet.prompts import excerpt
 from fleet.store.records import ParkRequest
+from fleet.tools.built_in.definition import BuiltInTool
 from fleet.tools.context import BuiltInContext
-from fleet.tools.decorator import tool
 from fleet.types.errors import ToolError
 from fleet.types.messages import Json
 
 _SHOWN = ("id", "agent", "task", "reason", "detail", "parked_at", "times_parked")
 
 
-@tool(effect="read")
+@BuiltInTool(effect="read", exposes_private_data=True, for_orchestrators=True)
 def list_parked(ctx: BuiltInContext) -> list[Json]:
     """List the work that is parked, from this run and earlier ones, with the reason for each."""
     return [{key: _brief(item.get(key)) for key in _SHOWN} for item in ctx.parked]
 
 
-@tool(effect="read")
+@BuiltInTool(effect="read", exposes_private_data=False, for_orchestrators=True, parks_work=True)
 async def park_item(ctx: BuiltInContext, reason: str, task: str = "") -> str:
     """Park work that you cannot do, for a person to look at. Never guess instead.
 

@@ -4,15 +4,15 @@ import re
 from pathlib import Path
 from urllib.parse import quote
 
+from fleet.tools.built_in.definition import BuiltInTool
 from fleet.tools.built_in.files import file_not_found
 from fleet.tools.context import BuiltInContext, ToolRefused
 from fleet.tools.decoding import read_text
-from fleet.tools.decorator import tool
 from fleet.types.agent import Skill
 from fleet.types.errors import ToolError
 
 
-@tool(effect="read")
+@BuiltInTool(effect="read", exposes_private_data=False)
 def load_skill(ctx: BuiltInContext, name: str, file: str = "") -> str:
     """Load the instructions of a skill. Do so before work that the skill covers.
 

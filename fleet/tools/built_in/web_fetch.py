@@ -1,13 +1,15 @@
 """Fetching a web page, within the hosts that the policy allows."""
 
+import re
 import socket
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from fleet.tools.calling import call_built_in
+from fleet.parsing.parsers import TRIMMED, names_of
+from fleet.parsing.yaml_nodes import YamlNode
+from fleet.tools.built_in.definition import BuiltInTool
 from fleet.tools.context import BuiltInContext, ToolRefused
-from fleet.tools.decorator import tool
-from fleet.tools.web.addresses import Access, access, is_public
+from fleet.tools.web.addresses import ANY_PUBLIC_HOST, Access, access, is_public
 from fleet.tools.web.requests import Response, request
 from fleet.types.errors import ToolError
 
@@ -18,13 +20,25 @@ MAX_REDIRECTS = 10
 MAX_LINKS = 60
 
 
-@tool(effect="read", network=True)
+def _parse_host(host: str, node: YamlNode) -> str:
+    if not re.fullmatch(r"(\*\.)?[\w.:\[\]-]+", host):
+        raise node.expected('a host with no scheme or path, such as "docs.python.org" or "*.python.org"')
+    return host.lower()
+
+
+@BuiltInTool(
+    effect="read",
+    settings={"hosts": names_of(TRIMMED.then(_parse_host), needs="host").about("Default: any public host.")},
+    hosts=lambda grant, _: grant.hosts or (ANY_PUBLIC_HOST,),
+    exposes_private_data=False,
+)
 async def web_fetch(ctx: BuiltInContext, url: str) -> str:
     """Fetch a web page and get its text.
 
     Args:
         url: The full address, starting with http:// or https://.
     """
+    from fleet.tools.calling import call_built_in
     from fleet.tools.web.pages import read_page
 
     first = _parse(url)

@@ -1,16 +1,18 @@
 """Searching the web through the provider that fleet.yaml names."""
 
-import asyncio
 import json
 import random
 import re
+from collections.abc import Iterator
 from typing import Any
 
+from fleet.tools.built_in.definition import BuiltInTool
 from fleet.tools.context import BuiltInContext, ToolRefused
-from fleet.tools.decorator import tool
+from fleet.tools.web.addresses import host_of
 from fleet.tools.web.requests import Response, request
+from fleet.types.agent import Grant
 from fleet.types.errors import ToolError
-from fleet.types.home import SearchConfig
+from fleet.types.home import HomeConfig, SearchConfig
 
 MAX_RESULTS = 8
 RETRIES = 6
@@ -19,7 +21,20 @@ BRAVE = "https://api.search.brave.com/res/v1/web/search"
 TAVILY = "https://api.tavily.com/search"
 
 
-@tool(effect="read", network=True)
+def _provider_host(grant: Grant, home: HomeConfig) -> tuple[str, ...]:
+    return (host_of(home.search.url or "") or home.search.provider,) if home.search else ()
+
+
+def _missing_set_up(home: HomeConfig) -> Iterator[str]:
+    if (search := home.search) is None:
+        yield "web_search has no provider. Add `search: brave` (or tavily, or searxng) to agents/fleet.yaml."
+        return
+    needs_key, variable = search.api_key_env or search.provider != "searxng", _key_variable(search)
+    if needs_key and not home.env.get(variable, "").strip():
+        yield f"web_search needs {variable}. Set it in the environment or in the home's .env."
+
+
+@BuiltInTool(effect="read", hosts=_provider_host, exposes_private_data=False, missing_set_up=_missing_set_up)
 async def web_search(ctx: BuiltInContext, query: str) -> str:
     """Search the web, and get titles, addresses and snippets. Fetch a page before you quote it."""
     search = ctx.home.search
@@ -47,6 +62,8 @@ async def web_search(ctx: BuiltInContext, query: str) -> str:
 
 async def _ask_with_retries(ctx: BuiltInContext, search: SearchConfig, query: str) -> Response:
     """Brave's smallest plan takes one query a second, so calls that run together meet its limit."""
+    import asyncio
+
     response = await _ask(ctx, search, query)
     for retry in range(1, RETRIES + 1):
         if response.status != 429 or (wait := _wait_asked(response)) > LONGEST_WAIT:

@@ -3,9 +3,12 @@
 import ipaddress
 from enum import IntEnum
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 if TYPE_CHECKING:
     from yarl import URL
+
+ANY_PUBLIC_HOST = "*"
 
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 # Older Pythons call most of this block global.
@@ -30,7 +33,7 @@ def access(url: "URL", hosts: tuple[str, ...] | None) -> Access:
 def _access_by(entry: str, url: "URL") -> Access:
     from yarl import URL
 
-    if entry == "*":
+    if entry == ANY_PUBLIC_HOST:
         return Access.PUBLIC
     entry = entry.rpartition("://")[2]
     wild = entry.startswith("*.")
@@ -46,6 +49,11 @@ def _access_by(entry: str, url: "URL") -> Access:
     if wild:
         return Access.PUBLIC if host.endswith(f".{name}") else Access.NONE
     return Access.ANY if host == name else Access.NONE
+
+
+def host_of(url: str) -> str:
+    """Return a URL's host and port only, since the rest of it can hold a key."""
+    return urlsplit(url).netloc.rpartition("@")[2]
 
 
 def is_public(address: str) -> bool:
