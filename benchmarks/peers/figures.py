@@ -110,7 +110,7 @@ FIGURES = (
     ),
     Figure("turn", "CPU a call at turn 50, ms", 2, (DEEP,), _cpu_at_turn_50, _best_peer(0.25)),
     Figure("memory", "Peak memory at 200 parts, MB", 0, (WIDE,), lambda t: [t.megabytes], _best_peer(0.75)),
-    Figure("launch", "Launch to first request, s", 2, (WIDE, DEEP), _launches, _best_peer(0.5)),
+    Figure("launch", "Launch to first request, s", 2, (WIDE, DEEP), _launches, _best_peer(0.35)),
     Figure("growth", "Time for 2,000 parts over 200", 1, (SMALL, LARGE), _growth, (Target(12),), (FLEET,)),
     Figure(
         "calls",
