@@ -1,6 +1,6 @@
 """Fleet beside LangGraph, the OpenAI Agents SDK and Pydantic AI. Exits 1 if a target is missed.
 
-Prints the tables of docs/speed.md and draws its chart. The method is on that page.
+Prints the speed tables of docs/benchmarks.md and draws its chart. The method is on that page.
 """
 
 import argparse
