@@ -128,7 +128,7 @@ def test_a_wrong_rewrite_meets_the_same_gate_and_never_lands(shipped):
     shipped.fleet("deny", approval["id"], "--reason", "The test still fails.")
     (ended,) = shipped.fleet("resume", waiting["run_id"], "--json").json["parts"]
 
-    assert (ended["reason"], ended["attempts"]) == ("declined", 2)
+    assert (ended["reason"], ended["attempts"]) == ("denied", 2)
     assert "I do not know the rule." in ended["detail"]
     assert (shipped.workspace / "double.py").read_text() == DOUBLE["double.py"]
 
@@ -181,6 +181,11 @@ def test_a_tools_result_that_is_passed_on_says_so_and_its_case_is_labelled(shipp
     assert "green (1 asked no model)" in scored.out
     assert json.loads((shipped.workspace / "card.json").read_text())["rows"][0]["cases"][0]["no_model"]
     assert not shipped.asked("project-manager")
+
+
+def test_an_agent_keeps_its_role_when_it_runs_its_small_graph(shipped):
+    listed = {each["name"]: each["role"] for each in shipped.fleet("list", "--json").json["agents"]}
+    assert (listed["sandbox-coder"], listed["fix-pipeline"]) == ("specialist", "graph")
 
 
 def test_a_larger_model_gets_the_loop_and_plan_draws_the_small_graph_all_the_same(shipped):

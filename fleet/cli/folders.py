@@ -65,7 +65,8 @@ def list_agents(home: Path | None, model: str | None, as_json: bool) -> None:
 
 def _describe(agent: Agent, home: HomeConfig) -> Json:
     roles = {home.root: "root", home.grader: "grader"}
-    kind = "graph" if agent.graph else "orchestrator" if agent.is_orchestrator else "specialist"
+    is_graph = agent.graph and not agent.small_graph
+    kind = "graph" if is_graph else "orchestrator" if agent.is_orchestrator else "specialist"
     return {
         "name": agent.name,
         "role": roles.get(agent.name, "remote" if agent.remote else kind),

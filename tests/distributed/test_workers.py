@@ -7,6 +7,8 @@ import threading
 import time
 from collections import Counter
 
+import pytest
+
 from fleet.distributed.queue import HEARTBEAT_SECONDS
 from fleet.loop.approvals import CUT_SHORT
 from fleet.store.parked import ParkedList
@@ -29,6 +31,8 @@ from tests.support.workers import (
     temporal_server,
 )
 from tests.workspace.places import committed
+
+pytestmark = pytest.mark.heavy
 
 
 def posts(workers):

@@ -119,7 +119,8 @@ def scribe(seen):
 
 
 def many_parts(team, count, script=scribe):
-    team.agent("scribe", script, tools=["read_file", "write_file"])
+    # The repository map lists only what it may read, so its prompts do not depend on which parts have landed.
+    team.agent("scribe", script, tools=[{"read_file": {"paths": ["source.txt"]}}, "write_file"])
     parts = [part(f"p{n}", "scribe", str(n), *(["p7"] if n == 8 else [])) for n in range(1, count + 1)]
     team.plans(*parts, limits={"parts": count})
     (team.workspace / "source.txt").write_text("the source\n")
