@@ -1,4 +1,4 @@
-"""Noticing that agents were edited while a run was stopped, and restarting what they had begun."""
+"""Detecting agents that were edited while a run was stopped, and restarting their unfinished work."""
 
 from collections.abc import Collection, Iterable, Mapping
 
@@ -18,21 +18,25 @@ PAID_FOR = (kinds.MODEL, *kinds.TOOL_CALLS)
 
 
 def agent_file_hashes(home: HomeConfig, agents: Iterable[Agent]) -> Files:
+    """Return the hashes of these agents' files, by agent and path."""
     return {agent.name: _hashes(home, agent) for agent in agents}
 
 
-def edited_agents(home: HomeConfig, run_id: str, then: Files, *, allowed: bool) -> list[str]:
-    """The agents that are not as the run knew them. Unless that is `allowed`, it is an error."""
-    if gone := [name for name in then if name not in home.agents]:
+def edited_agents(home: HomeConfig, run_id: str, stored: Files, *, allowed: bool) -> list[str]:
+    """Return the agents whose files differ from those that the run began with.
+
+    Any edit is an error unless it is `allowed`. A missing agent is always an error.
+    """
+    if gone := [name for name in stored if name not in home.agents]:
         raise FleetError(
             f"Run {run_id} began with {', '.join(gone)}, which is no longer in agents/. "
             "Put it back, or start a new run."
         )
-    now = agent_file_hashes(home, (home.agents[name] for name in then))
+    now = agent_file_hashes(home, (home.agents[name] for name in stored))
     edits = {
-        name: sorted({path for path, _ in then[name].items() ^ now[name].items()})
-        for name in then
-        if then[name] != now[name]
+        name: sorted({path for path, _ in stored[name].items() ^ now[name].items()})
+        for name in stored
+        if stored[name] != now[name]
     }
     if edits and not allowed:
         files = dict.fromkeys(
@@ -50,9 +54,9 @@ def edited_agents(home: HomeConfig, run_id: str, then: Files, *, allowed: bool) 
 
 async def restart(agents: Collection[str], top: Step) -> None:
     """Forget these agents' unfinished conversations. Their cost and their external calls still count."""
-    spoken = [each.key for each in top.records(kinds.MODEL) if each.value.agent in agents]
-    spoken += [each.key for each in top.records(kinds.NODE, kinds.ITEM) if each.value.graph in agents]
-    stale = {key for each in spoken if (key := _unfinished(each, top))}
+    step_keys = [each.key for each in top.records(kinds.MODEL) if each.value.agent in agents]
+    step_keys += [each.key for each in top.records(kinds.NODE, kinds.ITEM) if each.value.graph in agents]
+    stale = {key for each in step_keys if (key := _unfinished_conversation(each, top))}
     # Newest first, so that after a kill the first model call is still there to mark the rest as stale.
     for entry in reversed(
         [entry for entry in top.journal if not stale.isdisjoint(keys.conversations(keys.parent(entry.key)))]
@@ -64,15 +68,15 @@ async def restart(agents: Collection[str], top: Step) -> None:
 
 def _hashes(home: HomeConfig, agent: Agent) -> dict[str, str]:
     hashes = folder_hashes(agent.folder)
-    # Its model, budget and limits are left out, since they are what a person mends in order to go on.
+    # Its model, budget and limits are left out, since a person changes those in order to resume.
     hashes["agent.yaml"] = digest(agent.description, agent.subagents, agent.fallback, agent.output_schema)
     if home.vars:
         hashes[VARS] = digest(repr(sorted(home.vars.items())))
     return hashes
 
 
-def _unfinished(key: str, top: Step) -> str | None:
-    """The key of the conversation that a step is in, unless it or one around it has ended."""
+def _unfinished_conversation(key: str, top: Step) -> str | None:
+    """Return the key of the innermost conversation around a step, or None if any around it has ended."""
     innermost = None
     for innermost in keys.conversations(key):
         if _has_ended(top.at(innermost)):

@@ -1,4 +1,4 @@
-"""Deciding a waiting call from outside its run, which may be stopped or still going."""
+"""Approving or denying a waiting call from outside its run, which may be stopped or still going."""
 
 import contextlib
 from pathlib import Path
@@ -13,7 +13,7 @@ from fleet.types.outcomes import Approval
 
 
 def decide(state: Path, approval_id: str, decision: Decision) -> tuple[RunFolder, Approval]:
-    """Record the decision, and return the run and the call that it is on."""
+    """Store a decision on a waiting call, and return the call with its run."""
     for folder in reversed(RunFolder.all(state)) if approval_id.isalnum() else ():
         decisions = DecisionStore(folder.path)
         approval = _waiting_in(folder).get(approval_id)

@@ -1,8 +1,8 @@
-"""Which run has a claim on a parked item, so that no two runs ever do the same item's work.
+"""Claims of runs on parked items, which ensure that no two runs do the same item's work.
 
 A run claims an item from the moment it parks or retries it until it has written that part's last outcome to
-the list. Once a retry takes over a part that its first run would reopen, the first run may not resume.
-Claims are not stored: they follow from the runs' headers and journals, so a kill cannot leave a stale one.
+the list. Once a retry takes over a part that its first run would reopen, the first run may not resume. Claims
+are not stored: they follow from the runs' headers and journals, so a kill cannot leave a stale one.
 """
 
 import contextlib
@@ -33,16 +33,16 @@ def is_aside(part: str) -> bool:
     return keys.aside.matches(part.rpartition("/")[2])
 
 
-def stands_for(retry: RetriedItem, item: Json) -> bool:
-    """Whether a retry of this id is of the item as listed, and not of one that was dropped before it."""
+def is_retry_of(retry: RetriedItem, item: Json) -> bool:
+    """Whether a retry is of this listed item, and not of an earlier, dropped one with the same id."""
     return not retry.sources or any((each.get("run_id") or "") in retry.sources for each in parkings(item))
 
 
 class PastRun:
-    """A run as its folder shows it. The journal is read only if it is needed, and then once."""
+    """A stored run. Its journal is read only when needed, and only once."""
 
     def __init__(self, folder: RunFolder) -> None:
-        self.folder, self.id, self.order = folder, folder.id, folder.header().order
+        self.folder, self.id, self.request = folder, folder.id, folder.header().order
 
     @functools.cached_property
     def is_running(self) -> bool:
@@ -67,34 +67,38 @@ class PastRun:
 
     @functools.cached_property
     def actions(self) -> dict[str, list[Action]]:
-        """The external calls that it made or inherited, oldest first, by top-level part."""
-        actions = defaultdict(list, {part: list(each) for part, each in self.order.actions.items()})
+        """The external calls that the run made or inherited, oldest first, by top-level part."""
+        actions = defaultdict(list, {part: list(each) for part, each in self.request.actions.items()})
         for taken in self.step.values(kinds.ACTION):
             actions[top_part(taken.part)].append(taken.action)
         return actions
 
     def would_work_on(self, part: str) -> bool:
-        """Whether a resume would, or might."""
+        """Whether resuming the run might work on this part."""
         return top_part(part) in self._open_parts and not is_aside(part)
 
     def claims(self, part: str) -> bool:
+        """Whether the run has yet to finish this part, or to put its outcome on the list."""
         return self.is_unfinished and (self.would_work_on(part) or part not in self._listed_parts)
 
     @functools.cached_property
     def reopened_items(self) -> set[str]:
-        """The ids of the items that a resume would work on. The first release's retries name only those."""
+        """The ids of the items that a resume would work on.
+
+        The first release's retries name only item ids and no source runs, so they are matched against these.
+        """
         reopened = RESUMABLE_REASONS - {Reason.BLOCKED}
-        retried = {retry.item for part, retry in self.order.retries.items() if self.would_work_on(part)}
+        retried = {retry.item for part, retry in self.request.retries.items() if self.would_work_on(part)}
         return retried | {name for name, reason in listed_reasons(self.step).items() if reason in reopened}
 
     @functools.cached_property
     def _listed_parts(self) -> set[str]:
-        return listed_parts(self.order, self.step, self.outcomes)
+        return listed_parts(self.request, self.step, self.outcomes)
 
     @functools.cached_property
     def _open_parts(self) -> set[str]:
         if not (self.step / keys.PLAN).done:
-            return {UNPLANNED, *(part.id for part in self.order.parts)}
+            return {UNPLANNED, *(part.id for part in self.request.parts)}
         blocked = defaultdict(list)
         for each in self.outcomes:
             if isinstance(each, Parked) and each.reason is Reason.BLOCKED:
@@ -107,7 +111,7 @@ class PastRun:
 
 
 class Claims:
-    """A snapshot of the home's runs. One whose header cannot be read is left out."""
+    """The claims of all of a home's runs at one moment. A run with an unreadable header is left out."""
 
     def __init__(self, state: Path) -> None:
         self._list = ParkedList(state)
@@ -120,7 +124,7 @@ class Claims:
             with contextlib.suppress(FleetError):
                 self.runs[folder.id] = PastRun(folder)
         for run in self.runs.values():
-            for part, retry in run.order.retries.items():
+            for part, retry in run.request.retries.items():
                 self._by_item[retry.item].append((run, part))
                 for source in retry.sources:
                     self._by_source[source].append((run, retry))
@@ -128,21 +132,21 @@ class Claims:
                     self._sourceless.append((run, retry))
 
     def retries_of(self, item_id: str) -> list[tuple[PastRun, str]]:
-        """Each run that retried an item with this id, and the part that stood for it, oldest first."""
+        """Return each run that retried an item with this id, with the id of its part, oldest first."""
         return self._by_item.get(item_id, [])
 
     def sources(self, item: Json) -> dict[str, str]:
-        """The runs that have had a go at this item's work, each with its part. See `Retry.sources`."""
+        """Return the runs that have worked on this item, each with its part. See `RetriedItem.sources`."""
         sources = {each.get("run_id") or "": each.get("part") or "" for each in self._list.same_work(item)}
         parked_by = set(sources)
         for run, part in self.retries_of(item["id"]):
-            retry = run.order.retries[part]
-            if run.id in parked_by or (stands_for(retry, item) and (run.is_running or run.is_unfinished)):
+            retry = run.request.retries[part]
+            if run.id in parked_by or (is_retry_of(retry, item) and (run.is_running or run.is_unfinished)):
                 sources |= {**retry.sources, run.id: part}
         return sources
 
     def actions(self, item: Json) -> tuple[Action, ...]:
-        """Every external call that any run made for this work, with the latest word on each.
+        """Return every external call that any run made for this item, each with its latest result.
 
         The journals know more than the list: what a killed run did, and what a graph did around its item.
         """
@@ -157,7 +161,7 @@ class Claims:
         return tuple({digest(each.tool, each.arguments): each for each in made}.values())
 
     def claimant(self, item: Json) -> PastRun | None:
-        """The stopped run that must be finished before the item is retried. A running one is an error."""
+        """Return the stopped run that must finish before the item is retried. A running one is an error."""
         sources, found = self.sources(item), None
         self.require_stopped(item["id"], sources)
         for run_id, part in sources.items():
@@ -165,7 +169,7 @@ class Claims:
                 continue
             # A run that cannot be resumed gives up its claims.
             with contextlib.suppress(FleetError):
-                if run.claims(part) and Path(run.order.workspace).is_dir() and not self.superseding(run):
+                if run.claims(part) and Path(run.request.workspace).is_dir() and not self.superseding(run):
                     found = run
         return found
 
@@ -184,7 +188,7 @@ class Claims:
             )
 
     def superseding(self, run: PastRun) -> list[tuple[PastRun, RetriedItem]]:
-        """The retries that took over work which a resume of this run would do again."""
+        """Return the retries that took over work which resuming this run would do again."""
         if run.id not in self._superseding:
             self._superseding[run.id] = [
                 (later, retry)
@@ -209,22 +213,25 @@ def _listed_actions(item: Json, actions: list[Json]) -> tuple[Action, ...]:
 
 
 @contextlib.contextmanager
-def claiming(order: RunRequest, state: Path) -> Iterator[None]:
-    """Check that the order's items are still as they were planned. Make and hold its run within the block."""
-    if not order.retries:
+def claiming(request: RunRequest, state: Path) -> Iterator[None]:
+    """Check that a retry's items are still as they were planned, and keep other retries from starting.
+
+    Create and lock the new run inside the block.
+    """
+    if not request.retries:
         yield
         return
     with locked(state / "runs"):
         claims = Claims(state)
-        # Before the list is read, since a run that has stopped by now has finished writing to it.
-        for retry in order.retries.values():
+        # Check this before reading the list: a run that has stopped by now has finished writing to it.
+        for retry in request.retries.values():
             retries = (run.id for run, _ in claims.retries_of(retry.item))
             claims.require_stopped(retry.item, (*retry.sources, *retries))
         items = {item["id"]: item for item in ParkedList(state).read()}
-        for part, retry in order.retries.items():
+        for part, retry in request.retries.items():
             if item := items.get(retry.item):
                 claims.require_unclaimed(item)
-            planned = retry.sources, order.actions.get(part, ())
+            planned = retry.sources, request.actions.get(part, ())
             if not item or (claims.sources(item), claims.actions(item)) != planned:
                 raise FleetError(
                     f"Another command has just retried, parked or dropped item {retry.item}. "
@@ -234,7 +241,10 @@ def claiming(order: RunRequest, state: Path) -> Iterator[None]:
 
 
 def require_not_retried(folder: RunFolder, state: Path) -> None:
-    """Refuse to resume a run whose work a retry has taken over. Hold the run first, so none can begin."""
+    """Refuse to resume a run whose work a retry has taken over.
+
+    Lock the run first, so that no retry can begin after this check.
+    """
     with locked(state / "runs"):
         claims = Claims(state)
     for later, retry in claims.superseding(PastRun(folder)):

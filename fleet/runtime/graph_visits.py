@@ -1,4 +1,4 @@
-"""The graphs that a run walked, and how often it visited each node."""
+"""The graphs that a run executed, and how often it visited each node."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ SMALL_GRAPH_FILE = "graph.small.yaml"
 
 @dataclass(slots=True)
 class NodeVisits:
-    """A node's finished visits, over the whole run."""
+    """The totals of one node's finished visits, over the whole run."""
 
     count: int = 0
     failed: int = 0
@@ -30,7 +30,10 @@ class NodeVisits:
 
 @dataclass(frozen=True, slots=True)
 class GraphVisits:
-    """A run does not keep a graph's edges, so `graph` is None once its folder no longer has them."""
+    """One graph's visits, by node.
+
+    A run does not store a graph's edges, so `graph` is None if the graph's file has changed since.
+    """
 
     agent: str
     graph: Graph | None
@@ -40,6 +43,7 @@ class GraphVisits:
 def graph_visits(
     journal: Journal, timeline: Timeline, header: RunHeader, home: Path, env: Mapping[str, str]
 ) -> Iterator[GraphVisits]:
+    """Yield the visits of each graph that the run began."""
     begun = (track.outcome.part.agent or "" for track in timeline.tracks if track.attempts)
     visits: dict[str, dict[str, NodeVisits]] = {
         agent: {} for agent in begun if GRAPH_FILE in header.files.get(agent, ())
@@ -54,12 +58,12 @@ def graph_visits(
             node.seconds += record.seconds
     if not visits:
         return
-    today = read_home(home, env).home
+    current_home = read_home(home, env).home
     for name, nodes in visits.items():
-        agent, then = today.agents.get(name), header.files.get(name, {})
+        agent, hashes = current_home.agents.get(name), header.files.get(name, {})
         graph = (agent.graph or agent.small_graph) if agent else None
         file = SMALL_GRAPH_FILE if agent and agent.small_graph else GRAPH_FILE
-        if agent and graph and folder_hashes(agent.folder).get(file) == then.get(file):
-            yield GraphVisits(name, without_fake_edges(graph, today), nodes)
+        if agent and graph and folder_hashes(agent.folder).get(file) == hashes.get(file):
+            yield GraphVisits(name, without_fake_edges(graph, current_home), nodes)
         else:
             yield GraphVisits(name, None, nodes)

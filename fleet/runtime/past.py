@@ -1,4 +1,4 @@
-"""Past runs: listing them, and pruning those that nothing depends on."""
+"""Listing past runs, and pruning those that nothing depends on."""
 
 import contextlib
 from dataclasses import asdict
@@ -19,7 +19,7 @@ ENDED = ("done", "partial", "failed")
 
 
 def summary(folder: RunFolder) -> Json:
-    """A run in brief. One that cannot be read is `damaged`, and `error` says where."""
+    """Return a run's row in `fleet runs`. An unreadable run has the status `damaged` and an `error`."""
     try:
         report = read_report(folder)
     except FleetError as error:
@@ -37,7 +37,10 @@ def summary(folder: RunFolder) -> Json:
 
 
 def prune(state: Path, keep: int, older_than: timedelta | None, *, dry_run: bool) -> Json:
-    """Delete the runs past the newest `keep` that are old enough. `kept` names those spared, and why."""
+    """Delete the runs that are not among the newest `keep` and are old enough.
+
+    In the result, `kept` names those that are still needed, and why.
+    """
     items = ParkedList(state).read()
     parked = {parking.get("run_id", "") for item in items for parking in parkings(item)}
     needed = {need for item in items for need in item["needs"]}
@@ -73,12 +76,12 @@ def _why_kept(
     feeds = any(retry.item in needed for retry in retries)
     if folder.id in parked or feeds or (folder.path / UNLISTED).exists():
         return "parked"
-    # It is all that stops an earlier run from doing the same work again.
+    # Only this run's folder stops the earlier run from being resumed and doing the same work again.
     return "retry of a kept run" if folder.id in superseding else None
 
 
 def _drop_tickets(state: Path) -> None:
-    """`fleet serve` keeps a ticket for each call with a key. One whose run is gone stands for nothing."""
+    """Delete the tickets of runs that are gone. `fleet serve` keeps a ticket for each call with a key."""
     for ticket in state.glob("served/[!.]*"):
         with writing(ticket), contextlib.suppress(FileNotFoundError):
             if not (state / "runs" / ticket.read_text(errors="replace")).is_dir():
@@ -86,9 +89,10 @@ def _drop_tickets(state: Path) -> None:
 
 
 def _deleted(folder: RunFolder) -> bool:
+    """Delete a run and return True, or return False if it is running."""
     try:
         with folder.held(), writing(folder.path):
-            # Without its header a folder is no run, so a kill leaves no half of one.
+            # The header goes first: without it a folder is not a run, so a kill leaves no partial run.
             (folder.path / "run.json").unlink()
             remove(folder.path)
     except RunBusyError:

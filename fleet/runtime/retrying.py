@@ -1,4 +1,4 @@
-"""Turning parked items into the runs that try them again."""
+"""Planning the runs that retry parked items."""
 
 import contextlib
 import graphlib
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from fleet.orchestrator.plan import PART_ID
 from fleet.prompts import render
-from fleet.runtime.claims import Claims, PastRun, is_aside, stands_for
+from fleet.runtime.claims import Claims, PastRun, is_aside, is_retry_of
 from fleet.runtime.parking import mark_listed
 from fleet.runtime.preflight import agent_named
 from fleet.store import keys, kinds
@@ -31,33 +31,34 @@ Items = Mapping[str, Json]
 
 @dataclass(frozen=True, slots=True)
 class RetryRun:
-    """A new run, or with `unfinished` an earlier retry to resume."""
+    """One run of a retry: a new one, or an earlier retry to resume if `unfinished` is set."""
 
     order: RunRequest
     unfinished: RunFolder | None = None
 
 
 def retry_runs(home: HomeConfig, ids: Collection[str], workspace: Path | None) -> Iterator[RetryRun]:
-    """The earlier retries that have yet to finish these items, then a run for each workspace of the rest.
+    """Yield the runs that retry these items: unfinished earlier retries, then a new run per workspace.
 
-    Make each run before asking for the next, since the new ones are planned on what the resumed ones leave.
+    Execute each run before asking for the next, since the new ones are planned on what the resumed ones
+    leave.
     """
     planner, covered = _RetryPlanner(home, workspace), set[str]()
     if unfinished := planner.unfinished_retries(ids):
         for run in unfinished:
-            yield RetryRun(replace(run.order, approve=()), run.folder)
+            yield RetryRun(replace(run.request, approve=()), run.folder)
         planner = _RetryPlanner(home, workspace)
-        covered = {retry.item for run in unfinished for retry in run.order.retries.values()}
-    left = [name for name in ids if name in planner.tops and planner.tops[name] not in covered]
-    yield from map(RetryRun, planner.orders(left))
+        covered = {retry.item for run in unfinished for retry in run.request.retries.values()}
+    left = [name for name in ids if name in planner.outermost and planner.outermost[name] not in covered]
+    yield from map(RetryRun, planner.requests(left))
 
 
 async def skip_dropped(folder: RunFolder, step: Step, state: Path) -> None:
     """End the unfinished parts of a retry whose items a person has dropped since it stopped."""
     run, items = PastRun(folder), {item["id"]: item for item in ParkedList(state).read()}
-    for part in run.order.parts:
-        retry, here = run.order.retries[part.id], step / keys.part(part.id)
-        listed = retry.item in items and stands_for(retry, items[retry.item])
+    for part in run.request.parts:
+        retry, here = run.request.retries[part.id], step / keys.part(part.id)
+        listed = retry.item in items and is_retry_of(retry, items[retry.item])
         # The changes of an attempt that passed may have begun to land.
         passed = any(keys.is_top_level_pass(record.key) for record in here.records(kinds.PASSED))
         if run.would_work_on(part.id) and not (listed or passed):
@@ -68,48 +69,52 @@ async def skip_dropped(folder: RunFolder, step: Step, state: Path) -> None:
 
 
 class _RetryPlanner:
-    """The list and the runs as they stand, indexed so that planning takes time in proportion to them."""
+    """Plans retries from a snapshot of the list and the runs, indexed so that planning takes linear time."""
 
     def __init__(self, home: HomeConfig, workspace: Path | None) -> None:
         self._home, self._workspace = home, workspace and str(workspace.resolve())
         self._items = {item["id"]: item for item in ParkedList(home.state).read()}
         self._claims = Claims(home.state)
-        self.tops = _tops(self._items)
+        self.outermost = _outermost_items(self._items)
         self._nested = defaultdict(list)
-        for name, top in self.tops.items():
+        for name, top in self.outermost.items():
             if name != top:
                 self._nested[top].append(name)
 
     def unfinished_retries(self, ids: Collection[str]) -> list[PastRun]:
-        """Those that claim these items. A claim by any other run is an error."""
+        """Return the unfinished retries that claim these items. A claim by any other run is an error."""
         runs = {}
         for item in self._with_related(ids):
             run = self._claims.claimant(item)
-            if run and run.order.retries and self._workspace in (None, run.order.workspace):
+            if run and run.request.retries and self._workspace in (None, run.request.workspace):
                 runs[run.id] = run
             elif run:
                 self._claims.require_unclaimed(item)
         return list(runs.values())
 
-    def orders(self, ids: Collection[str]) -> list[RunRequest]:
+    def requests(self, ids: Collection[str]) -> list[RunRequest]:
+        """Return a request for each group of items that were run with the same set-up."""
         groups: dict[object, dict[str, Json]] = defaultdict(dict)
         bases: dict[object, RunRequest] = {}
         for item in self._with_related(ids):
             self._claims.require_unclaimed(item)
             base = self._base(item)
-            # An order cannot be hashed, and an image's repr leaves out its content.
+            # A request cannot be hashed, and an image's repr leaves out its content.
             key = repr(replace(base, model=None)), base.attachments
             groups[key][item["id"]], bases[key] = item, base
-        return [self._order(bases[key], group) for key, group in groups.items()]
+        return [self._request(bases[key], group) for key, group in groups.items()]
 
     def _with_related(self, ids: Collection[str]) -> list[Json]:
-        """Their outermost items, the listed ones that they need, and those that nothing else blocks."""
+        """Return the items to retry for these ids.
+
+        Those are their outermost items, the listed items that they need, and the items that only these block.
+        """
         needs = {name: set(filter(self._items.get, item["needs"])) for name, item in self._items.items()}
         blocks = defaultdict(list)
         for name, needed in needs.items():
             for need in needed:
                 blocks[need].append(name)
-        chosen, queue = set(), [self.tops[name] for name in ids if name in self.tops]
+        chosen, queue = set(), [self.outermost[name] for name in ids if name in self.outermost]
         while queue:
             if (name := queue.pop()) not in chosen:
                 chosen.add(name)
@@ -121,14 +126,14 @@ class _RetryPlanner:
         return [item for name, item in self._items.items() if name in chosen]
 
     def _base(self, item: Json) -> RunRequest:
-        """How the item's latest run was set up, without its work, approvals and limits."""
+        """Return the request of the item's latest run, without its work, approvals and limits."""
         run = self._claims.runs.get(item["run_id"])
-        first = run.order if run else RunRequest("", ".")
+        first = run.request if run else RunRequest("", ".")
         workspace = str(Path(item["workspace"] or first.workspace).absolute())
         first = replace(first, goal="", parts=(), inputs={}, actions={}, retries={})
         return replace(first, workspace=workspace, approve=(), budget=Budget(), max_items=None)
 
-    def _order(self, base: RunRequest, group: Items) -> RunRequest:
+    def _request(self, base: RunRequest, group: Items) -> RunRequest:
         try:
             graphlib.TopologicalSorter({name: item["needs"] for name, item in group.items()}).prepare()
         except graphlib.CycleError as error:
@@ -149,7 +154,7 @@ class _RetryPlanner:
         return replace(base, parts=tuple(parts), inputs=inputs, actions=actions, retries=retries)
 
     def _inputs(self, item: Json, group: Items) -> dict[str, str]:
-        """Its own, and the outputs of the items that blocked it and were cleared by retries of their own."""
+        """Return the item's inputs, plus the outputs of blocking items that earlier retries have cleared."""
         inputs = {name: str(text) for name, text in item["inputs"].items()}
         for need in item["needs"]:
             for run, part in () if need in group else self._claims.retries_of(need):
@@ -158,23 +163,26 @@ class _RetryPlanner:
         return inputs
 
 
-def _tops(items: Items) -> dict[str, str]:
-    """For each item, the outermost listed one that it was nested in, or itself. Its work lands with that."""
+def _outermost_items(items: Items) -> dict[str, str]:
+    """Map each item to the outermost listed item that it was nested in, or else to itself.
+
+    A nested item's changes land only with the outermost one, so that is the one to retry.
+    """
     listed = {
         (parking.get("run_id"), parking.get("part")): name
         for name, item in items.items()
         for parking in parkings(item)
     }
-    tops = {}
+    outermost = {}
     for name, item in items.items():
         names = [] if is_aside(item["part"]) else item["part"].split("/")
         around = (listed.get((item["run_id"], "/".join(names[:depth]))) for depth in range(1, len(names)))
-        tops[name] = next(filter(None, around), name)
-    return tops
+        outermost[name] = next(filter(None, around), name)
+    return outermost
 
 
 def _part_ids(group: Items) -> dict[str, str]:
-    """The id of each item's part in the retry: its old one, where that is valid and free."""
+    """Return the id of each item's part in the retry: its old id, if that is valid and free."""
     items: dict[str, str] = {}
     for name, item in group.items():
         usable = PART_ID.fullmatch(item["part"]) and item["part"] not in items
@@ -193,7 +201,10 @@ def _part(home: HomeConfig, item: Json, ids: Mapping[str, str]) -> Part:
 
 
 def _feedback(item: Json) -> Feedback | None:
-    """The last verdict if it failed, and else why the item was parked, where that is about the work."""
+    """Return what the retry is told about the last failure.
+
+    That is the last verdict if it failed, or else the reason for parking if that concerns the work itself.
+    """
     output = item["last_output"] or ""
     with contextlib.suppress(ValueError):
         if not (verdict := load(Verdict, item["verdict"])).passed:

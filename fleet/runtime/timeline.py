@@ -1,4 +1,4 @@
-"""When each part and attempt of a run happened and what it did, read from the journal."""
+"""A run's timeline: when each part and attempt happened and what it did, read from the journal."""
 
 import bisect
 import itertools
@@ -18,7 +18,7 @@ from fleet.types.outcomes import Outcome, Part, Waiting, flatten
 
 @dataclass(slots=True)
 class Span:
-    """In seconds since the run began, not counting the time for which it was stopped."""
+    """A stretch of time, in seconds since the run began. Time while the run was stopped is left out."""
 
     start: float = math.inf
     end: float = 0.0
@@ -28,12 +28,17 @@ class Span:
         return max(0.0, self.end - self.start)
 
     def cover(self, start: float, end: float) -> None:
+        """Widen the span to include this stretch."""
         self.start, self.end = min(self.start, start), max(self.end, end)
 
 
 @dataclass(slots=True)
 class AttemptTrace:
-    """An attempt, or a fallback's answer. `ended` is None for one that a resume would take up again."""
+    """One attempt on the timeline, or a fallback agent's answer.
+
+    `calls` pairs each tool call with its seconds. `ended` is None if a resume would take the attempt up
+    again.
+    """
 
     fallback: bool
     span: Span = field(default_factory=Span)
@@ -44,7 +49,11 @@ class AttemptTrace:
 
 @dataclass(slots=True)
 class PartTrace:
-    """One part. `usage` takes in its nested parts. A `superseded` one is of its parent's earlier attempt."""
+    """One part on the timeline.
+
+    `usage` includes its nested parts. A part is `superseded` if it belongs to an earlier attempt of its
+    parent.
+    """
 
     outcome: Outcome
     span: Span = field(default_factory=Span)
@@ -60,7 +69,11 @@ class PartTrace:
 
 @dataclass(frozen=True, slots=True)
 class Timeline:
-    """Each of `tracks` is followed by those nested in it. `resumes` says when later sittings began."""
+    """The timeline of a run.
+
+    `tracks` has each part, followed by those nested in it. `resumes` has the time at which each execution
+    after the first began.
+    """
 
     seconds: float
     planning: Span
@@ -71,6 +84,7 @@ class Timeline:
 
 
 def timeline_of(journal: Journal) -> Timeline:
+    """Return the timeline of a run, which may still be going."""
     entries = sorted(journal, key=lambda entry: entry.at)
     clock, planning, top = _ActiveClock(entries), Span(), Step(journal)
     reported = {each.part.id: each for each in flatten(outcomes_in(top))}
@@ -79,7 +93,7 @@ def timeline_of(journal: Journal) -> Timeline:
         if keys.is_planning(entry.key) and not kinds.ANSWER.matches(entry):
             planning.cover(*clock.span(entry))
         elif keys.is_in_part(entry.key):
-            _enter(entry, clock.span(entry), tracks)
+            _add_to_parts(entry, clock.span(entry), tracks)
     roots: list[PartTrace] = []
     for part, track in tracks.items():
         track.outcome = reported.get(part, track.outcome)
@@ -97,7 +111,7 @@ def timeline_of(journal: Journal) -> Timeline:
 
 
 class _ActiveClock:
-    """Lays a run's sittings end to end."""
+    """Converts clock times to a run's active time, by laying its executions end to end."""
 
     def __init__(self, entries: Sequence[Entry]) -> None:
         self._starts: list[float] = []
@@ -111,37 +125,37 @@ class _ActiveClock:
         self.offsets = [0.0, *itertools.accumulate(lengths)]
 
     def span(self, entry: Entry) -> tuple[float, float]:
-        sitting = bisect.bisect_right(self._starts, entry.at) - 1
-        offset, into = self.offsets[sitting], entry.at - self._starts[sitting]
+        execution = bisect.bisect_right(self._starts, entry.at) - 1
+        offset, into = self.offsets[execution], entry.at - self._starts[execution]
         return offset + max(0.0, into - entry.seconds), offset + into
 
 
-def _enter(entry: Entry, span: tuple[float, float], tracks: dict[str, PartTrace]) -> None:
-    """Count a step toward every part and attempt that it lies in."""
-    tried = None
+def _add_to_parts(entry: Entry, span: tuple[float, float], tracks: dict[str, PartTrace]) -> None:
+    """Add a step to every part and attempt that it lies in."""
+    attempt_trace = None
     for part, key in keys.enclosing_parts(entry.key).items():
         track = tracks.get(part) or tracks.setdefault(part, PartTrace(Waiting(Part(part, None, ""))))
         track.span.cover(*span)
         if key and key not in track.attempts:
             track.attempts[key] = AttemptTrace(fallback=keys.last_segment(key) == keys.FALLBACK)
             track.outcome = Waiting(track.outcome.part)
-        if tried := track.attempts.get(key):
-            tried.span.cover(*span)
-    if tried:
-        _note(entry, tried)
+        if attempt_trace := track.attempts.get(key):
+            attempt_trace.span.cover(*span)
+    if attempt_trace:
+        _add_to_attempt(entry, attempt_trace)
     if (call := kinds.MODEL.read(entry)) and track.outcome.part.agent is None and call.payers:
         track.outcome = Waiting(Part(part, call.payers[-1], ""))
     for outcome in flatten(_outcomes(entry)):
         tracks.setdefault(outcome.part.id, PartTrace(outcome)).outcome = outcome
 
 
-def _note(entry: Entry, tried: AttemptTrace) -> None:
+def _add_to_attempt(entry: Entry, attempt_trace: AttemptTrace) -> None:
     if call := kinds.TOOL.read(entry) or kinds.OUTSIDE.read(entry):
-        tried.calls.append((call, entry.seconds))
+        attempt_trace.calls.append((call, entry.seconds))
     elif (checks := kinds.CHECKS.read(entry)) is not None:
-        tried.checks = checks
+        attempt_trace.checks = checks
     elif attempt := kinds.ATTEMPT.read(entry):
-        tried.ended = attempt
+        attempt_trace.ended = attempt
 
 
 def _outcomes(entry: Entry) -> Sequence[Outcome]:
@@ -158,11 +172,17 @@ def _in_order(tracks: Sequence[PartTrace]) -> Iterator[PartTrace]:
 
 
 def _critical_path(siblings: Sequence[PartTrace]) -> list[PartTrace]:
-    """The part that ended last, the one of its needs that ended last, and so on; and likewise within each."""
+    """Return the chain of parts that set the length of the run.
+
+    That is the part that ended last, then whichever of its needs ended last, and so on. Each is followed by
+    the critical path of its nested parts.
+    """
     worked = {track.id: track for track in siblings if track.attempts and not track.superseded}
     chain: list[PartTrace] = []
-    rivals = list(worked.values())
-    while rivals:
-        chain.append(max(rivals, key=lambda track: max(each.span.end for each in track.attempts.values())))
-        rivals = [worked[need] for need in chain[-1].outcome.part.needs if need in worked]
+    candidates = list(worked.values())
+    while candidates:
+        chain.append(
+            max(candidates, key=lambda track: max(each.span.end for each in track.attempts.values()))
+        )
+        candidates = [worked[need] for need in chain[-1].outcome.part.needs if need in worked]
     return [each for track in reversed(chain) for each in (track, *_critical_path(track.nested))]

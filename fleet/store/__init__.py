@@ -1,1 +1,1 @@
-"""What a run keeps on disk: steps and their journal, budgets, approvals and the parked list."""
+"""What Fleet stores about runs: the journal and its steps, budgets, approvals and the parked list."""

@@ -1,4 +1,7 @@
-"""People's decisions on waiting calls. Each is a file, so that another process can make it."""
+"""People's decisions on calls that wait for approval.
+
+Each decision is a file in the run's folder, so that another process can make it while the run goes on.
+"""
 
 import hashlib
 import json
@@ -12,18 +15,21 @@ from fleet.types.errors import FleetError
 
 @dataclass(frozen=True, slots=True)
 class Decision:
+    """A person's yes or no to one call, with the reason that they gave."""
+
     approved: bool
     reason: str | None = None
 
 
 class DecisionStore:
-    """`approved_tools` were approved for the whole run, with `--approve`."""
+    """The decisions of one run. `approved_tools` were approved for the whole run, with `--approve`."""
 
     def __init__(self, run_folder: Path, approved_tools: Iterable[str] = ()) -> None:
         self._folder = run_folder / "decisions"
         self.approved_tools = frozenset(approved_tools)
 
     def on(self, approval_id: str) -> Decision | None:
+        """Return the decision on a call, or None if nobody has made one."""
         path = self._folder / f"{approval_id}.json"
         try:
             stored = json.loads(path.read_bytes())
@@ -36,10 +42,11 @@ class DecisionStore:
             raise FleetError(f"{path}: this decision cannot be read. Delete it and decide again.") from None
 
     def made(self) -> dict[str, Decision]:
+        """Return every decision so far, by approval id."""
         return {path.stem: each for path in self._folder.glob("*.json") if (each := self.on(path.stem))}
 
     def decide(self, approval_id: str, decision: Decision) -> bool:
-        """Whether this decision stands. The first one made on a call is never replaced."""
+        """Store a decision and return True, or return False if the call was decided before."""
         from filelock import FileLock
 
         with writing(self._folder), FileLock(self._folder / "lock"):

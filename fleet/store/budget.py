@@ -1,4 +1,4 @@
-"""What a run has spent, and whether one more call fits its budgets."""
+"""Budgets: counting what a run has spent, and deciding whether one more model call fits."""
 
 import asyncio
 import contextlib
@@ -18,7 +18,7 @@ RUN = ""
 
 @dataclass(frozen=True, slots=True)
 class Reservation:
-    """The most that one call in flight is expected to take."""
+    """The part of a budget that is set aside for a call in flight: the most that it is expected to use."""
 
     tokens: int = 0
     usd: float = 0.0
@@ -27,14 +27,17 @@ class Reservation:
 
 @dataclass(slots=True)
 class Account:
+    """One budget with what has been spent and reserved of it. `owner` is an agent, or `RUN`."""
+
     owner: str
     budget: Budget
     tokens: int = 0
     usd: float = 0.0
     seconds: float = 0.0
-    held: list[Reservation] = field(default_factory=list)
+    reserved: list[Reservation] = field(default_factory=list)
 
     def used_up(self, seconds: float) -> str | None:
+        """Describe the limit that has been reached, or return None if there is room."""
         budget = self.budget
         if budget.usd is not None and self.usd >= budget.usd:
             return f"${budget.usd:g} is spent (${self.usd:.4f})"
@@ -44,30 +47,34 @@ class Account:
             return f"{budget.minutes:g} minutes is spent"
         return None
 
-    def spoken_for(self) -> bool:
+    def fully_reserved(self) -> bool:
         """Whether the calls in flight could use up what is left."""
-        budget, held = self.budget, self.held
+        budget, reserved = self.budget, self.reserved
         amounts = (
-            (budget.usd, self.usd + sum(each.usd for each in held)),
-            (budget.tokens, self.tokens + sum(each.tokens for each in held)),
+            (budget.usd, self.usd + sum(each.usd for each in reserved)),
+            (budget.tokens, self.tokens + sum(each.tokens for each in reserved)),
             # A run's minutes pass at the same rate however many calls are in flight.
             (
                 budget.minutes if self.owner else None,
-                (self.seconds + sum(each.seconds for each in held)) / 60,
+                (self.seconds + sum(each.seconds for each in reserved)) / 60,
             ),
         )
         return any(limit is not None and amount >= limit for limit, amount in amounts)
 
 
 class Ledger:
-    """A run's minutes are the time that it has been active. An agent's are the sum of its steps' times."""
+    """The accounts of a run and of its agents.
+
+    A run's minutes are the time for which it has been active. An agent's are the sum of its steps' times. A
+    call is charged to the run and to each of its `payers`, the agents whose parts it serves.
+    """
 
     def __init__(self, budgets: Mapping[str, Budget], earlier_seconds: float = 0.0) -> None:
         self._accounts = {name: Account(name, each) for name, each in budgets.items() if each != Budget()}
         self._started = time.monotonic() - earlier_seconds
         self._paused_at: float | None = None
         self._largest: dict[str, Reservation] = {}
-        self._places: dict[str, int] = {}
+        self._part_order: dict[str, int] = {}
         self._waiting: list[tuple[int, asyncio.Event]] = []
 
     @property
@@ -76,7 +83,7 @@ class Ledger:
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
-        """Stop the run's clock while a person thinks."""
+        """Stop the run's clock while it waits for a person."""
         self._paused_at = time.monotonic()
         try:
             yield
@@ -85,52 +92,63 @@ class Ledger:
             self._paused_at = None
 
     def charge(self, call: ModelCallRecord, seconds: float = 0.0) -> None:
+        """Count a finished model call against its budgets."""
         usage, largest = call.reply.usage, self._largest.get(call.agent, Reservation())
         self._largest[call.agent] = Reservation(
             max(largest.tokens, usage.tokens), max(largest.usd, usage.usd or 0), max(largest.seconds, seconds)
         )
         self.charge_time(call.payers, seconds)
-        for account in self._of(call.payers):
+        for account in self._accounts_of(call.payers):
             account.tokens += usage.tokens
             account.usd += usage.usd or 0
 
     def charge_time(self, payers: Iterable[str], seconds: float) -> None:
-        for account in self._of(payers):
+        for account in self._accounts_of(payers):
             account.seconds += seconds
 
     def require_room(self, payers: Iterable[str]) -> None:
-        for account in self._of(payers):
+        """Raise `Stop` if the run's budget or a payer's is used up."""
+        for account in self._accounts_of(payers):
             if spent := account.used_up(account.seconds if account.owner else self.active_seconds):
                 raise Stop(Reason.BUDGET, f"{account.owner or 'The run'}'s budget of {spent}.")
 
     @contextlib.asynccontextmanager
     async def admit(self, payers: tuple[str, ...], part: str, agent: str, most: Usage) -> AsyncIterator[None]:
-        """Hold room for a call, waiting while calls in flight could take the rest. Charge it inside."""
-        accounts, place = self._of(payers), self._places.setdefault(part, len(self._places))
+        """Reserve room for a model call for the length of the block. Charge the call inside the block.
+
+        This waits while the calls already in flight could use up what is left.
+        """
+        accounts, position = (
+            self._accounts_of(payers),
+            self._part_order.setdefault(part, len(self._part_order)),
+        )
         self.require_room(payers)
-        while any(account.spoken_for() for account in accounts):
-            self._waiting.append((place, call_ended := asyncio.Event()))
+        while any(account.fully_reserved() for account in accounts):
+            self._waiting.append((position, call_ended := asyncio.Event()))
             await call_ended.wait()
             self.require_room(payers)
         largest = self._largest.get(agent, Reservation())
-        # Until an agent has been timed once, it goes alone under an agent's budget in minutes.
-        hold = Reservation(
+        # Until an agent has been timed once, its call reserves all of an agent's budget in minutes.
+        reservation = Reservation(
             max(largest.tokens, most.tokens), max(largest.usd, most.usd or 0), largest.seconds or math.inf
         )
         for account in accounts:
-            account.held.append(hold)
+            account.reserved.append(reservation)
         try:
             yield
         finally:
             for account in accounts:
-                account.held.remove(hold)
+                account.reserved.remove(reservation)
             self._wake()
 
     def _wake(self) -> None:
-        """Older parts go first, so that a short budget finishes some parts and does not start them all."""
+        """Wake the waiting calls, older parts first.
+
+        That way a small budget finishes some parts, instead of starting all and finishing none.
+        """
         waiting, self._waiting = self._waiting, []
         for _, call_ended in sorted(waiting, key=lambda waiter: waiter[0]):
             call_ended.set()
 
-    def _of(self, payers: Iterable[str]) -> list[Account]:
+    def _accounts_of(self, payers: Iterable[str]) -> list[Account]:
         return [self._accounts[name] for name in (RUN, *payers) if name in self._accounts]

@@ -1,4 +1,4 @@
-"""Writing to `state/` so that a crash or a full disk damages nothing."""
+"""File writes and locks for `state/` that leave nothing damaged after a crash or a full disk."""
 
 import contextlib
 import os
@@ -12,7 +12,7 @@ LOCK_WAIT_SECONDS = 60
 
 
 class DiskError(FleetError):
-    """Something could not be stored. No work may go on, since its result could be lost."""
+    """An error in storing something. The run must stop, since the result of further work could be lost."""
 
 
 @contextlib.contextmanager
@@ -29,7 +29,10 @@ def writing(path: Path) -> Iterator[None]:
 
 @contextlib.contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """Be the one process that changes `path`. The lock is a file beside it, or beside what it links to."""
+    """Hold an exclusive lock on `path` across processes.
+
+    The lock is a file beside `path`, or beside its target if `path` is a link.
+    """
     from filelock import FileLock, Timeout
 
     real = path.resolve()
@@ -50,7 +53,7 @@ def locked(path: Path) -> Iterator[None]:
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    """Replace a file at once, and sync it: a reader sees the old content or the new, never a part."""
+    """Replace a file and sync it. A reader sees the old content or the new, never a mix."""
     path = path.resolve()
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
     with writing(path):
@@ -67,6 +70,7 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 
 def sync_folder(folder: Path) -> None:
+    """Flush a folder's entries to disk, so that a new or renamed file survives a power cut."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -1,4 +1,4 @@
-"""What a run tells whoever is watching. Progress lines and JSON Lines both read these."""
+"""The events that a run emits as it goes. The progress display and JSON Lines output both read them."""
 
 import time
 from collections.abc import Callable, Mapping
@@ -8,7 +8,7 @@ from typing import Any
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    """`part` is empty for what concerns the whole run. `data` is plain JSON."""
+    """Something that happened in a run. `part` is empty if it concerns the whole run. `data` is JSON."""
 
     kind: str
     part: str = ""

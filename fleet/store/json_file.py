@@ -29,13 +29,17 @@ _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{}\[\],]|[^\s{}\[\],:"]+')
 
 
 class JsonObjectModel(BaseModel):
-    """An object in a JSON file. No value is converted to another type, and unknown keys are passed over."""
+    """The model of an object in a JSON file. Values are never coerced, and unknown keys are ignored."""
 
     model_config = ConfigDict(strict=True, defer_build=True)
 
 
 class JsonFileModel(JsonObjectModel):
-    """A whole file. `NOUNS` says what errors call an entry of each list, by the list's key."""
+    """The model of a whole JSON file.
+
+    Errors show `EXAMPLE` as a valid file. `NOUNS` maps the key of a list to what errors call one of its
+    entries.
+    """
 
     VERSION: ClassVar[int]
     EXAMPLE: ClassVar[str]
@@ -46,60 +50,63 @@ Validated = TypeVar("Validated", bound=JsonFileModel)
 
 
 class _Ambiguous(ValueError):
-    """Text that Python's parser would take, but that could not be written back as it stands."""
+    """JSON that Python's parser accepts, but that could not be written back unchanged."""
 
 
 @dataclass(frozen=True, slots=True)
 class JsonFile:
-    """A file's text. `refusal` makes an error from a line, a fault and, where there is some, advice."""
+    """The text of a JSON file. `make_error` builds an error from a line, a fault and optional advice."""
 
     text: str
-    refusal: Callable[..., FleetError]
+    make_error: Callable[..., FleetError]
 
     @classmethod
-    def decode(cls, content: bytes, refusal: Callable[..., FleetError]) -> "JsonFile":
+    def decode(cls, content: bytes, make_error: Callable[..., FleetError]) -> "JsonFile":
+        """Decode a file that is saved as UTF-8, UTF-16 or UTF-32."""
         encoding = json.detect_encoding(content)
         try:
-            return cls(content.decode(encoding), refusal)
+            return cls(content.decode(encoding), make_error)
         except UnicodeDecodeError as error:
             before = error.object[: error.start].decode(encoding, "replace")
-            raise refusal(_line(before), "this is not Unicode text", "Save it as UTF-8.") from None
+            raise make_error(_line(before), "this is not Unicode text", "Save it as UTF-8.") from None
 
     def parse(self) -> Any:
+        """Return the parsed document. Repeated keys, NaN and Infinity are errors."""
         try:
             return json.loads(self.text, object_pairs_hook=_without_repeats, parse_constant=_no_constant)
         except json.JSONDecodeError as error:
-            raise self.refusal(*_syntax_fault(self.text, error)) from None
+            raise self.make_error(*_syntax_fault(self.text, error)) from None
         except _Ambiguous:
             offset, fault = next(_ambiguities(self.text))
-            raise self.refusal(_line(self.text, offset), fault) from None
+            raise self.make_error(_line(self.text, offset), fault) from None
         except (RecursionError, ValueError):
-            raise self.refusal(1, "a value is too long, or nested too deeply, to read") from None
+            raise self.make_error(1, "a value is too long, or nested too deeply, to read") from None
 
-    def validate(self, document: Any, shape: type[Validated]) -> Validated:
-        """`document` is what `parse` gave. The version comes first, since a newer file may have any shape."""
+    def validate(self, document: Any, model: type[Validated]) -> Validated:
+        """Validate what `parse` returned. The version is checked first, as a newer file may differ freely."""
         version = document.get("version") if isinstance(document, dict) else None
-        if isinstance(version, int | float) and version > shape.VERSION:
+        if isinstance(version, int | float) and version > model.VERSION:
             newer = f"version {version} was written by a newer Fleet"
             raise self.error_at(("version",), newer, "Upgrade Fleet to open it.")
         try:
-            return shape.model_validate(document)
+            return model.model_validate(document)
         except ValidationError as invalid:
-            raise self.error_at(*_explain(invalid.errors()[0], shape)) from None
+            raise self.error_at(*_explain(invalid.errors()[0], model)) from None
 
     def error_at(self, place: Place, *fault: str) -> FleetError:
+        """Return an error that names the line of the value at `place`."""
         offset = next((token.start() for at, token in _values(self.text) if at == place), 0)
-        return self.refusal(_line(self.text, offset), *fault)
+        return self.make_error(_line(self.text, offset), *fault)
 
 
-def _explain(error: ErrorDetails, shape: type[JsonFileModel]) -> tuple[Place, str]:
-    """Where one of pydantic's errors is, and what to say about it."""
+def _explain(error: ErrorDetails, model: type[JsonFileModel]) -> tuple[Place, str]:
+    """Return the place of one of pydantic's errors, and a plain message for it."""
     place, kind = error["loc"], error["type"]
     owner = place[:-1] if kind == "missing" else place
     if not owner:
-        return owner, f"expected an object like {shape.EXAMPLE}"
+        return owner, f"expected an object like {model.EXAMPLE}"
     if isinstance(owner[-1], int):
-        subject = shape.NOUNS.get(str(owner[-2]), f'each entry of "{owner[-2]}"')
+        subject = model.NOUNS.get(str(owner[-2]), f'each entry of "{owner[-2]}"')
     else:
         subject = f'"{owner[-1]}"'
     if kind == "missing":
@@ -146,7 +153,7 @@ def _ambiguities(text: str) -> Iterator[tuple[int, str]]:
 
 
 def _values(text: str) -> Iterator[tuple[Place, re.Match[str]]]:
-    """The place and first token of each value in valid JSON. The standard parser keeps no positions."""
+    """Yield the place and first token of each value in valid JSON. The `json` module keeps no positions."""
     trail: list[Any] = []  # for each open list its index, and for each open object its key, or None before it
     for token in _TOKEN.finditer(text):
         word = token[0]

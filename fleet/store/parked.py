@@ -20,26 +20,26 @@ __all__ = ["ParkedItem", "ParkedList", "ParkedListError", "item_id", "parkings"]
 
 
 def item_id(agent: str | None, task: str, *context: str | None) -> str:
-    """The same work has the same id in every run.
+    """Return the id of a piece of work, which is the same in every run.
 
-    `context` is the goal, the workspace and the attachments, which the first release's ids leave out.
+    `context` is the goal, the workspace and the attachments. The first release left those out of its ids.
     """
     work = [agent, task, *filter(None, context)]
     return hashlib.sha256(json.dumps(work).encode()).hexdigest()[:12]
 
 
 def parkings(item: Json) -> list[Json]:
-    """What each run that parked an item recorded, oldest first."""
+    """Return what each run that parked this item recorded about it, oldest first."""
     return [*(item.get("earlier") or []), item]
 
 
 @dataclass(frozen=True, slots=True)
 class ParkedItem:
-    """One run's parking of one part.
+    """A part that did not pass, as one run puts it on the list.
 
-    `needs` holds the ids of the items that blocked it, `inputs` the outputs that it received, and `patch`
-    the path of the changes that were not applied. `attachments` holds a digest of each of its run's images.
-    `listed_as` is its id, where it has one already.
+    `needs` holds the ids of the items that blocked it, `inputs` the outputs that it received, and `patch` the
+    path of the changes that were not applied. `attachments` holds a digest of each of its run's images.
+    `listed_as` is its id, if it has one already.
     """
 
     run_id: str
@@ -65,7 +65,7 @@ class ParkedItem:
         return self.listed_as or item_id(self.agent, self.task, self.goal, self.workspace, *self.attachments)
 
     def to_json(self) -> Json:
-        """The fields as they read back from disk."""
+        """Return the fields exactly as they would read back from the file."""
         return {name: getattr(self, name) for name in _STORED} | {
             "reason": str(self.reason),
             "needs": list(self.needs),
@@ -76,13 +76,13 @@ class ParkedItem:
 
 
 _STORED = [each.name for each in fields(ParkedItem) if each.name != "listed_as"]
-# The fields that tell of one parking. They move to `earlier` when another run parks the same work.
+# The fields that describe one parking. They move to `earlier` when another run parks the same work.
 _PARKING = ("parked_at", *(name for name in _STORED if name not in ("agent", "task")))
 _BLANK = ParkedItem("", "", None, "", Reason.DECLINED, listed_as="-")
 
 
 class ParkedList:
-    """Any number of processes may use one list at once. Reading takes no lock and writes nothing."""
+    """A home's parked list. Any number of processes may use it at once, and reading takes no lock."""
 
     def __init__(self, state: Path) -> None:
         self.path = state / "parked.json"
@@ -93,28 +93,31 @@ class ParkedList:
         load(self.path)
 
     def read(self) -> list[Json]:
-        """The items, oldest first, each with every field even if a person left some out."""
-        return [_completed(entry) for entry in load(self.path)["items"]]
+        """Return the items, oldest first. Fields that a person left out are filled in."""
+        return [_with_defaults(entry) for entry in load(self.path)["items"]]
 
     def find(self, id_or_prefix: str) -> Json:
         return self.find_all([id_or_prefix])[0]
 
     def find_all(self, ids_or_prefixes: Iterable[str]) -> list[Json]:
         entries = load(self.path)["items"]
-        return [_completed(entries[at]) for at in _positions(entries, ids_or_prefixes)]
+        return [_with_defaults(entries[at]) for at in _positions(entries, ids_or_prefixes)]
 
     def same_work(self, item: Json) -> list[Json]:
-        """The item's parkings that have its goal and workspace. The first release merged others with them."""
+        """Return the item's parkings that have its goal and workspace.
+
+        The first release merged the parkings of different goals and workspaces into one item.
+        """
         workspace = self._workspace_of(item)
         return [each for each in parkings(item) if self._fits(each, item["goal"], workspace)]
 
     def park(self, items: Iterable[ParkedItem]) -> int:
-        """List these items, each once. Returns the length of the list, or 0 if it was not opened."""
+        """Add these items, or update them if listed. Return the list's length, or 0 if there were none."""
         if not (items := list(items)):
             return 0
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         with self._editing() as entries:
-            positions = {name: at for at, entry in enumerate(entries) for name in _names(entry)}
+            positions = {name: at for at, entry in enumerate(entries) for name in _ids(entry)}
             # An entry written by hand or by the first release has too few fields to be found by its id.
             partial = defaultdict(list)
             for at, entry in enumerate(entries):
@@ -137,25 +140,28 @@ class ParkedList:
     def drop(self, id_or_prefix: str) -> Json:
         """Remove one item, and return it."""
         with self._editing() as entries:
-            return _completed(entries.pop(*_positions(entries, [id_or_prefix])))
+            return _with_defaults(entries.pop(*_positions(entries, [id_or_prefix])))
 
     def clear(self, runs_by_id: Mapping[str, Collection[str] | None]) -> None:
-        """Take back these runs' parkings of each item, or with None all. An item with none left goes."""
+        """Remove the given runs' parkings from each item, or all of them where the runs are None.
+
+        An item with no parking left is removed from the list.
+        """
         if not runs_by_id or not self.path.exists():
             return
         with self._editing() as entries:
             left = []
             for entry in entries:
-                name = next((name for name in _names(entry) if name in runs_by_id), None)
+                name = next((name for name in _ids(entry) if name in runs_by_id), None)
                 left.append(entry if name is None else _withdrawn(entry, runs_by_id[name]))
             entries[:] = [entry for entry in left if entry is not None]
 
     def _fits(self, parking: Json, goal: str, workspace: str | None) -> bool:
-        """Whether a parking may be of this goal and workspace. What it does not say is taken to fit."""
+        """Whether a parking may be of this goal and workspace. A missing field matches anything."""
         return (parking.get("goal") or goal) == goal and self._workspace_of(parking) in (None, workspace)
 
     def _workspace_of(self, parking: Json) -> str | None:
-        """The first release stored it only in the run's folder."""
+        """Return a parking's workspace. The first release stored that only in the run's folder."""
         if parking.get("workspace") or not (run_id := parking.get("run_id")):
             return parking.get("workspace") or None
         if run_id not in self._workspaces:
@@ -168,7 +174,7 @@ class ParkedList:
 
     @contextlib.contextmanager
     def _editing(self) -> Iterator[list[Json]]:
-        """The items under the lock. They are written back only if the list was changed."""
+        """Lock the list and yield its items. They are written back only if they were changed."""
         with locked(self.path):
             document = load(self.path)
             entries = list(document["items"])
@@ -183,7 +189,7 @@ def _first_parked(item: ParkedItem, now: str) -> Json:
 
 
 def _parked_again(entry: Json, item: ParkedItem, now: str) -> Json:
-    """A run counts once, however often it is resumed. Only its account of what happened may change."""
+    """Return the entry with a new parking. A resumed run updates its own parking and adds no other."""
     earlier = entry.get("earlier") or []
     if entry.get("run_id") == item.run_id:
         return {**entry, **item.to_json()}
@@ -202,7 +208,10 @@ def _parked_again(entry: Json, item: ParkedItem, now: str) -> Json:
 
 
 def _withdrawn(entry: Json, runs: Collection[str] | None) -> Json | None:
-    """The item as if these runs had never parked it. None if nothing is left of it, or no run is named."""
+    """Return the entry as if these runs had never parked it, or None if no parking is left.
+
+    With `runs` None, every parking is withdrawn.
+    """
     before = [*(entry.get("earlier") or []), _parking(entry)]
     left = [each for each in before if runs is not None and (each.get("run_id") or "") not in runs]
     if not left:
@@ -235,12 +244,13 @@ def _work_id(entry: Json) -> str:
     return item_id(entry.get("agent"), task, *context)
 
 
-def _names(entry: Json) -> tuple[str, str]:
-    """The ids that mean this item. They differ where a person or the first release chose the id."""
+def _ids(entry: Json) -> tuple[str, str]:
+    """Return both ids that refer to this entry. They differ if a person or the first release chose one."""
     return _id(entry), _work_id(entry)
 
 
-def _completed(entry: Json) -> Json:
+def _with_defaults(entry: Json) -> Json:
+    """Return the entry with defaults for its missing fields."""
     blank = _first_parked(_BLANK, now="") | {"reason": ""}
     given = {name: value for name, value in entry.items() if value is not None or name not in blank}
     return {**blank, **given, "id": _id(entry), "reason": given.get("reason", "").strip().lower()}

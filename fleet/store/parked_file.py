@@ -1,4 +1,4 @@
-"""The format of parked.json: its fields, and reading it as people save it."""
+"""The format of parked.json, which people may edit by hand."""
 
 import functools
 import json
@@ -13,14 +13,14 @@ VERSION = 1
 
 
 class ParkedListError(FleetError):
-    """The parked list cannot be read. It is never overwritten or taken for empty."""
+    """An error in reading the parked list. Such a list is never overwritten or treated as empty."""
 
     def __init__(self, path: Path, line: int, fault: str, advice: str = "Mend it, or move it aside.") -> None:
         super().__init__(f"{path}:{line}: {fault}. The file was left as it is. {advice}")
 
 
 class _ParkedEntry(JsonObjectModel):
-    """A person may leave out any field, or set it to null."""
+    """An item in the file. A person may leave out any field, or set it to null."""
 
     run_id: str | None = None
     parked_at: str | None = None
@@ -53,7 +53,7 @@ class _ParkedFile(JsonFileModel):
 
 
 def load(path: Path) -> Json:
-    """The whole file, with `version` and `items` in it. A missing or empty file is an empty list."""
+    """Return the whole file, with `version` and `items`. A missing or empty file is an empty list."""
     empty: Json = {"version": VERSION, "items": []}
     try:
         file = JsonFile.decode(path.read_bytes(), functools.partial(ParkedListError, path))

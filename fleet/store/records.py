@@ -21,7 +21,7 @@ UNPLANNED = "(unplanned)"
 
 @dataclass(frozen=True, slots=True)
 class Ending:
-    """How a sitting ended, besides its parts' outcomes. `approvals` are the root's own."""
+    """How one execution of a run ended, apart from its parts' outcomes. `approvals` are the root's own."""
 
     question: str | None = None
     summary: str | None = None
@@ -31,7 +31,7 @@ class Ending:
     error_reason: Reason | None = None
 
     def unplanned(self, goal: str) -> list[Parked]:
-        """The whole goal as a parked part, if no plan could be had."""
+        """Return the whole goal as a parked part if planning failed, and otherwise nothing."""
         if self.error_reason is None:
             return []
         return [Parked(Part(UNPLANNED, None, goal), self.error_reason, self.error or "")]
@@ -39,19 +39,20 @@ class Ending:
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    """Either parts, or a question for a person."""
+    """An orchestrator's plan: either parts, or a question for a person."""
 
     parts: tuple[Part, ...] = ()
     question: str | None = None
 
     def to_text(self) -> str:
+        """Return the parts as JSON text, as the grader is shown them."""
         parts = [{"id": p.id, "agent": p.agent, "task": p.task, "needs": p.needs} for p in self.parts]
         return json.dumps({"parts": parts}, ensure_ascii=False)
 
 
 @dataclass(frozen=True, slots=True)
 class PartRecord:
-    """An outcome as it is journaled."""
+    """The outcome of a part."""
 
     outcome: Outcome
 
@@ -78,13 +79,14 @@ class Attempt:
 
     @property
     def settled(self) -> bool:
+        """Whether the attempt is final, so that a resumed run would not take it up again."""
         reopened = self.halt is not None and self.halt.reason in RESUMABLE_REASONS
         return not self.approvals and not reopened and all_final(self.parts)
 
 
 @dataclass(frozen=True, slots=True)
 class Approved:
-    """Journaled after a yes: the tests and files that the doubt was about, and the changes shown."""
+    """A person's yes to a doubt about a patch: the tests and files in doubt, and the changes shown."""
 
     about: tuple[str, ...]
     shown: Patch
@@ -92,7 +94,10 @@ class Approved:
 
 @dataclass(frozen=True, slots=True)
 class CheckedBy:
-    """Journaled before a landing: whose command checks held for its patch. `target` names the workspace."""
+    """The agents whose command checks passed on a patch, journaled before it lands.
+
+    `target` names the private copy that it lands in, and is empty for the workspace.
+    """
 
     target: str
     agents: tuple[str, ...]
@@ -100,7 +105,7 @@ class CheckedBy:
 
 @dataclass(frozen=True, slots=True)
 class ModelCallRecord:
-    """A model call as it is journaled. `payers` are the agents whose parts it served."""
+    """A finished model call. `payers` are the agents whose budgets it is charged to."""
 
     part: str
     agent: str
@@ -111,7 +116,7 @@ class ModelCallRecord:
 
 @dataclass(frozen=True, slots=True)
 class ParkRequest:
-    """What `park_item` asked for. With no `task`, it is the agent's own part."""
+    """An agent's call of `park_item`. With no `task`, the agent declines its own part."""
 
     reason: str
     task: str | None = None
@@ -119,7 +124,7 @@ class ParkRequest:
 
 @dataclass(frozen=True, slots=True)
 class ToolOutcome:
-    """How one call ended. The model is shown `content` and `images`; the rest is for the runtime."""
+    """The result of a tool call. The model is shown `content` and `images`; the rest is for the runtime."""
 
     content: str
     is_error: bool = False
@@ -130,7 +135,7 @@ class ToolOutcome:
 
 @dataclass(frozen=True, slots=True)
 class ToolCallRecord:
-    """A tool call as it is journaled. After a write, `patch` is all that the attempt has changed."""
+    """A finished tool call. After a write, `patch` is all that the attempt has changed so far."""
 
     tool: str
     arguments: Json
@@ -141,20 +146,23 @@ class ToolCallRecord:
 
 @dataclass(frozen=True, slots=True)
 class ActionRecord:
-    """An external call as it is journaled, once before it starts and once when it has ended."""
+    """An external tool call. It is journaled twice: before it starts, and when it has ended."""
 
     part: str
     action: Action
 
     def after(self, earlier: list[Action]) -> list[Action]:
-        """A part's actions with this one last, in place of an earlier word on the same call."""
+        """Return a part's actions with this one last, replacing an earlier record of the same call."""
         call = self.action.tool, self.action.arguments
         return [*(each for each in earlier if (each.tool, each.arguments) != call), self.action]
 
 
 @dataclass(frozen=True, slots=True)
 class LandingIntent:
-    """Journaled before the first file is touched. `target` is a copy's name, or empty for the workspace."""
+    """A patch that is about to land, journaled before the first file is touched.
+
+    `target` names the private copy that it lands in, and is empty for the workspace.
+    """
 
     target: str
     patch: Patch
@@ -162,21 +170,21 @@ class LandingIntent:
 
 @dataclass(frozen=True, slots=True)
 class Landed:
-    """`patch` is what changed in the target, after merging."""
+    """A finished landing. `patch` is what changed in the target, after merging."""
 
     patch: Patch = ()
 
 
 @dataclass(frozen=True, slots=True)
 class Conflict:
-    """Why a patch did not land. The target is as it was."""
+    """The reason why a patch did not land. The target is unchanged."""
 
     detail: str
 
 
 @dataclass(frozen=True, slots=True)
 class NodeRecord:
-    """A visit (`node`), an `item` or a `sub-step` as it is journaled."""
+    """The result of a graph's node visit, of one item of a fan-out, or of a sub-step of a pattern."""
 
     graph: str
     node: str

@@ -1,4 +1,4 @@
-"""A run's folder under `state/runs/`: what was asked, the journal, and the report."""
+"""A run's folder under `state/runs/`, which holds its request, its journal and its report."""
 
 import contextlib
 import json
@@ -21,15 +21,16 @@ VERSION = 1
 
 
 class RunBusyError(FleetError):
-    """Another process holds the run."""
+    """The error for a run that another process is working on."""
 
 
 @dataclass(frozen=True, slots=True)
 class RetriedItem:
-    """The parked item that a part stands for. `nested` holds the ids of the items that were parked in it.
+    """The parked item that one part of a retry works on.
 
-    `sources` names the earlier runs whose work this takes over, each with its part there. An item written by
-    hand has the run "". The first release stored no sources.
+    `nested` holds the ids of the items that were parked inside it. `sources` maps each earlier run whose work
+    the retry takes over to the id of the part in that run. An item written by hand has the run id "". The
+    first release stored no sources.
     """
 
     item: str
@@ -43,10 +44,10 @@ class RetriedItem:
 
 @dataclass(frozen=True, slots=True)
 class RunRequest:
-    """What a run was asked to do. With `parts`, no plan is made.
+    """What a run was asked to do. If `parts` are given, no plan is made.
 
-    `budget` lies over the home's. `inputs` and `actions` are what a part had in an earlier run, by part id.
-    `retries` names the parked item that each part stands for. `test` lies over the home's `project.test`.
+    `budget` overrides the home's, and `test` overrides the home's `project.test`. `inputs` and `actions` are
+    what each part had in an earlier run, and `retries` is the parked item that it works on, all by part id.
     """
 
     goal: str
@@ -66,7 +67,10 @@ class RunRequest:
 
 @dataclass(frozen=True, slots=True)
 class RunHeader:
-    """`files` holds the hash of each file of each agent in the run, and `rules` the rule table's."""
+    """The content of run.json: the request (stored as `order`), and what the run began with.
+
+    `files` holds the hash of each file of each agent in the run, and `rules` the hash of the rule table.
+    """
 
     started_at: str
     order: RunRequest
@@ -76,12 +80,19 @@ class RunHeader:
 
 @dataclass(frozen=True, slots=True)
 class RunFolder:
+    """The folder of one run. Its name is the run's id."""
+
     path: Path
 
     @classmethod
     def create(
-        cls, state: Path, order: RunRequest, files: Mapping[str, Mapping[str, str]], rules: str | None = None
+        cls,
+        state: Path,
+        request: RunRequest,
+        files: Mapping[str, Mapping[str, str]],
+        rules: str | None = None,
     ) -> "RunFolder":
+        """Make a new run's folder and write its header."""
         now = datetime.now(UTC)
         # Names sort by time, down to the millisecond.
         folder = cls(
@@ -89,17 +100,17 @@ class RunFolder:
         )
         if not (state / ".gitignore").exists() and not (state / "runs").exists():
             write_atomically(state / ".gitignore", b"*\n!.gitignore\n")
-        folder.save_header(RunHeader(now.strftime("%Y-%m-%dT%H:%M:%SZ"), order, files, rules))
+        folder.save_header(RunHeader(now.strftime("%Y-%m-%dT%H:%M:%SZ"), request, files, rules))
         return folder
 
     @classmethod
     def all(cls, state: Path) -> list["RunFolder"]:
-        """Oldest first."""
+        """Return the home's runs, oldest first."""
         return [cls(header.parent) for header in sorted(state.glob("runs/*/run.json"))]
 
     @classmethod
     def find(cls, state: Path, name: str | None) -> "RunFolder":
-        """The run whose id is, starts or ends with `name`. With no name, the latest."""
+        """Return the run whose id starts or ends with `name`. With no name, return the latest."""
         runs = cls.all(state)
         if not runs:
             raise FleetError(f'There are no runs in {state}. Start one with: fleet run "your goal"')
@@ -137,13 +148,13 @@ class RunFolder:
 
     @contextlib.contextmanager
     def held(self) -> Iterator[None]:
-        """Be the one process that works on this run. The lock ends with the process, however that ends."""
+        """Lock the run for this process. The lock is released when the process ends, even by a kill."""
         from filelock import FileLock, Timeout
 
         lock = FileLock(self.path / "lock", thread_local=False)
         with writing(self.path / "lock"):
             try:
-                # The wait lets a passing `is_running` finish.
+                # `is_running` in another process takes the lock for a moment, so wait a little.
                 lock.acquire(timeout=0.2, poll_interval=0.02)
             except Timeout:
                 raise RunBusyError(

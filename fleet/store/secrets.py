@@ -1,4 +1,4 @@
-"""Keeping keys out of all that is journaled, reported or shown to a model."""
+"""Redaction: keeping API keys and passwords out of all that is journaled, reported or shown to a model."""
 
 import base64
 import contextlib
@@ -49,44 +49,54 @@ _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
 
 
 class Secrets:
-    """Replaces each key, as it stands or in a usual encoding, with a marker that names its variable."""
+    """A redactor for a set of keys.
+
+    It replaces each key, plain or in a common encoding, with a marker that names the key's variable.
+    """
 
     def __init__(
         self, keys: Iterable[tuple[str, str]] = (), settings: Iterable[tuple[str, str]] = ()
     ) -> None:
-        """`keys` pairs each variable's name with its value, and `settings` does so for all of `.env`."""
+        """`keys` and `settings` are pairs of name and value: the keys, and everything in `.env`."""
         self._settings = tuple(settings)
         self._variables: dict[str, str] = {}
         # The keys whose start or end alone is recognisable, unlike those of an address or a phrase.
         self._tokens: dict[str, str] = {}
         for name, value in keys:
-            for form in dict.fromkeys(_forms(value)):
+            for form in dict.fromkeys(_encodings(value)):
                 self._variables.setdefault(_unwrapped(form), name)
             if not re.search(r"\s|://", value):
                 self._tokens.setdefault(value, name)
         ends = (end for token in self._tokens for end in (token[:SHORTEST], token[-SHORTEST:]))
-        self._signs = (*(form for form in self._variables if form not in self._tokens), *ends)
+        self._fragments = (*(form for form in self._variables if form not in self._tokens), *ends)
 
     def __bool__(self) -> bool:
         return bool(self._variables)
 
     @classmethod
     def of(cls, home: HomeConfig) -> Self:
+        """Return the redactor for the keys in a home's environment, `.env` and model settings."""
         in_file = _dotenv(home)
         return cls(_keys(home, in_file), in_file.items())
 
     @functools.cached_property
     def former(self) -> "Secrets":
-        """The values in `.env` that are no keys. A run begun by Fleet 0.1 may hold markers for them."""
+        """A redactor for the values in `.env` that are not keys.
+
+        Fleet 0.1 redacted those too, so a run that it began may hold markers for them.
+        """
         names = set(self._variables.values())
         return Secrets(each for each in self._settings if each[0] not in names and _is_key(each[1]))
 
     def redact(self, text: str, *, by_line: bool = False) -> str:
-        """With `by_line`, a key of several lines gets a marker on each, so that lines keep their numbers."""
+        """Return the text with each key replaced by a marker.
+
+        With `by_line`, a key of several lines gets a marker on each, so that lines keep their numbers.
+        """
         return self.redact_with_originals(text, by_line=by_line)[0] if self._occurs_in(text) else text
 
     def redact_unfinished(self, text: str) -> str:
-        """For text that is still arriving: an end that may prove to be the start of a key is held back."""
+        """Redact text that is still arriving. An end that could be the start of a key is left off."""
         end = len(text)
         for form in self._variables:
             at = text.find(form[:1], max(0, len(text) - 2 * len(form)), end)
@@ -97,7 +107,7 @@ class Secrets:
         return self.redact(text[:end])
 
     def redact_with_originals(self, text: str, *, by_line: bool = False) -> tuple[str, dict[int, str]]:
-        """The redacted text, and what each new marker stands for, by where it starts in that text."""
+        """Return the redacted text, and the text that each new marker replaced, by the marker's offset."""
         shown, originals, done = io.StringIO(), {}, 0
         for start, end, name in self.spans(text):
             shown.write(text[done:start])
@@ -109,7 +119,7 @@ class Secrets:
         return shown.getvalue() + text[done:], originals
 
     def spans(self, text: str) -> list[tuple[int, int, str]]:
-        """Where keys start and end, in order, with their variables. Keys that overlap count as one."""
+        """Return the start, end and variable of each key in the text, in order. Overlaps are merged."""
         spans: list[tuple[int, int, str]] = []
         for start, end, name in sorted(self._find(text), key=lambda span: (span[0], -span[1])):
             if spans and start < spans[-1][1]:
@@ -119,18 +129,18 @@ class Secrets:
         return spans
 
     def markers_in(self, text: str) -> list[re.Match[str]]:
-        """The markers that name one of these keys."""
+        """Return the markers in the text that name one of these keys."""
         return [found for found in _MARKER.finditer(text) if found[1] in self._variables.values()]
 
     def redact_json(self, value: T) -> T:
-        """The value with every string in it redacted, in the keys of objects and in dataclasses too."""
+        """Return the value with every string redacted, including mapping keys and dataclass fields."""
         # Few values hold a key, and one search costs far less than building the value anew.
         if self._variables and self._occurs_in("".join(_strings(value))):
             return cast(T, self._redact_within(value))
         return value
 
     def _occurs_in(self, text: str) -> bool:
-        return bool(self._variables) and any(map(_unwrapped(text).__contains__, self._signs))
+        return bool(self._variables) and any(map(_unwrapped(text).__contains__, self._fragments))
 
     def _redact_within(self, value: Any) -> Any:
         if isinstance(value, str):
@@ -152,31 +162,31 @@ class Secrets:
                 for found in re.finditer(r"[\r\n]*".join(map(re.escape, form)), text):
                     yield found.start(), found.end(), name
         for token, name in self._tokens.items():
-            yield from ((start, end, name) for start, end in _remnants(token, text))
+            yield from ((start, end, name) for start, end in _partial_keys(token, text))
 
 
-def _remnants(token: str, text: str) -> Iterator[tuple[int, int]]:
-    """The start or the end of a key in text that was cut before it could be redacted, as by a command."""
+def _partial_keys(token: str, text: str) -> Iterator[tuple[int, int]]:
+    """Yield the spans of partial keys, in text that a command cut before it could be redacted."""
     most = max(_LONG_PIECE, len(token) // 2)
     for found in re.finditer(re.escape(token[:SHORTEST]), text):
         start = found.start()
-        end = start + _shared(token, text[start : start + len(token)])
+        end = start + _common_prefix_length(token, text[start : start + len(token)])
         if end - start >= most or _CUT_AFTER.match(text, end):
             yield start, end
     for found in re.finditer(re.escape(token[-SHORTEST:]), text):
         end = found.end()
-        start = end - _shared(token[::-1], text[max(0, end - len(token)) : end][::-1])
+        start = end - _common_prefix_length(token[::-1], text[max(0, end - len(token)) : end][::-1])
         if end - start >= most or text.endswith(_CUT_BEFORE, 0, start):
             yield start, end
 
 
-def _shared(token: str, text: str) -> int:
-    """How many characters at the start of the text are the token's."""
+def _common_prefix_length(token: str, text: str) -> int:
+    """Return the length of the prefix that the text has in common with the token."""
     return next((at for at, character in enumerate(text) if character != token[at]), len(text))
 
 
 def _strings(value: Any) -> list[str]:
-    """Every string that `redact_json` covers."""
+    """Return every string in the value that `redact_json` would redact."""
     strings, values = [], [value]
     for each in values:
         if isinstance(each, str):
@@ -198,11 +208,12 @@ def _field_names(kind: Any) -> tuple[str, ...]:
 
 
 def _unwrapped(text: str) -> str:
-    """`base64` and terminals wrap long lines, so a line break may fall anywhere in a key."""
+    """Remove line breaks. `base64` and terminals wrap long lines, so one may fall anywhere in a key."""
     return text.replace("\n", "").replace("\r", "")
 
 
 def _keys(home: HomeConfig, in_file: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """Yield the name and value of everything in the home that should be treated as a key."""
     specs = [
         *home.models.values(),
         *(m for agent in home.agents.values() for m in (agent.model, *agent.models)),
@@ -260,7 +271,8 @@ def _dotenv(home: HomeConfig) -> dict[str, str]:
     return {}
 
 
-def _forms(value: str) -> Iterator[str]:
+def _encodings(value: str) -> Iterator[str]:
+    """Yield the ways in which a key may appear: plain, line by line, JSON-escaped, URL-quoted and base64."""
     yield value
     lines = (line.strip() for line in value.splitlines())
     yield from (line for line in lines if len(line) >= _LONG_PIECE and not re.search(r"\s|://", line))

@@ -163,13 +163,13 @@ def test_any_text_reads_back_as_it_was_parked(tmp_path_factory, text):
 PARKER = """
 import pathlib, sys
 from fleet.types.errors import Reason
-from fleet.store.parked import Item, ParkedList
+from fleet.store.parked import ParkedItem, ParkedList
 import filelock
 state, run = sys.argv[1:]
 print(flush=True)
 sys.stdin.read()
 for task in ["shared", *(f"{run} {number}" for number in range(3))]:
-    ParkedList(pathlib.Path(state)).park([Item(run, "goal", "writer", task, Reason.LIMIT)])
+    ParkedList(pathlib.Path(state)).park([ParkedItem(run, "goal", "writer", task, Reason.LIMIT)])
 """
 
 

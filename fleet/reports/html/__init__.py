@@ -1,1 +1,1 @@
-"""Runs and scorecards as self-contained pages."""
+"""Rendering runs and scorecards as self-contained HTML pages."""

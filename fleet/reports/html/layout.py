@@ -1,4 +1,7 @@
-"""Where a graph's nodes and edges go: in layers from the top, with a lane for each edge that skips some."""
+"""Laying out a graph for drawing.
+
+Nodes go in layers from the top. An edge that skips layers gets an empty slot, a lane, in each of them.
+"""
 
 import itertools
 from collections import defaultdict
@@ -18,7 +21,7 @@ Point = tuple[float, float]
 
 @dataclass(eq=False, slots=True)
 class Box:
-    """`x` and `y` are its centre. One with no name is a lane that an edge passes through."""
+    """A node, a start or end marker, or a lane if it has no name. `x` and `y` are its centre."""
 
     name: str = ""
     width: float = 0
@@ -33,7 +36,7 @@ class Box:
 
 @dataclass(frozen=True, slots=True)
 class Edge:
-    """`path` is SVG's, from the source to the target."""
+    """A drawn edge. `path` is SVG path data, and `back` says that the edge leads upward."""
 
     source: str
     target: str
@@ -43,6 +46,8 @@ class Edge:
 
 @dataclass(frozen=True, slots=True)
 class Drawing:
+    """A laid-out graph, in pixels."""
+
     width: float
     height: float
     boxes: Sequence[Box]
@@ -50,6 +55,7 @@ class Drawing:
 
 
 def lay_out(graph: Graph) -> Drawing:
+    """Return the positions of the reachable nodes and of the edges between them."""
     nodes = GraphOrder(graph).reachable
     pairs = [(START, name) for name in graph.start]
     pairs += [(name, target) for name in nodes for target in graph.nodes[name].targets]
@@ -86,7 +92,10 @@ def _box(name: str) -> Box:
 
 
 def _depths(names: Sequence[str], pairs: Sequence[tuple[str, str]]) -> Mapping[str, int]:
-    """The longest way down to each. `names` and `pairs` are in an order that only back edges go against."""
+    """Return the layer of each node: the length of the longest path down to it.
+
+    `names` and `pairs` must be in topological order, apart from back edges.
+    """
     position = {name: number for number, name in enumerate(names)}
     depths = dict.fromkeys(names, 0)
     for source, target in pairs:
@@ -96,7 +105,7 @@ def _depths(names: Sequence[str], pairs: Sequence[tuple[str, str]]) -> Mapping[s
 
 
 def _place(layers: Sequence[list[Box]], routes: Sequence[Sequence[Box]]) -> float:
-    """Centre each layer, in the order of what leads to its boxes. Returns the drawing's width."""
+    """Centre each layer, ordering its boxes by where their edges come from. Return the drawing's width."""
     above: dict[Box, list[Box]] = defaultdict(list)
     for upper, lower in itertools.chain(*map(itertools.pairwise, routes)):
         above[lower].append(upper)
@@ -111,7 +120,7 @@ def _place(layers: Sequence[list[Box]], routes: Sequence[Sequence[Box]]) -> floa
 
 
 def _points(route: Sequence[Box], routes: Sequence[Sequence[Box]]) -> list[Point]:
-    """From the top down. The edges that share a side of a box each get their own place on it."""
+    """Return an edge's points, from the top down. Edges that share a side of a box are spread along it."""
 
     def port(end: int, neighbour: int) -> float:
         box = route[end]

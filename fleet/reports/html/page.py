@@ -1,4 +1,7 @@
-"""Filling in a page: every value is text, and the page may run and load nothing but what it came with."""
+"""Rendering an HTML page from its template.
+
+Every value is escaped, and a content security policy lets the page run and load only its own inline files.
+"""
 
 import base64
 import functools
@@ -16,6 +19,7 @@ HERE = Path(__file__).parent
 
 
 def render_page(name: str, /, **values: object) -> str:
+    """Return a whole page, with its style sheet and script inlined."""
     style, script = ((HERE / "static" / file).read_text("utf-8") for file in ("page.css", "page.js"))
     policy = (
         f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; img-src data:; "
@@ -26,6 +30,7 @@ def render_page(name: str, /, **values: object) -> str:
 
 
 def duration(seconds: float) -> str:
+    """Format seconds for reading, as in "850 ms", "4.2 s" or "3 min 5 s"."""
     if seconds < 0.9995:
         return f"{seconds * 1000:.0f} ms"
     if seconds < 59.95:

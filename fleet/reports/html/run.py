@@ -1,4 +1,4 @@
-"""A run's page."""
+"""The HTML page of a run."""
 
 import itertools
 from collections.abc import Iterator, Mapping
@@ -20,6 +20,7 @@ _DIFF_LINES = {"+": "added", "-": "removed", "@": "hunk"}
 
 
 def run_html(report: RunReport, folder: RunFolder, home: Path, env: Mapping[str, str]) -> str:
+    """Return the page for `fleet show --html`."""
     journal = Journal.read(folder.journal)
     timeline = timeline_of(journal)
     return render_page(
@@ -53,15 +54,16 @@ def _part_state(track: PartTrace, run_status: str) -> str:
     return track.outcome.status
 
 
-def _attempt_state(tried: AttemptTrace) -> str:
-    if not (ended := tried.ended):
-        return "not graded" if tried.fallback else "unfinished"
+def _attempt_state(attempt: AttemptTrace) -> str:
+    if not (ended := attempt.ended):
+        return "not graded" if attempt.fallback else "unfinished"
     if ended.conflict:
         return "conflict"
     return "passed" if ended.verdict and ended.verdict.passed and not ended.halt else "failed"
 
 
 def _ticks(seconds: float) -> list[float]:
+    """Return the times to label on the timeline's axis."""
     steps = itertools.chain(_TICK_STEPS, itertools.count(3600, 3600))
     step = next(step for step in steps if seconds <= step * MOST_TICKS)
     # The last tenth has no room for a label.
@@ -69,7 +71,7 @@ def _ticks(seconds: float) -> list[float]:
 
 
 def _diff_lines(diff: str) -> Iterator[tuple[str, str]]:
-    """Each line with its kind. Only outside a hunk is a line that starts with `---` a file's name."""
+    """Yield each line of a diff with its CSS class. Inside a hunk, `---` is a removal and not a file name."""
     in_hunk = False
     for line in diff.removesuffix("\n").split("\n"):
         in_hunk = line.startswith("@@") or (in_hunk and not line.startswith("diff --git"))

@@ -1,4 +1,4 @@
-"""A scorecard's page."""
+"""The HTML page of a scorecard."""
 
 from fleet.evals.scorecard.diff import Diff, exit_code, pair_cases
 from fleet.evals.scorecard.results import Scorecard
@@ -11,6 +11,7 @@ _STATES = {0: "passed", 1: "failed", 4: "stale"}
 
 
 def card_html(card: Scorecard, diff: Diff | None, baseline: Scorecard | None) -> str:
+    """Return the page for a scorecard, with its diff from the baseline if there is one."""
     moved = (
         [row for row in diff.rows if row.moves or row.changed_files or row.wider_policy or row.cost]
         if diff
