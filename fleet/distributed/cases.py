@@ -1,4 +1,4 @@
-"""Trials of eval cases on workers. Recordings are read and written by the starting command."""
+"""Running trials of eval cases on workers. Recordings are read and written by the starting command."""
 
 from functools import partial
 from pathlib import Path
@@ -19,41 +19,41 @@ from fleet.types.messages import Json
 
 
 class NoWorkers(Exception):
-    """It ends the scorecard. As a `FleetError` it would be taken for one case's fault."""
+    """No worker is available. This is not a `FleetError`, which would count as only one case's error."""
 
 
 class RemoteTrialRunner(TrialRunner):
-    """A worker has only agents/, so a case whose file or fixture is elsewhere is run here."""
+    """Runs trials on workers. A worker has only agents/, so a case with files elsewhere runs locally."""
 
     def __init__(self, dispatcher: Dispatcher, home: HomeConfig, scratch: Path) -> None:
         super().__init__(home, scratch)
         self._dispatcher = dispatcher
 
-    async def live(self, setting: CaseSetup, models: ModelSource) -> tuple[TrialResult, RecordedSteps | None]:
-        if self._stays(setting):
-            return await super().live(setting, models)
-        return await self._hand_over(setting, None)
+    async def live(self, setup: CaseSetup, models: ModelSource) -> tuple[TrialResult, RecordedSteps | None]:
+        if self._stays(setup):
+            return await super().live(setup, models)
+        return await self._hand_over(setup, None)
 
-    async def replay(self, setting: CaseSetup, steps: RecordedSteps) -> TrialResult:
-        if self._stays(setting):
-            return await super().replay(setting, steps)
-        return (await self._hand_over(setting, steps))[0]
+    async def replay(self, setup: CaseSetup, steps: RecordedSteps) -> TrialResult:
+        if self._stays(setup):
+            return await super().replay(setup, steps)
+        return (await self._hand_over(setup, steps))[0]
 
-    async def scripted(self, setting: CaseSetup) -> TrialResult:
-        if self._stays(setting):
-            return await super().scripted(setting)
-        return (await self._hand_over(setting, None))[0]
+    async def scripted(self, setup: CaseSetup) -> TrialResult:
+        if self._stays(setup):
+            return await super().scripted(setup)
+        return (await self._hand_over(setup, None))[0]
 
-    def _stays(self, setting: CaseSetup) -> bool:
-        case, agents = setting.case, self._home.path / "agents"
+    def _stays(self, setup: CaseSetup) -> bool:
+        case, agents = setup.case, self._home.path / "agents"
         if case.files and not case.files.resolve().is_relative_to(agents.resolve()):
             return True
         return case.file.is_relative_to(self._home.path / "evals")
 
     async def _hand_over(
-        self, setting: CaseSetup, steps: RecordedSteps | None
+        self, setup: CaseSetup, steps: RecordedSteps | None
     ) -> tuple[TrialResult, RecordedSteps | None]:
-        agent, case = setting.agent.name, setting.case.name
+        agent, case = setup.agent.name, setup.case.name
         serve = partial(_ask, {"case": case, "steps": steps})
         try:
             answer = await self._dispatcher.hand_over(agent, f"{agent}/{case}", serve)
@@ -75,7 +75,7 @@ async def _ask(question: Json, call: WorkerConnection) -> Json:
 
 
 class WorkerCases:
-    """A worker's side. It reads each case from its own folders."""
+    """The worker's side of a trial. It reads each case from its own folders."""
 
     def __init__(self, reading: LoadResult, models: ModelSource, scratch: Path) -> None:
         self._reading, self._models = reading, models
@@ -86,14 +86,14 @@ class WorkerCases:
         case = self._cases[agent, message["case"]]
         if case.error:
             raise FleetError(f"A worker cannot read this case: {case.error}")
-        setting, steps = set_up_case(self._reading.home, agent, case), None
+        setup, steps = set_up_case(self._reading.home, agent, case), None
         if case.script is not None:
-            mark = await self._trials.scripted(setting)
+            mark = await self._trials.scripted(setup)
         elif message["steps"] is None:
-            mark, steps = await self._trials.live(setting, self._models)
+            mark, steps = await self._trials.live(setup, self._models)
         else:
             try:
-                mark = await self._trials.replay(setting, message["steps"])
+                mark = await self._trials.replay(setup, message["steps"])
             except StaleRecording as why:
                 return {"stale": str(why)}
         return {"mark": dump(TrialResult, mark), "steps": steps}

@@ -1,4 +1,4 @@
-"""The line between the starting command and the worker that holds a job. The job is held while it is open."""
+"""The WebSocket between the starting command and a worker. The worker holds its job while it is open."""
 
 import asyncio
 import contextlib
@@ -24,7 +24,7 @@ class ChannelClosed(Exception):
 
 
 class Channel:
-    """A message is a line of JSON and then any bytes. Messages arrive in order."""
+    """An ordered message channel. Each message is a line of JSON followed by any bytes."""
 
     def __init__(self, socket: web.WebSocketResponse | ClientWebSocketResponse) -> None:
         self._socket = socket

@@ -1,4 +1,4 @@
-"""Offering a job on the queue until a worker has seen it through, and saying so when none does."""
+"""Offering a job on the task queue until a worker finishes it, and reporting when no worker takes it."""
 
 import asyncio
 import contextlib
@@ -33,17 +33,17 @@ async def open_dispatcher(
     terms: WorkerRequirements,
     notify: Callable[[str], None],
 ) -> AsyncIterator["Dispatcher"]:
-    async with open_listener(listen, queue.address, dump(WorkerRequirements, terms)) as door:
-        yield Dispatcher(queue, door, wait, notify)
+    async with open_listener(listen, queue.address, dump(WorkerRequirements, terms)) as listener:
+        yield Dispatcher(queue, listener, wait, notify)
 
 
 class Dispatcher:
-    """It gives up once a job has waited for `wait` seconds in which no worker held any of its jobs."""
+    """Hands jobs to workers. It gives up after `wait` seconds in which no worker held any of its jobs."""
 
     def __init__(
-        self, queue: TaskQueue, door: WorkerListener, wait: float, notify: Callable[[str], None]
+        self, queue: TaskQueue, listener: WorkerListener, wait: float, notify: Callable[[str], None]
     ) -> None:
-        self._queue, self._door, self._wait, self._notify = queue, door, wait, notify
+        self._queue, self._listener, self._wait, self._notify = queue, listener, wait, notify
         self._held = 0
         self._last_held = 0.0
         self._told: set[str] = set()
@@ -90,13 +90,13 @@ class Dispatcher:
     @contextlib.asynccontextmanager
     async def _offer(self, agent: str, label: str, since: float) -> AsyncIterator[WorkerConnection | None]:
         """The worker that took the job, or None if its ticket came to nothing."""
-        with self._door.expecting(agent) as (ticket, call):
+        with self._listener.expecting(agent) as (ticket, call):
             name = f"fleet/{label[:200]}/{secrets.token_hex(4)}"
             posted = asyncio.create_task(self._post(ticket, name))
             either: list[asyncio.Future[Any]] = [call, posted]
             try:
                 while not (call.done() or posted.done()):
-                    self._require_hope(since)
+                    self._check_wait_limit(since)
                     await asyncio.wait(either, timeout=1, return_when=asyncio.FIRST_COMPLETED)
                 if not call.done() and (refusal := posted.result()):
                     self._refusal = refusal
@@ -128,7 +128,7 @@ class Dispatcher:
             # The set-up is right, so this is an outage. It must not cut short what workers hold.
             return failure if self._unanswered_since else ""
 
-    def _require_hope(self, since: float) -> None:
+    def _check_wait_limit(self, since: float) -> None:
         now = time.monotonic()
         quiet = 0 if self._held else now - max(since, self._last_held)
         advice, outage = "Start one with `fleet worker`, in a home with the same agents/.", ""

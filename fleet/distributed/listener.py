@@ -1,4 +1,4 @@
-"""Where workers call the starting command: TLS with a certificate of its own, and one-time tokens."""
+"""The server on which the starting command accepts workers. It uses pinned TLS and one-time tokens."""
 
 import asyncio
 import contextlib
@@ -24,7 +24,7 @@ from fleet.types.messages import Json
 
 @dataclass(frozen=True, slots=True)
 class WorkerConnection:
-    """A worker that has taken a job. Setting `over` hangs up."""
+    """The connection of a worker that has taken a job. Setting `over` closes it."""
 
     worker: str
     line: Channel
@@ -32,10 +32,13 @@ class WorkerConnection:
 
 
 class WorkerListener:
-    """`terms` are what a worker must agree with. It reads them with a token that it has not yet spent."""
+    """Accepts a worker's connection for each ticket.
 
-    def __init__(self, url: str, pin: str, terms: Json) -> None:
-        self._url, self._pin, self._terms = url, pin, terms
+    A worker may first read the requirements, without using up its token.
+    """
+
+    def __init__(self, url: str, pin: str, requirements: Json) -> None:
+        self._url, self._pin, self._requirements = url, pin, requirements
         self._expected: dict[str, asyncio.Future[WorkerConnection]] = {}
 
     @contextlib.contextmanager
@@ -54,7 +57,7 @@ class WorkerListener:
         if token not in self._expected:
             return web.Response(status=401, text="The token is wrong or spent.")
         if request.path == "/terms":
-            return web.json_response(self._terms)
+            return web.json_response(self._requirements)
         line = web.WebSocketResponse(
             heartbeat=PING_SECONDS, max_msg_size=LARGEST_MESSAGE, compress=False, timeout=1
         )
@@ -68,7 +71,9 @@ class WorkerListener:
 
 
 @contextlib.asynccontextmanager
-async def open_listener(listen: str | None, temporal: str, terms: Json) -> AsyncIterator[WorkerListener]:
+async def open_listener(
+    listen: str | None, temporal: str, requirements: Json
+) -> AsyncIterator[WorkerListener]:
     """By default on any free port of the address by which this machine reaches Temporal."""
     try:
         place = URL(f"https://{listen or ''}")
@@ -76,21 +81,21 @@ async def open_listener(listen: str | None, temporal: str, terms: Json) -> Async
         if host in ("0.0.0.0", "::"):
             raise ValueError("workers are told this address, and cannot call it")
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, place.explicit_port or 0), family=family)
+        sock = socket.create_server((host, place.explicit_port or 0), family=family)
     except (OSError, ValueError) as error:
         raise FleetError(
             f"Cannot listen for workers on {listen or 'this machine'}: {error}. "
             "Give --listen HOST or HOST:PORT, with a name or address of this machine."
         ) from None
     context, pin = _certificate()
-    door = WorkerListener(
-        str(URL.build(scheme="https", host=host, port=listener.getsockname()[1])), pin, terms
+    listener = WorkerListener(
+        str(URL.build(scheme="https", host=host, port=sock.getsockname()[1])), pin, requirements
     )
-    runner = web.ServerRunner(web.Server(door.answer, access_log=None), shutdown_timeout=1)
+    runner = web.ServerRunner(web.Server(listener.answer, access_log=None), shutdown_timeout=1)
     await runner.setup()
     try:
-        await web.SockSite(runner, listener, ssl_context=context, backlog=1024).start()
-        yield door
+        await web.SockSite(runner, sock, ssl_context=context, backlog=1024).start()
+        yield listener
     finally:
         await runner.cleanup()
 

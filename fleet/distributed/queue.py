@@ -1,4 +1,4 @@
-"""All that Temporal holds: a queue of tickets, each in a workflow of one activity."""
+"""The Temporal task queue. It holds only tickets, each in a workflow with one activity."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -28,6 +28,8 @@ class Ticket:
 
 @workflow.defn(name="fleet-job", sandboxed=False)
 class Job:
+    """The workflow that delivers one ticket to a worker."""
+
     @workflow.run
     async def run(self, ticket: Ticket) -> str:
         """Why the worker did not take the job, or nothing if it did."""
@@ -45,6 +47,8 @@ class Job:
 
 @dataclass(frozen=True, slots=True)
 class TaskQueue:
+    """A Temporal client and the name of a task queue."""
+
     client: Client
     name: str
 

@@ -1,4 +1,4 @@
-"""A worker's stand-ins for the store, journal, ledger and decisions that the starting command keeps."""
+"""A worker's proxies for the blob store, journal, budgets and approvals that the starting command keeps."""
 
 import asyncio
 import contextlib
@@ -73,9 +73,9 @@ class RelayedJournal(Journal):
     """A step is finished once it is on the starting command's disk, with the files that it wrote."""
 
     def __init__(
-        self, brief: AttemptRequest, line: Channel, mirror: BlobMirror, ledger: RelayedLedger, folder: Path
+        self, request: AttemptRequest, line: Channel, mirror: BlobMirror, ledger: RelayedLedger, folder: Path
     ) -> None:
-        super().__init__(None, brief.entries)
+        super().__init__(None, request.entries)
         self._line, self._mirror, self._ledger, self._folder = line, mirror, ledger, folder
 
     async def add(self, key: str, kind: str, value: Any, seconds: float = 0.0) -> None:
@@ -90,9 +90,9 @@ class RelayedJournal(Journal):
 class RelayedDecisions(DecisionStore):
     """Those made before the attempt was handed over. After a later one it is handed over again."""
 
-    def __init__(self, brief: AttemptRequest, folder: Path) -> None:
-        super().__init__(folder, brief.approved_tools)
-        self._made = brief.decisions
+    def __init__(self, request: AttemptRequest, folder: Path) -> None:
+        super().__init__(folder, request.approved_tools)
+        self._made = request.decisions
 
     def on(self, approval_id: str) -> Decision | None:
         return self._made.get(approval_id)

@@ -14,7 +14,10 @@ MOST_NAMED = 20
 
 @dataclass(frozen=True, slots=True)
 class WorkerRequirements:
-    """`model` replaces the default model. `marks` has a hash or a value for all that must agree."""
+    """What a worker must match.
+
+    `model` replaces the default model. `marks` has a hash or a value for everything that must be equal.
+    """
 
     model: str | None
     scoring: bool

@@ -1,4 +1,4 @@
-"""A worker: it draws tickets from the queue, and calls the starting command for the job behind each."""
+"""A worker: it takes tickets from the task queue, and connects to the starting command for each job."""
 
 import asyncio
 import contextlib
@@ -26,34 +26,36 @@ async def run_worker(queue: TaskQueue, folders: WorkerHome, slots: int, say: Cal
     """Until cancelled. What is under way then goes on with another worker."""
     async with (
         aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), timeout=TIMEOUT) as session,
-        contextlib.aclosing(JobHandler(folders, session, say)) as taker,
+        contextlib.aclosing(JobHandler(folders, session, say)) as handler,
     ):
         worker = Worker(
             queue.client,
             task_queue=queue.name,
             workflows=[Job],
-            activities=[taker.take],
+            activities=[handler.take],
             max_concurrent_activities=slots,
             # Otherwise a workflow would wait for the worker that began it, though that may be gone.
             max_cached_workflows=0,
         )
         try:
             async with worker:
-                say(f"{taker.name} takes {slots} at a time from {queue}.")
+                say(f"{handler.name} takes {slots} at a time from {queue}.")
                 while True:
                     await asyncio.sleep(KEEP_SECONDS / 4)
-                    await taker.tidy()
+                    await handler.tidy()
         except RuntimeError as error:
             raise FleetError(f"Temporal failed on {queue}: {str(error)[:300]}") from None
 
 
 class JobHandler:
+    """The Temporal activity that takes jobs. It keeps a `WorkerSession` for each starting command."""
+
     def __init__(
         self, folders: WorkerHome, session: aiohttp.ClientSession, say: Callable[[str], None]
     ) -> None:
         self.name = f"{socket.gethostname()}:{os.getpid()}"
         self._folders, self._session, self._say = folders, session, say
-        self._sittings: dict[str, WorkerSession] = {}
+        self._worker_sessions: dict[str, WorkerSession] = {}
         self._last_refusal = ""
 
     @activity.defn(name=ACTIVITY)
@@ -69,27 +71,27 @@ class JobHandler:
         return ""
 
     async def tidy(self) -> None:
-        for pin in list(self._sittings):
-            if self._sittings[pin].idle_seconds > KEEP_SECONDS:
-                await self._sittings.pop(pin).aclose()
+        for pin in list(self._worker_sessions):
+            if self._worker_sessions[pin].idle_seconds > KEEP_SECONDS:
+                await self._worker_sessions.pop(pin).aclose()
 
     async def aclose(self) -> None:
-        for sitting in self._sittings.values():
-            await sitting.aclose()
+        for worker_session in self._worker_sessions.values():
+            await worker_session.aclose()
 
     async def _work(self, ticket: Ticket) -> None:
         proof: dict[str, Any] = {
             "headers": {"Authorization": f"Bearer {ticket.token}"},
             "ssl": aiohttp.Fingerprint(bytes.fromhex(ticket.pin)),
         }
-        if ticket.pin not in self._sittings:
+        if ticket.pin not in self._worker_sessions:
             async with self._session.get(f"{ticket.url}/terms", raise_for_status=True, **proof) as response:
-                terms = load(WorkerRequirements, await response.json())
-            if ticket.pin not in self._sittings:
-                self._sittings[ticket.pin] = WorkerSession(self._folders, terms, self._say)
-        sitting = self._sittings[ticket.pin]
-        sitting.require_keys(ticket.agent)
-        with sitting.in_use():
+                requirements = load(WorkerRequirements, await response.json())
+            if ticket.pin not in self._worker_sessions:
+                self._worker_sessions[ticket.pin] = WorkerSession(self._folders, requirements, self._say)
+        worker_session = self._worker_sessions[ticket.pin]
+        worker_session.require_keys(ticket.agent)
+        with worker_session.in_use():
             async with self._session.ws_connect(
                 f"{ticket.url}/job",
                 params={"worker": self.name},
@@ -99,7 +101,7 @@ class JobHandler:
             ) as connection:
                 self._say(f"Took {activity.info().workflow_id}")
                 line = Channel(connection)
-                await line.carry(sitting.work(ticket.agent, line))
+                await line.carry(worker_session.work(ticket.agent, line))
 
     def _refuse(self, reason: str) -> str:
         refusal = f"The worker {self.name} refused the work: {reason}"

@@ -1,4 +1,4 @@
-"""What a worker keeps for each starting command whose terms it has accepted."""
+"""The state that a worker keeps for each starting command whose requirements it meets."""
 
 import asyncio
 import contextlib
@@ -31,19 +31,23 @@ class WorkerHome:
 
 
 class WorkerSession:
-    """Raises `FleetError` if the terms cannot be met."""
+    """The home and models for one starting command. Raises `FleetError` if the worker does not match."""
 
-    def __init__(self, folders: WorkerHome, terms: WorkerRequirements, notify: Callable[[str], None]) -> None:
-        reading = read_home(folders.path, folders.env, terms.model)
+    def __init__(
+        self, folders: WorkerHome, requirements: WorkerRequirements, notify: Callable[[str], None]
+    ) -> None:
+        reading = read_home(folders.path, folders.env, requirements.model)
         home = self._home = reading.home
-        if names := differences(terms.marks, requirements_of(home, terms.model, terms.scoring).marks):
+        if names := differences(
+            requirements.marks, requirements_of(home, requirements.model, requirements.scoring).marks
+        ):
             raise FleetError(f"it differs in {names}. Give it the same agents/, and start it again.")
-        if names := folders.edited(terms.scoring):
+        if names := folders.edited(requirements.scoring):
             raise FleetError(f"it was started before an edit to {names}. Start it again.")
         self._scratch = Path(tempfile.mkdtemp(prefix="fleet-worker-"))
         self._models = ModelPool(home.env, home.concurrency, notify)
         self._attempts = WorkerAttempts(home, self._models, self._scratch)
-        self._cases = WorkerCases(reading, self._models, self._scratch) if terms.scoring else None
+        self._cases = WorkerCases(reading, self._models, self._scratch) if requirements.scoring else None
         self._jobs, self._last_used = 0, time.monotonic()
 
     @property

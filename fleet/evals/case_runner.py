@@ -1,4 +1,4 @@
-"""Scoring one case: choosing, for each of its trials, between a script, a recording and the model."""
+"""Scoring one case. Each of its trials uses the case's script, a recording or the real model."""
 
 import asyncio
 import contextlib
@@ -39,7 +39,10 @@ TrialRunnerFactory = Callable[[HomeConfig, Path], TrialRunner]
 
 
 def load_error(reading: LoadResult, agent: str) -> str | None:
-    """Why an agent cannot be run as it is written. A parent without one of its subagents is another agent."""
+    """Return the load error of an agent or any of its subagents, or None.
+
+    An agent that has lost a subagent behaves differently, so scoring it would mislead.
+    """
     if agent not in reading.written:
         return None
     team = replace(reading.home, agents=reading.written).team(agent)
@@ -55,6 +58,7 @@ async def open_case_runner(
     open_trials: TrialRunnerFactory = TrialRunner,
     model: str | None = None,
 ) -> AsyncIterator["CaseRunner"]:
+    """Open a `CaseRunner` with its own models and temporary folder."""
     home = reading.home
     with tempfile.TemporaryDirectory(prefix="fleet-cases-", ignore_cleanup_errors=True) as scratch:
         async with contextlib.aclosing(ModelPool(home.env, home.concurrency, notify)) as models:
@@ -62,7 +66,10 @@ async def open_case_runner(
 
 
 class CaseRunner:
-    """A trial waits for its place before its clock starts, so no time limit is spent in a queue."""
+    """Runs `count` trials of a case, and combines them into the case's result.
+
+    A trial waits for a free slot before its clock starts, so its time limit is not spent in a queue.
+    """
 
     def __init__(
         self,
@@ -77,89 +84,94 @@ class CaseRunner:
         self._models, self._trials, self._model = models, trials, model
         self._fingerprints = Fingerprints()
         self._errors = {name: load_error(reading, name) for name in reading.written}
-        self._served = asyncio.Semaphore(reading.home.concurrency)
-        self._embedded = asyncio.Semaphore(1)
-        self._processors = asyncio.Semaphore(2 * (os.cpu_count() or 1))
+        self._http_slots = asyncio.Semaphore(reading.home.concurrency)
+        self._embedded_slot = asyncio.Semaphore(1)
+        self._cpu_slots = asyncio.Semaphore(2 * (os.cpu_count() or 1))
 
     async def score(self, evals: EvalSuite, case: Case) -> tuple[CaseResult, Usage]:
-        shown: Mode = "replay" if self._mode == "replay" else "live"
+        """Return a case's result and the usage of all its trials."""
+        reported_mode: Mode = "replay" if self._mode == "replay" else "live"
         if case.script is not None:
-            shown = "scripted"
+            reported_mode = "scripted"
         if case.skip:
             return CaseResult(
-                name=case.name, verdict="skipped", mode=shown, passes=0, detail=case.skip
+                name=case.name, verdict="skipped", mode=reported_mode, passes=0, detail=case.skip
             ), Usage()
         try:
-            setting = self._setting(evals, case)
+            setup = self._setup(evals, case)
             if case.script is not None:
-                async with self._processors:
-                    marks = [await self._trials.scripted(setting)]
+                async with self._cpu_slots:
+                    results = [await self._trials.scripted(setup)]
             elif self._mode == "live":
-                marks = [
-                    made
-                    for made, _ in await run_concurrently(self._live(setting) for _ in range(self._count))
+                results = [
+                    result
+                    for result, _ in await run_concurrently(self._live(setup) for _ in range(self._count))
                 ]
             else:
-                shown, marks = await self._recorded(evals, setting)
+                reported_mode, results = await self._recorded(evals, setup)
         except FleetError as error:
-            marks = [TrialResult("errored", str(error))]
-        return combine_trials(case.name, shown, marks), sum((each.usage for each in marks), Usage())
+            results = [TrialResult("errored", str(error))]
+        return combine_trials(case.name, reported_mode, results), sum(
+            (each.usage for each in results), Usage()
+        )
 
-    def _setting(self, evals: EvalSuite, case: Case) -> CaseSetup:
+    def _setup(self, evals: EvalSuite, case: Case) -> CaseSetup:
         if error := case.error or self._errors[evals.agent]:
             raise FleetError(error)
         home = self._reading.home
-        setting = set_up_case(home, evals.agent, case)
-        if home.grader not in home.agents and _needs_grader(setting):
+        setup = set_up_case(home, evals.agent, case)
+        if home.grader not in home.agents and _needs_grader(setup):
             missing = f'This case needs the grader "{home.grader}", which has no folder. Run `fleet check`.'
             raise FleetError(self._errors.get(home.grader) or missing)
-        return setting
+        return setup
 
-    async def _live(self, setting: CaseSetup) -> tuple[TrialResult, RecordedSteps | None]:
-        specs = [model.without_fallbacks for agent in _callable_agents(setting) for model in agent.models]
+    async def _live(self, setup: CaseSetup) -> tuple[TrialResult, RecordedSteps | None]:
+        specs = [model.without_fallbacks for agent in _callable_agents(setup) for model in agent.models]
         try:
             for spec in specs:
                 self._models.preflight(spec)
-            async with self._embedded if any(spec.provider == "local" for spec in specs) else self._served:
-                return await self._trials.live(setting, self._models)
+            async with (
+                self._embedded_slot if any(spec.provider == "local" for spec in specs) else self._http_slots
+            ):
+                return await self._trials.live(setup, self._models)
         except FleetError as error:
             return TrialResult("errored", str(error)), None
 
-    async def _recorded(self, evals: EvalSuite, setting: CaseSetup) -> tuple[Mode, list[TrialResult]]:
-        """Replay what can be replayed. The rest is recorded, or else reported as stale."""
-        path = recording_path(evals.folder, setting.case.name)
-        fingerprint = self._fingerprints.of(setting, _callable_agents(setting))
+    async def _recorded(self, evals: EvalSuite, setup: CaseSetup) -> tuple[Mode, list[TrialResult]]:
+        """Replay the trials that have a valid recording. Record the rest, or report them as stale."""
+        path = recording_path(evals.folder, setup.case.name)
+        fingerprint = self._fingerprints.of(setup, _callable_agents(setup))
         numbers = [str(number) for number in range(1, self._count + 1)]
         try:
             recording = read_recording(path, fingerprint)
-            marks = await run_concurrently(
-                self._replay(evals, setting, recording, number) for number in numbers
+            results = await run_concurrently(
+                self._replay(evals, setup, recording, number) for number in numbers
             )
         except StaleRecording as why:
-            recording = Recording(setting.case.name, fingerprint, {})
-            marks = [self._stale(evals, why)] * self._count
-        stale = [index for index, made in enumerate(marks) if made.stale]
+            recording = Recording(setup.case.name, fingerprint, {})
+            results = [self._stale(evals, why)] * self._count
+        stale = [index for index, result in enumerate(results) if result.stale]
         if self._mode == "replay" or not stale:
-            return "replay", marks
+            return "replay", results
         fresh = {}
-        for index, (made, steps) in zip(
-            stale, await run_concurrently(self._live(setting) for _ in stale), strict=True
+        for index, (result, steps) in zip(
+            stale, await run_concurrently(self._live(setup) for _ in stale), strict=True
         ):
-            marks[index] = made
+            results[index] = result
             if steps is not None:
                 fresh[numbers[index]] = steps
         if fresh:
             write_recording(path, Recording(recording.case, fingerprint, {**recording.trials, **fresh}))
-        return "live", marks
+        return "live", results
 
     async def _replay(
-        self, evals: EvalSuite, setting: CaseSetup, recording: Recording, number: str
+        self, evals: EvalSuite, setup: CaseSetup, recording: Recording, number: str
     ) -> TrialResult:
         try:
             if number not in recording.trials:
                 raise StaleRecording(f"trial {number} was not recorded")
-            async with self._processors:
-                return await self._trials.replay(setting, recording.trials[number])
+            async with self._cpu_slots:
+                return await self._trials.replay(setup, recording.trials[number])
         except StaleRecording as why:
             return self._stale(evals, why)
 
@@ -171,24 +183,25 @@ class CaseRunner:
 
 
 def set_up_case(home: HomeConfig, agent: str, case: Case) -> CaseSetup:
+    """Pair a case with its agent, applying the case's `vars` to the home and the instructions."""
     if case.vars:
         home = replace(home, vars={**home.vars, **case.vars})
-        cast = _callable_agents(CaseSetup(case, home.agents[agent], home))
+        agents = _callable_agents(CaseSetup(case, home.agents[agent], home))
         home = replace(
-            home, agents={**home.agents, **{each.name: rerender_instructions(each, home) for each in cast}}
+            home, agents={**home.agents, **{each.name: rerender_instructions(each, home) for each in agents}}
         )
     return CaseSetup(case, home.agents[agent], home)
 
 
-def _callable_agents(setting: CaseSetup) -> list[Agent]:
-    """The agents that a case can call."""
-    home = setting.home
-    graded = home.grader in home.agents and _needs_grader(setting)
-    return [*home.team(setting.agent.name), *([home.agents[home.grader]] if graded else [])]
+def _callable_agents(setup: CaseSetup) -> list[Agent]:
+    """Return the agents that a case can call: the agent, its subagents and perhaps the grader."""
+    home = setup.home
+    graded = home.grader in home.agents and _needs_grader(setup)
+    return [*home.team(setup.agent.name), *([home.agents[home.grader]] if graded else [])]
 
 
-def _needs_grader(setting: CaseSetup) -> bool:
-    agent, home = setting.agent, setting.home
-    if not (agent.gates_parts or asks_for_grading(setting.case)):
+def _needs_grader(setup: CaseSetup) -> bool:
+    agent, home = setup.agent, setup.home
+    if not (agent.gates_parts or asks_for_grading(setup.case)):
         return False
     return any(home.needs_grader(each, as_part=not each.is_orchestrator) for each in home.team(agent.name))

@@ -1,4 +1,4 @@
-"""The pytest plugin. Every pytest on the machine loads it, so it imports Fleet only on meeting an evals/."""
+"""The pytest plugin. Every pytest run loads it, so it imports Fleet only when it finds an evals/ folder."""
 
 from pathlib import Path
 
@@ -19,7 +19,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_ignore_collect(collection_path: Path) -> bool | None:
-    """A fixture's tests are for an agent to fix, and often fail on purpose."""
+    """Skip `evals/fixtures/`. Its tests are for an agent to fix, and often fail on purpose."""
     is_fixtures = (
         collection_path.name == "fixtures" and _evals_above(collection_path) == collection_path.parent
     )
@@ -49,7 +49,7 @@ def _home_of(evals: Path) -> Path:
 
 
 def _evals_above(path: Path) -> Path | None:
-    """The `evals/` of a home, or of one of its agents, that holds this path."""
+    """Return the `evals/` folder of a home or of an agent that holds this path, if any."""
     for folder in reversed(path.parents):
         if folder.name.lower() == "evals" and (_home_of(folder) / "agents").is_dir():
             from fleet.parsing.find_home import home_in

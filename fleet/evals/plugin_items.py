@@ -21,11 +21,11 @@ from fleet.types.errors import FleetError
 
 
 class Scorer:
-    """One home's cases share a loop and their models, so that the embedded one starts once."""
+    """Scores one home's cases for pytest. They share an event loop and models, so a model starts once."""
 
     def __init__(self, home: Path, config: pytest.Config) -> None:
-        # As in plugin.py, which cannot be imported: a wheel holds it only as `pytest_fleet`.
-        self._source: RunMode = config.getoption("fleet_source") or "live"
+        # This repeats `SOURCE` in plugin.py, which cannot be imported: a wheel has it only as `pytest_fleet`.
+        self._mode: RunMode = config.getoption("fleet_source") or "live"
         self._trials: int = config.getoption("fleet_trials")
         if self._trials < 1:
             raise pytest.UsageError("--fleet-trials must be 1 or more.")
@@ -37,16 +37,16 @@ class Scorer:
         self.rows = read_evals(self.reading)
         self._loop = asyncio.Runner(loop_factory=asyncio.new_event_loop)
         self._closing = contextlib.AsyncExitStack()
-        self._examiner: CaseRunner | None = None
+        self._runner: CaseRunner | None = None
         config.add_cleanup(self._close)
 
     def score(self, evals: EvalSuite, case: Case) -> CaseResult:
-        if self._examiner is None:
-            opening = open_case_runner(self.reading, self._source, self._trials, _notify, model=self._model)
-            self._examiner = self._loop.run(self._closing.enter_async_context(opening))
-        return self._loop.run(self._examiner.score(evals, case))[0]
+        if self._runner is None:
+            opening = open_case_runner(self.reading, self._mode, self._trials, _notify, model=self._model)
+            self._runner = self._loop.run(self._closing.enter_async_context(opening))
+        return self._loop.run(self._runner.score(evals, case))[0]
 
-    def adapted(self, evals: EvalSuite) -> ScorecardRow:
+    def run_adapter(self, evals: EvalSuite) -> ScorecardRow:
         return self._loop.run(score_adapter(evals.row, evals.folder.parent, self.reading.home))
 
     def _close(self) -> None:
@@ -58,6 +58,7 @@ _SCORERS = pytest.StashKey[dict[Path, Scorer]]()
 
 
 def case_file(path: Path, home: Path, parent: pytest.Collector) -> pytest.Collector:
+    """Return the pytest collector for a YAML file in an evals/ folder."""
     scorers = parent.config.stash.setdefault(_SCORERS, {})
     if home not in scorers:
         scorers[home] = Scorer(home, parent.config)
@@ -65,6 +66,8 @@ def case_file(path: Path, home: Path, parent: pytest.Collector) -> pytest.Collec
 
 
 class CaseFile(pytest.File):
+    """Collects the cases in one YAML file."""
+
     def __init__(self, *, scorer: Scorer, **arguments: Any) -> None:
         super().__init__(**arguments)
         self.scorer = scorer
@@ -86,6 +89,8 @@ class CaseFile(pytest.File):
 
 
 class LocatedItem(pytest.Item):
+    """A pytest item that reports its line in the YAML file."""
+
     line = 1
 
     def reportinfo(self) -> tuple[Path, int, str]:
@@ -93,6 +98,8 @@ class LocatedItem(pytest.Item):
 
 
 class BrokenFile(LocatedItem):
+    """A test that fails with a file's load errors."""
+
     def __init__(self, *, message: str, **arguments: Any) -> None:
         super().__init__(**arguments)
         self._message = message
@@ -102,18 +109,22 @@ class BrokenFile(LocatedItem):
 
 
 class AdapterItem(LocatedItem):
+    """A test that runs an adapter, and fails if its row is red."""
+
     def __init__(self, *, scorer: Scorer, evals: EvalSuite, **arguments: Any) -> None:
         super().__init__(**arguments)
         self._scorer, self._evals = scorer, evals
 
     def runtest(self) -> None:
-        row = self._scorer.adapted(self._evals)
+        row = self._scorer.run_adapter(self._evals)
         if row.red:
             red = [f"{case.name}: {case.detail or case.verdict}" for case in row.cases if case.red]
             pytest.fail("\n".join(filter(None, [row.fault, *red])), pytrace=False)
 
 
 class CaseItem(LocatedItem):
+    """A test that scores one case."""
+
     def __init__(self, *, scorer: Scorer, evals: EvalSuite, case: Case, **arguments: Any) -> None:
         super().__init__(**arguments)
         self._scorer, self._evals, self._case = scorer, evals, case
@@ -123,7 +134,7 @@ class CaseItem(LocatedItem):
             self.add_marker(pytest.mark.skip(reason=case.skip))
 
     def setup(self) -> None:
-        # Pytest calls it an error only if it happens here.
+        # The case runs here, since pytest reports an error rather than a failure only during setup.
         self._result = self._scorer.score(self._evals, self._case)
         if self._result.verdict == "errored":
             pytest.fail(self._result.detail or "errored", pytrace=False)

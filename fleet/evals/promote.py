@@ -33,7 +33,7 @@ LARGEST_FIXTURE = 50_000_000
 
 @dataclass(frozen=True, slots=True)
 class Promotion:
-    """`lacks_files` is true when the agent works on files and the case has none."""
+    """The case made from a parked item. `lacks_files` is true if the agent needs files and it has none."""
 
     row: str
     case: str
@@ -45,7 +45,7 @@ class Promotion:
 def promote(item: Json, reading: LoadResult, files: Path | None) -> Promotion:
     """Write the case, and copy `files` as its fixture. It overwrites nothing, and undoes a failure."""
     home = reading.home
-    row, agent, evals, cases = _place(item["agent"], reading)
+    row, agent, evals, cases = _destination(item["agent"], reading)
     # An id may have been typed by hand, and here it names a file.
     name = "parked-" + re.sub(r"[^\w-]", "-", item["id"], flags=re.ASCII)[:64]
     file, fixture = cases / f"{name}.yaml", evals / "fixtures" / name if files else None
@@ -68,12 +68,12 @@ def promote(item: Json, reading: LoadResult, files: Path | None) -> Promotion:
 
 
 def case_text(name: str, task: str, files: str | None) -> str:
-    """The task stands as a readable block if it reads back the same, and else with escapes."""
-    # Half of a surrogate pair has no form in YAML.
+    """Return a case file's YAML. The task is a readable block if that round-trips, and else is escaped."""
+    # YAML cannot represent a lone surrogate.
     task = task.encode(errors="replace").decode()
     case = {"name": name, "input": task, **({"files": files} if files else {})}
     case_file = [{**case, "tags": ["parked"], "expect": [{"graded": True}]}]
-    text = yaml.dump(case_file, Dumper=_Blocks, sort_keys=False, allow_unicode=True, width=110)
+    text = yaml.dump(case_file, Dumper=_BlockDumper, sort_keys=False, allow_unicode=True, width=110)
     if not _reads_back(text, case_file):
         text = yaml.safe_dump(case_file, sort_keys=False, default_style='"', width=110)
     if len(text.encode()) > MAX_BYTES:
@@ -81,7 +81,7 @@ def case_text(name: str, task: str, files: str | None) -> str:
     return text
 
 
-class _Blocks(yaml.SafeDumper):
+class _BlockDumper(yaml.SafeDumper):
     def represent_scalar(self, tag: str, value: str, style: str | None = None) -> yaml.ScalarNode:
         return super().represent_scalar(tag, value, "|" if "\n" in value else style)
 
@@ -94,8 +94,8 @@ def _reads_back(text: str, value: object) -> bool:
         return False
 
 
-def _place(named: str | None, reading: LoadResult) -> tuple[str, str, Path, Path]:
-    """The row, the agent that takes its cases, its `evals/`, and the folder for a case file."""
+def _destination(named: str | None, reading: LoadResult) -> tuple[str, str, Path, Path]:
+    """Return where an agent's case goes: its row, the agent, its `evals/`, and the folder for the file."""
     home = reading.home
     if not named:
         return FLEET_ROW, home.root, home.path / "evals", home.path / "evals" / "cases"
@@ -109,7 +109,7 @@ def _place(named: str | None, reading: LoadResult) -> tuple[str, str, Path, Path
 
 
 def _input(item: Json) -> str:
-    """The task, then its inputs in the words that a run gives them."""
+    """Return the item's task, followed by its inputs as a run would present them."""
     task = Task(item["task"], {name: str(output) for name, output in item["inputs"].items()})
     if not task.text.strip():
         raise FleetError(f"Item {item['id']} has no task. Give it one in state/parked.json.")
@@ -123,7 +123,10 @@ def _works_on_files(agent: str, home: HomeConfig) -> bool:
 
 
 def _contents(root: Path, home: HomeConfig) -> Iterator[Path]:
-    """What a fixture takes, parents first. It will be committed, so it takes no `.env` and no home's own."""
+    """Yield the paths to copy into a fixture, parents first.
+
+    A fixture will be committed, so `.env` files and the home's protected paths are left out.
+    """
     folders, size = [root], 0
     try:
         for folder in folders:

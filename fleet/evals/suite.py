@@ -1,4 +1,4 @@
-"""The suite: choosing rows and cases, and running them into a scorecard."""
+"""The eval suite: choosing rows and cases, and running them to make a scorecard."""
 
 import asyncio
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -38,7 +38,10 @@ ALL_SKIPPED = "There is nothing to run: every case is skipped. Remove a `skip`, 
 
 @dataclass(frozen=True, slots=True)
 class CaseFilter:
-    """Each field that is not empty narrows the run. A case is `NAME` or `AGENT/NAME`, or a glob of one."""
+    """Which cases to run. Each field that is not empty narrows the choice.
+
+    An entry of `cases` is `NAME` or `AGENT/NAME`, and may be a glob.
+    """
 
     agents: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
@@ -47,17 +50,20 @@ class CaseFilter:
     def takes(self, row: str, case: Case) -> bool:
         if self.tags and not set(map(fold, self.tags)) & set(map(fold, case.tags)):
             return False
-        return not self.cases or any(_names(pattern, row, case) for pattern in self.cases)
+        return not self.cases or any(_matches(pattern, row, case) for pattern in self.cases)
 
     def part_of(self, baseline: Scorecard, card: Scorecard) -> Scorecard:
-        """As much of the baseline as this selection's scorecard is compared with."""
+        """Return the part of the baseline that a scorecard made with this filter is compared with."""
         by_case = bool(self.tags or self.cases)
         return narrow_baseline(baseline, card, by_case=by_case) if self.agents or by_case else baseline
 
 
 @dataclass(frozen=True, slots=True)
 class Suite:
-    """`rows` hold all their cases, and `selection` says which of them run. `model` is that of --model."""
+    """A home's eval cases, ready to run.
+
+    `rows` hold all their cases, and `selection` says which of them run. `model` is the value of --model.
+    """
 
     reading: LoadResult
     rows: tuple[EvalSuite, ...]
@@ -66,10 +72,11 @@ class Suite:
     model: str | None = None
 
     def chosen(self, evals: EvalSuite) -> list[Case]:
+        """Return the cases of a row that the filter selects."""
         return [case for case in evals.cases if self.selection.takes(evals.row, case)]
 
     def error_of(self, evals: EvalSuite) -> str | None:
-        """What makes a row red before anything runs."""
+        """Return the load error that makes a row red before anything runs, if it has one."""
         if errors := evals.errors:
             return str(errors[0]) + (
                 f" (and {len(errors) - 1} more: run `fleet check`)" if errors[1:] else ""
@@ -77,6 +84,7 @@ class Suite:
         return None if evals.has_adapter else load_error(self.reading, evals.agent)
 
     def listing(self) -> list[Json]:
+        """Describe each selected case, without running it."""
         return [
             {
                 "agent": evals.row,
@@ -99,17 +107,18 @@ class Suite:
         watch: Watch = lambda row, result: None,
         notify: Notify = lambda text: None,
     ) -> Scorecard:
+        """Run the selected cases and adapters, calling `watch` with each result."""
         generated_at = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         jobs = [(evals, case) for evals in self.rows for case in self.chosen(evals)]
         scored = await self._run(jobs, mode, trials, watch, notify)
-        places = asyncio.Semaphore(ADAPTERS_AT_ONCE)
+        slots = asyncio.Semaphore(ADAPTERS_AT_ONCE)
 
         async def row_of(evals: EvalSuite) -> ScorecardRow:
             if not evals.has_adapter:
                 return self._row(evals, [scored[evals.row, case.name] for case in self.chosen(evals)])
             from fleet.evals.adapters import score_adapter
 
-            async with places:
+            async with slots:
                 row = await score_adapter(evals.row, evals.folder.parent, self.reading.home)
             for result in row.cases:
                 watch(row.agent, result)
@@ -129,9 +138,12 @@ class Suite:
         watch: Watch = lambda row, result: None,
         notify: Notify = lambda text: None,
     ) -> tuple[Scorecard, set[CaseKey]]:
-        """The scorecard, and the cases that flipped but passed when they were run again."""
+        """Score the suite, and rerun the live cases that newly fail, to tell regressions from noise.
+
+        Returns the scorecard, and the cases that passed when they were run again.
+        """
         card = await self.score(mode=mode, trials=trials, watch=watch, notify=notify)
-        # What was just recorded is what CI will replay, so a second try could not clear it.
+        # Only in live mode: CI will replay what was just recorded, so a pass on a second try would not help.
         flipped = cases_to_rerun(baseline, card) if baseline and mode == "live" else []
         cleared: dict[CaseKey, CaseResult] = {}
         for _ in range(trials, DECISIVE_TRIALS):
@@ -150,7 +162,7 @@ class Suite:
         watch: Watch = lambda row, result: None,
         notify: Notify = lambda text: None,
     ) -> Mapping[CaseKey, CaseResult]:
-        """These cases once more, live. An adapter's cases cannot be run singly, and are left out."""
+        """Run these cases once more, live. An adapter's cases cannot be run singly, and are left out."""
         wanted = set(cases)
         jobs = [
             (evals, case) for evals in self.rows for case in evals.cases if (evals.row, case.name) in wanted
@@ -163,16 +175,17 @@ class Suite:
         scored, waiting = {}, iter(jobs)
         async with open_case_runner(
             self.reading, mode, trials, notify, self.open_trials, self.model
-        ) as examiner:
+        ) as runner:
 
-            async def lane() -> None:
+            async def worker() -> None:
                 for evals, case in waiting:
-                    result, _ = scored[evals.row, case.name] = await examiner.score(evals, case)
+                    result, _ = scored[evals.row, case.name] = await runner.score(evals, case)
                     watch(evals.row, result)
-                    # A replayed case may never wait, and Ctrl-C is only seen when something does.
+                    # Yield to the event loop so that Ctrl-C is noticed. A replayed case may never do so
+                    # itself.
                     await asyncio.sleep(0)
 
-            await run_concurrently(lane() for _ in range(min(len(jobs), self.reading.home.concurrency)))
+            await run_concurrently(worker() for _ in range(min(len(jobs), self.reading.home.concurrency)))
         return scored
 
     def _row(self, evals: EvalSuite, scored: Sequence[tuple[CaseResult, Usage]]) -> ScorecardRow:
@@ -189,7 +202,7 @@ class Suite:
         )
 
     def _remove_old_recordings(self, notify: Notify) -> None:
-        # A case in a file that cannot be read is not gone.
+        # Skip a row with load errors: a case in an unreadable file still needs its recording.
         for evals in self.rows:
             if not (evals.errors or evals.has_adapter):
                 for path in remove_unused_recordings(
@@ -206,7 +219,10 @@ def load_suite(
     *,
     compared: bool = False,
 ) -> Suite:
-    """One with no cases is refused, unless it is to be `compared` with a baseline that may have had some."""
+    """Load a home's suite.
+
+    Raises `FleetError` if it has no cases, unless it is to be `compared` with a baseline that may have some.
+    """
     reading = read_home(home_path, env, model)
     known = row_names(reading)
     for name in selection.agents:
@@ -226,7 +242,7 @@ def load_suite(
 
 
 def require_something_ran(card: Scorecard, diff: Diff | None) -> None:
-    """A scorecard that measured nothing is never a pass. If that is a regression, the diff says so."""
+    """Raise if the scorecard would pass without having measured anything."""
     cases = [case for row in card.rows for case in row.cases]
     failed = any(row.red for row in card.rows) or (diff and diff.regressions)
     if not failed and all(case.verdict == "skipped" for case in cases):
@@ -234,7 +250,7 @@ def require_something_ran(card: Scorecard, diff: Diff | None) -> None:
 
 
 def agents_involved(agent: Agent, cases: Sequence[Case], home: HomeConfig) -> list[Agent]:
-    """The agent, and the others that can move the results of these cases."""
+    """Return the agent, and the other agents that can affect the results of these cases."""
     names = [member.name for member in home.team(agent.name)]
     if home.grader in home.agents and (agent.gates_parts or any(map(asks_for_grading, cases))):
         names.append(home.grader)
@@ -242,7 +258,7 @@ def agents_involved(agent: Agent, cases: Sequence[Case], home: HomeConfig) -> li
 
 
 def _files(agent: Agent, cases: Sequence[Case], home: HomeConfig) -> dict[str, str]:
-    """The agent's files, and those of the others that can move its row, as `../NAME/FILE`."""
+    """Return hashes of the agent's files, and those of the other agents involved as `../NAME/FILE`."""
     return {
         path if member.name == agent.name else f"../{member.name}/{path}": sha
         for member in agents_involved(agent, cases, home)
@@ -255,7 +271,11 @@ def _settings(agent: Agent, cases: Sequence[Case], home: HomeConfig) -> dict[str
 
 
 def _with_passes(row: ScorecardRow, cleared: Mapping[CaseKey, CaseResult]) -> ScorecardRow:
-    """A flip left red in a baseline would hide that case's real break. A measured pass rate stays."""
+    """Replace each flaky failure with the pass of its rerun.
+
+    Left red in a baseline, it would hide a real break of that case later. A case with several trials keeps
+    its measured pass rate.
+    """
     cases = (
         replace(cleared[row.agent, case.name], detail=f"flaky, failed at first: {case.detail}")
         if (row.agent, case.name) in cleared and not case.repeated
@@ -266,7 +286,7 @@ def _with_passes(row: ScorecardRow, cleared: Mapping[CaseKey, CaseResult]) -> Sc
 
 
 def _require_known(selection: CaseFilter, rows: Sequence[EvalSuite]) -> None:
-    """A misspelt filter beside a right one would otherwise leave cases out unnoticed."""
+    """Raise for a tag or case that matches nothing, so that a typo cannot silently leave cases out."""
     if any(evals.errors for evals in rows):
         return
     cases = [(evals.row, case) for evals in rows for case in evals.cases]
@@ -275,11 +295,11 @@ def _require_known(selection: CaseFilter, rows: Sequence[EvalSuite]) -> None:
         if not match(tag, tags):
             raise FleetError(f"--tag: {unknown('tag', tag, tags)}")
     for pattern in selection.cases:
-        if not any(_names(pattern, row, case) for row, case in cases):
+        if not any(_matches(pattern, row, case) for row, case in cases):
             raise FleetError(f"--case: {unknown('case', pattern, [case.name for _, case in cases])}")
 
 
-def _names(pattern: str, row: str, case: Case) -> bool:
+def _matches(pattern: str, row: str, case: Case) -> bool:
     wanted = fold(pattern)
     return any(
         name == wanted or fnmatchcase(name, wanted) for name in map(fold, (case.name, f"{row}/{case.name}"))

@@ -1,4 +1,4 @@
-"""Scoring in rounds: each runs only the cases that depend on something edited since the last."""
+"""Watch mode: scoring in rounds, each of which runs only the cases affected by edits since the last."""
 
 import os
 from collections.abc import Iterator
@@ -17,13 +17,14 @@ from fleet.parsing.fingerprint import fixture_hashes, folder_hashes, is_junk
 from fleet.tools.loading import forget_modules
 from fleet.types.messages import Usage
 
-# What a result depends on, to be compared with ==. The case "" stands for the row itself.
+# For each case, a value that changes when anything that its result depends on does. The case name "" stands
+# for the row itself.
 Stamps = dict[CaseKey, object]
 
 
 @dataclass(frozen=True, slots=True)
 class Round:
-    """`before` and `after` hold the rows that were touched, whole. `ran` counts the cases that were run."""
+    """The result of one round: the affected rows before and after it, and how many cases `ran`."""
 
     before: Scorecard
     after: Scorecard
@@ -32,6 +33,8 @@ class Round:
 
 @dataclass(frozen=True, slots=True)
 class _Only(CaseFilter):
+    """A filter that selects exactly the cases in `keys`."""
+
     keys: frozenset[CaseKey] = frozenset()
 
     def takes(self, row: str, case: Case) -> bool:
@@ -39,7 +42,7 @@ class _Only(CaseFilter):
 
 
 class IncrementalScorer:
-    """Keeps the latest result of every case. A row that cannot be read keeps those that it had."""
+    """Keeps every case's latest result between rounds. A row that fails to load keeps its old ones."""
 
     def __init__(self, mode: RunMode, trials: int, watch: Watch, notify: Notify) -> None:
         self._mode, self._trials, self._watch, self._notify = mode, trials, watch, notify
@@ -48,7 +51,7 @@ class IncrementalScorer:
         self.rows: dict[str, ScorecardRow] = {}
 
     async def score(self, suite: Suite) -> Round | None:
-        """None if nothing that a result depends on has changed."""
+        """Run the cases affected by edits. Return None if there are none."""
         unreadable = {evals.row for evals in suite.rows if suite.error_of(evals)}
         stamps = {key: stamp for key, stamp in self._stamps.items() if key[0] in unreadable}
         for evals in suite.rows:
@@ -67,7 +70,7 @@ class IncrementalScorer:
         for evals, fresh in zip(touched, card.rows, strict=True):
             self.rows[evals.row] = _merged(before.get(evals.row), fresh, suite.chosen(evals))
             if evals.has_adapter:
-                # Its command may have written a report into the folder, and that is no edit.
+                # Its command may have written a report into the folder, which must not count as an edit.
                 stamps |= self._stamps_of(suite, evals)
         old = Scorecard(self._at, tuple(before.values()))
         self._stamps, self._at = stamps, card.generated_at
@@ -79,10 +82,10 @@ class IncrementalScorer:
         if evals.has_adapter:
             return {(evals.row, ""): (fixture_hashes(evals.folder.parent), home.env)}
         settings = replace(home, agents={}, models={})
-        casts = {
+        involved = {
             case.name: agents_involved(home.agents[evals.agent], [case], home) for case in suite.chosen(evals)
         }
-        members = {member.name: member for cast in casts.values() for member in cast}
+        members = {member.name: member for agents in involved.values() for member in agents}
         folders = {
             name: (folder_hashes(member.folder), member.instructions, member.models)
             for name, member in members.items()
@@ -91,12 +94,12 @@ class IncrementalScorer:
         for case in suite.chosen(evals):
             functions = user_functions(case.expect + case.prefer)
             files = [path for function in functions for path in sorted(function.file.parent.glob("*.py"))]
-            # Under --record the recordings are this command's own output.
+            # Watch a recording only when replaying. Under --record it is this command's own output.
             files += [recording_path(evals.folder, case.name)] * (self._mode == "replay")
             stamps[evals.row, case.name] = (
                 replace(case, line=0),
                 settings,
-                [folders[member.name] for member in casts[case.name]],
+                [folders[member.name] for member in involved[case.name]],
                 case.files and fixture_hashes(case.files),
                 [_content(path) for path in files],
             )
@@ -104,7 +107,7 @@ class IncrementalScorer:
 
 
 def snapshot(home: Path) -> dict[str, tuple[int, int, int]]:
-    """A cheap reading of the files that people edit, which differs after any save."""
+    """Return cheap metadata of the files that people edit. It differs after any save."""
     found = {}
     for path in (str(home / ".env"), *_below(home / "agents"), *_below(home / "evals")):
         try:
@@ -132,7 +135,7 @@ def _content(path: Path) -> bytes | None:
 
 
 def _merged(old: ScorecardRow | None, fresh: ScorecardRow, cases: list[Case]) -> ScorecardRow:
-    """The fresh results among the earlier ones. The cost of only some cases would read as a saving."""
+    """Merge fresh results into the old row, without usage: that of a few cases would look like a saving."""
     if old is None or len(fresh.cases) >= len(cases):
         return fresh
     results = {result.name: result for result in (*old.cases, *fresh.cases)}

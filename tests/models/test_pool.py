@@ -46,8 +46,8 @@ def test_nothing_heavy_is_imported_before_the_first_call(tmp_path):
     program = """
 import sys
 from fleet.types.messages import ModelSpec
-from fleet.models import Models
-models = Models({"K": "k"}, 1, print)
+from fleet.models import ModelPool
+models = ModelPool({"K": "k"}, 1, print)
 for provider in (None, "openai", "anthropic", "google"):
     spec = ModelSpec(provider, "m", "http://model.invalid", "K")
     models.preflight(spec), models.get(spec), models.priced(spec), models.window(spec)

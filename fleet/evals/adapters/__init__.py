@@ -1,4 +1,4 @@
-"""Scoring a folder with another tool: run its command, and read its report as a row."""
+"""Adapters score an agent with another eval tool: they run its command and read its report as a row."""
 
 import asyncio
 import os
@@ -26,7 +26,7 @@ _READERS = {"eve": read_eve, "junit": read_junit, "promptfoo": read_promptfoo}
 
 
 async def score_adapter(name: str, folder: Path, home: HomeConfig) -> ScorecardRow:
-    """Whatever the tool or its file does, the result is a row."""
+    """Run the folder's adapter and return its row. A broken tool or `adapter.yaml` gives a red row."""
     source = SourceFile(folder, home.path, folder, [])
     secrets = Secrets.of(home)
     if (adapter := read_adapter(source)) is None:
@@ -35,35 +35,40 @@ async def score_adapter(name: str, folder: Path, home: HomeConfig) -> ScorecardR
     files = await asyncio.to_thread(folder_hashes, folder)
     if adapter.output:
         files.pop(os.path.relpath(folder / adapter.output, folder), None)
-    ran = await run_tool(adapter, folder)
-    return replace(await asyncio.to_thread(row_from, name, adapter.format, ran, secrets), files=files)
+    output = await run_tool(adapter, folder)
+    return replace(await asyncio.to_thread(row_from, name, adapter.format, output, secrets), files=files)
 
 
-def row_from(name: str, format: str, ran: AdapterOutput, secrets: Secrets) -> ScorecardRow:
-    def shown(text: str) -> str:
-        # In this order, since a key that is cut in two can no longer be found.
+def row_from(name: str, format: str, output: AdapterOutput, secrets: Secrets) -> ScorecardRow:
+    """Build a scorecard row from a command's output, with secrets redacted."""
+
+    def clean(text: str) -> str:
+        # Redact before shortening, since a key that is cut in two can no longer be found.
         return excerpt(secrets.redact(text).strip(), LONGEST_TEXT).encode(errors="replace").decode()
 
     def red(cause: str, cases: tuple[CaseResult, ...] = ()) -> ScorecardRow:
-        log = f"\n(log: {shown(ran.log)})" if ran.log.strip() else ""
-        return ScorecardRow(name, cases, shown(cause) + log, ran.exit_code or None)
+        log = f"\n(log: {clean(output.log)})" if output.log.strip() else ""
+        return ScorecardRow(name, cases, clean(cause) + log, output.exit_code or None)
 
-    if ran.problem:
-        return red(ran.problem)
+    if output.problem:
+        return red(output.problem)
     try:
-        cases = tuple(_presented(_READERS[format](ran.report), shown))
+        cases = tuple(_cleaned(_READERS[format](output.report), clean))
     except UnreadableReport as error:
         return red(str(error))
     if not cases:
         return red("the report holds no tests")
-    if ran.exit_code and not any(case.red for case in cases):
-        return red(f"exited {ran.exit_code}, though no case failed", cases)
-    return ScorecardRow(name, cases, exit_code=ran.exit_code)
+    if output.exit_code and not any(case.red for case in cases):
+        return red(f"exited {output.exit_code}, though no case failed", cases)
+    return ScorecardRow(name, cases, exit_code=output.exit_code)
 
 
-def _presented(cases: Iterable[CaseResult], shown: Callable[[str], str]) -> Iterator[CaseResult]:
-    """A repeated name is numbered in the report's order, and never takes a name that the tool gave."""
-    named = [(" ".join(shown(case.name).split()) or "unnamed", case) for case in cases]
+def _cleaned(cases: Iterable[CaseResult], clean: Callable[[str], str]) -> Iterator[CaseResult]:
+    """Yield the cases redacted, and with unique names.
+
+    A repeated name is numbered in the report's order, skipping any name that the tool itself used.
+    """
+    named = [(" ".join(clean(case.name).split()) or "unnamed", case) for case in cases]
     taken = {name for name, _ in named}
     numbers: Counter[str] = Counter()
     for name, case in named:
@@ -73,6 +78,6 @@ def _presented(cases: Iterable[CaseResult], shown: Callable[[str], str]) -> Iter
         yield replace(
             case,
             name=name if numbers[name] == 1 else f"{name} #{numbers[name]}",
-            detail=case.detail and shown(case.detail),
-            output=case.output and shown(case.output),
+            detail=case.detail and clean(case.detail),
+            output=case.output and clean(case.output),
         )

@@ -1,4 +1,4 @@
-"""Running an adapter's command: bounded in time and output, and with nothing left running."""
+"""Running an adapter's command, with limits on its time and output. No process of it is left running."""
 
 import asyncio
 import contextlib
@@ -19,7 +19,10 @@ _GRACE = 1.5
 
 @dataclass(frozen=True, slots=True)
 class AdapterOutput:
-    """`log` is what the tool printed besides. `problem` says why there is no report."""
+    """The result of running an adapter's command.
+
+    `log` is what the tool printed apart from its report. `problem` says why there is no report.
+    """
 
     report: str = ""
     exit_code: int | None = 0
@@ -28,21 +31,22 @@ class AdapterOutput:
 
 
 async def run_tool(adapter: Adapter, folder: Path) -> AdapterOutput:
+    """Run the command, and take its report from stdout or from the adapter's `output` file."""
     if adapter.output is None:
         return await _run(adapter, folder)
     file = folder / adapter.output
     before = _version(file)
-    ran = await _run(adapter, folder)
-    report, problem = "", ran.problem
+    result = await _run(adapter, folder)
+    report, problem = "", result.problem
     if not problem and _version(file) in (None, before):
         problem = f"the command did not write {adapter.output}"
     if not problem:
         report, problem = _read(file)
-    return AdapterOutput(report, ran.exit_code, ran.log or ran.report, problem)
+    return AdapterOutput(report, result.exit_code, result.log or result.report, problem)
 
 
 def _version(file: Path) -> tuple[int, ...] | None:
-    """What changes whenever a file is written. It tells a stale report without deleting anyone's file."""
+    """Return a value that changes on every write, to detect a stale report without deleting the file."""
     try:
         status = file.stat()
     except OSError:

@@ -15,7 +15,7 @@ _STRAY = re.compile(
     r"(?:\x1b|&#0*27;|&#x0*1[bB];)\[[\d;]*[A-Za-z]|[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]"
     r"|&#0*(?:[0-8]|1[124-9]|2\d|3[01]);|&#x0*(?i:[0-8bcef]|1[\da-f]);|<\?xml [^<>]*\?>"
 )
-# The first that a case has decides.
+# The first of these child elements that a test case has decides its verdict.
 _VERDICTS: dict[str, CaseVerdict] = {"error": "errored", "failure": "failed", "skipped": "skipped"}
 
 
@@ -27,7 +27,7 @@ def read_junit(text: str) -> list[CaseResult]:
 
 
 def _parse(text: str) -> Element:
-    """The suites, under one root. The parser never sees a document type, so it can expand no entity."""
+    """Return the suites under one root. The parser never sees a DOCTYPE, so it can expand no entity."""
     if (first := _SUITE.search(text)) is None:
         raise UnreadableReport(_NO_XML)
     if "<!DOCTYPE" in text[: first.start()]:
@@ -35,7 +35,8 @@ def _parse(text: str) -> Element:
     ends = [text.rindex(tag) + len(tag) for tag in ("</testsuites>", "</testsuite>") if tag in text]
     end = max(ends, default=len(text))
     if _SUITE.search(text, end):
-        end = len(text)  # A later report is empty or was cut short, and must not pass for a log line.
+        # A later report is empty or truncated. Parse it too, so that it is not ignored as a log line.
+        end = len(text)
     try:
         return ElementTree.fromstring(f"<reports>{_STRAY.sub('', text[first.start() : end])}</reports>")
     except ElementTree.ParseError as error:
@@ -43,12 +44,15 @@ def _parse(text: str) -> Element:
 
 
 def _require_totals(suite: Element) -> None:
-    """Runners count subtests and reruns each in their own way, so only what goes missing is a fault."""
-    faults = sum(child.tag in ("failure", "error") for test in suite.iter("testcase") for child in test)
+    """Raise if a suite states more failures or errors than it lists.
+
+    Runners count subtests and reruns in different ways, so any other mismatch is allowed.
+    """
+    listed = sum(child.tag in ("failure", "error") for test in suite.iter("testcase") for child in test)
     for name in ("failures", "errors"):
         stated = suite.get(name, "").strip()
-        if re.fullmatch("[0-9]{1,12}", stated) and int(stated) > faults:
-            raise disagreement(name, int(stated), faults)
+        if re.fullmatch("[0-9]{1,12}", stated) and int(stated) > listed:
+            raise disagreement(name, int(stated), listed)
 
 
 def _case(test: Element) -> CaseResult:

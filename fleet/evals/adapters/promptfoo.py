@@ -50,7 +50,7 @@ def read_promptfoo(text: str) -> list[CaseResult]:
 
 
 def _name(result: _PromptfooResult, several_providers: bool) -> str:
-    """Never the prompt's text, or editing a prompt would rename its cases."""
+    """Return a case's name. It never includes the prompt, or editing a prompt would rename its cases."""
     variables = ", ".join(f"{name}={_text(value)}" for name, value in (result.variables or {}).items())
     name = _text(result.description) or variables or f"test {result.test + 1}"
     return f"{name} [{result.label or result.provider}]" if several_providers else name

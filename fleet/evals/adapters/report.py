@@ -1,4 +1,4 @@
-"""What the readers of reports share: finding JSON among log lines, and checking a report's own totals."""
+"""Helpers for the report readers: finding JSON among log lines, and checking a report's own totals."""
 
 import json
 import re
@@ -14,7 +14,7 @@ M = TypeVar("M", bound=BaseModel)
 NO_JSON = "no parseable --json output"
 
 _OPENING = re.compile(r'\{\s*"')
-# Each failure costs a pass over the text before it.
+# How many broken JSON objects to skip. Each costs a pass over the text before it.
 _MOST_BROKEN = 200
 
 
@@ -29,15 +29,15 @@ def case(
     return CaseResult(name, verdict, "adapter", 1, passes, detail or None, scored, output=output)
 
 
-def find_report(text: str, shape: type[M]) -> M:
-    """The one JSON object that has `results`. Log lines around it may be JSON too."""
+def find_report(text: str, model: type[M]) -> M:
+    """Find and validate the one JSON object that has `results`. Log lines around it may be JSON too."""
     reports = [found for found in _objects(text) if "results" in found]
     if not reports:
         raise UnreadableReport(NO_JSON)
     if len(reports) > 1:
         raise UnreadableReport(f"{NO_JSON}: it holds {len(reports)} reports, not one")
     try:
-        return shape.model_validate(reports[0])
+        return model.model_validate(reports[0])
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))
@@ -45,6 +45,7 @@ def find_report(text: str, shape: type[M]) -> M:
 
 
 def require_totals(stated: Mapping[str, int | None], counted: Mapping[str, int]) -> None:
+    """Raise if a total that the report states differs from the count of its results."""
     for name, total in stated.items():
         if total is not None and total != counted[name]:
             raise disagreement(name, total, counted[name])

@@ -12,7 +12,7 @@ VERSION = 1
 
 
 def measure(graded: Sequence[GradedExample]) -> Json:
-    """Examples with no verdict are counted apart, and are in no rate."""
+    """Return the agreement figures. Examples with no verdict are counted separately, and are in no rate."""
     singles = [each for each in graded if len(each.verdicts) == 1]
     pairs = [each for each in graded if len(each.verdicts) == 2]
     return {
@@ -49,6 +49,7 @@ def _of_pairs(pairs: Sequence[GradedExample]) -> Json:
 
 
 def rate(events: Iterable[bool]) -> Json:
+    """Return the share of true events, with its 95% interval."""
     counted = Counter(events)
     hits, total = counted[True], counted.total()
     if not total:

@@ -23,7 +23,7 @@ _BETWEEN = re.compile(r"[\s,]*")
 
 @dataclass(frozen=True, slots=True)
 class Example:
-    """One output labelled `pass` or `fail`, or two, with `1` or `2` for the better."""
+    """A labelled example: one output with `pass` or `fail`, or two with `1` or `2` for the better one."""
 
     name: str
     input: str
@@ -53,7 +53,7 @@ _PAIR = {
 
 
 def read_examples(path: Path, home: Path) -> list[Example]:
-    """Every example, or a `LoadError` that names the lines to mend."""
+    """Return every example in a file. Raises `LoadError`, naming the lines to fix."""
     source = SourceFile(path.absolute(), home, home, [])
     examples = []
     with contextlib.suppress(Invalid):
@@ -70,11 +70,11 @@ def read_examples(path: Path, home: Path) -> list[Example]:
 def _example(node: YamlNode, number: int) -> Example:
     if not isinstance(node.value, dict):
         raise node.expected("an example, with an input, an output and a label")
-    shapes = _SINGLE if {"output_1", "output_2"}.isdisjoint(map(fold, node.value)) else _PAIR
+    parsers = _SINGLE if {"output_1", "output_2"}.isdisjoint(map(fold, node.value)) else _PAIR
     # Public data sets carry fields of their own.
-    known = {key: value for key, value in node.value.items() if fold(key) in (*shapes, "name")}
-    fields = record({**shapes, "name": TRIMMED}, required=shapes).read(replace(node, value=known))
-    outputs = tuple(fields[key] for key in shapes if key.startswith("output"))
+    known = {key: value for key, value in node.value.items() if fold(key) in (*parsers, "name")}
+    fields = record({**parsers, "name": TRIMMED}, required=parsers).read(replace(node, value=known))
+    outputs = tuple(fields[key] for key in parsers if key.startswith("output"))
     return Example(fields.get("name", f"example {number}"), fields["input"], outputs, fields["label"])
 
 
@@ -90,7 +90,7 @@ def _nodes(source: SourceFile) -> list[YamlNode]:
 
 
 def _json_nodes(source: SourceFile, text: str) -> Iterator[YamlNode]:
-    """The members of a JSON list, or one value after another, each with the line that it starts on."""
+    """Yield the members of a JSON list, or a series of JSON values, each with its line number."""
     at, end = 0, len(text)
     if text.lstrip().startswith("["):
         json.loads(text)  # The walk below would not notice a list that was cut short.
@@ -111,6 +111,6 @@ def _json_nodes(source: SourceFile, text: str) -> Iterator[YamlNode]:
 
 
 def _text(value: Any) -> str:
-    """A structured output is graded as its JSON."""
+    """Return a value as text. A structured output is graded as its JSON."""
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     return text.encode(errors="replace").decode()

@@ -10,6 +10,7 @@ from fleet.types.errors import FleetError
 
 
 def read_baseline(old: str) -> Scorecard:
+    """Read the scorecard at a path, or at `GITREF:path`. An existing file of that name wins."""
     ref, _, path = old.partition(":")
     in_git = ref and path and not os.path.lexists(old)
     return parse_scorecard(old, _at_merge_base(ref, path) if in_git else _from_file(old))
@@ -34,7 +35,7 @@ def _at_merge_base(ref: str, path: str) -> bytes:
     if found.returncode:
         raise FleetError(f"{ref}:{path}: {_what_to_fetch(ref, shallow.stdout.strip() == b'true')}")
     base = found.stdout.decode().strip()
-    # Git counts from the top of the repository, but a home may be a folder within it.
+    # Git resolves a path from the repository's root, but the home may be in a subfolder.
     for place in (path, f"./{path}"):
         if (shown := _git("cat-file", "blob", f"{base}:{place}")).returncode == 0:
             return shown.stdout

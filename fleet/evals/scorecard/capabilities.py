@@ -19,7 +19,8 @@ from fleet.types.home import HomeConfig
 from fleet.types.mcp import McpServer
 from fleet.workspace.globs import matches
 
-# An external tool is in both: it reaches outside, and it waits for a person.
+# The marks that add power, and those that restrain it. `external` is both: such a tool acts on the outside
+# world, and it waits for approval.
 _POWERS = frozenset({"network", "write", "external"})
 _RESTRAINTS = frozenset({"ask", "external"})
 # A name that only a wildcard can match.
@@ -27,6 +28,7 @@ _ANY_NAME = "\0" * 32
 
 
 def capabilities(agent: Agent, home: HomeConfig) -> tuple[str, ...]:
+    """Return the agent's capabilities, sorted."""
     reached = [f"subagent name={other.name}" for other in home.team(agent.name)[1:]]
     calls = find_all(agent.graph.actions, FunctionCall) if agent.graph else ()
     functions = [f"function name={call.function.file.name}:{call.function.name}" for call in calls]
@@ -35,7 +37,7 @@ def capabilities(agent: Agent, home: HomeConfig) -> tuple[str, ...]:
 
 
 def wider_capabilities(old: Iterable[str], new: Iterable[str]) -> tuple[str, ...]:
-    """Each new capability that no old one covers, with what the tool had before."""
+    """Describe each new capability that no old one covers, with what its tool had before."""
     before = [_Capability.read(text) for text in old]
     found = []
     for now in map(_Capability.read, new):
@@ -67,7 +69,7 @@ def _granted(agent: Agent, tool: str) -> Iterator[str]:
         effect: tool not in agent.built_in_tools and effect != "read",
         "network": grant.network or (own is not None and own.network),
     }
-    # One tool's write paths bind the others too, so dropping that tool can widen them.
+    # One tool's write paths limit the other tools too, so removing that tool can widen them.
     paths = agent.write_paths if grant.paths is None and effect == "write" else grant.paths
     head = " ".join([tool, *(mark for mark, given in marks.items() if given)])
     if paths is None and grant.hosts is None:
@@ -78,6 +80,8 @@ def _granted(agent: Agent, tool: str) -> Iterator[str]:
 
 @dataclass(frozen=True, slots=True)
 class _Capability:
+    """A parsed capability string. `kind` and `bound` are the two sides of its `kind=bound`."""
+
     text: str
     tool: str
     marks: frozenset[str]
@@ -93,10 +97,11 @@ class _Capability:
 
     @property
     def setting(self) -> str | None:
-        """Which key of `project` it is, if it is one."""
+        """The key of `project` that this capability is about, or None."""
         return self.kind if self.kind in ("read", "env", "test") else None
 
     def covers(self, new: "_Capability") -> bool:
+        """Whether this capability already allows all that `new` does."""
         if (new.marks & _POWERS) - self.marks or (self.marks & _RESTRAINTS) - new.marks:
             return False
         if (self.kind, self.bound) == (new.kind, new.bound):
@@ -109,7 +114,7 @@ class _Capability:
 
 
 def _samples(glob: str) -> list[str]:
-    """Paths that stand for all that a glob admits: its shallowest, and a very deep one."""
+    """Return sample paths that represent a glob: its shallowest match, and a very deep one."""
     if glob.endswith("/"):
         glob += "**"
     forms = [glob] if re.search(r"[*?[.][^/]*$", glob) else [glob, f"{glob}/**"]
@@ -123,7 +128,7 @@ def _samples(glob: str) -> list[str]:
 
 
 def _host_covers(old: str, new: str) -> bool:
-    """No bound means any public host, so naming a private one goes beyond it."""
+    """Whether host `old` includes `new`. An empty `old` means any public host, but no private one."""
     name = re.sub(r"(?<=[\w\]]):\d+$", "", new) if new.count(":") == 1 or "]" in new else new
     if not old:
         return not _is_private(name)

@@ -11,9 +11,9 @@ from fleet.evals.scorecard.statistics import DECISIVE_TRIALS, CaseKey, Pair, sig
 from fleet.parsing.names import fold
 from fleet.types.messages import Json, Usage
 
-# In order of weight: a row takes the first that it has.
-Kind = Literal["regressed", "stale", "allowed", "improved", "flaky", "changed"]
-_KINDS: tuple[Kind, ...] = get_args(Kind)
+# The kinds of change, most important first. A row's status is the first kind that it has.
+ChangeKind = Literal["regressed", "stale", "allowed", "improved", "flaky", "changed"]
+_KINDS: tuple[ChangeKind, ...] = get_args(ChangeKind)
 
 Unit = Literal["tokens", "usd"]
 
@@ -23,22 +23,26 @@ _SMALLEST: dict[Unit, float] = {"tokens": 50, "usd": 0.0001}
 
 @dataclass(frozen=True, slots=True)
 class DiffOptions:
-    """`allow` holds `AGENT/CASE` or `AGENT`. `cleared` has the cases that passed when they were run again."""
+    """The options of a comparison.
+
+    `allow` holds the waivers, each `AGENT/CASE` or `AGENT`. `cleared` holds the cases that passed when they
+    were run again.
+    """
 
     allow: Collection[str] = ()
     strict_policy: bool = False
     cleared: Collection[CaseKey] = ()
 
     def waives(self, agent: str, case: str | None) -> bool:
-        return any(_names(waiver, agent, case) for waiver in self.allow)
+        return any(_waiver_matches(waiver, agent, case) for waiver in self.allow)
 
 
 @dataclass(frozen=True, slots=True)
 class CaseChange:
-    """How one case moved. With no `case`, it is about the row as a whole."""
+    """How one case's result changed. If `case` is None, the change is to the row as a whole."""
 
     case: str | None
-    kind: Kind
+    kind: ChangeKind
     before: str
     after: str
     detail: str | None = None
@@ -46,7 +50,10 @@ class CaseChange:
 
 @dataclass(frozen=True, slots=True)
 class CostChange:
-    """The amounts are for one trial, so that more cases or more trials do not read as a dearer agent."""
+    """A large change in what a row costs.
+
+    The amounts are per trial, so that adding cases or trials does not make an agent look more expensive.
+    """
 
     unit: Unit
     before: float
@@ -55,7 +62,7 @@ class CostChange:
 
 @dataclass(frozen=True, slots=True)
 class RowDiff:
-    """`before` and `after` are the row's counts, or None where there is no such row."""
+    """The changes to one row. `before` and `after` are its counts, or None where the row is absent."""
 
     agent: str
     before: dict[str, int] | None
@@ -73,7 +80,7 @@ class RowDiff:
 
 @dataclass(frozen=True, slots=True)
 class Diff:
-    """`against` names the baseline. `unused` has the waivers that waived nothing."""
+    """The comparison of two scorecards. `against` names the baseline, and `unused` lists unneeded waivers."""
 
     against: str
     generated_at: str
@@ -96,21 +103,22 @@ class Diff:
 
 
 def compare(old: Scorecard, new: Scorecard, against: str, rules: DiffOptions) -> Diff:
+    """Compare a new scorecard with the baseline `old`, whose name is `against`."""
     before, after = ({row.agent: row for row in card.rows} for card in (old, new))
     cases = pair_cases(old, new)
-    noise = _beyond_noise(cases, rules)
+    noise = _classify_repeated(cases, rules)
     moves: dict[str, list[CaseChange]] = {agent: [] for agent in {**after, **before}}
     for key, (was, now) in cases.items():
-        if key[0] in after and (move := _case_move(key[1], was, now, noise.get(key), key in rules.cleared)):
+        if key[0] in after and (move := _case_change(key[1], was, now, noise.get(key), key in rules.cleared)):
             moves[key[0]].append(move)
     rows = [_row_diff(agent, before.get(agent), after.get(agent), moves[agent], rules) for agent in moves]
     waived = [(row.agent, move.case) for row in rows for move in row.moves if move.kind == "allowed"]
-    unused = [waiver for waiver in rules.allow if not any(_names(waiver, *each) for each in waived)]
+    unused = [waiver for waiver in rules.allow if not any(_waiver_matches(waiver, *each) for each in waived)]
     return Diff(against, old.generated_at, tuple(rows), tuple(unused))
 
 
 def cases_to_rerun(old: Scorecard, new: Scorecard) -> list[CaseKey]:
-    """The live cases that went from passing to failing in too few trials to be sure."""
+    """Return the live cases that went from passing to failing, in too few trials to rule out noise."""
     return [
         key
         for key, (was, now) in pair_cases(old, new).items()
@@ -120,11 +128,11 @@ def cases_to_rerun(old: Scorecard, new: Scorecard) -> list[CaseKey]:
 
 
 def narrow_baseline(old: Scorecard, new: Scorecard, *, by_case: bool) -> Scorecard:
-    """The part of a baseline that a run of some agents, or of some cases, is compared with."""
+    """Return the part of a baseline that a run of only some agents or cases is compared with."""
     ran = {row.agent: {case.name for case in row.cases} for row in new.rows}
     rows = [row for row in old.rows if row.agent in ran]
     if by_case:
-        # What a row cost cannot be shared out among its cases.
+        # A row's usage cannot be divided among its cases, so it is dropped.
         rows = [
             replace(
                 row, cases=tuple(case for case in row.cases if case.name in ran[row.agent]), usage=Usage()
@@ -135,6 +143,7 @@ def narrow_baseline(old: Scorecard, new: Scorecard, *, by_case: bool) -> Scoreca
 
 
 def exit_code(card: Scorecard, diff: Diff | None) -> int:
+    """Return 1 for a regression (or, with no baseline, a failure), 4 for stale recordings, else 0."""
     if diff:
         worse = diff.regressions > 0
     else:
@@ -146,13 +155,13 @@ Cases = dict[CaseKey, tuple[CaseResult | None, CaseResult | None]]
 
 
 def pair_cases(old: Scorecard, new: Scorecard) -> Cases:
-    """Each case as it was and as it is, with None on the side that lacks it."""
+    """Return each case's old and new result, with None on a side that lacks it."""
     before, after = dict(_keyed(old)), dict(_keyed(new))
     return {key: (before.get(key), after.get(key)) for key in {**after, **before}}
 
 
 def _keyed(card: Scorecard) -> Iterator[tuple[CaseKey, CaseResult]]:
-    """Another tool may give two cases one name, and neither may hide the other."""
+    """Yield each case with a unique key. An adapter's cases may share a name, so repeats are numbered."""
     for row in card.rows:
         seen: Counter[str] = Counter()
         for case in row.cases:
@@ -160,26 +169,30 @@ def _keyed(card: Scorecard) -> Iterator[tuple[CaseKey, CaseResult]]:
             yield (row.agent, case.name if seen[case.name] == 1 else f"{case.name} #{seen[case.name]}"), case
 
 
-def _beyond_noise(cases: Cases, rules: DiffOptions) -> dict[CaseKey, Kind]:
-    """The kind of each move among the cases that were repeated."""
+def _classify_repeated(cases: Cases, rules: DiffOptions) -> dict[CaseKey, ChangeKind]:
+    """Classify the changes among cases with several trials, by tests of significance."""
     pairs: dict[CaseKey, Pair] = {
         key: (was.tally, now.tally)
         for key, (was, now) in cases.items()
         if was and now and was.judged and now.repeated and was.mode != "scripted"
     }
-    # A drop that is meant must not count against the other cases.
-    meant = {key for key, (was, now) in pairs.items() if now.rate < was.rate and rules.waives(*key)}
-    tested = {key: pair for key, pair in pairs.items() if key not in meant and key not in rules.cleared}
-    kinds: dict[CaseKey, Kind] = {key: "flaky" for key, (was, now) in pairs.items() if was.rate != now.rate}
+    # A waived drop is left out of the tests, so that it does not count against the other cases.
+    waived_drops = {key for key, (was, now) in pairs.items() if now.rate < was.rate and rules.waives(*key)}
+    tested = {
+        key: pair for key, pair in pairs.items() if key not in waived_drops and key not in rules.cleared
+    }
+    kinds: dict[CaseKey, ChangeKind] = {
+        key: "flaky" for key, (was, now) in pairs.items() if was.rate != now.rate
+    }
     kinds.update(
         dict.fromkeys(significant_drops({key: (now, was) for key, (was, now) in tested.items()}), "improved")
     )
-    kinds.update(dict.fromkeys(significant_drops(tested) | meant, "regressed"))
+    kinds.update(dict.fromkeys(significant_drops(tested) | waived_drops, "regressed"))
     return kinds
 
 
-def _case_move(
-    name: str, was: CaseResult | None, now: CaseResult | None, noise: Kind | None, cleared: bool
+def _case_change(
+    name: str, was: CaseResult | None, now: CaseResult | None, noise: ChangeKind | None, cleared: bool
 ) -> CaseChange | None:
     weakened = _weakened(was, now) if was and now else None
     kind = "flaky" if cleared else noise or _kind(was, now) or ("changed" if weakened else None)
@@ -191,8 +204,8 @@ def _case_move(
     )
 
 
-def _kind(was: CaseResult | None, now: CaseResult | None) -> Kind | None:
-    """The kind of a move that noise has no part in."""
+def _kind(was: CaseResult | None, now: CaseResult | None) -> ChangeKind | None:
+    """Classify a change by the two verdicts alone."""
     before, after = was and was.verdict, now and now.verdict
     if now and now.stale:
         return "stale"
@@ -208,7 +221,7 @@ def _kind(was: CaseResult | None, now: CaseResult | None) -> Kind | None:
 
 
 def _weakened(was: CaseResult, now: CaseResult) -> str | None:
-    """How a result says less than it did, whatever its verdict."""
+    """Say how the new result is weaker evidence than the old, whatever its verdict, or return None."""
     if now.mode == "scripted" != was.mode:
         return "now scripted, so it no longer tests the prompt"
     if now.no_model and was.judged and not was.no_model:
@@ -233,8 +246,8 @@ def _row_diff(
     cases: list[CaseChange],
     rules: DiffOptions,
 ) -> RowDiff:
-    moves = [*_row_moves(was, now), *cases]
-    # A row with neither files nor capabilities does not say what its policy was.
+    moves = [*_row_changes(was, now), *cases]
+    # A baseline row with neither files nor capabilities did not record its policy.
     comparable = was is None or was.files or was.capabilities
     widened = (
         wider_capabilities(was.capabilities if was else (), now.capabilities) if now and comparable else ()
@@ -256,7 +269,7 @@ def _row_diff(
     )
 
 
-def _row_moves(was: ScorecardRow | None, now: ScorecardRow | None) -> Iterator[CaseChange]:
+def _row_changes(was: ScorecardRow | None, now: ScorecardRow | None) -> Iterator[CaseChange]:
     before = "new" if was is None else "red" if was.red else "green" if was.cases else "no cases"
     if now is None:
         yield CaseChange(None, "regressed", before, "gone")
@@ -272,7 +285,7 @@ def _row_moves(was: ScorecardRow | None, now: ScorecardRow | None) -> Iterator[C
 
 
 def cost_changes(was: ScorecardRow, now: ScorecardRow) -> tuple[CostChange, ...]:
-    before, after = _for_one_trial(was), _for_one_trial(now)
+    before, after = _cost_per_trial(was), _cost_per_trial(now)
     return tuple(
         CostChange(unit, before[unit], after[unit])
         for unit, smallest in _SMALLEST.items()
@@ -281,7 +294,7 @@ def cost_changes(was: ScorecardRow, now: ScorecardRow) -> tuple[CostChange, ...]
     )
 
 
-def _for_one_trial(row: ScorecardRow) -> dict[Unit, float]:
+def _cost_per_trial(row: ScorecardRow) -> dict[Unit, float]:
     trials = sum(case.trials for case in row.cases if case.judged and case.mode != "scripted")
     if not trials or not row.usage.tokens:
         return {}
@@ -307,6 +320,6 @@ def _changed_settings(was: ScorecardRow, now: ScorecardRow) -> tuple[str, ...]:
     )
 
 
-def _names(waiver: str, agent: str, case: str | None) -> bool:
+def _waiver_matches(waiver: str, agent: str, case: str | None) -> bool:
     named, _, named_case = waiver.partition("/")
     return fold(named) == fold(agent) and fold(named_case) in ("", fold(case or ""))

@@ -1,4 +1,4 @@
-"""The format of a scorecard file: its fields, and reading it as people save it."""
+"""Reading a scorecard file, which a person may have edited."""
 
 from typing import Annotated, Any, ClassVar, Self
 
@@ -17,7 +17,7 @@ _ANY_CASE = BeforeValidator(lambda word: fold(word) if isinstance(word, str) els
 
 
 class _Stored(JsonObjectModel):
-    """A key that is null counts as left out."""
+    """The base of the file's objects. A key whose value is null counts as absent."""
 
     @model_validator(mode="before")
     @classmethod
@@ -69,7 +69,7 @@ class _Row(_Stored):
 
     def to_row(self) -> ScorecardRow:
         cases = tuple(CaseResult(**dict(case)) for case in self.cases)
-        # The stored exit code is the row's own only where its cases do not explain it.
+        # A red case already explains the stored exit code, so it is kept only if there is none.
         exit_code = None if any(case.red for case in cases) else self.exit_code
         capabilities, usage = tuple(self.capabilities), Usage(**dict(self.usage))
         return ScorecardRow(
@@ -88,7 +88,7 @@ class _Card(_Stored, JsonFileModel):
 
 
 def parse_scorecard(label: str, content: bytes) -> Scorecard:
-    """Unknown keys are passed over, and counts are computed again from the cases."""
+    """Parse a scorecard file. Unknown keys are ignored, and counts are recomputed from the cases."""
 
     def refusal(line: int, fault: str, advice: str = "Mend it, or write it again with --out.") -> FleetError:
         return FleetError(f"{label}:{line}: {fault}. {advice}")

@@ -1,4 +1,4 @@
-"""A scorecard: one row for each agent, one result for each case. Counts and colours are computed."""
+"""The types of a scorecard, which has a row for each agent and a result for each case."""
 
 import math
 import re
@@ -14,8 +14,8 @@ VERSION = 1
 CaseVerdict = Literal["passed", "failed", "skipped", "errored"]
 Mode = Literal["live", "replay", "scripted", "adapter"]
 
-# What a failing command prints differently each time: temporary folders, durations and addresses.
-_FLEETING = re.compile(
+# Text that a failing command prints differently on each run: temporary folders, durations and addresses.
+_VOLATILE = re.compile(
     r"(?<=/)(fleet-cases-\w+/trial-\d+|(fleet-|tmp)\w{8}|pytest-\d+)\b"
     r"|\b\d+\.\d+(?= ?(s|ms|seconds)\b)|(?<=at 0x)[0-9a-f]{6,}"
 )
@@ -23,11 +23,12 @@ _FLEETING = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class CaseResult:
-    """`scored` marks a pass that missed a soft check. `output` is an excerpt.
+    """The result of one case, over all its trials.
 
-    `no_model` marks a live or replayed case that ended without one model call, and so tests no prompt.
+    `scored` marks a pass that missed a soft check. `output` is an excerpt. `no_model` marks a live or
+    replayed case that made no model call, and so tests no prompt.
 
-    `seconds` and what is fleeting in `detail` stay out of the JSON, so that a baseline is stable in git.
+    The JSON leaves out `seconds` and the volatile parts of `detail`, so that a baseline is stable in git.
     """
 
     name: str
@@ -48,10 +49,12 @@ class CaseResult:
 
     @property
     def judged(self) -> bool:
+        """Whether the case passed or failed, as opposed to being skipped or errored."""
         return self.verdict in ("passed", "failed")
 
     @property
     def repeated(self) -> bool:
+        """Whether the case was judged over more than one trial."""
         return self.judged and self.trials > 1
 
     @property
@@ -60,15 +63,17 @@ class CaseResult:
 
     def to_json(self) -> Json:
         stored = {field.name: getattr(self, field.name) for field in fields(self) if field.name != "seconds"}
-        stored["detail"] = self.detail and _FLEETING.sub("…", self.detail)
+        stored["detail"] = self.detail and _VOLATILE.sub("…", self.detail)
         return stored | (_rate(self.tally) if self.repeated else {})
 
 
 @dataclass(frozen=True, slots=True)
 class ScorecardRow:
-    """`error` says why the row as a whole could not be scored. `exit_code` is an adapter's own.
+    """The results of one agent's cases.
 
-    `settings` are what can move the row from outside its folders: the models, and a hash of `vars`.
+    `error` says why the row as a whole could not be scored. `exit_code` is an adapter's own. `files` holds
+    the hashes of the files that affect the row, and `settings` what else does: the models, and a hash of
+    `vars`.
     """
 
     agent: str
@@ -90,7 +95,7 @@ class ScorecardRow:
 
     @property
     def fault(self) -> str | None:
-        """Why the row is red, where its cases do not say."""
+        """Why the row is red, if the cause is not one of its cases."""
         unexplained = self.exit_code and not any(case.red for case in self.cases)
         return self.error or (f"the command exited {self.exit_code}" if unexplained else None)
 
@@ -133,6 +138,8 @@ class ScorecardRow:
 
 @dataclass(frozen=True, slots=True)
 class Scorecard:
+    """The results of one run of the suite."""
+
     generated_at: str
     rows: tuple[ScorecardRow, ...]
 

@@ -5,20 +5,22 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from statistics import NormalDist
 
-# Each test spends a part of one allowance of false alarms, 5% of diffs. That for rows is shared among the
-# rows and that for cases among the cases, so that a larger fleet raises no more of them.
+# Significance levels. Together the tests may raise a false alarm on at most 5% of diffs. The row level
+# is divided among the rows, and the case level among the cases, so that a larger fleet raises no more.
 FLEET_LEVEL = 0.025
 ROW_LEVEL = 0.01
 CASE_LEVEL = 0.005
-# So many failures in a row need no second look.
+# This many failures in a row count as a regression without a rerun.
 DECISIVE_TRIALS = 5
 
-# A row and a case in it.
+# A row's name and a case's name.
 CaseKey = tuple[str, str]
 
 
 @dataclass(frozen=True, slots=True)
 class Tally:
+    """How many of a case's trials passed."""
+
     passes: int
     trials: int
 
@@ -40,10 +42,10 @@ Pair = tuple[Tally, Tally]
 
 
 def significant_drops(pairs: Mapping[CaseKey, Pair]) -> set[CaseKey]:
-    """The cases whose drop is beyond noise.
+    """Return the cases whose pass rate dropped by more than chance.
 
-    Cases are tested first, then rows, then the fleet, each without what is already blamed, so that one broken
-    case does not put the blame on its neighbours' noise.
+    Single cases are tested first, then rows, then the whole fleet. Each test leaves out the cases already
+    found, so that one broken case does not make the noise in its neighbours look significant.
     """
     fell = {key for key, (old, new) in pairs.items() if new.rate < old.rate}
     blamed = {key for key in fell if _collapsed(*pairs[key], CASE_LEVEL / len(pairs))}
@@ -64,7 +66,7 @@ def mantel_haenszel(pairs: Collection[Pair]) -> float:
         trials, passes = old.trials + new.trials, old.passes + new.passes
         lost += new.trials * passes / trials - new.passes
         variance += old.trials * new.trials * passes * (trials - passes) / (trials**2 * (trials - 1))
-    # The half is the correction for continuity.
+    # The 0.5 is the continuity correction.
     return NormalDist().cdf((0.5 - lost) / math.sqrt(variance)) if variance else 1.0
 
 

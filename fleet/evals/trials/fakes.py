@@ -1,4 +1,4 @@
-"""What a trial has in place of the world: a source of replies, and tools that do not act."""
+"""The models, MCP servers and tools that a trial uses in place of the real ones."""
 
 import asyncio
 from collections import Counter
@@ -29,7 +29,11 @@ STUB_RESULT = "Done. (This is an eval case, so the call was noted and not made.)
 
 @dataclass(slots=True)
 class TrialNotes:
-    """What befell a trial. The runtime rides out some outages, and a trial must not."""
+    """What the fakes observed during a trial.
+
+    `outage` is the first model error: a run may recover from one, but a trial that met one is errored.
+    `unrecorded` describes a step that the recording lacks. `stubbed` lists the tool calls that were not made.
+    """
 
     outage: str | None = None
     unrecorded: str | None = None
@@ -42,7 +46,7 @@ class TrialNotes:
 
 @dataclass(frozen=True, slots=True)
 class MonitoredModel:
-    """A model whose outages are noted."""
+    """Wraps a model, and writes its outages to the trial's notes."""
 
     model: Model
     notes: TrialNotes
@@ -62,7 +66,7 @@ class MonitoredModel:
 
 @dataclass(frozen=True, slots=True)
 class LiveModels:
-    """A score or a recording is of the model that it names, so no fallback is ever asked."""
+    """The real models, without fallbacks: a score or a recording must be of the model that it names."""
 
     models: ModelSource
     notes: TrialNotes
@@ -76,7 +80,7 @@ class LiveModels:
 
 @dataclass(frozen=True, slots=True)
 class ReplayModels:
-    """The journal answers every recorded step, so a call that gets here was not recorded."""
+    """The models of a replay. The journal answers every recorded step, so any call here is an error."""
 
     notes: TrialNotes
 
@@ -92,7 +96,7 @@ class ReplayModels:
 
 
 class ReplayServers(McpClients):
-    """A replay starts no MCP server and calls no remote agent."""
+    """The MCP clients of a replay, which start no server and call no remote agent."""
 
     def __init__(self, notes: TrialNotes) -> None:
         super().__init__({}, Path())
@@ -105,7 +109,7 @@ class ReplayServers(McpClients):
 
 @dataclass(frozen=True, slots=True)
 class ScriptedModels:
-    """Gives each agent its turns in order. A spec's name says who speaks: see `speaking`."""
+    """Gives each agent its scripted replies in order. A spec names the agent: see `scripted_home`."""
 
     script: Script
     notes: TrialNotes
@@ -127,14 +131,17 @@ class ScriptedModels:
 
 
 def scripted_home(home: HomeConfig) -> HomeConfig:
-    """The home for a script, in which each agent's model bears its name. A script is never a small model."""
+    """Return the home with each agent's model named after the agent.
+
+    A script is never treated as a small model, so the graphs that are only for small models are removed.
+    """
     looping = (replace(each, graph=None) if each.small_graph else each for each in home.agents.values())
     agents = {agent.name: _with_model(agent, ModelSpec("script", agent.name)) for agent in looping}
     return replace(home, agents=agents)
 
 
 def _with_model(value: Any, model: ModelSpec) -> Any:
-    """An agent, or any piece of its graph, with this model in place of each that it names."""
+    """Return an agent, or any piece of its graph, with every model in it replaced by `model`."""
     if isinstance(value, ModelSpec):
         return model
     if isinstance(value, dict):
@@ -147,7 +154,7 @@ def _with_model(value: Any, model: ModelSpec) -> Any:
 
 
 class CaseToolbox(Toolbox):
-    """Vets calls as in a run, but stubs those that are external or that no person has approved."""
+    """A toolbox that checks calls as a run does, but stubs the external and the unapproved ones."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""A recording: the model replies and outside results of a case's trials, as a file to read in a diff."""
+"""Recordings: the model replies and network results of a case's trials, as JSON that diffs well."""
 
 import hashlib
 import json
@@ -16,19 +16,19 @@ from fleet.types.errors import FleetError
 from fleet.types.messages import Json
 
 VERSION = 1
-# Stands for a trial's temporary folder, which a model may have read in a tool's output and said back.
+# Replaces a trial's temporary folder, which a model may have read in a tool's output and repeated.
 TRIAL_FOLDER = "<trial-folder>"
 
 RecordedSteps = Mapping[str, Json]
 
 
 class StaleRecording(Exception):
-    """There is no recording of this case as it now stands."""
+    """There is no usable recording of the case as it is now."""
 
 
 @dataclass(frozen=True, slots=True)
 class Recording:
-    """`trials` holds each trial's steps, by the trial's number."""
+    """One case's recording. `trials` holds each trial's steps, by the trial's number."""
 
     case: str
     fingerprint: Mapping[str, str]
@@ -36,7 +36,7 @@ class Recording:
 
 
 def recording_path(evals: Path, case: str) -> Path:
-    """A name that every file system takes, and that no other case shares in any letter case."""
+    """Return a case's recording file. Its name is valid and unique even where case is ignored."""
     stem = re.sub(r"[^a-z0-9_-]+", "-", case.lower()).strip("-")[:80]
     if stem != case:
         stem = f"{stem or 'case'}.{hashlib.sha256(case.encode()).hexdigest()[:8]}"
@@ -44,7 +44,10 @@ def recording_path(evals: Path, case: str) -> Path:
 
 
 def read_recording(path: Path, fingerprint: Mapping[str, str]) -> Recording:
-    """The recording, if it was made from the same things. It may cover more, such as the grader."""
+    """Read a recording. Raises `StaleRecording` unless it matches every hash in `fingerprint`.
+
+    Its own fingerprint may cover more, such as the grader.
+    """
     try:
         saved = json.loads(path.read_bytes())
         if saved["version"] != VERSION:
@@ -74,7 +77,9 @@ def write_recording(path: Path, recording: Recording) -> None:
 def remove_unused_recordings(evals: Path, cases: Collection[str]) -> list[Path]:
     """Delete the recordings of all other cases. A file that is not a recording is left alone."""
     kept = {recording_path(evals, case) for case in cases}
-    gone = [path for path in sorted(evals.glob("recordings/*.json")) if path not in kept and _is_ours(path)]
+    gone = [
+        path for path in sorted(evals.glob("recordings/*.json")) if path not in kept and _is_recording(path)
+    ]
     for path in gone:
         with writing(path):
             path.unlink()
@@ -82,7 +87,7 @@ def remove_unused_recordings(evals: Path, cases: Collection[str]) -> list[Path]:
 
 
 def export_steps(journal: Iterable[Entry], folder: Path) -> RecordedSteps:
-    """What a replay cannot work out for itself, without ids, timings or a provider's own fields."""
+    """Return the steps that a replay cannot recompute, without ids, timings or providers' own fields."""
     forms = {kinds.MODEL.name: _reply, kinds.OUTSIDE.name: _outside, kinds.DESCRIBED.name: _described}
     steps = {
         entry.key: forms[entry.kind](entry.value)
@@ -94,6 +99,7 @@ def export_steps(journal: Iterable[Entry], folder: Path) -> RecordedSteps:
 
 
 def import_steps(steps: RecordedSteps, folder: Path) -> list[Entry]:
+    """Turn recorded steps back into journal entries, for a trial that runs in `folder`."""
     try:
         return [_entry(key, step) for key, step in _replaced(steps, TRIAL_FOLDER, str(folder)).items()]
     except (ValueError, TypeError, KeyError, AttributeError):
@@ -103,17 +109,17 @@ def import_steps(steps: RecordedSteps, folder: Path) -> list[Entry]:
 def _reply(call: Json) -> Json:
     reply = call["reply"]
     calls = [
-        {"name": each["name"], "arguments": each["arguments"], **_filled(broken=each["broken"])}
+        {"name": each["name"], "arguments": each["arguments"], **_non_empty(broken=each["broken"])}
         for each in reply["calls"]
     ]
     finish = None if reply["finish"] == "stop" else reply["finish"]
     return {
         "agent": call["agent"],
-        **_filled(
+        **_non_empty(
             text=_lines(reply["text"]), calls=calls, finish=finish, probabilities=reply.get("probabilities")
         ),
         "usage": {name: value for name, value in reply["usage"].items() if value is not False},
-        **_filled(payers=[] if list(call["payers"]) == [call["agent"]] else call["payers"]),
+        **_non_empty(payers=[] if list(call["payers"]) == [call["agent"]] else call["payers"]),
     }
 
 
@@ -121,20 +127,20 @@ def _described(specs: Any) -> Json:
     return {"described": specs}
 
 
-def _outside(ran: Json) -> Json:
-    outcome = ran["outcome"]
+def _outside(record: Json) -> Json:
+    outcome = record["outcome"]
     sources = [{**each, "text": _lines(each["text"])} for each in outcome["evidence"]["sources"]]
     return {
-        "tool": ran["tool"],
-        "arguments": ran["arguments"],
+        "tool": record["tool"],
+        "arguments": record["arguments"],
         "result": _lines(outcome["content"]),
-        **_filled(is_error=outcome["is_error"]),
-        "evidence": _filled(**{**outcome["evidence"], "sources": sources}),
+        **_non_empty(is_error=outcome["is_error"]),
+        "evidence": _non_empty(**{**outcome["evidence"], "sources": sources}),
     }
 
 
 def _entry(key: str, step: Json) -> Entry:
-    """The journal's entry for a step. It is validated here, since a person may have edited the file."""
+    """Return the journal entry for a step. It is validated, since a person may have edited the file."""
     if "described" in step:
         load(kinds.DESCRIBED.type, step["described"])
         return Entry(key, kinds.DESCRIBED.name, step["described"])
@@ -146,9 +152,9 @@ def _entry(key: str, step: Json) -> Entry:
             "is_error": step.get("is_error", False),
             "evidence": {**evidence, "sources": sources},
         }
-        ran = {"tool": step["tool"], "arguments": step["arguments"], "outcome": outcome}
-        load(kinds.OUTSIDE.type, ran)
-        return Entry(key, kinds.OUTSIDE.name, ran)
+        record = {"tool": step["tool"], "arguments": step["arguments"], "outcome": outcome}
+        load(kinds.OUTSIDE.type, record)
+        return Entry(key, kinds.OUTSIDE.name, record)
     reply = {
         "text": _text(step.get("text", "")),
         "calls": [{"id": f"call-{number}", **each} for number, each in enumerate(step.get("calls", ()), 1)],
@@ -162,7 +168,7 @@ def _entry(key: str, step: Json) -> Entry:
     return Entry(key, kinds.MODEL.name, call)
 
 
-def _filled(**fields: Any) -> Json:
+def _non_empty(**fields: Any) -> Json:
     return {name: value for name, value in fields.items() if value}
 
 
@@ -179,7 +185,7 @@ def _replaced(value: Any, old: str, new: str) -> Any:
     return json.loads(text.replace(json.dumps(old)[1:-1], json.dumps(new)[1:-1]))
 
 
-def _is_ours(path: Path) -> bool:
+def _is_recording(path: Path) -> bool:
     try:
         return {"version", "case", "fingerprint", "trials"} <= set(json.loads(path.read_bytes()).keys())
     except (OSError, ValueError, AttributeError, RecursionError):
