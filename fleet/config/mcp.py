@@ -1,4 +1,4 @@
-"""Reading `mcp:` in policy.yaml and `remote:` in agent.yaml."""
+"""The parsers of `mcp:` in policy.yaml and `remote:` in agent.yaml."""
 
 import re
 import shlex
@@ -30,13 +30,13 @@ from fleet.parsing.yaml_nodes import YamlNode
 from fleet.types.agent import Grant
 from fleet.types.mcp import McpServer, McpTool
 
-# What every provider takes as the name of a tool.
-LONGEST_NAME = 64
+# The longest tool name that every provider accepts.
+MAX_NAME_LENGTH = 64
 
 
 @dataclass(frozen=True, slots=True)
 class McpGrant:
-    """A tool that a policy names at a server. `grant` is None if it is denied."""
+    """A policy's entry for one MCP tool. `grant` is None if the tool is denied."""
 
     tool: McpTool
     grant: Grant | None
@@ -57,7 +57,7 @@ def _address(url: str, node: YamlNode) -> str:
 
 
 def _command(words: tuple[str, ...], node: YamlNode) -> tuple[str, ...]:
-    """One line of text is split as a shell would split it, though no shell runs it."""
+    """Return a command's words. One line of text is split as a shell would, though no shell runs it."""
     try:
         words = tuple(shlex.split(COMMAND_LINE.read(node))) if isinstance(node.value, str) else words
     except ValueError:
@@ -83,7 +83,7 @@ _VARIABLES = names_of(KEY_VARIABLE)
 _EFFECT = choice("effect", ("read", "external"))
 MODE = choice("mode", ("allow", "ask", "deny"))
 TIMEOUT = POSITIVE.about("Seconds for one call. Default: 120.")
-SETTING = short_or_long(
+MCP_TOOL_SETTING = short_or_long(
     MODE.then(lambda mode, _: {"mode": mode}),
     record(
         {
@@ -93,20 +93,20 @@ SETTING = short_or_long(
         }
     ),
 )
-_OVER_HTTP: Mapping[str, Parser[Any]] = {
+_HTTP_SETTINGS: Mapping[str, Parser[Any]] = {
     "url": URL.then(_address).about("The address of its Streamable HTTP endpoint."),
     "token_env": KEY_VARIABLE.about("The environment variable that holds the bearer token."),
     "token": refused('a token does not belong in this file; put it in .env and name it with "token_env"'),
     "start_timeout": POSITIVE.about("Seconds for it to start and answer. Default: 30."),
 }
 _REMOTE = record(
-    {**_OVER_HTTP, "agent": TRIMMED.about("Its name there. Default: this folder's.")},
+    {**_HTTP_SETTINGS, "agent": TRIMMED.about("Its name there. Default: this folder's.")},
     required=("url", "token_env"),
 )
 
 
 def _remote(node: YamlNode) -> dict[str, Any]:
-    """A stand-in with a mistake is still one, and must not be asked for instructions as well."""
+    """Read `remote:`. After an error the agent still counts as remote, so no instructions are demanded."""
     try:
         return _REMOTE.read(node)
     except Invalid:
@@ -116,31 +116,33 @@ def _remote(node: YamlNode) -> dict[str, Any]:
 REMOTE = Parser(_remote, _REMOTE.schema)
 
 
-def servers(tools: Parser[dict[str, tuple[dict[str, Any], YamlNode]]]) -> Parser[list[McpGrant]]:
-    """`tools` reads each tool's `SETTING`, with the place where it is named."""
+def servers_parser(tools: Parser[dict[str, tuple[dict[str, Any], YamlNode]]]) -> Parser[list[McpGrant]]:
+    """Return the parser of `mcp:`. `tools` parses a server's tools into their settings and locations."""
     server = record(
         {
             "command": list_of(VERBATIM).then(_command).about("A program that speaks MCP over stdio."),
             "env": Parser(_variables, _VARIABLES.schema).about("The variables that the command is given."),
-            **_OVER_HTTP,
+            **_HTTP_SETTINGS,
             "tools": tools.about("What is not named here is denied."),
         },
         required=("tools",),
     )
 
     by_name = mapping_of(located(all_valid(server).then(_with_one_transport)))
-    return by_name.then(lambda given, _: [each for name in given for each in _taken(name, *given[name])])
+    return by_name.then(
+        lambda given, _: [each for name in given for each in _grants_of_server(name, *given[name])]
+    )
 
 
-def by_offered_name(taken: list[McpGrant], others: Collection[str]) -> dict[str, McpGrant]:
-    """Each tool as `server__tool`, the name that models, checks and `--approve` know it by."""
+def by_offered_name(grants: list[McpGrant], others: Collection[str]) -> dict[str, McpGrant]:
+    """Key each tool by `server__tool`, the name that models, checks and `--approve` use."""
     named: dict[str, McpGrant] = {}
-    for each in taken:
+    for each in grants:
         name = re.sub(r"[^A-Za-z0-9_-]", "_", f"{each.tool.server.name}__{each.tool.name}")
         if match(name, [*others, *named]):
             each.place.error(f"another tool is already called {quote(name)}; rename the server, or drop one")
-        elif len(name) > LONGEST_NAME:
-            each.place.error(f"{quote(name)} is over {LONGEST_NAME} characters; shorten the server's name")
+        elif len(name) > MAX_NAME_LENGTH:
+            each.place.error(f"{quote(name)} is over {MAX_NAME_LENGTH} characters; shorten the server's name")
         else:
             named[name] = each
     return named
@@ -156,7 +158,7 @@ def _with_one_transport(fields: dict[str, Any], node: YamlNode) -> dict[str, Any
     return fields
 
 
-def _taken(name: str, fields: dict[str, Any], node: YamlNode) -> Iterator[McpGrant]:
+def _grants_of_server(name: str, fields: dict[str, Any], node: YamlNode) -> Iterator[McpGrant]:
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]*", name):
         (node.key or node).error("a server's name is a letter, then letters, digits, - and _")
         return

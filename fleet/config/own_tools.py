@@ -14,7 +14,7 @@ from fleet.tools.built_in import BUILT_IN_TOOLS, SKILL_TOOL
 from fleet.types.agent import Effect, OwnTool
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef
-Found = dict[str, tuple[OwnTool, int]]
+ToolsByName = dict[str, tuple[OwnTool, int]]
 
 _DECORATORS = ("fleet.tool", "fleet.tools.tool")
 _RESERVED_NAMES = [tool.name for tool in (*BUILT_IN_TOOLS.values(), SKILL_TOOL) if not tool.replaceable]
@@ -22,10 +22,10 @@ _IMPORT = re.compile(r"^[ \t]*(?:from|import) (?:[^(\n]*\([^)]*|.*)", re.MULTILI
 _BLOCKS = ("body", "handlers", "orelse", "finalbody", "cases")
 
 
-def read_own_tools(folder: SourceFile) -> Found:
-    """The tools in `tools/*.py` by name, each with its line."""
-    found: Found = {}
-    bare: list[SourceFile] = []
+def read_own_tools(folder: SourceFile) -> ToolsByName:
+    """Return the tools in `tools/*.py` by name, each with its line number."""
+    found: ToolsByName = {}
+    without_tools: list[SourceFile] = []
     for path in folder.entries():
         source = folder.at(path)
         if path.suffix == ".py":
@@ -33,18 +33,18 @@ def read_own_tools(folder: SourceFile) -> Found:
                 before = len(found), len(source.errors)
                 _read_module(source, found)
                 if before == (len(found), len(source.errors)):
-                    bare.append(source)
+                    without_tools.append(source)
         elif ".py" in path.name.lower() and not is_folder(path):
             source.warn(1, 'Fleet does not read this; the name of a file of tools ends in ".py"')
-    imports = _imports(folder) if bare else ""
-    for source in bare:
+    imports = _imports(folder) if without_tools else ""
+    for source in without_tools:
         if not re.search(rf"\b{re.escape(source.path.stem)}\b", imports):
             source.warn(1, 'this has no tool, and nothing imports it; put "@tool" above a function')
     return found
 
 
 def _imports(folder: SourceFile) -> str:
-    """The import statements of the agent's Python files."""
+    """Return the import statements of the agent's Python files."""
     texts = []
     for path in (*names_in(folder.path).values(), *names_in(folder.path.parent).values()):
         if path.suffix == ".py":
@@ -53,17 +53,17 @@ def _imports(folder: SourceFile) -> str:
     return "\n".join(_IMPORT.findall("\n".join(texts)))
 
 
-def _read_module(source: SourceFile, found: Found) -> None:
+def _read_module(source: SourceFile, found: ToolsByName) -> None:
     module = read_python(source)
     statements = _statements(module)
-    spellings = _spellings(statements)
+    aliases = _decorator_aliases(statements)
     for function in statements:
         if not isinstance(function, Definition):
             continue
         for decorator in function.decorator_list:
             called = _dotted(decorator.func if isinstance(decorator, ast.Call) else decorator)
-            if called in spellings:
-                _vet(function, module, source, found)
+            if called in aliases:
+                _check_definition(function, module, source, found)
                 options = _options(decorator, source)
                 found[function.name] = OwnTool(function.name, source.path, **options), function.lineno
             elif called == "tool":
@@ -71,7 +71,7 @@ def _read_module(source: SourceFile, found: Found) -> None:
 
 
 def _statements(module: ast.Module) -> list[ast.AST]:
-    """As `ast.walk`, but not into expressions, which are most of a file and hold no definition or import."""
+    """List a module's statements. Unlike `ast.walk` it skips expressions, which are most of a file."""
     found: list[ast.AST] = [module]
     for node in found:
         for block in _BLOCKS:
@@ -80,15 +80,15 @@ def _statements(module: ast.Module) -> list[ast.AST]:
 
 
 def _dotted(node: ast.expr) -> str:
-    """A name such as `fleet.tool`, or nothing for any other expression."""
+    """Return a dotted name such as `fleet.tool`, or an empty string for any other expression."""
     if isinstance(node, ast.Attribute) and (owner := _dotted(node.value)):
         return f"{owner}.{node.attr}"
     return node.id if isinstance(node, ast.Name) else ""
 
 
-def _spellings(statements: list[ast.AST]) -> set[str]:
-    """The expressions that mean Fleet's `tool` in this module, under whatever name it was imported."""
-    spellings: set[str] = set()
+def _decorator_aliases(statements: list[ast.AST]) -> set[str]:
+    """Return the names that refer to Fleet's `tool` decorator in this module, however it was imported."""
+    aliases: set[str] = set()
     for node in statements:
         bound: dict[str, str] = {}
         if isinstance(node, ast.Import):
@@ -96,26 +96,30 @@ def _spellings(statements: list[ast.AST]) -> set[str]:
         elif isinstance(node, ast.ImportFrom) and not node.level:
             names = [ast.alias("tool") if alias.name == "*" else alias for alias in node.names]
             bound = {alias.asname or alias.name: f"{node.module}.{alias.name}" for alias in names}
-        elif isinstance(node, ast.Assign) and _dotted(node.value) in spellings:
-            spellings.update(filter(None, map(_dotted, node.targets)))
+        elif isinstance(node, ast.Assign) and _dotted(node.value) in aliases:
+            aliases.update(filter(None, map(_dotted, node.targets)))
         for name, origin in bound.items():
-            spellings.update(
+            aliases.update(
                 name + full.removeprefix(origin)
                 for full in _DECORATORS
                 if f"{full}.".startswith(f"{origin}.")
             )
-    return spellings
+    return aliases
 
 
-def _vet(function: Definition, module: ast.Module, source: SourceFile, found: Found) -> None:
+def _check_definition(
+    function: Definition, module: ast.Module, source: SourceFile, found: ToolsByName
+) -> None:
     name, line = function.name, function.lineno
     if function not in module.body:
         source.error(line, f"the tool {quote(name)} must be a function at the top level of its file")
     if match(name, _RESERVED_NAMES):
         source.error(line, f"{quote(name)} is a built-in tool; give yours another name")
-    elif twin := match(name, found):
-        first, first_line = found[twin]
-        source.error(line, f"{quote(twin)} is already a tool, at {first.file.name}:{first_line}; rename one")
+    elif duplicate := match(name, found):
+        first, first_line = found[duplicate]
+        source.error(
+            line, f"{quote(duplicate)} is already a tool, at {first.file.name}:{first_line}; rename one"
+        )
     elif not re.fullmatch(r"\w{1,64}", name, re.ASCII):
         source.error(line, "a tool's name is at most 64 ASCII letters, digits and underscores; rename it")
     if not ast.get_docstring(function):

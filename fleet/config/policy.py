@@ -1,10 +1,10 @@
-"""Reading `policy.yaml`: the tools that an agent may use, and their bounds."""
+"""The parser of `policy.yaml`, which lists the tools that an agent may use and their settings."""
 
 import contextlib
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, TypeVar
 
-from fleet.config.mcp import MODE, SETTING, TIMEOUT, servers
+from fleet.config.mcp import MCP_TOOL_SETTING, MODE, TIMEOUT, servers_parser
 from fleet.parsing.names import quote
 from fleet.parsing.parsers import (
     TRIMMED,
@@ -34,7 +34,7 @@ Named = dict[str, tuple[Grant | None, YamlNode]]
 _ALL_SETTINGS = dict.fromkeys(key for tool in BUILT_IN_TOOLS.values() for key in tool.settings)
 
 
-def _grant(settings: Mapping[str, Parser[Any]]) -> Parser[Grant | None]:
+def _grant_parser(settings: Mapping[str, Parser[Any]]) -> Parser[Grant | None]:
     """Return the parser of one tool's entry, which gives None if the tool is denied."""
     # A setting that this tool would not enforce is refused, so a policy never promises more than it keeps.
     others = {
@@ -47,12 +47,12 @@ def _grant(settings: Mapping[str, Parser[Any]]) -> Parser[Grant | None]:
     return fields.then(lambda given, _: None if given.get("mode") == "deny" else Grant(**given))
 
 
-_BUILT_IN = {name: _grant(tool.settings) for name, tool in BUILT_IN_TOOLS.items()}
-_OWN = _grant(PATHS)
+_BUILT_IN = {name: _grant_parser(tool.settings) for name, tool in BUILT_IN_TOOLS.items()}
+_OWN = _grant_parser(PATHS)
 
 
-def _listed(node: YamlNode) -> Iterator[tuple[YamlNode, YamlNode]]:
-    """Each tool's name and setting. A name alone is allowed."""
+def _tool_entries(node: YamlNode) -> Iterator[tuple[YamlNode, YamlNode]]:
+    """Yield each tool's name and setting. A name with no setting means `allow`."""
     for member in members(split_names(node)):
         if isinstance(member.value, dict):
             yield from ((value.key or value, value) for _, value in entries(member))
@@ -60,15 +60,15 @@ def _listed(node: YamlNode) -> Iterator[tuple[YamlNode, YamlNode]]:
             yield member, member.with_text("allow")
 
 
-def _tools(
+def _tools_parser(
     name: Parser[str], setting_of: Callable[[str], Parser[T]], by_name: Json
 ) -> Parser[dict[str, tuple[T, YamlNode]]]:
-    """Each tool's setting, and where it is named. `by_name` is the schema of the form that is a mapping."""
+    """Return the parser of a list or mapping of tools. `by_name` is the schema of the mapping form."""
 
     def read(node: YamlNode) -> dict[str, tuple[T, YamlNode]]:
         places: dict[str, YamlNode] = {}
         named = {}
-        for place, setting in _listed(node):
+        for place, setting in _tool_entries(node):
             with contextlib.suppress(Invalid):
                 if (tool := name.read(place)) in places:
                     raise place.error(duplicate_key_message(tool, places[tool]))
@@ -83,13 +83,14 @@ def _tools(
 
 
 def policy_file(own_tools: Collection[str]) -> Parser[dict[str, Any]]:
+    """Return the parser of the policy of an agent that has these own tools."""
     grants = dict.fromkeys(own_tools, _OWN) | _BUILT_IN
     by_name = record(_BUILT_IN).schema | {"additionalProperties": _OWN.schema}
-    tools = _tools(name_of("tool", grants), grants.__getitem__, by_name)
-    at_a_server = _tools(TRIMMED, lambda _: SETTING, mapping_of(SETTING).schema)
+    tools = _tools_parser(name_of("tool", grants), grants.__getitem__, by_name)
+    mcp_tools = _tools_parser(TRIMMED, lambda _: MCP_TOOL_SETTING, mapping_of(MCP_TOOL_SETTING).schema)
     return record(
         {
             "tools": tools.about("What is not named here is denied."),
-            "mcp": servers(at_a_server).about("MCP servers by name, each with the tools taken from it."),
+            "mcp": servers_parser(mcp_tools).about("MCP servers by name, each with the tools taken from it."),
         }
     )

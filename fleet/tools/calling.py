@@ -1,4 +1,4 @@
-"""Calling a function, sync or async, so that a time limit or Ctrl-C never waits for it."""
+"""Calling a sync or async function so that a timeout or Ctrl-C never has to wait for it to end."""
 
 import asyncio
 import contextlib
@@ -12,17 +12,17 @@ from typing import Any
 
 from fleet.tools.stdout import prints_to_stderr
 
-# Most calls end this soon, and waiting for one in place costs less than a turn of the event loop.
-BRIEF_SECONDS = 0.001
+# Most calls end within this time, and blocking for it is cheaper than a turn of the event loop.
+BLOCKING_WAIT_SECONDS = 0.001
 
 _Job = Future[tuple[Any, BaseException | None]]
 _Inbox = queue.SimpleQueue[tuple[Callable[[], Any], _Job]]
-# The inboxes of the threads that have nothing to do. Starting a thread costs more than most calls.
+# The queues of idle worker threads. Starting a thread costs more than most calls.
 _idle: list[_Inbox] = []
 
 
 async def call_function(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Call a user's function. What it prints goes to stderr; what it raises, `SystemExit` too, is raised."""
+    """Call a user's function, with its prints sent to stderr. Its exceptions pass on, even `SystemExit`."""
 
     def start() -> Any:
         with prints_to_stderr():
@@ -36,19 +36,20 @@ async def call_function(function: Callable[..., Any], /, *args: Any, **kwargs: A
 
 
 async def call_built_in(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Call a function of Fleet's own, which prints nothing."""
+    """Call one of Fleet's own functions. They print nothing, so stdout is not redirected."""
     if inspect.iscoroutinefunction(function):
         return await function(*args, **kwargs)
     return await _in_thread(lambda: function(*args, **kwargs))
 
 
 async def _in_thread(work: Callable[[], Any]) -> Any:
+    """Run a function on a daemon thread, reusing an idle one if there is one."""
     # Not `asyncio.to_thread`: the interpreter joins that pool's threads before it exits.
     job, ended = _Job(), threading.Lock()
     ended.acquire()
     job.add_done_callback(lambda _: ended.release())
-    _free_thread().put((work, job))
-    if not ended.acquire(timeout=BRIEF_SECONDS):
+    _idle_worker().put((work, job))
+    if not ended.acquire(timeout=BLOCKING_WAIT_SECONDS):
         await asyncio.wrap_future(job)
     result, failure = job.result()
     if failure is not None:
@@ -56,15 +57,15 @@ async def _in_thread(work: Callable[[], Any]) -> Any:
     return result
 
 
-def _free_thread() -> _Inbox:
+def _idle_worker() -> _Inbox:
     with contextlib.suppress(IndexError):
         return _idle.pop()
     inbox = _Inbox()
-    threading.Thread(target=_serve, args=(inbox,), daemon=True).start()
+    threading.Thread(target=_worker_loop, args=(inbox,), daemon=True).start()
     return inbox
 
 
-def _serve(inbox: _Inbox) -> None:
+def _worker_loop(inbox: _Inbox) -> None:
     while True:
         work, job = inbox.get()
         end: tuple[Any, BaseException | None] | None = None

@@ -1,4 +1,4 @@
-"""What a tool is given while it runs, and what it leaves there for the runtime."""
+"""The context that a tool is given for one call, in which it also leaves its evidence."""
 
 import contextlib
 import copy
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 class ToolRefused(ToolError):
-    """The policy or the workspace's bounds forbid the call."""
+    """The error for a call that the policy or the workspace's bounds forbid."""
 
 
 class ToolContext:
@@ -45,7 +45,7 @@ class ToolContext:
         return self._workspace.root
 
     def path(self, name: str, *, write: bool = False) -> Path:
-        """A path in the workspace, links resolved. `ToolError` if it is out of this tool's bounds."""
+        """Resolve a path in the workspace, following links. Raise `ToolError` if the tool may not use it."""
         path = self._resolve(name, write)
         globs = self._grant.paths
         if globs is None and write:
@@ -55,13 +55,13 @@ class ToolContext:
         return path
 
     def files(self, pattern: str = "**") -> list[str]:
-        """The sorted names of the files that match a glob, but for those ignored or out of bounds."""
+        """Return the sorted names of the files that match a glob, except ignored or forbidden ones."""
         from fleet.workspace.globs import matches
 
-        return [name for name in self._workspace.files() if matches(name, [pattern]) and self._shows(name)]
+        return [name for name in self._workspace.files() if matches(name, [pattern]) and self._may_list(name)]
 
     def read(self, name: str) -> str:
-        """A file's text, in any encoding that `read_file` takes, with `\\n` for each line end."""
+        """Return a file's text, in any encoding that `read_file` takes, with `\\n` for each line end."""
         return read_text(self.path(name), name).text.replace("\r\n", "\n").replace("\r", "\n")
 
     async def run(self, words: Sequence[str], *, timeout: float = 60) -> Command:
@@ -107,7 +107,7 @@ class ToolContext:
         return ParkedList(self._home.state).read()
 
     def key(self, name: str, default: str | None = None) -> str:
-        """A variable from the environment or the home's `.env`. `ToolError` if unset, with no `default`."""
+        """Return a variable from the environment or the home's `.env`, or `default`, or raise `ToolError`."""
         value = self._home.env.get(name) or default
         if value is None:
             raise ToolError(f"{name} is not set. A person must set it in the environment or the home's .env.")
@@ -128,8 +128,8 @@ class ToolContext:
         root = self._workspace.root
         return path.relative_to(root if path.is_relative_to(root) else self._workspace.origin).as_posix()
 
-    def _shows(self, name: str) -> bool:
-        # A link is judged by its name as well as by its target: the name is what a listing reveals.
+    def _may_list(self, name: str) -> bool:
+        # A link's own name is checked as well as its target, because a listing reveals the name.
         if self._grant.paths is not None and not _matches(name, self._grant.paths):
             return False
         try:
@@ -141,9 +141,9 @@ class ToolContext:
 
 
 class BuiltInContext(ToolContext):
-    """The context with the runtime's side in view, which the toolbox and the built-in tools use.
+    """The context of a built-in tool, which also exposes the runtime's internals.
 
-    `for_model` is false when a graph's node takes the result as data. A tool sets `excerpted` when it gives
+    `for_model` is false when a graph's node takes the result as data. A tool sets `excerpted` when it returns
     only a part of what was asked for.
     """
 
@@ -162,8 +162,8 @@ class BuiltInContext(ToolContext):
         self.parking: ParkRequest | None = None
         self.images: list[Image] = []
 
-    def place(self, name: str) -> Path:
-        """As `path`, but not held to `paths`: a folder may be searched for the files in it that are."""
+    def unchecked_path(self, name: str) -> Path:
+        """Resolve a path without checking `paths`, so that a folder can be searched for allowed files."""
         return self._resolve(name)
 
     def allows(self, name: str) -> bool:
@@ -171,7 +171,7 @@ class BuiltInContext(ToolContext):
         return _matches(name, self.grant.paths)
 
     def real_name(self, name: str) -> str:
-        """The name of what `name` leads to, relative to the workspace."""
+        """Return a path relative to the workspace, with links resolved."""
         return self._relative(self._resolve(name))
 
 
@@ -182,5 +182,5 @@ def _matches(name: str, globs: Sequence[str] | None) -> bool:
 
 
 def escape_surrogates(text: str) -> str:
-    """Text that UTF-8 can hold. A file's name, for one, may have lone surrogates."""
+    """Make text safe to encode as UTF-8. A file's name, for example, may hold lone surrogates."""
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()

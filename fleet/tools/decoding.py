@@ -15,7 +15,7 @@ MAX_BYTES = 10_000_000
 MAX_READ_BYTES = 100_000_000
 
 # The mark of UTF-32-LE starts with that of UTF-16-LE, so it is tried first.
-_MARKS = {
+_BYTE_ORDER_MARKS = {
     codecs.BOM_UTF32_LE: "utf-32-le",
     codecs.BOM_UTF32_BE: "utf-32-be",
     codecs.BOM_UTF8: "utf-8",
@@ -33,7 +33,10 @@ _ENOUGH_TO_GUESS = re.compile(rb"[\x80-\xff]{4}|(?:[\x80-\xff][@-~]){3}|[\x00-\x
 
 @dataclass(frozen=True, slots=True)
 class DecodedText:
-    """Text, with what it takes to save it as it came. `newline` is what each `\\n` in it is saved as."""
+    """A file's text, with what is needed to save it in the same format.
+
+    `mark` is its byte order mark, and `newline` is what each `\\n` is saved as.
+    """
 
     text: str
     encoding: str
@@ -46,40 +49,40 @@ class DecodedText:
 
 
 def decode(data: bytes) -> DecodedText | None:
-    """None for binary data. Encoding the text again, after the mark, gives the same bytes."""
-    mark = next((mark for mark in _MARKS if data.startswith(mark)), b"")
+    """Decode bytes, or return None if they are binary. The result encodes back to the same bytes."""
+    mark = next((mark for mark in _BYTE_ORDER_MARKS if data.startswith(mark)), b"")
     body = data[len(mark) :]
-    if stated := _decoded(body, _MARKS.get(mark, "utf-8"), mark):
+    if stated := _try_decode(body, _BYTE_ORDER_MARKS.get(mark, "utf-8"), mark):
         return stated
-    return _decoded(body, guess) if not mark and (guess := _guess(body)) else None
+    return _try_decode(body, guess) if not mark and (guess := _guess_encoding(body)) else None
 
 
-def _decoded(body: bytes, encoding: str, mark: bytes = b"") -> DecodedText | None:
+def _try_decode(body: bytes, encoding: str, mark: bytes = b"") -> DecodedText | None:
     with contextlib.suppress(UnicodeError):
         if "\0" not in (text := body.decode(encoding)) and text.encode(encoding) == body:
             return DecodedText(text, encoding, mark)
     return None
 
 
-def _guess(data: bytes) -> str | None:
+def _guess_encoding(data: bytes) -> str | None:
     if not _ENOUGH_TO_GUESS.search(data):
         return "cp1252"
     import chardet
 
     # Source code is nearly all ASCII, which would outweigh the few lines that tell encodings apart.
-    telling = data if b"\0" in data else b"\n".join(line for line in data.split(b"\n") if not line.isascii())
-    name = chardet.detect(telling, include_encodings=_CANDIDATES, prefer_superset=True)["encoding"]
+    sample = data if b"\0" in data else b"\n".join(line for line in data.split(b"\n") if not line.isascii())
+    name = chardet.detect(sample, include_encodings=_CANDIDATES, prefer_superset=True)["encoding"]
     return name and codecs.lookup(name).name
 
 
 def guess_note(encodings: Mapping[str, str]) -> str:
-    """What a model is told of the files, by name, whose encodings were guessed."""
+    """Return the note that tells a model which files had their encoding guessed."""
     guesses = ", ".join(f"{name} as {encoding}" for name, encoding in encodings.items())
     return f"[Not UTF-8, so the encoding is a guess and letters may be wrong. Read {guesses}.]"
 
 
 def read_text(path: Path, name: str, limit: int = MAX_BYTES) -> DecodedText:
-    """A text file, or a `ToolError` that says what `name` is instead."""
+    """Read a text file. Raise a `ToolError` about `name` if it is binary, too large or not a file."""
     try:
         status = path.stat()
         if stat.S_ISDIR(status.st_mode):

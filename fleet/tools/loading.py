@@ -25,7 +25,7 @@ _modules: dict[Path, ModuleType] = {}
 
 
 def load_function(file: Path, name: str) -> Callable[..., Any]:
-    """The function `name` in `file`, which runs once in a process. Any failure is `Stop(AGENT_ERROR)`."""
+    """Return the function `name` from `file`, importing it once. Any failure raises `Stop(AGENT_ERROR)`."""
     if file not in _modules:
         try:
             with _lock, prints_to_stderr():
@@ -41,7 +41,7 @@ def load_function(file: Path, name: str) -> Callable[..., Any]:
 
 
 def forget_modules() -> None:
-    """Have every folder's files run again when they are next needed, as they then stand."""
+    """Clear the import cache of agents' files, so that edited ones are imported again."""
     with _lock:
         _modules.clear()
         for name in [name for name in sys.modules if name.startswith(_PREFIX)]:
@@ -50,7 +50,7 @@ def forget_modules() -> None:
 
 
 def describe_exception(error: BaseException, file: Path | None = None) -> str:
-    """An exception in a line, with the last place that it passed through in the folder of `file`."""
+    """Describe an exception in one line, with its innermost frame in the folder of `file`."""
     text = f"{type(error).__name__}: {error}".removesuffix(": ")
     for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
         place = Path(frame.f_code.co_filename)
@@ -76,7 +76,7 @@ def _import(file: Path) -> ModuleType:
 
 
 def _package(folder: Path) -> str:
-    """The name of the package that stands for a folder, made at first need."""
+    """Return the name of the synthetic package for a folder, creating it on first use."""
     name = _PREFIX + hashlib.sha256(bytes(folder)).hexdigest()[:16]
     if name not in sys.modules:
         if _FINDER not in sys.meta_path:
@@ -88,7 +88,7 @@ def _package(folder: Path) -> str:
 
 
 class _Finder:
-    """Has every file under such a package loaded by `_Loader`."""
+    """An import hook that loads every file of a synthetic package with `_Loader`."""
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
         spec = PathFinder.find_spec(name, path) if name.startswith(_PREFIX) else None
@@ -101,7 +101,7 @@ _FINDER = _Finder()
 
 
 class _Loader(SourceFileLoader):
-    """Writes no bytecode, and gives the module an `import` that finds its siblings, then or later."""
+    """A loader that writes no bytecode, and lets a module import its sibling files by their bare names."""
 
     def get_code(self, fullname: str) -> CodeType:
         return compile(self.get_data(self.path), self.path, "exec", dont_inherit=True)
@@ -121,7 +121,7 @@ class _Loader(SourceFileLoader):
         return module if fromlist else sys.modules[sibling]
 
     def _sibling(self, name: str) -> str | None:
-        """The full name of the module beside this one, if there is one."""
+        """Return the full name of the sibling module `name`, if there is one."""
         file = Path(self.path)
         # A tool's file is often named after the library that it imports: `calendar.py`, `github.py`.
         if name in sys.stdlib_module_names or name in ("fleet", file.stem):

@@ -17,7 +17,7 @@ _SPHINX = re.compile(r"^:param .*(?:\n[ \t]+.*)*\n?", re.MULTILINE)
 
 
 class Signature:
-    """What a model is told of a function, and the way from the model's JSON to a call."""
+    """A function's description and JSON schema for a model, and the validator of the model's arguments."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         from pydantic import ConfigDict, Field, create_model
@@ -45,7 +45,7 @@ class Signature:
         }
 
     def validate(self, arguments: Json) -> dict[str, Any]:
-        """The arguments as the function's own types, or a `ToolError` that names every fault."""
+        """Convert the arguments to the function's types, or raise a `ToolError` that names every fault."""
         from pydantic import ValidationError
 
         names = [parameter.name for parameter in self._parameters]
@@ -68,7 +68,7 @@ def signature_of(function: Callable[..., Any]) -> Signature:
 
 
 def read_docstring(docstring: str) -> tuple[str, dict[str, str]]:
-    """The description, and a note for each argument under `Args:` or in a `:param name:` line."""
+    """Return a docstring's description, and each argument's note from `Args:` or `:param name:`."""
     blocks = [inspect.cleandoc("\n" + block) for block in _ARGUMENTS.findall(docstring)]
     entries = _ENTRY.findall("\n".join(blocks + _SPHINX.findall(docstring)))
     description = _SPHINX.sub("", _ARGUMENTS.sub("", docstring)).strip()
@@ -86,7 +86,7 @@ def _schema(model: Any) -> Json:
     from pydantic.json_schema import GenerateJsonSchema
 
     class Untitled(GenerateJsonSchema):
-        """Titles repeat the names, and cost tokens on every call."""
+        """A schema generator that omits titles, which only repeat the names and cost tokens."""
 
         def field_title_should_be_set(self, schema: object) -> bool:
             return False

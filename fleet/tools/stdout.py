@@ -1,4 +1,4 @@
-"""Keeping what users' code prints off stdout, which carries Fleet's results, and keys out of it."""
+"""Redirecting what users' code prints to stderr, with secrets redacted. Stdout is for Fleet's results."""
 
 import contextlib
 import os
@@ -12,21 +12,23 @@ from typing import Any, TextIO
 from fleet.store.secrets import Secrets
 
 _in_user_code = ContextVar("in_user_code", default=False)
-# The keys of every run in this process. The streams are shared, so no print can be traced to one run.
+# The secrets of every run in this process. The streams are shared, so no print can be traced to one run.
 hidden_keys: weakref.WeakSet[Secrets] = weakref.WeakSet()
 
 
-class _Switch:
-    """Stands in for a stream: Fleet's own writes reach the real one. Others go to stderr, redacted."""
+class _StreamProxy:
+    """A stream proxy. Fleet's own writes go to the real stream, and others go to stderr, redacted."""
 
     def __init__(self, real: TextIO, stderr: TextIO) -> None:
         self._real, self._stderr = real, stderr
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._real if _is_ours() else self._stderr, name)
+        return getattr(self._real if _in_fleet_code() else self._stderr, name)
 
     def write(self, text: str) -> int:
-        if _is_ours() or not isinstance(text, str):  # Libraries try bytes, to learn what a stream takes.
+        if _in_fleet_code() or not isinstance(
+            text, str
+        ):  # Libraries try bytes, to learn what a stream takes.
             return self._real.write(text)
         shown = text
         for keys in list(hidden_keys):
@@ -38,13 +40,13 @@ class _Switch:
         self.write("".join(lines))
 
 
-def _is_ours() -> bool:
-    # A thread that a tool starts inherits no context, so it is known by not being the main one.
+def _in_fleet_code() -> bool:
+    # A thread that a tool starts inherits no context, so any thread but the main one counts as user code.
     return threading.current_thread() is threading.main_thread() and not _in_user_code.get()
 
 
-class _Diversion:
-    """Lasts while any user code runs. Calls overlap, and one that timed out may never end."""
+class _SharedRedirect:
+    """A reference-counted redirection, active while any user code runs. Calls can overlap, or never end."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -54,9 +56,9 @@ class _Diversion:
     def __enter__(self) -> None:
         with self._lock:
             if not self._running:
-                real = self._undo.enter_context(_descriptor_moved(sys.stdout))
-                self._undo.enter_context(contextlib.redirect_stdout(_Switch(real, sys.stderr)))
-                self._undo.enter_context(contextlib.redirect_stderr(_Switch(sys.stderr, sys.stderr)))
+                real = self._undo.enter_context(_redirect_descriptor(sys.stdout))
+                self._undo.enter_context(contextlib.redirect_stdout(_StreamProxy(real, sys.stderr)))
+                self._undo.enter_context(contextlib.redirect_stderr(_StreamProxy(sys.stderr, sys.stderr)))
             self._running += 1
 
     def __exit__(self, *_: object) -> None:
@@ -66,12 +68,12 @@ class _Diversion:
                 self._undo.close()
 
 
-stdout_redirect = _Diversion()
+stdout_redirect = _SharedRedirect()
 
 
 @contextlib.contextmanager
 def prints_to_stderr() -> Iterator[None]:
-    """What the code inside prints, with its threads and child processes, goes to stderr."""
+    """Send what the enclosed code prints, with its threads and child processes, to stderr."""
     token = _in_user_code.set(True)
     try:
         with stdout_redirect:
@@ -81,8 +83,8 @@ def prints_to_stderr() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _descriptor_moved(stdout: TextIO) -> Iterator[TextIO]:
-    """Point descriptor 1, which children inherit, at stderr. Gives a stream to where it led before."""
+def _redirect_descriptor(stdout: TextIO) -> Iterator[TextIO]:
+    """Point descriptor 1, which child processes inherit, at stderr. Yield a stream to the original stdout."""
     if stdout is None or stdout is not sys.__stdout__:
         yield stdout
         return

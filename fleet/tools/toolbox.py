@@ -1,4 +1,4 @@
-"""The tools that one attempt may use: offering them, vetting a call, and running it."""
+"""The toolbox, which lists an agent's tools for the model, validates calls and runs them."""
 
 import asyncio
 import difflib
@@ -40,7 +40,7 @@ class Invocation:
 
 @dataclass(frozen=True, slots=True)
 class _Tool:
-    """A granted tool. `file` is where an own tool is written, and None for any other."""
+    """A granted tool, ready to call. `file` is the source file of an own tool, and None for any other."""
 
     function: Callable[..., Any]
     signature: Signature | McpSignature
@@ -48,12 +48,14 @@ class _Tool:
     effect: Effect
     network: bool
     file: Path | None = None
-    postscript: str = ""
+    description_suffix: str = ""
     # The sandbox and an MCP connection enforce the timeout themselves, since they have a process to end.
-    times_itself: bool = False
+    has_own_timeout: bool = False
 
 
 class Toolbox:
+    """The tools that one attempt may use. It holds only what the agent's policy grants."""
+
     def __init__(self, agent: Agent, home: HomeConfig, workspace: Workspace) -> None:
         self._agent = agent
         self._home = home
@@ -72,7 +74,7 @@ class Toolbox:
     @property
     def specs(self) -> tuple[ToolSpec, ...]:
         return tuple(
-            ToolSpec(name, tool.signature.description + tool.postscript, tool.signature.schema)
+            ToolSpec(name, tool.signature.description + tool.description_suffix, tool.signature.schema)
             for name, tool in self._tools.items()
         )
 
@@ -82,18 +84,18 @@ class Toolbox:
         signature = McpSignature(described.description, described.parameters)
         function = function_for(tool, servers, grant.timeout)
         self._tools[described.name] = _Tool(
-            function, signature, grant, tool.effect, network=True, times_itself=True
+            function, signature, grant, tool.effect, network=True, has_own_timeout=True
         )
 
     def vet(self, call: ToolCall) -> Invocation:
-        """Raise `ToolError` unless the tool is granted and the arguments fit it. Nothing is run."""
+        """Validate a call without running it. Raise `ToolError` for an ungranted tool or bad arguments."""
         tool = self._granted(call.name)
         if call.broken:
             raise ToolError(f"The arguments for {call.name} could not be read: {call.broken}")
         try:
             tool.signature.validate(call.arguments)
         except Exception as error:  # A user's validator can raise anything.
-            raise ToolError(f"Invalid arguments for {call.name}: {_explain(error, tool)}") from error
+            raise ToolError(f"Invalid arguments for {call.name}: {_error_text(error, tool)}") from error
         external = tool.effect == "external"
         return Invocation(
             call.name,
@@ -104,16 +106,16 @@ class Toolbox:
         )
 
     async def run(self, invocation: Invocation) -> ToolOutcome:
-        """Run a vetted call. The tool's failure is an outcome, not an exception."""
+        """Run a validated call. A failure of the tool is returned as an outcome, not raised."""
         tool = self._granted(invocation.name)
         context = BuiltInContext(self._agent, self._home, self._workspace, tool.grant, invocation.for_model)
         ran = True
         try:
-            content, is_error = await _call_in_time(tool, context, invocation), False
+            content, is_error = await _call_with_timeout(tool, context, invocation), False
         except BaseException as error:
             if _ends_the_attempt(error):
                 raise
-            content, is_error = _explain(error, tool), True
+            content, is_error = _error_text(error, tool), True
             # An own tool may have done anything before it was refused; a built-in one has done nothing.
             ran = tool.file is not None or not isinstance(error, ToolRefused)
         evidence = Evidence(
@@ -137,18 +139,18 @@ class Toolbox:
         )
 
 
-def _built_in(tool: BuiltInTool, grant: Grant, postscript: str = "") -> _Tool:
+def _built_in(tool: BuiltInTool, grant: Grant, description_suffix: str = "") -> _Tool:
     for kind, bounds in (("paths", grant.paths), ("hosts", grant.hosts)):
         if bounds is not None:
-            postscript += f"\nOnly these {kind} are allowed: {', '.join(bounds)}"
+            description_suffix += f"\nOnly these {kind} are allowed: {', '.join(bounds)}"
     return _Tool(
         tool.function,
         signature_of(tool.function),
         grant,
         tool.effect,
         network=tool.hosts is not None,
-        postscript=postscript,
-        times_itself=tool.runs_commands,
+        description_suffix=description_suffix,
+        has_own_timeout=tool.runs_commands,
     )
 
 
@@ -164,19 +166,19 @@ def _own(agent: Agent, name: str) -> _Tool:
     return _Tool(function, signature, agent.grants[name], agent.effect_of(name), own.network, own.file)
 
 
-async def _call_in_time(tool: _Tool, context: BuiltInContext, invocation: Invocation) -> str:
+async def _call_with_timeout(tool: _Tool, context: BuiltInContext, invocation: Invocation) -> str:
     arguments = tool.signature.validate(invocation.arguments)
     first = (context,) if tool.signature.takes_context else ()
     call = call_function if tool.file else call_built_in
-    limit = asyncio.timeout(None if tool.times_itself else tool.grant.timeout)
+    limit = asyncio.timeout(None if tool.has_own_timeout else tool.grant.timeout)
     try:
         async with limit:
             return _as_text(await call(tool.function, *first, **arguments))
     except TimeoutError:
         if not limit.expired():
             raise
-        doubt = "" if tool.effect == "read" else " It may still have taken effect."
-        raise ToolError(f"{invocation.name} timed out after {tool.grant.timeout:g} s.{doubt}") from None
+        warning = "" if tool.effect == "read" else " It may still have taken effect."
+        raise ToolError(f"{invocation.name} timed out after {tool.grant.timeout:g} s.{warning}") from None
 
 
 def _as_text(result: object) -> str:
@@ -196,5 +198,5 @@ def _ends_the_attempt(error: BaseException) -> bool:
     return isinstance(error, KeyboardInterrupt | GeneratorExit | DiskError | Stop)
 
 
-def _explain(error: BaseException, tool: _Tool) -> str:
+def _error_text(error: BaseException, tool: _Tool) -> str:
     return str(error) if isinstance(error, ToolError | FleetError) else describe_exception(error, tool.file)

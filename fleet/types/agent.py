@@ -21,7 +21,7 @@ SMALL_WINDOW = 8192
 
 @dataclass(frozen=True, slots=True)
 class Grant:
-    """Leave to use one tool. A denied tool has no grant. None for `paths` or `hosts` sets no bound."""
+    """Permission to use one tool. A denied tool has no grant. None for `paths` or `hosts` means no limit."""
 
     mode: Literal["allow", "ask"] = "allow"
     paths: tuple[str, ...] | None = None
@@ -42,6 +42,8 @@ class OwnTool:
 
 @dataclass(frozen=True, slots=True)
 class Skill:
+    """A folder of instructions that an agent can load when it needs them."""
+
     name: str
     description: str
     folder: Path
@@ -49,7 +51,7 @@ class Skill:
 
 @dataclass(frozen=True, slots=True)
 class Limits:
-    """`turns` and `minutes` bound one attempt, `attempts` a part, and `parts` a plan."""
+    """An agent's limits: `turns` and `minutes` per attempt, `attempts` per part, and `parts` per plan."""
 
     turns: int = 30
     attempts: int = 3
@@ -59,6 +61,8 @@ class Limits:
 
 @dataclass(frozen=True, slots=True)
 class Budget:
+    """A limit on spending. None means no limit."""
+
     usd: float | None = None
     tokens: int | None = None
     minutes: float | None = None
@@ -76,6 +80,8 @@ class Requires:
 
 @dataclass(frozen=True, slots=True)
 class Rubric:
+    """What work is judged by: criteria for the grader, and checks that code runs."""
+
     name: str
     criteria: Mapping[str, str]
     checks: tuple[Check, ...] = ()
@@ -92,10 +98,11 @@ GENERAL_RUBRIC = Rubric(
 
 @dataclass(frozen=True, slots=True)
 class Agent:
-    """`instructions` is final text. `rubric` is None when the folder has none.
+    """An agent, loaded from its folder.
 
-    `examples` are sample tasks, for planners. `graph` is the graph that it runs: that of graph.yaml, or
-    `small_graph` when its model is small.
+    `instructions` is the final text, and `rubric` is None when the folder has none. `examples` are sample
+    tasks, for planners. `built_in_tools` holds the definitions of the built-in tools in `grants`. `graph` is
+    the graph that it runs: that of graph.yaml, or `small_graph` when its model is small.
     """
 
     name: str
@@ -135,7 +142,7 @@ class Agent:
 
     @property
     def gates_parts(self) -> bool:
-        """Whether work that it hands out can be graded, whatever becomes of its own."""
+        """Whether the work that it delegates can be graded, even if its own output is not."""
         return self.is_orchestrator or bool(self.graph and self.graph.gates_parts)
 
     @property
@@ -148,7 +155,7 @@ class Agent:
 
     @property
     def checks(self) -> tuple[Check, ...]:
-        """Those of its rubric, and those of its graph's nodes."""
+        """The checks of its rubric and of its graph's nodes."""
         return (self.rubric.checks if self.rubric else ()) + (self.graph.checks if self.graph else ())
 
     @property
@@ -188,7 +195,7 @@ class Agent:
 
     @property
     def file_paths(self) -> tuple[str, ...]:
-        """The globs of the files that its tools can read or write. `glob` gives only their names."""
+        """The globs of the files whose contents its tools can read or write."""
         if self.runs_commands:
             return ("**",)
         bounds = [
@@ -201,7 +208,7 @@ class Agent:
 
     @property
     def write_paths(self) -> tuple[str, ...] | None:
-        """The globs that bind all that the agent writes, by any tool. None when its policy names none."""
+        """The globs that limit what the agent writes, by any tool. None when its policy names none."""
         bounds = [
             grant.paths
             for tool, grant in self.grants.items()

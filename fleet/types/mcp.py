@@ -1,4 +1,4 @@
-"""MCP servers, the tools that a policy takes from them, and what a served agent answers."""
+"""The types for MCP: servers, their tools, remote agents, and the answer of a served agent."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Literal
 
 @dataclass(frozen=True, slots=True)
 class McpServer:
-    """Either a `command`, which runs in `folder` and is given the variables that `env` names, or a `url`."""
+    """An MCP server: either a `url`, or a `command` that runs in `folder` with the variables in `env`."""
 
     name: str
     command: tuple[str, ...] = ()
@@ -30,7 +30,7 @@ class McpServer:
 
 @dataclass(frozen=True, slots=True)
 class McpTool:
-    """`name` is the server's own for it. `effect` is the policy's word, never the server's."""
+    """A tool on an MCP server, under the server's own `name`. The policy sets `effect`, never the server."""
 
     server: McpServer
     name: str
@@ -45,6 +45,7 @@ class Remote:
     agent: str
 
 
+# MCP clients see this class's name and docstring, in the output schema of every served agent.
 @dataclass(frozen=True, slots=True)
 class Answer:
     """How a call to a served agent ended. Only an accepted one has an `output`; any other has a `detail`.

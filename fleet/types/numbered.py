@@ -20,20 +20,20 @@ _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 
 @dataclass(frozen=True, slots=True)
 class NumberedPage:
-    """`whole` is false when a note says that some of the requested text is left out."""
+    """One page of numbered lines. `whole` is false if some of the requested text is left out."""
 
     text: str
     whole: bool
 
 
 def split_lines(text: str) -> list[str]:
-    """The lines with their ends. Only a line feed ends one, as for `grep` and git."""
+    """Split text into lines, keeping their ends. Only a line feed ends a line, as for `grep` and git."""
     return _LINE.findall(text)
 
 
 def page(lines: Sequence[str], first: int, last: int, column: int = 1) -> NumberedPage:
-    """As much of lines `first` to `last` as fits, from `column` of the first. All three count from 1."""
-    if sum(map(len, lines[first - 1 : last])) - column + 1 + _margins(first, last) <= PAGE_CHARACTERS:
+    """Return as much of lines `first` to `last` as fits, starting at `column`. All three count from 1."""
+    if sum(map(len, lines[first - 1 : last])) - column + 1 + _numbering_size(first, last) <= PAGE_CHARACTERS:
         rest = (f"{number}\t{lines[number - 1]}" for number in range(first + 1, last + 1))
         return NumberedPage(f"{first}\t{lines[first - 1][column - 1 :]}{''.join(rest)}", whole=True)
     shown: list[str] = []
@@ -44,9 +44,9 @@ def page(lines: Sequence[str], first: int, last: int, column: int = 1) -> Number
             end = column - 1 + PAGE_CHARACTERS
             entry = f"{number}\t{line[column - 1 : end]}"
             if end < len(line):
-                return NumberedPage(f"{entry}\n{_rest_of_line(number, line, end)}", whole=False)
+                return NumberedPage(f"{entry}\n{_long_line_note(number, line, end)}", whole=False)
         elif len(line) > LONG_LINE:
-            note = _rest_of_line(number, line, LONG_LINE_HEAD)
+            note = _long_line_note(number, line, LONG_LINE_HEAD)
             entry = f"{number}\t{line[:LONG_LINE_HEAD]}\n{note}\n{number}\t{line[-LONG_LINE_TAIL:]}"
         else:
             entry = f"{number}\t{line}"
@@ -59,9 +59,9 @@ def page(lines: Sequence[str], first: int, last: int, column: int = 1) -> Number
 
 
 def unnumbered(result: str) -> str:
-    """The file's text in a result of `read_file`, without numbers and notes.
+    """Strip the line numbers and notes from a result of `read_file`.
 
-    Any other text, such as a result that an earlier release journaled, comes back as it is.
+    Any other text, such as a result that an earlier release journaled, is returned unchanged.
     """
     kept: list[str] = []
     previous = None
@@ -75,15 +75,15 @@ def unnumbered(result: str) -> str:
 
 
 def is_partial(result: str) -> bool:
-    """Whether a result of `read_file` says that text is left out, by its own note or by a later cut."""
+    """Return whether a result of `read_file` is incomplete, either by paging or by a later truncation."""
     return any(line.startswith("[… ") for line in split_lines(result))
 
 
-def _margins(first: int, last: int) -> int:
+def _numbering_size(first: int, last: int) -> int:
     return (last - first + 1) * len(f"{last}\t")
 
 
-def _rest_of_line(number: int, line: str, shown: int) -> str:
+def _long_line_note(number: int, line: str, shown: int) -> str:
     return (
         f"[… Line {number} has {len(line):,} characters. "
         f"Read on in it with start_line={number}, start_column={shown + 1}.]"

@@ -1,4 +1,4 @@
-"""Running a command in the sandbox."""
+"""The `bash` tool, which runs a command in the sandbox."""
 
 import re
 

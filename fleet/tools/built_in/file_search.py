@@ -1,4 +1,4 @@
-"""Finding files by name and lines by pattern."""
+"""The `glob` and `grep` tools, which find files by name and lines by pattern."""
 
 import itertools
 import math
@@ -20,12 +20,12 @@ if TYPE_CHECKING:
 MAX_NAMES = 1000
 MAX_MATCHES = 200
 MAX_LINE = 500
-MAX_PIECES = 8
+MAX_EXCERPTS = 8
 MAX_REPEATS = 100_000
-SECONDS_A_LINE = 1.0
+LINE_TIMEOUT_SECONDS = 1.0
 
-# Look-arounds, anchors of the whole text, and repeats that give nothing back.
-_SEES_PAST_A_LINE = re.compile(r"\(\?(?!i\)|:)|\(\*|\\[ABGXZz]|[*+?}]\+")
+# Syntax that may match a single line but not the whole text: look-arounds, text anchors, possessive repeats.
+_DEPENDS_ON_OTHER_LINES = re.compile(r"\(\?(?!i\)|:)|\(\*|\\[ABGXZz]|[*+?}]\+")
 
 
 @BuiltInTool(effect="read", settings=PATHS, reads_files="names", exposes_private_data=False)
@@ -35,7 +35,7 @@ def glob(ctx: BuiltInContext, pattern: str) -> str:
     Args:
         pattern: Such as `src/**/*.py`. `**` lists every file.
     """
-    names = ctx.files(_within(ctx, pattern))
+    names = ctx.files(_relative_glob(ctx, pattern))
     if len(names) > MAX_NAMES:
         names[MAX_NAMES:] = [f"[… {len(names) - MAX_NAMES:,} more files; use a narrower pattern]"]
     return "\n".join(names) or f'No files match "{pattern}".'
@@ -51,7 +51,7 @@ def grep(ctx: BuiltInContext, pattern: str, path: str = ".") -> str:
     """
     skipped: list[str] = []
     guessed: dict[str, str] = {}
-    found = _search(ctx, _compile(pattern), _texts(ctx, path, skipped), guessed)
+    found = _search(ctx, _compile(pattern), _files_to_search(ctx, path, skipped), guessed)
     hits = list(itertools.islice(found, MAX_MATCHES))
     for name, group in itertools.groupby(hits, key=lambda hit: hit[0]):
         ctx.add_source(name, _passages({number: line for _, number, line in group}))
@@ -67,8 +67,8 @@ def grep(ctx: BuiltInContext, pattern: str, path: str = ".") -> str:
     return "\n".join(lines)
 
 
-def _within(ctx: BuiltInContext, pattern: str) -> str:
-    """A glob relative to the workspace. Its fixed start is resolved, so it cannot lead outside."""
+def _relative_glob(ctx: BuiltInContext, pattern: str) -> str:
+    """Make a glob relative to the workspace. Its literal prefix is resolved, so it cannot lead outside."""
     parts = pattern.split("/")
     fixed = list(itertools.takewhile(lambda part: not re.search(r"[*?\[{]", part), parts))
     if pattern.startswith("/") or {".", ".."} & set(fixed):
@@ -77,9 +77,9 @@ def _within(ctx: BuiltInContext, pattern: str) -> str:
     return "/".join(parts) or "**"
 
 
-def _texts(ctx: BuiltInContext, path: str, skipped: list[str]) -> Iterator[tuple[str, DecodedText]]:
-    """The name and text of each file to search. Files that are too large are added to `skipped`."""
-    start, place = ctx.real_name(path), ctx.place(path)
+def _files_to_search(ctx: BuiltInContext, path: str, skipped: list[str]) -> Iterator[tuple[str, DecodedText]]:
+    """Yield the name and text of each file to search. Files that are too large are added to `skipped`."""
+    start, place = ctx.real_name(path), ctx.unchecked_path(path)
     if place.is_dir():
         names = [name for name in ctx.files() if start == "." or name.startswith(f"{start}/")]
         if not names:
@@ -87,7 +87,7 @@ def _texts(ctx: BuiltInContext, path: str, skipped: list[str]) -> Iterator[tuple
     elif place.exists():
         yield start, read_text(ctx.path(path), path, MAX_READ_BYTES)
         return
-    elif not (names := ctx.files(_within(ctx, path))):
+    elif not (names := ctx.files(_relative_glob(ctx, path))):
         raise file_not_found(path, ctx.files())
     for name in names:
         file = ctx.workspace / name
@@ -99,10 +99,10 @@ def _texts(ctx: BuiltInContext, path: str, skipped: list[str]) -> Iterator[tuple
 
 
 def _compile(pattern: str) -> "Pattern[str]":
-    # Unlike `re`, it can be timed out, and lets other threads run while it matches.
+    # Unlike `re`, `regex` has a timeout, and lets other threads run while it matches.
     import regex
 
-    # It unrolls counted repeats as it compiles, and those on groups can nest and so multiply.
+    # Counted repeats are unrolled at compile time, and nested ones multiply, so their size is limited.
     counts = [(group, int(n) or 1) for group, n in re.findall(r"(\)?)\s*\{(\d{1,12})[,}]", pattern)]
     widest = max((n for group, n in counts if not group), default=1)
     if len(pattern) > 5000 or widest * math.prod(n for group, n in counts if group) > MAX_REPEATS:
@@ -122,7 +122,7 @@ def _search(
     texts: Iterator[tuple[str, DecodedText]],
     guessed: dict[str, str],
 ) -> Iterator[tuple[str, int, str]]:
-    """The name, number and text of each line that matches. `guessed` gains the encodings that were."""
+    """Yield each matching line's file, number and text. Guessed encodings are added to `guessed`."""
     deadline = time.monotonic() + ctx.grant.timeout
     keys = Secrets.of(ctx.home)
     for name, decoded in texts:
@@ -133,11 +133,11 @@ def _search(
         text = decoded.text.replace("\r\n", "\n")
         if not text or not _may_match(pattern, text):
             continue
-        # Before a line is searched or cut, since either could give away a part of a key.
+        # Redact before searching or shortening a line, since either could reveal part of a secret.
         text = keys.redact(text, by_line=True)
         for number, line in enumerate(text.removesuffix("\n").split("\n"), 1):
             try:
-                shown = _matching(pattern, line)
+                shown = _match_line(pattern, line)
             except TimeoutError:
                 raise ToolError(
                     f"The pattern takes too long on {name}:{number}. Use one without nested repeats."
@@ -147,8 +147,8 @@ def _search(
 
 
 def _may_match(pattern: "Pattern[str]", text: str) -> bool:
-    """One search of a whole file rules out most files, far faster than a search of each line."""
-    if _SEES_PAST_A_LINE.search(pattern.pattern):
+    """Return False if one search of the whole text rules it out, which is far faster than line by line."""
+    if _DEPENDS_ON_OTHER_LINES.search(pattern.pattern):
         return True
     try:
         return pattern.search(text, timeout=0.05) is not None
@@ -156,14 +156,14 @@ def _may_match(pattern: "Pattern[str]", text: str) -> bool:
         return True
 
 
-def _matching(pattern: "Pattern[str]", line: str) -> str | None:
-    """The line, if it matches. Of a long one, the pieces around its matches, each with its column."""
+def _match_line(pattern: "Pattern[str]", line: str) -> str | None:
+    """Return the line if it matches. For a long line, return excerpts around the matches, with columns."""
     if len(line) <= MAX_LINE:
-        return line if pattern.search(line, timeout=SECONDS_A_LINE) else None
+        return line if pattern.search(line, timeout=LINE_TIMEOUT_SECONDS) else None
     pieces: list[str] = []
     end = 0
-    while end < len(line) and (match := pattern.search(line, end, timeout=SECONDS_A_LINE)):
-        if len(pieces) == MAX_PIECES:
+    while end < len(line) and (match := pattern.search(line, end, timeout=LINE_TIMEOUT_SECONDS)):
+        if len(pieces) == MAX_EXCERPTS:
             return " ".join([*pieces, f"[more matches from column {match.start() + 1}]"])
         start = max(end, match.start() - MAX_LINE // 4)
         end = start + MAX_LINE
@@ -173,6 +173,6 @@ def _matching(pattern: "Pattern[str]", line: str) -> str | None:
 
 
 def _passages(lines: dict[int, str]) -> str:
-    """Lines that are apart in the file stay apart, so that no quotation can run across the gap."""
+    """Join matched lines into a quotable source. A marker at each gap stops a quotation from spanning it."""
     marked = (line if number - 1 in lines else f"[line {number}]\n{line}" for number, line in lines.items())
     return "\n".join(marked).partition("\n")[2]

@@ -1,4 +1,4 @@
-"""Reading, writing and editing one file."""
+"""The `read_file`, `write_file` and `edit_file` tools."""
 
 import difflib
 import posixpath
@@ -17,13 +17,13 @@ from fleet.types.errors import ToolError
 from fleet.types.images import Image, ImageTooLarge, read_image
 from fleet.types.numbered import page, split_lines, unnumbered
 
-# A source is journaled, so of a longer range only the page that was shown counts as one.
-MAX_SOURCE = 1_000_000
+# What was read is journaled as a quotable source. Above this size, only the page that was shown is.
+MAX_SOURCE_CHARACTERS = 1_000_000
 
 _ENDED_LINE = re.compile(r"^(.*?)(\r?\n)", re.MULTILINE)
 
-# The calls of one reply run at once, and two edits of a file must both land.
-_writing = threading.Lock()
+# Tool calls can run concurrently, and one edit of a file must not overwrite another.
+_write_lock = threading.Lock()
 
 
 @BuiltInTool(
@@ -44,7 +44,7 @@ def read_file(
         ctx.images.append(image)
         return f"The image {image.name} is shown to you."
     decoded = _open(ctx, ctx.path(path), path, MAX_READ_BYTES)
-    # Line numbers and the end of a page would break a key up, so that it was no longer recognised.
+    # Redact first: line numbers or a page break could split a secret so that it is no longer recognised.
     lines = split_lines(Secrets.of(ctx.home).redact(decoded.text, by_line=True))
     first, column = max(start_line, 1), max(start_column, 1)
     last = min(end_line, len(lines)) if end_line > 0 else len(lines)
@@ -60,7 +60,9 @@ def read_file(
         ctx.add_source(ctx.real_name(path), requested)
         return requested
     shown = page(lines, first, last, column)
-    ctx.add_source(ctx.real_name(path), requested if len(requested) <= MAX_SOURCE else unnumbered(shown.text))
+    ctx.add_source(
+        ctx.real_name(path), requested if len(requested) <= MAX_SOURCE_CHARACTERS else unnumbered(shown.text)
+    )
     ctx.excerpted = not shown.whole
     return f"{guess_note({path: decoded.encoding})}\n{shown.text}" if decoded.guessed else shown.text
 
@@ -77,8 +79,8 @@ def write_file(ctx: BuiltInContext, path: str, content: str) -> str:
     file = ctx.path(path, write=True)
     if path.endswith("/") or (file.exists() and not file.is_file()):
         raise ToolError(f'"{path}" is a folder or a special file. Give the path of a regular file.')
-    with _writing:
-        _save(file, path, _saved_like(file, content))
+    with _write_lock:
+        _save(file, path, _in_same_format(file, content))
     return f"Wrote {ctx.real_name(path)}."
 
 
@@ -92,14 +94,14 @@ def edit_file(ctx: BuiltInContext, path: str, old: str, new: str) -> str:
         new: The text to put in its place.
     """
     file = ctx.path(path, write=True)
-    with _writing:
+    with _write_lock:
         before = _open(ctx, file, path)
         _save(file, path, replace(before, text=_edited(before.text, old, new, Secrets.of(ctx.home))))
     return f"Edited {ctx.real_name(path)}."
 
 
-def _saved_like(file: Path, content: str) -> DecodedText:
-    """New content with the encoding, byte order mark and line endings of the text that it replaces."""
+def _in_same_format(file: Path, content: str) -> DecodedText:
+    """Give new content the encoding, byte order mark and line endings of the file that it replaces."""
     try:
         before = read_text(file, file.name)
     except ToolError:
@@ -115,7 +117,7 @@ def _saved_like(file: Path, content: str) -> DecodedText:
 
 
 def _edited(text: str, old: str, new: str, keys: Secrets) -> str:
-    """An `old` that holds a redaction marker is looked for in the text as the agent was shown it."""
+    """Apply an edit. If `old` holds a redaction marker, match it in the redacted text that the agent saw."""
     from fleet.workspace.markers import UnknownMarker, restore_keys
 
     if not keys.markers_in(old):
@@ -127,7 +129,7 @@ def _edited(text: str, old: str, new: str, keys: Secrets) -> str:
 
 
 def replace_once(text: str, old: str, new: str) -> str:
-    """Either line ending matches the other, and `new` takes the one in use where it goes."""
+    """Replace the one occurrence of `old`. LF and CRLF match each other, and `new` gets the local ending."""
     old, new = old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
     if not old:
         raise ToolError("`old` is empty. Give the text to replace.")
@@ -138,21 +140,23 @@ def replace_once(text: str, old: str, new: str) -> str:
     if start < 0 and unnumbered(old) != old:
         raise ToolError("`old` is not in the file. Leave out the line numbers that read_file adds.")
     if start < 0:
-        raise ToolError(f"`old` is not in the file. It must match exactly, spaces too.{_nearest(plain, old)}")
+        raise ToolError(
+            f"`old` is not in the file. It must match exactly, spaces too.{_nearest_line_hint(plain, old)}"
+        )
     if (again := plain.find(old, start + 1)) >= 0:
         first, second = (plain.count("\n", 0, place) + 1 for place in (start, again))
         raise ToolError(
             f"`old` occurs more than once (lines {first} and {second}). Include more of the text around it."
         )
-    start, end = _with_returns(text, start), _with_returns(text, start + len(old))
+    start, end = _real_offset(text, start), _real_offset(text, start + len(old))
     line_end = text.find("\n", start) if "\n" in text[start:] else text.rfind("\n")
     if line_end > 0 and text[line_end - 1] == "\r":
         new = new.replace("\n", "\r\n")
     return text[:start] + new + text[end:]
 
 
-def _with_returns(text: str, place: int) -> int:
-    """Where a place, counted as if each CRLF were one character, really is."""
+def _real_offset(text: str, place: int) -> int:
+    """Convert an offset that counts each CRLF as one character into the real offset."""
     for ending in re.finditer("\r\n", text):
         if ending.start() >= place:
             break
@@ -160,7 +164,8 @@ def _with_returns(text: str, place: int) -> int:
     return place
 
 
-def _nearest(text: str, old: str) -> str:
+def _nearest_line_hint(text: str, old: str) -> str:
+    """Return a hint that quotes the line most like the first line of `old`, or an empty string."""
     lines = {line.strip(): line for line in text.split("\n", 5000)[:5000] if len(line) < 300}
     near = difflib.get_close_matches(old.strip().partition("\n")[0], lines, n=1, cutoff=0.8)
     return f" The line most like its start is:\n{lines[near[0]]}" if near and near[0] else ""
@@ -182,7 +187,7 @@ def _open(ctx: BuiltInContext, file: Path, name: str, limit: int = MAX_BYTES) ->
 
 
 def file_not_found(name: str, names: list[str]) -> ToolError:
-    """The error for a file that is not there, with those of `names` that may have been meant."""
+    """Return the error for a missing file, suggesting similar names from `names`."""
     by_base: dict[str, list[str]] = {}
     for other in names:
         by_base.setdefault(posixpath.basename(other).lower(), []).append(other)
@@ -192,6 +197,7 @@ def file_not_found(name: str, names: list[str]) -> ToolError:
 
 
 def _save(file: Path, name: str, content: DecodedText) -> None:
+    """Write a file atomically, in the content's own encoding."""
     try:
         data = content.mark + content.text.replace("\n", content.newline).encode(content.encoding)
     except UnicodeEncodeError as error:
@@ -199,16 +205,16 @@ def _save(file: Path, name: str, content: DecodedText) -> None:
         raise ToolError(f'"{name}" is saved as {content.encoding}, which cannot hold {letter}.') from error
     if len(data) > MAX_BYTES:
         raise ToolError(f"That is too large to write: {len(data):,} bytes, over {MAX_BYTES:,}.")
-    # A new file takes the old one's place: a failed write loses nothing, and a hard link is not followed.
-    draft = file.with_name(f".fleet-{secrets.token_hex(4)}.tmp")
+    # Write a new file and rename it, so a failed write loses nothing and a hard link is not written through.
+    temporary = file.with_name(f".fleet-{secrets.token_hex(4)}.tmp")
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
         try:
-            draft.write_bytes(data)
+            temporary.write_bytes(data)
             if file.exists():
-                shutil.copymode(file, draft)
-            draft.replace(file)
+                shutil.copymode(file, temporary)
+            temporary.replace(file)
         finally:
-            draft.unlink(missing_ok=True)
+            temporary.unlink(missing_ok=True)
     except OSError as error:
         raise ToolError(f'Cannot write "{name}": {error.strerror}.') from error

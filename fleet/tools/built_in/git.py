@@ -1,4 +1,4 @@
-"""Reading the history and the uncommitted changes of the user's real repository."""
+"""The `git` tool, which reads the history and uncommitted changes of the user's real repository."""
 
 import itertools
 import os
@@ -16,9 +16,9 @@ if TYPE_CHECKING:
     from fleet.workspace.shadow_repository import ShadowRepository
 
 DEFAULT_COMMITS = 20
-MOST_LISTINGS = 30
+MAX_EXCLUSION_ROUNDS = 30
 
-_ALWAYS = {
+_FIXED_OPTIONS = {
     "status": ["--ignore-submodules=dirty"],
     "diff": ["--ignore-submodules=dirty", "--relative"],
     "log": ["--relative", f"-n{DEFAULT_COMMITS}"],
@@ -40,7 +40,7 @@ def git(ctx: BuiltInContext, command: str) -> str:
 
     parsed = parse_git_command(command)
     with shadow_repository(ctx.sandbox, ctx.grant.timeout) as repository:
-        output, notes = _answer(ctx, repository, parsed)
+        output, notes = _run_command(ctx, repository, parsed)
     output = os.fsencode(output).decode(errors="replace")
     ctx.add_source(f"git {command.removeprefix('git ')}", output)
     if not ctx.for_model:
@@ -50,10 +50,10 @@ def git(ctx: BuiltInContext, command: str) -> str:
     return "\n".join([output.removesuffix("\n") or "(no output)", *notes])
 
 
-def _answer(
+def _run_command(
     ctx: BuiltInContext, repository: "ShadowRepository", command: GitCommand
 ) -> tuple[str, list[str]]:
-    """Git's output, and notes on what it leaves out."""
+    """Run a parsed command. Return git's output, and notes on what it leaves out."""
     kind = command.subcommand
     if kind == "show" and len(command.words) == 1 and ":" in command.words[0]:
         revision, _, path = command.words[0].rpartition(":")
@@ -66,20 +66,22 @@ def _answer(
     if kind == "blame":
         if len(paths) != 1:
             raise ToolError("Give blame one file, as in `blame -L 10,20 src/app.py`.")
-        return repository.run(kind, *command.looks, *revisions, "--", _allowed_file(ctx, paths[0])), []
+        return repository.run(
+            kind, *command.format_options, *revisions, "--", _allowed_file(ctx, paths[0])
+        ), []
     if kind == "diff":
         repository.add_untracked()
-    words = [kind, *_ALWAYS[kind], *command.choices, *revisions]
+    words = [kind, *_FIXED_OPTIONS[kind], *command.filter_options, *revisions]
     paths = paths or _default_paths(ctx, repository)
     if kind in ("log", "show") and not paths:
-        words += ["--full-history", "--sparse"]  # Leaving a file out is not to hide its commits.
+        words += ["--full-history", "--sparse"]  # Excluding a file must not hide its commits.
     exclusions = _exclusions(ctx, repository, words, paths)
-    output = repository.run(*words, *command.looks, "--", *paths, *exclusions)
+    output = repository.run(*words, *command.format_options, "--", *paths, *exclusions)
     notes = []
     # After a search with `log -S`, this note would tell what a protected file holds.
     if exclusions and kind != "log":
         notes.append("[Files that are protected, or outside the allowed paths, are left out.]")
-    if kind == "log" and not any(each.startswith(("-n", "--max-count")) for each in command.choices):
+    if kind == "log" and not any(each.startswith(("-n", "--max-count")) for each in command.filter_options):
         notes.append(f"[At most {DEFAULT_COMMITS} commits are shown. For others, use -n or --skip.]")
     if kind == "diff" and not (output or revisions):
         notes.append(
@@ -95,15 +97,15 @@ def _revisions_and_paths(
     for word in command.words:
         if command.subcommand != "status" and _names_commits(repository, word):
             revisions.append(word)
-        elif "*" in word or ctx.place(word).exists():
+        elif "*" in word or ctx.unchecked_path(word).exists():
             paths.append(word)
         else:
             raise ToolError(f'"{word}" is no commit and no file. Put the path of a deleted file after `--`.')
-    return revisions, [_inside(ctx, path) for path in paths + command.paths]
+    return revisions, [_relative_path(ctx, path) for path in paths + command.paths]
 
 
 def _names_commits(repository: "ShadowRepository", word: str) -> bool:
-    """Whether it is a commit or a range. A blob or a tree has no path by which it could be judged."""
+    """Return whether a word is a commit or a range. A blob or a tree is refused: it has no path to check."""
     try:
         names = repository.run("rev-parse", "--revs-only", word, "--").split()
         return bool(names and repository.run("rev-parse", *(f"{name}^{{commit}}" for name in names), "--"))
@@ -111,8 +113,8 @@ def _names_commits(repository: "ShadowRepository", word: str) -> bool:
         return False
 
 
-def _inside(ctx: BuiltInContext, path: str) -> str:
-    """The path from the workspace, as it is spelled: a link of today says nothing of an old commit."""
+def _relative_path(ctx: BuiltInContext, path: str) -> str:
+    """Return a path relative to the workspace. Links are not resolved, as an old commit may not have them."""
     name = ctx.real_name(path) if path.startswith("/") else posixpath.normpath(path)
     if name.startswith(":") or name.partition("/")[0] == "..":
         raise ToolRefused(f'"{path}" is not a plain path inside the workspace.')
@@ -122,13 +124,13 @@ def _inside(ctx: BuiltInContext, path: str) -> str:
 
 
 def _allowed_file(ctx: BuiltInContext, path: str) -> str:
-    if _forbidden_part(ctx, name := _inside(ctx, path)):
+    if _forbidden_part(ctx, name := _relative_path(ctx, path)):
         raise ToolRefused(f'"{path}" is outside the paths that the policy allows.')
     return name
 
 
 def _forbidden_part(ctx: BuiltInContext, name: str) -> str | None:
-    """The file, or the protected folder that it is in, if the agent may not see it."""
+    """Return the file, or the protected folder that holds it, if the agent may not see it."""
     from fleet.workspace.paths import prefixes
 
     if protected := next(filter(ctx.sandbox.site.bounds.protects, prefixes(name)), None):
@@ -137,7 +139,7 @@ def _forbidden_part(ctx: BuiltInContext, name: str) -> str | None:
 
 
 def _default_paths(ctx: BuiltInContext, repository: "ShadowRepository") -> list[str]:
-    """The folders that hold all that the agent may see. There are none if that is the whole repository."""
+    """Return the folders that hold all that the agent may see, or none if that is the whole repository."""
     if ctx.grant.paths is None:
         return ["."] if repository.prefix else []
     fixed = (
@@ -150,22 +152,22 @@ def _default_paths(ctx: BuiltInContext, repository: "ShadowRepository") -> list[
 def _exclusions(
     ctx: BuiltInContext, repository: "ShadowRepository", words: list[str], paths: list[str]
 ) -> list[str]:
-    """Pathspecs under which the command touches no forbidden file.
+    """Return pathspecs that exclude every forbidden file from the command's output.
 
-    Git lists the files that it would show, and Fleet's own rules judge them. Leaving some out can bring
-    other commits into a log, so it is asked again until the list is clean.
+    Git lists the files that it would show, and each is checked against the policy. Excluding files can bring
+    other commits into a log, so this repeats until the list is clean.
     """
     exclusions: list[str] = []
-    for _ in range(MOST_LISTINGS):
-        names = _touched(repository, words, [*paths, *exclusions])
+    for _ in range(MAX_EXCLUSION_ROUNDS):
+        names = _files_shown(repository, words, [*paths, *exclusions])
         if not (forbidden := {part for name in names if (part := _forbidden_part(ctx, name))}):
             return exclusions
         exclusions += [f":(exclude,literal){part}" for part in sorted(forbidden)]
     raise ToolError("Too many of these files are out of bounds. Name the paths that you want, after `--`.")
 
 
-def _touched(repository: "ShadowRepository", words: list[str], paths: list[str]) -> list[str]:
-    """The files that a command is about, with both names of one that was renamed."""
+def _files_shown(repository: "ShadowRepository", words: list[str], paths: list[str]) -> list[str]:
+    """List the files that a command would show, with both names of a renamed one."""
     if words[0] == "status":
         listing = repository.run(*words, "--porcelain", "-z", "-uall", "--no-renames", "--", *paths)
         return [entry[3:].removeprefix(repository.prefix).rstrip("/") for entry in listing.split("\0")[:-1]]

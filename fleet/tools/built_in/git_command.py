@@ -1,4 +1,4 @@
-"""Parsing the argument of the `git` tool. Only the options that are listed here are let through."""
+"""The parser of the `git` tool's command line. It refuses every option that is not listed here."""
 
 import re
 import shlex
@@ -6,22 +6,22 @@ from dataclasses import dataclass, field
 
 from fleet.tools.context import ToolRefused
 
-_DIFF_LOOKS = (
+_DIFF_FORMAT = (
     "-p -u --patch -s --no-patch --stat --numstat --shortstat --summary --name-only --name-status -U= "
     "--unified= -w --ignore-all-space -b -W --function-context --word-diff --no-color --no-ext-diff"
 )
-_COMMIT_LOOKS = "--oneline --format= --pretty= --date= --decorate --no-decorate --abbrev-commit"
-_DIFF_CHOICES = "-M --find-renames --no-renames --diff-filter="
-# For each subcommand, the options that choose commits and files, and those that only change how they look.
+_COMMIT_FORMAT = "--oneline --format= --pretty= --date= --decorate --no-decorate --abbrev-commit"
+_DIFF_FILTER = "-M --find-renames --no-renames --diff-filter="
+# For each subcommand, the options that filter commits and files, and those that only format the output.
 # An option that ends with `=` takes a value.
 _OPTIONS = {
     "status": ("", "-s --short -b --branch -sb --porcelain -u -uall -uno"),
-    "diff": (f"--cached --staged --merge-base {_DIFF_CHOICES}", _DIFF_LOOKS),
-    "show": (_DIFF_CHOICES, f"{_DIFF_LOOKS} {_COMMIT_LOOKS}"),
+    "diff": (f"--cached --staged --merge-base {_DIFF_FILTER}", _DIFF_FORMAT),
+    "show": (_DIFF_FILTER, f"{_DIFF_FORMAT} {_COMMIT_FORMAT}"),
     "log": (
         "-n= --max-count= --skip= --since= --after= --until= --before= --author= --grep= -i -S= -G= --all "
-        f"--merges --no-merges --first-parent --follow --reverse {_DIFF_CHOICES}",
-        f"{_DIFF_LOOKS} {_COMMIT_LOOKS}",
+        f"--merges --no-merges --first-parent --follow --reverse {_DIFF_FILTER}",
+        f"{_DIFF_FORMAT} {_COMMIT_FORMAT}",
     ),
     "blame": ("", "-L= -w -s -e --date="),
 }
@@ -29,11 +29,11 @@ _OPTIONS = {
 
 @dataclass(slots=True)
 class GitCommand:
-    """A parsed command. `words` are revisions or paths, and `paths` what followed `--`."""
+    """A parsed git command. `words` are revisions or paths, and `paths` are what followed `--`."""
 
     subcommand: str
-    choices: list[str] = field(default_factory=list)
-    looks: list[str] = field(default_factory=list)
+    filter_options: list[str] = field(default_factory=list)
+    format_options: list[str] = field(default_factory=list)
     words: list[str] = field(default_factory=list)
     paths: list[str] = field(default_factory=list)
 
@@ -45,7 +45,7 @@ def parse_git_command(text: str) -> GitCommand:
     if not rest or rest[0] not in _OPTIONS:
         raise ToolRefused(f"This tool only reads. Start the command with one of: {', '.join(_OPTIONS)}.")
     command = GitCommand(rest.pop(0))
-    choices, looks = (names.split() for names in _OPTIONS[command.subcommand])
+    filter_options, format_options = (names.split() for names in _OPTIONS[command.subcommand])
     while rest:
         word = rest.pop(0)
         if word == "--":
@@ -53,15 +53,15 @@ def parse_git_command(text: str) -> GitCommand:
         elif not word.startswith("-"):
             command.words.append(word)
         elif command.subcommand in ("log", "show") and re.fullmatch(r"-\d+", word):
-            command.choices.append(f"-n{word[1:]}")
-        elif option := _option(word, choices, rest):
-            command.choices.append(option)
-        elif option := _option(word, looks, rest):
-            command.looks.append(option)
+            command.filter_options.append(f"-n{word[1:]}")
+        elif option := _option(word, filter_options, rest):
+            command.filter_options.append(option)
+        elif option := _option(word, format_options, rest):
+            command.format_options.append(option)
         else:
-            known = " ".join(name.removesuffix("=") for name in choices + looks)
+            known = " ".join(name.removesuffix("=") for name in filter_options + format_options)
             raise ToolRefused(f'"{word}" is not an option of this tool. {command.subcommand} takes: {known}')
-    if any(re.search(r"%[-+ ]?G", option) for option in command.looks):
+    if any(re.search(r"%[-+ ]?G", option) for option in command.format_options):
         raise ToolRefused("A format may not hold %G, which would run a program to check signatures.")
     return command
 
@@ -77,7 +77,7 @@ def _split(text: str) -> list[str]:
 
 
 def _option(word: str, known: list[str], rest: list[str]) -> str | None:
-    """The option as one word with its value, which may be the next of `rest`. None if it is not known."""
+    """Return a known option joined to its value, which may be taken from `rest`. None if it is unknown."""
     if word in known and not word.endswith("="):
         return word
     long = word.startswith("--")

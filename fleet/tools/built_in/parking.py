@@ -1,4 +1,4 @@
-"""Seeing the parked list, and asking to add to it."""
+"""The `list_parked` and `park_item` tools, which read the parked list and ask to add to it."""
 
 from fleet.prompts import excerpt
 from fleet.store.records import ParkRequest
@@ -7,13 +7,13 @@ from fleet.tools.context import BuiltInContext
 from fleet.types.errors import ToolError
 from fleet.types.messages import Json
 
-_SHOWN = ("id", "agent", "task", "reason", "detail", "parked_at", "times_parked")
+_SHOWN_FIELDS = ("id", "agent", "task", "reason", "detail", "parked_at", "times_parked")
 
 
 @BuiltInTool(effect="read", exposes_private_data=True, for_orchestrators=True)
 def list_parked(ctx: BuiltInContext) -> list[Json]:
     """List the work that is parked, from this run and earlier ones, with the reason for each."""
-    return [{key: _brief(item.get(key)) for key in _SHOWN} for item in ctx.parked]
+    return [{key: _shortened(item.get(key)) for key in _SHOWN_FIELDS} for item in ctx.parked]
 
 
 @BuiltInTool(effect="read", exposes_private_data=False, for_orchestrators=True, parks_work=True)
@@ -30,5 +30,5 @@ async def park_item(ctx: BuiltInContext, reason: str, task: str = "") -> str:
     return "That piece is parked. Go on with the rest." if ctx.parking.task else "Your task is parked."
 
 
-def _brief(value: object) -> object:
+def _shortened(value: object) -> object:
     return excerpt(value, 1000) if isinstance(value, str) else value

@@ -1,4 +1,4 @@
-"""Loading a skill's files when they are needed."""
+"""The `load_skill` tool, which reads a skill's instructions or another of its files."""
 
 import re
 from pathlib import Path
@@ -41,11 +41,11 @@ def load_skill(ctx: BuiltInContext, name: str, file: str = "") -> str:
 
 
 def folder_variable(skill: Skill) -> str:
-    """The variable that gives commands the skill's folder. Unlike a path, it holds on any machine."""
+    """Return the environment variable that holds a skill's folder. Unlike a path, it is portable."""
     return "SKILL_" + re.sub(r"[^A-Z0-9]", "_", quote(skill.name).upper())
 
 
 def _is_inside(folder: Path, name: str) -> bool:
-    """Hidden files are kept out too, since one may be `.env`."""
+    """Return whether a file is inside the folder and not hidden. A hidden one may be `.env`."""
     path = (folder / name).resolve()
     return path.is_relative_to(folder) and not any(part[0] == "." for part in path.relative_to(folder).parts)

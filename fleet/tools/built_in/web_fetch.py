@@ -1,4 +1,4 @@
-"""Fetching a web page, within the hosts that the policy allows."""
+"""The `web_fetch` tool, which gets a page from a host that the policy allows."""
 
 import re
 import socket
@@ -41,8 +41,8 @@ async def web_fetch(ctx: BuiltInContext, url: str) -> str:
     from fleet.tools.calling import call_built_in
     from fleet.tools.web.pages import read_page
 
-    first = _parse(url)
-    address, response = await _follow(first, ctx.grant.hosts)
+    first = _parse_url(url)
+    address, response = await _get_following_redirects(first, ctx.grant.hosts)
     if response.status >= 300:
         raise ToolError(f"{address} answered HTTP {response.status}.")
     page = await call_built_in(read_page, response, str(address))
@@ -53,23 +53,23 @@ async def web_fetch(ctx: BuiltInContext, url: str) -> str:
     return "\n\n".join([*moved, page.text or "(the page has no text)", *listing])
 
 
-async def _follow(url: "URL", hosts: tuple[str, ...] | None) -> tuple["URL", Response]:
+async def _get_following_redirects(url: "URL", hosts: tuple[str, ...] | None) -> tuple["URL", Response]:
     response = await _get(url, hosts)
     for _ in range(MAX_REDIRECTS):
         if response.redirect is None:
             break
         try:
-            target = _parse(response.redirect, base=url)
+            target = _parse_url(response.redirect, base=url)
             url, response = target, await _get(target, hosts)
-        except ToolRefused as error:  # No longer a refusal of the call: a request has gone out.
+        except ToolRefused as error:  # A request has gone out, so the call counts as made.
             raise ToolError(f"{url} redirects to an address that is refused. {error}") from error
     if response.redirect is not None:
         raise ToolError(f"Gave up after {MAX_REDIRECTS} redirects, at {url}.")
     return url, response
 
 
-def _parse(text: str, base: "URL | None" = None) -> "URL":
-    # The same parser as the client's, so that the host which is judged is the host which is asked.
+def _parse_url(text: str, base: "URL | None" = None) -> "URL":
+    # Use the HTTP client's own parser, so that the host which is checked is the one which is contacted.
     from yarl import URL
 
     try:
@@ -90,12 +90,14 @@ async def _get(url: "URL", hosts: tuple[str, ...] | None) -> Response:
         raise ToolRefused(
             f"{url.host} is not among the hosts that the policy allows: {', '.join(hosts or ())}"
         )
-    return await request("GET", url, open_socket=_PublicOnly(url) if allowed is Access.PUBLIC else None)
+    return await request(
+        "GET", url, open_socket=_PublicSocketFactory(url) if allowed is Access.PUBLIC else None
+    )
 
 
 @dataclass(frozen=True, slots=True)
-class _PublicOnly:
-    """Judges an address as its socket is opened, so a name cannot resolve one way and connect another."""
+class _PublicSocketFactory:
+    """A socket factory that refuses private addresses. Checking at connect time defeats DNS rebinding."""
 
     url: "URL"
 

@@ -1,4 +1,4 @@
-"""Searching the web through the provider that fleet.yaml names."""
+"""The `web_search` tool, which queries the provider that fleet.yaml names."""
 
 import json
 import random
@@ -16,7 +16,7 @@ from fleet.types.home import HomeConfig, SearchConfig
 
 MAX_RESULTS = 8
 RETRIES = 6
-LONGEST_WAIT = 15
+MAX_WAIT_SECONDS = 15
 BRAVE = "https://api.search.brave.com/res/v1/web/search"
 TAVILY = "https://api.tavily.com/search"
 
@@ -45,7 +45,7 @@ async def web_search(ctx: BuiltInContext, query: str) -> str:
         )
     if not query.strip():
         raise ToolError("The query is empty.")
-    response = await _ask_with_retries(ctx, search, query)
+    response = await _query_with_retries(ctx, search, query)
     if response.status != 200:
         raise ToolError(
             f"{search.provider} answered HTTP {response.status}.{_advice(search, response.status)}"
@@ -55,26 +55,28 @@ async def web_search(ctx: BuiltInContext, query: str) -> str:
         results = (
             (found.get("web") or {}).get("results", []) if search.provider == "brave" else found["results"]
         )
-        return "\n\n".join(_entry(search, result) for result in results[:MAX_RESULTS]) or "No results."
+        return (
+            "\n\n".join(_format_result(search, result) for result in results[:MAX_RESULTS]) or "No results."
+        )
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise ToolError(f"{search.provider} sent no search results. Check `search` in fleet.yaml.") from error
 
 
-async def _ask_with_retries(ctx: BuiltInContext, search: SearchConfig, query: str) -> Response:
-    """Brave's smallest plan takes one query a second, so calls that run together meet its limit."""
+async def _query_with_retries(ctx: BuiltInContext, search: SearchConfig, query: str) -> Response:
+    """Query the provider, retrying on a rate limit. Brave's smallest plan allows one query a second."""
     import asyncio
 
-    response = await _ask(ctx, search, query)
+    response = await _query(ctx, search, query)
     for retry in range(1, RETRIES + 1):
-        if response.status != 429 or (wait := _wait_asked(response)) > LONGEST_WAIT:
+        if response.status != 429 or (wait := _retry_after(response)) > MAX_WAIT_SECONDS:
             break
         await asyncio.sleep(wait * random.uniform(1, 1 + retry))
-        response = await _ask(ctx, search, query)
+        response = await _query(ctx, search, query)
     return response
 
 
-def _wait_asked(response: Response) -> int:
-    """In seconds. Brave lists each of its limits: what is left of it, and when it starts again."""
+def _retry_after(response: Response) -> int:
+    """Return the seconds to wait after HTTP 429. Brave lists each limit's size, remainder and reset time."""
 
     def numbers(header: str) -> list[int]:
         listed = response.headers.get(header, "").split(",")
@@ -87,7 +89,7 @@ def _wait_asked(response: Response) -> int:
     )
 
 
-async def _ask(ctx: BuiltInContext, search: SearchConfig, query: str) -> Response:
+async def _query(ctx: BuiltInContext, search: SearchConfig, query: str) -> Response:
     if search.provider == "searxng":
         if not search.url:
             raise ToolRefused("searxng has no address. A person must add `url` under `search` in fleet.yaml.")
@@ -118,7 +120,7 @@ def _advice(search: SearchConfig, status: int) -> str:
     return f" Check the key in {_key_variable(search)}." if status in (401, 403, 422) else ""
 
 
-def _entry(search: SearchConfig, result: dict[str, Any]) -> str:
+def _format_result(search: SearchConfig, result: dict[str, Any]) -> str:
     title, snippet = result.get("title") or "", result.get("description") or result.get("content") or ""
     if search.provider == "brave":  # It marks the query's words with tags.
         from fleet.tools.web.pages import read_html

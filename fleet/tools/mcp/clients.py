@@ -1,4 +1,4 @@
-"""The MCP servers of one run. Each starts when it is first needed, and all end with the run."""
+"""The MCP client for a run: listing servers' tools, calling them and reading their results."""
 
 import asyncio
 import contextlib
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 
 class McpClients:
+    """A run's connections to MCP servers. Each opens when it is first needed, and all close with the run."""
+
     def __init__(self, env: Mapping[str, str], workspace: Path) -> None:
         self._env, self._workspace = env, workspace
         self._current: dict[McpServer, McpConnection] = {}
@@ -28,7 +30,7 @@ class McpClients:
         self._offered: dict[McpServer, dict[str, Tool]] = {}
 
     async def describe(self, server: McpServer, tools: Collection[str]) -> tuple[ToolSpec, ...]:
-        """These tools, as the server describes them. Its hints about their effects are left behind."""
+        """Return the server's descriptions of these tools. Its hints about their effects are ignored."""
         offered = await self._list(server)
         for name in tools:
             if name not in offered:
@@ -40,7 +42,7 @@ class McpClients:
     async def call(
         self, server: McpServer, tool: str, arguments: Json, timeout: float | None
     ) -> "CallToolResult":
-        """Raises `McpError`, also for a result that does not fit the tool's output schema."""
+        """Call a tool. Raise `McpError` if the call fails or its result does not fit the output schema."""
         # A resumed run has the tools' descriptions from its journal, and has not listed them.
         listed = (self._offered.get(server) or await self._list(server)).get(tool)
         schema = listed.output_schema if listed else None
@@ -75,7 +77,7 @@ class McpClients:
 
 
 def schema_errors(schema: Json, value: object) -> str:
-    """How a value breaks a server's schema. Empty if it fits, or meets a pattern that cannot be read here."""
+    """Describe how a value breaks a server's schema. Empty if it fits, or if a pattern is unsupported."""
     import regex
 
     # `regex` lacks a few forms of ECMA-262, such as `[^]`.
@@ -85,6 +87,7 @@ def schema_errors(schema: Json, value: object) -> str:
 
 
 def result_text(result: "CallToolResult") -> str:
+    """Return the result of an MCP call as text for a model."""
     if not result.content and result.structured_content is not None:
         return json.dumps(result.structured_content, ensure_ascii=False)
     return "\n".join(map(_block_text, result.content))

@@ -1,4 +1,4 @@
-"""One connection to one MCP server, held by a task of its own so that any part can use it."""
+"""A connection to one MCP server, over stdio or Streamable HTTP."""
 
 import asyncio
 import contextlib
@@ -23,40 +23,42 @@ from fleet.types.mcp import McpServer
 
 T = TypeVar("T")
 
-LAST_LINES = 5
-LAST_BYTES = 65536
-# The SDK would print tracebacks that quote a server's words, unredacted. What matters is raised as well.
-_SILENCE = logging.NullHandler()
+STDERR_TAIL_LINES = 5
+STDERR_TAIL_BYTES = 65536
+# The SDK would print tracebacks that quote a server's output, unredacted. Its errors are also raised.
+_NULL_HANDLER = logging.NullHandler()
 
 
 def _client(transport: Any) -> Client:
-    """`Servers.call` checks results, since the SDK's own check fails on ECMA-262 patterns."""
+    """Make an SDK client. Its result check fails on ECMA-262 patterns, so `McpClients.call` does that job."""
     return Client(transport, validate_tool_results=False)
 
 
 class McpConnection:
+    """One connection to one MCP server. A background task owns it, so that any part can use it."""
+
     def __init__(self, server: McpServer, env: Mapping[str, str], workspace: Path) -> None:
-        logging.getLogger("mcp").addHandler(_SILENCE)
+        logging.getLogger("mcp").addHandler(_NULL_HANDLER)
         self._server, self._env, self._workspace = server, env, workspace
         self._client: Client | None = None
-        self._refusal: int | None = None
-        self._fault = "it was stopped"
-        self._last_words = ""
-        self._settled = asyncio.Event()
+        self._error_status: int | None = None
+        self._failure = "it was stopped"
+        self._stderr_tail = ""
+        self._start_finished = asyncio.Event()
         # Cancelling this scope, unlike the task, lets the SDK finish ending the server's process.
-        self._life = anyio.CancelScope(deadline=anyio.current_time() + server.start_timeout)
-        self._holder = asyncio.create_task(self._hold())
+        self._cancel_scope = anyio.CancelScope(deadline=anyio.current_time() + server.start_timeout)
+        self._task = asyncio.create_task(self._keep_open())
 
     @property
     def ended(self) -> bool:
-        return self._life.cancel_called or self._holder.done()
+        return self._cancel_scope.cancel_called or self._task.done()
 
     async def use(self, work: Callable[[Client], Awaitable[T]], timeout: float | None) -> T:
-        """Raises `McpError`. A process that outlasts the timeout, or breaks off, is ended."""
-        await self._settled.wait()
+        """Run `work` with the client, or raise `McpError`. A process that hangs or disconnects is ended."""
+        await self._start_finished.wait()
         if self._client is None:
             verb = "started" if self._server.command else "reached"
-            raise McpError(f"{self._server} cannot be {verb}: {self._fault}.{self._last_words}")
+            raise McpError(f"{self._server} cannot be {verb}: {self._failure}.{self._stderr_tail}")
         try:
             async with asyncio.timeout(timeout):
                 return await work(self._client)
@@ -66,28 +68,28 @@ class McpConnection:
             raise McpError(f"{self._server} gave no answer in {timeout:g} s.") from None
         except ConnectionClosedError:
             await self.close()
-            raise McpError(f"{self._server} broke off before it answered.{self._last_words}") from None
-        except Exception as error:  # The SDK raises many kinds for what a server can send.
+            raise McpError(f"{self._server} broke off before it answered.{self._stderr_tail}") from None
+        except Exception as error:  # The SDK raises many exception types for a bad response.
             raise McpError(f"{self._server} failed: {self._cause(error)}.") from None
 
     async def close(self) -> None:
-        self._life.cancel()
-        await asyncio.wait([self._holder])
+        self._cancel_scope.cancel()
+        await asyncio.wait([self._task])
 
-    async def _hold(self) -> None:
+    async def _keep_open(self) -> None:
         try:
-            with self._life:
+            with self._cancel_scope:
                 async with self._over_stdio() if self._server.command else self._over_http() as client:
-                    self._life.deadline, self._client = math.inf, client
-                    self._settled.set()
+                    self._cancel_scope.deadline, self._client = math.inf, client
+                    self._start_finished.set()
                     await anyio.sleep_forever()
-            if anyio.current_time() >= self._life.deadline:
-                self._fault = f"no answer in {self._server.start_timeout:g} s (its start_timeout)"
+            if anyio.current_time() >= self._cancel_scope.deadline:
+                self._failure = f"no answer in {self._server.start_timeout:g} s (its start_timeout)"
         except Exception as error:
-            self._fault = self._cause(error)
+            self._failure = self._cause(error)
         finally:
             self._client = None
-            self._settled.set()
+            self._start_finished.set()
 
     @contextlib.asynccontextmanager
     async def _over_stdio(self) -> AsyncIterator[Client]:
@@ -101,17 +103,17 @@ class McpConnection:
                 async with _client(stdio_client(process, log)) as client:
                     yield client
             finally:
-                start = max(0, os.fstat(log.fileno()).st_size - LAST_BYTES)
-                said = os.pread(log.fileno(), LAST_BYTES, start).decode(errors="replace")
-                # Whole lines only, since the half of a key would escape redaction.
-                if lines := said.strip().splitlines()[bool(start) :][-LAST_LINES:]:
-                    self._last_words = "\n".join([" It said:", *lines])
+                start = max(0, os.fstat(log.fileno()).st_size - STDERR_TAIL_BYTES)
+                said = os.pread(log.fileno(), STDERR_TAIL_BYTES, start).decode(errors="replace")
+                # Whole lines only, since half a secret would escape redaction.
+                if lines := said.strip().splitlines()[bool(start) :][-STDERR_TAIL_LINES:]:
+                    self._stderr_tail = "\n".join([" It said:", *lines])
 
     @contextlib.asynccontextmanager
     async def _over_http(self) -> AsyncIterator[Client]:
         async def note(response: httpx2.Response) -> None:
             if response.request.method == "POST":
-                self._refusal = response.status_code if response.status_code >= 400 else None
+                self._error_status = response.status_code if response.status_code >= 400 else None
 
         variable = self._server.token_env
         http = httpx2.AsyncClient(
@@ -124,12 +126,12 @@ class McpConnection:
             yield client
 
     def _cause(self, error: BaseException) -> str:
-        """The SDK's error for a refused request leaves out the status, which says the most."""
+        """Describe an error, adding the HTTP status of a refused request, which the SDK leaves out."""
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
-        if self._refusal == HTTPStatus.UNAUTHORIZED:
+        if self._error_status == HTTPStatus.UNAUTHORIZED:
             variable = self._server.token_env
             advice = f"check {variable}" if variable else 'give it a "token_env"'
             return f"it refused the token (HTTP 401); {advice}"
         cause = str(error).rstrip(".") or type(error).__name__
-        return f"{cause} (HTTP {self._refusal})" if self._refusal else cause
+        return f"{cause} (HTTP {self._error_status})" if self._error_status else cause

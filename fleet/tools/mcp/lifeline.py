@@ -1,4 +1,4 @@
-"""Ending all that a stdio server started. The SDK ends its process group only if the server itself hangs."""
+"""Killing all the processes that a stdio server started. The SDK does so only if the server itself hangs."""
 
 import contextlib
 import os
@@ -15,7 +15,10 @@ exec "$@" 3<&-
 
 @contextlib.contextmanager
 def lifeline() -> Iterator[list[str]]:
-    """Words to put before a command with its own session, which then ends with the block, or with Fleet."""
+    """Yield a command prefix. The command's process group is killed when the block ends, or Fleet dies.
+
+    The command must be started in a session of its own.
+    """
     with tempfile.TemporaryDirectory() as folder:
         os.mkfifo(pipe := os.path.join(folder, "lifeline"))
         with open(pipe, "r+b", buffering=0):

@@ -1,4 +1,4 @@
-"""What must be in place before a server can be reached. Nothing here starts one."""
+"""Checking that the MCP SDK and a server's variables are present, without starting the server."""
 
 import importlib.util
 import re
@@ -10,7 +10,7 @@ from fleet.types.mcp import McpServer
 
 
 class McpError(FleetError):
-    """A server is not set up, is down, refuses, or does not answer."""
+    """The error for an MCP server that is not set up, is down, refuses a request or does not answer."""
 
 
 def require_sdk(user: str) -> None:

@@ -1,4 +1,4 @@
-"""A server's tool in the form that the toolbox runs: a signature and a function."""
+"""Adapting an MCP tool to the toolbox, which needs a signature and a function."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -13,6 +13,8 @@ from fleet.types.messages import Json
 
 @dataclass(frozen=True, slots=True)
 class McpSignature:
+    """The counterpart of `Signature` for an MCP tool, whose schema comes from its server."""
+
     description: str
     schema: Json
     takes_context: bool = True
@@ -24,12 +26,14 @@ class McpSignature:
 
 
 def function_for(tool: McpTool, servers: McpClients, timeout: float) -> Callable[..., Awaitable[str]]:
+    """Return a function that calls the tool on its server."""
+
     async def call(context: ToolContext, /, **arguments: object) -> str:
         try:
             result = await servers.call(tool.server, tool.name, arguments, timeout)
         except McpError as error:
-            doubt = "" if tool.effect == "read" else "\nThe call may still have taken effect."
-            raise ToolError(f"{error}{doubt}") from None
+            warning = "" if tool.effect == "read" else "\nThe call may still have taken effect."
+            raise ToolError(f"{error}{warning}") from None
         text = result_text(result)
         if result.is_error:
             raise ToolError(text)

@@ -24,7 +24,7 @@ class Access(IntEnum):
 
 
 def access(url: "URL", hosts: tuple[str, ...] | None) -> Access:
-    """Only a host that is named in full may be private. A wildcard admits public ones."""
+    """Return what the `hosts` setting allows for a URL. Only a host that is named in full may be private."""
     if hosts is None:
         return Access.PUBLIC
     return max((_access_by(entry.strip(), url) for entry in hosts), default=Access.NONE)
@@ -57,7 +57,7 @@ def host_of(url: str) -> str:
 
 
 def is_public(address: str) -> bool:
-    """False for private, loopback, link-local and reserved addresses, also when wrapped in IPv6."""
+    """Return False for private, loopback, link-local and reserved addresses, even if wrapped in IPv6."""
     try:
         ip = ipaddress.ip_address(address)
     except ValueError:

@@ -10,16 +10,20 @@ from fleet.tools.decoding import decode
 from fleet.tools.web.requests import Response
 from fleet.types.errors import ToolError
 
-_UNSEEN = re.compile("script|style|noscript|template|svg|iframe")
-_PARAGRAPH = re.compile("p|h[1-6]|title|pre|blockquote|table|[uod]l|section|article|header|footer|nav|hr")
-_LINE = re.compile("br|div|li|tr|d[td]|main|aside|form|option|details|summary|figure|(fig)?caption|address")
+_HIDDEN_TAGS = re.compile("script|style|noscript|template|svg|iframe")
+_PARAGRAPH_TAGS = re.compile(
+    "p|h[1-6]|title|pre|blockquote|table|[uod]l|section|article|header|footer|nav|hr"
+)
+_LINE_TAGS = re.compile(
+    "br|div|li|tr|d[td]|main|aside|form|option|details|summary|figure|(fig)?caption|address"
+)
 _META_CHARSET = re.compile(rb"<meta[^>]{0,200}charset=[\"']?([\w-]+)", re.IGNORECASE)
 _NOT_TEXT = re.compile(r"(image/(?!svg)|audio/|video/|font/|application/(pdf|zip|gzip))")
 
 
 @dataclass(frozen=True, slots=True)
 class WebPage:
-    """`links` maps an address to its words. They stay out of `text`, so that it can be quoted."""
+    """A page's visible text and its links, by URL. Links are kept out of `text`, so that it can be quoted."""
 
     text: str
     links: dict[str, str] = field(default_factory=dict)
@@ -50,7 +54,7 @@ def _decode(response: Response) -> str | None:
 
 
 def read_html(html: str, url: str = "") -> WebPage:
-    reader = _Reader(url)
+    reader = _TextExtractor(url)
     # No tag can end after the last ">", and some versions of the parser take quadratic time to find so.
     tags, end, rest = html.rpartition(">")
     reader.feed(tags + end + rest.replace("<", "&lt;"))
@@ -58,28 +62,28 @@ def read_html(html: str, url: str = "") -> WebPage:
     return WebPage("".join(reader.pieces).strip(), reader.links)
 
 
-class _Reader(HTMLParser):
+class _TextExtractor(HTMLParser):
     def __init__(self, url: str) -> None:
         super().__init__()
         self.pieces: list[str] = []
         self.links: dict[str, str] = {}
         self._url = url
-        self._gap = ""  # The white space that is owed before the next word.
-        self._unseen: list[str] = []
+        self._gap = ""  # The white space to put before the next word.
+        self._hidden: list[str] = []
         self._verbatim = False
         self._link: tuple[str, int] | None = None
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        if _UNSEEN.fullmatch(tag):
-            self._unseen.append(tag)
+        if _HIDDEN_TAGS.fullmatch(tag):
+            self._hidden.append(tag)
         elif tag == "a":
             self._link = (dict(attrs).get("href") or "", len(self.pieces))
         self._verbatim |= tag == "pre"
         self._separate(tag)
 
     def handle_endtag(self, tag: str) -> None:
-        if tag in self._unseen[-5:]:
-            while self._unseen.pop() != tag:
+        if tag in self._hidden[-5:]:
+            while self._hidden.pop() != tag:
                 pass
         elif tag == "a" and self._link:
             self._keep_link(*self._link)
@@ -88,7 +92,7 @@ class _Reader(HTMLParser):
         self._separate(tag)
 
     def handle_data(self, data: str) -> None:
-        if self._unseen:
+        if self._hidden:
             return
         words = data if self._verbatim else " ".join(data.split())
         if not self._verbatim and data[:1].isspace():
@@ -102,9 +106,9 @@ class _Reader(HTMLParser):
         return self.parse_bogus_comment(i)
 
     def _separate(self, tag: str) -> None:
-        if _PARAGRAPH.fullmatch(tag):
+        if _PARAGRAPH_TAGS.fullmatch(tag):
             self._gap = "\n\n"
-        elif "\n" not in self._gap and _LINE.fullmatch(tag):
+        elif "\n" not in self._gap and _LINE_TAGS.fullmatch(tag):
             self._gap = "\n"
         elif "\n" not in self._gap and tag in ("td", "th"):
             self._gap = " | "

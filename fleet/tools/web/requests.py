@@ -1,4 +1,4 @@
-"""One HTTP request, with a limit on the answer's size and no redirect followed."""
+"""Making one HTTP request for a web tool, with a size limit and without following redirects."""
 
 import socket
 from collections.abc import Callable, Mapping
@@ -15,6 +15,8 @@ MAX_BYTES = 5_000_000
 
 @dataclass(frozen=True, slots=True)
 class Response:
+    """An HTTP response. It has a body only if the status is below 300."""
+
     status: int
     body: bytes = b""
     content_type: str = ""
@@ -30,7 +32,7 @@ async def request(
     open_socket: Callable[[Any], socket.socket] | None = None,
     **options: Any,
 ) -> Response:
-    """No proxy, cookie or `.netrc` is used, and the tool's time limit is the only one."""
+    """Make one request. No proxy, cookie or `.netrc` is used, and the tool's timeout bounds the whole."""
     import ssl
 
     import aiohttp
