@@ -47,8 +47,9 @@ def in_fleet(shape: str, size: int, folder: Path) -> Callable[[], int]:
 
     from fleet.config import load_home
     from fleet.runtime import execution
-    from fleet.store.runs import RunRequest
+    from fleet.runtime.assembly import RunCallbacks
     from fleet.types.outcomes import Part
+    from fleet.types.run_request import RunRequest
 
     state = {"count": {}, "items": {}, "results": {"merge": "append"}}
     graph = {
@@ -67,7 +68,7 @@ def in_fleet(shape: str, size: int, folder: Path) -> Callable[[], int]:
     for name, text in files.items():
         (folder / "agents" / "bench" / name).write_text(text)
     home, order = load_home(folder, {}), RunRequest(str(size), str(folder), (Part("a", "bench", str(size)),))
-    return lambda: int(asyncio.run(execution.start(home, order, execution.RunCallbacks())).parts[0].output)
+    return lambda: int(asyncio.run(execution.start(home, order, RunCallbacks())).parts[0].output)
 
 
 def in_langgraph(shape: str, size: int, folder: Path) -> Callable[[], int]:

@@ -2,39 +2,60 @@
 
 import asyncio
 import functools
-import math
+import inspect
 import os
 from collections.abc import Callable, Coroutine, Iterable, Mapping
-from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Literal, ParamSpec, TypeVar
 
 from fleet import config
 from fleet.results import Report, Scores, report_of, scores_of
-from fleet.runtime import execution
 from fleet.runtime.approvals import decide
-from fleet.runtime.new_request import amended, new_request, read_attachments
+from fleet.runtime.assembly import RunCallbacks
+from fleet.runtime.launch import Launcher
 from fleet.runtime.report import read_report, with_parked
 from fleet.store.approvals import Decision
 from fleet.store.events import Event
 from fleet.store.runs import RunFolder
 from fleet.types.agent import Budget
 from fleet.types.errors import FleetError
+from fleet.types.run_request import EntryPoint, name_tuple, options_of
 
-Given = ParamSpec("Given")
+Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 
-def _blocking(method: Callable[Given, Coroutine[Any, Any, Returned]]) -> Callable[Given, Returned]:
-    """The same method for callers with no event loop."""
+def _blocking(method: Callable[Arguments, Coroutine[Any, Any, Returned]]) -> Callable[Arguments, Returned]:
+    """Wrap an async method for callers that have no event loop."""
 
     @functools.wraps(method, assigned=("__module__", "__doc__"))
-    def call(*given: Given.args, **named: Given.kwargs) -> Returned:
+    def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Returned:
         if _in_event_loop():
             raise FleetError(f"An event loop is running here. Use: await home.{method.__name__}(...)")
-        return asyncio.run(method(*given, **named))
+        return asyncio.run(method(*args, **kwargs))
 
     return call
+
+
+def _accepts_options(entry_point: EntryPoint) -> Callable[[Method], Method]:
+    """Make a method's signature show, in place of `**options`, the run options that it does not name.
+
+    A new option thus needs no edit here. Naming one in the method as well lets type checkers check it.
+    """
+
+    def decorate(method: Method) -> Method:
+        signature = inspect.signature(method)
+        *named, _ = signature.parameters.values()
+        named += [
+            inspect.Parameter(option.keyword, inspect.Parameter.KEYWORD_ONLY, default=option.default)
+            for option in options_of(entry_point)
+            if option.keyword not in signature.parameters
+        ]
+        vars(method)["__signature__"] = signature.replace(parameters=named)
+        return method
+
+    return decorate
 
 
 class Home:
@@ -50,6 +71,7 @@ class Home:
     def agents(self) -> tuple[str, ...]:
         return tuple(config.load_home(self.path, self._env, self._model).agents)
 
+    @_accepts_options("run")
     async def run_async(
         self,
         goal: str,
@@ -63,15 +85,15 @@ class Home:
         max_items: int | None = None,
         test: str | None = None,
         on_event: Callable[[Event], object] | None = None,
+        **options: Any,
     ) -> Report:
         """Run a goal, as `fleet run` does. Work that fails is in the report, and is not raised."""
-        home = await asyncio.to_thread(config.load_home, self.path, self._env, self._model)
-        order = new_request(home, goal, agent, Path(workspace), apply=apply)
-        files = [attach] if isinstance(attach, str | os.PathLike) else attach
-        order = replace(order, attachments=read_attachments([Path(file) for file in files]))
-        order = amended(order, self._model, _names(approve), _limited(budget, max_items), max_items, test)
-        return report_of(await execution.start(home, order, _audience(on_event)))
+        options |= {"apply": apply, "attach": attach, "approve": approve, "budget": budget}
+        launcher = self._launcher("run", options | {"max_items": max_items, "test": test})
+        prepared = await asyncio.to_thread(launcher.new_run, goal, agent, Path(workspace))
+        return report_of(await prepared.execute(_callbacks(on_event)))
 
+    @_accepts_options("resume")
     async def resume_async(
         self,
         run_id: str | None = None,
@@ -83,16 +105,15 @@ class Home:
         max_items: int | None = None,
         test: str | None = None,
         on_event: Callable[[Event], object] | None = None,
+        **options: Any,
     ) -> Report:
         """Go on with a run, by default the latest, as `fleet resume` does."""
-        folder = RunFolder.find(self.path / "state", run_id)
-        order = folder.header().order
-        order = amended(order, self._model, _names(approve), _limited(budget, max_items), max_items, test)
-        home = await asyncio.to_thread(config.load_home, self.path, self._env, order.model)
-        audience = _audience(on_event)
-        return report_of(
-            await execution.resume(home, folder, order, answer, audience, restart_edited=restart_edited)
+        options |= {"approve": approve, "budget": budget, "max_items": max_items, "test": test}
+        launcher = self._launcher("resume", options)
+        prepared = await asyncio.to_thread(
+            launcher.resumed_run, run_id, answer, restart_edited=restart_edited
         )
+        return report_of(await prepared.execute(_callbacks(on_event)))
 
     async def score_async(
         self,
@@ -118,25 +139,25 @@ class Home:
         if diff is None and (allow or strict_policy):
             raise FleetError("allow and strict_policy need a baseline. Name one with diff.")
         baseline = None if diff is None else read_baseline(os.fspath(diff))
-        selection = CaseFilter(agents, _names(tags), _names(cases))
+        selection = CaseFilter(agents, name_tuple(tags), name_tuple(cases))
         suite = await asyncio.to_thread(
             load_suite, self.path, self._env, self._model, selection, compared=baseline is not None
         )
         card, cleared = await suite.score_against(baseline, mode=mode, trials=trials)
-        moved, document = None, card.to_json()
+        comparison, document = None, card.to_json()
         if diff and baseline:
-            rules = DiffOptions(_names(allow), strict_policy, cleared)
-            moved = compare(selection.part_of(baseline, card), card, os.fspath(diff), rules)
-            document["diff"] = moved.to_json()
-        require_something_ran(card, moved)
-        return scores_of(document, ok=exit_code(card, moved) == 0)
+            rules = DiffOptions(name_tuple(allow), strict_policy, cleared)
+            comparison = compare(selection.part_of(baseline, card), card, os.fspath(diff), rules)
+            document["diff"] = comparison.to_json()
+        require_something_ran(card, comparison)
+        return scores_of(document, ok=exit_code(card, comparison) == 0)
 
     run = _blocking(run_async)
     resume = _blocking(resume_async)
     score = _blocking(score_async)
 
     def report(self, run_id: str | None = None) -> Report:
-        """Where a run stands now, by default the latest."""
+        """Return the current report of a run, by default the latest."""
         state = self.path / "state"
         return report_of(with_parked(read_report(RunFolder.find(state, run_id)), state))
 
@@ -147,6 +168,11 @@ class Home:
     def deny(self, approval_id: str, reason: str | None = None) -> None:
         """Refuse one waiting call. The agent is told the reason."""
         decide(self.path / "state", approval_id, Decision(approved=False, reason=reason))
+
+    def _launcher(self, method: EntryPoint, options: Mapping[str, Any]) -> Launcher:
+        if unknown := options.keys() - {option.keyword for option in options_of(method)}:
+            raise TypeError(f"Home.{method}() got an unexpected keyword argument {min(unknown)!r}")
+        return Launcher(self.path, self._env, self._model, options)
 
 
 def load_home(
@@ -168,22 +194,7 @@ def _in_event_loop() -> bool:
         return False
 
 
-def _names(given: Iterable[str]) -> tuple[str, ...]:
-    return (given,) if isinstance(given, str) else tuple(given)
-
-
-def _limited(budget: Budget | None, max_items: int | None) -> Budget:
-    budget = budget or Budget()
-    for name, limit in {**asdict(budget), "max_items": max_items}.items():
-        kinds = int if name in ("tokens", "max_items") else int | float
-        if limit is not None and not (isinstance(limit, kinds) and 0 < limit < math.inf):
-            raise FleetError(
-                f"{name} is {limit!r}. Give a {'whole ' * (kinds is int)}number above 0, or None."
-            )
-    return budget
-
-
-def _audience(on_event: Callable[[Event], object] | None) -> execution.RunCallbacks:
+def _callbacks(on_event: Callable[[Event], object] | None) -> RunCallbacks:
     if asyncio.iscoroutinefunction(on_event):
         raise FleetError("on_event is not awaited. Give a plain function, such as a queue's put_nowait.")
     loop = asyncio.get_running_loop()
@@ -193,7 +204,7 @@ def _audience(on_event: Callable[[Event], object] | None) -> execution.RunCallba
             if on_event:
                 on_event(event)
         except Exception as error:
-            # As with any callback in asyncio: a fault in it is logged, and must not cost the run.
+            # As with any callback in asyncio: an error in it is logged, and does not stop the run.
             loop.call_exception_handler({"message": "on_event failed", "exception": error})
 
-    return execution.RunCallbacks(watch)
+    return RunCallbacks(watch)

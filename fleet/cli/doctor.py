@@ -7,10 +7,11 @@ from pathlib import Path
 import click
 
 from fleet.cli.options import emit, emit_json, home_option, is_interactive, json_option, model_option
-from fleet.cli.run_options import test_option, workspace_option
+from fleet.cli.run_options import flag_for, workspace_option
 from fleet.reports.doctor import MARKS, doctor_text
 from fleet.reports.text import printable
 from fleet.runtime.doctor.diagnose import diagnose
+from fleet.types.run_request import OPTIONS
 
 COLOURS = {"ready": "green", "note": "yellow", "miss": "red"}
 
@@ -19,7 +20,7 @@ COLOURS = {"ready": "green", "note": "yellow", "miss": "red"}
 @click.option("--call", is_flag=True, help="Make one tiny real call to each model.")
 @click.option("--live", is_flag=True, help="Test each model's tool calls, structured replies and streams.")
 @workspace_option
-@test_option
+@flag_for(OPTIONS["test"])
 @model_option
 @home_option
 @json_option

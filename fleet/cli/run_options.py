@@ -1,9 +1,8 @@
-"""The options of the commands that start or resume a run."""
+"""The flags of the commands that start or resume a run, built from the options in `RunRequest`."""
 
 import functools
-import math
 import os
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,96 +10,104 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from fleet.cli.options import FOLDER, events_option, home_option, home_path, json_option, model_option
-from fleet.cli.temporal_options import Command, TemporalOptions, on_option, placed
-from fleet.types.agent import Budget
+from fleet.cli.temporal_options import Command, TemporalOptions, on_option
+from fleet.types.run_request import EntryPoint, Option, options_of
 
 if TYPE_CHECKING:
-    from fleet.runtime.run_report import RunReport
-    from fleet.store.runs import RunRequest
-    from fleet.types.home import HomeConfig
+    from fleet.runtime.launch import Launcher, PreparedRun
 
 
-def _budget(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> Budget:
-    amounts: dict[str, float] = {}
-    for value in (each for text in values for each in text.split(",")):
-        name, _, amount = value.strip().partition("=")
-        try:
-            amounts[name] = int(amount) if name == "tokens" else float(amount)
-        except ValueError:
-            amounts[name] = math.nan
-        if name not in ("usd", "tokens", "minutes") or not 0 < amounts[name] < math.inf:
-            raise click.BadParameter(f'"{value}" is not of the form usd=5, tokens=200000 or minutes=30.')
-    return Budget(amounts.get("usd"), int(amounts.get("tokens", 0)) or None, amounts.get("minutes"))
-
-
-budget_option = click.option(
-    "--budget", multiple=True, callback=_budget, metavar="KIND=N", help="usd=5, tokens=200000 or minutes=30."
-)
-max_items_option = click.option(
-    "--max-items", type=click.IntRange(min=1), metavar="N", help="Let each fan-out do N items before it asks."
-)
-approve_option = click.option(
-    "--approve", multiple=True, metavar="TOOL", help="Approve every call to this tool in this run."
-)
-test_option = click.option(
-    "--test", metavar="COMMAND", help="The project's test command for this run, in place of project.test."
-)
 workspace_option = click.option(
     "--workspace", type=FOLDER, default=".", help="The folder that agents work on. Default: this one."
 )
 
 
 @dataclass(frozen=True, slots=True)
-class RunOptions:
-    """The options that `run`, `resume` and `parked retry` share.
+class RunArguments:
+    """The parsed options that `run`, `resume` and `parked retry` share. `options` holds the run options.
 
     The methods import what they use, so that the rest of `fleet parked` starts without the runtime.
     """
 
-    approve: tuple[str, ...]
-    budget: Budget
-    max_items: int | None
-    test: str | None
+    options: Mapping[str, Any]
     on: TemporalOptions | None
     model: str | None
     home: Path | None
     as_json: bool
     events: bool
 
-    def load_home(self, model: str | None) -> "HomeConfig":
-        from fleet.config import load_home
+    def launcher(self) -> "Launcher":
+        from fleet.runtime.launch import Launcher
 
-        return load_home(home_path(self.home), os.environ, model)
+        return Launcher(home_path(self.home), os.environ, self.model, self.options)
 
-    def amend(self, order: "RunRequest") -> "RunRequest":
-        from fleet.runtime.new_request import amended
-
-        return amended(order, self.model, self.approve, self.budget, self.max_items, self.test)
-
-    def execute(
-        self,
-        home: "HomeConfig",
-        order: "RunRequest",
-        sitting: Callable[..., Coroutine[Any, Any, "RunReport"]],
-    ) -> int:
-        """Run a sitting where `--on` says, print its report, and return the exit code."""
+    def execute(self, run: "PreparedRun") -> int:
+        """Execute a run where `--on` says, print its report, and return the exit code."""
         from fleet.cli.stream import EventStream
         from fleet.cli.terminal import run_in_terminal
 
-        stream = EventStream(home) if self.events else None
-        return run_in_terminal(placed(self.on, home, order.model, sitting), self.as_json, stream)
+        stream = EventStream(run.home) if self.events else None
+        execute = functools.partial(self.on.execute, run) if self.on else run.execute
+        return run_in_terminal(execute, self.as_json, stream)
 
 
-def run_options(command: Command) -> Command:
-    """Gives the command `options`, a `RunOptions`."""
+def run_arguments(entry_point: EntryPoint) -> Callable[[Command], Command]:
+    """Add the options of a command that executes runs. The command gets them as `arguments`."""
 
-    @functools.wraps(command)
-    def parsed(**given: Any) -> int:
-        options = RunOptions(**{each.name: given.pop(each.name) for each in fields(RunOptions)})
-        return command(options=options, **given)
+    def decorate(command: Command) -> Command:
+        @run_options(entry_point)
+        @on_option
+        @model_option
+        @home_option
+        @json_option
+        @events_option
+        @functools.wraps(command)
+        def parsed(**given: Any) -> int:
+            arguments = RunArguments(**{each.name: given.pop(each.name) for each in fields(RunArguments)})
+            return command(arguments=arguments, **given)
 
-    decorated: Command = parsed
-    in_help_order = (approve_option, budget_option, max_items_option, test_option, on_option)
-    for option in reversed((*in_help_order, model_option, home_option, json_option, events_option)):
-        decorated = option(decorated)
-    return decorated
+        return parsed
+
+    return decorate
+
+
+def run_options(entry_point: EntryPoint) -> Callable[[Command], Command]:
+    """Add a flag for each run option of a command. The command gets their values as `options`, by keyword."""
+    options = options_of(entry_point)
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def parsed(**given: Any) -> int:
+            values = {option.keyword: given.pop(option.keyword) for option in options}
+            return command(options=values, **given)
+
+        decorated: Command = parsed
+        for option in reversed(options):
+            decorated = flag_for(option, option.help_for.get(entry_point))(decorated)
+        return decorated
+
+    return decorate
+
+
+def flag_for(option: Option, help_text: str | None = None) -> Callable[[Command], Command]:
+    """Return the click option for a run option."""
+
+    def convert(context: click.Context, parameter: click.Parameter, value: Any) -> Any:
+        if option.takes is bool:
+            return value != option.default
+        try:
+            return option.parse(value) if option.parse and value is not None else value
+        except ValueError as error:
+            raise click.BadParameter(str(error)) from None
+
+    types: dict[type, Any] = {Path: click.Path(path_type=Path), int: click.IntRange(min=option.minimum)}
+    return click.option(
+        option.flag,
+        option.keyword,
+        help=help_text or option.help,
+        metavar=option.metavar,
+        multiple=option.repeatable,
+        is_flag=option.takes is bool,
+        type=types.get(option.takes),
+        callback=convert,
+    )

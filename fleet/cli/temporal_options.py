@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass, fields, replace
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
@@ -14,11 +14,11 @@ from fleet.installation import install_command
 from fleet.types.errors import FleetError
 
 if TYPE_CHECKING:
-    from fleet.cli.terminal import Execution
     from fleet.distributed.dispatcher import Dispatcher
     from fleet.distributed.queue import TaskQueue
     from fleet.evals.suite import Suite
-    from fleet.runtime.execution import RunCallbacks
+    from fleet.runtime.assembly import RunCallbacks
+    from fleet.runtime.launch import PreparedRun
     from fleet.runtime.run_report import RunReport
     from fleet.types.home import HomeConfig
 
@@ -27,7 +27,7 @@ Command = Callable[..., int]
 
 @dataclass(frozen=True, slots=True)
 class TemporalOptions:
-    """What is not given comes from the home's variables, which may stand in its `.env`."""
+    """How to reach Temporal. A missing value comes from the environment or the home's `.env`."""
 
     address: str | None
     namespace: str | None
@@ -51,13 +51,22 @@ class TemporalOptions:
         from fleet.distributed.dispatcher import open_dispatcher
         from fleet.distributed.requirements import requirements_of
 
-        terms = requirements_of(home, model or home.env.get("FLEET_MODEL"), scoring)
+        requirements = requirements_of(home, model or home.env.get("FLEET_MODEL"), scoring)
         listen = self.listen or home.env.get("FLEET_LISTEN")
-        async with open_dispatcher(queue, listen, self.wait, terms, notify) as dispatcher:
+        async with open_dispatcher(queue, listen, self.wait, requirements, notify) as dispatcher:
             yield dispatcher
+
+    async def execute(self, run: "PreparedRun", callbacks: "RunCallbacks") -> "RunReport":
+        """Execute a run with its attempts made on workers, and return its report."""
+        home = run.home
+        async with self.dispatching(home, run.request.model, callbacks.notify, scoring=False) as dispatcher:
+            from fleet.distributed.executor import RemoteExecutor
+
+            return await run.execute(callbacks, RemoteExecutor(dispatcher, home.concurrency))
 
 
 def queue_options(command: Command) -> Command:
+    """Add the options that name a Temporal server and a task queue."""
     for option in (
         click.option("--queue", help="Default: FLEET_QUEUE, else fleet."),
         click.option("--namespace", help="Temporal's. Default: TEMPORAL_NAMESPACE, else default."),
@@ -68,7 +77,7 @@ def queue_options(command: Command) -> Command:
 
 
 def on_option(command: Command) -> Command:
-    """Gives the command `on`: a `TemporalOptions`, or None to work on this machine."""
+    """Add `--on` and its options. The command gets `on`: a `TemporalOptions`, or None to work locally."""
 
     @click.option("--on", type=click.Choice(["temporal"]), help="Hand the work to `fleet worker` processes.")
     @queue_options
@@ -91,30 +100,11 @@ def on_option(command: Command) -> Command:
     return parsed
 
 
-def placed(
-    on: TemporalOptions | None,
-    home: "HomeConfig",
-    model: str | None,
-    sitting: Callable[..., Coroutine[Any, Any, "RunReport"]],
-) -> "Execution":
-    """The sitting, with its attempts made where `on` says."""
-    if on is None:
-        return sitting
-
-    async def on_workers(audience: "RunCallbacks") -> "RunReport":
-        async with on.dispatching(home, model, audience.notify, scoring=False) as dispatcher:
-            from fleet.distributed.executor import RemoteExecutor
-
-            return await sitting(audience, remote_executor=RemoteExecutor(dispatcher, home.concurrency))
-
-    return on_workers
-
-
 @contextlib.asynccontextmanager
 async def placed_suite(
     on: TemporalOptions | None, suite: "Suite", model: str | None, notify: Callable[[str], None]
 ) -> AsyncIterator["Suite"]:
-    """The suite, with its trials run where `on` says."""
+    """Yield the suite, set to run its trials on workers if `on` is given."""
     if on is None:
         yield suite
         return

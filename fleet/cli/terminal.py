@@ -13,7 +13,7 @@ from fleet.cli.signals import INTERRUPTED, cancel_on_term_or_hangup
 from fleet.cli.stream import EventStream
 from fleet.reports.progress import progress_line
 from fleet.reports.run import approval_text, next_steps, run_markdown
-from fleet.runtime.execution import RunCallbacks
+from fleet.runtime.assembly import RunCallbacks
 from fleet.runtime.run_report import RunReport
 from fleet.store.approvals import Decision
 from fleet.store.events import Event

@@ -6,7 +6,7 @@ from typing import Any
 
 from fleet.store.approvals import Decision
 from fleet.store.journal import Entry
-from fleet.types.images import Image
+from fleet.types.run_request import RunRequest
 from fleet.types.work import Action, Task
 
 
@@ -39,7 +39,8 @@ class AttemptRequest:
     decisions: Mapping[str, Decision]
     approved_tools: tuple[str, ...]
     spent: str | None
-    attachments: tuple[Image, ...] = ()
+    # The run's request without its goal and parts.
+    options: RunRequest
 
 
 def blobs_written_by(values: Iterable[Any]) -> set[str]:

@@ -93,7 +93,7 @@ def _attempt_request(task: Task, files: WorkspaceSpec, scope: Scope) -> AttemptR
         decisions=run.decisions.made(),
         approved_tools=tuple(run.decisions.approved_tools),
         spent=_spent(scope),
-        attachments=run.attachments,
+        options=run.request.without_work(),
     )
 
 

@@ -1,6 +1,5 @@
 """A worker's side of an attempt: the same gate, on files and services that come over the line."""
 
-import asyncio
 import contextlib
 import secrets
 from dataclasses import replace
@@ -10,17 +9,15 @@ from fleet.distributed.attempt_request import AttemptRequest, WorkspaceSpec, blo
 from fleet.distributed.channel import Channel
 from fleet.distributed.relay import BlobMirror, RelayedDecisions, RelayedJournal, RelayedLedger
 from fleet.gate.attempt import produce_and_judge
-from fleet.loop.scope import ModelSource, Run, Scope
-from fleet.runtime.assembly import invoke
+from fleet.loop.scope import ModelSource, Scope
+from fleet.runtime.assembly import RunCallbacks, build_run
 from fleet.store.records import Attempt
 from fleet.store.secrets import Secrets
 from fleet.store.serialization import dump, load
 from fleet.store.steps import Step
-from fleet.tools.mcp import McpClients
 from fleet.types.agent import Agent
 from fleet.types.home import HomeConfig
 from fleet.types.messages import Json
-from fleet.types.outcomes import Outcome
 from fleet.workspace import PrivateCopy, Workspace, open_workspace
 from fleet.workspace.repository import Repository
 from fleet.workspace.tree import Snapshot, remove
@@ -77,25 +74,17 @@ class WorkerAttempts:
         self, brief: AttemptRequest, line: Channel, mirror: BlobMirror, folder: Path, copy: PrivateCopy
     ) -> Scope:
         ledger = RelayedLedger(line, brief.spent)
-        run = Run(
-            id=brief.run,
-            home=self._home,
+        run = build_run(
+            self._home,
+            replace(brief.options, workspace=str(copy.root), actions={brief.part: brief.actions}),
+            run_id=brief.run,
             folder=folder,
             models=self._models,
-            invoke=invoke,
-            park=_leave_to_the_run,
             ledger=ledger,
-            attachments=brief.attachments,
-            decisions=RelayedDecisions(brief, folder),
+            callbacks=RunCallbacks(lambda event: line.send({"event": event.kind, "data": event.data})),
+            attempt_slots=1,
             secrets=self._secrets,
-            attempt_slots=asyncio.Semaphore(1),
-            watch=lambda event: line.send({"event": event.kind, "data": event.data}),
-            servers=McpClients(self._home.env, copy.root),
+            decisions=RelayedDecisions(brief, folder),
         )
-        run.actions[brief.part] += brief.actions
         step = Step(RelayedJournal(brief, line, mirror, ledger, folder), brief.key)
         return Scope(run, step, copy, brief.part, brief.payers)
-
-
-async def _leave_to_the_run(outcome: Outcome) -> None:
-    """What is set aside goes on the run's parked list when its step arrives there."""

@@ -100,7 +100,7 @@ async def converse(agent: Agent, ask: Query[T], scope: Scope, calls: ToolRunner 
     tools = redact(calls.specs) if calls else ()
     request = Request(redact(agent.system_prompt), redact(ask.examples), tools, ask.schema, words)
     room = _history_room(agent, request, scope)
-    history = History(redact(ask.prompt), room, scope.run.attachments)
+    history = History(redact(ask.prompt), room, scope.run.request.attachments)
     clock = _TimeLimit(agent, ask.minutes)
     re_asks = broken = 0
     for turn in itertools.count(1):
@@ -221,7 +221,7 @@ async def _complete(agent: Agent, request: Request, history: History, scope: Sco
         except ImagesRefused as error:
             # A planner or a grader can go by the text. Whoever does the work must see what was attached.
             does_the_work = agent.name != scope.run.home.grader and not agent.is_orchestrator
-            if scope.run.attachments and does_the_work:
+            if scope.run.request.attachments and does_the_work:
                 raise ModelError(f"{agent.name} cannot be shown the attached images. {error}") from None
             scope.emit("notice", text=f"{agent.name} goes on without the images. {error}")
             history.drop_images(error.detail)

@@ -1,4 +1,4 @@
-"""Where work happens: the run's services, and one place in that run."""
+"""The context that is passed down every call of a run."""
 
 import asyncio
 from collections import defaultdict
@@ -17,18 +17,21 @@ from fleet.tools.stdout import hidden_keys
 from fleet.tools.toolbox import Toolbox
 from fleet.types.agent import Agent
 from fleet.types.home import HomeConfig
-from fleet.types.images import Image
 from fleet.types.messages import Model, ModelSpec
 from fleet.types.outcomes import Approval, Invoke, Outcome
+from fleet.types.run_request import RunRequest
 from fleet.types.work import Action, Task
 from fleet.workspace import PrivateCopy, Workspace
 
+# Asks a person about a waiting call. It returns None if they leave it for later.
 Approver = Callable[[Approval], Awaitable[Decision | None]]
-# Makes and judges an attempt on another machine. It gives the gate's `Attempt`.
+# Makes and judges an attempt on another machine. It returns an `Attempt`.
 AttemptExecutor = Callable[[Agent, Task, "Scope", PrivateCopy | None], Awaitable[Any]]
 
 
 class ModelSource(Protocol):
+    """Where a run gets its models: the real pool, or an eval's fakes."""
+
     def get(self, spec: ModelSpec) -> Model: ...
 
     def window(self, spec: ModelSpec) -> int | None: ...
@@ -36,15 +39,17 @@ class ModelSource(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class Run:
-    """What every part of one run shares.
+    """The services and state that all parts of one run share. `runtime.assembly.build_run` makes it.
 
-    `park` puts whatever is parked in an outcome on the parked list. `person` is there only on a terminal.
-    `actions` holds the external calls made so far, by part. `workers` bounds the attempts under way.
-    `attachments` are shown with the first prompt of every conversation.
+    `request` holds the run's options. `park` puts the parked work in an outcome on the parked list.
+    `attempt_slots` limits how many attempts are under way. `approver` is set only if a person can be asked,
+    and `remote_executor` only if attempts go to workers. `actions` holds the external calls made so far,
+    by part.
     """
 
     id: str
     home: HomeConfig
+    request: RunRequest
     folder: Path
     models: ModelSource
     invoke: Invoke["Scope"]
@@ -56,12 +61,14 @@ class Run:
     watch: EventHandler
     servers: McpClients
     approver: Approver | None = None
-    max_items: int | None = None
     remote_executor: AttemptExecutor | None = None
-    attachments: tuple[Image, ...] = ()
     toolbox: Callable[[Agent, HomeConfig, Workspace], Toolbox] = Toolbox
     actions: defaultdict[str, list[Action]] = field(default_factory=lambda: defaultdict(list))
     locks: defaultdict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
+
+    @property
+    def max_items(self) -> int | None:
+        return self.request.max_items
 
     def __post_init__(self) -> None:
         hidden_keys.add(self.secrets)
@@ -69,7 +76,11 @@ class Run:
 
 @dataclass(frozen=True, slots=True)
 class Scope:
-    """`part` is the id of the part being worked on, and `payers` the agents whose budgets that draws on."""
+    """The context passed down every call: the run's services, the workspace and the current step.
+
+    `part` is the id of the part being worked on, and `payers` names the agents whose budgets pay for it.
+    `scope / "name"` is the same scope at the step below.
+    """
 
     run: Run
     step: Step
@@ -81,11 +92,13 @@ class Scope:
         return Scope(self.run, self.step / name, self.workspace, self.part, self.payers)
 
     def nested_id(self, name: str) -> str:
-        """The id of a part within this one, as in `a/b`."""
+        """Return the id of a part within this one, as in `a/b`."""
         return f"{self.part}/{name}".lstrip("/")
 
     def paid_by(self, agent: Agent) -> "Scope":
+        """Return the scope with the agent's budget also paying for the work."""
         return self if agent.name in self.payers else replace(self, payers=(*self.payers, agent.name))
 
     def emit(self, kind: str, /, **data: Any) -> None:
+        """Send a progress event about the current part."""
         self.run.watch(Event(kind, self.part, data))

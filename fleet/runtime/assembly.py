@@ -1,35 +1,56 @@
-"""Putting a run's services together, and choosing how each kind of agent is called."""
+"""Building a run's services, and choosing how each kind of agent is called."""
 
 import asyncio
-from collections.abc import Iterator
-from dataclasses import asdict, replace
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from fleet.gate.briefing import overview
 from fleet.loop.remote import call_remote
-from fleet.loop.scope import Approver, ModelSource, Run, Scope
+from fleet.loop.scope import Approver, AttemptExecutor, ModelSource, Run, Scope
 from fleet.loop.specialist import run_specialist
 from fleet.orchestrator.nested import orchestrate
-from fleet.runtime.parking import ParkedListWriter
 from fleet.runtime.report import active_seconds
 from fleet.store import kinds
 from fleet.store.approvals import DecisionStore
 from fleet.store.budget import RUN, Ledger
-from fleet.store.events import EventHandler
-from fleet.store.runs import RunFolder, RunRequest
+from fleet.store.events import Event, EventHandler
+from fleet.store.runs import RunFolder
 from fleet.store.secrets import Secrets
 from fleet.store.steps import Step
 from fleet.tools.mcp import McpClients
-from fleet.types.agent import Agent, Budget
+from fleet.tools.toolbox import Toolbox
+from fleet.types.agent import Agent
 from fleet.types.home import HomeConfig
-from fleet.types.outcomes import Result
+from fleet.types.outcomes import Outcome, Result
+from fleet.types.run_request import RunRequest, merge_budgets
 from fleet.types.work import Task
-from fleet.workspace import open_workspace
+from fleet.workspace import Workspace, open_workspace
 
-_SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".jar")
+_SCRIPT_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".jar")
+
+
+@dataclass(frozen=True, slots=True)
+class RunCallbacks:
+    """How a run talks to its caller.
+
+    `watch` gets every event. If a person is present, `approver` decides waiting calls and `ask` answers the
+    root's questions. Without them, the run stops and waits to be resumed.
+    """
+
+    watch: EventHandler = lambda event: None
+    approver: Approver | None = None
+    ask: Callable[[str], Awaitable[str | None]] | None = None
+
+    def notify(self, text: str) -> None:
+        self.watch(Event("notice", data={"text": text}))
+
+
+NO_CALLBACKS = RunCallbacks()
 
 
 async def invoke(agent: Agent, task: Task, scope: Scope) -> Result:
+    """Have an agent of any kind do a task once. The gate judges the result."""
     if agent.remote:
         return await call_remote(agent, agent.remote, task, scope)
     if agent.graph:
@@ -41,67 +62,104 @@ async def invoke(agent: Agent, task: Task, scope: Scope) -> Result:
     return await run_specialist(agent, task, scope, await overview(agent, scope))
 
 
+async def _park_nothing(outcome: Outcome) -> None:
+    """Leave the parked list alone: an eval only counts parked work, and a worker sends it to its run."""
+
+
+def build_run(
+    home: HomeConfig,
+    request: RunRequest,
+    *,
+    run_id: str,
+    folder: Path,
+    models: ModelSource,
+    ledger: Ledger,
+    callbacks: RunCallbacks = NO_CALLBACKS,
+    park: Callable[[Outcome], Awaitable[None]] = _park_nothing,
+    remote_executor: AttemptExecutor | None = None,
+    attempt_slots: int | None = None,
+    secrets: Secrets | None = None,
+    decisions: DecisionStore | None = None,
+    servers: McpClients | None = None,
+    toolbox: Callable[[Agent, HomeConfig, Workspace], Toolbox] = Toolbox,
+) -> Run:
+    """Build a `Run`, for a goal, an eval trial, a calibration or a worker's attempt.
+
+    `attempt_slots` and the arguments after it replace what would follow from the home and the request.
+    """
+    run = Run(
+        id=run_id,
+        home=home,
+        request=request,
+        folder=folder,
+        models=models,
+        invoke=invoke,
+        park=park,
+        ledger=ledger,
+        decisions=decisions or DecisionStore(folder, request.approve),
+        secrets=Secrets.of(home) if secrets is None else secrets,
+        # Twice the calls in flight, so that the model is kept busy while other attempts run their tools.
+        attempt_slots=asyncio.Semaphore(attempt_slots or 2 * home.concurrency),
+        watch=callbacks.watch,
+        servers=servers or McpClients(home.env, Path(request.workspace)),
+        approver=callbacks.approver,
+        remote_executor=remote_executor,
+        toolbox=toolbox,
+    )
+    for part, actions in request.actions.items():
+        run.actions[part] += actions
+    return run
+
+
 def open_scope(
     home: HomeConfig,
-    order: RunRequest,
+    request: RunRequest,
     folder: RunFolder,
     step: Step,
     *,
     models: ModelSource,
-    parker: ParkedListWriter,
-    watch: EventHandler,
-    approver: Approver | None = None,
+    callbacks: RunCallbacks = NO_CALLBACKS,
+    park: Callable[[Outcome], Awaitable[None]] = _park_nothing,
+    remote_executor: AttemptExecutor | None = None,
 ) -> Scope:
-    """The top of a run, knowing what its journal says was already spent and done."""
-    run = Run(
-        id=folder.id,
-        home=home,
+    """Return a run's top scope in the user's workspace, with the spending and actions that it journaled."""
+    run = build_run(
+        home,
+        request,
+        run_id=folder.id,
         folder=folder.path,
         models=models,
-        invoke=invoke,
-        park=parker.park,
-        ledger=_ledger(home, order, step),
-        decisions=DecisionStore(folder.path, order.approve),
-        secrets=Secrets.of(home),
-        # Twice the calls in flight, so that the model is kept busy while other attempts run their tools.
-        attempt_slots=asyncio.Semaphore(2 * home.concurrency),
-        watch=watch,
-        servers=McpClients(home.env, Path(order.workspace)),
-        approver=approver,
-        max_items=order.max_items,
-        attachments=order.attachments,
+        ledger=_ledger(home, request, step),
+        callbacks=callbacks,
+        park=park,
+        remote_executor=remote_executor,
     )
-    for part, actions in order.actions.items():
-        run.actions[part] += actions
-    for taken in step.values(kinds.ACTION):
-        run.actions[taken.part] = taken.after(run.actions[taken.part])
+    for action in step.values(kinds.ACTION):
+        run.actions[action.part] = action.after(run.actions[action.part])
     workspace = open_workspace(
-        Path(order.workspace),
+        Path(request.workspace),
         store=folder.path,
         protected=home.protected,
         sandbox=home.sandbox,
-        read_only=(*home.outside_files, *_server_scripts(home, order.workspace)),
+        read_only=(*home.outside_files, *_server_scripts(home, request.workspace)),
         keys=run.secrets,
-        project=home.project.for_run(home.env, order.test),
+        project=home.project.for_run(home.env, request.test),
     )
     return Scope(run, step, workspace)
 
 
-def laid_over(lower: Budget, upper: Budget) -> Budget:
-    return replace(lower, **{name: value for name, value in asdict(upper).items() if value is not None})
-
-
 def _server_scripts(home: HomeConfig, workspace: str) -> Iterator[Path]:
-    """The programs and scripts that MCP servers' commands name, which run outside the sandbox."""
+    """Yield the programs and scripts that start MCP servers. They run outside the sandbox."""
     for server in (server for agent in home.agents.values() for server in agent.servers):
         for at, word in enumerate(server.command):
-            if server.folder and (word.endswith(_SCRIPTS) or (at == 0 and "/" in word)):
+            if server.folder and (word.endswith(_SCRIPT_SUFFIXES) or (at == 0 and "/" in word)):
                 yield server.folder / word.replace("{workspace}", workspace)
 
 
-def _ledger(home: HomeConfig, order: RunRequest, step: Step) -> Ledger:
+def _ledger(home: HomeConfig, request: RunRequest, step: Step) -> Ledger:
+    """Return the run's ledger, charged with all that its journal says was spent."""
     budgets = {name: agent.budget for name, agent in home.agents.items()}
-    ledger = Ledger({**budgets, RUN: laid_over(home.budget, order.budget)}, active_seconds(step))
+    ledger = Ledger({**budgets, RUN: merge_budgets(home.budget, request.budget)}, active_seconds(step))
     for model_call in step.records(kinds.MODEL):
         ledger.charge_time(model_call.value.payers, model_call.seconds)
         ledger.charge(model_call.value)

@@ -19,12 +19,13 @@ from fleet.store.disk import locked
 from fleet.store.journal import Journal
 from fleet.store.parked import ParkedList, parkings
 from fleet.store.records import UNPLANNED
-from fleet.store.runs import RetriedItem, RunFolder, RunRequest
+from fleet.store.runs import RunFolder
 from fleet.store.serialization import load
 from fleet.store.steps import Step
 from fleet.types.errors import FleetError, Reason
 from fleet.types.messages import Json
 from fleet.types.outcomes import RESUMABLE_REASONS, Accepted, Outcome, Parked, all_final
+from fleet.types.run_request import RetriedItem, RunRequest
 from fleet.types.work import Action
 
 

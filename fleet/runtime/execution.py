@@ -1,16 +1,19 @@
-"""Starting a run and resuming one. Each is a sitting: one process's turn at the run's journal."""
+"""Starting a run and resuming one.
+
+An execution is one process's work on a run. A run that was resumed twice has had three.
+"""
 
 import asyncio
 import contextlib
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TypeVar
 
-from fleet.loop.scope import Approver, AttemptExecutor, Scope
+from fleet.loop.scope import AttemptExecutor, Scope
 from fleet.models import ModelPool
 from fleet.runtime.agent_edits import agent_file_hashes, edited_agents, restart
-from fleet.runtime.assembly import open_scope
+from fleet.runtime.assembly import RunCallbacks, open_scope
 from fleet.runtime.claims import claiming, require_not_retried
 from fleet.runtime.goal import record_answer, run_goal
 from fleet.runtime.parking import ParkedListWriter
@@ -19,48 +22,40 @@ from fleet.runtime.report import build_report, outcomes_in, with_parked
 from fleet.runtime.retrying import skip_dropped
 from fleet.runtime.run_report import RunReport
 from fleet.store import keys, kinds
-from fleet.store.events import Event, EventHandler
 from fleet.store.journal import Journal
 from fleet.store.parked import ParkedList
 from fleet.store.records import Ending
-from fleet.store.runs import RunFolder, RunHeader, RunRequest
+from fleet.store.runs import RunFolder, RunHeader
 from fleet.store.secrets import Secrets
 from fleet.store.steps import Step
 from fleet.types.errors import FleetError
 from fleet.types.home import HomeConfig
 from fleet.types.outcomes import Waiting
+from fleet.types.run_request import RunRequest
 
-Asked = TypeVar("Asked")
-Said = TypeVar("Said")
-
-
-@dataclass(frozen=True, slots=True)
-class RunCallbacks:
-    """Who follows a sitting, and who decides its approvals and answers its questions if anyone is at hand."""
-
-    watch: EventHandler = lambda event: None
-    approver: Approver | None = None
-    ask: Callable[[str], Awaitable[str | None]] | None = None
-
-    def notify(self, text: str) -> None:
-        self.watch(Event("notice", data={"text": text}))
+Question = TypeVar("Question")
+Answer = TypeVar("Answer")
 
 
 async def start(
     home: HomeConfig,
-    order: RunRequest,
+    request: RunRequest,
     callbacks: RunCallbacks,
     remote_executor: AttemptExecutor | None = None,
 ) -> RunReport:
+    """Check the request, make the run's folder, execute the run and return its report."""
     redact = Secrets.of(home).redact
-    parts = tuple(replace(part, task=redact(part.task)) for part in order.parts)
-    order = replace(order, goal=redact(order.goal), parts=parts)
-    async with _models(home, callbacks) as models:
-        preflight(home, order, models)
+    parts = tuple(replace(part, task=redact(part.task)) for part in request.parts)
+    request = replace(request, goal=redact(request.goal), parts=parts)
+    async with _model_pool(home, callbacks) as models:
+        preflight(home, request, models)
         with contextlib.ExitStack() as stack:
-            with claiming(order, home.state):
+            with claiming(request, home.state):
                 folder = RunFolder.create(
-                    home.state, order, agent_file_hashes(home, reachable_agents(home, order)), home.rules.hash
+                    home.state,
+                    request,
+                    agent_file_hashes(home, reachable_agents(home, request)),
+                    home.rules.hash,
                 )
                 stack.enter_context(folder.held())
             journal = stack.enter_context(contextlib.closing(Journal.open(folder.journal)))
@@ -72,7 +67,7 @@ async def start(
 async def resume(
     home: HomeConfig,
     folder: RunFolder,
-    order: RunRequest,
+    request: RunRequest,
     reply: str | None,
     callbacks: RunCallbacks,
     *,
@@ -80,14 +75,15 @@ async def resume(
     as_retry: bool = False,
     remote_executor: AttemptExecutor | None = None,
 ) -> RunReport:
-    """Go on with a run. `order` is its own, perhaps with a new budget or more tools approved.
+    """Continue a run and return its report.
 
-    With `as_retry`, the run is an unfinished retry, and leaves out the items that were dropped since.
+    `request` is the run's own, perhaps with amended options, and `reply` answers the root's question. With
+    `as_retry`, the run is an unfinished retry, and skips the items that have been dropped since.
     """
-    async with _models(home, callbacks) as models:
-        preflight(home, order, models)
+    async with _model_pool(home, callbacks) as models:
+        preflight(home, request, models)
         with folder.held(), contextlib.closing(Journal.open(folder.journal)) as journal:
-            header, step = replace(folder.header(), order=order), Step(journal)
+            header, step = replace(folder.header(), order=request), Step(journal)
             require_not_retried(folder, home.state)
             if header.rules not in (None, home.rules.hash):
                 callbacks.notify("The rule table has changed since this run began.")
@@ -104,7 +100,7 @@ async def resume(
 
 
 @contextlib.asynccontextmanager
-async def _models(home: HomeConfig, callbacks: RunCallbacks) -> AsyncIterator[ModelPool]:
+async def _model_pool(home: HomeConfig, callbacks: RunCallbacks) -> AsyncIterator[ModelPool]:
     async with contextlib.aclosing(ModelPool(home.env, home.concurrency, callbacks.notify)) as models:
         yield models
 
@@ -119,25 +115,25 @@ async def _execute(
     remote_executor: AttemptExecutor | None,
     edited: Collection[str] = (),
 ) -> RunReport:
-    order = header.order
+    """Work on a locked run until it ends or waits. `edited` names the agents whose attempts restart."""
+    request = header.order
     callbacks = replace(
         callbacks,
         approver=_record_pauses(callbacks.approver, step) if callbacks.approver else None,
         ask=_record_pauses(callbacks.ask, step) if callbacks.ask else None,
     )
-    parker = ParkedListWriter(ParkedList(home.state), folder, order, step)
+    parked = ParkedListWriter(ParkedList(home.state), folder, request, step)
     scope = open_scope(
         home,
-        order,
+        request,
         folder,
         step,
         models=models,
-        parker=parker,
-        watch=callbacks.watch,
-        approver=callbacks.approver,
+        callbacks=callbacks,
+        park=parked.park,
+        remote_executor=remote_executor,
     )
-    scope = replace(scope, run=replace(scope.run, remote_executor=remote_executor))
-    scope.emit("started", run_id=folder.id, goal=order.goal)
+    scope.emit("started", run_id=folder.id, goal=request.goal)
     await (step / keys.execution(step.count(kinds.EXECUTION) + 1)).record(kinds.EXECUTION, True)
     await (step / keys.ENDING).forget()
     if edited:
@@ -146,21 +142,21 @@ async def _execute(
         header = replace(
             header,
             files=agent_file_hashes(
-                home, [*reachable_agents(home, order), *map(home.agents.__getitem__, header.files)]
+                home, [*reachable_agents(home, request), *map(home.agents.__getitem__, header.files)]
             ),
         )
-    # After the restart, so that a kill during it leaves the edits to be found again.
+    # Saved only after the restart, so that after a kill during it, a resume finds the edits again.
     if header != folder.header():
         folder.save_header(header)
     async with contextlib.aclosing(scope.run.servers):
         try:
-            ending = await run_goal(order, scope)
+            ending = await run_goal(request, scope)
             while await _can_continue(ending, scope, callbacks):
-                ending = await run_goal(order, scope)
+                ending = await run_goal(request, scope)
         except asyncio.CancelledError:
-            await parker.flush()
+            await parked.flush()
             raise
-    await parker.settle([*outcomes_in(step), *ending.unplanned(order.goal)])
+    await parked.settle([*outcomes_in(step), *ending.unplanned(request.goal)])
     await (step / keys.ENDING).record(kinds.ENDING, ending)
     report = build_report(folder.id, header, step)
     folder.save("report.json", {name: value for name, value in report.to_json().items() if name != "parked"})
@@ -168,13 +164,15 @@ async def _execute(
     return with_parked(report, home.state)
 
 
-def _record_pauses(ask: Callable[[Asked], Awaitable[Said]], step: Step) -> Callable[[Asked], Awaitable[Said]]:
-    """Journal how long a person took, so that neither the report nor a resumed budget counts it."""
+def _record_pauses(
+    ask: Callable[[Question], Awaitable[Answer]], step: Step
+) -> Callable[[Question], Awaitable[Answer]]:
+    """Wrap a prompt to journal how long the person took. Reports and budgets leave that time out."""
 
-    async def timed(asked: Asked) -> Said:
+    async def timed(question: Question) -> Answer:
         started = time.monotonic()
         try:
-            return await ask(asked)
+            return await ask(question)
         finally:
             pause = step / keys.pause(step.count(kinds.PAUSE) + 1)
             await pause.record(kinds.PAUSE, True, time.monotonic() - started)
@@ -183,7 +181,7 @@ def _record_pauses(ask: Callable[[Asked], Awaitable[Said]], step: Step) -> Calla
 
 
 async def _can_continue(ending: Ending, scope: Scope, callbacks: RunCallbacks) -> bool:
-    """Whether a person has now answered the question, or decided a call while other parts worked."""
+    """Return whether a person now answers the question, or decided a call while other parts worked."""
     run = scope.run
     if ending.question and callbacks.ask:
         with run.ledger.paused():

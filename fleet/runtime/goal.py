@@ -1,4 +1,4 @@
-"""A goal from plan to last outcome. All that the report needs is left in the journal."""
+"""Running a goal: plan it, dispatch its parts and summarise them. The report is built from the journal."""
 
 import itertools
 from dataclasses import replace
@@ -13,18 +13,19 @@ from fleet.prompts import render
 from fleet.store import keys, kinds
 from fleet.store.disk import write_atomically
 from fleet.store.records import UNPLANNED, Ending, Plan
-from fleet.store.runs import RunRequest
 from fleet.store.steps import Step
 from fleet.types.errors import Reason, Stop
 from fleet.types.outcomes import Halt, Parked, Part, Wait, Waiting
+from fleet.types.run_request import RunRequest
 from fleet.types.work import Task
 from fleet.workspace import PrivateCopy, finish_landings
 
 
-async def run_goal(order: RunRequest, scope: Scope) -> Ending:
+async def run_goal(request: RunRequest, scope: Scope) -> Ending:
+    """Plan the goal, work on its parts, and return how the execution ended."""
     home = scope.run.home
     try:
-        plan = await (scope / keys.PLAN).step.once(kinds.PLAN, lambda: _plan(order, scope))
+        plan = await (scope / keys.PLAN).step.once(kinds.PLAN, lambda: _plan(request, scope))
     except NeedsAnswer as asked:
         return Ending(question=str(asked))
     except Wait as wait:
@@ -33,13 +34,13 @@ async def run_goal(order: RunRequest, scope: Scope) -> Ending:
         return Ending(error=stop.detail, error_reason=stop.reason)
     await finish_landings(scope.workspace, scope.step)
     await require_planned_suites(plan.parts, scope)
-    if not order.apply:
+    if not request.apply:
         _, scope = await enter_copy(scope)
-    root = None if order.parts else home.agents[home.root]
-    told = {part: retry.feedback for part, retry in order.retries.items()}
-    given = {p.id: Task(p.task, order.inputs.get(p.id, {}), told.get(p.id)) for p in plan.parts}
-    outcomes = await dispatch(plan.parts, scope, root.fallback if root else None, given)
-    ending = Ending(patch=await _keep_patch(scope))
+    root = None if request.parts else home.agents[home.root]
+    feedback = {part: retry.feedback for part, retry in request.retries.items()}
+    tasks = {p.id: Task(p.task, request.inputs.get(p.id, {}), feedback.get(p.id)) for p in plan.parts}
+    outcomes = await dispatch(plan.parts, scope, root.fallback if root else None, tasks)
+    ending = Ending(patch=await _save_patch(scope))
     if root and not any(isinstance(each, Waiting) for each in outcomes):
         ending = replace(ending, summary=await write_summary(root, outcomes, scope.paid_by(root)))
     return ending
@@ -55,16 +56,17 @@ async def record_answer(text: str, step: Step) -> None:
     await next(each for each in rounds if not each.done).record(kinds.ANSWER, text)
 
 
-async def _plan(order: RunRequest, scope: Scope) -> Plan:
-    if order.parts:
-        return Plan(order.parts)
+async def _plan(request: RunRequest, scope: Scope) -> Plan:
+    """Return the run's plan. Raises `NeedsAnswer` if the root asks a question that has no answer yet."""
+    if request.parts:
+        return Plan(request.parts)
     root = scope.run.home.agents[scope.run.home.root]
     if root.graph:
-        return Plan((Part("a", root.name, order.goal),))
+        return Plan((Part("a", root.name, request.goal),))
     answers: list[tuple[str, str]] = []
     while True:
         here = (scope / keys.round_(len(answers) + 1)).paid_by(root)
-        goal = render("goal", goal=order.goal, answers=answers)
+        goal = render("goal", goal=request.goal, answers=answers)
         try:
             plan, gap = await graded_plan(root, Task(goal), here)
         except Stop as stop:
@@ -72,14 +74,14 @@ async def _plan(order: RunRequest, scope: Scope) -> Plan:
                 raise
             plan, gap = Plan(), Halt(stop.reason, stop.detail)
         if plan.question is None:
-            return await _with_gap(plan, gap, goal, scope)
-        given = (here / keys.ANSWER).step.read(kinds.ANSWER)
-        if given is None:
+            return await _park_unplanned(plan, gap, goal, scope)
+        answer = (here / keys.ANSWER).step.read(kinds.ANSWER)
+        if answer is None:
             raise NeedsAnswer(plan.question)
-        answers.append((plan.question, given))
+        answers.append((plan.question, answer))
 
 
-async def _with_gap(plan: Plan, gap: Halt | None, goal: str, scope: Scope) -> Plan:
+async def _park_unplanned(plan: Plan, gap: Halt | None, goal: str, scope: Scope) -> Plan:
     """Park what the plan leaves out, so that a run is never done on half a goal."""
     if gap:
         task = gap.detail if gap.reason is Reason.UNPLANNED else goal
@@ -90,7 +92,8 @@ async def _with_gap(plan: Plan, gap: Halt | None, goal: str, scope: Scope) -> Pl
     return plan
 
 
-async def _keep_patch(scope: Scope) -> str | None:
+async def _save_patch(scope: Scope) -> str | None:
+    """With `--no-apply`, write the accepted changes to the run's folder and return the file's path."""
     if not isinstance(scope.workspace, PrivateCopy) or not (patch := await scope.workspace.changes()):
         return None
     path = scope.run.folder / "changes.patch"

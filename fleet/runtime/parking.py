@@ -7,9 +7,10 @@ from dataclasses import replace
 from fleet.store import keys, kinds
 from fleet.store.approvals import digest
 from fleet.store.parked import ParkedItem, ParkedList, ParkedListError, item_id
-from fleet.store.runs import RunFolder, RunRequest
+from fleet.store.runs import RunFolder
 from fleet.store.steps import Step
 from fleet.types.outcomes import Accepted, Outcome, Parked, flatten
+from fleet.types.run_request import RunRequest
 
 # A run keeps its items in this file of its own folder while the list is broken.
 UNLISTED = "unlisted.json"

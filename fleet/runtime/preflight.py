@@ -1,4 +1,4 @@
-"""All that can be found wrong with a run before it spends anything."""
+"""The checks that a run must pass before it spends anything."""
 
 import difflib
 from collections.abc import Iterable
@@ -8,22 +8,22 @@ from fleet.checks import may_ask
 from fleet.graphs.patterns.spec import Skeptics
 from fleet.graphs.spec import Approve
 from fleet.models import ModelPool
-from fleet.runtime.assembly import laid_over
 from fleet.store.parked import ParkedList
-from fleet.store.runs import RunRequest
 from fleet.tools.mcp import require_prerequisites
 from fleet.types.agent import Agent
 from fleet.types.checks import TESTS_PASS
 from fleet.types.errors import FleetError
 from fleet.types.home import HomeConfig
 from fleet.types.rule_table import SCALE
+from fleet.types.run_request import RunRequest, merge_budgets
 
 MAX_GOAL_LENGTH = 100_000
 
 
-def preflight(home: HomeConfig, order: RunRequest, models: ModelPool) -> None:
-    require_text(order.goal, "goal")
-    workspace = Path(order.workspace)
+def preflight(home: HomeConfig, request: RunRequest, models: ModelPool) -> None:
+    """Raise `FleetError` if the goal, workspace, models, servers, options or budgets cannot work."""
+    require_text(request.goal, "goal")
+    workspace = Path(request.workspace)
     if not workspace.is_dir():
         raise FleetError(f"The workspace {workspace} is not a folder.")
     if any(workspace.is_relative_to(folder.resolve()) for folder in home.protected):
@@ -32,27 +32,28 @@ def preflight(home: HomeConfig, order: RunRequest, models: ModelPool) -> None:
             "Name another with --workspace."
         )
     ParkedList(home.state).read()
-    members = reachable_agents(home, order)
-    for model in (model for agent in members for model in agent.models):
+    agents = reachable_agents(home, request)
+    for model in (model for agent in agents for model in agent.models):
         models.preflight(model)
-    if order.attachments:
-        _require_sight([agent for agent in members if agent.name != home.grader] or members)
-    for server in (server for agent in members for server in agent.servers):
+    if request.attachments:
+        _require_image_support([agent for agent in agents if agent.name != home.grader] or agents)
+    for server in (server for agent in agents for server in agent.servers):
         require_prerequisites(server, home.env)
-    tools = {tool for agent in members for tool in (*agent.grants, *_questions(agent))}
-    for tool in order.approve:
+    tools = {tool for agent in agents for tool in (*agent.grants, *_approval_names(agent))}
+    for tool in request.approve:
         if tool not in tools:
             raise FleetError(
                 f'--approve: no agent in this run has a tool "{tool}"{did_you_mean(tool, tools)}'
             )
-    if laid_over(home.budget, order.budget).usd is not None:
-        _require_prices("The run", members, models)
-    for agent in members:
+    if merge_budgets(home.budget, request.budget).usd is not None:
+        _require_prices("The run", agents, models)
+    for agent in agents:
         if agent.budget.usd is not None:
             _require_prices(agent.name, _with_grader(home, home.team(agent.name)), models)
 
 
 def require_text(text: str, what: str) -> None:
+    """Refuse an empty or overlong text. `what` names it in the error, as in "goal"."""
     if not text.strip():
         raise FleetError(f"The {what} is empty. Say what you want done.")
     if len(text) > MAX_GOAL_LENGTH:
@@ -62,23 +63,24 @@ def require_text(text: str, what: str) -> None:
         )
 
 
-def reachable_agents(home: HomeConfig, order: RunRequest) -> list[Agent]:
-    """Every agent that the run can call."""
+def reachable_agents(home: HomeConfig, request: RunRequest) -> list[Agent]:
+    """Return every agent that the run can call."""
     root = home.agents.get(home.root)
-    if not order.parts and not (root and (root.is_orchestrator or root.graph)):
+    if not request.parts and not (root and (root.is_orchestrator or root.graph)):
         raise FleetError(
             f"There is no root with subagents in agents/{home.root}/. "
             "Give it some, or send the goal to one specialist with --agent."
         )
-    tops = (
-        [agent_named(home, part.agent).name for part in order.parts if part.agent]
-        if order.parts
+    top_level = (
+        [agent_named(home, part.agent).name for part in request.parts if part.agent]
+        if request.parts
         else [home.root]
     )
-    return _with_grader(home, [member for top in tops for member in home.team(top)])
+    return _with_grader(home, [member for top in top_level for member in home.team(top)])
 
 
 def agent_named(home: HomeConfig, name: str) -> Agent:
+    """Return the agent of this name, ignoring case, or raise `FleetError`."""
     for known, agent in home.agents.items():
         if known.casefold() == name.strip().casefold():
             return agent
@@ -86,12 +88,13 @@ def agent_named(home: HomeConfig, name: str) -> Agent:
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """Return the end of an error's sentence, which suggests the closest known name if there is one."""
     near = difflib.get_close_matches(name, list(known), n=1)
     return f'; did you mean "{near[0]}"?' if near else "."
 
 
-def _questions(agent: Agent) -> list[str]:
-    """The names under which a graph or a check can ask a person."""
+def _approval_names(agent: Agent) -> list[str]:
+    """Return the names, other than tools, under which the agent's graph or checks can ask for approval."""
     nodes = agent.graph.nodes.values() if agent.graph else ()
     asking = [node.name for node in nodes if isinstance(node.action, Approve)]
     asking += [TESTS_PASS] if may_ask(agent.checks) else []
@@ -99,13 +102,14 @@ def _questions(agent: Agent) -> list[str]:
 
 
 def _with_grader(home: HomeConfig, agents: list[Agent]) -> list[Agent]:
+    """Return the agents without repeats, and the grader if any of them is graded."""
     names = [agent.name for agent in agents]
     if home.grader in home.agents and any(map(home.needs_grader, agents)):
         names.append(home.grader)
     return [home.agents[name] for name in dict.fromkeys(names)]
 
 
-def _require_sight(agents: list[Agent]) -> None:
+def _require_image_support(agents: list[Agent]) -> None:
     specs = [model for agent in agents for model in agent.models]
     if not any(model.may_take_images for model in specs):
         names = ", ".join(dict.fromkeys(map(str, specs))) or "a remote agent"

@@ -15,14 +15,14 @@ from fleet.runtime.preflight import agent_named
 from fleet.store import keys, kinds
 from fleet.store.parked import ParkedList, item_id, parkings
 from fleet.store.records import PartRecord
-from fleet.store.runs import RetriedItem, RunFolder, RunRequest
+from fleet.store.runs import RunFolder
 from fleet.store.serialization import load
 from fleet.store.steps import Step
-from fleet.types.agent import Budget
 from fleet.types.errors import FleetError, Reason
 from fleet.types.home import HomeConfig
 from fleet.types.messages import Json
 from fleet.types.outcomes import RESUMABLE_REASONS, Parked, Part
+from fleet.types.run_request import RetriedItem, RunRequest
 from fleet.types.verdict import Verdict
 from fleet.types.work import Feedback
 
@@ -46,7 +46,7 @@ def retry_runs(home: HomeConfig, ids: Collection[str], workspace: Path | None) -
     planner, covered = _RetryPlanner(home, workspace), set[str]()
     if unfinished := planner.unfinished_retries(ids):
         for run in unfinished:
-            yield RetryRun(replace(run.request, approve=()), run.folder)
+            yield RetryRun(run.request.for_retry(resumed=True), run.folder)
         planner = _RetryPlanner(home, workspace)
         covered = {retry.item for run in unfinished for retry in run.request.retries.values()}
     left = [name for name in ids if name in planner.outermost and planner.outermost[name] not in covered]
@@ -130,8 +130,7 @@ class _RetryPlanner:
         run = self._claims.runs.get(item["run_id"])
         first = run.request if run else RunRequest("", ".")
         workspace = str(Path(item["workspace"] or first.workspace).absolute())
-        first = replace(first, goal="", parts=(), inputs={}, actions={}, retries={})
-        return replace(first, workspace=workspace, approve=(), budget=Budget(), max_items=None)
+        return replace(first.without_work().for_retry(resumed=False), workspace=workspace)
 
     def _request(self, base: RunRequest, group: Items) -> RunRequest:
         try:

@@ -9,6 +9,8 @@ from pathlib import Path
 from fleet.models import ModelPool
 from fleet.parsing.names import unknown
 from fleet.runtime import execution
+from fleet.runtime.assembly import RunCallbacks
+from fleet.runtime.launch import parts_for
 from fleet.runtime.preflight import agent_named, preflight
 from fleet.runtime.report import read_report
 from fleet.runtime.run_report import RunReport
@@ -16,13 +18,13 @@ from fleet.serving.answer import answer_for
 from fleet.store.approvals import digest
 from fleet.store.disk import write_atomically
 from fleet.store.events import Event
-from fleet.store.runs import RunFolder, RunRequest
+from fleet.store.runs import RunFolder
 from fleet.store.secrets import Secrets
 from fleet.types.agent import Agent
 from fleet.types.errors import FleetError
 from fleet.types.home import HomeConfig
 from fleet.types.mcp import Answer
-from fleet.types.outcomes import Part
+from fleet.types.run_request import RunRequest
 
 _STAGES = {"started": "starting", "planning": "planning", "attempt": "working", "judging": "checking"}
 
@@ -110,7 +112,7 @@ class AgentService:
                 write_atomically(ticket, progress.run_id.encode())
             self._terms.watch(progress.run_id, event)
 
-        audience = execution.RunCallbacks(watch)
+        audience = RunCallbacks(watch)
         if (folder := _run_on(ticket, home)) is None:
             return await execution.start(home, self._order(home, agent_named(home, name), task), audience)
         if (report := read_report(folder)).status == "done":
@@ -118,8 +120,7 @@ class AgentService:
         return await execution.resume(home, folder, folder.header().order, None, audience)
 
     def _order(self, home: HomeConfig, agent: Agent, task: str) -> RunRequest:
-        plans = agent.name == home.root and agent.is_orchestrator
-        return replace(self._terms.order, goal=task, parts=() if plans else (Part("a", agent.name, task),))
+        return replace(self._terms.order, goal=task, parts=parts_for(home, agent.name, task))
 
 
 def _run_on(ticket: Path | None, home: HomeConfig) -> RunFolder | None:

@@ -10,59 +10,15 @@ from pathlib import Path
 
 from fleet.store.disk import write_atomically, writing
 from fleet.store.serialization import dump, load
-from fleet.types.agent import Budget
 from fleet.types.errors import FleetError
-from fleet.types.images import Image
 from fleet.types.messages import Json
-from fleet.types.outcomes import Part
-from fleet.types.work import Action, Feedback
+from fleet.types.run_request import RunRequest
 
 VERSION = 1
 
 
 class RunBusyError(FleetError):
     """The error for a run that another process is working on."""
-
-
-@dataclass(frozen=True, slots=True)
-class RetriedItem:
-    """The parked item that one part of a retry works on.
-
-    `nested` holds the ids of the items that were parked inside it. `sources` maps each earlier run whose work
-    the retry takes over to the id of the part in that run. An item written by hand has the run id "". The
-    first release stored no sources.
-    """
-
-    item: str
-    goal: str
-    agent: str | None
-    task: str
-    nested: tuple[str, ...] = ()
-    feedback: Feedback | None = None
-    sources: Mapping[str, str] = field(default_factory=dict)
-
-
-@dataclass(frozen=True, slots=True)
-class RunRequest:
-    """What a run was asked to do. If `parts` are given, no plan is made.
-
-    `budget` overrides the home's, and `test` overrides the home's `project.test`. `inputs` and `actions` are
-    what each part had in an earlier run, and `retries` is the parked item that it works on, all by part id.
-    """
-
-    goal: str
-    workspace: str
-    parts: tuple[Part, ...] = ()
-    model: str | None = None
-    apply: bool = True
-    approve: tuple[str, ...] = ()
-    budget: Budget = Budget()
-    inputs: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
-    actions: Mapping[str, tuple[Action, ...]] = field(default_factory=dict)
-    retries: Mapping[str, RetriedItem] = field(default_factory=dict)
-    max_items: int | None = None
-    test: str | None = None
-    attachments: tuple[Image, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

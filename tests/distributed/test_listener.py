@@ -15,9 +15,10 @@ from fleet.distributed.channel import Channel, ChannelClosed, batches, unpacked
 from fleet.distributed.executor import RemoteExecutor
 from fleet.distributed.listener import open_listener
 from fleet.runtime import execution
-from fleet.store.runs import RunRequest
+from fleet.runtime.assembly import RunCallbacks
 from fleet.types.errors import FleetError, Reason
 from fleet.types.outcomes import Part
+from fleet.types.run_request import RunRequest
 from tests.support.team import by_id
 
 CONTENT = b"new\n"
@@ -68,7 +69,7 @@ async def run_with_a_worker_that_sends(team, *messages, watch=lambda event: None
         order = RunRequest("Write.", str(team.workspace), (Part("a", "writer", "Write."),))
         crew = RemoteExecutor(SimpleNamespace(hand_over=hand_over), 1)
         report = await execution.start(
-            load_home(team.home, {}), order, execution.RunCallbacks(watch), remote_executor=crew
+            load_home(team.home, {}), order, RunCallbacks(watch), remote_executor=crew
         )
         return report.to_json()
 

@@ -12,10 +12,11 @@ from fleet.runtime.parking import SHORT_LIST, ParkedListWriter
 from fleet.runtime.retrying import retry_runs
 from fleet.store.journal import Journal
 from fleet.store.parked import ParkedList
-from fleet.store.runs import RunFolder, RunRequest
+from fleet.store.runs import RunFolder
 from fleet.store.steps import Step
 from fleet.types.errors import Reason
 from fleet.types.outcomes import Parked, Part
+from fleet.types.run_request import RunRequest
 from tests.support.files import write
 from tests.support.killing import begin
 from tests.support.outside import journaled, until

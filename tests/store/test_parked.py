@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 
 from fleet.store.disk import DiskError
 from fleet.store.parked import ParkedItem, ParkedList, ParkedListError
-from fleet.store.runs import RunFolder, RunRequest
+from fleet.store.runs import RunFolder
 from fleet.types.errors import FleetError, Reason
+from fleet.types.run_request import RunRequest
 from fleet.types.work import Action
 
 ITEM = ParkedItem("run-1", "a goal", "writer", "write it", Reason.FAILED_GRADING, "too long", 3, "a draft")

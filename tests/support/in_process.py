@@ -5,14 +5,16 @@ import os
 
 from fleet.config import load_home
 from fleet.runtime import execution
-from fleet.store.runs import RunFolder, RunRequest
+from fleet.runtime.assembly import RunCallbacks
+from fleet.store.runs import RunFolder
 from fleet.types.outcomes import Part
+from fleet.types.run_request import RunRequest
 
 
 def starting(team, agent=None, **keys):
     parts = (Part("a", agent, "Do the job."),) if agent else ()
     order = RunRequest("Do the job.", str(team.workspace), parts, **keys)
-    return execution.start(load_home(team.home, os.environ), order, execution.RunCallbacks())
+    return execution.start(load_home(team.home, os.environ), order, RunCallbacks())
 
 
 def start(team, agent=None, **keys):
@@ -22,9 +24,7 @@ def start(team, agent=None, **keys):
 def resume(team):
     home = load_home(team.home, os.environ)
     folder = RunFolder.find(home.state, None)
-    return asyncio.run(
-        execution.resume(home, folder, folder.header().order, None, execution.RunCallbacks())
-    ).to_json()
+    return asyncio.run(execution.resume(home, folder, folder.header().order, None, RunCallbacks())).to_json()
 
 
 def stored(team):

@@ -12,16 +12,15 @@ from fleet.loop.concurrency import run_concurrently
 from fleet.loop.scope import Scope
 from fleet.models import ModelPool
 from fleet.runtime.assembly import open_scope
-from fleet.runtime.parking import ParkedListWriter
 from fleet.store import keys
 from fleet.store.journal import Journal
-from fleet.store.parked import ParkedList
-from fleet.store.runs import RunFolder, RunRequest
+from fleet.store.runs import RunFolder
 from fleet.store.steps import Step
 from fleet.types.agent import Rubric
 from fleet.types.errors import FleetError, Reason, Stop
 from fleet.types.home import HomeConfig
 from fleet.types.messages import GradingRequest
+from fleet.types.run_request import RunRequest
 from fleet.types.verdict import Verdict
 from fleet.types.work import Evidence, Task
 
@@ -94,10 +93,5 @@ async def _graded(example: Example, rubric: Rubric, scope: Scope) -> GradedExamp
 def scratch_scope(home: HomeConfig, models: ModelPool) -> Iterator[Scope]:
     """A run that leaves nothing behind."""
     with tempfile.TemporaryDirectory(prefix="fleet-") as scratch:
-        folder, order, step = (
-            RunFolder(Path(scratch, "run")),
-            RunRequest("calibrate", scratch),
-            Step(Journal()),
-        )
-        parker = ParkedListWriter(ParkedList(folder.path), folder, order, step)
-        yield open_scope(home, order, folder, step, models=models, parker=parker, watch=lambda event: None)
+        request, folder = RunRequest("calibrate", scratch), RunFolder(Path(scratch, "run"))
+        yield open_scope(home, request, folder, Step(Journal()), models=models)

@@ -12,12 +12,12 @@ from fleet.loop.scope import Scope
 from fleet.runtime.goal import run_goal
 from fleet.runtime.report import outcomes_in, status_in
 from fleet.store import keys, kinds
-from fleet.store.runs import RunRequest
 from fleet.types.agent import Agent, Rubric
 from fleet.types.checks import TESTS_PASS
 from fleet.types.errors import Reason, Stop
 from fleet.types.messages import GradingRequest
 from fleet.types.outcomes import Accepted, Halt, Parked, Part, flatten
+from fleet.types.run_request import RunRequest
 from fleet.types.work import Evidence, Task
 from fleet.workspace import PrivateCopy
 

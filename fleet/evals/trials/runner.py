@@ -1,6 +1,5 @@
 """One trial of one case, in a place of its own, with a journal that lives in memory."""
 
-import asyncio
 import contextlib
 import functools
 import itertools
@@ -27,9 +26,8 @@ from fleet.evals.trials.scoring import TrialResult, score_trial
 from fleet.gate.copies import enter_copy, needs_copy
 from fleet.loop.scope import ModelSource, Run, Scope
 from fleet.parsing.fingerprint import is_junk
-from fleet.runtime.assembly import invoke
+from fleet.runtime.assembly import build_run
 from fleet.store import kinds
-from fleet.store.approvals import DecisionStore
 from fleet.store.budget import RUN, Ledger
 from fleet.store.journal import Journal
 from fleet.store.secrets import Secrets
@@ -42,6 +40,7 @@ from fleet.types.home import HomeConfig
 from fleet.types.messages import Usage
 from fleet.types.outcomes import Outcome
 from fleet.types.rule_table import SCALE
+from fleet.types.run_request import RunRequest
 from fleet.workspace import Workspace, open_workspace
 from fleet.workspace.tree import remove
 
@@ -177,23 +176,20 @@ class TrialRunner:
         for call in step.values(kinds.MODEL):
             ledger.charge(call)
         waits = "waiting" in expected_statuses(case.expect)
-        return Run(
-            id="case",
-            home=replace(home, state_elsewhere=store),
+        approved = (
+            case.approve if waits else (SCALE, *case.approve, *(t for each in team for t in each.grants))
+        )
+        return build_run(
+            replace(home, state_elsewhere=store),
+            RunRequest(case.input, str(store.parent / "workspace"), approve=approved),
+            run_id="case",
             folder=store,
             models=models,
-            invoke=invoke,
-            park=_keep_off_the_list,
             ledger=ledger,
-            decisions=DecisionStore(
-                store,
-                case.approve if waits else (SCALE, *case.approve, *(t for each in team for t in each.grants)),
-            ),
             secrets=self._secrets,
             # One attempt at a time, so that parts land in the same order when replayed, and none queues
             # for the model while its time limit runs.
-            attempt_slots=asyncio.Semaphore(1),
-            watch=lambda event: None,
+            attempt_slots=1,
             servers=servers,
             toolbox=functools.partial(
                 CaseToolbox, case=case, notes=notes, replaying=isinstance(models, ReplayModels)
@@ -209,7 +205,7 @@ async def _marked(setting: CaseSetup, scope: Scope, notes: TrialNotes) -> TrialR
     return score_trial(setting.case, played, await run_checks(setting.checks, subject), notes.stubbed)
 
 
-async def _keep_off_the_list(outcome: Outcome) -> None:
+def _keep_off_the_list(outcome: Outcome) -> None:
     """What a case parks is counted from its journal, and is nobody's work to take up."""
 
 
