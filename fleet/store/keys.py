@@ -6,7 +6,6 @@ same key. Stored runs and recordings depend on these names, so none of them can 
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 # Segments, which are appended to a step or a scope with `/`.
 
@@ -35,14 +34,14 @@ RESTARTED = "restarted"
 UNPLANNED = "unplanned"
 
 
-@dataclass(frozen=True, slots=True)
 class Series:
     """Segments that share a prefix: `attempt(2)` is `attempt-2`, and `node("scan", 1)` is `node-scan-1`."""
 
-    prefix: str
+    def __init__(self, prefix: str) -> None:
+        self.prefix = prefix
 
-    def __call__(self, *labels: str | int) -> str:
-        return "-".join(map(str, (self.prefix, *labels)))
+    def __call__(self, label: str | int, number: int | None = None) -> str:
+        return f"{self.prefix}-{label}" if number is None else f"{self.prefix}-{label}-{number}"
 
     def matches(self, segment: str) -> bool:
         return segment.startswith(f"{self.prefix}-")
