@@ -124,6 +124,6 @@ def test_a_stream_that_has_no_report_ends_with_the_error(team):
 
 def test_every_kind_of_event_is_in_the_reference():
     source = "".join(path.read_text() for path in (ROOT / "fleet").rglob("*.py"))
-    kinds = set(re.findall(r'\b(?:tell|Event)\(\s*"(\w+)"', source))
+    kinds = set(re.findall(r'\b(?:emit|Event)\(\s*"(\w+)"', source))
     reference = (ROOT / "docs/formats.md").read_text()
     assert len(kinds) > 15 and {kind for kind in kinds if f"| `{kind}` |" not in reference} == set()
