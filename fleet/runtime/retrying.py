@@ -33,7 +33,7 @@ Items = Mapping[str, Json]
 class RetryRun:
     """One run of a retry: a new one, or an earlier retry to resume if `unfinished` is set."""
 
-    order: RunRequest
+    request: RunRequest
     unfinished: RunFolder | None = None
 
 
