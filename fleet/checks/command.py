@@ -4,12 +4,13 @@ from fleet.types.errors import Reason, Stop
 from fleet.types.work import Command
 from fleet.workspace import NoSandbox, PrivateCopy
 
-SECONDS = 600
+TIMEOUT_SECONDS = 600
 
 
 async def execute(command: str, tree: PrivateCopy, seconds: float | None = None) -> Command:
+    """Run a command in a copy. If there is no sandbox, the check cannot be decided, so this raises `Stop`."""
     try:
-        return await tree.run(command, timeout=seconds or SECONDS)
+        return await tree.run(command, timeout=seconds or TIMEOUT_SECONDS)
     except NoSandbox as error:
         raise Stop(Reason.AGENT_ERROR, str(error)) from error
 
@@ -19,4 +20,4 @@ def succeeded(done: Command) -> bool:
 
 
 def describe_exit(done: Command) -> str:
-    return f"was stopped after {SECONDS} s" if done.timed_out else f"exited {done.exit_code}"
+    return f"was stopped after {TIMEOUT_SECONDS} s" if done.timed_out else f"exited {done.exit_code}"

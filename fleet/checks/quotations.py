@@ -1,4 +1,4 @@
-"""The `quotes_in_sources` check: finding an output's quotations, and finding each in a source."""
+"""Finding the quotations in an output and looking them up in sources, for `quotes_in_sources`."""
 
 import json
 import re
@@ -18,7 +18,8 @@ _INLINE = re.compile(
     r'“((?:[^“”]|“[^“”]*+”)++)”|„([^„“”]++)[“”]|(?:“|(?<![A-Za-z0-9])")([^"“”]++)["”]|'
     r'(?<![A-Za-z0-9])"([^"]++)"'
 )
-# What may end a block unquoted: a credit on its own line or after the closing mark, or a citation.
+# The end of a block quote that is not part of the quotation: a credit, on its own line or after the closing
+# mark, or a citation.
 _CREDIT = re.compile(
     r'(?:\n|(?<=["”]))[ \t]*+(?:[—–―(\[]|--|(?<=["”] )-|Source:).{0,200}\Z'
     r"|(?:\[\^?\d+\]|\([^\s()]{1,200}\.[a-z][^\s()]{0,200}\))\Z"
@@ -46,7 +47,7 @@ def quotations_in(output: str) -> list[str]:
 def unsupported_quotations(found: Iterable[str], sources: Iterable[Source]) -> list[str]:
     """Return the quotations that are in none of the sources."""
     texts = [f" {comparable(source.text)} " for source in set(sources)]
-    return [each for each in found if not any(_stands(each, text) for text in texts)]
+    return [each for each in found if not any(_occurs_in(each, text) for text in texts)]
 
 
 def word_count(quotation: str) -> int:
@@ -54,12 +55,13 @@ def word_count(quotation: str) -> int:
 
 
 def quoted_pieces(output: str) -> list[str]:
-    """The runs of words that an output quotes, in the form that `comparable` gives."""
+    """Return the runs of words that an output quotes, normalized by `comparable`."""
     pieces = (piece for each in quotations_in(output) for piece in _pieces(each))
     return [piece for piece in dict.fromkeys(pieces) if _words([piece]) >= FEWEST_WORDS]
 
 
 def quotations(text: str) -> Iterator[str]:
+    """Yield the text of each block quote and each inline quotation, outside fenced code."""
     text = _FENCE.sub("", text.replace("\r\n", "\n"))
     # A code span keeps its words, since it may be part of a quotation, but its marks open and close nothing.
     text = _CODE_SPAN.sub(lambda span: re.sub('["“”„\n]', " ", span[0]), text)
@@ -72,7 +74,8 @@ def quotations(text: str) -> Iterator[str]:
 
 
 def _prose(output: str) -> list[str]:
-    """The output; or its strings if it is JSON, whose own quotation marks quote nothing."""
+    """Return the texts to search: the output, or its strings if it is JSON, whose quotation marks are syntax.
+    """
     try:
         value = json.loads(output)
         return [output] if isinstance(value, str) else list(_strings(value))
@@ -88,7 +91,8 @@ def _strings(value: object) -> Iterator[str]:
             yield from _strings(each)
 
 
-def _stands(quotation: str, source: str) -> bool:
+def _occurs_in(quotation: str, source: str) -> bool:
+    """Return whether the pieces of a quotation occur in the source, in order."""
     pieces = _pieces(quotation)
     # Single words joined by ellipses could make any source say anything.
     if len(pieces) > 1 and _words(pieces) < 2 * len(pieces):
@@ -103,12 +107,12 @@ def _stands(quotation: str, source: str) -> bool:
 
 
 def _pieces(quotation: str) -> list[str]:
-    """What stands between its ellipses, less the punctuation that belongs to the sentence around it."""
+    """Split a quotation at its ellipses, and strip the punctuation of the sentence around it."""
     return [piece for each in _ELLIPSIS.split(quotation) if (piece := comparable(each).strip(" .,;:!?。"))]
 
 
 def comparable(text: str) -> str:
-    """Words and punctuation, one space apart, without typography, letter case or Markdown."""
+    """Normalize text to words and punctuation, one space apart, without typography, case or Markdown."""
     text = _LINK.sub(r"\1", _MARGIN.sub("", text)).translate(_TYPOGRAPHY)
     tokens = _TOKEN.findall(unicodedata.normalize("NFKC", text).casefold())
     return " ".join("-" if token.startswith("-") else token for token in tokens)

@@ -1,4 +1,4 @@
-"""What checks look at, and the throwaway copies in which they run anything."""
+"""The input of a check, and the throwaway copies in which checks run commands and users' functions."""
 
 import hashlib
 from collections.abc import AsyncIterator
@@ -25,6 +25,8 @@ class RunFacts:
 
 @dataclass(frozen=True, slots=True)
 class Subject:
+    """The work that a check examines. `facts` is set only in an eval case."""
+
     task: str
     output: str
     evidence: Evidence
@@ -33,6 +35,7 @@ class Subject:
 
     @property
     def copy(self) -> "PrivateCopy":
+        """The attempt's private copy. Raises `Stop` if it has none."""
         from fleet.workspace import PrivateCopy
 
         if not isinstance(self.workspace, PrivateCopy):
@@ -42,10 +45,13 @@ class Subject:
 
 @asynccontextmanager
 async def scratch_copy(copy: "PrivateCopy", patch: Patch) -> AsyncIterator["PrivateCopy"]:
-    """The copy's base with `patch`, so that what a check writes reaches no patch and no other check."""
-    # One key an attempt: its checks run in turn, and a resume reuses whatever a crash left behind.
-    twin = await copy.sibling(f"check-{hashlib.sha256(bytes(copy.root)).hexdigest()[:16]}", patch)
+    """Yield a throwaway copy of `copy`'s base with `patch` applied.
+
+    Whatever a check writes there reaches neither the attempt's patch nor another check.
+    """
+    # One key per attempt is enough, as its checks run in turn. A resume then reuses what a crash left behind.
+    scratch = await copy.sibling(f"check-{hashlib.sha256(bytes(copy.root)).hexdigest()[:16]}", patch)
     try:
-        yield twin
+        yield scratch
     finally:
-        await twin.discard()
+        await scratch.discard()

@@ -1,7 +1,8 @@
-"""Matching with a user's patterns. Run as a script, it answers one operation within a time limit.
+"""Matching text against a user's regular expressions or JSON Schema, within a time limit.
 
-A match that backtracks without end blocks every thread and cannot be cancelled. So one that is not done
-in a moment gets a process.
+A match that backtracks without end blocks every thread and cannot be cancelled. So a match is first tried
+briefly in this process. If that is not enough, the caller runs this file as a script, which reads one request
+from its input and is killed when its time is up.
 """
 
 import json
@@ -23,7 +24,7 @@ QUICK_SECONDS = 0.05
 
 
 class _Slow(BaseException):
-    """Not an `Exception`, so that nothing takes it for a broken pattern."""
+    """Interrupts a slow match. It is not an `Exception`, so that it is not mistaken for a broken pattern."""
 
 
 def first_matches(patterns: list[str], text: str) -> list[str | None]:
@@ -31,6 +32,7 @@ def first_matches(patterns: list[str], text: str) -> list[str | None]:
 
 
 def perform(operation: str, arguments: list[Any]) -> dict[str, Any]:
+    """Run `violations` or `first_matches`, and return `{"value": ...}` or `{"error": ...}`."""
     try:
         return {"value": (violations if operation == "violations" else first_matches)(*arguments)}
     except Exception as error:  # A broken pattern or schema can raise nearly anything.
@@ -38,11 +40,14 @@ def perform(operation: str, arguments: list[Any]) -> dict[str, Any]:
 
 
 def perform_if_quick(operation: str, arguments: list[Any]) -> dict[str, Any] | None:
-    """None if it takes more than a moment. Only a signal can end a match, and only in the main thread."""
+    """As `perform`, but return None if it takes over `QUICK_SECONDS` or cannot be timed here.
+
+    Only a signal can interrupt a match, and signals reach only the main thread.
+    """
     if threading.current_thread() is not threading.main_thread():
         return None
     if operation == "violations":
-        violations({}, None)  # Its imports must not be cut short.
+        violations({}, None)  # Do its imports now, so that the timer cannot interrupt them.
     earlier = signal.signal(signal.SIGVTALRM, _give_up)
     try:
         try:
@@ -61,7 +66,7 @@ def _give_up(*_: object) -> NoReturn:
 
 
 if __name__ == "__main__":
-    asked = json.load(sys.stdin)
-    # Processor time, so that a busy machine fails nobody. The signal ends the process.
+    request = json.load(sys.stdin)
+    # The limit is on processor time, so that a busy machine fails no check. The signal ends the process.
     signal.setitimer(signal.ITIMER_VIRTUAL, CPU_SECONDS)
-    json.dump(perform(*asked), sys.stdout)
+    json.dump(perform(*request), sys.stdout)

@@ -1,1 +1,1 @@
-"""What a result must pass: checks, then the grader, within a number of attempts."""
+"""The gate that every result must pass: first the checks, then the grader, within a number of attempts."""

@@ -1,4 +1,4 @@
-"""One attempt at a part: the work, its verdict, and the landing of its changes if it passed."""
+"""One attempt at a part: doing the work, judging it, and landing its changes if it passed."""
 
 import contextlib
 import time
@@ -27,21 +27,22 @@ from fleet.workspace import PrivateCopy
 
 
 async def attempt(agent: Agent, task: Task, scope: Scope) -> Attempt:
+    """Make one attempt, in a private copy if the agent needs one, or return the journaled result."""
     if earlier := scope.step.read(kinds.ATTEMPT):
         return earlier
-    # An orchestrator that held a place while its parts waited for one could wait for ever.
+    # An orchestrator takes no slot: holding one while its parts wait for one could deadlock.
     async with contextlib.nullcontext() if agent.subagents else scope.run.attempt_slots:
         started, copy = time.monotonic(), None
-        # Orchestrators and graphs stay with the run, since they land and park. Their parts are handed out.
+        # Orchestrators and graphs run here, since they land and park work. Only their parts go to workers.
         make = (
             produce_and_judge
             if agent.subagents or agent.graph
             else scope.run.remote_executor or produce_and_judge
         )
         if needs_copy(agent, scope.run.home):
-            copy, inside, task = await enter_attempt(task, scope)
-            made = await _approved(agent, await make(agent, task, inside, copy), scope)
-            made = await _landed(agent, made, copy, scope)
+            copy, copy_scope, task = await enter_attempt(task, scope)
+            made = await _resolve_doubt(agent, await make(agent, task, copy_scope, copy), scope)
+            made = await _land(agent, made, copy, scope)
         else:
             made = await make(agent, task, scope, None)
         if made.settled:
@@ -52,7 +53,7 @@ async def attempt(agent: Agent, task: Task, scope: Scope) -> Attempt:
 
 
 async def produce(agent: Agent, task: Task, scope: Scope, copy: PrivateCopy | None) -> Result:
-    """An agent's result, with the changes that its copy shows, whatever made them."""
+    """Invoke the agent and return its result, with every change found in its copy, whatever made it."""
     result = Result()
     try:
         result = await scope.run.invoke(agent, task, scope)
@@ -67,6 +68,7 @@ async def produce(agent: Agent, task: Task, scope: Scope, copy: PrivateCopy | No
 
 
 async def produce_and_judge(agent: Agent, task: Task, scope: Scope, copy: PrivateCopy | None) -> Attempt:
+    """Invoke the agent and judge its result. This is the part of an attempt that a worker can run."""
     passed = (scope / keys.PASSED).step
     if earlier := passed.read(kinds.ATTEMPT):
         return earlier
@@ -97,8 +99,8 @@ async def produce_and_judge(agent: Agent, task: Task, scope: Scope, copy: Privat
     return made
 
 
-async def _approved(agent: Agent, made: Attempt, scope: Scope) -> Attempt:
-    """Put the doubt about a change that passed to a person. Their no becomes the verdict."""
+async def _resolve_doubt(agent: Agent, made: Attempt, scope: Scope) -> Attempt:
+    """Ask a person about a change that passed with a doubt. A refusal becomes a failing verdict."""
     if not (made.doubt and made.patch and made.verdict and made.verdict.passed):
         return made
     answer = await decide_doubt(agent, made.doubt, made.proof or Proof(), made.patch, scope)
@@ -107,12 +109,13 @@ async def _approved(agent: Agent, made: Attempt, scope: Scope) -> Attempt:
     if answer.approved:
         return made
     reason = f": {scope.run.secrets.redact(answer.reason)}" if answer.reason else "."
-    said = f"A person refused this change{reason}\nThey were asked because {'; '.join(made.doubt.reasons)}."
-    verdict = failing_verdict(made.verdict.rubric, [CheckResult(TESTS_PASS, False, said)])
+    detail = f"A person refused this change{reason}\nThey were asked because {'; '.join(made.doubt.reasons)}."
+    verdict = failing_verdict(made.verdict.rubric, [CheckResult(TESTS_PASS, False, detail)])
     return replace(made, verdict=verdict, denied=(*made.denied, TESTS_PASS))
 
 
-async def _landed(agent: Agent, made: Attempt, copy: PrivateCopy, scope: Scope) -> Attempt:
+async def _land(agent: Agent, made: Attempt, copy: PrivateCopy, scope: Scope) -> Attempt:
+    """Land the patch of an attempt that passed. A conflict or a halt is recorded in the result."""
     if made.approvals or not (made.verdict and made.verdict.passed and made.patch):
         return made
     # An orchestrator's changes are its parts' changes, so their commands must hold on the combined tree too.

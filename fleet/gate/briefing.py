@@ -21,19 +21,20 @@ MOST_FOLDERS = 2000
 
 
 async def overview(agent: Agent, scope: Scope) -> str:
-    """The map and the test command, for an agent that can write or that plans for one. Else nothing."""
+    """Return the repository map and test command, for an agent that writes files or plans for one."""
     coders = [member for member in scope.run.home.team(agent.name) if member.writes_files]
     limit = min(prompt_capacity(agent, scope) // 25, LONGEST_MAP)
     return await asyncio.to_thread(_overview, coders, scope.workspace, limit) if coders else ""
 
 
 async def planner_briefing(agent: Agent, task: Task, scope: Scope) -> str:
+    """Return the overview and the project's conventions, for an agent that is about to plan."""
     conventions = Conventions(agent, scope, prompt_capacity(agent, scope)).prompt(paths_in(task))
     return f"{await overview(agent, scope)}\n\n{conventions}".strip()
 
 
 def _overview(coders: list[Agent], workspace: Workspace, limit: int) -> str:
-    if _is_vast(workspace):
+    if _is_too_large(workspace):
         return ""
     visible = [name for name in workspace.files() if any(_may_list(coder, name) for coder in coders)]
     layout = repository_map(visible, limit)
@@ -41,14 +42,14 @@ def _overview(coders: list[Agent], workspace: Workspace, limit: int) -> str:
 
 
 def repository_map(files: Iterable[str], limit: int) -> str:
-    """A line for each folder, with the names in it, down to the depth that fits in `limit` characters."""
+    """Return a line for each folder with the names in it, as deep as fits in `limit` characters."""
     paths = [name.split("/") for name in files]
     forms = [(depth, most) for depth in (4, 3, 2, 1) for most in (40, 12)] + [(1, 5)]
     return next((text for form in forms if len(text := _map(paths, *form)) <= limit), "")
 
 
 def _map(paths: list[list[str]], depth: int, most: int) -> str:
-    """Folders at `depth` are named with their number of files. At most `most` names stand on a line."""
+    """Return the map down to `depth`, where folders show a file count. A line has at most `most` names."""
     folders: dict[str, Counter[str]] = {}
     for path in paths:
         at = min(len(path), depth) - 1
@@ -64,19 +65,19 @@ def _map(paths: list[list[str]], depth: int, most: int) -> str:
 
 
 def _may_list(agent: Agent, name: str) -> bool:
-    """The map names no file that the agent's own tools would not."""
+    """Return whether the agent's own tools could list a file. The map must not reveal any other."""
     grants = agent.reading_grants
     return agent.runs_commands or any(each.paths is None or matches(name, each.paths) for each in grants)
 
 
-def _is_vast(workspace: Workspace) -> bool:
+def _is_too_large(workspace: Workspace) -> bool:
     if isinstance(workspace, PrivateCopy) or workspace.site.bounds.repository:
         return False
     return next(itertools.islice(os.walk(workspace.root), MOST_FOLDERS, None), None) is not None
 
 
 def _test_command(coders: list[Agent], workspace: Workspace) -> str:
-    """What the gate will run, or else what a coder that has a shell could."""
+    """Return the commands that the gate will run, or else those that a coder with a shell could run."""
     from fleet.checks.suite.runners import find_suites
 
     named = suite_commands(check for coder in coders for check in coder.checks)

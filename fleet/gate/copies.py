@@ -1,4 +1,4 @@
-"""Who works on a private copy, and entering one."""
+"""Deciding whether an agent needs a private copy of the workspace, and setting one up."""
 
 from dataclasses import replace
 
@@ -13,19 +13,21 @@ from fleet.workspace.patching import rebase_patch
 
 
 def needs_copy(agent: Agent, home: HomeConfig) -> bool:
+    """Return whether the agent, or one that it can call, writes files or has a check that runs a command."""
     return any(member.writes_files or command_checks(member.checks) for member in home.team(agent.name))
 
 
 async def enter_copy(scope: Scope) -> tuple[PrivateCopy, Scope]:
-    """A copy of the scope's workspace, holding what earlier landed in it, and the scope that works there."""
-    copy, inside, _ = await enter_attempt(Task(""), scope)
-    return copy, inside
+    """Return a copy of the scope's workspace, with its earlier landings, and a scope that works in it."""
+    copy, copy_scope, _ = await enter_attempt(Task(""), scope)
+    return copy, copy_scope
 
 
 async def enter_attempt(task: Task, scope: Scope) -> tuple[PrivateCopy, Scope, Task]:
-    """As `enter_copy`, starting from the changes that a retry keeps. The task says which those came to be.
+    """As `enter_copy`, but start from the changes that a retry keeps, and return the task too.
 
-    They are merged with whatever has reached the workspace since. If they conflict with it, none is kept.
+    The kept changes are merged with whatever has reached the workspace since. If they conflict with it, none
+    is kept. The returned task names the changes that really were kept.
     """
     copy = await scope.workspace.fork(scope.step.key or "run")
     if task.feedback and (earlier := task.kept):
@@ -33,6 +35,6 @@ async def enter_attempt(task: Task, scope: Scope) -> tuple[PrivateCopy, Scope, T
         kept = () if isinstance(merged, Conflict) or copy.refused(merged) else merged
         await copy.restore(kept)
         task = replace(task, feedback=replace(task.feedback, kept=kept))
-    inside = replace(scope, workspace=copy)
+    copy_scope = replace(scope, workspace=copy)
     await finish_landings(copy, scope.step)
-    return copy, inside, task
+    return copy, copy_scope, task

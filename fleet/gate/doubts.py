@@ -1,4 +1,4 @@
-"""A person's decision on a change that passed, but that its tests alone cannot accept."""
+"""Asking a person about a change that passed, but that its tests alone cannot accept."""
 
 from fleet.loop.scope import Scope
 from fleet.store import keys, kinds
@@ -15,8 +15,8 @@ from fleet.types.work import Patch
 async def decide_doubt(
     agent: Agent, doubt: Doubt, proof: Proof, patch: Patch, scope: Scope
 ) -> Decision | Approval:
-    """The decision on a doubt, or the approval that it waits on."""
-    run, shown = scope.run, _shown(doubt, patch)
+    """Return the decision on a doubt, or the approval request if nobody has decided yet."""
+    run, shown = scope.run, _changes_to_show(doubt, patch)
     name = digest(run.id, scope.step.key, dump(Patch, patch))[:8]
     decision = run.decisions.on(name)
     if decision is None and (
@@ -37,18 +37,18 @@ async def decide_doubt(
 
 
 def is_approved(doubt: Doubt, scope: Scope) -> bool:
-    """Whether a doubt that comes up while merging is about nothing but what this run has had approved."""
+    """Return whether a doubt raised during a merge concerns only what was already approved in this run."""
     about = {name for each in _approvals(scope.step.root) for name in each.about}
     return TESTS_PASS in scope.run.decisions.approved_tools or about.issuperset(doubt.about)
 
 
-def _shown(doubt: Doubt, patch: Patch) -> Patch:
-    """The changes to tests, or the whole patch if it has none."""
+def _changes_to_show(doubt: Doubt, patch: Patch) -> Patch:
+    """Return what the person is shown: the changes to tests, or the whole patch if it has none."""
     return tuple(change for change in patch if change.path in doubt.files) or patch
 
 
 def _approved_below(doubt: Doubt, shown: Patch, scope: Scope) -> bool:
-    """Whether an orchestrator or a graph passes on only what was approved for its own parts."""
+    """Return whether an orchestrator or a graph passes on only what was approved for its own parts."""
     below = _approvals(scope.step)
     about = {name for each in below for name in each.about}
     seen = {(change.path, change.after) for each in below for change in each.shown}

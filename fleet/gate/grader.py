@@ -1,4 +1,4 @@
-"""Asking the grader for scores. The verdict is built from them here, and nothing else that it says counts."""
+"""Asking the grader for scores. Code builds the verdict from them, and nothing else in the reply counts."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -18,7 +18,8 @@ from fleet.types.verdict import TOP_SCORE, Score, Verdict
 
 
 async def grade(rubric: Rubric, job: GradingRequest, checks: Sequence[CheckResult], scope: Scope) -> Verdict:
-    """The grader starts afresh with no tools. `job` has no room for a worker's transcript."""
+    """Return the grader's verdict. The grader starts afresh with no tools, and sees no worker's transcript.
+    """
     grader = scope.run.home.agents[scope.run.home.grader]
     # Runs and recordings of the first release hold a small model's verdict as the reply of one turn.
     by_yes_or_no = grader.model.small and not (scope / keys.turn(1)).step.done
@@ -48,6 +49,7 @@ async def _ask_scores(
 
 
 def read_verdict(text: str, rubric: Rubric) -> Verdict:
+    """Parse the grader's reply. Raises `InvalidReply` unless it scores each criterion exactly once."""
     reply = find_json(text)
     rows = reply.get("criteria")
     if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):

@@ -1,4 +1,4 @@
-"""From a result to a verdict: checks first, and the grader only if they all hold."""
+"""Judging a result: the checks run first, and the grader is asked only if they all hold."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -24,7 +24,8 @@ LONGEST_DETAIL = 4000
 async def judge(
     agent: Agent, task: Task, output: str, evidence: Evidence, scope: Scope, *, of_plan: bool = False
 ) -> tuple[Verdict, Evidence]:
-    """The verdict, and the evidence with what the tests showed. A doubt in it still needs a person."""
+    """Return the verdict, and the evidence with the test results added. A doubt in it still needs a person.
+    """
     rubric = agent.judged_by
     results = check_write_paths(agent, evidence.patch)
     if rubric.checks and not results:
@@ -47,7 +48,7 @@ async def judge(
 
 
 def _for_the_grader(agent: Agent, output: str, evidence: Evidence, scope: Scope) -> Evidence:
-    """The evidence with the project's conventions, and with quoted sources cut down to their passages."""
+    """Return the evidence with the project's conventions, and quoted sources cut to their passages."""
     if evidence.sources:
         from fleet.gate.quoted_lines import narrow_sources
 
@@ -62,6 +63,7 @@ def _for_the_grader(agent: Agent, output: str, evidence: Evidence, scope: Scope)
 async def run_redacted_checks(
     checks: Iterable[Check], subject: Subject, scope: Scope
 ) -> tuple[CheckResult, ...]:
+    """Run checks, with keys redacted from their results and errors, and long details shortened."""
     redact = scope.run.secrets.redact_json
     try:
         results = await run_checks(checks, subject)
@@ -71,12 +73,13 @@ async def run_redacted_checks(
 
 
 def failing_verdict(rubric: str, missed: Sequence[CheckResult]) -> Verdict:
-    """Each check that did not hold becomes a criterion scored 0."""
+    """Return a verdict in which each check that did not hold is a criterion scored 0."""
     scores = tuple(Score(result.label, result.detail, 0) for result in missed)
     return Verdict(rubric, scores, f"Failed: {'; '.join(result.label for result in missed)}.")
 
 
 def check_write_paths(agent: Agent, patch: Patch) -> tuple[CheckResult, ...]:
+    """Return a failed result if the patch changes files outside the agent's write paths, else nothing."""
     bounds = agent.write_paths
     outside = [change.path for change in patch if bounds is not None and not matches(change.path, bounds)]
     if not outside:

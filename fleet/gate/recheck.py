@@ -1,4 +1,4 @@
-"""What must still hold when a patch lands in a workspace that has moved on."""
+"""Landing a patch, and running command checks again if the workspace changed during the attempt."""
 
 from collections.abc import Iterable
 
@@ -16,7 +16,10 @@ from fleet.workspace import PrivateCopy, land
 async def land_checked(
     copy: PrivateCopy, patch: Patch, agents: Iterable[str], scope: Scope
 ) -> Landed | Conflict:
-    """Land a patch, holding it to these agents' commands and to those of the parts that overtook it."""
+    """Land a patch. If the workspace has changed, the merged files must first pass the command checks.
+
+    The checks are those of `agents`, and those of the parts that landed during the attempt.
+    """
     proof = CheckedBy(scope.workspace.name, tuple(sorted(agents)))
     own = _commands(proof.agents, scope)
     if own and not (scope.step / keys.PROOF).done:
@@ -24,24 +27,24 @@ async def land_checked(
 
     async def recheck(combined: PrivateCopy, merged: Patch) -> str | None:
         results = await _run(own, combined, merged, scope)
-        if theirs := [each for each in _commands(_overtook(copy, scope), scope) if each not in own]:
+        if theirs := [each for each in _commands(_landed_since(copy, scope), scope) if each not in own]:
             # Their checks ask what changed, so they are shown both patches as one.
             both = await combined.changes_since(copy)
-            twin = await copy.sibling("both", both)
+            merged_copy = await copy.sibling("both", both)
             try:
-                results += await _run(theirs, twin, both, scope)
+                results += await _run(theirs, merged_copy, both, scope)
             finally:
-                await twin.discard()
+                await merged_copy.discard()
         missed = [f"{each.label}: {each.detail}" for each in results if not each.held]
         doubts = (each.doubt for each in results if each.doubt and not is_approved(each.doubt, scope))
         return "\n".join([*missed, *(f"{TESTS_PASS}: {'; '.join(each.reasons)}." for each in doubts)]) or None
 
-    anyones = _commands(scope.run.home.agents, scope)
-    return await land(copy, patch, scope.workspace, scope.step / keys.LANDING, recheck if anyones else None)
+    all_commands = _commands(scope.run.home.agents, scope)
+    return await land(copy, patch, scope.workspace, scope.step / keys.LANDING, recheck if all_commands else None)
 
 
-def _overtook(copy: PrivateCopy, scope: Scope) -> list[str]:
-    """The agents whose proven changes have landed, and are not in the base of this copy."""
+def _landed_since(copy: PrivateCopy, scope: Scope) -> list[str]:
+    """Return the agents whose checked changes landed after this copy was made."""
     agents: list[str] = []
     for record in scope.step.root.records(kinds.PROOF):
         proof = record.value

@@ -1,4 +1,4 @@
-"""Making sure that a project's tests can start, before an agent is paid to make them pass."""
+"""Making sure that a project's tests can start, before anything is spent on making them pass."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,7 @@ from fleet.workspace import PrivateCopy
 async def require_planned_suites(parts: Sequence[Part], scope: Scope) -> None:
     """Raise FleetError, before any part of a plan starts, if the tests that will judge one cannot start.
 
-    Tests that run on a worker, or that an earlier part may put right, are left to `require_suites`.
+    Tests that run on a worker, or that an earlier part may repair, are left to `require_suites`.
     """
     home = scope.run.home
     agents = {part: home.agents[part.agent] for part in parts if part.agent}
@@ -26,7 +26,7 @@ async def require_planned_suites(parts: Sequence[Part], scope: Scope) -> None:
         if suite_commands(agent.checks) and not (
             scope.run.remote_executor or has_begun or (part.needs and writing - {part})
         ):
-            # Not a fork, which would hold a resume to these files after the user has mended them.
+            # Not a fork: that would pin these files, and a resume would miss the user's fix.
             copy = await scope.workspace.copy_of(await scope.workspace.snapshot(), "set-up")
             await _require(agent, part.task, copy, scope)
             await copy.discard()
@@ -47,7 +47,7 @@ async def _require(agent: Agent, task: str, copy: PrivateCopy, scope: Scope) -> 
         try:
             # Parts that start together then share one run.
             async with scope.run.locks[TESTS_PASS]:
-                warnings += await _start(command, task, copy)
+                warnings += await _try_suites(command, task, copy)
         except Stop as stop:
             await copy.discard()
             raise FleetError(
@@ -57,8 +57,9 @@ async def _require(agent: Agent, task: str, copy: PrivateCopy, scope: Scope) -> 
     return warnings
 
 
-async def _start(command: str, task: str, copy: PrivateCopy) -> list[str]:
-    """A warning for each suite that its environment hinders. It is a Stop if that ends them all."""
+async def _try_suites(command: str, task: str, copy: PrivateCopy) -> list[str]:
+    """Run the suites on the base, and return a warning for each set-up problem. Raise `Stop` if none starts.
+    """
     from fleet.checks.subject import scratch_copy
     from fleet.checks.suite.baseline import baseline
     from fleet.checks.suite.runners import find_suites
@@ -66,8 +67,8 @@ async def _start(command: str, task: str, copy: PrivateCopy) -> list[str]:
 
     async with scratch_copy(copy, ()) as base:
         suites = find_suites(command, base)
-    trials = [await baseline(each.command, copy) for each in suites]
-    found = [each for trial in trials if (each := find_setup_problem(trial, copy, task))]
-    if trials and sum(each.stops for each in found) == len(trials):
+    runs = [await baseline(each.command, copy) for each in suites]
+    found = [each for run in runs if (each := find_setup_problem(run, copy, task))]
+    if runs and sum(each.stops for each in found) == len(runs):
         raise Stop(Reason.AGENT_ERROR, "\n".join(map(str, found)))
     return list(map(str, found))

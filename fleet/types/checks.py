@@ -1,4 +1,4 @@
-"""The one vocabulary of checks, for rubrics, graphs and eval cases."""
+"""Types for checks and their results. What each kind of check does is defined in `fleet.checks`."""
 
 from dataclasses import astuple, dataclass
 from pathlib import Path
@@ -12,7 +12,7 @@ TESTS_PASS = "tests_pass"
 
 @dataclass(frozen=True, slots=True)
 class FunctionRef:
-    """A user's function, written `checks.py:name`."""
+    """A reference to a user's Python function, written `checks.py:name`."""
 
     file: Path
     name: str
@@ -43,11 +43,11 @@ class Proof:
     flaky: tuple[str, ...] = ()
 
     def __add__(self, other: "Proof") -> "Proof":
-        return Proof(*_united(self, other))
+        return Proof(*_union(self, other))
 
     @property
     def line(self) -> str:
-        """The proof as the grader, the report and the page word it."""
+        """The proof as one line of text, for the grader, the report and the run's page."""
         proven = f"Proven by {listed(self.proven_by)}." if self.proven_by else "No test proves this change."
         rest = {"Still failing": self.still_failing, "Changed tests": self.changed_tests, "Flaky": self.flaky}
         return " ".join([proven, *(f"{title}: {listed(names)}." for title, names in rest.items() if names)])
@@ -55,9 +55,9 @@ class Proof:
 
 @dataclass(frozen=True, slots=True)
 class Doubt:
-    """Why the tests alone cannot accept a change.
+    """The reasons why the tests alone cannot accept a change, so that a person has to decide.
 
-    `about` names the tests and files that the reasons concern. A person sees the diff of `files`.
+    `about` names the tests and files that the reasons concern. The person is shown the diff of `files`.
     """
 
     reasons: tuple[str, ...] = ()
@@ -65,14 +65,15 @@ class Doubt:
     files: tuple[str, ...] = ()
 
     def __add__(self, other: "Doubt") -> "Doubt":
-        return Doubt(*_united(self, other))
+        return Doubt(*_union(self, other))
 
 
 @dataclass(frozen=True, slots=True)
 class CheckResult:
-    """`label` is short, such as `contains "bug"`. `detail` says what was found.
+    """The result of running one check.
 
-    A check that ran tests has a `proof`. One that holds with a `doubt` does so only if a person agrees.
+    `label` is short, such as `contains "bug"`, and `detail` says what was found. A check that ran tests has a
+    `proof`. A check that holds with a `doubt` counts as passed only if a person agrees.
     """
 
     label: str
@@ -82,6 +83,7 @@ class CheckResult:
     doubt: Doubt | None = None
 
 
-def _united(one: Proof | Doubt, other: Proof | Doubt) -> list[tuple[str, ...]]:
+def _union(one: Proof | Doubt, other: Proof | Doubt) -> list[tuple[str, ...]]:
+    """Return the union of two records, field by field, in order and without repeats."""
     pairs = zip(astuple(one), astuple(other), strict=True)
     return [tuple(dict.fromkeys(mine + theirs)) for mine, theirs in pairs]

@@ -11,6 +11,8 @@ PASS_MARK = Fraction(7, 10)
 
 @dataclass(frozen=True, slots=True)
 class Score:
+    """The score for one criterion of a rubric, from 0 to `TOP_SCORE`."""
+
     name: str
     justification: str
     score: int
@@ -18,7 +20,10 @@ class Score:
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
-    """A verdict with no criteria is that of a rubric with only checks, all of which held."""
+    """The scores that an attempt received under a rubric.
+
+    A verdict with no criteria comes from a rubric that has only checks, all of which held.
+    """
 
     rubric: str
     criteria: tuple[Score, ...]

@@ -1,4 +1,4 @@
-"""How the tests stood before a change. Attempts that start from the same files share one answer."""
+"""The results of a suite before a change. They are cached, so attempts with the same base share one run."""
 
 from weakref import WeakKeyDictionary
 
@@ -12,11 +12,12 @@ _LATEST: WeakKeyDictionary[WorkspaceContext, dict[str, tuple[Snapshot, SuiteRun]
 
 
 async def baseline(command: str, copy: PrivateCopy) -> SuiteRun:
+    """Return the run of a suite on the copy's base, without its changes."""
     latest = _LATEST.setdefault(copy.site, {})
     if command in latest and latest[command][0] == copy.base:
         return latest[command][1]
-    trial = await run_on_patch(command, copy, ())
-    # A busy machine or a missing runner may be mended by the next attempt.
-    if not trial.done.timed_out and not trial.lacks_runner:
-        latest[command] = copy.base, trial
-    return trial
+    run = await run_on_patch(command, copy, ())
+    # A busy machine or a missing runner may be fixed by the next attempt, so neither is cached.
+    if not run.done.timed_out and not run.lacks_runner:
+        latest[command] = copy.base, run
+    return run

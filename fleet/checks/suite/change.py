@@ -1,4 +1,4 @@
-"""A change, taken apart into its source and its tests."""
+"""Splitting a patch into its changes to source and its changes to tests."""
 
 from dataclasses import dataclass, replace
 
@@ -10,7 +10,10 @@ from fleet.workspace import PrivateCopy
 
 @dataclass(frozen=True, slots=True)
 class SplitPatch:
-    """`source` gives the new source with the old tests, and `tests` the old source with the new tests.
+    """A patch, with its source half and its test half.
+
+    Applied to the base, `source` gives the new source with the old tests, and `tests` gives the old source
+    with the new tests.
 
     `edits` has each file that is not pure source: tests, their helpers and data, and runner settings.
     `test_files` are those of them that define tests and nothing that other files would use.
@@ -32,12 +35,12 @@ class SplitPatch:
 
     @property
     def is_confined(self) -> bool:
-        """Whether the tests outside `test_files` are as they were."""
+        """Whether the patch leaves test helpers, test data and runner settings alone."""
         return self.test_files == self.edits.keys()
 
     @property
     def spares_other_tests(self) -> bool:
-        """Whether the old tests that are not `changed` are as they were."""
+        """Whether the patch cannot affect any old test other than those in `changed`."""
         return self.is_confined and all(each.spares_others for each in self.edits.values())
 
     @property
@@ -46,6 +49,7 @@ class SplitPatch:
 
 
 def split_patch(patch: Patch, runner: Runner, copy: PrivateCopy) -> SplitPatch:
+    """Split a patch by each file's role. A Rust file with inline tests contributes to both halves."""
     def text(state: FileState | None) -> str:
         return copy.read(state).decode("utf-8-sig", "surrogateescape") if state else ""
 

@@ -1,6 +1,7 @@
-"""Judging a change by one suite, from runs on up to four trees.
+"""Judging a change by one suite, by comparing its runs on up to four versions of the project.
 
-They are the base, the whole change, the new tests on the old source, and the old tests on the new source.
+The versions are the base, the whole change, the new tests on the old source, and the old tests on the new
+source.
 """
 
 from collections.abc import Iterable, Sequence
@@ -25,10 +26,14 @@ WEAKENED = "these tests pass only because tests or runner settings were changed"
 
 @dataclass(slots=True)
 class Findings:
-    """What one suite shows. No person can overrule a fault, and one can overrule a doubt.
+    """What one suite shows about a change.
 
-    A query is a doubt that does not refuse a change when there is nobody to ask. Each doubt and query maps
-    to the tests or files that it is about. `unmended` were red before the change, and still are.
+    `faults` fail the change, and nobody can overrule them. `doubts` fail it unless a person approves it.
+    `soft_doubts` are put to a person too, but do not fail the change when there is nobody to ask. Each doubt
+    maps its reason to the tests or files that it is about.
+
+    `whole` is the run on the whole change, and `shown` is the run whose output best explains a doubt. `fixed`
+    and `still_failing` are the tests that failed before the change.
     """
 
     whole: SuiteRun
@@ -36,21 +41,24 @@ class Findings:
     test_files: list[str]
     faults: list[str] = field(default_factory=list)
     doubts: dict[str, list[str]] = field(default_factory=dict)
-    queries: dict[str, list[str]] = field(default_factory=dict)
-    mended: list[str] = field(default_factory=list)
-    unmended: list[str] = field(default_factory=list)
+    soft_doubts: dict[str, list[str]] = field(default_factory=dict)
+    fixed: list[str] = field(default_factory=list)
+    still_failing: list[str] = field(default_factory=list)
     proof: Proof = Proof()
 
     @property
     def ran_no_test(self) -> bool:
-        # A script may print in a form that is not read, and then its exit code is all there is.
+        # A script may print results in a format that Fleet does not parse. Then only its exit code counts.
         whole = self.whole
         is_known = whole.runner.reports_each_test and not (whole.runner.recipe or whole.crashed)
         return is_known and set(whole.outcomes.values()) <= {ReportedOutcome.SKIPPED}
 
 
 class Comparison:
-    """The runs that judge one change. `before` is the base's, or None for a suite that the change brings."""
+    """Runs one suite as often as it takes to judge one change.
+
+    `before` is the suite's run on the base, or None if the change adds the suite.
+    """
 
     def __init__(self, runner: Runner, before: SuiteRun | None, copy: PrivateCopy, patch: Patch) -> None:
         self._before = before or SuiteRun(runner, Command(runner.command, 0, ""))
@@ -63,43 +71,44 @@ class Comparison:
         before, change = self._before, self._change
         whole = await self._run_twice_if_worse(change.patch)
         found = Findings(whole, whole, list(change.edits))
-        found.unmended = list(filter(before.failed, whole.with_outcome(ReportedOutcome.FAILED)))
+        found.still_failing = list(filter(before.failed, whole.with_outcome(ReportedOutcome.FAILED)))
         changed, proven = self._names(change.changed, before), list[str]()
         if broken := _newly_failing(before, whole):
             found.faults.append(f"these tests newly fail: {listed(broken)}")
         elif whole.crashed:
             found.faults.append(f"the command {describe_exit(whole.done)}")
             self._look_for_lost_tests(found)
-            found.unmended += [] if change.source else before.with_outcome(ReportedOutcome.FAILED)
+            found.still_failing += [] if change.source else before.with_outcome(ReportedOutcome.FAILED)
         else:
             changed += self._look_for_lost_tests(found)
             self._look_for_hidden_edits(found)
             proven = await self._failing_on_old_source(whole)
-            found.mended = await self._mended(whole)
+            found.fixed = await self._fixed_tests(whole)
             changed += await self._run_old_tests(found, bool(proven))
-            # An exit code cannot tell an old test from a new one, so there the new tests have the last word.
-            proven += [test for test in found.mended if test != self._command or not change.tests]
+            # An exit code cannot tell old tests from new. So it proves a fix only if no test was changed.
+            proven += [test for test in found.fixed if test != self._command or not change.tests]
         lists = (proven, whole.with_outcome(ReportedOutcome.FAILED), changed, self._flaky)
         found.proof = Proof(*(tuple(dict.fromkeys(each)) for each in lists))
         return found
 
     def _look_for_lost_tests(self, found: Findings) -> list[str]:
+        """Record the tests that ran before and no longer do, and return those that have names."""
         whole, change = found.whole, self._change
         lost = _lost(self._before, whole)
         skipped = whole.with_outcome(ReportedOutcome.SKIPPED)
         if lost:
-            # Source can take its own doctests and parameters with it, but cannot skip or end the run.
+            # A change to source may rightly remove doctests and parameters, but not skip or end the run.
             stopped = set(lost) & set(skipped) or not whole.with_outcome(ReportedOutcome.PASSED)
             if stopped and not change.edits:
                 found.faults.append(f"{LOST}: {listed(lost)}")
             else:
                 found.doubts[f"{LOST}: {listed(lost)}"] = lost
-        if idle := list(filter(self._before.could_not_load, skipped)):
-            found.queries[f"these tests could not load before, and are skipped now: {listed(idle)}"] = idle
+        if now_skipped := list(filter(self._before.could_not_load, skipped)):
+            found.soft_doubts[f"these tests could not load before, and are skipped now: {listed(now_skipped)}"] = now_skipped
         return [test for test in lost if not test.startswith(NUMBERED)]
 
     def _look_for_hidden_edits(self, found: Findings) -> None:
-        """Note what the change does to the tests that their results cannot show."""
+        """Record the edits to tests and their settings that the test results cannot reveal."""
         whole, change, runner = found.whole, self._change, found.whole.runner
         old = [each for each in change.patch if each.before and each.path in change.edits]
         if runner.recipe != self._before.runner.recipe and not self._is_new:
@@ -123,10 +132,10 @@ class Comparison:
         if runner.kind in ("pytest", "unittest"):
             unrun = [name for name in own if not reported_names(name, whole.outcomes)]
             if unrun:
-                said = f"`{self._command}` does not run these new tests: {listed(unrun)}"
-                found.queries[said] = unrun
+                reason = f"`{self._command}` does not run these new tests: {listed(unrun)}"
+                found.soft_doubts[reason] = unrun
                 if runner.kind == "unittest":
-                    found.faults.append(f"{said}. It runs only the methods of a unittest.TestCase")
+                    found.faults.append(f"{reason}. It runs only the methods of a unittest.TestCase")
         if not change.source:
             edited = [
                 each.path for each in old if file_roles.is_test(each.path) or each.path in change.test_files
@@ -138,11 +147,11 @@ class Comparison:
                 if whole.outcomes.get(test) is ReportedOutcome.SKIPPED
             ]
             if touched:
-                said = f"tests are edited or skipped, and no source changes: {listed(touched)}"
-                found.queries[said] = touched
+                reason = f"tests are edited or skipped, and no source changes: {listed(touched)}"
+                found.soft_doubts[reason] = touched
 
     async def _failing_on_old_source(self, whole: SuiteRun) -> list[str]:
-        """The new and edited tests that fail without the change's source."""
+        """Return the new and edited tests that fail without the change's source."""
         change = self._change
         files = self._own_test_files(each for each in change.tests if each.after)
         if not change.source or not change.tests or files == []:
@@ -152,18 +161,19 @@ class Comparison:
             test for test in whole.with_outcome(ReportedOutcome.PASSED) if not test.startswith(NUMBERED)
         ]
         fresh = [test for test in passing if test in touched or test not in self._before.outcomes]
-        # An edit to a helper or to data bears on tests whose own text is the same.
+        # An edit to a helper or to data affects tests whose own text is the same.
         candidates = fresh if change.spares_other_tests else passing
         if passing and not candidates:
             return []
-        trial = await self._run(change.tests, SuiteFilter(files or (), fresh if candidates is fresh else ()))
-        failing = [t for t in candidates if trial.failed(t) and (t in touched or not self._before.failed(t))]
-        unloaded = list(filter(trial.could_not_load, fresh))
-        if not passing and trial.crashed:
+        run = await self._run(change.tests, SuiteFilter(files or (), fresh if candidates is fresh else ()))
+        failing = [t for t in candidates if run.failed(t) and (t in touched or not self._before.failed(t))]
+        unloaded = list(filter(run.could_not_load, fresh))
+        if not passing and run.crashed:
             failing = [self._command]
         return await self._confirmed(failing, change.tests, files or ()) + unloaded
 
-    async def _mended(self, whole: SuiteRun) -> list[str]:
+    async def _fixed_tests(self, whole: SuiteRun) -> list[str]:
+        """Return the tests that failed or could not load before the change, and pass now."""
         before, added = self._before, set(self._names(self._change.added, whole))
         passing = [
             test for test in whole.with_outcome(ReportedOutcome.PASSED) if not test.startswith(NUMBERED)
@@ -177,15 +187,15 @@ class Comparison:
         return await self._confirmed(failing, (), files) + unloaded
 
     async def _run_old_tests(self, found: Findings, is_proven: bool) -> list[str]:
-        """Run the old tests on the new source, where the run of the whole change cannot stand for that.
+        """Run the old tests on the new source, and return those that no longer pass.
 
-        The result is those that no longer pass.
+        The run is skipped where the run on the whole change already gives the answer.
         """
         before, change = self._before, self._change
         if change.source == change.patch or self._is_new:
             return []
         only = EVERYTHING
-        if is_proven and not found.mended:
+        if is_proven and not found.fixed:
             files = self._own_test_files(each for each in change.tests if each.before)
             if change.only_adds_tests or files == []:
                 return []
@@ -197,31 +207,31 @@ class Comparison:
         stale = _newly_failing(before, old)
         lost = [] if only or stale else [test for test in _lost(before, old) if found.whole.passed(test)]
         weakened = [
-            t for t in found.mended if not (old.passed(t) or (t == self._command and not old.crashed))
+            t for t in found.fixed if not (old.passed(t) or (t == self._command and not old.crashed))
         ]
         doubts = {
             f"{when}these tests newly fail: {listed(stale)}": stale,
             f"{when}{LOST}: {listed(lost)}": lost,
             f"{WEAKENED}: {listed(weakened)}": weakened,
         }
-        # Some of a suite can fail for being run alone, as when it falls short of a coverage threshold.
+        # A partial run can fail just for being partial, for example on a coverage threshold.
         if (
             old.crashed
             and not (only and old.outcomes)
             and not (before.crashed and before.runner.reports_each_test)
         ):
             doubts[f"{when}the command {describe_exit(old.done)}"] = put_back
-        if doubts := {said: about for said, about in doubts.items() if about}:
+        if doubts := {reason: about for reason, about in doubts.items() if about}:
             found.doubts |= doubts
         if doubts or ReportedOutcome.FAILED in old.outcomes.values():
             found.shown = old
-        found.mended = [test for test in found.mended if test not in weakened]
-        found.unmended += [test for test in old.with_outcome(ReportedOutcome.FAILED) if before.failed(test)]
+        found.fixed = [test for test in found.fixed if test not in weakened]
+        found.still_failing += [test for test in old.with_outcome(ReportedOutcome.FAILED) if before.failed(test)]
         named = [test for test in (*stale, *lost, *weakened) if not test.startswith(NUMBERED)]
         return [test for test in named if test in before.outcomes or found.whole.passed(test)]
 
     async def _run_twice_if_worse(self, patch: Patch, only: SuiteFilter = EVERYTHING) -> SuiteRun:
-        """A run in which a failure that the base does not have counts only if a second run has it too."""
+        """Run the suite. A failure that the base does not have counts only if a second run has it too."""
         first = await self._run(patch, only)
         failing = _newly_failing(self._before, first)
         if first.done.timed_out or not (first.crashed or failing):
@@ -244,7 +254,7 @@ class Comparison:
         return replace(kept, outcomes={**kept.outcomes, **dict.fromkeys(flaky, ReportedOutcome.PASSED)})
 
     async def _confirmed(self, failing: list[str], patch: Patch, files: Sequence[str]) -> list[str]:
-        """Those of the tests that fail on a second run too."""
+        """Return those of the failing tests that fail on a second run too."""
         failing = [test for test in failing if test not in self._flaky]
         if not failing:
             return []
@@ -256,23 +266,24 @@ class Comparison:
         return await run_on_patch(self._command, self._copy, patch, only)
 
     def _own_test_files(self, patch: Iterable[FileChange]) -> list[str] | None:
-        """This suite's files in the patch, or None if the change can bear on any of its tests."""
+        """Return this suite's files in the patch, or None if the change can affect any of its tests."""
         if not self._change.is_confined:
             return None
         return [each.path for each in patch if self._before.runner.covers_language(each.path)]
 
     @staticmethod
-    def _names(cases: Iterable[str], trial: SuiteRun) -> list[str]:
-        """The runner's names for these cases. A case keeps its own name if the runner does not name it."""
-        return [test for case in cases for test in reported_names(case, trial.outcomes) or [case]]
+    def _names(cases: Iterable[str], run: SuiteRun) -> list[str]:
+        """Return the runner's names for these test definitions. One that it does not report keeps its own."""
+        return [test for case in cases for test in reported_names(case, run.outcomes) or [case]]
 
 
 def _newly_failing(before: SuiteRun, after: SuiteRun) -> list[str]:
-    """A test that could not load before is among them, since it has never been seen to fail."""
+    """Return the tests that fail now and did not before, which includes those that could not load before."""
     return [test for test in after.with_outcome(ReportedOutcome.FAILED) if not before.failed(test)]
 
 
 def _lost(before: SuiteRun, after: SuiteRun) -> list[str]:
+    """Return the tests that ran before, and are now skipped or missing."""
     if after.partial:
         return []
     running = {test for test, outcome in after.outcomes.items() if outcome is not ReportedOutcome.SKIPPED}
@@ -282,5 +293,5 @@ def _lost(before: SuiteRun, after: SuiteRun) -> list[str]:
 
 
 def _dotted(path: str) -> str:
-    """A Python file's name as its runners write it."""
+    """Return a Python file's path as a module name, which is how its runners report it."""
     return path.removesuffix(".py").replace("/", ".") if path.endswith(".py") else path

@@ -1,4 +1,4 @@
-"""The `tests_pass` check: a project's suites accept a change, refuse it or leave it to a person."""
+"""The decision of `tests_pass`: the project's suites accept a change, refuse it or leave it to a person."""
 
 from fleet.checks.command import describe_exit
 from fleet.checks.subject import scratch_copy
@@ -17,8 +17,8 @@ from fleet.workspace import PrivateCopy
 from fleet.workspace.paths import folders_of
 
 UNPROVEN = "no test fails without the change to the source and passes with it. Add one that does"
-UNMENDED = "no failing test was mended, and no new one proves the change; these still fail"
-RED_BEFORE = "as before the change, these still fail"
+NOTHING_FIXED = "no failing test was mended, and no new one proves the change; these still fail"
+FAILING_BEFORE = "as before the change, these still fail"
 
 
 async def judge_change(command: str, copy: PrivateCopy, *, ask: bool, prove: bool) -> CheckResult:
@@ -32,15 +32,16 @@ async def judge_change(command: str, copy: PrivateCopy, *, ask: bool, prove: boo
         return CheckResult(label, False, "no file was changed.")
     if not (suites := await _suites(command, copy, patch)):
         return CheckResult(label, False, f"{NO_TESTS}.")
-    unable = [before for _, before in suites if before and before.lacks_runner]
-    _require_a_runner(unable, len(suites))
+    unusable = [before for _, before in suites if before and before.lacks_runner]
+    _require_a_runner(unusable, len(suites))
     found: list[Findings] = []
-    # The suites that work come first. Beside one of them, a suite that crashes either way shows nothing.
+    # Suites that work come first. If there is one, a suite that crashes with and without the change is
+    # left out, since it says nothing about the change.
     for runner, before in sorted(suites, key=lambda suite: _gives_no_result(suite[1])):
-        if before not in unable:
+        if before not in unusable:
             findings = await Comparison(runner, before, copy, patch).findings()
             if found and before and _gives_no_result(before) and _gives_no_result(findings.whole):
-                unable.append(before)
+                unusable.append(before)
             else:
                 found.append(findings)
     proof = sum((each.proof for each in found), Proof())
@@ -49,18 +50,18 @@ async def judge_change(command: str, copy: PrivateCopy, *, ask: bool, prove: boo
         faults.append(f"no test ran (the command {describe_exit(found[0].whole.done)})")
     if prove and not proof.proven_by and not faults:
         faults.append(UNPROVEN)
-    doubts = _doubts(found, unable, proof, patch)
+    doubts = _doubts(found, unusable, proof, patch)
     edited = [change.path for change in patch if change.before and file_roles.is_test(change.path)]
     notes = [f"Existing test files that the change edits or deletes: {listed(edited)}."] if edited else []
     if faults or (doubts and not ask):
-        worst = min(found, key=lambda each: (not each.faults, not each.doubts, not each.unmended))
-        shown = _shown(worst.whole if worst.faults else worst.shown)
+        worst = min(found, key=lambda each: (not each.faults, not each.doubts, not each.still_failing))
+        shown = _output_excerpt(worst.whole if worst.faults else worst.shown)
         reasons = [f"{reason}." for reason in (*faults, *doubts)]
         return CheckResult(label, False, "\n".join([*reasons, *notes, shown]), proof)
 
     if ask:
-        doubts |= {said: about for each in found for said, about in each.queries.items()}
-    notes += [f"`{each.runner.command}` gives no result, and is left out." for each in unable]
+        doubts |= {reason: about for each in found for reason, about in each.soft_doubts.items()}
+    notes += [f"`{each.runner.command}` gives no result, and is left out." for each in unusable]
     if all(before is None for _, before in suites):
         notes.append("The project had no tests before this change.")
     detail = "\n".join([*map(_summary, found), *notes])
@@ -73,7 +74,7 @@ async def judge_change(command: str, copy: PrivateCopy, *, ask: bool, prove: boo
 
 
 async def _suites(command: str, copy: PrivateCopy, patch: Patch) -> list[tuple[Runner, SuiteRun | None]]:
-    """Each suite that the project has before or after the change, with its run on the base if it had one."""
+    """Return each suite that exists before or after the change, with its run on the base if it had one."""
     folders = [each for each in folders_of(change.path for change in patch) if not file_roles.is_test(each)]
     async with scratch_copy(copy, ()) as base:
         old = find_suites(command, base, folders)
@@ -99,9 +100,10 @@ def _gives_no_result(trial: SuiteRun | None) -> bool:
     return trial is not None and trial.crashed and not trial.outcomes
 
 
-def _require_a_runner(unable: list[SuiteRun], suites: int) -> None:
-    if len(unable) == suites:
-        first = unable[0]
+def _require_a_runner(unusable: list[SuiteRun], suites: int) -> None:
+    """Raise `Stop` if the test runner of every suite is missing."""
+    if len(unusable) == suites:
+        first = unusable[0]
         raise Stop(
             Reason.AGENT_ERROR,
             f"tests_pass cannot run `{first.runner.command}` in the sandbox "
@@ -111,18 +113,19 @@ def _require_a_runner(unable: list[SuiteRun], suites: int) -> None:
 
 
 def _doubts(
-    found: list[Findings], unable: list[SuiteRun], proof: Proof, patch: Patch
+    found: list[Findings], unusable: list[SuiteRun], proof: Proof, patch: Patch
 ) -> dict[str, list[str]]:
-    doubts = {said: about for each in found for said, about in each.doubts.items()}
-    if not proof.proven_by and (red := [test for each in found for test in each.unmended]):
+    """Return each reason to doubt the change, with the tests or files that it is about."""
+    doubts = {reason: about for each in found for reason, about in each.doubts.items()}
+    if not proof.proven_by and (failing := [test for each in found for test in each.still_failing]):
         # A comparison can end at a fault before it has looked for proof.
-        said = RED_BEFORE if any(each.faults for each in found) else UNMENDED
-        doubts[f"{said}: {listed(red)}"] = red
+        reason = FAILING_BEFORE if any(each.faults for each in found) else NOTHING_FIXED
+        doubts[f"{reason}: {listed(failing)}"] = failing
     tested = [each.whole.runner for each in found if each.whole.runner.reports_each_test]
     untested = [
         each.path for each in patch if not any(runner.covers_language(each.path) for runner in tested)
     ]
-    for runner in (each.runner for each in unable):
+    for runner in (each.runner for each in unusable):
         if paths := list(filter(runner.covers_language, untested)):
             doubts[f"`{runner.command}` gives no result, so nothing tests {listed(paths)}"] = paths
     if paths := [change.path for change in patch if file_roles.instructs_agents(change.path)]:
@@ -130,7 +133,8 @@ def _doubts(
     return doubts
 
 
-def _shown(trial: SuiteRun) -> str:
+def _output_excerpt(trial: SuiteRun) -> str:
+    """Return a run's command and the end of its output."""
     return f"$ {trial.runner.command} ({describe_exit(trial.done)})\n{tail(trial.done.output)}"
 
 
@@ -139,7 +143,7 @@ def _summary(found: Findings) -> str:
     summary = f"`{trial.runner.command}` {describe_exit(trial.done)}"
     summary += f": {len(trial.with_outcome(ReportedOutcome.PASSED))} passed." if trial.outcomes else "."
     lists = {
-        "Mended": found.mended,
+        "Mended": found.fixed,
         "Skipped": trial.with_outcome(ReportedOutcome.SKIPPED),
         "Still failing, as before the change": trial.with_outcome(ReportedOutcome.FAILED),
     }

@@ -1,7 +1,7 @@
-"""Finding the tests that a file defines, by reading it, in Python, JavaScript, TypeScript, Go and Rust.
+"""Finding the tests that a source file defines, in Python, JavaScript, TypeScript, Go and Rust.
 
-A test is found by its opening line, and ends by indentation. Where that misreads a file, the effect is
-that an edit is not taken for a mere addition, and so the old tests are run.
+A test is recognised by its opening line, and its end by indentation. Misreading a file is safe: an edit is
+then not taken for a mere addition, so the old tests are run.
 """
 
 import difflib
@@ -34,7 +34,7 @@ _HARMLESS = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class Definition:
-    """One test's definition. `name` is how its runner's name for it ends, and `lines` where it stands."""
+    """One test in a source file. `name` is the end of the name that its runner reports."""
 
     name: str
     lines: range
@@ -43,10 +43,10 @@ class Definition:
 
 @dataclass(frozen=True, slots=True)
 class FileEdits:
-    """What a change does to one file's tests.
+    """What a change does to the tests in one file.
 
-    If it `only_adds`, the old tests check all that they did. If it `spares_others`, that is true of those
-    that are not `changed`.
+    `only_adds` means that every old test still checks all that it did. `spares_others` means the same of the
+    old tests that are not in `changed`.
     """
 
     added: tuple[str, ...]
@@ -56,6 +56,7 @@ class FileEdits:
 
 
 def definitions_in(path: str, text: str) -> list[Definition]:
+    """Return the tests that a file defines. A file in an unknown language has none."""
     file, lines = PurePosixPath(path), text.splitlines()
     opener, cases = _OPENERS.get(file.suffix), list[Definition]()
     for number, line in enumerate(lines if opener else ()):
@@ -77,6 +78,7 @@ def definitions_in(path: str, text: str) -> list[Definition]:
 
 
 def edits(path: str, before: str, after: str) -> FileEdits:
+    """Compare the tests in two versions of a file."""
     old, new = definitions_in(path, before), definitions_in(path, after)
     names = {case.name for case in old}
     added = [case for case in new if case.name not in names]
@@ -90,13 +92,13 @@ def edits(path: str, before: str, after: str) -> FileEdits:
 
 
 def lines_outside(cases: list[Definition], text: str) -> list[str]:
-    """The lines of a file that are not blank, and belong to none of these cases."""
+    """Return the lines of a file that are not blank and belong to none of these tests."""
     inside = {number for case in cases for number in case.lines}
     return [line for number, line in enumerate(text.splitlines()) if line.strip() and number not in inside]
 
 
 def reported_names(case: str, tests: Collection[str]) -> list[str]:
-    """Which of a runner's names stand for this case: its own, or those of its parameters and subtests."""
+    """Return the names in a runner's report that belong to a test: its own, its parameters' and subtests'."""
     # A method that is inherited runs under the name of another class.
     for name in (case, case.rpartition(".")[2] or case):
         form = re.compile(rf"(?<!\w){re.escape(name)}(?:\[.*\]|/.*| - should panic)?$")
@@ -115,7 +117,7 @@ def _only_gains_harmless_lines(old: list[str], new: list[str]) -> bool:
 
 
 def _start(lines: list[str], opener: int) -> int:
-    """The first line of the decorators or attributes above a test, which may run over several lines."""
+    """Return the first line of the decorators or attributes above a test, which may span several lines."""
     start, depth = opener, _indent(lines[opener])
     for number in reversed(range(opener)):
         line = lines[number].strip()
@@ -127,6 +129,7 @@ def _start(lines: list[str], opener: int) -> int:
 
 
 def _end(lines: list[str], opener: int) -> int:
+    """Return the number of the line after a test's body."""
     end, depth = opener + 1, _indent(lines[opener])
     for number in range(opener + 1, len(lines)):
         if line := lines[number].strip():

@@ -1,4 +1,4 @@
-"""Telling a change's source files from its tests and from the files that steer a test runner."""
+"""Classifying a change's files as source, tests, or settings of a test runner."""
 
 import re
 import sys
@@ -9,6 +9,7 @@ from pathlib import PurePosixPath
 from fleet.checks.suite.runners import Runner
 from fleet.types.work import FileChange, FileState, Patch
 from fleet.workspace import Workspace
+from fleet.workspace.paths import within
 
 _TEST_FOLDERS = ("test", "tests", "__tests__", "__mocks__", "__snapshots__", "spec", "testdata")
 _TEST_FILES = ("test_*", "test-*", "test.*", "tests.*", "*_test.*", "*_tests.*", "*.test.*", "*_spec.rb",
@@ -16,7 +17,7 @@ _TEST_FILES = ("test_*", "test-*", "test.*", "tests.*", "*_test.*", "*_tests.*",
 _MAKE_SETTINGS = ("makefile", "gnumakefile", "*.mk")
 _NODE_SETTINGS = (".npmrc", "jest.config.*", "jest.setup.*", "vitest.*", "vite.config.*", ".mocharc*",
     "ava.config.*", ".taprc", "karma.conf.*")  # fmt: skip
-_STEERING = {"make": _MAKE_SETTINGS} | dict.fromkeys(("npm", "npx", "pnpm", "yarn"), _NODE_SETTINGS)
+_RUNNER_SETTINGS = {"make": _MAKE_SETTINGS} | dict.fromkeys(("npm", "npx", "pnpm", "yarn"), _NODE_SETTINGS)
 _SETTINGS = (
     *("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "pyproject.toml"),
     *("setup.cfg", "tox.ini", "noxfile.py", ".coveragerc", ".python-version", "*.pth", "*.pyc"),
@@ -41,30 +42,31 @@ _EXIT = re.compile(rb"^(?:(?:os\._|sys\.|process\.)?exit\(0?\)|raise SystemExit(
 
 
 def is_test(path: str) -> bool:
-    return _named(path, _TEST_FOLDERS, _TEST_FILES)
+    """Return whether a path belongs to the tests, including their helpers and data."""
+    return _has_name(path, _TEST_FOLDERS, _TEST_FILES)
 
 
 def holds_tests(path: str, defines_tests: bool) -> bool:
-    """Whether a file of the tests is one that a runner runs, as opposed to a helper, data or settings."""
+    """Return whether a runner runs this file, as opposed to a helper, data or settings."""
     if path.endswith(".py"):
-        return defines_tests and _named(path, (), _TEST_FILES)
-    return is_test(path) and (defines_tests or _named(path, (), ("*.test.[jt]s*", "*.spec.[jt]s*")))
+        return defines_tests and _has_name(path, (), _TEST_FILES)
+    return is_test(path) and (defines_tests or _has_name(path, (), ("*.test.[jt]s*", "*.spec.[jt]s*")))
 
 
 def instructs_agents(path: str) -> bool:
-    return _named(path, (), ("agents.md", "claude.md"))
+    return _has_name(path, (), ("agents.md", "claude.md"))
 
 
 def configures_runner(path: str, runner: Runner) -> bool:
-    """Whether a file decides which tests a command runs, other than through `Runner.recipe`."""
+    """Return whether a file decides which tests a command runs, other than through `Runner.recipe`."""
     program = runner.command.rpartition("&& ")[2].partition(" ")[0]
-    return path in runner.scripts or _named(path, (), _STEERING.get(program, ()))
+    return path in runner.scripts or _has_name(path, (), _RUNNER_SETTINGS.get(program, ()))
 
 
 def source_only(patch: Patch, runner: Runner, base: Sequence[str]) -> Patch:
-    """The patch without its tests and runner settings. New tests go too: one could tamper with the old."""
+    """Return the patch without tests and runner settings. New tests go too: one could tamper with the old."""
     # The command cannot run without a file that it names, so one that only the change has must stay.
-    awaited = [name for name in runner.paths if not any(_within(path, name) for path in base)]
+    required = [name for name in runner.paths if not any(within(path, {name}) for path in base)]
 
     def is_source(change: FileChange) -> bool:
         module = _module(change.path)
@@ -72,15 +74,15 @@ def source_only(patch: Patch, runner: Runner, base: Sequence[str]) -> Patch:
             return False
         if change.path in runner.scripts and change.before:
             return False
-        if any(_within(change.path, name) for name in awaited):
+        if within(change.path, required):
             return True
-        return not (is_test(change.path) or _named(change.path, _SETTINGS_FOLDERS, _SETTINGS))
+        return not (is_test(change.path) or _has_name(change.path, _SETTINGS_FOLDERS, _SETTINGS))
 
     return tuple(filter(is_source, patch))
 
 
 def exits_at_import(patch: Patch, workspace: Workspace) -> str | None:
-    """A file that gained an unindented call to exit with success."""
+    """Return a file that gained an unindented call to exit with success, if there is one."""
 
     def exits(state: FileState | None) -> int:
         return len(_EXIT.findall(workspace.read(state))) if state else 0
@@ -89,7 +91,7 @@ def exits_at_import(patch: Patch, workspace: Workspace) -> str | None:
     return next((change.path for change in code if exits(change.after) > exits(change.before)), None)
 
 
-def _named(path: str, folders: Sequence[str], files: Sequence[str]) -> bool:
+def _has_name(path: str, folders: Sequence[str], files: Sequence[str]) -> bool:
     *parents, name = path.lower().split("/")
     return any(fnmatchcase(name, glob) for glob in files) or any(
         fnmatchcase(part, glob) for part in (*parents, name) for glob in folders
@@ -97,10 +99,7 @@ def _named(path: str, folders: Sequence[str], files: Sequence[str]) -> bool:
 
 
 def _module(path: str) -> str | None:
-    """The top-level Python module that a file belongs to."""
+    """Return the top-level Python module that a file belongs to."""
     first = path.removeprefix("src/").split("/")[0]
     return first.split(".")[0] if PurePosixPath(path).suffix in (".py", ".pyc", ".so", "") else None
 
-
-def _within(path: str, name: str) -> bool:
-    return path == name or path.startswith(f"{name}/")

@@ -1,4 +1,4 @@
-"""Reading what became of each test, from a runner's report or from what it prints."""
+"""Parsing the outcome of each test from a runner's report or from its printed output."""
 
 import json
 import re
@@ -22,7 +22,7 @@ _LINES = (
 
 
 class ReportedOutcome(IntEnum):
-    """In rising order of concern: of two results under one name, the worse counts."""
+    """The outcome of one test, from best to worst. Of two results under one name, the worse counts."""
 
     PASSED = 0
     SKIPPED = 1
@@ -37,6 +37,7 @@ Results = Iterator[tuple[str, ReportedOutcome]]
 
 
 def junit(report: bytes) -> Results:
+    """Parse a JUnit XML report."""
     try:
         cases = ElementTree.fromstring(report).iter("testcase")
     except ElementTree.ParseError:
@@ -53,7 +54,7 @@ def junit(report: bytes) -> Results:
 
 
 def jest_json(report: bytes) -> Results:
-    """The report of Jest, which Vitest writes too. A file that did not load is one failed test."""
+    """Parse Jest's JSON report, which Vitest writes too. A file that did not load is one failed test."""
     try:
         for file in json.loads(report)["testResults"]:
             results = [
@@ -71,11 +72,12 @@ def jest_json(report: bytes) -> Results:
 
 
 def not_loaded(output: str) -> list[str]:
-    """The Go packages that did not build, and the files that crashed under `node --test`."""
+    """Return the Go packages that did not build, and the files that crashed under `node --test`."""
     return [package or tap or spec for package, tap, spec in _NOT_LOADED.findall(output)]
 
 
 def printed(output: str) -> Results:
+    """Parse the output of cargo, go, TAP, `node --test` and unittest."""
     for line in output.splitlines():
         found = next(filter(None, (form.fullmatch(line[:1000].strip()) for form in _LINES)), None)
         # Node names a file in place of its tests when it exits or crashes before they run.

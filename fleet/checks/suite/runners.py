@@ -1,4 +1,4 @@
-"""Finding out how a project's tests are run."""
+"""Detecting a project's test suites and the commands that run them."""
 
 import fnmatch
 import json
@@ -70,7 +70,7 @@ class Runner:
     separator: str = ""
 
     def covers_language(self, path: str) -> bool:
-        """Whether a file may be in the language of this suite."""
+        """Return whether a file may be in the language of this suite."""
         return path.endswith(_LANGUAGES.get(self.kind, ""))
 
     @property
@@ -80,6 +80,7 @@ class Runner:
 
     @property
     def scripts(self) -> set[str]:
+        """The paths of the scripts that the command or its recipe runs."""
         names = _SCRIPT.findall(f"{self.command}\n{self.recipe}")
         return {posixpath.normpath(posixpath.join(self.folder, name)) for name in names}
 
@@ -91,9 +92,9 @@ class Runner:
 
 
 def find_suites(command: str, tree: Workspace, folders: Collection[str] = ()) -> list[Runner]:
-    """The suite that `command` names, or for `auto` each that the tree has.
+    """Return the suite that `command` names or, for `auto`, every suite in the tree.
 
-    A package below the top counts only if it lies in one of `folders`.
+    A package below the top folder counts only if it is one of `folders`.
     """
     command = (tree.test_command or command) if command == "auto" else command
     if command != "auto":
@@ -105,18 +106,19 @@ def find_suites(command: str, tree: Workspace, folders: Collection[str] = ()) ->
     if recipe is not None and (not any(commands) or (compiles and not _WRAPS.search(recipe))):
         commands.append("make test")
     for folder in sorted(folders):
-        # The top's own command covers the members of a workspace. Go's does not enter another module.
+        # The top-level command covers the members of an npm or Cargo workspace, but not nested Go modules.
         own = (each for each in _package_commands(tree, files, folder) if not _covered(each, commands, tree))
         commands += [f"cd {shlex.quote(folder)} && {each}" for each in own]
     return [runner_for(each, tree) for each in commands if each]
 
 
 def detect(tree: Workspace) -> Runner | None:
-    """The project's first suite."""
+    """Return the project's first suite."""
     return next(iter(find_suites("auto", tree)), None)
 
 
 def runner_for(command: str, tree: Workspace) -> Runner:
+    """Return the runner for a command, recognising the test framework behind it where possible."""
     command = command.strip()
     entered = re.fullmatch(r"cd ('[^']*'|[^\s;&|'\"\\]+) *&& *(.*)", command)
     folder, call = (entered[1].strip("'"), entered[2]) if entered else ("", command)
@@ -134,7 +136,10 @@ def _kind_of(call: str) -> RunnerKind | None:
 
 
 def _package_script(command: str, call: re.Match[str], package: Json, folder: str) -> Runner:
-    """A script of package.json. Arguments reach its last command, so that is the one that can report."""
+    """Return the runner for a script in package.json.
+
+    Extra arguments reach only the script's last command, so only that one can be asked for a report.
+    """
     scripts = package.get("scripts", {})
     names = [call["name"]]
     for name in names:
@@ -165,6 +170,7 @@ def _package_commands(tree: Workspace, files: list[str], folder: str) -> Iterato
 
 
 def _covered(command: str, others: list[str | None], tree: Workspace) -> bool:
+    """Return whether a command at the top folder already runs a nested package's tests."""
     if command == "npm test":
         members = "workspaces" in _package(tree, "") or _text(tree, "pnpm-workspace.yaml")
         return command in others and bool(members)

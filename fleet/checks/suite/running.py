@@ -1,4 +1,4 @@
-"""Running one suite of a project's tests once."""
+"""Running one test suite once, and collecting the outcome of each test."""
 
 import re
 import shlex
@@ -32,11 +32,11 @@ _GROUP_ENDS = re.compile(r"\.| > ")
 
 @dataclass(frozen=True, slots=True)
 class SuiteRun:
-    """One run of the tests.
+    """The result of one run of a suite.
 
-    A file or class that did not load stands in `outcomes` as one failed test. `not_loaded` has those of
-    them whose tests cannot be told by name. The run `crashed` if it failed, and its failed tests may not be
-    the whole cause. It is `partial` if it called pytest twice, which keeps only its last report.
+    A file or class that did not load appears in `outcomes` as one failed test. `not_loaded` has those of them
+    whose tests cannot be identified by name. `crashed` means that the run failed and its failed tests may not
+    be the whole cause. `partial` means that it called pytest twice, which keeps only its last report.
     """
 
     runner: Runner
@@ -56,7 +56,7 @@ class SuiteRun:
         return self.outcomes.get(test) is ReportedOutcome.FAILED
 
     def could_not_load(self, test: str) -> bool:
-        """Whether a test that another run has is missing from this one because something failed."""
+        """Return whether a test known from another run is missing from this one because something failed."""
         if test in self.outcomes:
             return False
         if self.not_loaded or (self.crashed and ReportedOutcome.FAILED not in self.outcomes.values()):
@@ -70,14 +70,14 @@ class SuiteRun:
 
 
 def groups_of(test: str) -> list[str]:
-    """The names that the files and classes around a test would have."""
+    """Return the names under which the files and classes around a test would be reported."""
     return [test[: end.start()] for end in _GROUP_ENDS.finditer(test)]
 
 
 async def run_on_patch(
     command: str, copy: PrivateCopy, patch: Patch, only: SuiteFilter = EVERYTHING
 ) -> SuiteRun:
-    """Run a suite on a fresh tree: the copy's base with `patch`."""
+    """Run a suite in a throwaway copy of `copy`'s base with `patch` applied."""
     async with scratch_copy(copy, patch) as tree:
         return await run_tests(runner_for(command, tree), tree, only)
 
@@ -85,8 +85,9 @@ async def run_on_patch(
 async def run_tests(
     runner: Runner, tree: PrivateCopy, only: SuiteFilter = EVERYTHING, seconds: float | None = None
 ) -> SuiteRun:
+    """Run a suite in `tree` itself, and parse its report or its output."""
     set_up = f'export FLEET_TEST_REPORT="$PWD/{REPORT}"; rm -rf "$FLEET_TEST_REPORT"'
-    done = await execute(f"{set_up}\n{_reporting(runner, only)}", tree, seconds)
+    done = await execute(f"{set_up}\n{_reporting_command(runner, only)}", tree, seconds)
     # The tests' own code could have left a link or a pipe here.
     file = tree.root / REPORT
     report = file.read_bytes() if file.is_file() and not file.is_symlink() else b""
@@ -96,7 +97,7 @@ async def run_tests(
         not_loaded = formats.not_loaded(done.output)
         results += [*formats.printed(done.output), *((name, ReportedOutcome.FAILED) for name in not_loaded)]
 
-    # Where a sandbox cannot move the copy, pytest names tests from the folder above it.
+    # Where the sandbox cannot mount the copy at the workspace's path, pytest names tests from the folder above it.
     above = "" if (tree.root / tree.root.name).exists() else f"{tree.root.name}."
 
     def relative(test: str) -> str:
@@ -115,8 +116,8 @@ async def run_tests(
     return SuiteRun(runner, done, outcomes, frozenset(map(relative, not_loaded)), crashed, partial)
 
 
-def _reporting(runner: Runner, only: SuiteFilter) -> str:
-    """The runner's command, made to report on each test if it can."""
+def _reporting_command(runner: Runner, only: SuiteFilter) -> str:
+    """Return the runner's command with the arguments that make it report each test, where it can."""
     command, selection = runner.command, shlex.join([*only.paths(runner), *only.names(runner)])
     if call := UNITTEST.fullmatch(command):
         script = Path(__file__).with_name("unittest_report.py").read_text("utf-8")

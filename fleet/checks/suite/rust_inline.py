@@ -1,4 +1,4 @@
-"""Rust's inline tests, which share a file with the source that they test."""
+"""Separating Rust's inline tests from the source in the same file."""
 
 import re
 
@@ -11,7 +11,7 @@ _TOKEN = re.compile(
 
 
 def split(text: str) -> tuple[str, str]:
-    """A Rust file's source, and its top-level items that are compiled only for tests."""
+    """Return a Rust file's source, and its top-level items that are compiled only for tests."""
     source, tests, position = [], [], 0
     for found in _TEST_ITEM.finditer(text):
         if found.start() >= position and _depth(text, position, found.start()) == 0:

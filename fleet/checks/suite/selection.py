@@ -13,9 +13,9 @@ MOST_NAMED = 100
 
 @dataclass(frozen=True, slots=True)
 class SuiteFilter:
-    """The tests that a run must hold: those with these names in these files. Either may be empty, for any.
+    """The tests that a run must include: those with these names in these files.
 
-    A runner is free to run more.
+    An empty field means any. A runner is free to run more.
     """
 
     files: Sequence[str] = ()
@@ -25,7 +25,7 @@ class SuiteFilter:
         return bool(self.files or self.tests)
 
     def paths(self, runner: Runner) -> list[str]:
-        """The arguments that name the files."""
+        """Return the runner's arguments that select the files."""
         paths = [PurePosixPath(posixpath.relpath(f"/{path}", f"/{runner.folder}")) for path in self.files]
         if any(".." in path.parts for path in paths) or runner.kind == "cargo":
             return []
@@ -37,7 +37,7 @@ class SuiteFilter:
         return sorted({f"./{path.parent if runner.kind == 'go' else path}" for path in paths})
 
     def names(self, runner: Runner) -> list[str]:
-        """The arguments that name the tests."""
+        """Return the runner's arguments that select the tests by name."""
         if not 0 < len(self.tests) <= MOST_NAMED:
             return []
         match runner.kind:

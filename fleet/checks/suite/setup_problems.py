@@ -1,7 +1,8 @@
-"""Telling when a suite fails because of its environment, which no change to the code can mend.
+"""Diagnosing a suite that fails because of its environment, which no change to the code can fix.
 
-A suite that cannot import the very thing that a task is to add has no obstacle. So a missing module counts
-only if it is the runner, a declared dependency, or a package that is there but not installed.
+A suite may fail to import the very module that the task is to add, and that is not a set-up problem. So a
+missing module counts only if it is the runner, a declared dependency, or a package that is there but not
+installed.
 """
 
 import os
@@ -20,7 +21,7 @@ from fleet.workspace.sandbox.denials import NO_NETWORK, notes_in
 
 _SETTING = "in agents/fleet.yaml"
 _NPM = "Install the project's packages."
-# Both ends of a long output, so that the patterns stay quick.
+# How many characters are searched at each end of a long output, so that the patterns stay quick.
 _SEARCHED = 50_000
 _NO_PROGRAM = re.compile(
     r"(?m)(?:^|: )[‘']?([\w./+@-]+)[’']?: "
@@ -38,7 +39,10 @@ _MANIFEST = re.compile(r"(.*/)?(pyproject\.toml|setup\.(py|cfg)|package\.json|Pi
 
 @dataclass(frozen=True, slots=True)
 class SetupProblem:
-    """A cause with its remedy. If it does not `stop` the suite, it makes only some of its tests fail."""
+    """A fault in a suite's environment. `cause` includes the remedy.
+
+    If `stops` is false, the suite starts and only some of its tests fail.
+    """
 
     command: str
     cause: str
@@ -49,37 +53,40 @@ class SetupProblem:
         return f"`{self.command}` {effect} in the sandbox. {self.cause}"
 
 
-def find_setup_problem(trial: SuiteRun, copy: PrivateCopy, task: str = "") -> SetupProblem | None:
-    """What kept a run on the copy's base from working. What `task` names may be for the agent to mend."""
-    if succeeded(trial.done):
+def find_setup_problem(run: SuiteRun, copy: PrivateCopy, task: str = "") -> SetupProblem | None:
+    """Return what kept a run on the copy's base from working, if its environment did.
+
+    Anything that `task` names is passed over, since it may be for the agent to fix.
+    """
+    if succeeded(run.done):
         return None
-    command, output = trial.runner.command, trial.done.output
+    command, output = run.runner.command, run.done.output
     if len(output) > 2 * _SEARCHED:
         output = f"{output[:_SEARCHED]}\n{output[-_SEARCHED:]}"
-    if trial.crashed and (cause := _missing_program(trial, output, copy)):
+    if run.crashed and (cause := _missing_program(run, output, copy)):
         return SetupProblem(command, cause, True)
-    none_passed = not trial.with_outcome(ReportedOutcome.PASSED)
-    if notes := notes_in(trial.done.output):
+    none_passed = not run.with_outcome(ReportedOutcome.PASSED)
+    if notes := notes_in(run.done.output):
         # Tests that ran and reached for the network may be what the task is about.
         return SetupProblem(
-            command, " ".join(notes), none_passed and not (trial.outcomes and NO_NETWORK.note in notes)
+            command, " ".join(notes), none_passed and not (run.outcomes and NO_NETWORK.note in notes)
         )
     causes = (
-        *_missing_modules(trial, output, copy, task),
-        *_missing_settings(trial, output, task),
-        *_out_of_reach(output, copy),
+        *_missing_modules(run, output, copy, task),
+        *_missing_settings(run, output, task),
+        *_missing_from_sandbox(output, copy),
     )
     if causes:
         return SetupProblem(command, causes[0], none_passed)
     return (
         SetupProblem(command, f"{short(output, 200)}. Install the runner.", True)
-        if trial.lacks_runner
+        if run.lacks_runner
         else None
     )
 
 
-def _missing_program(trial: SuiteRun, output: str, copy: PrivateCopy) -> str | None:
-    if trial.done.exit_code not in (126, 127) and not re.search(r"Error 12[67]", output):
+def _missing_program(run: SuiteRun, output: str, copy: PrivateCopy) -> str | None:
+    if run.done.exit_code not in (126, 127) and not re.search(r"Error 12[67]", output):
         return None
     for name in reversed(_NO_PROGRAM.findall(output)):
         if "/" not in name:
@@ -97,7 +104,7 @@ def _missing_program(trial: SuiteRun, output: str, copy: PrivateCopy) -> str | N
     return None
 
 
-def _missing_modules(trial: SuiteRun, output: str, copy: PrivateCopy, task: str) -> Iterator[str]:
+def _missing_modules(run: SuiteRun, output: str, copy: PrivateCopy, task: str) -> Iterator[str]:
     files, python = copy.base.files, copy.site.environment.python
     install = f"Install it for {python}, or activate the project's environment before you start Fleet."
     for name in dict.fromkeys(_NO_MODULE.findall(output)):
@@ -110,26 +117,26 @@ def _missing_modules(trial: SuiteRun, output: str, copy: PrivateCopy, task: str)
                     " Or run the tests with `python -m`, which finds it in the workspace." if at_top else ""
                 )
                 yield f"The project's own package {name} is not installed (pip install -e .). {install}{hint}"
-        elif is_python and (name == "pytest" or re.search(rf"-m +{name}\b", trial.runner.command)):
+        elif is_python and (name == "pytest" or re.search(rf"-m +{name}\b", run.runner.command)):
             yield f"The test runner {name} is not installed. {install}"
-        elif not _names(task, name) and _is_declared(name, copy):
+        elif not _mentions(task, name) and _is_declared(name, copy):
             yield f"The dependency {name} is not installed. {install if is_python else _NPM}"
 
 
-def _missing_settings(trial: SuiteRun, output: str, task: str) -> Iterator[str]:
-    if trial.outcomes:
+def _missing_settings(run: SuiteRun, output: str, task: str) -> Iterator[str]:
+    if run.outcomes:
         return
     if found := _NO_PLUGIN.search(output):
         yield f"{short(found[0], 200)}. Install the plugin that the tests' settings ask for."
     if found := _NO_VERSION.search(output):
         yield f"{short(found[0], 200)}. Install that version of the toolchain."
     for target in _NO_TARGET.findall(output):
-        if target in trial.runner.command.split() and not _names(task, target):
+        if target in run.runner.command.split() and not _mentions(task, target):
             yield f'The project has no script or target "{target}".'
 
 
-def _out_of_reach(output: str, copy: PrivateCopy) -> Iterator[str]:
-    """Variables and files that the user's shell has and the sandbox lacks."""
+def _missing_from_sandbox(output: str, copy: PrivateCopy) -> Iterator[str]:
+    """Yield a cause for each variable or file that the user's shell has and the sandbox lacks."""
     environment, bounds = copy.site.environment, copy.site.bounds
     for name in re.findall(r"KeyError: '([A-Z][A-Z\d_]+)'", output):
         if name in os.environ and name not in environment.project.env:
@@ -148,7 +155,7 @@ def _out_of_reach(output: str, copy: PrivateCopy) -> Iterator[str]:
 
 
 def _is_declared(name: str, copy: PrivateCopy) -> bool:
-    """Whether a manifest lists a module as a dependency, by its own name or by a usual form of it."""
+    """Return whether a manifest lists a module as a dependency, by its name or a usual variant of it."""
     package = rf"(?i:(?:py|python-)?{re.escape(name).replace('_', '[-_]')})"
     # A quoted requirement or key, or one that has a line to itself. Never the project's own `name`.
     listed = re.compile(rf"""(?m)(?:[\[,{{]|^)\s*["']?{package}(?:["'\[<>=~!;]| +[<>=~!;@]|\s*$)""")
@@ -158,5 +165,5 @@ def _is_declared(name: str, copy: PrivateCopy) -> bool:
     return any(map(listed.search, texts)) and not any(map(is_own.search, texts))
 
 
-def _names(task: str, name: str) -> bool:
+def _mentions(task: str, name: str) -> bool:
     return bool(re.search(rf"(?i)(?<!\w){re.escape(name)}(?!\w)", task))

@@ -7,10 +7,12 @@ import unittest
 from xml.etree import ElementTree
 
 # unittest's names for a module that did not load and for a set-up that failed, around the real name.
-STAND_IN = re.compile(r"^unittest\.loader\.\w+\.(.+)|^\w+ \((.+)\)$")
+PLACEHOLDER = re.compile(r"^unittest\.loader\.\w+\.(.+)|^\w+ \((.+)\)$")
 
 
 class RecordingResult(unittest.TextTestResult):
+    """A result that also keeps the tests that passed, which unittest only counts."""
+
     def startTestRun(self) -> None:
         self.passed: list[unittest.TestCase] = []
 
@@ -20,6 +22,8 @@ class RecordingResult(unittest.TextTestResult):
 
 
 class RecordingRunner(unittest.TextTestRunner):
+    """The text runner, with `RecordingResult`."""
+
     resultclass = RecordingResult  # type: ignore[assignment]
 
 
@@ -36,7 +40,7 @@ def main() -> int:
     ):
         for test in tests:
             # A subtest counts for the test that it is part of.
-            name = STAND_IN.sub(r"\1\2", getattr(test, "test_case", test).id())
+            name = PLACEHOLDER.sub(r"\1\2", getattr(test, "test_case", test).id())
             ElementTree.SubElement(ElementTree.SubElement(suite, "testcase", name=name), tag)
     ElementTree.ElementTree(suite).write(report)
     return 0 if result.wasSuccessful() else 1
