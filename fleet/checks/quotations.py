@@ -74,8 +74,7 @@ def quotations(text: str) -> Iterator[str]:
 
 
 def _prose(output: str) -> list[str]:
-    """Return the texts to search: the output, or its strings if it is JSON, whose quotation marks are syntax.
-    """
+    """Return the output, or its strings if it is JSON, whose own quotation marks are only syntax."""
     try:
         value = json.loads(output)
         return [output] if isinstance(value, str) else list(_strings(value))

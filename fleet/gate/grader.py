@@ -18,8 +18,7 @@ from fleet.types.verdict import TOP_SCORE, Score, Verdict
 
 
 async def grade(rubric: Rubric, job: GradingRequest, checks: Sequence[CheckResult], scope: Scope) -> Verdict:
-    """Return the grader's verdict. The grader starts afresh with no tools, and sees no worker's transcript.
-    """
+    """Return the grader's verdict. It starts afresh with no tools, and sees no worker's transcript."""
     grader = scope.run.home.agents[scope.run.home.grader]
     # Runs and recordings of the first release hold a small model's verdict as the reply of one turn.
     by_yes_or_no = grader.model.small and not (scope / keys.turn(1)).step.done

@@ -24,8 +24,7 @@ LONGEST_DETAIL = 4000
 async def judge(
     agent: Agent, task: Task, output: str, evidence: Evidence, scope: Scope, *, of_plan: bool = False
 ) -> tuple[Verdict, Evidence]:
-    """Return the verdict, and the evidence with the test results added. A doubt in it still needs a person.
-    """
+    """Return the verdict, and the evidence with the test results. A doubt in it still needs a person."""
     rubric = agent.judged_by
     results = check_write_paths(agent, evidence.patch)
     if rubric.checks and not results:

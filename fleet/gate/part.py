@@ -81,7 +81,11 @@ def _may_retry(attempts: list[Attempt], limit: int) -> bool:
     conflicts = sum(each.conflict is not None for each in attempts)
     if attempts[-1].conflict:
         return conflicts == 1
-    return attempts[-1].settled and _failure(attempts[-1]).reason in RETRIED_REASONS and len(attempts) - conflicts < limit
+    return (
+        attempts[-1].settled
+        and _failure(attempts[-1]).reason in RETRIED_REASONS
+        and len(attempts) - conflicts < limit
+    )
 
 
 def _feedback_verdict(agent: Agent, made: Attempt) -> Verdict:

@@ -40,7 +40,9 @@ async def land_checked(
         return "\n".join([*missed, *(f"{TESTS_PASS}: {'; '.join(each.reasons)}." for each in doubts)]) or None
 
     all_commands = _commands(scope.run.home.agents, scope)
-    return await land(copy, patch, scope.workspace, scope.step / keys.LANDING, recheck if all_commands else None)
+    return await land(
+        copy, patch, scope.workspace, scope.step / keys.LANDING, recheck if all_commands else None
+    )
 
 
 def _landed_since(copy: PrivateCopy, scope: Scope) -> list[str]:

@@ -58,8 +58,7 @@ async def _require(agent: Agent, task: str, copy: PrivateCopy, scope: Scope) -> 
 
 
 async def _try_suites(command: str, task: str, copy: PrivateCopy) -> list[str]:
-    """Run the suites on the base, and return a warning for each set-up problem. Raise `Stop` if none starts.
-    """
+    """Run the suites on the base, and return their set-up problems. Raise `Stop` if none starts."""
     from fleet.checks.subject import scratch_copy
     from fleet.checks.suite.baseline import baseline
     from fleet.checks.suite.runners import find_suites

@@ -1,4 +1,4 @@
-"""Private copies, the sandbox and the merge gate."""
+"""The user's workspace: private copies of it, the sandbox for commands, and merging patches back."""
 
 from fleet.workspace.copies import PrivateCopy, Workspace, open_workspace
 from fleet.workspace.globs import matches

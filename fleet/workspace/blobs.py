@@ -1,4 +1,4 @@
-"""The run's store of file contents, by hash. It is one database, so 50,000 files cost a few syncs."""
+"""The run's store of file contents, by hash. It is one SQLite database, so 50,000 files cost a few syncs."""
 
 import contextlib
 import hashlib
@@ -12,7 +12,7 @@ from fleet.store.disk import writing
 from fleet.types.errors import FleetError
 
 VERSION = 1
-_NAMES_A_QUERY = 500
+_NAMES_PER_QUERY = 500
 _SMALL_BYTES = 2**17
 _SCHEMA = f"""
     BEGIN IMMEDIATE;
@@ -27,7 +27,7 @@ def blob_name(content: bytes) -> str:
 
 
 class BlobStore:
-    """Any thread may use it. The first content stored under a name stays."""
+    """A thread-safe store of contents by name. The first content stored under a name is never replaced."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -35,12 +35,13 @@ class BlobStore:
         self._connection: sqlite3.Connection | None = None
 
     def put(self, contents: Mapping[str, bytes]) -> None:
-        """Store all or none, durably."""
+        """Store the contents durably, in one transaction."""
         if contents:
             with writing(self._path), self._database() as database, database:
                 database.executemany("INSERT OR IGNORE INTO blobs VALUES (?, ?)", contents.items())
 
     def add(self, content: bytes) -> str:
+        """Store one content under its hash, and return that name."""
         self.put({(name := blob_name(content)): content})
         return name
 
@@ -51,9 +52,9 @@ class BlobStore:
         return next(self.each([name]))
 
     def each(self, names: Sequence[str]) -> Iterator[bytes]:
-        """The contents in order. Small ones are fetched many at a time, since each query locks the file."""
-        for start in range(0, len(names), _NAMES_A_QUERY):
-            some = names[start : start + _NAMES_A_QUERY]
+        """Yield the contents in order. Small ones are fetched in batches, since each query locks the file."""
+        for start in range(0, len(names), _NAMES_PER_QUERY):
+            some = names[start : start + _NAMES_PER_QUERY]
             small = self._select(some, f"AND length(content) < {_SMALL_BYTES}")
             for name in some:
                 if (content := small[name] if name in small else self.find(name)) is None:

@@ -1,4 +1,4 @@
-"""What is off limits in a workspace, and where a path that an agent names really leads."""
+"""The protected paths of a workspace, and resolving a path that an agent names against them."""
 
 import contextlib
 import functools
@@ -20,16 +20,17 @@ _TEMPLATE = re.compile(r"\.env(\..+)?\.(example|sample|template|tmpl|tpl|dist|de
 
 
 def is_protected_name(name: str) -> bool:
-    """Names that are off limits at any depth, in any case, since some disks ignore case."""
+    """Return whether a name is protected at any depth. Case is ignored, since some disks ignore it."""
     name = name.lower()
     return name in (".env", ".git", STAGING) or name.startswith(".env.")
 
 
 class Bounds:
-    """The limits of one user's workspace, which hold in each of its copies too.
+    """The rules for which paths agents may use in one workspace. They hold in each of its copies too.
 
-    A template such as `.env.example` is an ordinary file if it is among `tracked`: the files of a copy's
-    base, or by default those that git tracks in the workspace. So is a new one, which can hold no one's key.
+    Files named `.env*` are protected, but a template such as `.env.example` is an ordinary file if it is in
+    `tracked`: the files of a copy's base, or by default those that git tracks in the workspace. A new
+    template is ordinary too, since it cannot hold anyone's key.
     """
 
     def __init__(self, origin: Path, protected: tuple[Path, ...], read_only: tuple[Path, ...] = ()) -> None:
@@ -37,7 +38,7 @@ class Bounds:
         self.read_only = read_only
         self.homes = {_real(folder.parent) for folder in protected}
         self._given = protected
-        # Asked once for each path, so that a template stays open to later parts after it has landed.
+        # Cached for each path, so that later parts can still use a new template after it has landed.
         self._is_new = functools.cache(lambda path: not os.path.lexists(origin / path))
 
     @functools.cached_property
@@ -46,7 +47,7 @@ class Bounds:
 
     @functools.cached_property
     def places(self) -> frozenset[Path]:
-        """The protected folders, git's hooks, and whatever they or the keys' files are links to."""
+        """The protected folders, git's hooks, and the targets of links among them and of `.env` links."""
         named = list(self._given)
         named += [link for folder in self._given for link in _links(folder)]
         named += [link for top in (*self.homes, self.origin) for link in _links(top) if link.name == ".env"]
@@ -67,19 +68,20 @@ class Bounds:
         return frozenset(read_index(self.origin)[0] if self.repository else ())
 
     @functools.cached_property
-    def _inside(self) -> frozenset[str]:
+    def _protected_paths(self) -> frozenset[str]:
         return frozenset(_fold(path) for place in self.places if (path := below(place, self.origin)))
 
     @functools.cached_property
-    def _sealed(self) -> bool:
+    def _is_all_protected(self) -> bool:
         return any(self.origin.is_relative_to(place) for place in self.places)
 
     def protects(self, path: str, tracked: Container[str] | None = None) -> bool:
+        """Return whether a path, or a folder that leads to it, is protected."""
         return any(self.protects_entry(place, tracked) for place in prefixes(path))
 
     def protects_entry(self, path: str, tracked: Container[str] | None = None) -> bool:
-        """As `protects`, for a path whose folder is known to be open."""
-        if self._sealed or _fold(path) in self._inside:
+        """As `protects`, for a path whose folder is known not to be protected."""
+        if self._is_all_protected or _fold(path) in self._protected_paths:
             return True
         name = path.rpartition("/")[2]
         if _TEMPLATE.fullmatch(name):
@@ -87,15 +89,16 @@ class Bounds:
         return is_protected_name(name)
 
     def allows_in_patch(self, path: str) -> bool:
-        """Whether a patch may name this path. A template passes, as a new file never replaces another."""
+        """Return whether a patch may name this path. A template may, as a new file never replaces another."""
         return not ("\0" in path or {"", ".", ".."} & set(path.split("/")) or self.protects(path, {path}))
 
     def locate(
         self, path: str, root: Path, borrowed: Container[str] = (), tracked: Container[str] | None = None
     ) -> tuple[Path, str]:
-        """The folder that really holds a path, which is `root` or the origin, and the path from there.
+        """Resolve a path, and return the folder that holds it (`root` or the origin) and the path from there.
 
-        Commands see a copy at the origin's path, so whatever points into the origin means the copy.
+        Commands see a copy at the origin's path, so a path into the origin means the copy. Raises `ToolError`
+        if the path is protected or outside the workspace.
         """
         try:
             place = root / path
@@ -126,7 +129,7 @@ def _links(folder: Path) -> Iterator[Path]:
 
 
 def _links_below(folders: Iterable[Path]) -> Iterator[Path]:
-    """The links at any depth, and those behind them. An eval case's fixtures are only data."""
+    """Yield the links at any depth, following them. Eval fixtures are only data, and are skipped."""
     seen = set()
     for top in folders:
         for parent, inner, files in os.walk(top, followlinks=True):

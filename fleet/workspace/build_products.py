@@ -24,7 +24,7 @@ def is_compiled(content: bytes) -> bool:
 
 
 def build_products(patch: Patch, root: Path, read: Callable[[FileState], bytes]) -> list[str]:
-    """The paths in a patch that a build wrote, other than those that `.gitignore` expressly keeps."""
+    """Return the paths in a patch that a build wrote, except those that `.gitignore` keeps with a `!`."""
     moved = {change.before.blob for change in patch if change.before}
     written = [each for each in patch if each.after and each.after.blob not in moved]
     new = [change.path for change in written if not change.before]
@@ -36,4 +36,4 @@ def build_products(patch: Patch, root: Path, read: Callable[[FileState], bytes])
     # A compiler lists what an object file depends on in a file beside it.
     found |= {path for path in new if path.endswith(".d") and f"{path[:-2]}.o" in found}
     rules = IgnoreFile(root / ".gitignore") if found and not (root / ".gitignore").is_symlink() else None
-    return [path for path in found if not rules or rules.says(path, False) is not False]
+    return [path for path in found if not rules or rules.ignores(path, False) is not False]

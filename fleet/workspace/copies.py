@@ -39,12 +39,12 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, eq=False)
 class WorkspaceContext:
-    """What a workspace shares with all its copies."""
+    """The settings and services that a workspace shares with all its copies."""
 
     bounds: Bounds
     blobs: BlobStore
     copies: Path
-    spares: CopyPool
+    pool: CopyPool
     sandbox: SandboxChoice
     environment: Environment
     keys: Secrets
@@ -60,10 +60,11 @@ def open_workspace(
     project: Project | None = None,
     keys: Secrets | None = None,
 ) -> "Workspace":
-    """`store` is the run's folder, where blobs and copies live. Nothing is read or written yet.
+    """Return the workspace at `root`. Nothing is read or written yet.
 
-    `project` is given when `root` is the user's own project, and not a fixture. Agents may read the
-    `read_only` files but not change them. `keys` are those that agents see as markers.
+    `store` is the run's folder, where blobs and copies live. `project` is given when `root` is the user's own
+    project, and not a fixture. Agents may read the `read_only` files but not change them. `keys` are the
+    secrets that agents see as redaction markers.
     """
     if not root.is_dir():
         raise FleetError(f"The workspace {root} is not a folder. Make it, or name another with --workspace.")
@@ -78,9 +79,10 @@ def open_workspace(
 
 
 class Workspace:
-    """`root` is where its files really are, and `origin` is the user's workspace.
+    """A folder of files that agents work on: the user's own, or a `PrivateCopy` of it.
 
-    `caught_up` counts the landings in a journal that it has received, or that are not for it.
+    `root` is where its files really are, and `origin` is the user's workspace. `caught_up` counts, for each
+    journal, the landings that this workspace has received or that are not for it.
     """
 
     def __init__(self, root: Path, site: WorkspaceContext, name: str = "") -> None:
@@ -99,22 +101,22 @@ class Workspace:
         return self.site.environment.project.test
 
     def resolve(self, path: str, *, write: bool = False) -> Path:
-        """Where a path leads, links resolved. It is a ToolError if that is outside or protected."""
+        """Return where a path leads, with links resolved. Raises `ToolError` if outside or protected."""
         holder, inner = self.site.bounds.locate(path, self.root)
         return holder / inner
 
     def files(self) -> list[str]:
-        return sorted(self._survey().listing().files)
+        return sorted(self._scanner().listing().files)
 
     def read(self, state: FileState) -> bytes:
         return self.site.blobs.get(state.blob)
 
     def diff(self, patch: Patch) -> str:
-        """The patch in git's format, to be read. It is not redacted."""
+        """Return the patch in git's format, for reading. It is not redacted."""
         return render_diff(patch, self.read)
 
     def patch_file(self, patch: Patch) -> bytes:
-        """The patch for `git apply` in the user's workspace. It shows neither a key nor a marker."""
+        """Return the patch for `git apply` in the user's workspace. It shows neither a key nor a marker."""
         # Inside a repository, git takes the paths from its top, and silently skips those that lie elsewhere.
         folders = (self.origin, *self.origin.parents)
         top = next((folder for folder in folders if os.path.exists(folder / ".git")), self.origin)
@@ -132,7 +134,7 @@ class Workspace:
         env: Mapping[str, str] | None = None,
         read: Iterable[Path] = (),
     ) -> Command:
-        """Run a command that can write nothing. It sees a copy, so this holds with no sandbox too."""
+        """Run a command without letting it change anything. It runs in a copy, so this needs no sandbox."""
         copy = await self.copy_of(await self.snapshot(), secrets.token_hex(), writable=False)
         try:
             return await copy.run(command, timeout=timeout, network=network, env=env, read=read)
@@ -140,7 +142,7 @@ class Workspace:
             await copy.discard()
 
     async def fork(self, key: str) -> "PrivateCopy":
-        """A clean copy. Its base is this workspace as it was when the key was first used in this run."""
+        """Return a clean copy. Its base is this workspace as it was when the run first used `key`."""
         return await self.copy_of(await self.exclusively(lambda: self._base_for(key)), f"fork/{key}")
 
     async def snapshot(self) -> Snapshot:
@@ -149,12 +151,13 @@ class Workspace:
     async def copy_of(
         self, base: Snapshot, key: str, patch: Patch = (), writable: bool = True
     ) -> "PrivateCopy":
+        """Return a copy that holds a snapshot with `patch` applied."""
         copy = PrivateCopy(self.site, self._name_for(key), base, writable)
         await copy.restore(patch)
         return copy
 
     async def exclusively(self, work: Callable[[], T]) -> T:
-        """Do blocking work off the event loop, while no other such work sees these files half changed."""
+        """Run blocking work in a thread, under a lock, so that no other work sees half-changed files."""
 
         def guarded() -> T:
             with self._busy, writing(self.root):
@@ -174,12 +177,12 @@ class Workspace:
         blobs.put({blob_name(content): content, pointer: blob_name(content).encode()})
         return base
 
-    def _survey(self) -> Scanner:
+    def _scanner(self) -> Scanner:
         tracked, submodules = read_index(self.root) if self.site.bounds.repository else ([], [])
         return Scanner(self.root, self.site.bounds, tracked, submodules)
 
     def _snapshot(self) -> Snapshot:
-        listing = self._survey().listing()
+        listing = self._scanner().listing()
         files, large = self._tree.read(listing)
         empty = set(listing.folders) - folders_of(files)
         borrowed = {*listing.borrowed, *large}
@@ -190,14 +193,16 @@ class Workspace:
 
 
 class PrivateCopy(Workspace):
-    """A copy of `base` in the run's folder. `landed` holds the keys of the landings that it has received.
+    """A copy of the snapshot `base`, in the run's folder, in which one attempt or check works.
 
-    `dropped` holds the changes that its latest snapshot left out.
+    Dependencies, submodules and very large files are not copied but *borrowed*: they stay in the origin, and
+    can only be read. `landed` holds the keys of the landings that the copy has received. `dropped` holds the
+    changes that its latest snapshot left out.
     """
 
     def __init__(self, site: WorkspaceContext, name: str, base: Snapshot, writable: bool) -> None:
         self._folder = site.copies / name
-        self._view = SandboxView(self._folder, base, site.bounds, site.environment, site.spares, writable)
+        self._view = SandboxView(self._folder, base, site.bounds, site.environment, site.pool, writable)
         super().__init__(self._view.root, site, name)
         self.base = base
         self.landed: set[str] = set()
@@ -206,13 +211,13 @@ class PrivateCopy(Workspace):
         self._markers = MarkerGuard(self.root, base.files, site.blobs, site.keys)
 
     def resolve(self, path: str, *, write: bool = False) -> Path:
-        """What the copy borrows resolves into the origin, and only for reading."""
+        """As for a workspace, but a borrowed path resolves into the origin, and only for reading."""
         holder, inner = self.site.bounds.locate(path, self.root, self.base.borrowed, self.base.files)
         if write and holder != self.root:
             raise ToolError(f"{path} is read-only: it is a dependency, a submodule or a very large file.")
         if write and inner and (why := self._read_only.reason(inner)):
             raise ToolError(f"{path} is read-only: {why}. Only a person may change it.")
-        if write and inner and inner not in self.base.files and not self._survey().would_list(inner):
+        if write and inner and inner not in self.base.files and not self._scanner().would_list(inner):
             raise ToolError(f"{path} is ignored, so it would never reach the workspace. Choose another path.")
         return holder / inner
 
@@ -227,49 +232,49 @@ class PrivateCopy(Workspace):
     ) -> Command:
         """Run a command in the sandbox. `read` names further folders that it may read, such as a skill's."""
         sandbox = await asyncio.to_thread(choose_sandbox, self.site.sandbox)
-        cell = await self.exclusively(lambda: self._view.prepare(sandbox.moves_folders, read))
-        ran = await run_confined(sandbox, cell, command, timeout, network, env or {})
-        # Here, before any tool, check or graph cuts it.
+        policy = await self.exclusively(lambda: self._view.prepare(sandbox.can_mount, read))
+        ran = await run_confined(sandbox, policy, command, timeout, network, env or {})
+        # Redact now, before a tool, check or graph shortens the output and cuts a key in two.
         return replace(ran, output=self.site.keys.redact(ran.output))
 
     async def changes(self) -> Patch:
-        """How it differs from its base. The new contents are on disk when this returns."""
+        """Return the patch from its base to its files. The new contents are stored when this returns."""
         return await self.changes_since(self)
 
     async def changes_since(self, other: "PrivateCopy") -> Patch:
-        """How it differs from another copy's base."""
+        """Return the patch from another copy's base to this copy's files."""
         return compare(other.base.files, (await self.snapshot()).files)
 
     def all_dropped(self, noted: Iterable[Dropped], patch: Patch) -> tuple[Dropped, ...]:
-        """`dropped`, and those of `noted` that were lost elsewhere: in another copy, or before a resume."""
+        """Return `dropped`, plus those of `noted` that were lost in another copy or before a resume."""
         kept = {change.path for change in patch}
         lost = (each for each in noted if each not in self._ever_dropped and each.path not in kept)
         return sorted_dropped([*self.dropped, *lost])
 
     def base_contains(self, patch: Patch) -> bool:
-        """Whether its base holds these changes."""
+        """Return whether the base already has these changes."""
         return all(self.base.files.get(change.path) == change.after for change in patch)
 
     async def restore(self, patch: Patch) -> None:
-        """Make it the base and the patch, and nothing else."""
+        """Reset the copy to its base with `patch` applied."""
         if refused := self.refused(patch):
             raise FleetError(f"A patch may not change {refused}: it is protected or outside the workspace.")
         await self.exclusively(lambda: self._restore(patch))
 
     async def sibling(self, key: str, patch: Patch) -> "PrivateCopy":
-        """Another copy of the same base, with `patch`."""
+        """Return another copy of the same base, with `patch` applied."""
         return await self.copy_of(self.base, f"twin/{key}", patch)
 
     async def discard(self) -> None:
-        """Give up its files. Its base and its patches stay in the store."""
+        """Delete the copy's files. Its base and its patches stay in the store."""
         await self.exclusively(self._discard)
 
     def refused(self, patch: Patch) -> str | None:
-        """The first path in a patch that no patch may hold, quoted."""
+        """Return the first path in a patch that may not be changed, quoted, or None."""
         return next((repr(change.path) for change in patch if self._refusal(change)), None)
 
     def _refusal(self, change: FileChange) -> str | None:
-        """Why no patch may hold a change, or None."""
+        """Return why a change is not allowed in a patch, or None."""
         if not self.site.bounds.allows_in_patch(change.path):
             return PROTECTED
         if within(change.path, self.base.borrowed):
@@ -284,29 +289,29 @@ class PrivateCopy(Workspace):
         return ReadOnlyPaths(self.site.bounds, dict(zip(links, targets, strict=True)))
 
     def _discard(self) -> None:
-        self.site.spares.keep(self._tree, self.base)
+        self.site.pool.keep(self._tree, self.base)
         remove(self._folder)
 
     def _restore(self, patch: Patch) -> None:
         self.root.parent.mkdir(parents=True, exist_ok=True)
         self._folder.chmod(0o700)
         if not os.path.lexists(self.root):
-            self._tree = self.site.spares.take(self.root) or self._tree
+            self._tree = self.site.pool.take(self.root) or self._tree
         self.root.mkdir(exist_ok=True)
         self.root.chmod(0o755)
         files, changed = patched(self.base.files, patch), {change.path for change in patch}
-        self._tree.lay_out(self._survey().listing(), files, self.base.folders, changed)
+        self._tree.lay_out(self._scanner().listing(), files, self.base.folders, changed)
         self._view.reset()
         self.dropped, self._ever_dropped = (), set()
         self._markers.start_from(patch)
         self.landed.clear()
         self.caught_up.clear()
 
-    def _survey(self) -> Scanner:
+    def _scanner(self) -> Scanner:
         return Scanner(self.root, self.site.bounds, self.base.files, self.base.borrowed)
 
     def _snapshot(self) -> Snapshot:
-        listing = self._survey().listing()
+        listing = self._scanner().listing()
         files, large = self._tree.read(listing)
         if large:
             raise Stop(
@@ -320,10 +325,10 @@ class PrivateCopy(Workspace):
         refused = {each.path: why for each in patch if (why := self._refusal(each))}
         built = dict.fromkeys(build_products(patch, self.root, self.read), BUILD_PRODUCT)
         refused = with_collisions(patch, built | marked | refused)
-        beside = find_dropped(
+        others = find_dropped(
             self.root, self._folder, self.base, listing, self._tree.touched(files), self.site.bounds
         )
-        self.dropped = sorted_dropped([*(Dropped(*each) for each in refused.items()), *beside])
+        self.dropped = sorted_dropped([*(Dropped(*each) for each in refused.items()), *others])
         self._ever_dropped.update(self.dropped)
         folders = set(listing.folders) - folders_of(files)
         if refused:

@@ -1,6 +1,6 @@
-"""A copy's own git repository, whose one commit is the copy's base.
+"""Writing a private copy's own git repository, whose one commit is the copy's base.
 
-The user's history is not lent: it holds the agents' folders, and any key that was ever committed.
+Commands never see the user's history: it holds the agents' folders, and any key that was ever committed.
 """
 
 import os
@@ -31,6 +31,7 @@ _COMMIT = b"commit refs/heads/main\ncommitter Fleet <fleet@localhost> now\ndata 
 
 
 def write_repository(folder: Path, base: Snapshot, blobs: BlobStore) -> None:
+    """Write a git directory at `folder`, with one commit that holds `base`."""
     for name in ("objects", "refs", "hooks", "info"):
         (folder / name).mkdir(parents=True)
     borrowed = ("/" + re.sub(r"[\\*?[]", r"\\\g<0>", path) for path in base.borrowed)

@@ -1,4 +1,4 @@
-"""A patch as text, in git's format."""
+"""Rendering a patch as text, in git's format."""
 
 import base64
 import difflib
@@ -20,7 +20,10 @@ Read = Callable[[FileState], bytes]
 
 
 def render_diff(patch: Patch, read: Read, keys: Secrets | None = None) -> str:
-    """With `keys`, a change whose text would show one is written as a binary delta, which does not."""
+    """Return the patch as a git diff.
+
+    With `keys`, a change whose text would show a key is written as a binary delta, which does not show it.
+    """
     lines: list[str] = []
     for change in patch:
         before, after = change.before, change.after
@@ -33,6 +36,7 @@ def render_diff(patch: Patch, read: Read, keys: Secrets | None = None) -> str:
 
 
 def git_quoted(path: str) -> str:
+    """Return a path as git writes it, in quotes with escapes if it has unusual characters."""
     if path.isprintable() and not {'"', "\\"} & set(path):
         return path
     plain = set(range(32, 127)) - set(b'"\\')
@@ -82,7 +86,7 @@ def _git_name(state: FileState | None, content: bytes) -> str:
 
 
 def _delta(old: bytes, new: bytes, keys: Secrets) -> bytes:
-    """Git's delta format (see gitformat-pack): keys are copied from the old file, the rest is inserted."""
+    """Encode a git delta (see gitformat-pack) that copies keys from the old file and inserts the rest."""
     text, done = new.decode(errors="surrogateescape"), 0
     delta = [_size(len(old)), _size(len(new))]
     for start, end, _ in keys.spans(text):
@@ -101,7 +105,7 @@ def _inserts(text: str) -> Iterator[bytes]:
 
 
 def _size(number: int) -> bytes:
-    """Seven bits to a byte, lowest first. The top bit says that more follow."""
+    """Encode a size in seven bits to a byte, lowest first. The top bit says that more follow."""
     return bytes([number]) if number < 128 else bytes([128 | number % 128]) + _size(number // 128)
 
 

@@ -1,4 +1,4 @@
-"""Finding the changes in a private copy that no patch carries, so that none vanishes without a word."""
+"""Finding the changes in a private copy that a patch cannot carry, so that each of them is reported."""
 
 import os
 import stat
@@ -19,7 +19,7 @@ _PERMISSIONS = "of its permissions, only whether a file is executable is kept"
 
 
 def with_collisions(patch: Patch, refused: Mapping[str, str]) -> dict[str, str]:
-    """The refused changes by path, and the new files that would collide with a file which therefore stays."""
+    """Return the refused changes by path, plus new files that collide with a refused deletion."""
     staying = {change.path for change in patch if change.path in refused and not change.after}
     folders = folders_of(staying)
     added = (change.path for change in patch if change.after and staying)
@@ -28,7 +28,7 @@ def with_collisions(patch: Patch, refused: Mapping[str, str]) -> dict[str, str]:
 
 
 def sorted_dropped(dropped: Iterable[Dropped]) -> tuple[Dropped, ...]:
-    """Each once, sorted, and with a path that UTF-8 can hold."""
+    """Return the changes sorted and without repeats, with paths that can be encoded as UTF-8."""
     named = {Dropped(each.path.encode(errors="backslashreplace").decode(), each.why) for each in dropped}
     return tuple(sorted(named))
 
@@ -36,9 +36,9 @@ def sorted_dropped(dropped: Iterable[Dropped]) -> tuple[Dropped, ...]:
 def find_dropped(
     root: Path, folder: Path, base: Snapshot, listing: Listing, touched: Files, bounds: Bounds
 ) -> list[Dropped]:
-    """All that has changed in a copy apart from its files' contents.
+    """Return all that has changed in a copy other than the contents of its listed files.
 
-    `folder` holds the copy and its git data. `touched` are the files worth a look.
+    `folder` holds the copy and its git data. `touched` are the files whose permissions may have changed.
     """
     return [
         *_unlisted(root, base, listing, bounds),
@@ -49,7 +49,7 @@ def find_dropped(
 
 
 def _unlisted(root: Path, base: Snapshot, listing: Listing, bounds: Bounds) -> Iterator[Dropped]:
-    """What lies in a copy and is none of its files. Caches and the sandbox's own stand-ins are no changes."""
+    """Yield what lies in a copy but is not a listed file. Caches and placeholders do not count."""
     for path in listing.rest:
         place = root / path
         if place.name in CACHES or _is_empty_folder(place) or (path == ".git" and place.is_file()):
@@ -65,12 +65,12 @@ def _unlisted(root: Path, base: Snapshot, listing: Listing, bounds: Bounds) -> I
             continue
         if path not in base.borrowed:
             yield Dropped(path, "it is ignored, or holds installed packages")
-        elif not _is_stand_in(root / path):
+        elif not _is_placeholder(root / path):
             yield Dropped(path, BORROWED)
 
 
 def _empty_folders(base: Snapshot, listing: Listing) -> Iterator[Dropped]:
-    """Empty folders that were made or removed. A patch holds only files."""
+    """Yield the empty folders that were made or removed. A patch holds only files."""
     present = set(listing.folders)
     filled = folders_of([*listing.files, *listing.folders, *listing.rest, *listing.borrowed])
     if empty := present - filled - base.folders:
@@ -81,7 +81,7 @@ def _empty_folders(base: Snapshot, listing: Listing) -> Iterator[Dropped]:
 
 
 def _permissions(root: Path, folder: Path, listing: Listing, touched: Files) -> Iterator[Dropped]:
-    """Folders, and files among `touched`, whose permissions are not those of a new one."""
+    """Yield the folders, and the files among `touched`, whose permissions differ from a new one's."""
     # The umask cannot be read without changing it for every thread, so a new folder shows it.
     (probe := folder / "umask").mkdir(exist_ok=True)
     usual = _mode(probe) & 0o777
@@ -94,7 +94,7 @@ def _permissions(root: Path, folder: Path, listing: Listing, touched: Files) -> 
 
 
 def _commits(history: Path) -> Iterator[Dropped]:
-    """Commits, branches, tags and stashes in the copy's own repository."""
+    """Yield one entry if the copy's own repository has new commits, branches, tags or stashes."""
     refs = [name for _, _, names in os.walk(history / "refs") for name in names]
     if len(refs) > 1 or os.path.exists(history / "COMMIT_EDITMSG"):
         yield Dropped(".git", "commits, branches, tags and stashes stay in the private copy")
@@ -108,6 +108,6 @@ def _is_empty_folder(place: Path) -> bool:
     return is_folder(place) and os.access(place, os.R_OK) and not os.listdir(place)
 
 
-def _is_stand_in(place: Path) -> bool:
-    """Whether it is only the link or the mount point through which a command sees something borrowed."""
+def _is_placeholder(place: Path) -> bool:
+    """Return whether it is only the link or mount point through which a command sees a borrowed path."""
     return place.is_symlink() or _is_empty_folder(place) or (place.is_file() and not place.stat().st_size)

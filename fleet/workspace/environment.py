@@ -1,4 +1,4 @@
-"""The project's environment: all that commands may read outside their copy, and the variables they get."""
+"""The project's environment: what commands may read outside their copy, and the variables that they get."""
 
 import functools
 import os
@@ -23,7 +23,7 @@ _USER_KEYS = (
 
 
 class Environment:
-    """Found once for a workspace and all its copies.
+    """The interpreter, tools and settings that commands need, found once for a workspace and its copies.
 
     `project` is None for a workspace that is not the user's, such as an eval case's. That one gets no
     settings, and not the Python of the user's shell.
@@ -51,7 +51,7 @@ class Environment:
 
     @functools.cached_property
     def neighbours(self) -> list[Path]:
-        """What lies outside the workspace, and is reached from it by a relative path."""
+        """The places outside the workspace that the project reaches by a relative path."""
         named = [self._place(path) for path in self.project.read if path.startswith("..")]
         return [place for place in (*self.monorepo.shared, *named) if self._may_show(place)]
 
@@ -62,7 +62,7 @@ class Environment:
 
     @functools.cached_property
     def installed(self) -> list[Path]:
-        """The places that the interpreter and the tools need. None is or holds the project or a home."""
+        """The places that the interpreter and the tools need. None contains the project or a home."""
         places = [*installation(self.python), *self.toolchains.places]
         if self.python == Path(sys.executable):
             places += installation(Path(sys.base_prefix, "bin/python3"))
@@ -75,8 +75,8 @@ class Environment:
 
     @functools.cached_property
     def rules(self) -> list[PathRule]:
-        """What is readable outside the workspace, and what is cut out of that. The deepest rule decides."""
-        sources = [*self._named, *self.neighbours, *self._editable[1]]
+        """The sandbox's rules for what is readable or hidden outside the workspace. The deepest one wins."""
+        sources = [*self._read_setting, *self.neighbours, *self._editable[1]]
         sources = [place for place in sources if self._may_show(place)]
         shown = {*filter(os.path.exists, SYSTEM), *sources, *self.installed}
         shown = {place for place in shown if below(place, self._origin) is None}
@@ -97,24 +97,24 @@ class Environment:
 
     @functools.cached_property
     def programs(self) -> dict[str, Path]:
-        """The programs that get a link on PATH: Python, and the tools whose own folders are closed."""
+        """The programs that get a link on PATH: Python, and the tools whose own folders are not readable."""
         tools = self.toolchains.programs.items()
-        found = {name: file.resolve() for name, file in tools if file.parent not in self._open_path}
+        found = {name: file.resolve() for name, file in tools if file.parent not in self._readable_path}
         found = {name: file for name, file in found.items() if self.can_read(file)}
         if not is_environment(self.python.parent.parent):
             found |= dict.fromkeys(("python", "python3"), self.python)
         return found
 
     def path(self, own: Iterable[Path]) -> list[Path]:
-        """The folders on a command's PATH. `own` are its copy's, which come before the user's."""
+        """Return the folders on a command's PATH. `own` are its copy's, which come before the user's."""
         # The folder of a plain Python, such as /usr/bin, would hide the user's own Node if it came first.
         first = [self.python.parent] if is_environment(self.python.parent.parent) else []
-        return list(dict.fromkeys([*first, *own, *self._open_path, self.python.parent, *_SYSTEM_PATH]))
+        return list(dict.fromkeys([*first, *own, *self._readable_path, self.python.parent, *_SYSTEM_PATH]))
 
     @property
     def stores(self) -> dict[str, Path]:
-        """What commands find in their temporary HOME, by the names that it has in the user's."""
-        places = (*self._named, *(user_home() / ".local").glob("lib/python*"))
+        """The package caches to link into a command's temporary HOME, by their paths in the user's."""
+        places = (*self._read_setting, *(user_home() / ".local").glob("lib/python*"))
         named = {name: place for place in places if (name := below(place, user_home()))}
         stores = {
             name: place for name, place in (self.toolchains.stores | named).items() if self.can_read(place)
@@ -126,7 +126,7 @@ class Environment:
         return next(around, "hide") == "read"
 
     def variables(self, folder: Path) -> dict[str, str]:
-        """The variables of a command that sees its copy at `folder`."""
+        """Return the environment variables of a command that sees its copy at `folder`."""
         prefix = self.python.parent.parent
         # `uv run` would otherwise try to install packages, with no network and into a read-only folder.
         env = {"UV_NO_SYNC": "1"}
@@ -147,8 +147,8 @@ class Environment:
         return env
 
     def borrowed_by_setting(self, files: Collection[str]) -> Iterator[str]:
-        """What `project.read` names in the workspace and a copy would lack, such as ignored test data."""
-        paths = [path for place in self._named if (path := below(place, self._origin))]
+        """Yield what `project.read` names in the workspace and a copy would lack, such as ignored data."""
+        paths = [path for place in self._read_setting if (path := below(place, self._origin))]
         copied = folders_of(files) if paths else set()
         for path in paths:
             if path in copied:
@@ -159,7 +159,7 @@ class Environment:
                 yield path
 
     def secrets_in(self, folder: Path) -> list[Path]:
-        """What is protected inside something that is lent."""
+        """Return the protected paths inside a folder that commands may read."""
         if folder not in self._secrets:
             walked = (
                 Path(parent, name)
@@ -176,11 +176,11 @@ class Environment:
         return self._bounds.repository.top if self._bounds.repository else self._origin
 
     @functools.cached_property
-    def _open_path(self) -> list[Path]:
+    def _readable_path(self) -> list[Path]:
         return [folder for folder in search_path() if self.can_read(folder)]
 
     @functools.cached_property
-    def _named(self) -> list[Path]:
+    def _read_setting(self) -> list[Path]:
         return [self._place(path) for path in self.project.read]
 
     @functools.cached_property
@@ -209,6 +209,7 @@ class Environment:
 
 
 def outermost(places: Iterable[Path]) -> list[Path]:
+    """Return the places that are not inside another of them."""
     everything = set(places)
     return sorted(place for place in everything if everything.isdisjoint(place.parents))
 

@@ -1,4 +1,4 @@
-"""What `.gitignore` files leave out, in a repository or a plain folder, with or without git installed."""
+"""Applying `.gitignore` files, in a repository or a plain folder, with or without git installed."""
 
 import fnmatch
 import os
@@ -23,7 +23,11 @@ class _Line:
 
 
 class IgnoreFile:
-    """One file of rules. It lies in the workspace's `folder`, or `above` leads from it to the workspace."""
+    """The rules of one ignore file.
+
+    For a file inside the workspace, `folder` is where it lies. For one outside, `above` has the names of the
+    folders that lead from it down to the workspace.
+    """
 
     def __init__(self, path: Path, *, folder: str = "", above: Sequence[str] = ()) -> None:
         self._depth = folder.count("/") + 1 if folder else 0
@@ -33,8 +37,8 @@ class IgnoreFile:
         last_names = "|".join(fnmatch.translate(line.patterns[-1]) for line in self._lines)
         self._may_match = re.compile(last_names or "(?!)").match
 
-    def says(self, path: str, is_folder: bool) -> bool | None:
-        """Whether the path is ignored, or None if no line speaks of it."""
+    def ignores(self, path: str, is_folder: bool) -> bool | None:
+        """Return whether the path is ignored, or None if no line matches it."""
         if not self._may_match(path.rpartition("/")[2]):
             return None
         names = self._above + path.split("/")[self._depth :]
@@ -45,9 +49,9 @@ class IgnoreFile:
 
 
 def ignored(path: str, is_folder: bool, rules: Sequence[IgnoreFile]) -> bool:
-    """`rules` runs from the outermost file to the nearest, which has the last word."""
+    """Return whether a path is ignored. `rules` runs from the outermost file to the nearest, which wins."""
     for file in reversed(rules):
-        if (answer := file.says(path, is_folder)) is not None:
+        if (answer := file.ignores(path, is_folder)) is not None:
             return answer
     return False
 

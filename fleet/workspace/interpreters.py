@@ -15,7 +15,7 @@ _SHIM_SECONDS = 10
 
 
 def find_python(origin: Path, top: Path, *, from_shell: bool) -> Path:
-    """The Python for commands. Without `from_shell` it is the project's own, else the one that runs Fleet."""
+    """Return the Python for commands. Without `from_shell` it is the project's own, or else Fleet's."""
     return next(filter(os.path.exists, _candidates(origin, top, from_shell)), Path(sys.executable))
 
 
@@ -28,9 +28,9 @@ def is_environment(prefix: Path) -> bool:
 
 
 def editable_installs(python: Path, origin: Path) -> tuple[dict[Path, Path], list[Path]]:
-    """The folders from which editable installs import the workspace, and other projects' sources.
+    """Return the editable installs of the workspace, and the source folders of other editable projects.
 
-    Each of those folders comes with the place in the workspace that it stands for.
+    The first maps each folder that Python imports from to the place in the workspace that it stands for.
 
     An install of another checkout of this project, such as the main one of a git worktree, counts as an
     install of the workspace. Otherwise the tests would pass or fail on code that no change touches.
@@ -49,7 +49,7 @@ def editable_installs(python: Path, origin: Path) -> tuple[dict[Path, Path], lis
 
 def _candidates(origin: Path, top: Path, from_shell: bool) -> Iterator[Path]:
     active = list(_active_environments()) if from_shell else []
-    # These two are often active for no reason that has to do with the project.
+    # Fleet's own environment and conda's base are often active for reasons unrelated to the project.
     incidental = [each for each in active if each == Path(sys.prefix) or (each / "condabin").is_dir()]
     own = [origin / name for name in (".venv", "venv", "env")]
     own += [folder / ".venv" for folder in origin.parents if folder.is_relative_to(top)]
@@ -70,7 +70,7 @@ def _active_environments() -> Iterator[Path]:
 
 
 def _python_with_pytest(origin: Path, top: Path) -> Path | None:
-    """The `python3` on PATH, if pytest is installed for it."""
+    """Return the `python3` on PATH, if pytest is installed for it."""
     path = os.pathsep.join(str(each) for each in search_path() if not each.resolve().is_relative_to(top))
     if not (found := shutil.which("python3", path=path)) or not shutil.which("pytest", path=path):
         return None
@@ -80,7 +80,7 @@ def _python_with_pytest(origin: Path, top: Path) -> Path | None:
 
 
 def _behind_shim(shim: Path, origin: Path) -> Path:
-    """The Python that a version manager, such as pyenv, picks for the workspace."""
+    """Return the Python that a version manager, such as pyenv, picks for the workspace."""
     argv = [str(shim), "-I", "-S", "-c", "import sys; print(sys.executable)"]
     try:
         done = subprocess.run(
@@ -92,7 +92,7 @@ def _behind_shim(shim: Path, origin: Path) -> Path:
 
 
 def _editable(python: Path) -> Iterator[tuple[Path, Path]]:
-    """The source of each editable install, and the folder from which it can be imported."""
+    """Yield the source of each editable install, and the folder from which it can be imported."""
     for packages in python.parent.parent.glob("lib/python*/site-packages"):
         for file in packages.glob("*.pth"):
             yield from ((Path(line),) * 2 for line in _text(file).splitlines() if line.startswith("/"))

@@ -1,4 +1,7 @@
-"""The merge gate: an accepted patch reaches its target whole and once, or not at all."""
+"""Landing: merging an accepted patch into its target, completely and exactly once, or not at all.
+
+The merged patch is journaled as an intent before the first file is written, so a resume can finish it.
+"""
 
 import asyncio
 import contextlib
@@ -20,24 +23,24 @@ _MOST_RECHECKS = 3
 async def land(
     copy: PrivateCopy, patch: Patch, into: Workspace, step: Step, recheck: Recheck | None = None
 ) -> Landed | Conflict:
-    """Merge a copy's patch into `into`. The same call again, after a crash too, ends the same way.
+    """Merge a copy's patch into `into`. Calling it again, even after a crash, gives the same result.
 
-    If `into` has moved on since the fork, `recheck` gets the combined tree and returns a failure or None.
+    If `into` has changed since the fork, `recheck` gets the combined tree and returns a failure or None.
     """
-    async with _turn(into):
+    async with _locked(into):
         if outcome := await _resume(into, step):
             return outcome
         await _catch_up(into, step)
-        merged = await _vet(copy, patch, into, step, recheck)
+        merged = await _rebase_and_recheck(copy, patch, into, step, recheck)
         if isinstance(merged, Conflict):
-            return await _refuse(step, merged)
+            return await _record_conflict(step, merged)
         await (step / keys.INTENT).record(kinds.INTENT, LandingIntent(into.name, merged))
         return await _finish(into, step, merged)
 
 
 async def resume_landing(into: Workspace, step: Step) -> Landed | Conflict | None:
-    """Finish a landing from the journal alone, or give it again to a copy. None if it never began."""
-    async with _turn(into):
+    """Finish a landing from the journal alone, or apply it again to a copy. None if it never began."""
+    async with _locked(into):
         return await _resume(into, step)
 
 
@@ -48,12 +51,13 @@ async def finish_landings(into: Workspace, step: Step) -> None:
             await resume_landing(into, step.at(intent.key).parent)
 
 
-async def _vet(
+async def _rebase_and_recheck(
     copy: PrivateCopy, patch: Patch, into: Workspace, step: Step, recheck: Recheck | None
 ) -> Patch | Conflict:
+    """Return the patch rebased on the target, after `recheck` has passed on the result, or a conflict."""
     if refused := copy.refused(patch):
         return Conflict(f"{refused} is protected or outside the workspace.")
-    merged = await _fit(into, patch)
+    merged = await _rebase(into, patch)
     for _ in range(_MOST_RECHECKS):
         if isinstance(merged, Conflict) or not merged or not recheck:
             return merged
@@ -68,7 +72,7 @@ async def _vet(
         if failure is not None:
             return Conflict(failure)
         # The user may have saved one of these files while the checks ran.
-        checked, merged = merged, await _fit(into, patch)
+        checked, merged = merged, await _rebase(into, patch)
         if merged == checked:
             return merged
     return Conflict("The same files kept changing in the workspace while the checks ran.")
@@ -81,7 +85,7 @@ async def _resume(into: Workspace, step: Step) -> Landed | Conflict | None:
 
 
 async def _catch_up(into: Workspace, step: Step) -> None:
-    """Give the target the journaled landings that it lacks, in their first order, up to this step's own.
+    """Apply the journaled landings that the target lacks, in their original order, up to this step's own.
 
     The workspace lacks at most the one that a crash cut short. A copy that was forked again lacks them all.
     """
@@ -111,7 +115,7 @@ async def _finish(into: Workspace, step: Step, patch: Patch) -> Landed | Conflic
         await into.exclusively(lambda: apply_patch(root, patch, blobs))
         into.landed.add(step.key)
     elif conflict := await into.exclusively(lambda: _write_or_undo(into, patch)):
-        return await _refuse(step, conflict)
+        return await _record_conflict(step, conflict)
     if not (step / keys.LANDED).done:
         await (step / keys.LANDED).record(kinds.LANDED, Landed(patch))
     return Landed(patch)
@@ -129,29 +133,29 @@ def _write_or_undo(into: Workspace, patch: Patch) -> Conflict | None:
     return None
 
 
-async def _fit(into: Workspace, patch: Patch) -> Patch | Conflict:
+async def _rebase(into: Workspace, patch: Patch) -> Patch | Conflict:
     return await into.exclusively(lambda: rebase_patch(into.root, patch, into.site.blobs))
 
 
-async def _refuse(step: Step, conflict: Conflict) -> Conflict:
+async def _record_conflict(step: Step, conflict: Conflict) -> Conflict:
     await (step / keys.CONFLICT).record(kinds.CONFLICT, conflict)
     return conflict
 
 
 @contextlib.asynccontextmanager
-async def _turn(into: Workspace) -> AsyncIterator[None]:
-    """One landing at a time, among processes too. The lock is on the folder itself, so it leaves no file."""
+async def _locked(into: Workspace) -> AsyncIterator[None]:
+    """Lock the target, against other processes too. It locks the folder, so it leaves no file."""
     async with into.landing:
         folder = await into.exclusively(lambda: os.open(into.root, os.O_RDONLY))
         try:
-            while _is_taken(folder):
+            while _is_locked_elsewhere(folder):
                 await asyncio.sleep(0.02)
             yield
         finally:
             os.close(folder)
 
 
-def _is_taken(folder: int) -> bool:
+def _is_locked_elsewhere(folder: int) -> bool:
     try:
         fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Sorting what lies in a workspace: files that count, things that a copy borrows, and the rest."""
+"""Scanning a workspace, to sort its paths into files to copy, paths to borrow, and the rest."""
 
 import os
 from collections.abc import Collection
@@ -9,14 +9,18 @@ from fleet.workspace.bounds import Bounds
 from fleet.workspace.ignores import CACHES, IgnoreFile, ignored
 from fleet.workspace.paths import folders_of, prefixes
 
-# Ignored, yet the project's code does not run without them.
+# Ignored paths with these endings are borrowed, since the project's code does not run without them.
 _BUILT = (".py", ".so", ".dylib", ".node", ".egg-info", "vendor")
 Rules = tuple[IgnoreFile, ...]
 
 
 @dataclass(slots=True)
 class Listing:
-    """Only `files` and `folders` are looked into."""
+    """The paths in a workspace, by kind.
+
+    `files` and `folders` are copied. `borrowed` paths, such as installed packages, stay in the origin. `rest`
+    is what is ignored, protected or not an ordinary file. The scan enters only `folders`.
+    """
 
     files: list[str] = field(default_factory=list)
     folders: list[str] = field(default_factory=list)
@@ -26,7 +30,7 @@ class Listing:
 
 
 class Scanner:
-    """`tracked` files count even where a rule ignores them, and `borrowed` places never do."""
+    """Lists a workspace. `tracked` files are listed even if ignored, and `borrowed` paths never are."""
 
     def __init__(
         self, root: Path, bounds: Bounds, tracked: Collection[str], borrowed: Collection[str]
@@ -39,9 +43,9 @@ class Scanner:
 
     def listing(self) -> Listing:
         found = Listing()
-        waiting = [("", self._outer, False)]
-        while waiting:
-            folder, rules, all_ignored = waiting.pop()
+        pending = [("", self._outer, False)]
+        while pending:
+            folder, rules, all_ignored = pending.pop()
             try:
                 entries = list(os.scandir(self._root / folder))
             except OSError:
@@ -52,18 +56,18 @@ class Scanner:
             for entry in entries:
                 path = f"{folder}/{entry.name}" if folder else entry.name
                 is_folder = entry.is_dir(follow_symlinks=False)
-                # No rule bears on a tracked file, and most files are tracked.
+                # No rule applies to a tracked file, and most files are tracked.
                 is_ignored = (is_folder or path not in self._tracked) and (
                     all_ignored or ignored(path, is_folder, rules)
                 )
-                kind = self._sort(entry, path, is_ignored, found)
+                kind = self._classify(entry, path, is_ignored, found)
                 kind.append(path)
                 if kind is found.folders:
-                    waiting.append((path, rules, is_ignored))
+                    pending.append((path, rules, is_ignored))
         return found
 
     def would_list(self, path: str) -> bool:
-        """Whether a file written at this path would count."""
+        """Return whether a file written at this path would be among the listed files."""
         rules, folder, is_ignored = self._outer, "", False
         for place in prefixes(path):
             name = place.rpartition("/")[2]
@@ -79,7 +83,8 @@ class Scanner:
         path = self._root / folder / ".gitignore"
         return rules if os.path.islink(path) else (*rules, IgnoreFile(path, folder=folder))
 
-    def _sort(self, entry: os.DirEntry[str], path: str, is_ignored: bool, found: Listing) -> list[str]:
+    def _classify(self, entry: os.DirEntry[str], path: str, is_ignored: bool, found: Listing) -> list[str]:
+        """Return the list of `found` in which an entry belongs."""
         is_folder, is_link = entry.is_dir(follow_symlinks=False), entry.is_symlink()
         if entry.name in CACHES or self._bounds.protects_entry(path, self._tracked):
             return found.rest
@@ -96,6 +101,6 @@ class Scanner:
 
 
 def _is_installed(folder: Path) -> bool:
-    """Whether it holds installed packages. Only a virtual environment may be a link to somewhere else."""
+    """Return whether a folder holds installed packages. Only a virtual environment may be a link."""
     by_name = folder.name in ("node_modules", ".venv") and not os.path.islink(folder)
     return by_name or os.path.isfile(folder / "pyvenv.cfg")

@@ -17,11 +17,11 @@ from fleet.workspace.tree import Files, compare, write_file
 
 
 class UnknownMarker(ValueError):
-    """A marker stands for nothing that the file held, or for any of several things. The message says so."""
+    """A marker stands for no key that the file held, or for several. The message says which."""
 
 
 def restore_keys(text: str, earlier: Iterable[str], keys: Secrets) -> str:
-    """The text with each marker replaced by what it stood for in the earlier versions of the same file."""
+    """Return the text with each marker replaced by what it stood for in earlier versions of the file."""
     if not keys.markers_in(text):
         return text
     # A key may be written in several forms, which share a marker. The line around it tells them apart.
@@ -55,11 +55,11 @@ class MarkerGuard:
         self._clean: dict[str, FileState] = {}
 
     def start_from(self, patch: Patch) -> None:
-        """Take the copy to hold its base and this patch, which was repaired when it was made."""
+        """Note that the copy now holds its base and this patch, which was repaired when it was made."""
         self._clean = {change.path: change.after for change in patch if change.after}
 
     def repair(self, files: Files) -> tuple[Files, dict[str, str]]:
-        """The files once repaired, on disk too, and by path why the others may not land."""
+        """Put keys back, on disk too. Return the files, and by path why any could not be repaired."""
         repaired, refused = dict(files), {}
         patch = compare(self._base, files) if self._keys or self._keys.former else ()
         deleted = [change.before for change in patch if change.before and not change.after]
@@ -104,7 +104,7 @@ def _line_at(text: str, place: int) -> str:
 
 
 def _codec(content: bytes) -> str:
-    """A codec that gives the same bytes back, byte-order mark included."""
+    """Return a codec that gives the same bytes back, byte-order mark included."""
     codec = encoding_of(content)
     if codec in ("utf-16", "utf-32"):
         return f"{codec}-le" if content.startswith(b"\xff") else f"{codec}-be"

@@ -11,7 +11,7 @@ from fleet.workspace.blobs import BlobStore
 
 
 class _Edit(NamedTuple):
-    """The base's lines from `start` up to `end` become `lines`."""
+    """A replacement of the base's lines from `start` up to `end` with `lines`."""
 
     start: int
     end: int
@@ -21,7 +21,7 @@ class _Edit(NamedTuple):
 def merge_file(
     change: FileChange, current: FileState | None, blobs: BlobStore
 ) -> FileState | Conflict | None:
-    """What a file should become, given a change to it and the state that it is in by now."""
+    """Return what a file should become, given a change to it and its current state. None deletes it."""
     base, ours = change.before, change.after
     if current in (base, ours):
         return ours
@@ -38,7 +38,7 @@ def merge_file(
 
 
 def merge_content(base: bytes, ours: bytes, theirs: bytes) -> bytes | Conflict:
-    """Unlike in git, changes to neighbouring lines both stand."""
+    """Merge two versions of a file line by line. Unlike in git, changes to adjacent lines do not conflict."""
     if base == ours or ours == theirs:
         return theirs
     if base == theirs:

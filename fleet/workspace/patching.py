@@ -1,4 +1,4 @@
-"""Fitting a patch to a folder as it is now, and writing it there. No link is ever followed."""
+"""Rebasing a patch on a folder as it is now, and writing it there. Links are never followed."""
 
 import os
 import shutil
@@ -18,7 +18,7 @@ from fleet.workspace.tree import read_file, remove, write_file
 
 
 def rebase_patch(root: Path, patch: Patch, blobs: BlobStore) -> Patch | Conflict:
-    """The patch merged with whatever has changed in `root`, as changes to what is there now."""
+    """Merge a patch with whatever has changed in `root`, and return it as changes to what is there now."""
     deleted = {change.path for change in patch if not change.after}
     needed = folders_of(change.path for change in patch if change.after)
     merged, problems = [], []
@@ -32,24 +32,24 @@ def rebase_patch(root: Path, patch: Patch, blobs: BlobStore) -> Patch | Conflict
                 problems.append(f"{change.path} would be both a file and a folder")
             elif result != current:
                 merged.append(FileChange(change.path, current, result))
-                _check_way(root, change.path, deleted)
+                _require_writable(root, change.path, deleted)
         except OSError as error:
             problems.append(f"{change.path} cannot be changed: {error.strerror or error}")
     return Conflict("; ".join(problems) + ".") if problems else tuple(merged)
 
 
 def undo_patch(root: Path, patch: Patch, blobs: BlobStore) -> Patch:
-    """What takes back those changes of a patch that stand in `root` as they were written."""
+    """Return a patch that reverts those changes of `patch` that are in `root` exactly as written."""
     reverse = [FileChange(change.path, change.after, change.before) for change in patch]
-    deletions = tuple(one for one in reverse if not one.after and _stands(root, one, blobs, ()))
+    deletions = tuple(one for one in reverse if not one.after and _applies(root, one, blobs, ()))
     deleted = {change.path for change in deletions}
-    return deletions + tuple(one for one in reverse if one.after and _stands(root, one, blobs, deleted))
+    return deletions + tuple(one for one in reverse if one.after and _applies(root, one, blobs, deleted))
 
 
 def apply_patch(root: Path, patch: Patch, blobs: BlobStore) -> None:
-    """Write a patch that fits. Cut short at any point, it can be done again.
+    """Write a patch that applies cleanly. If it is interrupted at any point, it can be run again.
 
-    Every file is written aside first, so a full disk stops it before anything has changed.
+    Every file is first written to a staging folder, so a full disk stops it before anything has changed.
     """
     staging = root / STAGING
     remove(staging)
@@ -59,7 +59,7 @@ def apply_patch(root: Path, patch: Patch, blobs: BlobStore) -> None:
         for number, (path, state) in enumerate(written.items()):
             staging.mkdir(exist_ok=True)
             write_file(staging / str(number), state, blobs.get(state.blob), sync=True)
-            _keep_access(root, path, staging / str(number), state)
+            _keep_permissions(root, path, staging / str(number), state)
         for path in deleted:
             if reachable(root, path) and not is_folder(root / path):
                 (root / path).unlink(missing_ok=True)
@@ -67,7 +67,7 @@ def apply_patch(root: Path, patch: Patch, blobs: BlobStore) -> None:
             _move(staging / str(number), root, path)
     finally:
         remove(staging)
-    _tidy(root, deleted)
+    _remove_empty_folders(root, deleted)
     for folder in ("", *folders_of(change.path for change in patch)):
         if reachable(root, folder) and is_folder(root / folder):
             sync_folder(root / folder)
@@ -88,15 +88,16 @@ def _state(root: Path, path: str, blobs: BlobStore) -> FileState | None:
     return state
 
 
-def _stands(root: Path, change: FileChange, blobs: BlobStore, deleted: Collection[str]) -> bool:
+def _applies(root: Path, change: FileChange, blobs: BlobStore, deleted: Collection[str]) -> bool:
+    """Return whether a change can be applied: its file is in the `before` state, and can be written."""
     try:
-        _check_way(root, change.path, deleted)
+        _require_writable(root, change.path, deleted)
         return _state(root, change.path, blobs) == change.before
     except OSError:
         return False
 
 
-def _check_way(root: Path, path: str, deleted: Collection[str]) -> None:
+def _require_writable(root: Path, path: str, deleted: Collection[str]) -> None:
     """Raise if the file could not be written, or only by removing what the patch does not delete."""
     nearest = root
     for folder in prefixes(path)[:-1]:
@@ -116,34 +117,34 @@ def _is_emptied(root: Path, folder: str, deleted: Collection[str]) -> bool:
     return all(_is_emptied(root, one, deleted) if is_folder(root / one) else one in deleted for one in inside)
 
 
-def _keep_access(root: Path, path: str, draft: Path, state: FileState) -> None:
-    """A changed file keeps its owner and who may read it."""
+def _keep_permissions(root: Path, path: str, staged: Path, state: FileState) -> None:
+    """Give the staged version of a changed file the owner and permissions of the old one."""
     old = _status(root, path)
     if not old or not stat.S_ISREG(old.st_mode) or state.mode == "link":
         return
     mode = old.st_mode & 0o777
     if bool(mode & stat.S_IXUSR) != (state.mode == "executable"):
         mode = mode | stat.S_IXUSR | (mode & 0o044) >> 2 if state.mode == "executable" else mode & 0o666
-    draft.chmod(mode)
+    staged.chmod(mode)
     if os.geteuid() == 0:
-        os.chown(draft, old.st_uid, old.st_gid)
+        os.chown(staged, old.st_uid, old.st_gid)
 
 
-def _move(draft: Path, root: Path, path: str) -> None:
+def _move(staged: Path, root: Path, path: str) -> None:
     for folder in prefixes(path)[:-1]:
         if not is_folder(root / folder):
             (root / folder).mkdir()
     place = root / path
     if is_folder(place):
         remove(place)
-    if draft.lstat().st_dev != place.parent.stat().st_dev:
-        # A rename is whole only within one disk.
+    if staged.lstat().st_dev != place.parent.stat().st_dev:
+        # A rename is atomic only within one file system.
         remove(beside := place.with_name(STAGING))
-        draft = Path(shutil.move(draft, beside))
-    draft.replace(place)
+        staged = Path(shutil.move(staged, beside))
+    staged.replace(place)
 
 
-def _tidy(root: Path, deleted: list[str]) -> None:
+def _remove_empty_folders(root: Path, deleted: list[str]) -> None:
     """Remove the folders that deletions left empty, deepest first."""
     for folder in sorted(folders_of(deleted), reverse=True):
         if reachable(root, folder) and is_folder(root / folder) and not os.listdir(root / folder):

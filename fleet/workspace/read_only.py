@@ -22,7 +22,7 @@ _PROGRAM = "it would replace a program on Fleet's PATH"
 _STARTUP_NAMES = ("sitecustomize", "usercustomize", "pyvenv")
 _PROGRAMS_THAT_FLEET_RUNS = ("git", "bwrap", "sandbox-exec")
 # Links can form cycles, which give a file endless names.
-_MOST_NAMES = 1000
+_MOST_ALIASES = 1000
 # A path as its names, with letter case folded, since some disks ignore case.
 _Key = tuple[str, ...]
 
@@ -45,10 +45,10 @@ class ReadOnlyPaths:
         self.reason = functools.cache(self._reason)
 
     def _reason(self, path: str, is_link: bool = False) -> str | None:
-        """Why the path may not be changed, or None. A link is judged by all that could lie behind it."""
+        """Return why the path may not be changed, or None. A link is judged by what could be behind it."""
         place = self._origin / path
         behind = self._links_through.get(_key(place), ()) if is_link else ()
-        reasons = (self._rule(name, is_link) for name in self._names([place, *behind]))
+        reasons = (self._rule(name, is_link) for name in self._aliases([place, *behind]))
         return next(filter(None, reasons), None)
 
     def _rule(self, place: Path, is_link: bool) -> str | None:
@@ -61,18 +61,18 @@ class ReadOnlyPaths:
             return _HOME
         if any(name.partition(".")[0] in _STARTUP_NAMES for name in key[len(self._origin.parts) :]):
             return _PYTHON
-        if any(_is_loaded(place, folder) for folder in self._module_folders):
+        if any(_affects_imports(place, folder) for folder in self._module_folders):
             return _PYTHON
         return _PROGRAM if place.parent in self._program_folders and _replaces_program(place) else None
 
-    def _names(self, places: list[Path]) -> Iterator[Path]:
-        """The places, and each other path that leads to one of them through links."""
+    def _aliases(self, places: list[Path]) -> Iterator[Path]:
+        """Yield the places, and each other path that leads to one of them through links."""
         for place in places:
             yield place
             key = _key(place)
             for depth in range(len(key) + 1):
                 for link in self._links_to.get(key[:depth], ()):
-                    if len(places) < _MOST_NAMES and not place.is_relative_to(link):
+                    if len(places) < _MOST_ALIASES and not place.is_relative_to(link):
                         places.append(link.joinpath(*place.parts[depth:]))
 
     def _add_link(self, link: Path, target: str) -> None:
@@ -99,8 +99,8 @@ def _fixed_places(bounds: Bounds) -> Iterator[tuple[Path, str]]:
                 yield form, why
 
 
-def _is_loaded(place: Path, folder: Path) -> bool:
-    """Whether a file under a folder on `sys.path` is package metadata, or new and hides another module."""
+def _affects_imports(place: Path, folder: Path) -> bool:
+    """Return whether a file under a `sys.path` folder is package metadata, or a new module hiding another."""
     if folder not in place.parents:
         return False
     top = place.relative_to(folder).parts[0]

@@ -1,4 +1,4 @@
-"""What git knows about the user's workspace. It is only ever asked, so the repository keeps no trace."""
+"""Reading git's view of the user's workspace. Nothing here writes to the repository."""
 
 import os
 import subprocess
@@ -12,9 +12,10 @@ _SUBMODULE = "160000"
 
 @dataclass(frozen=True, slots=True)
 class Repository:
-    """`ignores` holds the rules from outside the workspace that apply inside it.
+    """The git repository that holds a workspace.
 
-    `settings` are git's own folder and the files that its configuration is read from, or would be.
+    `ignores` holds the rules from outside the workspace that apply inside it. `settings` are git's own folder
+    and the files that its configuration is read from, or would be.
     """
 
     top: Path
@@ -24,7 +25,7 @@ class Repository:
 
 
 def find_repository(root: Path) -> Repository | None:
-    """None for a plain folder, which a folder that its enclosing repository ignores is too."""
+    """Return the repository that holds `root`, or None if there is none or it ignores `root`."""
     if not any(os.path.lexists(folder / ".git") for folder in (root, *root.parents)):
         return None
     answer = ask_git(
@@ -45,7 +46,7 @@ def find_repository(root: Path) -> Repository | None:
 
 
 def personal_ignores(top: Path) -> Path:
-    """The file of rules that the user keeps for all repositories."""
+    """Return the path of the user's global ignore file."""
     settings = Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"))
     return top / (ask_git(top, "config", "--path", "core.excludesFile").strip() or settings / "git/ignore")
 
@@ -63,7 +64,7 @@ def _settings(top: Path) -> tuple[Path, ...]:
 
 
 def read_index(root: Path) -> tuple[list[str], list[str]]:
-    """The tracked files and the submodules below `root`."""
+    """Return the tracked files and the submodules below `root`."""
     files: list[str] = []
     submodules: list[str] = []
     for line in ask_git(root, "ls-files", "--stage", "-z").split("\0")[:-1]:
@@ -72,7 +73,7 @@ def read_index(root: Path) -> tuple[list[str], list[str]]:
 
 
 def ask_git(folder: Path, *words: str) -> str:
-    """Git's answer, which is empty if git is missing or says no."""
+    """Run git and return its output, which is empty if git is missing or fails."""
     # Fleet may have been started by a hook, whose variables point at some other repository.
     env = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith("GIT_CONFIG")}
     # An agent can write a folder that looks like a bare repository, with settings that run commands.

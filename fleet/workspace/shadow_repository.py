@@ -1,8 +1,8 @@
-"""A throwaway git directory over the user's real history, through which git can safely be asked about it.
+"""A throwaway git directory through which git can safely read the user's real history.
 
 It has the repository's refs, a copy of its index and read access to its objects, but not its settings or
-hooks. So git runs no filter, diff driver, file monitor or fetch that they name, and whatever it writes
-is thrown away.
+hooks. So git runs no filter, diff driver, file monitor or fetch that they name, and whatever it writes is
+thrown away.
 """
 
 import contextlib
@@ -36,7 +36,10 @@ _OWN_SETTINGS = {
 
 
 class ShadowRepository:
-    """`prefix` leads from the repository's top to the workspace: it is empty, or ends with a slash."""
+    """Runs git on the user's history through a throwaway git directory in `scratch`.
+
+    `prefix` leads from the repository's top to the workspace: it is empty, or ends with a slash.
+    """
 
     def __init__(self, workspace: Workspace, scratch: Path, seconds: float) -> None:
         repository = workspace.site.bounds.repository
@@ -55,7 +58,7 @@ class ShadowRepository:
         self._write_ignores([personal_ignores(repository.top), exclude])
 
     def run(self, *words: str, given: Iterable[str] = (), history: bool = True) -> str:
-        """Git's output. `given` goes to its input, each with a NUL. A failure is a `ToolError`."""
+        """Run git and return its output, or raise `ToolError`. `given` is its input, NUL-separated."""
         with tempfile.TemporaryFile(dir=self._scratch) as output:
             try:
                 done = subprocess.run(
@@ -143,6 +146,6 @@ class ShadowRepository:
 
 @contextlib.contextmanager
 def shadow_repository(workspace: Workspace, seconds: float) -> Iterator[ShadowRepository]:
-    """All that git is asked through it must end within `seconds`."""
+    """Yield a shadow repository. All the git commands run through it must end within `seconds` in total."""
     with tempfile.TemporaryDirectory(prefix="fleet-git-") as scratch:
         yield ShadowRepository(workspace, Path(scratch), seconds)

@@ -1,7 +1,7 @@
-"""The programs on PATH that lie outside the system's folders, and the parts of each that hold no keys.
+"""Finding the tools on PATH outside the system's folders, and the parts of each that commands may read.
 
-A folder such as ~/bin or ~/.cargo can hold a token, so nothing under the user's home is lent merely for being
-on PATH. What is lent is a known layout, or a test tool with its own installation.
+A folder such as ~/bin or ~/.cargo can hold a token, so nothing under the user's home becomes readable merely
+for being on PATH. Only a known layout does, or a test tool with its own installation.
 """
 
 import os
@@ -32,7 +32,11 @@ _XCODE = ("/var/db/xcode_select_link", "/Applications/Xcode.app/Contents/Develop
 
 @dataclass(frozen=True, slots=True)
 class _Layout:
-    """`programs` is how a folder on PATH ends. `beside` starts at its parent, and `stores` at the home."""
+    """The folders of a known tool manager.
+
+    `programs` matches the end of a folder on PATH. `beside` is relative to that folder's parent, and `stores`
+    to the user's home.
+    """
 
     programs: str
     beside: tuple[str, ...] = ()
@@ -74,7 +78,7 @@ class Toolchains:
 
 
 def find_toolchains(command: str, top: Path) -> Toolchains:
-    """The known tools and those that `command` names. None comes from the project, whose folder is `top`."""
+    """Find the known tools and those that `command` names, outside the project's folder `top`."""
     found, stores = Toolchains(), list[str]()
     path = [each for each in search_path() if not each.resolve().is_relative_to(top)]
     for folder in path:
@@ -96,7 +100,7 @@ def find_toolchains(command: str, top: Path) -> Toolchains:
 
 
 def installation(program: Path) -> list[Path]:
-    """What a program needs to run: the installation at each link to it, and those of its interpreter."""
+    """Return the places that a program needs: the installation at each link to it, and its interpreter's."""
     places: list[Path] = []
     programs = [program]
     for each in programs:
@@ -107,7 +111,7 @@ def installation(program: Path) -> list[Path]:
 
 
 def search_path() -> list[Path]:
-    """The folders on PATH. A relative one is left out, since it depends on where a command stands."""
+    """Return the folders on PATH. A relative one is left out, since it depends on the current folder."""
     return [Path(os.path.normpath(each)) for each in os.get_exec_path() if os.path.isabs(each)]
 
 
@@ -116,7 +120,7 @@ def user_home() -> Path:
 
 
 def _add_xcode(found: Toolchains) -> None:
-    """Apple's /usr/bin/git looks up the real one, in a cache that no command may write. Skip it."""
+    """Use Xcode's real git and make. Those in /usr/bin look them up in a cache that no command may write."""
     for folder in (os.environ.get("DEVELOPER_DIR", ""), *_XCODE, "/Library/Developer/CommandLineTools"):
         if os.path.isabs(folder) and (developer := Path(folder).resolve()).joinpath("usr/bin").is_dir():
             found.places.append(
@@ -141,7 +145,7 @@ def _installed_with(program: Path) -> list[Path]:
 
 
 def _interpreters(program: Path) -> Iterator[Path]:
-    """The program that a script names, and the Python from which a virtual environment was made."""
+    """Yield the program that a script's `#!` names, and the Python that a virtual environment came from."""
     if named := re.match(r"#! *(/\S+)", _start_of(program)):
         yield Path(named[1])
     if program.name.startswith("python"):

@@ -1,4 +1,4 @@
-"""A folder's files as states: reading them into the store, and laying them out again."""
+"""Snapshots of a folder: reading its files into the blob store, and writing them out again."""
 
 import contextlib
 import copy
@@ -22,7 +22,7 @@ _BATCH = 16 * 2**20
 # Some disks keep times to two seconds, so a younger file could change again and look the same.
 _SETTLED_NS = 3 * 10**9
 Files = Mapping[str, FileState]
-_Memory = dict[str, tuple[tuple[int, ...], FileState]]
+_Cache = dict[str, tuple[tuple[int, ...], FileState]]
 
 
 class TooLarge(OSError):
@@ -31,7 +31,7 @@ class TooLarge(OSError):
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:
-    """A workspace at one moment. `folders` are those without files; `borrowed` stays in the origin."""
+    """The files of a workspace at one moment. `folders` are empty ones, and `borrowed` stay in the origin."""
 
     files: Files
     folders: frozenset[str]
@@ -49,6 +49,7 @@ class Snapshot:
 
 
 def compare(before: Files, after: Files) -> Patch:
+    """Return the patch that turns `before` into `after`."""
     # Most states are the very same object, which is far quicker to see than that they are equal.
     changed = [path for path, new in after.items() if (old := before.get(path)) is not new and old != new]
     changed += before.keys() - after.keys()
@@ -56,6 +57,7 @@ def compare(before: Files, after: Files) -> Patch:
 
 
 def patched(files: Files, patch: Patch) -> Files:
+    """Return the files with the patch applied."""
     result = dict(files)
     for change in patch:
         if change.after:
@@ -66,21 +68,24 @@ def patched(files: Files, patch: Patch) -> Files:
 
 
 class Tree:
-    """It remembers what it has read and written, and reads a file again only if the disk says it changed."""
+    """A folder on disk, with a cache of what was read and written. Only a changed file is read again."""
 
     def __init__(self, root: Path, blobs: BlobStore) -> None:
         self._root = root
         self._blobs = blobs
-        self._known: _Memory = {}
-        self._written: _Memory = {}
+        self._known: _Cache = {}
+        self._written: _Cache = {}
         # What it writes is dated in the past, so that any later write shows.
         self._long_ago = time.time_ns() - 2 * _SETTLED_NS
 
     def read(self, listing: Listing) -> tuple[Files, list[str]]:
-        """The listed files, stored, and those too large to store. Any that is barred joins `unreadable`."""
+        """Store the listed files, and return their states and the paths that are too large to store.
+
+        A file that cannot be read is added to `listing.unreadable`.
+        """
         files, large, batch, size = {}, [], {}, 0
         settled = time.time_ns() - _SETTLED_NS
-        learnt = {}
+        to_cache = {}
         for path in listing.files:
             try:
                 status = os.lstat(place := f"{self._root}/{path}")
@@ -96,13 +101,13 @@ class Tree:
                 listing.unreadable.append(path)
                 continue
             if status.st_mtime_ns < settled:
-                learnt[path] = _signature(status), files[path]
+                to_cache[path] = _signature(status), files[path]
             batch[files[path].blob] = content
             if (size := size + len(content)) > _BATCH:
                 self._blobs.put(batch)
                 batch, size = {}, 0
         self._blobs.put(batch)
-        self._known |= learnt
+        self._known |= to_cache
         return files, large
 
     def lay_out(self, listing: Listing, files: Files, empty: frozenset[str], changed: Container[str]) -> None:
@@ -138,7 +143,7 @@ class Tree:
         self._written, self._known = kept, dict(kept)
 
     def moved_to(self, root: Path) -> "Tree":
-        """The same files and the same knowledge of them, in another place."""
+        """Move the folder to `root`, and return a tree for it that keeps the cache."""
         self._root.rename(root)
         moved = copy.copy(self)
         moved._root = root
@@ -146,7 +151,7 @@ class Tree:
         return moved
 
     def touched(self, files: Files) -> Files:
-        """Those of the files just read that were touched in any way since they were laid out."""
+        """Return those of the files just read that were touched in any way since `lay_out`."""
         written, known = self._written, self._known
         return {path: state for path, state in files.items() if written.get(path, ()) is not known.get(path)}
 
@@ -157,7 +162,7 @@ class Tree:
 
 
 def read_file(place: str | Path, status: os.stat_result) -> tuple[FileState, bytes]:
-    """A file or a link. The link is not followed."""
+    """Return the state and content of a file or a link. A link is not followed."""
     if stat.S_ISLNK(status.st_mode):
         content = os.fsencode(os.readlink(place))
         return FileState(blob_name(content), "link"), content
@@ -169,7 +174,7 @@ def read_file(place: str | Path, status: os.stat_result) -> tuple[FileState, byt
 
 
 def write_file(place: str | Path, state: FileState, content: bytes, *, sync: bool = False) -> None:
-    """Make a file or a link where there is nothing."""
+    """Create a file or a link at a place where nothing exists."""
     if state.mode == "link":
         os.symlink(content, place)
         return

@@ -50,6 +50,7 @@ class SplitPatch:
 
 def split_patch(patch: Patch, runner: Runner, copy: PrivateCopy) -> SplitPatch:
     """Split a patch by each file's role. A Rust file with inline tests contributes to both halves."""
+
     def text(state: FileState | None) -> str:
         return copy.read(state).decode("utf-8-sig", "surrogateescape") if state else ""
 

@@ -104,7 +104,9 @@ class Comparison:
             else:
                 found.doubts[f"{LOST}: {listed(lost)}"] = lost
         if now_skipped := list(filter(self._before.could_not_load, skipped)):
-            found.soft_doubts[f"these tests could not load before, and are skipped now: {listed(now_skipped)}"] = now_skipped
+            found.soft_doubts[
+                f"these tests could not load before, and are skipped now: {listed(now_skipped)}"
+            ] = now_skipped
         return [test for test in lost if not test.startswith(NUMBERED)]
 
     def _look_for_hidden_edits(self, found: Findings) -> None:
@@ -206,9 +208,7 @@ class Comparison:
         when = f"with tests and runner settings put back ({listed(put_back)}), "
         stale = _newly_failing(before, old)
         lost = [] if only or stale else [test for test in _lost(before, old) if found.whole.passed(test)]
-        weakened = [
-            t for t in found.fixed if not (old.passed(t) or (t == self._command and not old.crashed))
-        ]
+        weakened = [t for t in found.fixed if not (old.passed(t) or (t == self._command and not old.crashed))]
         doubts = {
             f"{when}these tests newly fail: {listed(stale)}": stale,
             f"{when}{LOST}: {listed(lost)}": lost,
@@ -226,7 +226,9 @@ class Comparison:
         if doubts or ReportedOutcome.FAILED in old.outcomes.values():
             found.shown = old
         found.fixed = [test for test in found.fixed if test not in weakened]
-        found.still_failing += [test for test in old.with_outcome(ReportedOutcome.FAILED) if before.failed(test)]
+        found.still_failing += [
+            test for test in old.with_outcome(ReportedOutcome.FAILED) if before.failed(test)
+        ]
         named = [test for test in (*stale, *lost, *weakened) if not test.startswith(NUMBERED)]
         return [test for test in named if test in before.outcomes or found.whole.passed(test)]
 

@@ -102,4 +102,3 @@ def _module(path: str) -> str | None:
     """Return the top-level Python module that a file belongs to."""
     first = path.removeprefix("src/").split("/")[0]
     return first.split(".")[0] if PurePosixPath(path).suffix in (".py", ".pyc", ".so", "") else None
-

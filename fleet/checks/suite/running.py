@@ -97,7 +97,7 @@ async def run_tests(
         not_loaded = formats.not_loaded(done.output)
         results += [*formats.printed(done.output), *((name, ReportedOutcome.FAILED) for name in not_loaded)]
 
-    # Where the sandbox cannot mount the copy at the workspace's path, pytest names tests from the folder above it.
+    # Where the sandbox cannot mount the copy elsewhere, pytest names tests from the folder above it.
     above = "" if (tree.root / tree.root.name).exists() else f"{tree.root.name}."
 
     def relative(test: str) -> str:

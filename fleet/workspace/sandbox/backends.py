@@ -1,4 +1,4 @@
-"""Which sandbox confines commands on this machine."""
+"""The sandbox backends, and choosing one that works on this machine."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,31 +16,34 @@ class NoSandbox(FleetError):
 
 @dataclass(frozen=True, slots=True)
 class SandboxBackend:
-    """`problem` says why it cannot be used here. `wrap` gives the words that go before a command.
+    """One way to confine a command.
 
-    `denials` are the things that it refuses and that ordinary programs try.
+    `problem` returns why it cannot be used here, and `wrap` the arguments that go before a command. `denials`
+    are the things that it refuses and that ordinary programs try. `can_mount` says whether it can show a
+    folder at another path.
     """
 
     label: str
     problem: Callable[[], str | None]
     wrap: Callable[[SandboxPolicy, bool], list[str]]
     denials: tuple[Denial, ...] = ()
-    moves_folders: bool = False
+    can_mount: bool = False
 
 
 _SANDBOXES = {
     "bubblewrap": SandboxBackend(
-        "bubblewrap", bubblewrap.problem, bubblewrap.wrap, BUBBLEWRAP, moves_folders=True
+        "bubblewrap", bubblewrap.problem, bubblewrap.wrap, BUBBLEWRAP, can_mount=True
     ),
     "landlock": SandboxBackend(
         "landlock (weaker than bubblewrap)", landlock.problem, landlock.wrap, LANDLOCK
     ),
     "seatbelt": SandboxBackend("seatbelt (untested)", seatbelt.problem, seatbelt.wrap, SEATBELT),
-    "none": SandboxBackend("none (commands are not confined)", lambda: None, lambda cell, network: []),
+    "none": SandboxBackend("none (commands are not confined)", lambda: None, lambda policy, network: []),
 }
 
 
 def choose_sandbox(choice: SandboxChoice) -> SandboxBackend:
+    """Return the named backend, or for `auto` the first that works. Raises `NoSandbox` otherwise."""
     problems = []
     for name in ("bubblewrap", "landlock", "seatbelt") if choice == "auto" else (choice,):
         if not (problem := _SANDBOXES[name].problem()):
@@ -53,12 +56,12 @@ def choose_sandbox(choice: SandboxChoice) -> SandboxBackend:
 
 
 def sandbox_name(choice: SandboxChoice = "auto") -> str:
-    """The sandbox in use, then any caveat in brackets. It raises NoSandbox if there is none."""
+    """Return the sandbox's name, with any caveat in brackets. Raises `NoSandbox` if none works."""
     return choose_sandbox(choice).label
 
 
 def why_not_bubblewrap(choice: SandboxChoice) -> str | None:
-    """What made `auto` fall back to Landlock, and how to mend that. None if it did not."""
+    """Return why `auto` fell back to Landlock and how to fix that, or None if it did not."""
     if choice != "auto" or not (problem := bubblewrap.problem()) or landlock.problem():
         return None
     return f"bubblewrap cannot be used ({problem}). {bubblewrap.remedy()}"

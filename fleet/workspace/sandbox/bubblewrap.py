@@ -1,4 +1,4 @@
-"""Linux's sandbox of choice: a command gets its own files, processes and network."""
+"""Bubblewrap, the preferred sandbox on Linux. A command gets its own files, processes and network."""
 
 import functools
 import os
@@ -8,17 +8,17 @@ import subprocess
 
 from fleet.workspace.sandbox.policy import SandboxPolicy
 
-_APART = ("--unshare-all", "--die-with-parent", "--cap-drop", "ALL")
-_FRESH = ("--proc", "/proc", "--dev", "/dev")
+_ISOLATION = ("--unshare-all", "--die-with-parent", "--cap-drop", "ALL")
+_PROC_AND_DEV = ("--proc", "/proc", "--dev", "/dev")
 
 
 def problem() -> str | None:
     program = shutil.which("bwrap")
-    return _try(program) if program else "not installed"
+    return _probe(program) if program else "not installed"
 
 
 def remedy() -> str:
-    """What to do about its `problem`."""
+    """Return advice on how to fix what `problem` reports."""
     program, error = shutil.which("bwrap"), problem() or ""
     if not program:
         return "On Linux, install bubblewrap (apt install bubblewrap) and allow user namespaces."
@@ -37,32 +37,32 @@ def remedy() -> str:
     )
 
 
-def wrap(cell: SandboxPolicy, network: bool) -> list[str]:
-    words = [shutil.which("bwrap") or "bwrap", *_APART, *_FRESH, "--tmpfs", "/tmp"]
-    words += ["--share-net"] if network else []
+def wrap(policy: SandboxPolicy, network: bool) -> list[str]:
+    argv = [shutil.which("bwrap") or "bwrap", *_ISOLATION, *_PROC_AND_DEV, "--tmpfs", "/tmp"]
+    argv += ["--share-net"] if network else []
     emptied: list[str] = []
-    for rule in cell.rules:
+    for rule in policy.rules:
         path, at = str(rule.path), str(rule.at or rule.path)
         emptied = [folder for folder in emptied if folder != at]
         if rule.access != "hide":
-            words += ["--bind" if rule.access == "write" else "--ro-bind", path, at]
+            argv += ["--bind" if rule.access == "write" else "--ro-bind", path, at]
         elif rule.path.is_dir():
-            words += ["--tmpfs", at]
+            argv += ["--tmpfs", at]
             emptied.append(at)
         else:
-            words += ["--ro-bind", os.devnull, at]
+            argv += ["--ro-bind", os.devnull, at]
     # Last, because later rules may need to make folders inside these.
     for folder in (*emptied, "/"):
-        words += ["--remount-ro", folder]
-    return [*words, "--chdir", str(cell.folder), "--"]
+        argv += ["--remount-ro", folder]
+    return [*argv, "--chdir", str(policy.folder), "--"]
 
 
 @functools.cache
-def _try(program: str) -> str | None:
-    """It is often installed where it cannot work, as in most containers."""
-    trial = [program, *_APART, "--ro-bind", "/", "/", *_FRESH, "/bin/sh", "-c", ":"]
+def _probe(program: str) -> str | None:
+    """Return why bwrap does not start, or None. In a container it is often installed but unusable."""
+    probe = [program, *_ISOLATION, "--ro-bind", "/", "/", *_PROC_AND_DEV, "/bin/sh", "-c", ":"]
     try:
-        done = subprocess.run(trial, env={}, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        done = subprocess.run(probe, env={}, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     except OSError as error:
         return str(error)
     return (done.stderr.strip() or "it does not start") if done.returncode else None

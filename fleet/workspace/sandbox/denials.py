@@ -12,14 +12,14 @@ _USE_BUBBLEWRAP = "It works under bubblewrap, and `fleet doctor` says how to get
 
 @dataclass(frozen=True, slots=True)
 class Denial:
-    """`sign` is a pattern for what programs print when they meet it."""
+    """Something that a sandbox refuses. `sign` matches what programs then print, and `note` explains it."""
 
     sign: str
     note: str
 
 
 def _near(subject: str) -> str:
-    """A refusal with `subject` on its line, on the lines just before it, or on those just after it."""
+    """Return a pattern for a permission error with `subject` on its line or a few lines before or after."""
     gap = r"[^\n]{0,300}(?:\n[^\n]{0,300}){0,4}?"
     return rf"(?:{subject}){gap}{_DENIED}|{_DENIED}{gap}(?:{subject})"
 
@@ -59,7 +59,7 @@ SEATBELT = (
 
 
 def add_denial_notes(output: str, denials: Iterable[Denial]) -> str:
-    """A failed command's output, with a line at its end for each denial that it shows."""
+    """Return a failed command's output, with a line added for each denial that it shows."""
     # Only the lines around a refusal are searched, since the patterns are slow on megabytes.
     words = re.finditer(rf"{_DENIED}|resol|lookup|EAI_|NREACH|nreachable|Read-only|EROFS|out of pty", output)
     excerpts = [output[max(0, word.start() - 600) : word.end() + 600] for word in islice(words, 200)]
@@ -68,6 +68,6 @@ def add_denial_notes(output: str, denials: Iterable[Denial]) -> str:
 
 
 def notes_in(output: str) -> list[str]:
-    """The notes that `explained` added."""
+    """Return the notes that `add_denial_notes` added."""
     last = output.rsplit("\n", len(LANDLOCK))[1:]
     return [line.removeprefix(f"{_MARK} ") for line in last if line.startswith(_MARK)]

@@ -1,4 +1,7 @@
-"""Linux's fallback, which needs nothing installed. It can only allow, so it allows around what is hidden."""
+"""Landlock, the fallback sandbox on Linux, which needs nothing installed.
+
+Its rules can only allow. So to hide a path, everything around that path is allowed instead.
+"""
 
 import os
 import sys
@@ -26,17 +29,18 @@ def problem() -> str | None:
     return None if lockdown.version() >= _OLDEST else "needs Linux 6.2 or later, with Landlock enabled"
 
 
-def wrap(cell: SandboxPolicy, network: bool) -> list[str]:
+def wrap(policy: SandboxPolicy, network: bool) -> list[str]:
     grants = [f"read:{path}" for path in _READABLE] + [f"share:{path}" for path in _DEVICES]
-    for number, rule in enumerate(cell.rules):
+    for number, rule in enumerate(policy.rules):
         if rule.access != "hide":
-            hidden = [later.path for later in cell.rules[number:] if later.access == "hide"]
-            grants += _around(rule.path, rule.access, hidden)
+            hidden = [later.path for later in policy.rules[number:] if later.access == "hide"]
+            grants += _grants_around(rule.path, rule.access, hidden)
     script = str(Path(__file__).with_name("lockdown.py"))
     return [sys.executable, "-I", "-S", script, "online" if network else "offline", *grants, "--"]
 
 
-def _around(path: Path, access: str, hidden: list[Path]) -> Iterator[str]:
+def _grants_around(path: Path, access: str, hidden: list[Path]) -> Iterator[str]:
+    """Yield the grants that give access to all under `path` except the hidden places."""
     if under(path, hidden):
         return
     inside = [place for place in hidden if place.is_relative_to(path)]
@@ -46,4 +50,4 @@ def _around(path: Path, access: str, hidden: list[Path]) -> Iterator[str]:
         yield f"list:{path}"
         for entry in path.iterdir():
             if not entry.is_symlink():
-                yield from _around(entry, access, inside)
+                yield from _grants_around(entry, access, inside)

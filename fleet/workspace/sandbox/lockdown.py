@@ -1,4 +1,4 @@
-"""A script that gives up its rights for good, through Landlock and seccomp, then becomes the command.
+"""A script that restricts itself for good, through Landlock and seccomp, and then executes the command.
 
 Usage: lockdown.py online|offline ACCESS:PATH... -- COMMAND...
 """
@@ -61,7 +61,7 @@ def _limit_files(grants: list[str]) -> None:
 
 
 def _limit_sockets(online: bool) -> None:
-    """Landlock alone lets UDP through, and older versions let a command connect to any Unix socket."""
+    """Filter sockets with seccomp. Landlock alone allows UDP, and its older versions any Unix socket."""
     machine, socket_call = MACHINES[os.uname().machine]
     load, if_equal, if_at_least, answer = 0x20, 0x15, 0x35, 0x06
     allow, refuse = 0x7FFF0000, 0x00050000 | errno.EACCES

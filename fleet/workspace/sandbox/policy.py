@@ -15,7 +15,7 @@ SYSTEM_SECRETS = tuple(Path("/etc", name) for name in _SECRETS.split())
 
 @dataclass(frozen=True, slots=True)
 class PathRule:
-    """`at` is where the command sees the path, if that is somewhere else."""
+    """The access that a command has to one path. `at` is where it sees the path, if that is elsewhere."""
 
     access: Literal["read", "write", "hide"]
     path: Path
@@ -24,9 +24,10 @@ class PathRule:
 
 @dataclass(frozen=True, slots=True)
 class SandboxPolicy:
-    """A later rule overrides an earlier one, and what no rule names is out of reach.
+    """The paths, working folder and variables of one command.
 
-    `links` are made in the command's temporary HOME, by their names there.
+    A later rule overrides an earlier one, and a path that no rule names is out of reach. `links` are made in
+    the command's temporary HOME, by their names there.
     """
 
     rules: tuple[PathRule, ...]

@@ -1,4 +1,4 @@
-"""One confined command: a clean environment, bounded output and time, and nothing left running."""
+"""Running one confined command, with a clean environment, limits on output and time, and no leftovers."""
 
 import asyncio
 import contextlib
@@ -20,10 +20,11 @@ _GRACE = 1.5
 _ENVIRONMENT = {
     "LANG": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",
     "TERM": "dumb",
-    # Bytecode is trusted by size and whole seconds, so it could outlive a quick edit.
+    # Python checks cached bytecode by size and whole seconds, so it could miss a quick edit.
     "PYTHONDONTWRITEBYTECODE": "1",
 }
-# These are set only inside the sandbox. The programs that make it would load an agent's code through them.
+# Variables with these prefixes are set only inside the sandbox. Outside it, they would make the programs
+# that set the sandbox up load an agent's code.
 _LOADS_CODE = ("LD_", "DYLD_", "GCONV_")
 
 
@@ -52,27 +53,28 @@ class _Output:
 
 async def run_confined(
     sandbox: SandboxBackend,
-    cell: SandboxPolicy,
+    policy: SandboxPolicy,
     command: str,
     timeout: float,
     network: bool,
     env: Mapping[str, str],
 ) -> Command:
+    """Run a shell command in a sandbox, with a temporary HOME, and end every process that it started."""
     scratch = tempfile.TemporaryDirectory(prefix="fleet-", ignore_cleanup_errors=True)
     try:
         home = os.path.realpath(scratch.name)
-        for name, target in cell.links.items():
+        for name, target in policy.links.items():
             Path(home, name).parent.mkdir(parents=True, exist_ok=True)
             Path(home, name).symlink_to(target)
-        cell = replace(cell, rules=(*cell.rules, PathRule("write", Path(home))))
+        policy = replace(policy, rules=(*policy.rules, PathRule("write", Path(home))))
         shell = "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"
-        # Java ignores TMPDIR, and only a sandbox that moves folders has a /tmp of its own.
-        java = {} if sandbox.moves_folders else {"JAVA_TOOL_OPTIONS": f'-Djava.io.tmpdir="{home}"'}
-        env = {**_ENVIRONMENT, **java, "HOME": home, "TMPDIR": home, **cell.env, **env}
+        # Java ignores TMPDIR, and only a sandbox that can mount folders has a /tmp of its own.
+        java = {} if sandbox.can_mount else {"JAVA_TOOL_OPTIONS": f'-Djava.io.tmpdir="{home}"'}
+        env = {**_ENVIRONMENT, **java, "HOME": home, "TMPDIR": home, **policy.env, **env}
         inside = [f"{name}={env.pop(name)}" for name in list(env) if name.startswith(_LOADS_CODE)]
-        argv = await asyncio.to_thread(sandbox.wrap, cell, network)
+        argv = await asyncio.to_thread(sandbox.wrap, policy, network)
         argv += [*(["/usr/bin/env", *inside] if inside else []), shell, "-c", command]
-        done = await _run(command, argv, cell.folder, env, timeout)
+        done = await _run(command, argv, policy.folder, env, timeout)
         return (
             replace(done, output=add_denial_notes(done.output, sandbox.denials)) if done.exit_code else done
         )

@@ -1,4 +1,4 @@
-"""macOS's sandbox. Only its profile is tested: it has not been run on a Mac."""
+"""Seatbelt, the sandbox on macOS. Only its profile is tested: it has not been run on a Mac."""
 
 import os
 
@@ -41,10 +41,10 @@ def problem() -> str | None:
     return None if os.path.exists(_PROGRAM) else "only on macOS"
 
 
-def wrap(cell: SandboxPolicy, network: bool) -> list[str]:
-    """Paths go in as parameters, so that no name can be read as part of the profile."""
+def wrap(policy: SandboxPolicy, network: bool) -> list[str]:
+    """Return the arguments for `sandbox-exec`. Paths are parameters, so none can be read as profile text."""
     profile, words = [_BASE, *([_NETWORK] if network else [])], [_PROGRAM]
-    for number, rule in enumerate(cell.rules):
+    for number, rule in enumerate(policy.rules):
         profile.append(_ACCESS[rule.access].format(f'(subpath (param "P{number}"))'))
         words += ["-D", f"P{number}={os.path.realpath(rule.path)}"]
     return [*words, "-p", "\n".join(profile)]
