@@ -7,7 +7,6 @@ from fleet.config.agent import AgentDraft
 from fleet.parsing.names import nearest, quote
 from fleet.parsing.yaml_nodes import YamlNode
 from fleet.tools.built_in import ORCHESTRATOR_TOOLS
-from fleet.types.agent import Agent
 from fleet.types.home import HomeConfig
 
 Drafts = Mapping[str, AgentDraft]
@@ -23,7 +22,7 @@ def check_team(home: HomeConfig, drafts: Drafts, root: YamlNode, grader: YamlNod
     _check_cycles(drafts)
     if home.root == home.grader:
         grader.error("the root cannot grade its own team; name another grader")
-    graded = [name for name, draft in drafts.items() if _needs_grader(draft.agent, home)]
+    graded = [name for name, draft in drafts.items() if home.needs_grader(draft.agent)]
     if graded and home.grader not in drafts:
         grader.error(
             f"{_missing('grader', home.grader, drafts)} {quote(graded[0])} needs it, unless its rubric.yaml "
@@ -41,12 +40,6 @@ def _missing(role: str, name: str, drafts: Drafts) -> str:
     meant = nearest(name, drafts)
     advice = f"did you mean {quote(meant)}?" if meant else f'add it, or set "{role}" to another agent.'
     return f"the {role} {quote(name)} has no folder; {advice}"
-
-
-def _needs_grader(agent: Agent, home: HomeConfig) -> bool:
-    if agent.name == home.grader:
-        return False
-    return bool(agent.rubric.criteria) if agent.rubric else agent.name != home.root or agent.graph is not None
 
 
 def _check_role_limits(draft: AgentDraft, home: HomeConfig) -> None:

@@ -32,7 +32,10 @@ _WORD = re.compile(r"\W*(yes|no)\b", re.IGNORECASE)
 async def grade_by_yes_or_no(
     grader: Agent, rubric: Rubric, job: GradingRequest, checks: Sequence[CheckResult], scope: Scope
 ) -> Verdict:
-    """The questions differ only in their last lines, so the model reads the work once."""
+    """Ask about each criterion in turn, and turn the probability of yes into a score.
+
+    The questions differ only in their last lines, so the model has to read the work only once.
+    """
     scores, score_from = [], CHANGE_SCORE_FROM if job.evidence.diff else TEXT_SCORE_FROM
     if job.of_plan:
         score_from = PLAN_SCORE_FROM
@@ -60,7 +63,7 @@ def _share_of_yes(probabilities: Mapping[str, float]) -> float:
 
 
 def _said_yes(text: str) -> float:
-    """From a server that gives no probabilities, the word that it wrote counts in full."""
+    """Return 1 for a written yes and 0 for a no. This is for servers that give no probabilities."""
     word = _WORD.match(text)
     return _share_of_yes({word[1].lower(): 1.0} if word else {})
 
