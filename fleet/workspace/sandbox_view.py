@@ -198,7 +198,7 @@ class SandboxView:
         above = (folder for folder in (self._origin, *self._origin.parents) if self._has_packages(folder))
         own = [(each if mounted else self._mirror(each)) / NODE_MODULES / ".bin" for each in above]
         path = environment.path([*own, self._shown("bin", mounted)])
-        # The empty pytest.ini above the copy would otherwise be pytest's root, and so a part of each test's name.
+        # Otherwise the empty pytest.ini above the copy would set pytest's root, and change each test's name.
         rootless = not mounted and not self._configures_pytest
         return {
             **({"PYTEST_ADDOPTS": f"--rootdir={shlex.quote(str(shown))}"} if rootless else {}),
