@@ -1,4 +1,4 @@
-"""What a worker is told of one attempt."""
+"""The message that tells a worker what it needs to make one attempt."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from fleet.types.work import Action, Task
 
 @dataclass(frozen=True, slots=True)
 class WorkspaceSpec:
-    """`base` names a snapshot in the run's store. `fenced` holds the workspace's protected paths."""
+    """An attempt's files. `base` names a snapshot in the run's store; `fenced` lists protected paths."""
 
     base: str
     writable: bool
@@ -23,8 +23,9 @@ class WorkspaceSpec:
 
 @dataclass(frozen=True, slots=True)
 class AttemptRequest:
-    """`entries` are the finished steps that the attempt can meet, and `actions` its part's external calls.
+    """Everything that a worker needs to make one attempt.
 
+    `entries` are the finished steps that the attempt may reach, and `actions` its part's external calls.
     `spent` says which of its budgets is already used up, if one is.
     """
 

@@ -70,8 +70,8 @@ class RemoteTrialRunner(TrialRunner):
 
 
 async def _ask(question: Json, call: WorkerConnection) -> Json:
-    call.line.send(question)
-    return (await call.line.receive())[0]
+    call.channel.send(question)
+    return (await call.channel.receive())[0]
 
 
 class WorkerCases:

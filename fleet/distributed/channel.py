@@ -23,7 +23,7 @@ class ChannelClosed(Exception):
     """The other end has gone."""
 
 
-class Channel:
+class JobChannel:
     """An ordered message channel. Each message is a line of JSON followed by any bytes."""
 
     def __init__(self, socket: web.WebSocketResponse | ClientWebSocketResponse) -> None:
@@ -34,7 +34,7 @@ class Channel:
         self._asked = 0
 
     async def carry(self, work: Coroutine[Any, Any, T]) -> T:
-        """The result of work that uses the line. If the line breaks first, the work is cancelled."""
+        """The result of work that uses the channel. If the channel breaks first, the work is cancelled."""
         task = asyncio.create_task(work)
         tasks = task, asyncio.create_task(self._read()), asyncio.create_task(self._write())
         try:

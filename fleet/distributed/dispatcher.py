@@ -80,7 +80,7 @@ class Dispatcher:
     ) -> T:
         self._held += 1
         try:
-            return await call.line.carry(serve(call))
+            return await call.channel.carry(serve(call))
         except ChannelClosed:
             raise ChannelClosed(call.worker) from None
         finally:

@@ -1,4 +1,4 @@
-"""The starting command's side of an attempt on a worker. The journal, the ledger and the files stay here."""
+"""The starting command's side of an attempt on a worker. The journal, the budgets and the files stay here."""
 
 import asyncio
 import contextlib
@@ -38,7 +38,7 @@ NOTHING = Snapshot({}, frozenset(), frozenset())
 
 
 class RemoteExecutor:
-    """The workers of one sitting. Between them they have at most `concurrency` model calls in flight."""
+    """Runs attempts on workers, which together have at most `concurrency` model calls in flight."""
 
     def __init__(self, dispatcher: Dispatcher, concurrency: int) -> None:
         self._dispatcher = dispatcher
@@ -55,11 +55,11 @@ class RemoteExecutor:
             return Attempt(halt=Halt(stop.reason, stop.detail))
 
     async def _serve(
-        self, clerk: "WorkerRequestHandler", task: Task, files: WorkspaceSpec, call: WorkerConnection
+        self, handler: "WorkerRequestHandler", task: Task, files: WorkspaceSpec, call: WorkerConnection
     ) -> Attempt:
-        call.line.send(dump(AttemptRequest, _attempt_request(task, files, clerk.scope)))
+        call.channel.send(dump(AttemptRequest, _attempt_request(task, files, handler.scope)))
         try:
-            return await clerk.serve(call)
+            return await handler.serve(call)
         except (ValueError, TypeError, KeyError) as error:
             raise Stop(Reason.AGENT_ERROR, f"What {call.worker} sent was refused: {error}") from None
 
@@ -124,7 +124,7 @@ def _may_journal(entry: Entry, scope: Scope) -> bool:
 
 
 class WorkerRequestHandler:
-    """Does for one attempt what its worker asks, after checking that it may."""
+    """Serves the requests of the worker that makes one attempt, checking that each is allowed."""
 
     def __init__(
         self, agent: Agent, scope: Scope, copy: PrivateCopy | None, in_flight: asyncio.Semaphore
@@ -137,7 +137,7 @@ class WorkerRequestHandler:
     async def serve(self, call: WorkerConnection) -> Attempt:
         async with self._hold:
             while True:
-                message, body = await call.line.receive()
+                message, body = await call.channel.receive()
                 if "failed" in message:
                     raise FleetError(f"On {call.worker}: {message['failed']}")
                 if "made" in message:
@@ -145,7 +145,7 @@ class WorkerRequestHandler:
                 answer, content = await self._answer(message, body)
                 if "number" in message:
                     answer = {"spent": _spent(self.scope), **answer, "number": message["number"]}
-                    call.line.send(answer, content)
+                    call.channel.send(answer, content)
 
     async def _answer(self, message: Json, body: bytes) -> tuple[Json, bytes]:
         match message:
@@ -165,7 +165,7 @@ class WorkerRequestHandler:
         return {}, b""
 
     async def _admit(self, agent: str, most: Usage) -> Json:
-        """The room is held until the call's step arrives, or its failure, or the line breaks."""
+        """The room is held until the call's step arrives, or its failure, or the channel breaks."""
         scope = self.scope
         try:
             await self._hold.enter_async_context(

@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from yarl import URL
 
-from fleet.distributed.channel import LARGEST_MESSAGE, PING_SECONDS, Channel
+from fleet.distributed.channel import LARGEST_MESSAGE, PING_SECONDS, JobChannel
 from fleet.distributed.queue import Ticket
 from fleet.types.errors import FleetError
 from fleet.types.messages import Json
@@ -27,7 +27,7 @@ class WorkerConnection:
     """The connection of a worker that has taken a job. Setting `over` closes it."""
 
     worker: str
-    line: Channel
+    channel: JobChannel
     over: asyncio.Event
 
 
@@ -58,16 +58,18 @@ class WorkerListener:
             return web.Response(status=401, text="The token is wrong or spent.")
         if request.path == "/terms":
             return web.json_response(self._requirements)
-        line = web.WebSocketResponse(
+        websocket = web.WebSocketResponse(
             heartbeat=PING_SECONDS, max_msg_size=LARGEST_MESSAGE, compress=False, timeout=1
         )
-        await line.prepare(request)
+        await websocket.prepare(request)
         if expected := self._expected.pop(token, None):
             expected.set_result(
-                call := WorkerConnection(request.query.get("worker", ""), Channel(line), asyncio.Event())
+                call := WorkerConnection(
+                    request.query.get("worker", ""), JobChannel(websocket), asyncio.Event()
+                )
             )
             await call.over.wait()
-        return line
+        return websocket
 
 
 @contextlib.asynccontextmanager

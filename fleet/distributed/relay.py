@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from fleet.distributed.attempt_request import AttemptRequest, blobs_written_by
-from fleet.distributed.channel import Channel, batches, unpacked
+from fleet.distributed.channel import JobChannel, batches, unpacked
 from fleet.loop.tool_output import full_output_path
 from fleet.store.approvals import Decision, DecisionStore
 from fleet.store.budget import Ledger
@@ -21,35 +21,35 @@ _NAMES_AT_ONCE = 2000
 
 
 class BlobMirror:
-    """A worker's copy of the run's store. A file crosses the line once, however many attempts use it."""
+    """A worker's copy of the run's store. A file crosses the channel once, however many attempts use it."""
 
     def __init__(self, blobs: BlobStore) -> None:
         self.blobs = blobs
         self._shared: set[str] = set()
         self._fetching = asyncio.Lock()
 
-    async def fetch(self, names: Iterable[str], line: Channel) -> None:
+    async def fetch(self, names: Iterable[str], channel: JobChannel) -> None:
         async with self._fetching:
             missing = list(set(names) - self._shared)
             while missing:
-                answer, body = await line.ask({"get": missing[:_NAMES_AT_ONCE]})
+                answer, body = await channel.ask({"get": missing[:_NAMES_AT_ONCE]})
                 files = await asyncio.to_thread(unpacked, answer["sizes"], body)
                 await asyncio.to_thread(self.blobs.put, files)
                 self._shared.update(files)
                 del missing[: len(answer["sizes"])]
 
-    async def deliver(self, names: set[str], line: Channel) -> None:
+    async def deliver(self, names: set[str], channel: JobChannel) -> None:
         for sizes, body in batches(self.blobs.each(list(names - self._shared))):
-            await line.ask({"put": sizes}, body)
+            await channel.ask({"put": sizes}, body)
         self._shared |= names
 
 
 class RelayedLedger(Ledger):
     """The real ledger is charged as steps arrive. Each of its answers says whether a budget is spent."""
 
-    def __init__(self, line: Channel, spent: str | None) -> None:
+    def __init__(self, channel: JobChannel, spent: str | None) -> None:
         super().__init__({})
-        self._line, self._spent = line, spent
+        self._channel, self._spent = channel, spent
 
     def hear(self, answer: Json) -> None:
         self._spent = answer["spent"]
@@ -61,11 +61,11 @@ class RelayedLedger(Ledger):
     @contextlib.asynccontextmanager
     async def admit(self, payers: tuple[str, ...], part: str, agent: str, most: Usage) -> AsyncIterator[None]:
         try:
-            self.hear((await self._line.ask({"admit": agent, "most": dump(Usage, most)}))[0])
+            self.hear((await self._channel.ask({"admit": agent, "most": dump(Usage, most)}))[0])
             self.require_room(payers)
             yield
         except BaseException:
-            self._line.send({"release": True})
+            self._channel.send({"release": True})
             raise
 
 
@@ -73,16 +73,21 @@ class RelayedJournal(Journal):
     """A step is finished once it is on the starting command's disk, with the files that it wrote."""
 
     def __init__(
-        self, request: AttemptRequest, line: Channel, mirror: BlobMirror, ledger: RelayedLedger, folder: Path
+        self,
+        request: AttemptRequest,
+        channel: JobChannel,
+        mirror: BlobMirror,
+        ledger: RelayedLedger,
+        folder: Path,
     ) -> None:
         super().__init__(None, request.entries)
-        self._line, self._mirror, self._ledger, self._folder = line, mirror, ledger, folder
+        self._channel, self._mirror, self._ledger, self._folder = channel, mirror, ledger, folder
 
     async def add(self, key: str, kind: str, value: Any, seconds: float = 0.0) -> None:
-        await self._mirror.deliver(blobs_written_by([value]), self._line)
+        await self._mirror.deliver(blobs_written_by([value]), self._channel)
         output = full_output_path(self._folder, key)
         step = dump(Entry, Entry(key, kind, value, seconds=seconds))
-        answer, _ = await self._line.ask({"step": step}, output.read_bytes() if output.is_file() else b"")
+        answer, _ = await self._channel.ask({"step": step}, output.read_bytes() if output.is_file() else b"")
         self._ledger.hear(answer)
         await super().add(key, kind, value, seconds)
 

@@ -11,7 +11,7 @@ import aiohttp
 from temporalio import activity
 from temporalio.worker import Worker
 
-from fleet.distributed.channel import LARGEST_MESSAGE, PING_SECONDS, Channel, ChannelClosed
+from fleet.distributed.channel import LARGEST_MESSAGE, PING_SECONDS, ChannelClosed, JobChannel
 from fleet.distributed.queue import ACTIVITY, HEARTBEAT_SECONDS, Job, TaskQueue, Ticket
 from fleet.distributed.requirements import WorkerRequirements
 from fleet.distributed.worker_session import WorkerHome, WorkerSession
@@ -100,8 +100,8 @@ class JobHandler:
                 **proof,
             ) as connection:
                 self._say(f"Took {activity.info().workflow_id}")
-                line = Channel(connection)
-                await line.carry(worker_session.work(ticket.agent, line))
+                channel = JobChannel(connection)
+                await channel.carry(worker_session.work(ticket.agent, channel))
 
     def _refuse(self, reason: str) -> str:
         refusal = f"The worker {self.name} refused the work: {reason}"
@@ -112,7 +112,7 @@ class JobHandler:
 
 
 async def _see_through(work: Coroutine[Any, Any, None]) -> None:
-    """Until the worker stops. Temporal calls an activity off after an outage, though its line is sound."""
+    """Run until the worker stops. Temporal cancels activities after an outage, though the job can go on."""
     tasks = asyncio.create_task(work), asyncio.create_task(activity.wait_for_worker_shutdown())
     try:
         while not any(task.done() for task in tasks):

@@ -1,4 +1,4 @@
-"""A worker's side of an attempt: the same gate, on files and services that come over the line."""
+"""The worker's side of an attempt: the usual gate, with files and services from the starting command."""
 
 import contextlib
 import secrets
@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fleet.distributed.attempt_request import AttemptRequest, WorkspaceSpec, blobs_written_by
-from fleet.distributed.channel import Channel
+from fleet.distributed.channel import JobChannel
 from fleet.distributed.relay import BlobMirror, RelayedDecisions, RelayedJournal, RelayedLedger
 from fleet.gate.attempt import produce_and_judge
 from fleet.loop.scope import ModelSource, Scope
@@ -24,33 +24,33 @@ from fleet.workspace.tree import Snapshot, remove
 
 
 class WorkerAttempts:
-    """Makes the attempts of one sitting, under `scratch`."""
+    """Makes the attempts of one starting command, in folders under `scratch`."""
 
     def __init__(self, home: HomeConfig, models: ModelSource, scratch: Path) -> None:
         self._home, self._models, self._scratch = home, models, scratch.resolve()
         self._secrets = Secrets.of(home)
         self._opened: tuple[Workspace, BlobMirror] | None = None
 
-    async def make(self, agent: Agent, message: Json, line: Channel) -> Json:
-        brief, folder = load(AttemptRequest, message), self._scratch / secrets.token_hex(8)
-        workspace, mirror = self._opened = self._opened or self._open(brief.files)
-        await mirror.fetch([brief.files.base], line)
-        base = Snapshot.load(mirror.blobs.get(brief.files.base))
-        written = blobs_written_by(entry.value for entry in brief.entries)
-        written |= {change.after.blob for change in brief.task.kept if change.after}
-        await mirror.fetch(written.union(state.blob for state in base.files.values()), line)
-        copy = await workspace.copy_of(base, folder.name, brief.task.kept, writable=brief.files.writable)
-        scope = self._scope(brief, line, mirror, folder, copy)
+    async def make(self, agent: Agent, message: Json, channel: JobChannel) -> Json:
+        request, folder = load(AttemptRequest, message), self._scratch / secrets.token_hex(8)
+        workspace, mirror = self._opened = self._opened or self._open(request.files)
+        await mirror.fetch([request.files.base], channel)
+        base = Snapshot.load(mirror.blobs.get(request.files.base))
+        written = blobs_written_by(entry.value for entry in request.entries)
+        written |= {change.after.blob for change in request.task.kept if change.after}
+        await mirror.fetch(written.union(state.blob for state in base.files.values()), channel)
+        copy = await workspace.copy_of(base, folder.name, request.task.kept, writable=request.files.writable)
+        scope = self._scope(request, channel, mirror, folder, copy)
         try:
             async with contextlib.aclosing(scope.run.servers):
                 made = await produce_and_judge(
-                    agent, brief.task, scope, copy if brief.files.writable else None
+                    agent, request.task, scope, copy if request.files.writable else None
                 )
         finally:
             await copy.discard()
             remove(folder)
         value: Json = dump(Attempt, replace(made, diff=""))
-        await mirror.deliver(blobs_written_by([value]), line)
+        await mirror.deliver(blobs_written_by([value]), channel)
         return value
 
     def _open(self, files: WorkspaceSpec) -> tuple[Workspace, BlobMirror]:
@@ -71,20 +71,25 @@ class WorkerAttempts:
         return workspace, BlobMirror(workspace.site.blobs)
 
     def _scope(
-        self, brief: AttemptRequest, line: Channel, mirror: BlobMirror, folder: Path, copy: PrivateCopy
+        self,
+        request: AttemptRequest,
+        channel: JobChannel,
+        mirror: BlobMirror,
+        folder: Path,
+        copy: PrivateCopy,
     ) -> Scope:
-        ledger = RelayedLedger(line, brief.spent)
+        ledger = RelayedLedger(channel, request.spent)
         run = build_run(
             self._home,
-            replace(brief.options, workspace=str(copy.root), actions={brief.part: brief.actions}),
-            run_id=brief.run,
+            replace(request.options, workspace=str(copy.root), actions={request.part: request.actions}),
+            run_id=request.run,
             folder=folder,
             models=self._models,
             ledger=ledger,
-            callbacks=RunCallbacks(lambda event: line.send({"event": event.kind, "data": event.data})),
+            callbacks=RunCallbacks(lambda event: channel.send({"event": event.kind, "data": event.data})),
             attempt_slots=1,
             secrets=self._secrets,
-            decisions=RelayedDecisions(brief, folder),
+            decisions=RelayedDecisions(request, folder),
         )
-        step = Step(RelayedJournal(brief, line, mirror, ledger, folder), brief.key)
-        return Scope(run, step, copy, brief.part, brief.payers)
+        step = Step(RelayedJournal(request, channel, mirror, ledger, folder), request.key)
+        return Scope(run, step, copy, request.part, request.payers)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from fleet.config import read_home
 from fleet.distributed.cases import WorkerCases
-from fleet.distributed.channel import Channel
+from fleet.distributed.channel import JobChannel
 from fleet.distributed.requirements import WorkerRequirements, differences, files_in, requirements_of
 from fleet.distributed.worker_attempts import WorkerAttempts
 from fleet.models import ModelPool
@@ -74,12 +74,12 @@ class WorkerSession:
         for server in agent.servers:
             require_prerequisites(server, home.env)
 
-    async def work(self, agent: str, line: Channel) -> None:
-        message, _ = await line.receive()
+    async def work(self, agent: str, channel: JobChannel) -> None:
+        message, _ = await channel.receive()
         try:
-            line.send({"made": await self._make(agent, message, line)})
+            channel.send({"made": await self._make(agent, message, channel)})
         except FleetError as error:
-            line.send({"failed": str(error)})
+            channel.send({"failed": str(error)})
         # The starting command hangs up when it has the result.
         await asyncio.Future()
 
@@ -87,7 +87,7 @@ class WorkerSession:
         await self._models.aclose()
         remove(self._scratch)
 
-    async def _make(self, agent: str, message: Json, line: Channel) -> Json:
+    async def _make(self, agent: str, message: Json, channel: JobChannel) -> Json:
         if self._cases:
             return await self._cases.make(agent, message)
-        return await self._attempts.make(self._home.agents[agent], message, line)
+        return await self._attempts.make(self._home.agents[agent], message, channel)

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fleet.config import load_home
-from fleet.distributed.channel import Channel, ChannelClosed, batches, unpacked
+from fleet.distributed.channel import ChannelClosed, JobChannel, batches, unpacked
 from fleet.distributed.executor import RemoteExecutor
 from fleet.distributed.listener import open_listener
 from fleet.runtime import execution
@@ -46,26 +46,26 @@ def asks(name):
 
 
 async def run_with_a_worker_that_sends(team, *messages, watch=lambda event: None):
-    async def work(line):
-        await line.receive()
-        await line.ask({"put": [len(CONTENT)]}, CONTENT)
+    async def work(channel):
+        await channel.receive()
+        await channel.ask({"put": [len(CONTENT)]}, CONTENT)
         for message in messages:
-            line.send(message)
+            channel.send(message)
         await asyncio.Future()
 
     async def hand_over(agent, label, serve):
-        with door.expecting(agent) as (ticket, call):
+        with listener.expecting(agent) as (ticket, call):
             async with session.ws_connect(f"{ticket.url}/job", **proof(ticket)) as socket:
-                line = Channel(socket)
-                worker = asyncio.create_task(line.carry(work(line)))
+                channel = JobChannel(socket)
+                worker = asyncio.create_task(channel.carry(work(channel)))
                 try:
-                    return await (await call).line.carry(serve(call.result()))
+                    return await (await call).channel.carry(serve(call.result()))
                 finally:
                     call.result().over.set()
                     with contextlib.suppress(ChannelClosed):
                         await worker
 
-    async with open_listener("127.0.0.1", "", {}) as door, aiohttp.ClientSession() as session:
+    async with open_listener("127.0.0.1", "", {}) as listener, aiohttp.ClientSession() as session:
         order = RunRequest("Write.", str(team.workspace), (Part("a", "writer", "Write."),))
         crew = RemoteExecutor(SimpleNamespace(hand_over=hand_over), 1)
         report = await execution.start(
@@ -117,10 +117,10 @@ def test_an_address_that_no_worker_could_call_is_refused(listen):
         asyncio.run(open_listener(listen, "", {}).__aenter__())
 
 
-def test_a_token_opens_the_door_once_and_only_behind_its_certificate():
+def test_a_token_admits_a_worker_once_and_only_behind_its_certificate():
     async def knock():
-        async with open_listener("127.0.0.1", "", {}) as door, aiohttp.ClientSession() as session:
-            with door.expecting("writer") as (ticket, _):
+        async with open_listener("127.0.0.1", "", {}) as listener, aiohttp.ClientSession() as session:
+            with listener.expecting("writer") as (ticket, _):
                 with pytest.raises(aiohttp.ServerFingerprintMismatch):
                     await session.ws_connect(ticket.url, **proof(ticket, pin="00" * 32))
                 with pytest.raises(aiohttp.WSServerHandshakeError, match="401"):

@@ -1,4 +1,4 @@
-"""Putting labelled examples before the grader, by the path that a run takes."""
+"""Grading labelled examples with the same code that grades an attempt in a run."""
 
 import contextlib
 import tempfile
@@ -29,7 +29,10 @@ TIE, UNREADABLE, ERRORED = "tie", "unreadable", "errored"
 
 @dataclass(frozen=True, slots=True)
 class GradedExample:
-    """`said` is a label, a tie, or the way in which the grader gave no verdict, which `detail` explains."""
+    """An example and the grader's answer to it.
+
+    `said` is a label, `TIE`, or `UNREADABLE` or `ERRORED` if there was no verdict. `detail` then says why.
+    """
 
     example: Example
     said: str
@@ -42,7 +45,7 @@ class GradedExample:
 
 
 def choice_of(verdicts: Sequence[Verdict]) -> str:
-    """Of a pair, an output that passes beats one that does not, and then the higher score wins."""
+    """Return the label that the verdicts amount to. In a pair, a pass wins, and then the higher score."""
     if len(verdicts) == 1:
         return PASS if verdicts[0].passed else FAIL
     first, second = ((verdict.passed, verdict.overall_score) for verdict in verdicts)
@@ -56,9 +59,10 @@ async def grade_examples(
     watch: Callable[[GradedExample], None],
     notify: Callable[[str], None],
 ) -> list[GradedExample]:
+    """Grade the examples concurrently, calling `watch` with each result."""
     if home.grader not in home.agents:
         raise FleetError(f"There is no grader in agents/{home.grader}/. Name one as `grader` in fleet.yaml.")
-    # The figures are of one model, so no fallback may answer for it.
+    # The figures describe one model, so its fallbacks are removed.
     grader = replace(home.agents[home.grader], model=home.agents[home.grader].model.without_fallbacks)
     home = replace(home, agents={**home.agents, home.grader: grader})
 
@@ -76,7 +80,7 @@ async def grade_examples(
 
 
 async def _graded(example: Example, rubric: Rubric, scope: Scope) -> GradedExample:
-    """Each output is graded alone, as in a run, so the order of a pair cannot sway the grader."""
+    """Grade one example. Each output is graded alone, so the order of a pair cannot bias the grader."""
     redact = scope.run.secrets.redact
     verdicts = []
     try:

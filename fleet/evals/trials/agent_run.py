@@ -1,4 +1,4 @@
-"""Having an agent of any kind take a case's input once, and saying how that ended."""
+"""Running an agent of any kind once on a case's input, and describing how that ended."""
 
 import json
 from dataclasses import dataclass, replace
@@ -29,7 +29,11 @@ INFRASTRUCTURE_ERRORS = frozenset(
 
 @dataclass(frozen=True, slots=True)
 class AgentRun:
-    """`shortfall` says why the status is not `done`. `objection` is the summary of a failing verdict."""
+    """What an agent did with a case's input.
+
+    `shortfall` says why the status is not `done`. `declined` is true if the agent chose to park the work.
+    `objection` is the summary of a failing verdict.
+    """
 
     output: str
     evidence: Evidence
@@ -40,11 +44,12 @@ class AgentRun:
 
 
 def asks_for_grading(case: Case) -> bool:
+    """Whether any of the case's checks needs the grader's verdict."""
     return any(definition_of(check).needs_verdict for check in (*case.expect, *case.prefer))
 
 
 async def run_agent(agent: Agent, case: Case, scope: Scope) -> AgentRun:
-    """Raises `Stop` when the agent could not be measured."""
+    """Run the agent on the case. Raises `Stop` if an infrastructure error prevented measuring it."""
     if case.grade:
         return await _grader(case.input, case.grade, scope.paid_by(agent))
     if agent.is_orchestrator:
@@ -78,23 +83,23 @@ async def _specialist(agent: Agent, case: Case, scope: Scope) -> AgentRun:
             result.output or halt.detail, result.evidence, facts, _why(halt), halt.reason is Reason.DECLINED
         )
     shortfall = "; ".join(map(_why, asides)) or None
-    played = AgentRun(result.output, result.evidence, facts, shortfall, declined=bool(asides))
+    agent_run = AgentRun(result.output, result.evidence, facts, shortfall, declined=bool(asides))
     may_wait = may_ask(agent.checks) and TESTS_PASS not in case.approve
     if graded is None and not (may_wait and expected_statuses(case.expect)):
-        return played
+        return agent_run
     verdict, evidence = await judge(agent, task, result.output, result.evidence, scope)
     facts = replace(facts, graded=verdict.passed)
     if may_wait and verdict.passed and evidence.doubt:
         shortfall = f"it waits for a person, since {'; '.join(evidence.doubt.reasons)}"
-        played, facts = replace(played, shortfall=shortfall), replace(facts, status="waiting")
-    return replace(played, facts=facts, objection=verdict.summary)
+        agent_run, facts = replace(agent_run, shortfall=shortfall), replace(facts, status="waiting")
+    return replace(agent_run, facts=facts, objection=verdict.summary)
 
 
 async def _orchestrator(agent: Agent, goal: str, scope: Scope) -> AgentRun:
-    """The root takes a goal. Any other takes a part, as it would from its parent."""
+    """Run an orchestrator. The root takes the input as a goal, and any other takes it as a part."""
     own = () if agent.name == scope.run.home.root else (Part(agent.name, agent.name, goal),)
-    order = RunRequest(goal, str(scope.workspace.root), own)
-    ending = await (scope / keys.ENDING).step.once(kinds.ENDING, lambda: run_goal(order, scope))
+    request = RunRequest(goal, str(scope.workspace.root), own)
+    ending = await (scope / keys.ENDING).step.once(kinds.ENDING, lambda: run_goal(request, scope))
     outcomes = outcomes_in(scope.step)
     status = status_in(scope.step)
     everything = list(flatten(outcomes))
@@ -122,7 +127,7 @@ async def _orchestrator(agent: Agent, goal: str, scope: Scope) -> AgentRun:
 
 
 async def _evidence(scope: Scope) -> Evidence:
-    """What the whole team did, and the changes that landed."""
+    """Return the evidence of the whole team's tool calls, and the changes that landed."""
     calls = scope.step.values(*kinds.TOOL_CALLS)
     evidence = sum((ran.outcome.evidence for ran in calls), Evidence())
     if not isinstance(scope.workspace, PrivateCopy):

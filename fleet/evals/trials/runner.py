@@ -1,4 +1,4 @@
-"""One trial of one case, in a place of its own, with a journal that lives in memory."""
+"""Running one trial of one case, in a temporary workspace and with a journal in memory."""
 
 import contextlib
 import functools
@@ -47,7 +47,7 @@ from fleet.workspace.tree import remove
 
 @dataclass(frozen=True, slots=True)
 class CaseSetup:
-    """A case with the agent that takes it, in a home that has the case's `vars`."""
+    """A case, the agent that runs it, and the home with the case's `vars` applied."""
 
     case: Case
     agent: Agent
@@ -63,7 +63,7 @@ class CaseSetup:
 
     @property
     def needs_folder(self) -> bool:
-        """Whether there are files, or code that could leave some for the next trial to find."""
+        """Whether the trial needs its own folder: it has files, or runs code that could leave some."""
         team = self.home.team(self.agent.name)
         checks = [*self.checks, *(each for member in team for each in member.checks)]
         own_code = any(member.own_tools or member.mcp_tools or member.graph for member in team)
@@ -71,7 +71,7 @@ class CaseSetup:
 
 
 class TrialRunner:
-    """Runs trials under `scratch`. Those that need no folder share one that stays empty."""
+    """Runs trials in folders under `scratch`. Those that need no folder share one that stays empty."""
 
     def __init__(self, home: HomeConfig, scratch: Path) -> None:
         self._home, self._scratch = home, scratch.resolve()
@@ -80,37 +80,38 @@ class TrialRunner:
         self._shared = self._scratch / "shared"
         self._empty = self._workspace(self._shared, None)
 
-    async def live(self, setting: CaseSetup, models: ModelSource) -> tuple[TrialResult, RecordedSteps | None]:
-        """The mark, and the steps to record. After an outage there are none."""
+    async def live(self, setup: CaseSetup, models: ModelSource) -> tuple[TrialResult, RecordedSteps | None]:
+        """Run a trial on the real models. Return its result and, barring an outage, the steps to record."""
         notes, journal = TrialNotes(), Journal()
-        async with self._place(setting) as (folder, workspace):
-            made = await self._run(setting, LiveModels(models, notes), notes, journal, folder, workspace)
-        return made, None if notes.outage else self._secrets.redact_json(export_steps(journal, folder))
+        async with self._open_folder(setup) as (folder, workspace):
+            result = await self._run(setup, LiveModels(models, notes), notes, journal, folder, workspace)
+        return result, None if notes.outage else self._secrets.redact_json(export_steps(journal, folder))
 
-    async def replay(self, setting: CaseSetup, steps: RecordedSteps) -> TrialResult:
-        """Raises `Stale` if the trial takes a step that was not recorded."""
+    async def replay(self, setup: CaseSetup, steps: RecordedSteps) -> TrialResult:
+        """Replay a trial. Raises `StaleRecording` if it takes a step that was not recorded."""
         notes = TrialNotes()
-        async with self._place(setting) as (folder, workspace):
+        async with self._open_folder(setup) as (folder, workspace):
             journal = Journal(None, import_steps(steps, folder))
-            made = await self._run(setting, ReplayModels(notes), notes, journal, folder, workspace)
+            result = await self._run(setup, ReplayModels(notes), notes, journal, folder, workspace)
         notes.require_recorded()
-        return made
+        return result
 
-    async def scripted(self, setting: CaseSetup) -> TrialResult:
-        notes, home = TrialNotes(), scripted_home(setting.home)
-        setting = CaseSetup(setting.case, home.agents[setting.agent.name], home)
-        async with self._place(setting) as (folder, workspace):
-            models = ScriptedModels(setting.case.script or {}, notes)
-            return await self._run(setting, models, notes, Journal(), folder, workspace)
+    async def scripted(self, setup: CaseSetup) -> TrialResult:
+        """Run a trial on the case's script."""
+        notes, home = TrialNotes(), scripted_home(setup.home)
+        setup = CaseSetup(setup.case, home.agents[setup.agent.name], home)
+        async with self._open_folder(setup) as (folder, workspace):
+            models = ScriptedModels(setup.case.script or {}, notes)
+            return await self._run(setup, models, notes, Journal(), folder, workspace)
 
     @contextlib.asynccontextmanager
-    async def _place(self, setting: CaseSetup) -> AsyncIterator[tuple[Path, Workspace]]:
-        if not setting.needs_folder:
+    async def _open_folder(self, setup: CaseSetup) -> AsyncIterator[tuple[Path, Workspace]]:
+        if not setup.needs_folder:
             yield self._shared, self._empty
             return
         folder = self._scratch / f"trial-{next(self._numbers)}"
         try:
-            yield folder, self._workspace(folder, setting.case.files)
+            yield folder, self._workspace(folder, setup.case.files)
         finally:
             remove(folder)
 
@@ -132,7 +133,7 @@ class TrialRunner:
 
     async def _run(
         self,
-        setting: CaseSetup,
+        setup: CaseSetup,
         models: ModelSource,
         notes: TrialNotes,
         journal: Journal,
@@ -141,15 +142,15 @@ class TrialRunner:
     ) -> TrialResult:
         started, step = time.monotonic(), Step(journal)
         replaying = isinstance(models, ReplayModels)
-        servers = ReplayServers(notes) if replaying else McpClients(setting.home.env, workspace.root)
-        run = self._services(setting, models, servers, notes, step, folder / "run")
+        servers = ReplayServers(notes) if replaying else McpClients(setup.home.env, workspace.root)
+        run = self._services(setup, models, servers, notes, step, folder / "run")
         try:
             async with contextlib.aclosing(servers):
-                made = await _marked(setting, Scope(run, step, workspace), notes)
+                result = await _run_and_score(setup, Scope(run, step, workspace), notes)
         except Stop as stop:
-            made = TrialResult("errored", stop.detail)
+            result = TrialResult("errored", stop.detail)
         if notes.outage:
-            made = TrialResult("errored", notes.outage)
+            result = TrialResult("errored", notes.outage)
 
         def shown(text: str | None) -> str | None:
             return text and self._secrets.redact(text).replace(f"{workspace.root}/", "")
@@ -157,22 +158,22 @@ class TrialRunner:
         usage = sum((call.reply.usage for call in step.values(kinds.MODEL)), Usage())
         seconds = time.monotonic() - started
         return replace(
-            made, detail=shown(made.detail), output=shown(made.output), usage=usage, seconds=seconds
+            result, detail=shown(result.detail), output=shown(result.output), usage=usage, seconds=seconds
         )
 
     def _services(
         self,
-        setting: CaseSetup,
+        setup: CaseSetup,
         models: ModelSource,
         servers: McpClients,
         notes: TrialNotes,
         step: Step,
         store: Path,
     ) -> Run:
-        case, home = setting.case, setting.home
-        team = home.team(setting.agent.name)
+        case, home = setup.case, setup.home
+        team = home.team(setup.agent.name)
         ledger = Ledger({RUN: home.budget, **{member.name: member.budget for member in team}})
-        # A recording that ended at a budget must end there again.
+        # Charge the recorded calls, so that a trial that hit a budget hits it again in replay.
         for call in step.values(kinds.MODEL):
             ledger.charge(call)
         waits = "waiting" in expected_statuses(case.expect)
@@ -197,16 +198,18 @@ class TrialRunner:
         )
 
 
-async def _marked(setting: CaseSetup, scope: Scope, notes: TrialNotes) -> TrialResult:
-    if setting.changes_files:
+async def _run_and_score(setup: CaseSetup, scope: Scope, notes: TrialNotes) -> TrialResult:
+    if setup.changes_files:
         _, scope = await enter_copy(scope)
-    played = await run_agent(setting.agent, setting.case, scope)
-    subject = Subject(setting.case.input, played.output, played.evidence, scope.workspace, played.facts)
-    return score_trial(setting.case, played, await run_checks(setting.checks, subject), notes.stubbed)
+    agent_run = await run_agent(setup.agent, setup.case, scope)
+    subject = Subject(
+        setup.case.input, agent_run.output, agent_run.evidence, scope.workspace, agent_run.facts
+    )
+    return score_trial(setup.case, agent_run, await run_checks(setup.checks, subject), notes.stubbed)
 
 
 def _keep_off_the_list(outcome: Outcome) -> None:
-    """What a case parks is counted from its journal, and is nobody's work to take up."""
+    """Do nothing. What a case parks is counted from its journal, and is not real work."""
 
 
 def _litter(_: str, names: list[str]) -> list[str]:
