@@ -107,8 +107,8 @@ def _spent(scope: Scope) -> str | None:
 
 def _is_another_parts(entry: Entry, scope: Scope) -> bool:
     """Whether the entry is an external call that another part made."""
-    call = kinds.ACTION.read(entry)
-    return call is not None and call.part != scope.part
+    # This reads the raw line, so that a worker's entry is refused for its part before it is validated.
+    return kinds.ACTION.matches(entry) and entry.value["part"] != scope.part
 
 
 def _may_journal(entry: Entry, scope: Scope) -> bool:
