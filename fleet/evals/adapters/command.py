@@ -9,7 +9,7 @@ from pathlib import Path
 
 from fleet.config.adapter import Adapter
 from fleet.parsing.source import encoding_of
-from fleet.workspace.sandbox import keeper
+from fleet.workspace.sandbox import reaper
 
 LARGEST_REPORT = 50_000_000
 
@@ -69,7 +69,7 @@ async def _run(adapter: Adapter, folder: Path) -> AdapterOutput:
     pipe = asyncio.subprocess.PIPE
     try:
         process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-I", "-S", keeper.__file__, "/bin/sh", "-c", adapter.command),
+            *(sys.executable, "-I", "-S", reaper.__file__, "/bin/sh", "-c", adapter.command),
             cwd=folder,
             env=os.environ,  # Not `home.env`, which holds the keys of `.env`.
             stdin=pipe,
@@ -80,7 +80,7 @@ async def _run(adapter: Adapter, folder: Path) -> AdapterOutput:
     except (OSError, ValueError) as error:
         return AdapterOutput(exit_code=None, problem=f"the command could not be started: {error}")
     assert process.stdin and process.stdout and process.stderr
-    # The keeper ends all that the command started once its input closes, as it does if Fleet dies.
+    # The reaper ends all that the command started once its input closes, as it does if Fleet dies.
     end = process.stdin.close
     out, err = bytearray(), bytearray()
 

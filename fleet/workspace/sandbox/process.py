@@ -87,7 +87,7 @@ async def _run(
 ) -> Command:
     try:
         process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-I", "-S", str(Path(__file__).with_name("keeper.py")), *argv),
+            *(sys.executable, "-I", "-S", str(Path(__file__).with_name("reaper.py")), *argv),
             cwd=folder,
             env=env,
             stdin=asyncio.subprocess.PIPE,

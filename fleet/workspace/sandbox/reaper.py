@@ -14,7 +14,7 @@ import sys
 _SET_CHILD_SUBREAPER = 36
 
 
-def _keep(argv: list[str]) -> int:
+def _supervise(argv: list[str]) -> int:
     if sys.platform == "linux":
         # Orphans become this process's children, even those that left the command's session.
         ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
@@ -61,4 +61,4 @@ def _children() -> list[int]:
 
 
 if __name__ == "__main__":
-    os._exit(_keep(sys.argv[1:]))
+    os._exit(_supervise(sys.argv[1:]))
