@@ -1,4 +1,4 @@
-"""Running work at the same time, so that none of it outlives a failure of the rest."""
+"""Running coroutines concurrently, so that none is left running after another fails."""
 
 import asyncio
 from collections.abc import Coroutine, Iterable
@@ -8,7 +8,7 @@ T = TypeVar("T")
 
 
 async def run_concurrently(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
-    """The results, in order. The first error cancels the others and is raised as itself."""
+    """Return the results in order. The first error cancels the rest, and is raised without a group."""
     coroutines = list(work)
     if len(coroutines) <= 1:
         return [await each for each in coroutines]

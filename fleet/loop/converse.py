@@ -1,4 +1,4 @@
-"""The one loop: ask the model, run its tools, and go on until it answers. Planners and graders use it too."""
+"""The agent loop: call the model and run its tools until it answers. Planners and graders use it too."""
 
 import asyncio
 import itertools
@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
-from fleet.loop.history import CHARACTERS_A_TOKEN, History, window_capacity
+from fleet.loop.history import CHARACTERS_PER_TOKEN, History, window_capacity
 from fleet.loop.scope import Scope
 from fleet.loop.tool_runner import ToolRunner
 from fleet.models import CallContext, ContextOverflow, ImagesRefused, worst_case_usage
@@ -22,18 +22,18 @@ from fleet.types.messages import Json, Message, Prompt, Reply, Request, ToolResu
 
 T = TypeVar("T")
 
-RE_ASKS = 2
-BROKEN_TURNS = 3
-MOST_CALLS = 64
-# How much of a reply that is still arriving is shown, and how much is searched for keys to that end.
+MAX_RE_ASKS = 2
+MAX_BROKEN_TURNS = 3
+MAX_CALLS_PER_TURN = 64
+# How much of a streaming reply is shown as progress, and how much is first searched for secrets.
 SHOWN_CHARACTERS, SEARCHED_CHARACTERS = 200, 20_000
-# A reply is paid for, so no limit stops it until it has lasted its model's `timeout`, or this long.
+# An interrupted reply is still paid for, so limits interrupt one only after the model's `timeout`, or this.
 GRACE_SECONDS = 300
 
 
 @dataclass(frozen=True, slots=True)
 class Choices(Generic[T]):
-    """One-token answers to weigh. If the model gives their probabilities, `read` makes the answer of them."""
+    """A set of one-token answers. If the model reports their probabilities, `read` gets those."""
 
     words: tuple[str, ...]
     read: Callable[[Mapping[str, float]], T]
@@ -41,11 +41,12 @@ class Choices(Generic[T]):
 
 @dataclass(frozen=True, slots=True)
 class Query(Generic[T]):
-    """`read` turns the model's last text into the answer, or raises `InvalidReply`.
+    """What `converse` asks a model, and how it reads the answer.
 
-    `minutes` bounds the time in tools and in the tries that the model answered. Waiting for it is free.
-    `examples` are worked turns that come before the prompt. `addendum` is asked after each turn's tool
-    calls for any text that the prompt now needs.
+    `read` parses the model's final text, or raises `InvalidReply`. `minutes` limits the time spent in tools
+    and in model requests that were answered; waits and failed requests do not count. `examples` are sample
+    turns that come before the prompt. `addendum` is called after each turn's tool calls, and what it returns
+    is appended to the prompt.
     """
 
     prompt: str
@@ -63,7 +64,7 @@ class Query(Generic[T]):
 
 
 class ReplyTooLong(InvalidReply):
-    """The reply, or the prompt behind it, did not fit."""
+    """The error for a reply, or its prompt, that went over a size limit."""
 
 
 class _TimeLimit:
@@ -75,7 +76,7 @@ class _TimeLimit:
 
     def require_time(self, spent: float = 0) -> None:
         if self.left <= spent:
-            raise self._run_out()
+            raise self._expired()
 
     async def run(self, calls: ToolRunner, reply: Reply, scope: Scope) -> ToolResults:
         self.require_time()
@@ -84,67 +85,68 @@ class _TimeLimit:
             async with asyncio.timeout(self.left if self._minutes else None):
                 return await calls.run(reply.calls, scope)
         except TimeoutError:
-            raise self._run_out() from None
+            raise self._expired() from None
         finally:
             self.left -= time.monotonic() - started
 
-    def _run_out(self) -> Stop:
+    def _expired(self) -> Stop:
         name = self._agent.name
         return Stop(Reason.LIMIT, f"{name} gave no answer within its limit of {self._minutes:g} minutes.")
 
 
-async def converse(agent: Agent, ask: Query[T], scope: Scope, calls: ToolRunner | None = None) -> T:
-    """The answer. When the re-asks run out, the last `InvalidReply` is raised."""
+async def converse(agent: Agent, query: Query[T], scope: Scope, calls: ToolRunner | None = None) -> T:
+    """Run the loop and return the parsed answer. After too many invalid replies, raise `InvalidReply`."""
     redact = scope.run.secrets.redact_json
-    words = ask.choices.words if ask.choices else ()
+    words = query.choices.words if query.choices else ()
     tools = redact(calls.specs) if calls else ()
-    request = Request(redact(agent.system_prompt), redact(ask.examples), tools, ask.schema, words)
-    room = _history_room(agent, request, scope)
-    history = History(redact(ask.prompt), room, scope.run.request.attachments)
-    clock = _TimeLimit(agent, ask.minutes)
+    request = Request(redact(agent.system_prompt), redact(query.examples), tools, query.schema, words)
+    room = _history_capacity(agent, request, scope)
+    history = History(redact(query.prompt), room, scope.run.request.attachments)
+    time_limit = _TimeLimit(agent, query.minutes)
     re_asks = broken = 0
     for turn in itertools.count(1):
         if turn - re_asks > agent.limits.turns:
             break
         here = scope / keys.turn(turn)
-        clock.require_time()
-        reply = await _reply(agent, request, history, clock, here)
-        if turn == 1 and (known := _history_room(agent, request, scope)) != room:
+        time_limit.require_time()
+        reply = await _reply(agent, request, history, time_limit, here)
+        if turn == 1 and (known := _history_capacity(agent, request, scope)) != room:
             history.resize(known)  # Ollama tells a model's window only once it has loaded the model.
         try:
-            _require_whole(reply, history)
+            _require_usable(reply, history)
             if not reply.calls:
-                return ask.answer(reply)
+                return query.answer(reply)
             if calls is None:
                 raise InvalidReply("You have no tools. Answer in text.")
         except InvalidReply as error:
-            if (re_asks := re_asks + 1) > RE_ASKS:
+            if (re_asks := re_asks + 1) > MAX_RE_ASKS:
                 error.text = reply.text
                 raise
             said = Reply(reply.text, opaque=None if reply.calls else reply.opaque, fallback=reply.fallback)
             history.add(said, Prompt(render("re_ask", problem=str(error))))
             continue
         broken = broken + 1 if all(call.broken for call in reply.calls) else 0
-        if broken >= BROKEN_TURNS:
+        if broken >= MAX_BROKEN_TURNS:
             raise ModelError(f"{agent.model} sent unreadable tool arguments {broken} times in a row.")
-        results = redact(await clock.run(calls, reply, here))
-        history.extend_task(ask.addendum())
+        results = redact(await time_limit.run(calls, reply, here))
+        history.extend_task(query.addendum())
         history.add(reply, results)
     raise Stop(Reason.LIMIT, f"{agent.name} gave no answer within its limit of {agent.limits.turns} turns.")
 
 
 def prompt_capacity(agent: Agent, scope: Scope) -> int:
-    """The characters that an agent's prompt may take, besides its instructions."""
+    """Return how many characters an agent's prompt may take, besides its instructions."""
     room = window_capacity(scope.run.models.window(agent.model))
     return max(room // 4, room - len(agent.system_prompt))
 
 
-def _history_room(agent: Agent, request: Request, scope: Scope) -> int:
+def _history_capacity(agent: Agent, request: Request, scope: Scope) -> int:
     room = prompt_capacity(agent, scope)
     return max(room // 2, room - len(str(request.tools)))
 
 
-def _require_whole(reply: Reply, history: History) -> None:
+def _require_usable(reply: Reply, history: History) -> None:
+    """Raise if the reply was refused, truncated or malformed, or makes too many tool calls."""
     match reply.finish:
         case "refused":
             raise ModelError(f"The model refused on content grounds. {reply.text}".strip())
@@ -158,20 +160,23 @@ def _require_whole(reply: Reply, history: History) -> None:
             raise ReplyTooLong("The server dropped the start of the prompt, so the reply was not used.")
         case "malformed":
             raise InvalidReply("The tool call was malformed, so nothing was run.")
-    if (count := len(reply.calls)) > MOST_CALLS:
+    if (count := len(reply.calls)) > MAX_CALLS_PER_TURN:
         raise ReplyTooLong(
-            f"The reply made {count:,} tool calls, and the limit is {MOST_CALLS}. None was run."
+            f"The reply made {count:,} tool calls, and the limit is {MAX_CALLS_PER_TURN}. None was run."
         )
 
 
-async def _reply(agent: Agent, request: Request, history: History, clock: _TimeLimit, scope: Scope) -> Reply:
+async def _reply(
+    agent: Agent, request: Request, history: History, time_limit: _TimeLimit, scope: Scope
+) -> Reply:
+    """Return one turn's reply: from the journal, or else from the model, within the budget."""
     if journaled := scope.step.read(kinds.MODEL):
         return journaled.reply
     ledger, secrets = scope.run.ledger, scope.run.secrets
-    caller = _caller(agent, clock, scope)
+    caller = _call_context(agent, time_limit, scope)
     characters = len(request.system) + len(str(request.tools)) + history.size
-    most = worst_case_usage(agent.model, characters // CHARACTERS_A_TOKEN)
-    async with ledger.admit(scope.payers, scope.part, agent.name, most):
+    worst_case = worst_case_usage(agent.model, characters // CHARACTERS_PER_TOKEN)
+    async with ledger.admit(scope.payers, scope.part, agent.name, worst_case):
         started = time.monotonic()
         with caller.calling():
             reply = await _complete(agent, request, history, scope)
@@ -179,30 +184,33 @@ async def _reply(agent: Agent, request: Request, history: History, clock: _TimeL
         answered_by = reply.fallback or str(agent.model)
         call = ModelCallRecord(scope.part, agent.name, answered_by, secrets.redact_json(reply), scope.payers)
         ledger.charge(call, seconds)
-    clock.left -= seconds
+    time_limit.left -= seconds
     await _record(call, seconds, scope)
     return call.reply
 
 
-def _caller(agent: Agent, clock: _TimeLimit, scope: Scope) -> CallContext:
+def _call_context(agent: Agent, time_limit: _TimeLimit, scope: Scope) -> CallContext:
+    """Return the callbacks with which the model's client checks limits and reports progress and cost."""
     ledger, secrets = scope.run.ledger, scope.run.secrets
 
-    def show(tool: str, text: str, seconds: float) -> None:
+    def show_progress(tool: str, text: str, seconds: float) -> None:
         if seconds > (agent.model.timeout or GRACE_SECONDS):
-            clock.require_time(seconds)
+            time_limit.require_time(seconds)
             ledger.require_room(scope.payers)
         latest = secrets.redact_unfinished(text[-SEARCHED_CHARACTERS:])[-SHOWN_CHARACTERS:]
         scope.emit("writing", agent=agent.name, tool=secrets.redact(tool) or None, text=latest)
 
-    async def count_lost(model: str, usage: Usage) -> None:
-        """A failed try is a step of its own with an empty reply, so its cost outlasts a failed turn."""
+    async def record_failed_request(model: str, usage: Usage) -> None:
+        """Journal a failed request as a step with an empty reply, so it is counted if the turn fails."""
         ledger.charge(
             call := ModelCallRecord(scope.part, agent.name, model, Reply(usage=usage), scope.payers)
         )
         places = (scope / keys.lost_try(number) for number in itertools.count(1))
         await _record(call, 0, next(place for place in places if not place.step.done))
 
-    return CallContext(lambda: ledger.require_room(scope.payers), secrets.redact, show, count_lost)
+    return CallContext(
+        lambda: ledger.require_room(scope.payers), secrets.redact, show_progress, record_failed_request
+    )
 
 
 async def _record(call: ModelCallRecord, seconds: float, scope: Scope) -> None:
@@ -211,6 +219,7 @@ async def _record(call: ModelCallRecord, seconds: float, scope: Scope) -> None:
 
 
 async def _complete(agent: Agent, request: Request, history: History, scope: Scope) -> Reply:
+    """Send the request. If it is too long or its images are refused, reduce the history and try again."""
     model = scope.run.models.get(agent.model)
     while True:
         try:

@@ -1,4 +1,4 @@
-"""A stand-in doing one task, once, by calling the agent that is served elsewhere."""
+"""Running one attempt of a remote agent, by calling the `fleet serve` that offers it."""
 
 import json
 import secrets
@@ -19,10 +19,11 @@ from fleet.types.outcomes import RESUMABLE_REASONS, Halt, Result
 from fleet.types.work import Task
 
 # Characters for inputs and feedback to share, which leaves most of a served agent's limit to the task.
-ROOM = 90_000
+CONTEXT_CHARACTERS = 90_000
 
 
 async def call_remote(agent: Agent, remote: Remote, task: Task, scope: Scope) -> Result:
+    """Send the task to the remote agent, and return its answer as a result."""
     try:
         answer = await _answer(agent, remote, task, scope)
     except McpError as error:
@@ -41,8 +42,10 @@ async def _answer(agent: Agent, remote: Remote, task: Task, scope: Scope) -> Ans
         return load(Answer, json.loads(ran.outcome.content))
     run.ledger.require_room(scope.payers)
     schema = agent.output_schema and json.dumps(agent.output_schema)
-    arguments = {"task": run.secrets.redact(render("remote", task=task, schema=schema, room=ROOM))}
-    # With the same key, a call that was cut short or left waiting goes on there, and is not begun again.
+    arguments = {
+        "task": run.secrets.redact(render("remote", task=task, schema=schema, room=CONTEXT_CHARACTERS))
+    }
+    # With the same key, the server continues an interrupted or waiting run instead of starting another.
     key = await (step / keys.REMOTE_KEY).once(kinds.REMOTE_KEY, _new_key)
     scope.emit("notice", text=f"calling {remote.server}")
     started, minutes = time.monotonic(), agent.limits.minutes
@@ -71,7 +74,7 @@ async def _new_key() -> str:
 
 
 def _halt(remote: Remote, answer: Answer) -> Halt:
-    """It has had its own attempts there, so no reason given here leads to another."""
+    """Convert a failed answer to a halt that is not retried, as the remote side has already retried."""
     if answer.status != "parked" or answer.reason in RESUMABLE_REASONS:
         reason = Reason.REMOTE_ERROR
     else:

@@ -1,4 +1,4 @@
-"""Noticing a model that goes round in circles: the same tool calls, with the same results."""
+"""Detecting a model that is stuck, repeating the same tool calls with the same results."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -13,9 +13,9 @@ STOP_AT = 5
 
 
 class RepetitionGuard:
-    """Counts each call and its result in one attempt.
+    """A counter of one attempt's repeated calls, which warns the model and then stops it.
 
-    Any new call or new result starts the counts again, so running the same tests after each edit is fine.
+    Any new call or new result resets the counts, so running the same tests after each edit is fine.
     """
 
     def __init__(self, agent: str) -> None:
@@ -24,7 +24,7 @@ class RepetitionGuard:
         self._repeats: Counter[str] = Counter()
 
     def check(self, calls: Sequence[ToolCall], results: tuple[ToolResult, ...]) -> tuple[ToolResult, ...]:
-        """One turn's results, with a warning if the turn is a repeat. Raises `Stop` if that did not help."""
+        """Return a turn's results, with a warning if it is a repeat. Raise `Stop` if the repeats go on."""
         turn = {
             digest(call.name, call.arguments, result.content)
             for call, result in zip(calls, results, strict=True)

@@ -1,4 +1,4 @@
-"""A specialist doing one task, once."""
+"""Running one attempt of a specialist: an agent that does a task itself, with its tools."""
 
 import json
 import re
@@ -21,16 +21,16 @@ FENCED = re.compile(r"```\w*\r?\n(.*)```", re.DOTALL)
 
 
 async def run_specialist(agent: Agent, task: Task, scope: Scope, overview: str = "") -> Result:
-    """`overview` describes the project to an agent that changes it."""
+    """Run one attempt at a task. `overview` describes the project, for an agent that changes it."""
     redact = scope.run.secrets.redact
     try:
         calls = ToolRunner(agent, scope)
-    except Stop as stop:  # An own tool failed to load, with words of its own.
+    except Stop as stop:  # An own tool failed to load, and its error may hold a secret.
         raise Stop(stop.reason, redact(stop.detail)) from None
     output, halt = "", None
     try:
         await calls.connect(agent.grants)
-        output = await converse(agent, _ask(agent, task, calls, scope, overview), scope, calls)
+        output = await converse(agent, _build_query(agent, task, calls, scope, overview), scope, calls)
     except Wait as wait:
         return Result(evidence=calls.evidence, approvals=wait.approvals)
     except Stop as stop:
@@ -43,7 +43,7 @@ async def run_specialist(agent: Agent, task: Task, scope: Scope, overview: str =
     return Result(output, calls.evidence, halt)
 
 
-def _ask(agent: Agent, task: Task, calls: ToolRunner, scope: Scope, overview: str) -> Query[str]:
+def _build_query(agent: Agent, task: Task, calls: ToolRunner, scope: Scope, overview: str) -> Query[str]:
     schema, room = agent.output_schema, prompt_capacity(agent, scope)
     conventions = Conventions(agent, scope, room)
     briefing = f"{overview}\n\n{conventions.prompt(paths_in(task))}".strip()
@@ -65,7 +65,7 @@ def _ask(agent: Agent, task: Task, calls: ToolRunner, scope: Scope, overview: st
 
 
 def read_output(text: str, schema: Json | None) -> str:
-    """The text, or with a schema the JSON in it."""
+    """Return a reply's text or, if there is a schema, the valid JSON in it. Raises `InvalidReply`."""
     if not text.strip():
         raise InvalidReply("The reply was empty.")
     if schema is None:

@@ -1,4 +1,4 @@
-"""Recognising a tool call that a model wrote as text. It is never run, and it is no answer either."""
+"""Detecting a tool call that a model wrote as plain text. It is neither run nor taken as an answer."""
 
 import re
 from collections.abc import Collection
@@ -12,11 +12,11 @@ _CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
 _MARKER = re.compile(r"<\|?tool_calls?\|?>|<function=|<\|python_tag\|>|\[TOOL_CALLS\]|<invoke name=")
 _CLOSING = re.compile(r"(```|</\w+>)\s*\Z")
 _JSON_START = re.compile(r"^ ?[\[{]", re.MULTILINE)
-_MOST_STARTS = 8
+_MAX_JSON_STARTS = 8
 
 
 class CallAsText(InvalidReply):
-    """The usual cause is a server that does not parse this model's form of tool call."""
+    """The error for a tool call written as text. Usually the server cannot parse this model's calls."""
 
     advice = "Check that the server parses this model's tool calls: `fleet doctor --live` tests that."
 
@@ -31,7 +31,7 @@ def refuse_call_as_text(text: str, tools: Collection[str]) -> None:
 
 
 def _marked_call(text: str, tools: Collection[str]) -> str | None:
-    """A marker that is quoted as code belongs to an answer about tool calls."""
+    """Return the tool named after a chat template's call marker. A marker quoted as code is ignored."""
     prose = _CODE.sub("", text)
     marker = _MARKER.search(prose)
     words = re.findall(r"[\w-]+", prose[marker.end() :][:200])[:4] if marker else []
@@ -43,7 +43,7 @@ def _json_call(text: str, tools: Collection[str]) -> str | None:
     if not text.endswith(("}", "]")):
         return None
     starts = [found.start() for found in _JSON_START.finditer(text)]
-    for start in [*starts[:1], *starts[1:][-_MOST_STARTS:]]:
+    for start in [*starts[:1], *starts[1:][-_MAX_JSON_STARTS:]]:
         try:
             value = decode(text[start:])
         except ValueError:

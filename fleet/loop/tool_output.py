@@ -1,4 +1,4 @@
-"""Making a tool's output fit to journal and to show a model: no keys, and not too long."""
+"""Preparing a tool's output for the journal and the model, by redacting secrets and limiting its size."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -12,10 +12,12 @@ MAX_OUTPUT_CHARACTERS = 20_000
 
 
 def full_output_path(run_folder: Path, key: str) -> Path:
+    """Return the file that keeps the whole of an output that was truncated."""
     return run_folder / "outputs" / f"{key}.txt"
 
 
 def redact_and_truncate(tool: str, outcome: ToolOutcome, scope: Scope) -> ToolOutcome:
+    """Return an outcome with secrets redacted and long output truncated. The whole is saved to a file."""
     outcome = scope.run.secrets.redact_json(outcome)
     content, evidence = outcome.content, outcome.evidence
     if not evidence.commands and len(content) <= MAX_OUTPUT_CHARACTERS:

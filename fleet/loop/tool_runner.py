@@ -1,4 +1,4 @@
-"""One attempt's tool calls: each is vetted, approved where it must be, run once and journaled."""
+"""Running an attempt's tool calls: each is validated, approved if it must be, run once and journaled."""
 
 import asyncio
 import time
@@ -7,7 +7,6 @@ from dataclasses import replace
 
 from fleet.loop.approvals import ApprovalGuard
 from fleet.loop.concurrency import run_concurrently
-from fleet.loop.described import list_mcp_tools
 from fleet.loop.repetition import RepetitionGuard
 from fleet.loop.scope import Scope
 from fleet.loop.tool_output import redact_and_truncate
@@ -16,9 +15,11 @@ from fleet.store.approvals import digest
 from fleet.store.kinds import Kind
 from fleet.store.records import ParkRequest, ToolCallRecord, ToolOutcome
 from fleet.store.steps import Step
+from fleet.tools.mcp import McpError
 from fleet.tools.toolbox import Invocation
 from fleet.types.agent import Agent
 from fleet.types.errors import Reason, Stop, ToolError
+from fleet.types.mcp import McpServer
 from fleet.types.messages import ToolCall, ToolResult, ToolResults, ToolSpec
 from fleet.types.outcomes import Approval, Parked, Part, Wait
 from fleet.types.work import Evidence, Patch, describe_dropped
@@ -26,10 +27,11 @@ from fleet.workspace import PrivateCopy
 
 
 class ToolRunner:
-    """`evidence` gathers what the calls did, whether they ran now or were read from the journal.
+    """The runner of one attempt's tool calls.
 
-    `paths` gathers the files that they read or changed.
-    `for_model` is false when the results are data for a graph, and so get no line numbers or notes.
+    `evidence` collects what the calls did, whether they ran now or were read from the journal, and `paths`
+    collects the files that they read or changed. `for_model` is false when the results are data for a graph,
+    and so get no line numbers or notes.
     """
 
     def __init__(self, agent: Agent, scope: Scope, *, for_model: bool = True) -> None:
@@ -37,8 +39,8 @@ class ToolRunner:
         self._agent = agent
         self._scope = scope
         self._toolbox = scope.run.toolbox(agent, scope.run.home, scope.workspace)
-        self._unrestored: Patch | None = None
-        self._restoring = asyncio.Lock()
+        self._patch_to_restore: Patch | None = None
+        self._restore_lock = asyncio.Lock()
         self._repetition = RepetitionGuard(agent.name)
         self._convention_tools = {
             name for name, tool in agent.built_in_tools.items() if tool.loads_conventions
@@ -51,25 +53,25 @@ class ToolRunner:
         return self._toolbox.specs
 
     async def connect(self, tools: Collection[str]) -> None:
-        """Have the MCP tools among these described, so that they can be offered and vetted."""
+        """Fetch the descriptions of the MCP tools among these, so that they can be offered and validated."""
         agent = self._agent
         needed = {tool.server for name, tool in agent.mcp_tools.items() if name in tools}
         for found in await run_concurrently(
-            list_mcp_tools(agent, s, self._scope) for s in agent.servers if s in needed
+            _list_mcp_tools(agent, s, self._scope) for s in agent.servers if s in needed
         ):
             for spec in found:
                 self._toolbox.add(spec, self._scope.run.servers)
 
     async def run(self, calls: tuple[ToolCall, ...], scope: Scope) -> ToolResults:
-        """Calls run together, except that a write waits for those before it and holds up those after."""
+        """Run one turn's calls concurrently, except that each write runs alone and in order."""
         await self.connect([call.name for call in calls])
         outcomes: list[ToolOutcome] = []
         waiting: list[Approval] = []
-        for group in self._groups(calls, scope):
+        for batch in self._batches(calls, scope):
             if waiting:
-                waiting += [approval for each in group if (approval := self._would_wait(*each))]
+                waiting += [approval for each in batch if (approval := self._pending_approval(*each))]
                 continue
-            for end in await run_concurrently(self._one(*each) for each in group):
+            for end in await run_concurrently(self._run_or_replay(*each) for each in batch):
                 if isinstance(end, Approval):
                     waiting.append(end)
                 else:
@@ -79,9 +81,9 @@ class ToolRunner:
                         self.paths.update(source.name for source in end.evidence.sources)
         if waiting:
             raise Wait(waiting)
-        # Declining ends the attempt, so what the same turn sets aside goes first.
-        parkings = [outcome.parking for outcome in outcomes if outcome.parking]
-        for parking in sorted(parkings, key=lambda each: not each.task):
+        # Parking the whole task ends the attempt, so pieces that the same turn parks are handled first.
+        requests = [outcome.parking for outcome in outcomes if outcome.parking]
+        for parking in sorted(requests, key=lambda each: not each.task):
             await self._park(parking)
         results = tuple(
             ToolResult(call.id, call.name, self._content(outcome), outcome.is_error, outcome.images)
@@ -90,11 +92,11 @@ class ToolRunner:
         return ToolResults(self._repetition.check(calls, results))
 
     async def catch_up(self) -> None:
-        """Give a fresh copy the writes that the journal says were made."""
-        async with self._restoring:
-            if self._unrestored is not None and isinstance(self._scope.workspace, PrivateCopy):
-                await self._scope.workspace.restore(self._unrestored)
-                self._unrestored = None
+        """After a resume, apply the journaled writes to the fresh private copy."""
+        async with self._restore_lock:
+            if self._patch_to_restore is not None and isinstance(self._scope.workspace, PrivateCopy):
+                await self._scope.workspace.restore(self._patch_to_restore)
+                self._patch_to_restore = None
 
     def _content(self, outcome: ToolOutcome) -> str:
         if not (self._for_model and outcome.evidence.dropped):
@@ -102,27 +104,27 @@ class ToolRunner:
         lines = "".join(f"\n- {line}" for line in describe_dropped(outcome.evidence.dropped))
         return f"{outcome.content}\n\n[These changes are dropped, and will not reach the workspace:{lines}]"
 
-    def _groups(self, calls: tuple[ToolCall, ...], scope: Scope) -> list[list[tuple[ToolCall, Scope]]]:
-        groups: list[list[tuple[ToolCall, Scope]]] = [[]]
+    def _batches(self, calls: tuple[ToolCall, ...], scope: Scope) -> list[list[tuple[ToolCall, Scope]]]:
+        batches: list[list[tuple[ToolCall, Scope]]] = [[]]
         for number, call in enumerate(calls, 1):
             placed = call, scope / keys.call(number)
             if call.name in self._agent.grants and self._agent.effect_of(call.name) == "write":
-                groups += [[placed], []]
+                batches += [[placed], []]
             else:
-                groups[-1].append(placed)
-        return groups
+                batches[-1].append(placed)
+        return batches
 
-    def _would_wait(self, call: ToolCall, scope: Scope) -> Approval | None:
+    def _pending_approval(self, call: ToolCall, scope: Scope) -> Approval | None:
         try:
-            return ApprovalGuard(self._agent, self._toolbox.vet(call), scope).needed()
+            return ApprovalGuard(self._agent, self._toolbox.vet(call), scope).pending_approval()
         except ToolError:
             return None
 
-    async def _one(self, call: ToolCall, scope: Scope) -> ToolOutcome | Approval:
-        if ran := scope.step.read(kinds.TOOL):
-            self._unrestored = self._unrestored if ran.patch is None else ran.patch
-            self.paths.update(change.path for change in ran.patch or ())
-            return ran.outcome
+    async def _run_or_replay(self, call: ToolCall, scope: Scope) -> ToolOutcome | Approval:
+        if record := scope.step.read(kinds.TOOL):
+            self._patch_to_restore = self._patch_to_restore if record.patch is None else record.patch
+            self.paths.update(change.path for change in record.patch or ())
+            return record.outcome
         try:
             invocation = replace(self._toolbox.vet(call), for_model=self._for_model)
         except ToolError as error:
@@ -171,3 +173,23 @@ class ToolRunner:
         await self._scope.step.at(name).record(kinds.ASIDE, aside)
         await self._scope.run.park(aside)
         self.evidence += Evidence(parked=(f"{parking.task} Reason: {parking.reason}",))
+
+
+async def _list_mcp_tools(agent: Agent, server: McpServer, scope: Scope) -> tuple[ToolSpec, ...]:
+    """Return an agent's granted tools on one server. The list is fetched once a run, and journaled."""
+    run, tools = scope.run, agent.mcp_tools
+    names = {
+        name: tools[name].name for name in agent.grants if name in tools and tools[name].server == server
+    }
+
+    async def ask() -> tuple[ToolSpec, ...]:
+        try:
+            specs = run.secrets.redact_json(await run.servers.describe(server, names.values()))
+        except McpError as error:
+            raise Stop(Reason.AGENT_ERROR, run.secrets.redact(str(error))) from None
+        return tuple(replace(spec, name=name) for name, spec in zip(names, specs, strict=True))
+
+    # A policy that was edited before a resume gets a key of its own.
+    step = scope.step.at(keys.mcp_tools(agent.name, server.name, digest(names)[:8]))
+    async with run.locks[step.key]:
+        return await step.once(kinds.DESCRIBED, ask)

@@ -1,4 +1,4 @@
-"""An audit as a tree, as JSON and as a Mermaid chart."""
+"""Rendering an audit as a text tree, as JSON or as a Mermaid chart."""
 
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,8 +11,8 @@ from fleet.tools.web.addresses import ANY_PUBLIC_HOST
 from fleet.types.messages import Json
 from fleet.types.project import Project
 
-_ALL_LEGS = "can read private files, take in untrusted text and send data out"
-_LEGS: dict[Risk, str] = {
+_ALL_RISKS = "can read private files, take in untrusted text and send data out"
+_RISK_LABELS: dict[Risk, str] = {
     "private": "reads private files",
     "untrusted": "takes in untrusted text",
     "outbound": "sends data out",
@@ -20,9 +20,9 @@ _LEGS: dict[Risk, str] = {
 
 
 @dataclass(frozen=True, slots=True)
-class _Branch:
+class _TreeNode:
     text: str
-    below: Sequence["_Branch"] = ()
+    below: Sequence["_TreeNode"] = ()
 
 
 def as_tree(audit: Audit) -> str:
@@ -31,7 +31,7 @@ def as_tree(audit: Audit) -> str:
     blocks = ["\n".join([sandbox, *_project(audit.project)])]
     for name in audit.agents:
         if name not in shown:
-            blocks.append("\n".join(_draw(_branch(audit, name, "", shown))))
+            blocks.append("\n".join(_draw(_agent_tree(audit, name, "", shown))))
     blocks += ["\n".join(_explain(finding)) for finding in audit.findings]
     totals = count(audit.warnings, "warning"), count(len(audit.findings) - audit.warnings, "note")
     return "\n\n".join([*blocks, f"Audited {count(len(audit.agents), 'agent')}: {', '.join(totals)}."])
@@ -43,14 +43,14 @@ def as_json(audit: Audit) -> Json:
         "ok": not audit.warnings,
         "sandbox": audit.sandbox,
         "project": {"test": audit.project.test, "read": audit.project.read, "env": list(audit.project.env)},
-        "agents": [asdict(reach) for reach in audit.agents.values()],
+        "agents": [asdict(audited) for audited in audit.agents.values()],
         "findings": [
             {
                 "agent": finding.agent,
                 "level": finding.level,
                 **{
-                    leg: [{"agent": power.agent, "name": power.name} for power in powers]
-                    for leg, powers in finding.legs.items()
+                    risk: [{"agent": capability.agent, "name": capability.name} for capability in powers]
+                    for risk, powers in finding.risks.items()
                 },
                 "remedies": _remedies(finding),
             }
@@ -63,37 +63,40 @@ def as_mermaid(audit: Audit) -> str:
     ids = {name: f"a{number}" for number, name in enumerate(audit.agents)}
     warned = {finding.agent for finding in audit.findings if finding.level == "warning"}
     lines = ["classDef warning stroke:#d00,stroke-width:3px"]
-    for name, reach in audit.agents.items():
+    for name, audited in audit.agents.items():
         title = f"{name} (warning)" if name in warned else name
-        lines.append(f"{ids[name]}[{mermaid_label(title, *_models(reach))}]{':::warning' * (name in warned)}")
-        for number, power in enumerate(reach.own):
-            lines.append(
-                f"{ids[name]} --- {ids[name]}p{number}([{mermaid_label(_title(power), *_facts(power))}])"
-            )
-        lines += [f"{ids[name]} --> {ids[other]}" for other in reach.subagents]
-        if reach.fallback:
-            lines.append(f"{ids[name]} -. fallback .-> {ids[reach.fallback]}")
+        lines.append(
+            f"{ids[name]}[{mermaid_label(title, *_models(audited))}]{':::warning' * (name in warned)}"
+        )
+        for number, capability in enumerate(audited.own):
+            label = mermaid_label(_title(capability), *_facts(capability))
+            lines.append(f"{ids[name]} --- {ids[name]}p{number}([{label}])")
+        lines += [f"{ids[name]} --> {ids[other]}" for other in audited.subagents]
+        if audited.fallback:
+            lines.append(f"{ids[name]} -. fallback .-> {ids[audited.fallback]}")
     return "flowchart LR\n" + textwrap.indent("\n".join(lines), "  ")
 
 
-def _branch(audit: Audit, name: str, role: str, shown: set[str]) -> _Branch:
+def _agent_tree(audit: Audit, name: str, role: str, shown: set[str]) -> _TreeNode:
     if name in shown:
-        return _Branch(f"{role}{name} (shown above)")
+        return _TreeNode(f"{role}{name} (shown above)")
     shown.add(name)
-    reach = audit.agents[name]
-    below = [_Branch(text) for text in _models(reach)]
-    below += [_Branch(_with_facts(_title(power), _facts(power))) for power in reach.own]
-    if reach.conventions:
-        below.append(_Branch(f"is given the AGENTS.md or CLAUDE.md files for {_places(reach.conventions)}"))
-    if len(reach.team) > 1:
-        below.append(_Branch("with all that it reaches", [_Branch(fact) for fact in _totals(reach)]))
-    below += [_branch(audit, other, "subagent ", shown) for other in reach.subagents]
-    if reach.fallback:
-        below.append(_branch(audit, reach.fallback, "fallback ", shown))
-    return _Branch(role + name, below)
+    audited = audit.agents[name]
+    below = [_TreeNode(text) for text in _models(audited)]
+    below += [_TreeNode(_with_facts(_title(capability), _facts(capability))) for capability in audited.own]
+    if audited.conventions:
+        below.append(
+            _TreeNode(f"is given the AGENTS.md or CLAUDE.md files for {_describe_paths(audited.conventions)}")
+        )
+    if len(audited.team) > 1:
+        below.append(_TreeNode("with all that it reaches", [_TreeNode(fact) for fact in _totals(audited)]))
+    below += [_agent_tree(audit, other, "subagent ", shown) for other in audited.subagents]
+    if audited.fallback:
+        below.append(_agent_tree(audit, audited.fallback, "fallback ", shown))
+    return _TreeNode(role + name, below)
 
 
-def _draw(branch: _Branch, first: str = "", rest: str = "") -> Iterator[str]:
+def _draw(branch: _TreeNode, first: str = "", rest: str = "") -> Iterator[str]:
     # A command may have several lines, and none of them may pass for a branch.
     yield first + " ".join(branch.text.replace("\n", "\\n").split())
     for number, each in enumerate(branch.below, 1):
@@ -101,24 +104,28 @@ def _draw(branch: _Branch, first: str = "", rest: str = "") -> Iterator[str]:
         yield from _draw(each, rest + fork, rest + stem)
 
 
-def _models(reach: AgentAudit) -> Iterator[str]:
+def _models(audited: AgentAudit) -> Iterator[str]:
     def of(agent: str) -> str:
-        return ", ".join(dict.fromkeys(_model(each) for each in reach.models if each.agent == agent))
+        return ", ".join(dict.fromkeys(_model(each) for each in audited.models if each.agent == agent))
 
-    if own := of(reach.name):
+    if own := of(audited.name):
         yield f"model {own}"
-    if reach.graded_by:
-        yield f"graded by {reach.graded_by}, on {of(reach.graded_by)}"
+    if audited.graded_by:
+        yield f"graded by {audited.graded_by}, on {of(audited.graded_by)}"
 
 
-def _model(recipient: ModelEndpoint) -> str:
-    return f"{recipient.model} ({f'at {recipient.host}' if recipient.host else 'embedded'})"
+def _model(endpoint: ModelEndpoint) -> str:
+    return f"{endpoint.model} ({f'at {endpoint.host}' if endpoint.host else 'embedded'})"
 
 
-def _title(power: Capability) -> str:
-    if power.kind == "remote":
-        return f"stands in for {power.name}"
-    return f"tool {power.name} ({power.effect})" if power.kind == "tool" else f"check {power.name}"
+def _title(capability: Capability) -> str:
+    if capability.kind == "remote":
+        return f"stands in for {capability.name}"
+    return (
+        f"tool {capability.name} ({capability.effect})"
+        if capability.kind == "tool"
+        else f"check {capability.name}"
+    )
 
 
 def _with_facts(title: str, facts: Iterable[str]) -> str:
@@ -134,47 +141,48 @@ def _project(project: Project) -> Iterator[str]:
         yield f"Every command gets the variables: {', '.join(project.env)}"
 
 
-def _facts(power: Capability) -> Iterator[str]:
-    if power.server:
-        yield f"from the MCP server {power.server}"
-    yield from _bounds([power])
-    if power.approval:
+def _facts(capability: Capability) -> Iterator[str]:
+    if capability.server:
+        yield f"from the MCP server {capability.server}"
+    yield from _bounds([capability])
+    if capability.approval:
         yield "waits for approval"
-    if power.unconfined:
-        yield f"own code in {power.file}, not sandboxed" if power.file else "not sandboxed"
+    if capability.unconfined:
+        yield f"own code in {capability.file}, not sandboxed" if capability.file else "not sandboxed"
 
 
-def _totals(reach: AgentAudit) -> Iterator[str]:
-    yield from _bounds(reach.powers)
-    if waiting := [power for power in reach.powers if power.approval]:
+def _totals(audited: AgentAudit) -> Iterator[str]:
+    yield from _bounds(audited.powers)
+    if waiting := [capability for capability in audited.powers if capability.approval]:
         yield f"waits for approval: {_by_agent(waiting)}"
-    if unconfined := [power for power in reach.powers if power.unconfined]:
+    if unconfined := [capability for capability in audited.powers if capability.unconfined]:
         yield f"not sandboxed: {_by_agent(unconfined)}"
-    yield f"data goes to {_listed(map(_model, reach.models))}"
+    yield f"data goes to {_join_unique(map(_model, audited.models))}"
 
 
 def _bounds(powers: Sequence[Capability]) -> Iterator[str]:
-    reads = [path for power in powers for path in power.reads]
-    writes = [path for power in powers for path in power.writes]
+    reads = [path for capability in powers for path in capability.reads]
+    writes = [path for capability in powers for path in capability.writes]
     for verb, paths in ("reads", reads), ("writes", writes):
         if paths:
-            yield f"{verb} {_places(paths)}"
-    if any(power.network and not power.hosts for power in powers):
+            yield f"{verb} {_describe_paths(paths)}"
+    if any(capability.network and not capability.hosts for capability in powers):
         yield "reaches the whole network"
-    elif hosts := [host for power in powers for host in power.hosts]:
-        yield f"reaches {_listed('any public host' if host == ANY_PUBLIC_HOST else host for host in hosts)}"
+    elif hosts := [host for capability in powers for host in capability.hosts]:
+        names = ("any public host" if host == ANY_PUBLIC_HOST else host for host in hosts)
+        yield f"reaches {_join_unique(names)}"
 
 
-def _places(globs: Sequence[str]) -> str:
-    return "the workspace" if WHOLE_WORKSPACE[0] in globs else _listed(globs)
+def _describe_paths(globs: Sequence[str]) -> str:
+    return "the workspace" if WHOLE_WORKSPACE[0] in globs else _join_unique(globs)
 
 
 def _explain(finding: AuditFinding) -> Iterator[str]:
-    holders = {power.agent for powers in finding.legs.values() for power in powers}
+    holders = {capability.agent for powers in finding.risks.values() for capability in powers}
     how = "" if holders == {finding.agent} else ", by passing one subagent's output to another"
-    yield f"{finding.level}: {finding.agent} {_ALL_LEGS}{how}."
-    for leg, powers in finding.legs.items():
-        yield f"  {_LEGS[leg]}: {_by_agent(powers)}"
+    yield f"{finding.level}: {finding.agent} {_ALL_RISKS}{how}."
+    for risk, powers in finding.risks.items():
+        yield f"  {_RISK_LABELS[risk]}: {_by_agent(powers)}"
     if finding.level == "note":
         yield "  Each way out goes only to fixed hosts, or waits for approval."
         return
@@ -183,27 +191,28 @@ def _explain(finding: AuditFinding) -> Iterator[str]:
 
 
 def _remedies(finding: AuditFinding) -> list[str]:
-    unguarded = (power for power in finding.legs["outbound"] if not power.guarded)
+    unguarded = (capability for capability in finding.risks["outbound"] if not capability.guarded)
     return list(dict.fromkeys(map(_remedy, unguarded)))
 
 
-def _remedy(power: Capability) -> str:
-    if power.server:
-        return f"{power.agent}: give {power.name} `mode: ask`, or remove its `effect: read`"
-    if power.file:
-        return f'{power.agent}: give {power.name} `mode: ask`, or effect="external" in {power.file}'
-    if power.unconfined:
+def _remedy(capability: Capability) -> str:
+    give = f"{capability.agent}: give {capability.name}"
+    if capability.server:
+        return f"{give} `mode: ask`, or remove its `effect: read`"
+    if capability.file:
+        return f'{give} `mode: ask`, or effect="external" in {capability.file}'
+    if capability.unconfined:
         return "fleet.yaml: remove `sandbox: none`"
-    bound = "`hosts` with no wildcard" if power.hosts else "`network: false`"
-    return f"{power.agent}: give {power.name} {bound}, or `mode: ask`"
+    bound = "`hosts` with no wildcard" if capability.hosts else "`network: false`"
+    return f"{give} {bound}, or `mode: ask`"
 
 
 def _by_agent(powers: Sequence[Capability]) -> str:
     names: dict[str, list[str]] = {}
-    for power in powers:
-        names.setdefault(power.agent, []).append(power.name.partition(":")[0])
-    return ", ".join(f"{agent} ({_listed(held)})" for agent, held in names.items())
+    for capability in powers:
+        names.setdefault(capability.agent, []).append(capability.name.partition(":")[0])
+    return ", ".join(f"{agent} ({_join_unique(held)})" for agent, held in names.items())
 
 
-def _listed(words: Iterable[str]) -> str:
+def _join_unique(words: Iterable[str]) -> str:
     return ", ".join(dict.fromkeys(words))

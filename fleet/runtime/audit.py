@@ -1,4 +1,4 @@
-"""All that agents can cause, through their subagents too, and where private data has a way out."""
+"""The audit: what each agent can do, with its subagents, and where private data could leak."""
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -28,9 +28,11 @@ class ModelEndpoint:
 
 @dataclass(frozen=True, slots=True)
 class AgentAudit:
-    """`team` is the agent and all that it can reach; `powers` and `models` are the whole team's.
+    """What one agent can do, by itself and through the agents that it calls.
 
-    `conventions` holds the globs of the files whose `AGENTS.md` it is given.
+    `team` is the agent and every agent that it can reach. `powers` (the capabilities) and `models` are the
+    whole team's. `conventions` holds the globs of the files whose `AGENTS.md` it is given. The field names
+    are those of `fleet audit --json`.
     """
 
     name: str
@@ -44,21 +46,24 @@ class AgentAudit:
 
     @property
     def own(self) -> tuple[Capability, ...]:
-        return tuple(power for power in self.powers if power.agent == self.name)
+        return tuple(capability for capability in self.powers if capability.agent == self.name)
 
 
 @dataclass(frozen=True, slots=True)
 class AuditFinding:
-    """An agent with all three legs. It is a note, not a warning, when every way out is guarded."""
+    """An agent that has all three risks, and so could be made to leak private data.
+
+    It is a note, not a warning, when every outbound capability is guarded.
+    """
 
     agent: str
     level: Literal["warning", "note"]
-    legs: Mapping[Risk, tuple[Capability, ...]]
+    risks: Mapping[Risk, tuple[Capability, ...]]
 
 
 @dataclass(frozen=True, slots=True)
 class Audit:
-    """`sandbox` is None where this machine has none, and so runs no command."""
+    """The result of an audit. `sandbox` is None if this machine has none, and so runs no command."""
 
     sandbox: str | None
     agents: Mapping[str, AgentAudit]
@@ -71,24 +76,24 @@ class Audit:
 
 
 def audit_home(home: HomeConfig, names: Sequence[str], sandbox: str | None) -> Audit:
-    """These agents and all that they reach. With no names, every agent, the root first."""
+    """Audit these agents and all that they can reach. With no names, audit every agent, the root first."""
     names = names or sorted(home.agents, key=lambda name: name != home.root)
     members = {member.name: member for name in names for member in home.team(name)}
     powers = {name: capabilities_of(member, home) for name, member in members.items()}
-    agents = {name: _reach(member, home, powers) for name, member in members.items()}
-    found = {name: finding for name, reach in agents.items() if (finding := _finding(reach))}
+    agents = {name: _audit_agent(member, home, powers) for name, member in members.items()}
+    found = {name: finding for name, audited in agents.items() if (finding := _finding(audited))}
     # A parent that adds nothing to a subagent's finding would only repeat it.
     findings = [
         finding
         for name, finding in found.items()
-        if not any(other in found and _same(finding, found[other]) for other in members[name].reaches)
+        if not any(other in found and _same_risks(finding, found[other]) for other in members[name].reaches)
     ]
     return Audit(
         sandbox, agents, tuple(sorted(findings, key=lambda finding: finding.level != "warning")), home.project
     )
 
 
-def _reach(agent: Agent, home: HomeConfig, powers: Mapping[str, tuple[Capability, ...]]) -> AgentAudit:
+def _audit_agent(agent: Agent, home: HomeConfig, powers: Mapping[str, tuple[Capability, ...]]) -> AgentAudit:
     team = home.team(agent.name)
     graders = [home.agents[home.grader]] if any(home.needs_grader(member) for member in team) else []
     return AgentAudit(
@@ -97,15 +102,13 @@ def _reach(agent: Agent, home: HomeConfig, powers: Mapping[str, tuple[Capability
         agent.fallback,
         home.grader if home.needs_grader(agent) else None,
         tuple(member.name for member in team),
-        tuple(power for member in team for power in powers[member.name]),
-        tuple(
-            dict.fromkeys(recipient for each in (*team, *graders) for recipient in _recipients(each, home))
-        ),
+        tuple(capability for member in team for capability in powers[member.name]),
+        tuple(dict.fromkeys(endpoint for each in (*team, *graders) for endpoint in _endpoints(each, home))),
         convention_paths(agent, home),
     )
 
 
-def _recipients(agent: Agent, home: HomeConfig) -> Iterator[ModelEndpoint]:
+def _endpoints(agent: Agent, home: HomeConfig) -> Iterator[ModelEndpoint]:
     for model in (each for named in agent.models for each in named.chain):
         yield ModelEndpoint(agent.name, str(model), _host(model, home))
 
@@ -117,15 +120,18 @@ def _host(model: ModelSpec, home: HomeConfig) -> str | None:
     return host_of(url) if url else CLOUD_DOMAINS.get(model.provider or "")
 
 
-def _finding(reach: AgentAudit) -> AuditFinding | None:
-    """An orchestrator can hand any part's output to any other, so a team's legs count together."""
-    legs = {leg: tuple(power for power in reach.powers if leg in power.legs) for leg in ALL_RISKS}
-    if not all(legs.values()):
+def _finding(audited: AgentAudit) -> AuditFinding | None:
+    """Return an agent's finding, if any. An orchestrator passes outputs on, so its team's risks add up."""
+    risks = {
+        risk: tuple(capability for capability in audited.powers if risk in capability.legs)
+        for risk in ALL_RISKS
+    }
+    if not all(risks.values()):
         return None
-    if unguarded := tuple(power for power in legs["outbound"] if not power.guarded):
-        return AuditFinding(reach.name, "warning", {**legs, "outbound": unguarded})
-    return AuditFinding(reach.name, "note", legs)
+    if unguarded := tuple(capability for capability in risks["outbound"] if not capability.guarded):
+        return AuditFinding(audited.name, "warning", {**risks, "outbound": unguarded})
+    return AuditFinding(audited.name, "note", risks)
 
 
-def _same(one: AuditFinding, other: AuditFinding) -> bool:
-    return all(set(one.legs[leg]) == set(other.legs[leg]) for leg in ALL_RISKS)
+def _same_risks(one: AuditFinding, other: AuditFinding) -> bool:
+    return all(set(one.risks[risk]) == set(other.risks[risk]) for risk in ALL_RISKS)

@@ -1,4 +1,4 @@
-"""What one agent can do by itself, read from its folder. Each source of powers is one function here."""
+"""What one agent can do by itself, through its tools, its checks and its graph's functions."""
 
 import shlex
 from collections.abc import Iterator
@@ -12,6 +12,7 @@ from fleet.types.agent import Agent, Effect, Grant
 from fleet.types.home import HomeConfig
 from fleet.types.mcp import McpServer
 
+# Together these allow a leak: reading private data, taking in untrusted text, and sending data out.
 Risk = Literal["private", "untrusted", "outbound"]
 ALL_RISKS: tuple[Risk, ...] = ("private", "untrusted", "outbound")
 
@@ -20,11 +21,12 @@ WHOLE_WORKSPACE = ("**",)
 
 @dataclass(frozen=True, slots=True)
 class Capability:
-    """One way for an agent to cause something.
+    """One thing that an agent can do: call a tool, run a command or a function, or call a remote agent.
 
-    `hosts` bounds the network, which is open when `network` is true and there are none. `unconfined` means
-    that it runs with the user's rights, so that the other fields are only what it declares. `server` is
-    the command or the host of an MCP server.
+    `hosts` limits the network, which is open when `network` is true and there are none. `unconfined` means
+    that it runs with the user's rights, so the other fields are only what it declares. `legs` are the risks
+    that it carries. `server` is the command or the host of an MCP server. The field names are those of `fleet
+    audit --json`.
     """
 
     agent: str
@@ -49,8 +51,8 @@ class Capability:
 
 def capabilities_of(agent: Agent, home: HomeConfig) -> tuple[Capability, ...]:
     if remote := agent.remote:
-        stand_in = _online(Capability(agent.name, "remote", remote.agent), (remote.server.host,))
-        return (stand_in, *_checks(agent, home))
+        call = _with_hosts(Capability(agent.name, "remote", remote.agent), (remote.server.host,))
+        return (call, *_checks(agent, home))
     tools = (_tool(agent, name, grant, home) for name, grant in agent.grants.items())
     skills = [Capability(agent.name, "tool", SKILL_TOOL.name)] if agent.skills else []
     return (*tools, *skills, *_checks(agent, home), *_function_nodes(agent, home))
@@ -58,31 +60,33 @@ def capabilities_of(agent: Agent, home: HomeConfig) -> tuple[Capability, ...]:
 
 def _tool(agent: Agent, name: str, grant: Grant, home: HomeConfig) -> Capability:
     effect = agent.effect_of(name)
-    power = Capability(agent.name, "tool", name, effect, approval=grant.mode == "ask" or effect == "external")
+    capability = Capability(
+        agent.name, "tool", name, effect, approval=grant.mode == "ask" or effect == "external"
+    )
     if name in agent.mcp_tools:
-        return _at_server(power, agent.mcp_tools[name].server)
+        return _on_mcp_server(capability, agent.mcp_tools[name].server)
     paths = grant.paths or WHOLE_WORKSPACE
     if effect == "write":
         # A command can write wherever any of the agent's tools may.
         runs_commands = name in agent.built_in_tools and agent.built_in_tools[name].runs_commands
         bounds = agent.write_paths if runs_commands else grant.paths or agent.write_paths
-        power = replace(power, writes=bounds or WHOLE_WORKSPACE)
+        capability = replace(capability, writes=bounds or WHOLE_WORKSPACE)
     if own := agent.own_tools.get(name):
         network = own.network or effect == "external"
         legs: tuple[Risk, ...] = ("untrusted", "outbound") if network else ("private",)
         if network and (grant.paths or effect == "write"):
             legs = ALL_RISKS
         reads = paths if "private" in legs else ()
-        file = _shown(own.file.as_posix(), home)
-        return replace(power, reads=reads, network=network, unconfined=True, file=file, legs=legs)
+        file = _relative_to_home(own.file.as_posix(), home)
+        return replace(capability, reads=reads, network=network, unconfined=True, file=file, legs=legs)
     tool = agent.built_in_tools[name]
     if tool.runs_commands:
-        return _in_sandbox(power, grant.network, home)
+        return _in_sandbox(capability, grant.network, home)
     if hosts := tool.hosts(grant, home) if tool.hosts else ():
-        power = _online(power, hosts)
+        capability = _with_hosts(capability, hosts)
     if tool.exposes_private_data:
-        power = replace(power, legs=("private", *power.legs))
-    return replace(power, reads=paths) if tool.reads_files else power
+        capability = replace(capability, legs=("private", *capability.legs))
+    return replace(capability, reads=paths) if tool.reads_files else capability
 
 
 def _checks(agent: Agent, home: HomeConfig) -> Iterator[Capability]:
@@ -91,39 +95,39 @@ def _checks(agent: Agent, home: HomeConfig) -> Iterator[Capability]:
         if not (entry := definition_of(check).audit(check.value)):
             continue
         if entry.file:
-            file = _shown(entry.file.as_posix(), home)
+            file = _relative_to_home(entry.file.as_posix(), home)
             yield Capability(agent.name, entry.kind, entry.label, unconfined=True, file=file)
         else:
-            power = _in_sandbox(Capability(agent.name, entry.kind, entry.label), False, home)
+            capability = _in_sandbox(Capability(agent.name, entry.kind, entry.label), False, home)
             # The command is fixed, so an agent steers it only through files that it writes.
-            yield power if writes else replace(power, legs=())
+            yield capability if writes else replace(capability, legs=())
 
 
 def _function_nodes(agent: Agent, home: HomeConfig) -> Iterator[Capability]:
     for call in dict.fromkeys(find_all(agent.graph.actions, FunctionCall)) if agent.graph else ():
-        file = _shown(call.function.file.as_posix(), home)
+        file = _relative_to_home(call.function.file.as_posix(), home)
         yield Capability(agent.name, "function", f"node: {call.function.name}", unconfined=True, file=file)
 
 
-def _at_server(power: Capability, server: McpServer) -> Capability:
-    """A command runs with the user's rights, and nothing says what it reads or where it sends that."""
+def _on_mcp_server(capability: Capability, server: McpServer) -> Capability:
+    """Mark an MCP tool with every risk, since nothing says what its server reads or where it sends that."""
     if server.command:
         return replace(
-            power, network=True, unconfined=True, legs=ALL_RISKS, server=shlex.join(server.command)
+            capability, network=True, unconfined=True, legs=ALL_RISKS, server=shlex.join(server.command)
         )
-    return replace(_online(power, (server.host,)), legs=ALL_RISKS, server=server.host)
+    return replace(_with_hosts(capability, (server.host,)), legs=ALL_RISKS, server=server.host)
 
 
-def _in_sandbox(power: Capability, network: bool, home: HomeConfig) -> Capability:
+def _in_sandbox(capability: Capability, network: bool, home: HomeConfig) -> Capability:
     unconfined = home.sandbox == "none"
     network = network or unconfined
     legs: tuple[Risk, ...] = ALL_RISKS if network else ("private",)
-    return replace(power, reads=WHOLE_WORKSPACE, network=network, unconfined=unconfined, legs=legs)
+    return replace(capability, reads=WHOLE_WORKSPACE, network=network, unconfined=unconfined, legs=legs)
 
 
-def _online(power: Capability, hosts: tuple[str, ...]) -> Capability:
-    return replace(power, network=True, hosts=hosts, legs=("untrusted", "outbound"))
+def _with_hosts(capability: Capability, hosts: tuple[str, ...]) -> Capability:
+    return replace(capability, network=True, hosts=hosts, legs=("untrusted", "outbound"))
 
 
-def _shown(file: str, home: HomeConfig) -> str:
+def _relative_to_home(file: str, home: HomeConfig) -> str:
     return file.removeprefix(f"{home.path.as_posix()}/")

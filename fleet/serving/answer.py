@@ -1,4 +1,4 @@
-"""From a run's report to what its caller is told."""
+"""Converting a run's report into the answer that a served agent's caller gets."""
 
 from fleet.runtime.run_report import RunReport
 from fleet.types.errors import Reason
@@ -7,7 +7,7 @@ from fleet.types.work import describe_dropped
 
 
 def answer_for(report: RunReport) -> Answer:
-    """Only a run that is done has an output. Work that did not pass stays in this home."""
+    """Return the answer for a run. Only a run that is done has an output: failed work is never sent."""
     run_id, parts = report.run_id, report.parts
     match report.status:
         case "done":
@@ -18,8 +18,8 @@ def answer_for(report: RunReport) -> Answer:
                 "accepted", run_id, "\n\n".join(part.output or "" for part in top), detail=detail or None
             )
         case "needs_input":
-            way_on = f"To answer, in the serving home: fleet resume {run_id} --answer TEXT"
-            return Answer("waiting", run_id, detail=f"It asks: {report.question} {way_on}")
+            how_to_answer = f"To answer, in the serving home: fleet resume {run_id} --answer TEXT"
+            return Answer("waiting", run_id, detail=f"It asks: {report.question} {how_to_answer}")
         case "waiting":
             calls = [f"{each.tool} (fleet approve {each.id})" for each in report.approvals]
             detail = f"It waits for a person in the serving home: {', '.join(calls)}."

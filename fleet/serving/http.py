@@ -1,4 +1,4 @@
-"""Serving over Streamable HTTP, to callers that hold the token."""
+"""The Streamable HTTP transport of `fleet serve`, with bearer-token authentication."""
 
 import contextlib
 import hashlib
@@ -24,36 +24,38 @@ LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
 class _Server(uvicorn.Server):
+    """A uvicorn server that leaves signals to Fleet."""
+
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """A signal cancels the command, and with it the runs. Uvicorn would wait for them to end."""
+        """Install no handlers. A signal must cancel the runs, and uvicorn would wait for them to end."""
         yield
 
 
 async def serve_http(
-    desk: AgentService,
+    service: AgentService,
     token: str,
     address: tuple[str, int],
     names: Sequence[str],
     announce: Callable[[str], None],
 ) -> None:
-    """Until cancelled. `names` are those that callers use for this machine, besides its loopback ones."""
+    """Serve until cancelled. `names` are the host names that callers may use, besides the loopback ones."""
     hosts = [_in_url(name) + port for name in (*LOOPBACK, address[0], *names) for port in ("", ":*")]
     sessions = StreamableHTTPSessionManager(
-        mcp_server(desk),
+        mcp_server(service),
         stateless=True,
         security_settings=TransportSecuritySettings(allowed_hosts=hosts, allowed_origins=[]),
         max_request_body_size=MAX_BYTES,
     )
-    app = _guarded(sessions.handle_request, token)
+    app = _require_token(sessions.handle_request, token)
     config = uvicorn.Config(app, lifespan="off", ws="none", log_level="critical", server_header=False)
-    with _listening(*address) as listener:
+    with _listen(*address) as listener:
         async with sessions.run():
             announce(f"http://{_in_url(address[0])}:{listener.getsockname()[1]}{PATH}")
             await _Server(config).serve([listener])
 
 
-def _guarded(app: ASGIApp, token: str) -> ASGIApp:
+def _require_token(app: ASGIApp, token: str) -> ASGIApp:
     async def guard(scope: Scope, receive: Receive, send: Send) -> None:
         scheme, _, given = Headers(scope=scope).get("authorization", "").partition(" ")
         answer = app
@@ -67,11 +69,11 @@ def _guarded(app: ASGIApp, token: str) -> ASGIApp:
 
 
 def _hashed(token: str) -> bytes:
-    """Hashes have one length, so the time to compare two says nothing of the token's."""
+    """Hash a token, so that the time to compare two does not reveal its length."""
     return hashlib.sha256(token.encode()).digest()
 
 
-def _listening(host: str, port: int) -> socket.socket:
+def _listen(host: str, port: int) -> socket.socket:
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:

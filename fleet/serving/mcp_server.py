@@ -1,4 +1,4 @@
-"""A desk's agents as MCP tools, and serving them over stdio."""
+"""The MCP server that offers each served agent as a tool, and its stdio transport."""
 
 import asyncio
 import contextlib
@@ -45,11 +45,11 @@ ARGUMENTS: Json = {
 }
 
 
-def mcp_server(desk: AgentService) -> Server[Any]:
+def mcp_server(service: AgentService) -> Server[Any]:
     answers = TypeAdapter(Answer).json_schema()
     tools = [
         types.Tool(name=name, description=agent.description, input_schema=ARGUMENTS, output_schema=answers)
-        for name, agent in desk.agents.items()
+        for name, agent in service.agents.items()
     ]
 
     async def list_tools(context: object, params: object) -> types.ListToolsResult:
@@ -62,7 +62,7 @@ def mcp_server(desk: AgentService) -> Server[Any]:
         if problems := violations(ARGUMENTS, arguments):
             answer = Answer("failed", detail=f"Invalid arguments: {'; '.join(problems)[:500]}")
         else:
-            answer = await _to_its_end(desk, params.name, arguments, context.session)
+            answer = await _run_with_progress(service, params.name, arguments, context.session)
         return types.CallToolResult(
             content=[types.TextContent(type="text", text=as_text(answer))],
             structured_content=dump(Answer, answer),
@@ -73,22 +73,24 @@ def mcp_server(desk: AgentService) -> Server[Any]:
     return Server("fleet", version=version, on_list_tools=list_tools, on_call_tool=call_tool)
 
 
-async def serve_stdio(desk: AgentService) -> None:
-    """Until stdin closes. The SDK moves the protocol off descriptor 1, so no print can reach it."""
-    server = mcp_server(desk)
+async def serve_stdio(service: AgentService) -> None:
+    """Serve until stdin closes. The SDK moves the protocol off descriptor 1, so no print can corrupt it."""
+    server = mcp_server(service)
     async with stdio_server(stdin=cast(Any, _lines_of_stdin())) as (incoming, outgoing):
         with contextlib.redirect_stdout(sys.stderr):
             await server.run(incoming, outgoing, server.create_initialization_options())
 
 
-async def _to_its_end(desk: AgentService, name: str, arguments: Json, session: ServerSession) -> Answer:
+async def _run_with_progress(
+    service: AgentService, name: str, arguments: Json, session: ServerSession
+) -> Answer:
     """Wait for the run and report progress. If the caller leaves, only a run with a key goes on."""
     key = arguments.get("key")
-    run, progress = desk.take(name, arguments["task"], key)
+    run, progress = service.submit(name, arguments["task"], key)
     try:
-        beats = itertools.count(1)
+        ticks = itertools.count(1)
         while not run.done():
-            await session.report_progress(next(beats), message=str(progress))
+            await session.report_progress(next(ticks), message=str(progress))
             await asyncio.wait([run], timeout=PROGRESS_SECONDS)
         return run.result()
     finally:
@@ -100,14 +102,14 @@ async def _to_its_end(desk: AgentService, name: str, arguments: Json, session: S
 
 
 async def _lines_of_stdin() -> AsyncIterator[str]:
-    """The SDK's own reader would hold up Ctrl-C until the next line came. Tools find stdin empty."""
+    """Yield the lines of stdin, leaving it empty for tools. The SDK's own reader would block Ctrl-C."""
     loop, lines = asyncio.get_running_loop(), asyncio.Queue[bytes]()
-    wire = os.dup(0)
+    descriptor = os.dup(0)
     with open(os.devnull) as nothing:
         os.dup2(nothing.fileno(), 0)
 
     def read() -> None:
-        with open(wire, "rb") as stream, contextlib.suppress(RuntimeError):  # The loop has closed.
+        with open(descriptor, "rb") as stream, contextlib.suppress(RuntimeError):  # The loop has closed.
             for line in stream:
                 loop.call_soon_threadsafe(lines.put_nowait, line)
             loop.call_soon_threadsafe(lines.put_nowait, b"")

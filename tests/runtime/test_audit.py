@@ -82,7 +82,7 @@ def test_legs_add_up_through_nested_subagents_and_a_fallback(team):
     team.agent("orchestrator", subagents=["desk"], fallback="scout")
     [finding] = audited(team).findings
     assert finding.agent == "orchestrator"
-    assert {leg: [power.agent for power in powers] for leg, powers in finding.legs.items()} == {
+    assert {leg: [power.agent for power in powers] for leg, powers in finding.risks.items()} == {
         "private": ["writer"],
         "untrusted": ["scout"],
         "outbound": ["scout"],
