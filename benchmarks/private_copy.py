@@ -21,7 +21,8 @@ from pathlib import Path
 from fleet.store.journal import Journal
 from fleet.store.records import Landed
 from fleet.store.steps import Step
-from fleet.workspace import Workspace, land, open_workspace, sandbox_name
+from fleet.workspace import Workspace, land, open_workspace
+from fleet.workspace.sandbox.backends import sandbox_name
 from tests.support.command import FLEET, run_command
 from tests.support.server import ScriptedServer, Seen, call
 from tests.support.team import Team

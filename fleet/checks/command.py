@@ -2,7 +2,8 @@
 
 from fleet.types.errors import Reason, Stop
 from fleet.types.work import Command
-from fleet.workspace import NoSandbox, PrivateCopy
+from fleet.workspace import PrivateCopy
+from fleet.workspace.sandbox.backends import NoSandbox
 
 TIMEOUT_SECONDS = 600
 

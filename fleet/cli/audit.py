@@ -10,7 +10,7 @@ from fleet.config import load_home
 from fleet.reports import audit as report
 from fleet.runtime.audit import audit_home
 from fleet.runtime.preflight import agent_named
-from fleet.workspace import NoSandbox, sandbox_name
+from fleet.workspace.sandbox.backends import NoSandbox, sandbox_name
 
 
 @click.command()

@@ -66,7 +66,7 @@ class ToolContext:
 
     async def run(self, words: Sequence[str], *, timeout: float = 60) -> Command:
         """Run a program in the sandbox, with no network, on a copy of the workspace that is then dropped."""
-        from fleet.workspace import NoSandbox
+        from fleet.workspace.sandbox.backends import NoSandbox
 
         scratch = await self._workspace.copy_of(await self._workspace.snapshot(), secrets.token_hex())
         try:

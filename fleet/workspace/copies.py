@@ -30,7 +30,6 @@ from fleet.workspace.markers import MarkerGuard
 from fleet.workspace.paths import folders_of, within
 from fleet.workspace.read_only import ReadOnlyPaths
 from fleet.workspace.repository import read_index
-from fleet.workspace.sandbox import choose_sandbox, run_confined
 from fleet.workspace.sandbox_view import SandboxView
 from fleet.workspace.tree import LARGEST_FILE, Snapshot, Tree, compare, patched, remove
 
@@ -231,6 +230,9 @@ class PrivateCopy(Workspace):
         read: Iterable[Path] = (),
     ) -> Command:
         """Run a command in the sandbox. `read` names further folders that it may read, such as a skill's."""
+        from fleet.workspace.sandbox.backends import choose_sandbox
+        from fleet.workspace.sandbox.process import run_confined
+
         sandbox = await asyncio.to_thread(choose_sandbox, self.site.sandbox)
         policy = await self.exclusively(lambda: self._view.prepare(sandbox.can_mount, read))
         ran = await run_confined(sandbox, policy, command, timeout, network, env or {})

@@ -9,7 +9,7 @@ import pytest
 import fleet
 from fleet.config import load_home
 from fleet.evals.scorecard.capabilities import capabilities, wider_capabilities
-from fleet.workspace import NoSandbox, sandbox_name
+from fleet.workspace.sandbox.backends import NoSandbox, sandbox_name
 from tests.support.files import write
 from tests.support.server import call
 from tests.support.team import endings, part, turns

@@ -1,6 +1,6 @@
 import pytest
 
-from fleet.workspace import NoSandbox, sandbox_name
+from fleet.workspace.sandbox.backends import NoSandbox, sandbox_name
 
 
 @pytest.fixture(params=["bubblewrap", "landlock"])

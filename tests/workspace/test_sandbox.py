@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from fleet.types.errors import ToolError
-from fleet.workspace import NoSandbox, sandbox_name
 from fleet.workspace.sandbox import seatbelt
+from fleet.workspace.sandbox.backends import NoSandbox, sandbox_name
 from fleet.workspace.sandbox.policy import PathRule, SandboxPolicy
 from tests.support.files import write
 from tests.workspace.places import committed, contents, git, in_loop, opened

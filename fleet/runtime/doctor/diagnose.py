@@ -23,7 +23,7 @@ from fleet.store.secrets import Secrets
 from fleet.types.errors import FleetError, Stop
 from fleet.types.home import HomeConfig
 from fleet.types.messages import ModelSpec, Prompt, Request
-from fleet.workspace.sandbox import NoSandbox, sandbox_name, why_not_bubblewrap
+from fleet.workspace.sandbox.backends import NoSandbox, sandbox_name, why_not_bubblewrap
 
 CALL_SECONDS = 30
 

@@ -27,7 +27,7 @@ async def bash(ctx: BuiltInContext, command: str) -> str:
     Each call starts afresh in the workspace: `cd` and variables do not carry over, and there is no input.
     Git here does not have the real history.
     """
-    from fleet.workspace import NoSandbox
+    from fleet.workspace.sandbox.backends import NoSandbox
 
     if not command.strip() or "\0" in command:
         raise ToolRefused("The command is empty, or holds a NUL character.")

@@ -1,6 +1,4 @@
-"""Running a command under the operating system's sandbox."""
+"""Running a command under the operating system's sandbox.
 
-from fleet.workspace.sandbox.backends import NoSandbox, choose_sandbox, sandbox_name, why_not_bubblewrap
-from fleet.workspace.sandbox.process import run_confined
-
-__all__ = ["NoSandbox", "choose_sandbox", "run_confined", "sandbox_name", "why_not_bubblewrap"]
+`backends.py` chooses the sandbox, `policy.py` says what a command may touch, and `process.py` runs it.
+"""
