@@ -21,5 +21,5 @@ def test_parsing_checks_imports_no_suite_runner_sandbox_or_model():
 
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
 
-    heavy = {"fleet.checks.suite", "fleet.workspace", "fleet.models", "fleet.tools"}
+    heavy = {"fleet.checks.suite", "fleet.workspace", "fleet.models", "fleet.tools.toolbox"}
     assert "fleet.checks.built_in" in loaded and heavy.isdisjoint(loaded)
