@@ -12,7 +12,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
-from benchmarks.peers import tables, trial
+from benchmarks.peers import help_time, tables, trial
 from benchmarks.peers.chart import chart
 from benchmarks.peers.figures import FIGURES, LARGE
 from benchmarks.peers.systems import CHECKOUT, FLEET
@@ -24,7 +24,7 @@ def options() -> argparse.Namespace:
     parser.add_argument(
         "--figure",
         action="append",
-        choices=[figure.key for figure in FIGURES],
+        choices=[*(figure.key for figure in FIGURES), help_time.KEY],
         help="measure only this, and leave the chart as it is; may be repeated",
     )
     given = parser.parse_args()
@@ -40,7 +40,7 @@ def main() -> int:
     figures = [figure for figure in FIGURES if not given.figure or figure.key in given.figure]
     runs = dict.fromkeys((system, job) for f in figures for job in f.jobs for system in f.systems)
     versions = []
-    for system in dict.fromkeys(system for system, _ in runs):
+    for system in dict.fromkeys([FLEET, *(system for system, _ in runs)]):
         print(f"Installing {system.name}", file=sys.stderr)
         versions.append((system.name, system.install()))
 
@@ -51,7 +51,12 @@ def main() -> int:
             print(f"{repeat} of {given.repeats}: {system.name}, {job.parts:,} parts", file=sys.stderr)
             trials[system, job].append(trial.run(system, job))
 
-    sections = [tables.results(figures, trials), tables.targets(figures, trials)]
+    sections = [tables.results(figures, trials), tables.targets(figures, trials)] if figures else []
+    targets_met = [met for figure in figures for _, _, met in figure.standings(trials)]
+    if not given.figure or help_time.KEY in given.figure:
+        sentence, met = help_time.measure(FLEET.python, given.repeats)
+        sections.append(sentence)
+        targets_met.append(met)
     if (FLEET, LARGE) in runs:
         sections.append(tables.root_requests(trials))
     machine = f"{os.cpu_count()} cores, {platform.machine()} Linux, Python {platform.python_version()}"
@@ -62,7 +67,7 @@ def main() -> int:
     print(*sections, sep="\n\n")
     if not given.figure:
         (CHECKOUT / "docs" / "speed.svg").write_text(chart(figures, trials))
-    return int(not all(met for figure in figures for _, _, met in figure.standings(trials)))
+    return int(not all(targets_met))
 
 
 if __name__ == "__main__":
