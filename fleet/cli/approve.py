@@ -1,11 +1,12 @@
-"""`fleet approve` and `fleet deny`."""
+"""`fleet approve` and `fleet deny`: decide a call that waits for a person."""
 
 from dataclasses import asdict
 from pathlib import Path
 
 import click
 
-from fleet.cli.options import emit, emit_json, home_option, home_path, json_option
+from fleet.cli.options import home_option, home_path, json_option
+from fleet.cli.output import emit, emit_json
 from fleet.reports.run import approval_text
 from fleet.runtime.approvals import decide
 from fleet.runtime.run_report import VERSION
@@ -40,9 +41,9 @@ def _decide(approval_id: str, decision: Decision, home: Path | None, as_json: bo
         run = {"version": VERSION, "run_id": folder.id, "running": running}
         emit_json(run | asdict(approval) | asdict(decision))
         return
-    way_on = (
+    next_step = (
         f"Run {folder.id} is still going, and will take it up."
         if running
         else f"To go on: fleet resume {folder.id}"
     )
-    emit(f"{approval_text(approval)}\n\n{'Approved' if decision.approved else 'Denied'}. {way_on}")
+    emit(f"{approval_text(approval)}\n\n{'Approved' if decision.approved else 'Denied'}. {next_step}")

@@ -1,11 +1,12 @@
-"""`fleet audit`: all that each agent can cause."""
+"""`fleet audit`: show everything that each agent is able to do."""
 
 import os
 from pathlib import Path
 
 import click
 
-from fleet.cli.options import emit, emit_json, home_option, home_path, json_option, model_option
+from fleet.cli.options import home_option, home_path, json_option, model_option
+from fleet.cli.output import emit, emit_json
 from fleet.config import load_home
 from fleet.reports import audit as report
 from fleet.runtime.audit import audit_home

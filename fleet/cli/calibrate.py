@@ -8,7 +8,8 @@ from pathlib import Path
 
 import click
 
-from fleet.cli.options import emit, emit_json, home_option, home_path, json_option, model_option
+from fleet.cli.options import home_option, home_path, json_option, model_option
+from fleet.cli.output import emit, emit_json
 from fleet.config import load_home
 from fleet.evals.calibration.agreement import measure
 from fleet.evals.calibration.examples import read_examples

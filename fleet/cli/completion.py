@@ -1,4 +1,4 @@
-"""`fleet completion`, and the answers that a shell gets when Tab is pressed."""
+"""`fleet completion`, and Tab completion of agents' names and of ids."""
 
 import contextlib
 import os
@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 import click
 from click.shell_completion import CompletionItem, get_completion_class
 
-from fleet.cli.options import emit, home_path
+from fleet.cli.options import home_path
+from fleet.cli.output import emit
 from fleet.reports.text import one_line, printable
 from fleet.types.errors import FleetError
 
@@ -18,10 +19,10 @@ if TYPE_CHECKING:
     from fleet.store.runs import RunFolder
 
 PROGRAMS = ("fleet", "scorecard")
-RUNS_OFFERED = 30
+MAX_RUNS = 30
 
-# Each value, and what a shell may show beside it.
-Offers = Iterable[tuple[str, str]]
+# Values to complete, each with a description that a shell may show.
+Candidates = Iterable[tuple[str, str]]
 
 
 @click.command()
@@ -41,46 +42,48 @@ def completion(shell: str) -> None:
 
 
 def add_completions(command: click.Command, words: list[str]) -> None:
-    """Have the command, and the subcommands among `words`, offer what the home holds."""
+    """Make the command, and the subcommands among `words`, complete values from the home."""
     for parameter in command.params:
-        if offers := _OFFERS.get(parameter.name or ""):
-            parameter.type = _FromHome(offers)
+        if candidates := _CANDIDATES.get(parameter.name or ""):
+            parameter.type = _CompletedFromHome(candidates)
     if isinstance(command, click.Group):
         named = (command.get_command(click.Context(command), word) for word in words)
         if subcommand := next(filter(None, named), None):
             add_completions(subcommand, words)
 
 
-class _FromHome(click.types.StringParamType):
-    def __init__(self, offers: Callable[[Path], Offers]) -> None:
-        self._offers = offers
+class _CompletedFromHome(click.types.StringParamType):
+    """A string parameter whose completions are read from the home."""
+
+    def __init__(self, candidates: Callable[[Path], Candidates]) -> None:
+        self._candidates = candidates
 
     def shell_complete(
         self, ctx: click.Context, param: click.Parameter, incomplete: str
     ) -> list[CompletionItem]:
         given = ctx.params.get("home") or (ctx.parent.params.get("home") if ctx.parent else None)
         items = []
-        # Whatever is wrong with the home, a Tab is no time to say so.
+        # Completion prints no errors, whatever is wrong with the home.
         with contextlib.suppress(Exception):
-            for value, about in self._offers(home_path(given)):
+            for value, about in self._candidates(home_path(given)):
                 # Bash puts a value on the command line unquoted.
                 if value.startswith(incomplete) and re.fullmatch(r"\w[\w.-]*", value):
                     items.append(CompletionItem(value, help=printable(one_line(about, 60)) or None))
         return items
 
 
-def _agents(home: Path) -> Offers:
+def _agents(home: Path) -> Candidates:
     return [(entry.name, "") for entry in sorted((home / "agents").iterdir()) if os.path.isdir(entry)]
 
 
-def _newest(home: Path) -> "list[RunFolder]":
+def _newest_runs(home: Path) -> "list[RunFolder]":
     from fleet.store.runs import RunFolder
 
-    return RunFolder.all(home / "state")[::-1][:RUNS_OFFERED]
+    return RunFolder.all(home / "state")[::-1][:MAX_RUNS]
 
 
 def _runs(home: Path) -> Iterator[tuple[str, str]]:
-    for folder in _newest(home):
+    for folder in _newest_runs(home):
         with contextlib.suppress(FleetError):
             yield folder.id, folder.header().order.goal
 
@@ -88,20 +91,20 @@ def _runs(home: Path) -> Iterator[tuple[str, str]]:
 def _approvals(home: Path) -> Iterator[tuple[str, str]]:
     from fleet.runtime.report import read_report
 
-    for folder in _newest(home):
+    for folder in _newest_runs(home):
         with contextlib.suppress(FleetError):
             for each in read_report(folder).approvals:
                 yield each.id, f"{each.agent} wants to call {each.tool}"
 
 
-def _parked(home: Path) -> Offers:
+def _parked(home: Path) -> Candidates:
     from fleet.store.parked import ParkedList
 
     return [(item["id"], str(item["task"])) for item in ParkedList(home / "state").read()]
 
 
-# By the name of the parameter.
-_OFFERS: dict[str, Callable[[Path], Offers]] = {
+# What completes each parameter, by its name.
+_CANDIDATES: dict[str, Callable[[Path], Candidates]] = {
     "agent": _agents,
     "agents": _agents,
     "parent": _agents,

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import click
 
-from fleet.cli.options import emit, emit_json, home_option, is_interactive, json_option, model_option
+from fleet.cli.options import home_option, json_option, model_option
+from fleet.cli.output import emit, emit_json, is_interactive
 from fleet.cli.run_options import flag_for, workspace_option
 from fleet.reports.doctor import MARKS, doctor_text
 from fleet.reports.text import printable

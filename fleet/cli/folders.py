@@ -7,7 +7,8 @@ from pathlib import Path
 
 import click
 
-from fleet.cli.options import emit, emit_json, home_option, home_path, json_option, model_option
+from fleet.cli.options import home_option, home_path, json_option, model_option
+from fleet.cli.output import emit, emit_json
 from fleet.config import load_home, read_home
 from fleet.config.evals import eval_problems
 from fleet.installation import requirement
@@ -23,24 +24,24 @@ from fleet.types.messages import Json
 @json_option
 def check(home: Path | None, model: str | None, as_json: bool) -> int:
     """List every problem in the agent folders and evals. Calls no model."""
-    reading = read_home(home_path(home), os.environ, model)
-    problems = [*reading.problems, *eval_problems(reading)]
+    result = read_home(home_path(home), os.environ, model)
+    problems = [*result.problems, *eval_problems(result)]
     errors = sum(not problem.warning for problem in problems)
     if as_json:
         emit_json(
             {
                 "version": 1,
                 "ok": not errors,
-                "home": str(reading.home.path),
-                "agents": list(reading.home.agents),
-                "broken": list(reading.broken),
+                "home": str(result.home.path),
+                "agents": list(result.home.agents),
+                "broken": list(result.broken),
                 "problems": [dataclasses.asdict(problem) for problem in problems],
             }
         )
     else:
         for problem in problems:
             emit(str(problem))
-        agents = count(len(reading.home.agents) + len(reading.broken), "agent")
+        agents = count(len(result.home.agents) + len(result.broken), "agent")
         warnings = count(len(problems) - errors, "warning")
         emit(f"Checked {agents}: {count(errors, 'error')}, {warnings}.")
     return 2 if errors else 0
@@ -64,6 +65,7 @@ def list_agents(home: Path | None, model: str | None, as_json: bool) -> None:
 
 
 def _describe(agent: Agent, home: HomeConfig) -> Json:
+    """Return an agent's entry in `fleet list --json`."""
     roles = {home.root: "root", home.grader: "grader"}
     is_graph = agent.graph and not agent.small_graph
     kind = "graph" if is_graph else "orchestrator" if agent.is_orchestrator else "specialist"
@@ -89,7 +91,7 @@ def init(folder: Path, ci: bool, as_json: bool) -> None:
     from fleet.config.scaffold import WORKFLOW, new_home
 
     scaffold = new_home(folder.resolve(), requirement() if ci else None)
-    written = _write(scaffold.home, scaffold.files)
+    written = _write_files(scaffold.home, scaffold.files)
     if as_json:
         emit_json({"version": 1, "home": str(scaffold.home), "written": written})
         return
@@ -124,10 +126,10 @@ def new(name: str, parent: str | None, home: Path | None, as_json: bool) -> None
 
     name = name.strip()
     scaffold = new_agent(read_home(home_path(home), os.environ), name, parent)
-    written = _write(scaffold.home, scaffold.files)
+    written = _write_files(scaffold.home, scaffold.files)
     if as_json:
-        result = {"home": str(scaffold.home), "agent": name, "parent": scaffold.parent, "written": written}
-        emit_json({"version": 1, **result})
+        made = {"home": str(scaffold.home), "agent": name, "parent": scaffold.parent, "written": written}
+        emit_json({"version": 1, **made})
         return
     folder = os.path.relpath(scaffold.home / "agents" / name)
     emit(
@@ -142,7 +144,8 @@ def new(name: str, parent: str | None, home: Path | None, as_json: bool) -> None
     emit(f'  fleet run --agent {name} "a task"')
 
 
-def _write(home: Path, files: dict[Path, bytes]) -> list[str]:
+def _write_files(home: Path, files: dict[Path, bytes]) -> list[str]:
+    """Write the files, and return their paths relative to the home."""
     from fleet.store.disk import write_atomically
 
     for path, content in files.items():

@@ -6,16 +6,12 @@ from pathlib import Path
 
 import click
 
-from fleet.cli.options import emit, emit_json, home_option, home_path, json_option
+from fleet.cli.options import home_option, home_path, json_option
+from fleet.cli.output import emit, emit_json
 from fleet.config import LoadResult, read_home
-from fleet.config.importing import Conversion, convert_all
+from fleet.config.importing import Conversion, convert_all, write_folders
 from fleet.config.scaffold import choose_parent
-from fleet.config.subagents import with_subagent
-from fleet.parsing.layout import names_in
-from fleet.parsing.source import Invalid, SourceFile
 from fleet.reports.text import count
-from fleet.store.disk import write_atomically
-from fleet.types.errors import LoadError
 
 
 @click.command("import")
@@ -26,22 +22,17 @@ from fleet.types.errors import LoadError
 @json_option
 def import_agents(path: Path, parent: str | None, dry_run: bool, home: Path | None, as_json: bool) -> int:
     """Convert Claude Code subagent files into agent folders. Overwrites nothing."""
-    reading = read_home(home_path(home), os.environ)
-    parent = None if parent is None else choose_parent(reading, parent)
-    conversion = convert_all(path, reading)
-    for folder in conversion.folders:
-        files = {reading.home.path / "agents" / file: content for file, content in folder.files.items()}
-        files |= _declared(folder.name, reading.folders[parent], reading) if parent else {}
-        if not dry_run:
-            for file, content in files.items():
-                write_atomically(file, content)
+    loaded = read_home(home_path(home), os.environ)
+    parent = None if parent is None else choose_parent(loaded, parent)
+    conversion = convert_all(path, loaded)
+    write_folders(conversion, parent, loaded, dry_run=dry_run)
     if as_json:
         keys = ("name", "source", "model", "tools", "notes")
         emit_json(
             {
                 "version": 1,
                 "ok": not conversion.problems,
-                "home": str(reading.home.path),
+                "home": str(loaded.home.path),
                 "dry_run": dry_run,
                 "parent": parent,
                 "agents": [{key: getattr(folder, key) for key in keys} for folder in conversion.folders],
@@ -50,23 +41,13 @@ def import_agents(path: Path, parent: str | None, dry_run: bool, home: Path | No
             }
         )
     else:
-        _show(conversion, parent, dry_run)
+        _print_conversion(conversion, parent, dry_run)
         if conversion.folders and not dry_run:
-            _show_next(reading, parent)
+            _print_next_steps(loaded, parent)
     return 2 if conversion.problems else 0
 
 
-def _declared(name: str, parent: Path, reading: LoadResult) -> dict[Path, bytes]:
-    source = SourceFile(
-        names_in(parent).get("agent.yaml", parent / "agent.yaml"), reading.home.path, parent, []
-    )
-    try:
-        return {source.path: with_subagent(source, name)}
-    except Invalid:
-        raise LoadError(source.errors) from None
-
-
-def _show(conversion: Conversion, parent: str | None, dry_run: bool) -> None:
+def _print_conversion(conversion: Conversion, parent: str | None, dry_run: bool) -> None:
     for folder in conversion.folders:
         emit(f"{folder.name}  (model: {folder.model}; tools: {', '.join(folder.tools) or 'none'})")
         for note in folder.notes:
@@ -81,10 +62,10 @@ def _show(conversion: Conversion, parent: str | None, dry_run: bool) -> None:
     emit(f"{'Would import' if dry_run else 'Imported'} {made}{rest}.")
 
 
-def _show_next(reading: LoadResult, parent: str | None) -> None:
-    home = reading.home
+def _print_next_steps(loaded: LoadResult, parent: str | None) -> None:
+    home = loaded.home
     emit("\nNext:")
-    if home.grader not in reading.names:
+    if home.grader not in loaded.names:
         emit("  fleet init    adds the grader, which they need")
     if parent is None:
         emit(f'  For goals to reach them, add their names to "subagents" in agents/{home.root}/agent.yaml.')

@@ -1,18 +1,16 @@
 """`fleet parked`: list, show, retry, drop and promote the work that did not pass."""
 
-import json
 import os
 import shlex
-import textwrap
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import click
 
-from fleet.cli.options import FOLDER, emit, emit_json, home_option, home_path, json_option
-from fleet.cli.retry import retry
-from fleet.reports.text import aligned, count, one_line
+from fleet.cli.options import FOLDER, home_option, home_path, json_option
+from fleet.cli.output import emit, emit_json, emit_progress
+from fleet.cli.run_options import RunArguments, run_arguments
+from fleet.reports.parked import item_lines, parked_table
+from fleet.reports.text import count, one_line
 from fleet.store.parked import ParkedList
 from fleet.store.parked_file import VERSION
 from fleet.types.messages import Json
@@ -33,7 +31,41 @@ def parked(ctx: click.Context, home: Path | None, as_json: bool) -> None:
         ctx.default_map = {ctx.invoked_subcommand: {"home": home, "as_json": as_json}}
 
 
-parked.add_command(retry)
+@parked.command()
+@click.argument("ids", metavar="ID...", nargs=-1)
+@click.option("--all", "every", is_flag=True, help="Retry every item.")
+@click.option("--workspace", type=FOLDER, help="The folder to work on. Default: that of the item's run.")
+@run_arguments("retry")
+def retry(ids: tuple[str, ...], every: bool, workspace: Path | None, arguments: RunArguments) -> int:
+    """Try items again, then those that they blocked. An item that passes is cleared."""
+    # Imported here, so that the rest of `fleet parked` starts without the runtime.
+    from fleet.cli.signals import INTERRUPTED
+    from fleet.cli.terminal import EventStream
+    from fleet.runtime.run_report import VERSION
+    from fleet.store.events import Event
+
+    if bool(ids) == every:
+        raise click.UsageError("Give the ids of items, or --all. `fleet parked` lists them.")
+    launcher = arguments.launcher()
+    parked_list = ParkedList(launcher.home_path / "state")
+    items = parked_list.read() if every else parked_list.find_all(ids)
+    if not items:
+        report: Json = {"version": VERSION, "run_id": None, "status": "done", "parts": [], "parked": []}
+        if arguments.events:
+            EventStream(launcher.load_home()).write(Event("report", data=report))
+        elif arguments.as_json:
+            emit_json(report)
+        else:
+            emit("Nothing is parked.")
+        return 0
+    code = 0
+    for run in launcher.retries([item["id"] for item in items], workspace):
+        if run.resumes:
+            emit_progress(f"Run {run.resumes.id} began this retry and did not finish. Resuming it.")
+        code = max(code, arguments.execute(run))
+        if code == INTERRUPTED:
+            break
+    return code
 
 
 @parked.command("list")
@@ -41,11 +73,11 @@ parked.add_command(retry)
 @json_option
 def list_items(home: Path | None, as_json: bool) -> None:
     """List the parked items, oldest first."""
-    items = _the_list(home).read()
+    items = _parked_list(home).read()
     if as_json:
         emit_json({"version": VERSION, "items": items})
     elif items:
-        emit(_table(items))
+        emit(parked_table(items))
         emit(f"\n{count(len(items), 'parked item')}. `fleet parked show ID` gives one in full.")
     else:
         emit("Nothing is parked.")
@@ -57,11 +89,11 @@ def list_items(home: Path | None, as_json: bool) -> None:
 @json_option
 def show(id_or_prefix: str, home: Path | None, as_json: bool) -> None:
     """Show one item in full. The start of its id is enough."""
-    item = _the_list(home).find(id_or_prefix)
+    item = _parked_list(home).find(id_or_prefix)
     if as_json:
         emit_json(item)
     else:
-        emit("\n".join(_details(item)))
+        emit("\n".join(item_lines(item)))
 
 
 @parked.command()
@@ -70,7 +102,7 @@ def show(id_or_prefix: str, home: Path | None, as_json: bool) -> None:
 @json_option
 def drop(id_or_prefix: str, home: Path | None, as_json: bool) -> None:
     """Remove one item from the list. Its run's folder stays."""
-    item = _the_list(home).drop(id_or_prefix)
+    item = _parked_list(home).drop(id_or_prefix)
     if as_json:
         emit_json(item)
     else:
@@ -87,68 +119,25 @@ def promote(id_or_prefix: str, files: Path | None, home: Path | None, as_json: b
     from fleet.config import read_home
     from fleet.evals.promote import promote as write_case
 
-    item, reading = _the_list(home).find(id_or_prefix), read_home(home_path(home), os.environ)
-    made = write_case(item, reading, files)
-    file = made.file.relative_to(reading.home.path).as_posix()
-    fixture = made.fixture and made.fixture.relative_to(reading.home.path).as_posix()
+    item, loaded = _parked_list(home).find(id_or_prefix), read_home(home_path(home), os.environ)
+    promoted = write_case(item, loaded, files)
+    file = promoted.file.relative_to(loaded.home.path).as_posix()
+    fixture = promoted.fixture and promoted.fixture.relative_to(loaded.home.path).as_posix()
     if as_json:
-        emit_json({"id": item["id"], "agent": made.row, "case": made.case, "file": file, "files": fixture})
+        emit_json(
+            {"id": item["id"], "agent": promoted.row, "case": promoted.case, "file": file, "files": fixture}
+        )
     else:
         emit(f"Wrote {file}" + (f", with its files in {fixture}." if fixture else "."))
-        emit(f"Run it with: {shlex.join(['fleet', 'scorecard', made.row, '--case', made.case])}")
-    if made.lacks_files:
+        emit(f"Run it with: {shlex.join(['fleet', 'scorecard', promoted.row, '--case', promoted.case])}")
+    if promoted.lacks_files:
         emit(
-            f"{made.row} works on files, and this case starts with none. If the task needs some, "
+            f"{promoted.row} works on files, and this case starts with none. If the task needs some, "
             "delete the case and promote the item again with --files DIR.",
             err=True,
         )
 
 
-def _the_list(home: Path | None) -> ParkedList:
+def _parked_list(home: Path | None) -> ParkedList:
     # The agents are not loaded, so the list opens while a folder is broken.
     return ParkedList(home_path(home) / "state")
-
-
-def _table(items: list[Json]) -> str:
-    columns = {"ID": "id", "REASON": "reason", "AGENT": "agent", "TIMES": "times_parked", "TASK": "task"}
-    if len({(item["agent"], item["task"]) for item in items}) < len(items):
-        # Nothing else would tell these items apart.
-        columns |= {"GOAL": "goal", "WORKSPACE": "workspace"}
-    rows = [list(columns)]
-    rows += [[one_line(str(item[name] or "-"), 70) for name in columns.values()] for item in items]
-    return aligned(rows)
-
-
-def _details(item: Json) -> Iterator[str]:
-    """Every field that holds something, those that a person added too."""
-    shown = item | {
-        "verdict": "\n".join(_verdict(item["verdict"] or {})),
-        "needs": ", ".join(item["needs"]),
-        "earlier": "\n".join(
-            " ".join(filter(None, map(parking.get, ("run_id", "parked_at", "reason"))))
-            for parking in item["earlier"]
-        ),
-    }
-    for name, value in shown.items():
-        if value not in (None, "", [], {}):
-            text = _text(value)
-            # Indented, so that a line of a model's output cannot pose as a field.
-            yield f"{name}:\n{textwrap.indent(text, '    ')}" if "\n" in text else f"{name}: {text}"
-
-
-def _verdict(verdict: Json) -> Iterator[str]:
-    match verdict:
-        case {"rubric": rubric, "overallScore": score, "maxScore": top, "criteria": list(criteria)}:
-            yield f"{score}/{top} on {rubric}. {verdict.get('summary', '')}"
-            for criterion in criteria:
-                match criterion:
-                    case {"name": name, "score": score, "justification": why}:
-                        yield f"{name} {score}: {why}"
-                    case _:
-                        yield _text(criterion)
-        case _ if verdict:
-            yield _text(verdict)
-
-
-def _text(value: Any) -> str:
-    return value.rstrip() if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)

@@ -1,4 +1,4 @@
-"""`fleet run` and `fleet resume`."""
+"""`fleet run` and `fleet resume`: start a run, and continue one."""
 
 import sys
 from pathlib import Path

@@ -43,8 +43,7 @@ class RunArguments:
 
     def execute(self, run: "PreparedRun") -> int:
         """Execute a run where `--on` says, print its report, and return the exit code."""
-        from fleet.cli.stream import EventStream
-        from fleet.cli.terminal import run_in_terminal
+        from fleet.cli.terminal import EventStream, run_in_terminal
 
         stream = EventStream(run.home) if self.events else None
         execute = functools.partial(self.on.execute, run) if self.on else run.execute

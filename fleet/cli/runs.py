@@ -1,4 +1,4 @@
-"""Looking back: `fleet runs`, `fleet runs prune` and `fleet show`."""
+"""The commands for past runs: `fleet runs`, `fleet runs prune` and `fleet show`."""
 
 import os
 import re
@@ -7,8 +7,8 @@ from pathlib import Path
 
 import click
 
-from fleet.cli.options import emit, emit_json, home_option, home_path, json_option
-from fleet.cli.output_file import FILE, write_output
+from fleet.cli.options import FILE, home_option, home_path, json_option
+from fleet.cli.output import emit, emit_json, write_output
 from fleet.cli.terminal import print_report
 from fleet.reports.runs import pruning_text, runs_table
 from fleet.runtime import past
@@ -56,7 +56,7 @@ def runs(ctx: click.Context, limit: int | None, home: Path | None, as_json: bool
         emit(runs_table(found) if found else 'There are no runs. Start one with: fleet run "your goal"')
 
 
-def _age(context: click.Context, option: click.Parameter, value: str | None) -> timedelta | None:
+def _parse_age(context: click.Context, option: click.Parameter, value: str | None) -> timedelta | None:
     if value is None:
         return None
     if not (found := re.fullmatch(r"([0-9]{1,6})([mhdw])", value)):
@@ -65,7 +65,9 @@ def _age(context: click.Context, option: click.Parameter, value: str | None) -> 
 
 
 @runs.command()
-@click.option("--older-than", callback=_age, metavar="AGE", help="Only runs begun longer ago: 12h, 30d, 4w.")
+@click.option(
+    "--older-than", callback=_parse_age, metavar="AGE", help="Only runs begun longer ago: 12h, 30d, 4w."
+)
 @click.option("--keep", type=click.IntRange(min=0), metavar="N", help="Leave the newest N runs.")
 @click.option("--dry-run", is_flag=True, help="Say what would be deleted, and delete nothing.")
 @home_option

@@ -12,19 +12,11 @@ from pathlib import Path
 import click
 
 from fleet.cli import execute
-from fleet.cli.options import (
-    emit,
-    emit_json,
-    emit_progress,
-    home_option,
-    home_path,
-    json_option,
-    model_option,
-)
-from fleet.cli.output_file import FILE, write_output
+from fleet.cli.options import FILE, home_option, home_path, json_option, model_option
+from fleet.cli.output import emit, emit_json, emit_progress, write_output
 from fleet.cli.scorecard_watch import watch_and_score
 from fleet.cli.signals import INTERRUPTED, cancel_on
-from fleet.cli.temporal_options import TemporalOptions, on_option, placed_suite
+from fleet.cli.temporal_options import TemporalOptions, on_option, on_workers
 from fleet.evals.case_runner import RunMode
 from fleet.evals.scorecard.baseline import read_baseline
 from fleet.evals.scorecard.diff import Diff, DiffOptions, compare, exit_code
@@ -34,8 +26,7 @@ from fleet.evals.scorecard.statistics import CaseKey
 from fleet.evals.suite import CaseFilter, load_suite, require_something_ran
 from fleet.evals.watch import IncrementalScorer
 from fleet.reports.junit import card_junit
-from fleet.reports.scorecard import card_text, case_line, diff_text
-from fleet.reports.scorecard_markdown import card_markdown
+from fleet.reports.scorecard import card_markdown, card_text, case_line, diff_text
 from fleet.reports.text import one_line
 from fleet.types.messages import Json
 
@@ -93,9 +84,9 @@ def scorecard(
         raise click.UsageError("Give --record or --replay, not both.")
     if old is None and (allow or strict_policy):
         raise click.UsageError("--allow and --strict-policy need --diff OLD.")
-    _refuse_clashes(old, out, {"--junit": junit, "--markdown": markdown, "--html": html})
+    _require_distinct_files(old, out, {"--junit": junit, "--markdown": markdown, "--html": html})
     if watch:
-        _refuse_beside_watch(click.get_current_context())
+        _require_watch_options(click.get_current_context())
     baseline = None if old is None else read_baseline(old)
     load = functools.partial(load_suite, home_path(home), os.environ, model, CaseFilter(agents, tags, cases))
     suite = load(compared=baseline is not None and not only_list)
@@ -103,17 +94,17 @@ def scorecard(
         _print_listing(suite.listing(), as_json)
         return 0
 
-    source: RunMode = "record" if record else "replay" if replay else "live"
+    mode: RunMode = "record" if record else "replay" if replay else "live"
     if watch:
         return watch_and_score(
-            suite.reading.home.path, load, IncrementalScorer(source, trials, _watch, emit_progress)
+            suite.reading.home.path, load, IncrementalScorer(mode, trials, _print_case, emit_progress)
         )
 
     async def score() -> tuple[Scorecard, set[CaseKey]]:
-        async with placed_suite(on, suite, model, emit_progress) as placed:
+        async with on_workers(on, suite, model, emit_progress) as runnable:
             cancel_on(signal.SIGTERM)
-            return await placed.score_against(
-                baseline, mode=source, trials=trials, watch=_watch, notify=emit_progress
+            return await runnable.score_against(
+                baseline, mode=mode, trials=trials, watch=_print_case, notify=emit_progress
             )
 
     try:
@@ -128,16 +119,16 @@ def scorecard(
         diff = compare(baseline, card, old, DiffOptions(allow, strict_policy, cleared))
     require_something_ran(card, diff)
     code = exit_code(card, diff)
-    if old and _same(Path(old), out) and (cause := _unfit_as_baseline(card, code, partial, cleared)):
-        out = _beside(out)
+    if old and _same_file(Path(old), out) and (cause := _why_not_a_baseline(card, code, partial, cleared)):
+        out = _spare_path(out)
         emit(f"{old} is left as it was, since this run {cause}. Writing {out}.", err=True)
-    _report(card, diff, as_json, out, junit, markdown)
+    _write_results(card, diff, as_json, out, junit, markdown)
     if html:
         from fleet.reports.html.scorecard import card_html
 
         write_output(html, card_html(card, diff, baseline))
     if record and not (old or partial) and out.name == "baseline.json":
-        emit_progress(_after_baseline(card, out))
+        emit_progress(_next_step(card, out))
     return code
 
 
@@ -145,7 +136,7 @@ def main() -> None:
     execute(scorecard, "scorecard")
 
 
-def _watch(agent: str, case: CaseResult) -> None:
+def _print_case(agent: str, case: CaseResult) -> None:
     emit_progress(case_line(agent, replace(case, detail=None)))
 
 
@@ -160,10 +151,10 @@ def _print_listing(listing: list[Json], as_json: bool) -> None:
         emit(one_line(" ".join([f"{case['agent']}/{case['name']}", *marks]), 300))
 
 
-def _report(
+def _write_results(
     card: Scorecard, diff: Diff | None, as_json: bool, out: Path, junit: Path | None, markdown: Path | None
 ) -> None:
-    """Print and write the result. It may have cost money, so a failure of one does not stop the other."""
+    """Write and print the result. It may have cost money, so it is printed even if a write fails."""
     document = card.to_json()
     try:
         write_output(out, json.dumps(document, indent=2, ensure_ascii=False) + "\n")
@@ -178,16 +169,17 @@ def _report(
             emit(card_text(card) + (f"\n\n{diff_text(diff)}" if diff else ""))
 
 
-def _refuse_clashes(old: str | None, out: Path, others: dict[str, Path | None]) -> None:
+def _require_distinct_files(old: str | None, out: Path, others: dict[str, Path | None]) -> None:
     taken = {"--out": out, **({"--diff": Path(old)} if old else {})}
     for option, path in others.items():
         if path is not None:
-            if other := next((name for name, each in taken.items() if _same(path, each)), None):
+            if other := next((name for name, each in taken.items() if _same_file(path, each)), None):
                 raise click.UsageError(f"{option} and {other} both name {path}. Give each its own file.")
             taken[option] = path
 
 
-def _unfit_as_baseline(card: Scorecard, code: int, partial: bool, cleared: set[CaseKey]) -> str | None:
+def _why_not_a_baseline(card: Scorecard, code: int, partial: bool, cleared: set[CaseKey]) -> str | None:
+    """Return why this scorecard must not overwrite the baseline, or None if it may."""
     if code or partial:
         return {1: "regressed", 4: "has stale cases", 0: "covered only some cases"}[code]
     if any(case.red and (row.agent, case.name) in cleared for row in card.rows for case in row.cases):
@@ -195,7 +187,8 @@ def _unfit_as_baseline(card: Scorecard, code: int, partial: bool, cleared: set[C
     return None
 
 
-def _after_baseline(card: Scorecard, out: Path) -> str:
+def _next_step(card: Scorecard, out: Path) -> str:
+    """Return the advice that follows the recording of a new baseline."""
     if any(case.verdict == "errored" and case.mode == "live" for row in card.rows for case in row.cases):
         return (
             "\nNext: some cases gave no answer. Mend the causes above, and run this again before you commit."
@@ -206,22 +199,24 @@ def _after_baseline(card: Scorecard, out: Path) -> str:
     )
 
 
-def _refuse_beside_watch(context: click.Context) -> None:
-    fitting = {"watch", "agents", "record", "replay", "trials", "tags", "cases", "model", "home"}
+def _require_watch_options(context: click.Context) -> None:
+    """Refuse the options that do not work with `--watch`."""
+    allowed = {"watch", "agents", "record", "replay", "trials", "tags", "cases", "model", "home"}
     for option in context.command.params:
         source = context.get_parameter_source(option.name or "")
-        if option.name not in fitting and source is click.core.ParameterSource.COMMANDLINE:
+        if option.name not in allowed and source is click.core.ParameterSource.COMMANDLINE:
             raise click.UsageError(
                 f"--watch compares each round with the last and writes no report. Leave out {option.opts[0]}."
             )
 
 
-def _same(one: Path, other: Path) -> bool:
+def _same_file(one: Path, other: Path) -> bool:
     if one.exists() and other.exists():
         return one.is_file() and one.samefile(other)
     return one.resolve() == other.resolve()
 
 
-def _beside(baseline: Path) -> Path:
+def _spare_path(baseline: Path) -> Path:
+    """Return where to write a scorecard that must not overwrite the baseline."""
     spare = baseline.with_name("scorecard.new.json")
     return spare.with_suffix(".new.json") if spare == baseline else spare

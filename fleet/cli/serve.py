@@ -9,7 +9,8 @@ from typing import Any
 
 import click
 
-from fleet.cli.options import emit, emit_progress, home_option, home_path, model_option
+from fleet.cli.options import home_option, home_path, model_option
+from fleet.cli.output import emit, emit_progress
 from fleet.cli.run_options import run_options, workspace_option
 from fleet.cli.signals import INTERRUPTED, cancel_on_term_or_hangup
 from fleet.reports.progress import progress_line
@@ -53,8 +54,8 @@ def serve(
     require_sdk("fleet serve")
     launcher = Launcher(home_path(home), os.environ, model, options)
     request = launcher.base_request(launcher.load_home(), workspace)
-    service = AgentService(agents, ServeConfig(launcher.load_home, request, concurrency, _watch))
-    token = _token(service.home) if http else None
+    service = AgentService(agents, ServeConfig(launcher.load_home, request, concurrency, _print_progress))
+    token = _read_serve_token(service.home) if http else None
 
     def announce(where: str) -> None:
         emit(f"Serving {', '.join(service.agents)} on {where}", err=True)
@@ -85,7 +86,7 @@ def serve(
     return 0
 
 
-def _token(home: HomeConfig) -> str:
+def _read_serve_token(home: HomeConfig) -> str:
     token = read_token(TOKEN_VARIABLE, home.env)
     if len(token) < MIN_TOKEN_LENGTH:
         raise FleetError(
@@ -96,6 +97,6 @@ def _token(home: HomeConfig) -> str:
     return token
 
 
-def _watch(run_id: str, event: Event) -> None:
+def _print_progress(run_id: str, event: Event) -> None:
     if line := progress_line(event):
         emit_progress(f"{run_id} {line}".strip() if event.kind != "started" else line)

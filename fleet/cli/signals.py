@@ -1,4 +1,4 @@
-"""Ending a command's work on a signal as on Ctrl-C: its task is cancelled, and so cleans up."""
+"""Handling a signal like Ctrl-C: the command's task is cancelled, so that it cleans up."""
 
 import asyncio
 import signal
@@ -14,7 +14,7 @@ def cancel_on(number: signal.Signals) -> None:
 
 
 def cancel_on_term_or_hangup() -> None:
-    """A signal that is ignored, as under `nohup`, stays so."""
+    """Have SIGTERM and SIGHUP cancel the running task, unless they are ignored, as under `nohup`."""
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:
             cancel_on(number)

@@ -101,7 +101,7 @@ def on_option(command: Command) -> Command:
 
 
 @contextlib.asynccontextmanager
-async def placed_suite(
+async def on_workers(
     on: TemporalOptions | None, suite: "Suite", model: str | None, notify: Callable[[str], None]
 ) -> AsyncIterator["Suite"]:
     """Yield the suite, set to run its trials on workers if `on` is given."""

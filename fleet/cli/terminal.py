@@ -1,32 +1,62 @@
-"""Attending a run from the terminal: progress, a person's decisions, Ctrl-C, and the report."""
+"""Executing a run in a terminal: progress, prompts for approval, Ctrl-C and the report."""
 
 import asyncio
 import contextlib
 import gc
+import json
 import os
 import sys
 from collections.abc import Callable, Coroutine, Iterator
 from typing import Any, Protocol
 
-from fleet.cli.options import emit, emit_json, emit_progress, is_interactive
+from fleet.cli.output import emit, emit_json, emit_progress, is_interactive
 from fleet.cli.signals import INTERRUPTED, cancel_on_term_or_hangup
-from fleet.cli.stream import EventStream
 from fleet.reports.progress import progress_line
 from fleet.reports.run import approval_text, next_steps, run_markdown
 from fleet.runtime.assembly import RunCallbacks
 from fleet.runtime.run_report import RunReport
 from fleet.store.approvals import Decision
 from fleet.store.events import Event
+from fleet.store.secrets import Secrets
 from fleet.tools.stdout import stdout_redirect
 from fleet.types.checks import TESTS_PASS
 from fleet.types.errors import FleetError
+from fleet.types.home import HomeConfig
 from fleet.types.outcomes import Approval
+
+# The version of the format of `--events`.
+EVENTS_VERSION = 1
 
 Execution = Callable[[RunCallbacks], Coroutine[Any, Any, RunReport]]
 
 
+class EventStream:
+    """The writer of `--events`: a run's events as JSON Lines on stdout, with secrets redacted."""
+
+    def __init__(self, home: HomeConfig) -> None:
+        self._secrets = Secrets.of(home)
+        self._run_id: str | None = None
+        # A copy of the descriptor, since stdout is redirected to stderr while an agent's own tool runs.
+        self._out = os.dup(1)
+
+    def write(self, event: Event) -> None:
+        if event.kind == "started":
+            self._run_id = event.data["run_id"]
+        line = {
+            "version": EVENTS_VERSION,
+            "kind": event.kind,
+            "run_id": self._run_id,
+            "part": event.part or None,
+            "at": round(event.at, 3),
+            "data": self._secrets.redact_json(dict(event.data)),
+        }
+        # If the reader has closed the pipe, the run goes on.
+        with contextlib.suppress(OSError), open(self._out, "w", closefd=False) as out:
+            print(json.dumps(line), file=out)
+
+
 class ProgressView(Protocol):
-    """A way to show a sitting. It is `paused` while a person is asked something."""
+    """A display of a run's progress. It is `paused` while a person is asked something."""
 
     def watch(self, event: Event) -> None: ...
 
@@ -35,20 +65,21 @@ class ProgressView(Protocol):
     def close(self) -> None: ...
 
 
-def run_in_terminal(sitting: Execution, as_json: bool, stream: EventStream | None = None) -> int:
-    """Run a sitting, print its report, and return the exit code."""
+def run_in_terminal(execute: Execution, as_json: bool, stream: EventStream | None = None) -> int:
+    """Execute a run, print its report, and return the exit code."""
     terminal = Terminal(stream)
-    gc.freeze()  # The modules and the home last as long as the process, so no collection need walk them.
+    gc.freeze()  # The modules and the home live as long as the process, so the collector can skip them.
     try:
-        with stdout_redirect:  # Once, since setting it up for each call costs more than a small tool does.
-            report = asyncio.run(terminal.follow(sitting))
+        # Redirect once, since doing so for each tool call would take longer than a small tool does.
+        with stdout_redirect:
+            report = asyncio.run(terminal.execute(execute))
     except (KeyboardInterrupt, asyncio.CancelledError):
-        emit_progress(f"\nInterrupted. {terminal.way_on() or 'Nothing was started.'}")
+        emit_progress(f"\nInterrupted. {terminal.resume_hint() or 'Nothing was started.'}")
         if stream:
             stream.write(Event("interrupted"))
         return INTERRUPTED
     except FleetError as error:
-        text = f"{error} {terminal.way_on()}".strip()
+        text = f"{error} {terminal.resume_hint()}".strip()
         if stream:
             stream.write(Event("error", data={"text": text}))
         raise FleetError(text) from None
@@ -57,6 +88,7 @@ def run_in_terminal(sitting: Execution, as_json: bool, stream: EventStream | Non
 
 
 def print_report(report: RunReport, as_json: bool, stream: EventStream | None = None) -> None:
+    """Print a report as an event, as JSON, or as Markdown, which a terminal shows with styles."""
     if stream:
         stream.write(Event("report", data=report.to_json()))
     elif as_json:
@@ -83,7 +115,7 @@ def _view(stream: EventStream | None) -> ProgressView:
 
 
 class LineView:
-    """A plain line on stderr for each event that is worth one."""
+    """Progress as plain lines on stderr, for a pipe or a log."""
 
     def __init__(self) -> None:
         self._held: list[str] | None = None
@@ -103,26 +135,26 @@ class LineView:
                 emit_progress(line)
 
     def close(self) -> None:
-        """Every line is already out."""
+        """Do nothing, since every line is already printed."""
 
 
 class Terminal:
-    """A sitting's audience: it shows the events, and asks the person if there is one."""
+    """The terminal's side of one execution: it shows events, and asks the person if one is present."""
 
     def __init__(self, stream: EventStream | None) -> None:
         self._view = _view(stream)
         self._stream = stream
         self._run_id: str | None = None
 
-    def way_on(self) -> str:
+    def resume_hint(self) -> str:
         return f"To go on: fleet resume {self._run_id}" if self._run_id else ""
 
-    async def follow(self, sitting: Execution) -> RunReport:
+    async def execute(self, execute: Execution) -> RunReport:
         cancel_on_term_or_hangup()
-        at_hand = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
+        can_ask = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
         with contextlib.closing(self._view):
-            return await sitting(
-                RunCallbacks(self._watch, self._decide if at_hand else None, self._ask if at_hand else None)
+            return await execute(
+                RunCallbacks(self._watch, self._decide if can_ask else None, self._ask if can_ask else None)
             )
 
     def _watch(self, event: Event) -> None:
@@ -134,17 +166,17 @@ class Terminal:
 
     async def _decide(self, approval: Approval) -> Decision | None:
         request = f"[{approval.part}] {approval_text(approval)}\n"
-        said = await self._ask(f"{request}\nAllow it? [y]es, [n]o, [l]ater")
-        while said and said.lower() not in ("y", "yes", "n", "no", "l", "later"):
-            said = await self._ask("Type y, n or l.")
-        if said and said[0] in "nN" and approval.tool == TESTS_PASS:
+        reply = await self._ask(f"{request}\nAllow it? [y]es, [n]o, [l]ater")
+        while reply and reply.lower() not in ("y", "yes", "n", "no", "l", "later"):
+            reply = await self._ask("Type y, n or l.")
+        if reply and reply[0] in "nN" and approval.tool == TESTS_PASS:
             return Decision(
                 False, await self._ask("Why not? The next attempt is told. (Enter for no reason.)")
             )
-        return Decision(said[0] in "yY") if said and said[0] not in "lL" else None
+        return Decision(reply[0] in "yY") if reply and reply[0] not in "lL" else None
 
     async def _ask(self, question: str) -> str | None:
-        """A line from the person, read without holding up the other parts, whose progress is kept back."""
+        """Read a line from the person. Other parts keep working, and their progress is shown afterwards."""
         loop, typed = asyncio.get_running_loop(), asyncio.Event()
         with self._view.paused():
             _discard_typed_ahead()
@@ -159,7 +191,7 @@ class Terminal:
 
 
 def _discard_typed_ahead() -> None:
-    """A yes typed before the arguments were shown is not a yes to them."""
+    """Drop pending input, so that a yes typed before a call was shown cannot approve it."""
     import termios
 
     termios.tcflush(sys.stdin, termios.TCIFLUSH)

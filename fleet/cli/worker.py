@@ -1,4 +1,4 @@
-"""`fleet worker`."""
+"""`fleet worker`: take attempts and eval cases from a Temporal task queue."""
 
 import asyncio
 import contextlib
@@ -7,7 +7,8 @@ from pathlib import Path
 
 import click
 
-from fleet.cli.options import emit, home_option, home_path
+from fleet.cli.options import home_option, home_path
+from fleet.cli.output import emit_progress
 from fleet.cli.signals import cancel_on_term_or_hangup
 from fleet.cli.temporal_options import TemporalOptions, queue_options
 from fleet.config import read_home
@@ -34,9 +35,4 @@ async def _work(temporal: TemporalOptions, home: HomeConfig, slots: int) -> None
     from fleet.distributed.worker import run_worker
     from fleet.distributed.worker_session import WorkerHome
 
-    await run_worker(queue, WorkerHome(home.path, os.environ), slots, _say)
-
-
-def _say(line: str) -> None:
-    with contextlib.suppress(OSError):
-        emit(line, err=True)
+    await run_worker(queue, WorkerHome(home.path, os.environ), slots, emit_progress)

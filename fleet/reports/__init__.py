@@ -1,1 +1,1 @@
-"""How runs, scorecards and audits are shown: as text, Markdown, JUnit XML and pages."""
+"""Runs, scorecards and audits as text, Markdown, JUnit XML and HTML."""

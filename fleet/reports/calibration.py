@@ -1,4 +1,4 @@
-"""A calibration, for the terminal."""
+"""The result of `fleet calibrate` as text."""
 
 from collections.abc import Iterator
 

@@ -15,7 +15,7 @@ def card_junit(card: Scorecard) -> str:
     suites = Element("testsuites", name="scorecard")
     for row in card.rows:
         suite = SubElement(suites, "testsuite", name=_text(row.agent), timestamp=card.generated_at)
-        for case in _with_fault(row):
+        for case in _cases_of(row):
             _add_case(suite, row.agent, case)
     for group in (suites, *suites):
         for name, tag in _COUNTS.items():
@@ -25,8 +25,8 @@ def card_junit(card: Scorecard) -> str:
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(suites, encoding="unicode")}\n'
 
 
-def _with_fault(row: ScorecardRow) -> tuple[CaseResult, ...]:
-    """A reader of JUnit sees only cases, so a row that is red without a red case needs one."""
+def _cases_of(row: ScorecardRow) -> tuple[CaseResult, ...]:
+    """Return the row's cases. JUnit readers see only cases, so a red row with no red case is given one."""
     if row.red and not any(case.red for case in row.cases):
         return *row.cases, CaseResult("(row)", "errored", "live", detail=row.fault)
     return row.cases

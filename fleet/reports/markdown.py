@@ -18,19 +18,19 @@ _MARKUP = re.compile(
 
 
 def inline(text: str, width: int = 2000) -> str:
-    """The text on one line, cut to `width`."""
+    """Return the text on one line, cut to `width`."""
     line = printable(one_line(text, width))
     return code_span(line) if _MARKUP.search(line) else line
 
 
 def quoted(text: str) -> str:
-    """The text as a quotation, so that none of its lines can pass for the document's own."""
+    """Return the text as a quotation, so that none of its lines can be taken for the document's own."""
     text = printable("\n".join(text.strip("\n").splitlines()))
     return indented(code_block(text) if _MARKUP.search(text) else text, "> ")
 
 
 def labelled(label: str, text: str, indent: str = "") -> str:
-    """A label with the whole text: beside it if that is one line, else below it."""
+    """Return a label with the whole text: beside it if the text is one line, else below it."""
     if text.strip() == one_line(text, len(text)):
         return f"{label}: {inline(text, len(text))}"
     return f"{label}:\n{indented(quoted(text), indent)}"
@@ -51,4 +51,5 @@ def indented(text: str, mark: str) -> str:
 
 
 def _fence(text: str, shortest: int) -> str:
+    """Return a run of backticks that is longer than any in the text."""
     return "`" * max([shortest, *(len(run) + 1 for run in re.findall("`+", text))])

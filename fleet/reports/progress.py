@@ -1,4 +1,4 @@
-"""A run's progress as plain lines, one for each event worth a line."""
+"""A run's progress as plain lines."""
 
 from fleet.reports.run import score
 from fleet.reports.text import count, one_line
@@ -7,11 +7,12 @@ from fleet.types.messages import Json
 
 
 def progress_line(event: Event) -> str | None:
-    words = _words(event) or _graph_words(event)
-    return words and (f"[{event.part}] {words}" if event.part else words)
+    """Return the line for an event, or None if the event is not shown."""
+    text = _part_text(event) or _graph_text(event)
+    return text and (f"[{event.part}] {text}" if event.part else text)
 
 
-def _words(event: Event) -> str | None:
+def _part_text(event: Event) -> str | None:
     data = event.data
     match event.kind:
         case "started":
@@ -32,7 +33,7 @@ def _words(event: Event) -> str | None:
         case "judging":
             return "checking and grading" + ("" if event.part else " the plan")
         case "retry":
-            return f"did not pass: {one_line(_why(data['verdict']), 160)}"
+            return f"did not pass: {one_line(_failure_summary(data['verdict']), 160)}"
         case "accepted":
             return f"✔ accepted ({score(data['verdict'])})"
         case "parked":
@@ -40,7 +41,7 @@ def _words(event: Event) -> str | None:
     return _waiting(data["approvals"]) if event.kind == "waiting" else None
 
 
-def _graph_words(event: Event) -> str | None:
+def _graph_text(event: Event) -> str | None:
     data = event.data
     match event.kind:
         case "node":
@@ -54,8 +55,8 @@ def _graph_words(event: Event) -> str | None:
     return None
 
 
-def _why(verdict: Json) -> str:
-    """A verdict's summary. That of failed checks only names them, so what the first one found is added."""
+def _failure_summary(verdict: Json) -> str:
+    """Return a verdict's summary. If it only names failed checks, add what the first one found."""
     summary, first = verdict["summary"], next(iter(verdict["criteria"]), None)
     if first and summary.startswith(f"Failed: {first['name']}"):
         return " ".join([summary, *first["justification"].splitlines()[:1]])
@@ -68,5 +69,5 @@ def _waiting(approvals: list[Json]) -> str:
 
 
 def tool_subject(event: Event) -> str:
-    """A call's first argument, which for most tools says what it is about."""
+    """Return a call's first argument, which for most tools says what the call is about."""
     return one_line(str(next(iter(event.data["arguments"].values()), "")), 70)

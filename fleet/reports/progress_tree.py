@@ -1,4 +1,4 @@
-"""Where each part and graph node of a run stands, kept up from its events."""
+"""The state of each part and graph node of a run, kept up to date from its events."""
 
 import re
 from collections.abc import Iterator
@@ -17,9 +17,10 @@ _PERCENT = re.compile(r"(.+): (\d{1,3})%")
 
 @dataclass(slots=True, eq=False)
 class ProgressEntry:
-    """A part, a visit to a node, or an item of a fan-out. Only a `planned` one counts in the totals.
+    """One row of the tree: a part, a visit to a node, or an item of a fan-out.
 
-    `writing` is the tool being called, or "", and the end of what its model is writing now.
+    Only a `planned` entry counts in the totals. `doing` describes its current activity. `writing` is set
+    while its model streams a reply: the tool being called, or "", and the latest text.
     """
 
     name: str
@@ -38,32 +39,32 @@ class ProgressEntry:
     usage: Usage = Usage()
     children: "dict[str, ProgressEntry]" = field(default_factory=dict)
 
-    def lineage(self) -> "Iterator[ProgressEntry]":
-        """Itself and all above it, the run last."""
+    def with_ancestors(self) -> "Iterator[ProgressEntry]":
+        """Yield this entry and all above it, the run last."""
         entry: ProgressEntry | None = self
         while entry:
             yield entry
             entry = entry.parent
 
-    def below(self) -> "Iterator[ProgressEntry]":
+    def descendants(self) -> "Iterator[ProgressEntry]":
         for child in self.children.values():
             yield child
-            yield from child.below()
+            yield from child.descendants()
 
     def begin(self, at: float, doing: str = "") -> None:
         self.status, self.doing, self.ended = "working", doing, None
         self.started = at if self.started is None else self.started
 
     def end(self, at: float, status: Status, doing: str = "") -> None:
-        """What is still open below it ends with it, since a graph does not announce each call's end."""
+        """End the entry and those still working below it, since a graph emits no event when a call ends."""
         self.status, self.doing, self.ended = status, doing, at
-        for entry in self.below():
+        for entry in self.descendants():
             if entry.status == "working":
                 entry.status, entry.doing, entry.ended = "done" if status == "accepted" else status, "", at
 
 
 class ProgressTree:
-    """`run` is the top of the tree. `download` is what is being fetched, and its percentage."""
+    """A run's progress. `run` is the root entry. `download` is what is being fetched, and its percentage."""
 
     def __init__(self) -> None:
         self.run = ProgressEntry("")
@@ -71,8 +72,8 @@ class ProgressTree:
         self._entries = {"": self.run}
         self._visits: dict[tuple[str, str], ProgressEntry] = {}
 
-    def take(self, event: Event) -> str | None:
-        """Note an event. Returns a line for one that has no place in the tree and should be kept."""
+    def update(self, event: Event) -> str | None:
+        """Apply an event. If it has no place in the tree but should be shown, return a line for it."""
         if event.kind == "notice":
             found = _PERCENT.fullmatch(event.data["text"])
             self.download = (found[1], int(found[2])) if found else None
@@ -82,14 +83,14 @@ class ProgressTree:
         entry = self._entry(event.part)
         entry.writing = (event.data["tool"] or "", event.data["text"]) if event.kind == "writing" else None
         if "node" in event.data:
-            self._in_graph(event)
+            self._update_graph(event)
         elif event.kind in ("accepted", "parked", "waiting"):
             _end(entry, event)
         else:
-            self._at_work(entry, event)
+            self._update_part(entry, event)
         return None
 
-    def _at_work(self, entry: ProgressEntry, event: Event) -> None:
+    def _update_part(self, entry: ProgressEntry, event: Event) -> None:
         data = event.data
         match event.kind:
             case "started":
@@ -113,16 +114,16 @@ class ProgressTree:
                 entry.score = _score(event)
             case "model":
                 self.download, usage = None, Usage(**data["usage"])
-                for each in entry.lineage():
+                for each in entry.with_ancestors():
                     each.usage += usage
             case "finished":
                 entry.doing, entry.ended = "", event.at
 
-    def _in_graph(self, event: Event) -> None:
+    def _update_graph(self, event: Event) -> None:
         data = event.data
         prefix = f"{event.part}/" if event.part else ""
         if event.kind == "item_failed":
-            self._entry(data["item"]).end(event.at, "parked", _why(event))
+            self._entry(data["item"]).end(event.at, "parked", _reason(event))
         elif event.kind == "item":
             self._item_ended(event)
         else:
@@ -137,10 +138,10 @@ class ProgressTree:
                 status: Status = "accepted" if entry.status == "accepted" else "done"
                 entry.end(event.at, status, f"{entry.items:,} items" if entry.items > 1 else "")
             else:
-                entry.end(event.at, "parked", _why(event))
+                entry.end(event.at, "parked", _reason(event))
 
     def _item_ended(self, event: Event) -> None:
-        """An item that has ended leaves the tree, and is counted on its node."""
+        """Remove a finished item from the tree, and count it on its node."""
         if node := self._visits.get((event.part, event.data["node"])):
             node.items += 1
             node.doing = f"{node.items:,} of {event.data['of']:,} items"
@@ -165,7 +166,7 @@ def _end(entry: ProgressEntry, event: Event) -> None:
         entry.score = _score(event)
         entry.end(event.at, "accepted")
     elif event.kind == "parked":
-        entry.end(event.at, "parked", _why(event))
+        entry.end(event.at, "parked", _reason(event))
     else:
         calls = ", ".join(each["tool"] for each in event.data["approvals"])
         entry.end(event.at, "waiting", f"needs approval: {calls}" if calls else "waits on another part")
@@ -176,5 +177,5 @@ def _score(event: Event) -> str:
     return score(verdict) if verdict["maxScore"] else ""
 
 
-def _why(event: Event) -> str:
+def _reason(event: Event) -> str:
     return f"{event.data['reason']}: {event.data['detail']}"

@@ -1,4 +1,4 @@
-"""A scorecard and its diff as text for a terminal. Names and details are kept to one line each."""
+"""A scorecard and its diff as text and as Markdown. Names and details are kept to one line each."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -6,13 +6,14 @@ from dataclasses import replace
 
 from fleet.evals.scorecard.diff import CaseChange, CostChange, Diff, RowDiff
 from fleet.evals.scorecard.results import CaseResult, Scorecard, ScorecardRow
+from fleet.reports.markdown import code_block, code_span
 from fleet.reports.run import cost
 from fleet.reports.text import count, one_line, printable
 from fleet.types.messages import Json, Usage
 
 _COLUMNS = {"passed": "pass", "failed": "fail", "skipped": "skip", "errored": "err"}
 _CASE_MARKS = {"passed": "✔", "failed": "✖", "skipped": "-", "errored": "!"}
-_HEADS = {
+_ROW_LABELS = {
     "regressed": "⚠ REGRESSED",
     "stale": "! stale",
     "allowed": "○ allowed",
@@ -25,13 +26,14 @@ _DETAIL_WIDTH = 400
 
 
 def card_text(card: Scorecard) -> str:
+    """Return the scorecard for a terminal: its table, its notes and the names of its red rows."""
     red = sorted(row.agent for row in card.rows if row.red)
     sections = [_aligned(table(card)), *notes(card), f"RED: {', '.join(map(one_line, red))}" if red else ""]
     return "\n\n".join(filter(None, sections))
 
 
 def table(card: Scorecard) -> list[list[str]]:
-    """The cells, from the heading to the total."""
+    """Return the table's cells, from the heading to the total."""
     counts = [row.counts for row in card.rows]
     return [
         ["AGENT", *map(str.upper, _COLUMNS.values()), "EXIT", "STATUS"],
@@ -44,7 +46,7 @@ def table(card: Scorecard) -> list[list[str]]:
 
 
 def notes(card: Scorecard) -> list[str]:
-    """What the table has no room for: each case that did not pass, pass rates, and cost."""
+    """Return the sections below the table: the cases that did not pass, pass rates, and cost."""
     unpassed = [
         case_line(row.agent, case)
         for row in card.rows
@@ -59,6 +61,7 @@ def notes(card: Scorecard) -> list[str]:
 
 
 def case_line(agent: str, case: CaseResult) -> str:
+    """Return one case's result on one line."""
     line = f"{_CASE_MARKS[case.verdict]} {one_line(agent)}/{one_line(case.name)}: {case.verdict}"
     if case.repeated:
         line += f" {case.passes}/{case.trials} {_interval(case.tally.interval)}"
@@ -66,22 +69,52 @@ def case_line(agent: str, case: CaseResult) -> str:
         line += ", scripted"
     if case.no_model:
         line += ", asked no model"
-    return line + _aside(case.detail)
+    return line + _in_brackets(case.detail)
 
 
 def diff_text(diff: Diff) -> str:
+    """Return what changed since the baseline, row by row."""
     lines = [f"=== DIFF vs {one_line(diff.against, 300)} ({one_line(diff.generated_at)}) ==="]
     for row in diff.rows:
-        lines.append(f"  {_HEADS[row.status]} {one_line(row.agent)}: {_summary(row)}")
+        lines.append(f"  {_ROW_LABELS[row.status]} {one_line(row.agent)}: {_summary(row)}")
         lines += [f"      {line}" for line in _findings(row)]
     lines += [f"  --allow {one_line(waiver)} waived nothing" for waiver in diff.unused]
     return "\n".join([*lines, "", verdict_line(diff)])
 
 
 def verdict_line(diff: Diff) -> str:
-    stale = sum(move.kind == "stale" for row in diff.rows for move in row.moves)
+    """Return the diff's conclusion: how many regressions and stale cases there are."""
+    stale = sum(change.kind == "stale" for row in diff.rows for change in row.moves)
     verdict = f"{diff.regressions} REGRESSION(S)" if diff.regressions else "No regressions"
     return f"{verdict}; {count(stale, 'stale case')} to record again" if stale else verdict
+
+
+def card_markdown(card: Scorecard, diff: Diff | None) -> str:
+    """Return the scorecard as Markdown, for a pull request.
+
+    Users' and models' text goes only in code, where links, tags and mentions have no effect.
+    """
+    red = sum(row.red for row in card.rows)
+    headline = verdict_line(diff) if diff else count(red, "red row")
+    heading, *rows, total = table(card)
+    cells = [
+        heading,
+        ["---", *["---:"] * 5, "---"],
+        *([_markdown_cell(agent), *numbers, _markdown_cell(status)] for agent, *numbers, status in rows),
+        total,
+    ]
+    sections = [
+        f"## Scorecard: {headline}",
+        *([code_block(diff_text(diff))] if diff else []),
+        "\n".join(f"| {' | '.join(line)} |" for line in cells),
+        *map(code_block, notes(card)),
+    ]
+    return printable("\n\n".join(sections)) + "\n"
+
+
+def _markdown_cell(text: str) -> str:
+    # Parsers differ on a backslash before a bar, so a similar character replaces the bar.
+    return code_span(" ".join(text.replace("|", "¦").split()))
 
 
 def _aligned(cells: list[list[str]]) -> str:
@@ -95,7 +128,7 @@ def _status(row: ScorecardRow) -> str:
         return f"✖ {one_line(row.fault, _DETAIL_WIDTH)}"
     if not any(case.verdict != "skipped" for case in row.cases):
         return "- all skipped" if row.cases else "- no cases"
-    asides = Counter(
+    remarks = Counter(
         word
         for case in row.cases
         for word, applies in {
@@ -107,8 +140,8 @@ def _status(row: ScorecardRow) -> str:
         }.items()
         if applies
     )
-    aside = ", ".join(f"{number} {word}" for word, number in sorted(asides.items()))
-    return ("✖ RED" if row.red else "✔ green") + _aside(aside)
+    remark = ", ".join(f"{number} {word}" for word, number in sorted(remarks.items()))
+    return ("✖ RED" if row.red else "✔ green") + _in_brackets(remark)
 
 
 def _rate_line(agent: str, rate: Json) -> str:
@@ -122,7 +155,7 @@ def _interval(ends: Sequence[float]) -> str:
     return f"[{ends[0]:.0%}, {ends[1]:.0%}]"
 
 
-def _aside(detail: str | None) -> str:
+def _in_brackets(detail: str | None) -> str:
     return f" ({one_line(detail, _DETAIL_WIDTH)})" if detail else ""
 
 
@@ -140,28 +173,30 @@ def _summary(row: RowDiff) -> str:
 
 
 def _findings(row: RowDiff) -> Iterator[str]:
-    order = list(_HEADS)
+    order = list(_ROW_LABELS)
     # A cause that the whole row shares is said once.
-    shared = {move.detail for move in row.moves if move.case is None}
-    for move in sorted(row.moves, key=lambda move: (move.case is not None, order.index(move.kind))):
-        yield _move_line(
-            replace(move, detail=None) if move.case and move.detail in shared else move, row.status
+    shared = {change.detail for change in row.moves if change.case is None}
+    for change in sorted(row.moves, key=lambda change: (change.case is not None, order.index(change.kind))):
+        yield _change_line(
+            replace(change, detail=None) if change.case and change.detail in shared else change, row.status
         )
     if row.changed_files:
         yield f"changed: {one_line(', '.join(row.changed_files), 1000)}"
     yield from (f"wider policy: {one_line(each, _DETAIL_WIDTH)}" for each in row.wider_policy)
     if row.cost:
-        yield f"cost of a trial: {', '.join(map(_cost_move, row.cost))}"
+        yield f"cost of a trial: {', '.join(map(_cost_change, row.cost))}"
 
 
-def _move_line(move: CaseChange, status: str) -> str:
-    name = "the row" if move.case is None else one_line(move.case)
-    tag = " [allowed by --allow]" if move.kind == "allowed" else f" [{move.kind}]" * (move.kind != status)
-    return f"{name}: {move.before} -> {move.after}{_aside(move.detail)}{tag}"
+def _change_line(change: CaseChange, status: str) -> str:
+    name = "the row" if change.case is None else one_line(change.case)
+    tag = (
+        " [allowed by --allow]" if change.kind == "allowed" else f" [{change.kind}]" * (change.kind != status)
+    )
+    return f"{name}: {change.before} -> {change.after}{_in_brackets(change.detail)}{tag}"
 
 
-def _cost_move(move: CostChange) -> str:
-    share = f" ({move.after / move.before - 1:+.0%})" if move.before else ""
-    if move.unit == "usd":
-        return f"${move.before:.4f} -> ${move.after:.4f}{share}"
-    return f"{move.before:,.0f} -> {move.after:,.0f} tokens{share}"
+def _cost_change(change: CostChange) -> str:
+    share = f" ({change.after / change.before - 1:+.0%})" if change.before else ""
+    if change.unit == "usd":
+        return f"${change.before:.4f} -> ${change.after:.4f}{share}"
+    return f"{change.before:,.0f} -> {change.after:,.0f} tokens{share}"

@@ -17,12 +17,21 @@ from fleet.reports.run import MARKS
 from fleet.reports.text import printable
 
 # Each level of a list or a quotation takes columns, and text with none left would be dropped.
-DEEPEST = 12
-NARROWEST = 30
+MAX_DEPTH = 12
+MIN_WIDTH = 30
 # Laying out more characters than this would keep a person waiting.
-LONGEST = 200_000
+MAX_LENGTH = 200_000
 
-_HIDING = ["link", "image", "autolink", "reference", "entity", "escape", "html_block", "html_inline"]
+_RULES_THAT_HIDE_TEXT = [
+    "link",
+    "image",
+    "autolink",
+    "reference",
+    "entity",
+    "escape",
+    "html_block",
+    "html_inline",
+]
 _COMMAND = re.compile(r": (fleet resume|git apply) ")
 _THEME = Theme(
     {
@@ -44,7 +53,7 @@ class _Heading(Heading):
 
 class _Paragraph(Paragraph):
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        """The terminal wraps a line that ends in a command, so that the command can be copied whole."""
+        """Let the terminal wrap a line that ends in a command, so that it can be copied whole."""
         if options.max_width == console.width and _COMMAND.search(self.text.plain):
             yield from self.text.render(console, end="\n")
         else:
@@ -66,28 +75,29 @@ class _Document(Markdown):
 
 
 def print_markdown(console: Console, text: str) -> None:
+    """Print Markdown with styles. Text that is too long or too nested for that is printed as it is."""
     text = printable(text)
     document = _Document("", code_theme="ansi_dark", hyperlinks=False)
-    if len(text) <= LONGEST and console.width >= NARROWEST:
-        document.parsed = MarkdownIt().disable([*_HIDING, "emphasis", "lheading"]).parse(text)
-    if not document.parsed or any(token.level > DEEPEST for token in document.parsed):
+    if len(text) <= MAX_LENGTH and console.width >= MIN_WIDTH:
+        document.parsed = MarkdownIt().disable([*_RULES_THAT_HIDE_TEXT, "emphasis", "lheading"]).parse(text)
+    if not document.parsed or any(token.level > MAX_DEPTH for token in document.parsed):
         console.print(Text(text), soft_wrap=True)
         return
     for token in document.parsed:
-        _keep_as_written(token.children or [])
+        _keep_line_breaks(token.children or [])
     with console.use_theme(_THEME):
         console.print(Text("\n").join(_lines(console, document)), soft_wrap=True)
 
 
-def _keep_as_written(tokens: list[Token]) -> None:
-    """A line ends where its writer ended it."""
+def _keep_line_breaks(tokens: list[Token]) -> None:
+    """Make each line end where its writer ended it."""
     for token in tokens:
         if token.type == "softbreak":
             token.type = "hardbreak"
 
 
 def _lines(console: Console, document: Markdown) -> Iterator[Text]:
-    """Without the padding, which would wrap when the window is made narrower."""
+    """Yield the rendered lines without their padding, which would wrap if the window were narrowed."""
     for segments in Segment.split_lines(console.render(document)):
         line = Text.assemble(*((each.text, each.style or "") for each in segments))
         line.rstrip()

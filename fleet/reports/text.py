@@ -8,21 +8,23 @@ _UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud
 
 
 def printable(text: str) -> str:
-    """The text with its control codes spelt out, so that it cannot drive a terminal."""
+    """Return the text with its control codes escaped, so that it cannot control a terminal."""
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def one_line(text: str, width: int = 100) -> str:
+    """Return the text on one line, cut to `width` with an ellipsis."""
     line = " ".join(text.split())
     return line if len(line) <= width else f"{line[: width - 1]}…"
 
 
 def count(number: int, noun: str) -> str:
+    """Return a number with its noun, as in "2 cases"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def mermaid_label(*lines: str) -> str:
-    """Mermaid reads markup even inside quotes, so all but plain characters go as numbered entities."""
+    """Return a quoted Mermaid label. Mermaid reads markup inside quotes, so special characters are coded."""
     coded = (
         re.sub(r"[^A-Za-z0-9 ,./-]", lambda found: f"#{ord(found[0])};", printable(line)) for line in lines
     )
@@ -30,6 +32,6 @@ def mermaid_label(*lines: str) -> str:
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> str:
-    """A table in columns, two spaces apart."""
+    """Return a table in columns, two spaces apart."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

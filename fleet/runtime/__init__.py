@@ -1,1 +1,1 @@
-"""A run as a whole: starting and resuming it, its report, and what is checked before it spends."""
+"""Whole runs: starting, resuming and retrying them, their reports, the audit and the doctor."""

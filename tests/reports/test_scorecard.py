@@ -9,8 +9,7 @@ from markdown_it import MarkdownIt
 from fleet.evals.scorecard.diff import DiffOptions, compare
 from fleet.evals.scorecard.results import ScorecardRow
 from fleet.reports.junit import card_junit
-from fleet.reports.scorecard import card_text, diff_text
-from fleet.reports.scorecard_markdown import card_markdown
+from fleet.reports.scorecard import card_markdown, card_text, diff_text
 from tests.support.scorecards import card, cards, case, row, tried
 
 PIECES = ["`", "```", "|", "\\", "\n", "<b>", "[a](b)", "\x1b[2J", "\0", "\uffff", "\ud800", "]]>", "# ", "a"]

@@ -6,10 +6,12 @@ from pathlib import Path
 from fleet.config.home import LoadResult
 from fleet.config.importing.folder import Folder, convert
 from fleet.config.importing.front_matter import read_subagent
+from fleet.config.subagents import with_subagent
 from fleet.parsing.layout import is_folder, names_in
 from fleet.parsing.names import fold, quote
 from fleet.parsing.source import Invalid, SourceFile
-from fleet.types.errors import FleetError, Problem
+from fleet.store.disk import write_atomically
+from fleet.types.errors import FleetError, LoadError, Problem
 
 MAX_FILES = 2_000
 
@@ -50,6 +52,26 @@ def convert_all(path: Path, loaded: LoadResult) -> Conversion:
             '"description" between two "---" lines, or a folder of them, such as .claude/agents.'
         )
     return conversion
+
+
+def write_folders(conversion: Conversion, parent: str | None, loaded: LoadResult, *, dry_run: bool) -> None:
+    """Write each converted folder and add it to the parent's subagents. A dry run only looks for errors."""
+    for folder in conversion.folders:
+        files = {loaded.home.path / "agents" / file: content for file, content in folder.files.items()}
+        files |= _parent_with(folder.name, loaded.folders[parent], loaded) if parent else {}
+        if not dry_run:
+            for file, content in files.items():
+                write_atomically(file, content)
+
+
+def _parent_with(subagent: str, parent: Path, loaded: LoadResult) -> dict[Path, bytes]:
+    """Return the path of the parent's agent.yaml, with its content once the subagent is added."""
+    file = names_in(parent).get("agent.yaml", parent / "agent.yaml")
+    source = SourceFile(file, loaded.home.path, parent, [])
+    try:
+        return {source.path: with_subagent(source, subagent)}
+    except Invalid:
+        raise LoadError(source.errors) from None
 
 
 def _markdown_under(folder: Path) -> list[Path]:

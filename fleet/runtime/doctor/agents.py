@@ -1,4 +1,4 @@
-"""What an agent lacks on this machine: what its `requires` names, and what follows from its folder."""
+"""The programs, modules, variables and settings that an agent needs and this machine lacks."""
 
 import importlib.util
 import os
@@ -22,13 +22,13 @@ _SHELL_WORDS = frozenset(
 )
 
 
-def missing_requirements(name: str, reading: LoadResult) -> Iterator[str]:
-    """Each says what is missing and how to supply it."""
-    home = reading.home
-    if errors := reading.broken.get(name):
+def missing_requirements(name: str, loaded: LoadResult) -> Iterator[str]:
+    """Yield a sentence for each thing that the agent lacks, with how to supply it."""
+    home = loaded.home
+    if errors := loaded.broken.get(name):
         yield f"It does not load: {errors[0]}"
-    yield from _adapter(reading.folders[name], home)
-    if agent := reading.written.get(name):
+    yield from _adapter(loaded.folders[name], home)
+    if agent := loaded.written.get(name):
         yield from _required(agent, home)
         yield from _servers(agent, home)
         for tool in agent.built_in_tools.values():
@@ -67,14 +67,14 @@ def _adapter(folder: Path, home: HomeConfig) -> Iterator[str]:
         yield from _program(first[1], folder, home, "Its adapter")
 
 
-def _program(program: str, folder: Path, home: HomeConfig, user: str) -> Iterator[str]:
+def _program(program: str, folder: Path, home: HomeConfig, needed_by: str) -> Iterator[str]:
     if os.sep in program:
         if not shutil.which(folder / program):
-            yield f"{user} needs the program {folder / program}. Put it there, and make it executable."
+            yield f"{needed_by} needs the program {folder / program}. Put it there, and make it executable."
     elif not shutil.which(program, path=home.env.get("PATH")):
-        yield f'{user} needs the program "{program}". Install it, or add its folder to PATH.'
+        yield f'{needed_by} needs the program "{program}". Install it, or add its folder to PATH.'
 
 
-def _variable(name: str, home: HomeConfig, user: str) -> Iterator[str]:
+def _variable(name: str, home: HomeConfig, needed_by: str) -> Iterator[str]:
     if not home.env.get(name, "").strip():
-        yield f"{user} needs {name}. Set it in the environment or in the home's .env."
+        yield f"{needed_by} needs {name}. Set it in the environment or in the home's .env."

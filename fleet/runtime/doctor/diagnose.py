@@ -1,4 +1,4 @@
-"""Whether a home can run on this machine. No model is called unless that is asked for."""
+"""The doctor's checks of a home, its sandbox and its models. No model is called unless that is asked for."""
 
 import asyncio
 import contextlib
@@ -30,7 +30,7 @@ CALL_SECONDS = 30
 
 @dataclass(frozen=True, slots=True)
 class Diagnostic:
-    """A `note` stops no run. The details of a `miss` say what to do."""
+    """One result of the doctor. A `note` stops no run. A `miss` does, and its details say what to do."""
 
     area: Literal["home", "project", "model", "agent"]
     name: str
@@ -39,7 +39,7 @@ class Diagnostic:
 
 
 def diagnose(
-    given: Path | None,
+    home_path: Path | None,
     env: Mapping[str, str],
     model: str | None,
     *,
@@ -48,35 +48,36 @@ def diagnose(
     workspace: Path,
     test: str | None,
 ) -> list[Diagnostic]:
+    """Run every check. `call` makes one call to each model, and `live` probes what each can do."""
     try:
-        reading = read_home(find_home(given, env, Path.cwd()), env, model)
+        loaded = read_home(find_home(home_path, env, Path.cwd()), env, model)
     except FleetError as error:
         return [Diagnostic("home", "folders", "miss", (str(error),))]
-    home = replace(reading.home, agents=reading.written)
-    findings = [_folders(reading), _state(home), sandbox := _sandbox(home)]
+    home = replace(loaded.home, agents=loaded.written)
+    diagnostics = [_check_folders(loaded), _check_state(home), sandbox := _check_sandbox(home)]
     if sandbox.status != "miss":
-        findings += [
+        diagnostics += [
             Diagnostic("project", *each) for each in asyncio.run(diagnose_project(home, workspace, test))
         ]
-    findings += asyncio.run(_models(home, call, live))
-    for name in reading.folders:
-        misses = tuple(dict.fromkeys(missing_requirements(name, reading)))
-        findings.append(Diagnostic("agent", name, "miss" if misses else "ready", misses))
-    return Secrets.of(home).redact_json(findings)
+    diagnostics += asyncio.run(_check_models(home, call, live))
+    for name in loaded.folders:
+        misses = tuple(dict.fromkeys(missing_requirements(name, loaded)))
+        diagnostics.append(Diagnostic("agent", name, "miss" if misses else "ready", misses))
+    return Secrets.of(home).redact_json(diagnostics)
 
 
-def _folders(reading: LoadResult) -> Diagnostic:
-    where = str(reading.home.path)
-    if reading.errors:
+def _check_folders(loaded: LoadResult) -> Diagnostic:
+    where = str(loaded.home.path)
+    if loaded.errors:
         return Diagnostic(
             "home", "folders", "miss", (where, "No run can start. Mend what `fleet check` lists.")
         )
-    if reading.problems:
+    if loaded.problems:
         return Diagnostic("home", "folders", "note", (where, "There are warnings: `fleet check` lists them."))
     return Diagnostic("home", "folders", "ready", (where,))
 
 
-def _state(home: HomeConfig) -> Diagnostic:
+def _check_state(home: HomeConfig) -> Diagnostic:
     folders = (home.state / "runs", home.state, home.path)
     existing = [each for each in folders if os.path.lexists(each)]
     for folder in existing[:-1] or existing:
@@ -92,7 +93,7 @@ def _state(home: HomeConfig) -> Diagnostic:
     return Diagnostic("home", "state", "ready", ("writable",))
 
 
-def _sandbox(home: HomeConfig) -> Diagnostic:
+def _check_sandbox(home: HomeConfig) -> Diagnostic:
     try:
         label = sandbox_name(home.sandbox)
     except NoSandbox as error:
@@ -102,38 +103,38 @@ def _sandbox(home: HomeConfig) -> Diagnostic:
     return Diagnostic("home", "sandbox", "ready" if label == "bubblewrap" else "note", details)
 
 
-async def _models(home: HomeConfig, call: bool, live: bool) -> list[Diagnostic]:
+async def _check_models(home: HomeConfig, call: bool, live: bool) -> list[Diagnostic]:
     uses = [(agent, spec) for agent in home.agents.values() for named in agent.models for spec in named.chain]
-    findings: list[Diagnostic] = []
+    diagnostics: list[Diagnostic] = []
     for spec in {repr(spec): spec for _, spec in uses}.values():
         notices: list[str] = []
         async with contextlib.aclosing(ModelPool(home.env, 1, notices.append)) as models:
-            found = await _model(spec, models, home.env, call, "tested below" if live else "not called")
+            found = await _check_model(spec, models, home.env, call, "tested below" if live else "not called")
             if not (live and found.status == "ready"):
-                findings.append(found)
+                diagnostics.append(found)
                 continue
             needs_tools = any(agent.grants for agent, used in uses if used == spec)
-            findings += await _live(spec, models, found, needs_tools)
+            diagnostics += await _probe_model(spec, models, found, needs_tools)
         if notices and spec.provider != "local":
-            findings.append(Diagnostic("model", f"{spec}, notices", "note", tuple(notices)))
-    return findings
+            diagnostics.append(Diagnostic("model", f"{spec}, notices", "note", tuple(notices)))
+    return diagnostics
 
 
-async def _model(
-    spec: ModelSpec, models: ModelPool, env: Mapping[str, str], call: bool, uncalled: str
+async def _check_model(
+    spec: ModelSpec, models: ModelPool, env: Mapping[str, str], call: bool, if_not_called: str
 ) -> Diagnostic:
     try:
         models.preflight(spec)
         if spec.provider == "local" and not EmbeddedSettings.of(spec).weights(env).exists():
             later = f"{EmbeddedSettings.of(spec).source} is not downloaded yet. The first run fetches it."
             return Diagnostic("model", str(spec), "note", (later,))
-        facts = [*_set_up(spec, env), await _call(spec, models) if call else uncalled]
+        facts = [*_set_up_facts(spec, env), await _test_call(spec, models) if call else if_not_called]
     except (FleetError, Stop) as error:
         return Diagnostic("model", str(spec), "miss", (str(error),))
     return Diagnostic("model", str(spec), "ready", (", ".join(facts),))
 
 
-async def _live(
+async def _probe_model(
     spec: ModelSpec, models: ModelPool, set_up: Diagnostic, needs_tools: bool
 ) -> list[Diagnostic]:
     try:
@@ -146,7 +147,7 @@ async def _live(
     ]
 
 
-def _set_up(spec: ModelSpec, env: Mapping[str, str]) -> Iterator[str]:
+def _set_up_facts(spec: ModelSpec, env: Mapping[str, str]) -> Iterator[str]:
     if spec.provider == "local":
         yield f"{EmbeddedSettings.of(spec).source} is on disk"
     else:
@@ -155,7 +156,7 @@ def _set_up(spec: ModelSpec, env: Mapping[str, str]) -> Iterator[str]:
         yield f"{address.key_variable} is set" if address.key_variable else keyless
 
 
-async def _call(spec: ModelSpec, models: ModelPool) -> str:
+async def _test_call(spec: ModelSpec, models: ModelPool) -> str:
     started = time.monotonic()
     model = models.get(replace(spec, retries=0, timeout=spec.timeout or CALL_SECONDS))
     await model.complete(Request("Reply with one word.", (Prompt("Say: ready"),)))

@@ -1,4 +1,4 @@
-"""`fleet doctor --live`: three small calls that show what a model can do, and what mends the rest."""
+"""`fleet doctor --live`: three small calls that test what a model can do, with a fix for each failure."""
 
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -32,14 +32,14 @@ _STRUCTURED = Request(
     schema=_CITY,
 )
 _FORECAST = "foggy"
-_MEND_TOOLS = (
+_TOOLS_ADVICE = (
     "Have the server parse this model's tool calls (llama.cpp: --jinja; vLLM: --enable-auto-tool-choice and "
     "--tool-call-parser), or give the model `small: true`, which calls tools through a schema."
 )
-_MEND_STREAMS = "Its streams break off. If a proxy cuts them, give the model `settings: {stream: false}`."
+_STREAMS_ADVICE = "Its streams break off. If a proxy cuts them, give the model `settings: {stream: false}`."
 _UNFINISHED = {
     "length": "The reply was cut off. Raise `max_tokens` under the model's `settings`.",
-    "malformed": f"The server could not read the model's tool call. {_MEND_TOOLS}",
+    "malformed": f"The server could not read the model's tool call. {_TOOLS_ADVICE}",
     "refused": "The provider refused a harmless prompt. Check the account's content filter.",
     "prompt_cut": "The server dropped the start of the prompt. Raise its context length.",
 }
@@ -47,19 +47,19 @@ _UNFINISHED = {
 
 @dataclass(frozen=True, slots=True)
 class Probe:
-    """What one test of a model found."""
+    """The result of one test of a model."""
 
     name: str
     status: Literal["ready", "note", "miss"]
     detail: str
 
 
-class _Failed(Exception):
-    """The message says what went wrong, and what mends it."""
+class _ProbeFailed(Exception):
+    """A failed test. The message says what went wrong, and how to fix it."""
 
 
-class _Session:
-    """The calls made to one model, and what they showed beside their replies."""
+class _ProbeSession:
+    """The calls made to one model, with what they showed about its usage, streaming and cache."""
 
     def __init__(self, model: Model) -> None:
         self._model = model
@@ -76,12 +76,12 @@ class _Session:
         except Stop as stop:
             self.stop = stop
             rejects_tools = request is _WEATHER and not isinstance(stop, ModelUnavailable)
-            raise _Failed(f"{stop.detail}\n{_MEND_TOOLS}" if rejects_tools else stop.detail) from None
+            raise _ProbeFailed(f"{stop.detail}\n{_TOOLS_ADVICE}" if rejects_tools else stop.detail) from None
         self.usage += reply.usage
         self.answered, self.streamed = True, self.streamed or caller.streamed
         self.cached_tokens += caller.cached_tokens
         if reply.finish != "stop":
-            raise _Failed(_UNFINISHED[reply.finish])
+            raise _ProbeFailed(_UNFINISHED[reply.finish])
         return reply
 
     async def _count(self, model: str, usage: Usage) -> None:
@@ -89,12 +89,12 @@ class _Session:
 
 
 async def probe(spec: ModelSpec, models: ModelPool, *, needs_tools: bool) -> list[Probe]:
-    """Raises `Stop` if the model cannot be called at all."""
-    session = _Session(models.get(spec))
+    """Run every test on a model. Raises `Stop` if it cannot be called at all."""
+    session = _ProbeSession(models.get(spec))
     structured = await _structured_reply(session)
     if session.stop and not session.answered:
         if session.usage.output_tokens:
-            raise ModelError(f"{session.stop.detail}\n{_MEND_STREAMS}")
+            raise ModelError(f"{session.stop.detail}\n{_STREAMS_ADVICE}")
         raise session.stop
     tools = await _tool_use(session)
     if not needs_tools:
@@ -103,10 +103,10 @@ async def probe(spec: ModelSpec, models: ModelPool, *, needs_tools: bool) -> lis
     return [*tools, structured, *served, _usage(session), _window(models.window(spec)), _cost(session.usage)]
 
 
-async def _structured_reply(session: _Session) -> Probe:
+async def _structured_reply(session: _ProbeSession) -> Probe:
     try:
         read_output((await session.ask(_STRUCTURED)).text, _CITY)
-    except _Failed as failed:
+    except _ProbeFailed as failed:
         return Probe("structured reply", "miss", str(failed))
     except InvalidReply as error:
         advice = "Plans and verdicts need one. Name a stronger model, or a server that has a schema mode."
@@ -114,17 +114,17 @@ async def _structured_reply(session: _Session) -> Probe:
     return Probe("structured reply", "ready", "fits its schema")
 
 
-async def _tool_use(session: _Session) -> list[Probe]:
+async def _tool_use(session: _ProbeSession) -> list[Probe]:
     try:
         reply = await session.ask(_WEATHER)
         _require_call(reply)
-    except _Failed as failed:
+    except _ProbeFailed as failed:
         return [Probe("tool call", "miss", str(failed))]
     called = Probe("tool call", "ready", "made, with valid arguments")
     results = ToolResults(tuple(ToolResult(call.id, call.name, _FORECAST) for call in reply.calls))
     try:
         answer = await session.ask(replace(_WEATHER, messages=(*_WEATHER.messages, reply, results)))
-    except _Failed as failed:
+    except _ProbeFailed as failed:
         return [called, Probe("tool result", "miss", str(failed))]
     if "fog" in answer.text.lower():
         return [called, Probe("tool result", "ready", "read and used")]
@@ -137,22 +137,24 @@ def _require_call(reply: Reply) -> None:
         try:
             refuse_call_as_text(reply.text, ["weather"])
         except CallAsText:
-            raise _Failed(f"The call came back as text. {_MEND_TOOLS}") from None
-        raise _Failed(f"It answered without the tool, which its server may not have shown it. {_MEND_TOOLS}")
+            raise _ProbeFailed(f"The call came back as text. {_TOOLS_ADVICE}") from None
+        raise _ProbeFailed(
+            f"It answered without the tool, which its server may not have shown it. {_TOOLS_ADVICE}"
+        )
     call = reply.calls[0]
     if call.name != "weather" or not isinstance(call.arguments.get("city"), str):
-        raise _Failed(
-            f"The call did not fit the tool: {call.broken or 'wrong name or arguments'}. {_MEND_TOOLS}"
+        raise _ProbeFailed(
+            f"The call did not fit the tool: {call.broken or 'wrong name or arguments'}. {_TOOLS_ADVICE}"
         )
 
 
-def _streaming(session: _Session) -> Probe:
+def _streaming(session: _ProbeSession) -> Probe:
     if session.streamed:
         return Probe("streaming", "ready", "replies arrive as they are written")
     return Probe("streaming", "note", "Replies come whole. Set the model's `timeout` to cover its longest.")
 
 
-def _cache(session: _Session) -> Probe:
+def _cache(session: _ProbeSession) -> Probe:
     if session.cached_tokens:
         return Probe("cache", "ready", f"{session.cached_tokens:,} prompt tokens were read from its cache")
     return Probe(
@@ -160,7 +162,7 @@ def _cache(session: _Session) -> Probe:
     )
 
 
-def _usage(session: _Session) -> Probe:
+def _usage(session: _ProbeSession) -> Probe:
     if session.usage.estimated:
         return Probe("usage", "note", "The server left out token counts, so costs and budgets are estimates.")
     return Probe("usage", "ready", "tokens are counted")

@@ -1,4 +1,4 @@
-"""Whether the project's tests start in the sandbox. `fleet doctor` finds out by starting them."""
+"""The doctor's check that the project's tests start in the sandbox, made by running them."""
 
 import os
 import tempfile
@@ -19,17 +19,17 @@ from fleet.types.text import tail
 from fleet.workspace import PrivateCopy, open_workspace
 from fleet.workspace.toolchains import user_home
 
-# A suite that is still running after this long has started.
+# A suite that still runs after this long is stopped, and counts as able to start.
 START_SECONDS = 30
-Result = tuple[str, Literal["ready", "note", "miss"], tuple[str, ...]]
+ProjectResult = tuple[str, Literal["ready", "note", "miss"], tuple[str, ...]]
 
 
-async def diagnose_project(home: HomeConfig, root: Path, test: str | None) -> list[Result]:
-    """A name, a status and details for each suite that would judge an agent, and for faulty settings."""
+async def diagnose_project(home: HomeConfig, root: Path, test: str | None) -> list[ProjectResult]:
+    """Return a name, a status and details for each suite that judges an agent, and for bad settings."""
     project = home.project.for_run(home.env, test)
-    results: list[Result] = []
-    if faults := tuple(_faults(project, root)):
-        results.append(("settings", "note", faults))
+    results: list[ProjectResult] = []
+    if problems := tuple(_settings_problems(project, root)):
+        results.append(("settings", "note", problems))
     commands = suite_commands(check for agent in home.agents.values() for check in agent.checks)
     if not commands:
         return results
@@ -51,7 +51,7 @@ async def diagnose_project(home: HomeConfig, root: Path, test: str | None) -> li
     return results if suites else [*results, ("tests", "ready", (none,))]
 
 
-def _faults(project: Project, root: Path) -> Iterator[str]:
+def _settings_problems(project: Project, root: Path) -> Iterator[str]:
     for path in project.read:
         if not os.path.exists(root / os.path.expanduser(path)):
             yield f"`project.read` names {path}, which does not exist."
@@ -60,18 +60,20 @@ def _faults(project: Project, root: Path) -> Iterator[str]:
             yield f"`project.env` names {name}, which is not set in your shell or the home's .env."
 
 
-def _result(trial: SuiteRun, copy: PrivateCopy) -> Result:
-    command, done = trial.runner.command, trial.done
-    if obstacle := find_setup_problem(trial, copy):
+def _result(suite_run: SuiteRun, copy: PrivateCopy) -> ProjectResult:
+    command, done = suite_run.runner.command, suite_run.done
+    if obstacle := find_setup_problem(suite_run, copy):
         return command, "miss" if obstacle.stops else "note", (str(obstacle), tail(done.output))
     passed, failed = (
-        len(trial.with_outcome(ReportedOutcome.PASSED)),
-        len(trial.with_outcome(ReportedOutcome.FAILED)),
+        len(suite_run.with_outcome(ReportedOutcome.PASSED)),
+        len(suite_run.with_outcome(ReportedOutcome.FAILED)),
     )
-    python = f", with {copy.site.environment.python}" if trial.runner.kind in ("pytest", "unittest") else ""
+    python = (
+        f", with {copy.site.environment.python}" if suite_run.runner.kind in ("pytest", "unittest") else ""
+    )
     if done.timed_out:
         return command, "ready", (f"started in the sandbox, and was stopped after {START_SECONDS} s{python}",)
-    counts = f"{passed} passed, {failed} failed" if trial.outcomes else f"exited {done.exit_code}"
+    counts = f"{passed} passed, {failed} failed" if suite_run.outcomes else f"exited {done.exit_code}"
     if succeeded(done):
         return command, "ready", (f"{counts} in the sandbox{python}",)
     hint = "If it passes in your shell, it may need `project.read` or `project.env`."
