@@ -7,9 +7,8 @@ import click
 
 from fleet.cli.options import emit, emit_json, home_option, home_path, json_option, model_option
 from fleet.config import load_home
-from fleet.graphs.analysis import analyze
+from fleet.graphs.analysis import analyze, last_run
 from fleet.graphs.fake_edges import without_fake_edges
-from fleet.graphs.measured import last_run
 from fleet.reports.plan import as_mermaid, as_text
 from fleet.runtime.preflight import agent_named
 from fleet.types.errors import FleetError

@@ -218,7 +218,7 @@ def _warn_if_truncated(agent: Agent, files: Files) -> None:
 
 
 def _read_graph(source: SourceFile, agent: Agent, models: Mapping[str, ModelSpec]) -> "Graph | None":
-    from fleet.graphs.loading.reading import read_graph
+    from fleet.graphs.loading import read_graph
 
     return read_graph(source, agent, models)
 

@@ -13,7 +13,6 @@ from fleet.config.protected import folder_needs_protection
 from fleet.config.rule_table import read_rule_table
 from fleet.config.settings import FLEET_FILE
 from fleet.config.team import check_team
-from fleet.graphs.rules import refusals
 from fleet.parsing.dotenv import read_dotenv
 from fleet.parsing.layout import defines_agent, find_files, has_adapter, is_folder, read_fields
 from fleet.parsing.models import read_aliases
@@ -134,6 +133,8 @@ def _read_reachable(
 def _check_graphs(home: HomeConfig, folders: Mapping[str, SourceFile]) -> None:
     for name, agent in home.agents.items():
         if agent.graph:
+            from fleet.graphs.rules import refusals
+
             folders[name].problems.extend(refusals(agent.graph, agent, home))
 
 

@@ -9,8 +9,8 @@ from fleet.config.cases import case_file_parser
 from fleet.config.policy import policy_file
 from fleet.config.rule_table import RULES_FILE
 from fleet.config.settings import FLEET_FILE
-from fleet.graphs.loading.actions import DeclaredNames
-from fleet.graphs.loading.file import graph_file
+from fleet.graphs.loading import graph_file
+from fleet.graphs.nodes.base import DeclaredNames
 from fleet.tools.built_in import BUILT_IN_TOOLS
 from fleet.types.messages import Json
 

@@ -1,11 +1,13 @@
-"""Doing the same work for many items, so that each is done once and none that fails is lost."""
+"""Running the same work over many items. Each is done once, and one that fails is parked, not lost."""
+
+from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from fleet.graphs.loading.templates import as_text
-from fleet.graphs.scale import doubled_cap, first_cap
+from fleet.graphs.scale import ask_to_double, initial_cap
+from fleet.graphs.templates import as_text
 from fleet.loop.concurrency import run_concurrently
 from fleet.prompts import excerpt
 from fleet.store import keys, kinds
@@ -18,104 +20,106 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-# So many model errors in a row say that the model is down, and nothing about the items.
-OUTAGE = 5
-LONGEST_ITEM = 2000
+# This many model errors in a row mean that the model is down, and say nothing about the items.
+OUTAGE_ERRORS = 5
+# The most characters of an item in the task of its parked entry.
+MAX_ITEM_LENGTH = 2000
 
 
 @dataclass(frozen=True, slots=True)
 class ItemFailure:
+    """An item of a fan-out that failed, and why."""
+
     item: Any
     reason: Reason
     detail: str
 
 
 async def fan_out(
-    visit: "Visit",
-    items: Sequence[T],
-    work: Callable[["Visit", T], Awaitable[Any]],
-    width: int | None,
-    name: str,
+    visit: Visit, items: Sequence[T], work: Callable[[Visit, T], Awaitable[Any]], name: str = "item"
 ) -> list[Any]:
-    visits = [visit.below(keys.Series(name)(number), item=item) for number, item in enumerate(items, 1)]
-    ends: list[Any] = []
-    cap = first_cap(visit, len(items))
+    """Run `work` on each item, as many at a time as the node's `width`, and return the results in order.
+
+    A result is the value, which must be plain JSON, or an `ItemFailure`. `work` gets a visit of its own for
+    each item. Two fan-outs of one visit need different names. The items run in stages, each of which ends at
+    the scale gate's cap.
+    """
+    visits = [visit.child(keys.Series(name)(number), item=item) for number, item in enumerate(items, 1)]
+    width = visit.node.width or visit.scope.run.home.concurrency
+    results: list[Any] = []
+    cap = initial_cap(visit, len(items))
     while True:
-        stage = range(len(ends), min(cap, len(items)))
-        ends += await _stage(visits, stage, work, width or visit.scope.run.home.concurrency)
-        if len(ends) == len(items):
-            return ends
-        passed = [pair for pair in zip(items, ends, strict=False) if not isinstance(pair[1], ItemFailure)]
-        cap = doubled_cap(
-            visit, passed, [end.detail for end in ends if isinstance(end, ItemFailure)], len(items)
-        )
+        results += await _run_stage(visits, range(len(results), min(cap, len(items))), work, width)
+        if len(results) == len(items):
+            return results
+        passed = [pair for pair in zip(items, results, strict=False) if not isinstance(pair[1], ItemFailure)]
+        failures = [each.detail for each in results if isinstance(each, ItemFailure)]
+        cap = ask_to_double(visit, passed, failures, len(items))
 
 
-async def _stage(
-    visits: Sequence["Visit"], stage: range, work: Callable[["Visit", Any], Awaitable[Any]], width: int
+async def _run_stage(
+    visits: Sequence[Visit], stage: range, work: Callable[[Visit, Any], Awaitable[Any]], width: int
 ) -> list[Any]:
-    ends: dict[int, Any] = {}
+    results: dict[int, Any] = {}
     queue = iter(stage)
     stopped: list[Stop] = []
     errors_in_a_row = 0
 
-    async def take_items() -> None:
+    async def worker() -> None:
         nonlocal errors_in_a_row
         while not stopped and (index := next(queue, None)) is not None:
             visit = visits[index]
             item, journaled = visit.values["item"], visit.scope.step.done
             try:
-                ends[index] = await visit.once(kinds.ITEM, lambda each: work(each, each.values["item"]))
+                results[index] = await visit.once(kinds.ITEM, lambda each: work(each, each.values["item"]))
                 errors_in_a_row = errors_in_a_row if journaled else 0
             except Wait as wait:
-                ends[index] = wait
+                results[index] = wait
                 continue
             except Stop as stop:
-                ends[index] = ItemFailure(item, stop.reason, stop.detail)
+                results[index] = ItemFailure(item, stop.reason, stop.detail)
                 errors_in_a_row += stop.reason is Reason.MODEL_ERROR
-                if stop.reason is Reason.BUDGET or errors_in_a_row >= min(OUTAGE, len(visits)):
+                if stop.reason is Reason.BUDGET or errors_in_a_row >= min(OUTAGE_ERRORS, len(visits)):
                     stopped.append(stop)
             if not journaled:
                 visit.scope.emit("item", node=visit.node.name, number=index + 1, of=len(visits))
 
-    await run_concurrently(take_items() for _ in stage[:width])
+    await run_concurrently(worker() for _ in stage[:width])
     if stopped:
         raise stopped[0]
     await run_concurrently(
-        _park(visits[index], ends[index]) for index in stage if _is_news(visits[index], ends[index])
+        _update_parked(visits[index], results[index])
+        for index in stage
+        if isinstance(results[index], ItemFailure) or _parked_step(visits[index]).done
     )
-    if waits := [ends[index] for index in stage if isinstance(ends[index], Wait)]:
+    if waits := [results[index] for index in stage if isinstance(results[index], Wait)]:
         raise Wait(approval for wait in waits for approval in wait.approvals)
-    return [ends[index] for index in stage]
+    return [results[index] for index in stage]
 
 
-def _is_news(visit: "Visit", end: Any) -> bool:
-    return isinstance(end, ItemFailure) or _aside(visit).done
-
-
-def _aside(visit: "Visit") -> Step:
-    """One key for an item in every attempt, so that a later one that passes takes the failure back."""
+def _parked_step(visit: Visit) -> Step:
+    """Return the step that records an item as parked. All attempts share it, so a later one can undo it."""
     return visit.scope.step.at(keys.failed_item(visit.scope.part, visit.label))
 
 
-async def _park(visit: "Visit", end: Any) -> None:
-    """It is parked beside the graph, which goes on with the other items."""
-    if not isinstance(end, ItemFailure):
-        await _aside(visit).forget()
+async def _update_parked(visit: Visit, result: Any) -> None:
+    """Park an item that failed, while the graph goes on without it. Unpark one that no longer fails."""
+    if not isinstance(result, ItemFailure):
+        await _parked_step(visit).forget()
         return
-    if not visit.scope.step.done:
+    scope, reason, detail = visit.scope, result.reason, result.detail
+    if not scope.step.done:
         # What follows is built without this item, so a resume must not bring it back as if it had counted.
-        done = visit.ended(None, Halt(end.reason, end.detail))
-        await visit.scope.step.record(kinds.ITEM, done)
-    scope, item = visit.scope, excerpt(as_text(end.item), LONGEST_ITEM)
+        await scope.step.record(kinds.ITEM, visit.to_record(None, Halt(reason, detail)))
+    item = excerpt(as_text(result.item), MAX_ITEM_LENGTH)
     task = f'{visit.state.task.text}\n\nOnly this item of "{visit.node.name}": {item}'
     part = Part(scope.nested_id(visit.label), visit.agent.name, scope.run.secrets.redact(task))
-    parked = Parked(part, end.reason, end.detail, attempts=1)
-    match visit.trail.take_parts():
+    parked = Parked(part, reason, detail, attempts=1)
+    match visit.log.pop_parts():
         case [Parked() as gated]:
             parked = gated
         case parts:
             parked = replace(parked, parts=parts)
-    await _aside(visit).record(kinds.ASIDE, parked)
-    scope.emit("item_failed", node=visit.node.name, item=part.id, reason=end.reason.value, detail=end.detail)
+    await _parked_step(visit).record(kinds.ASIDE, parked)
+    scope.emit("item_failed", node=visit.node.name, item=part.id, reason=reason.value, detail=detail)
     await scope.run.park(parked)

@@ -1,25 +1,15 @@
-"""The rule table as a graph or a node starts, on the live payload. Each decision goes in the run's report."""
+"""The rules that are applied as a graph or a node starts, to the real data. The report has each decision."""
 
 import re
 from dataclasses import replace
 from typing import Any
 
-from fleet.graphs.channels import as_list
 from fleet.graphs.fake_edges import fake_edges, without_fake_edges
-from fleet.graphs.loading.templates import as_text, fill_data
-from fleet.graphs.patterns import summary_layers
-from fleet.graphs.rules.piles import taken_whole, template_of
-from fleet.graphs.spec import (
-    AgentCall,
-    FunctionCall,
-    Graph,
-    GraphNode,
-    PromptCall,
-    RunCommand,
-    Template,
-    ToolUse,
-    find_all,
-)
+from fleet.graphs.nodes.models import ModelNode
+from fleet.graphs.nodes.summarize import summarize_in_layers
+from fleet.graphs.rules import channels_shown_whole
+from fleet.graphs.spec import Graph, GraphNode, Template
+from fleet.graphs.templates import as_list, as_text, fill_data
 from fleet.graphs.visit import Visit
 from fleet.loop.converse import prompt_capacity
 from fleet.loop.scope import Scope
@@ -30,8 +20,8 @@ from fleet.types.home import HomeConfig
 from fleet.types.rule_table import Fact
 
 
-async def as_it_runs(graph: Graph, scope: Scope) -> Graph:
-    """The graph with its fake edges cut."""
+async def cut_fake_edges(graph: Graph, scope: Scope) -> Graph:
+    """Return the graph with its fake edges cut, and report each cut."""
     cut = without_fake_edges(graph, scope.run.home)
     for edge in fake_edges(graph, scope.run.home) if cut is not graph else ():
         step = (scope / keys.cut_edge(f"{edge.source}.{edge.target}")).step
@@ -42,66 +32,69 @@ async def as_it_runs(graph: Graph, scope: Scope) -> Graph:
     return cut
 
 
-async def prepared(visit: Visit) -> Visit:
-    """The visit as it is to run."""
-    _note_duplicates(visit)
-    _note_own_workspace(visit)
-    for pile in taken_whole(visit.node, visit.state.graph):
-        visit = await _within_window(visit, pile)
+async def apply_live_rules(visit: Visit) -> Visit:
+    """Report what the rules say of a visit, and return it with any oversized channel summarised."""
+    _report_duplicates(visit)
+    _report_parallel_writers(visit)
+    for path in channels_shown_whole(visit.node, visit.state.graph):
+        visit = await _summarize_if_too_large(visit, path)
     return visit
 
 
-def _note_duplicates(visit: Visit) -> None:
+def _report_duplicates(visit: Visit) -> None:
     for name, channel in visit.state.graph.channels.items():
         if channel.merge == "unique" and name in visit.node.reads:
             offered = sum(len(as_list(value)) for value in visit.state.writes_to(name))
             if repeats := offered - len(visit.state[name]):
-                visit.decide(f'Duplicates in "{name}" marked seen and left out: {repeats:,} of {offered:,}.')
+                visit.report_decision(
+                    f'Duplicates in "{name}" marked seen and left out: {repeats:,} of {offered:,}.'
+                )
 
 
-def _note_own_workspace(visit: Visit) -> None:
+def _report_parallel_writers(visit: Visit) -> None:
     node, graph, home = visit.node, visit.state.graph, visit.scope.run.home
-    if isinstance(node.action, FunctionCall) or not _writes_files(node, visit.agent, home):
+    if not _writes_files(node, visit.agent, home):
         return
-    rivals = [
+    others = [
         f'"{name}"'
         for name, other in graph.nodes.items()
         if visit.state.order.can_run_together(node.name, name) and _writes_files(other, visit.agent, home)
     ]
-    if rivals := ["its other items"] * (node.each is not None and node.width != 1) + rivals:
-        visit.decide(
-            f"Its writes could collide with those of {', '.join(rivals)}, "
+    if others := ["its other items"] * (node.each is not None and node.width != 1) + others:
+        visit.report_decision(
+            f"Its writes could collide with those of {', '.join(others)}, "
             "so each gets its own workspace and lands through the merge gate."
         )
 
 
-def _writes_files(node: GraphNode, folder: Agent, home: HomeConfig) -> bool:
-    members = [member for call in find_all(node.action, AgentCall) for member in home.team(call.agent)]
-    effects = [member.effect_of(tool) for member in members for tool in member.grants]
-    effects += [folder.effect_of(use.tool) for use in find_all(node.action, ToolUse)]
-    return "write" in effects or any(find_all(node.action, RunCommand))
+def _writes_files(node: GraphNode, owner: Agent, home: HomeConfig) -> bool:
+    return any(action.writes_files(owner, home) for action in node.action.nested)
 
 
-async def _within_window(visit: Visit, pile: str) -> Visit:
-    home, action, template = visit.scope.run.home, visit.node.action, template_of(visit.node)
-    assert template is not None
-    value = fill_data(Template(f"{{{{ {pile} }}}}"), visit.names)
+async def _summarize_if_too_large(visit: Visit, path: str) -> Visit:
+    """Replace the channel or field `path` with a summary, if it is more than one model call can hold."""
+    home, action = visit.scope.run.home, visit.node.action
+    assert isinstance(action, ModelNode)
+    template, reader = action.template(visit.node), action.answerer(visit.agent, home)
+    assert template and reader
+    value = fill_data(Template(f"{{{{ {path} }}}}"), visit.variables)
     items, most = _items(value), int(home.rules[Fact.PILE].threshold)
-    model = action.model if isinstance(action, PromptCall) else None
-    reader = home.agents[action.agent] if isinstance(action, AgentCall) else visit.agent
-    room = prompt_capacity(replace(reader, model=model or reader.model), visit.scope)
-    if len(items) <= most and (len(items) < 2 or len(as_text(value)) <= room):
+    capacity = prompt_capacity(reader, visit.scope)
+    if len(items) <= most and (len(items) < 2 or len(as_text(value)) <= capacity):
         return visit
-    visit.decide(f'"{pile}" has {len(items):,} items, more than one call holds, so it gets a summary layer.')
-    name = f"summary_of_{pile.replace('.', '_')}"
+    visit.report_decision(
+        f'"{path}" has {len(items):,} items, more than one call holds, so it gets a summary layer.'
+    )
+    name = f"summary_of_{path.replace('.', '_')}"
     purpose = (
-        visit.render(template, **_emptied(pile.split("."), visit.names)).strip() or visit.state.task.text
+        visit.render(template, **_emptied(path.split("."), visit.variables)).strip() or visit.state.task.text
     )
+    model = next(iter(action.models), None)
     whole = replace(visit, node=replace(visit.node, each=None))
-    summary = await whole.below(name).once(
-        kinds.SUB_STEP, lambda inner: summary_layers(inner, items, purpose, most, model)
+    summary = await whole.child(name).once(
+        kinds.SUB_STEP, lambda inner: summarize_in_layers(inner, items, purpose, most, model)
     )
-    return _given_summary(visit, template, pile, name, summary)
+    return _with_summary(visit, action, template, path, name, summary)
 
 
 def _items(value: Any) -> list[Any]:
@@ -110,39 +103,40 @@ def _items(value: Any) -> list[Any]:
     return as_list(value)
 
 
-def _given_summary(visit: Visit, template: Template, pile: str, name: str, summary: str) -> Visit:
-    """It stands where the pile was shown. A loop over the pile gets nothing, and the summary comes last."""
-    shown = rf"\{{\{{-?\s*{re.escape(pile)}\s*(\|\s*(tojson|join(\([^)]*\))?)\s*)?-?\}}\}}"
+def _with_summary(
+    visit: Visit, action: ModelNode, template: Template, path: str, name: str, summary: str
+) -> Visit:
+    """Return the visit with the summary in place of `{{ path }}`.
+
+    If the template loops over the items instead, the loop gets none, and the summary is added at the end.
+    """
+    shown = rf"\{{\{{-?\s*{re.escape(path)}\s*(\|\s*(tojson|join(\([^)]*\))?)\s*)?-?\}}\}}"
     text, places = re.subn(shown, f"{{{{ {name} }}}}", template.text)
     if not places:
-        text += f"\n\nA summary of {pile}:\n{{{{ {name} }}}}"
-    node, template = visit.node, replace(template, text=text)
-    if isinstance(node.action, PromptCall):
-        node = replace(node, action=replace(node.action, prompt=template))
-    else:
-        node = replace(node, input=template)
+        text += f"\n\nA summary of {path}:\n{{{{ {name} }}}}"
+    node = action.with_template(visit.node, replace(template, text=text))
     values = {**visit.values, name: summary}
-    if pile in taken_whole(node, visit.state.graph):
-        values |= _emptied(pile.split("."), visit.names)
+    if path in channels_shown_whole(node, visit.state.graph):
+        values |= _emptied(path.split("."), visit.variables)
     return replace(visit, node=node, values=values)
 
 
-def _emptied(path: list[str], held: Any) -> dict[str, Any]:
-    """The first name of a path, with no items at the path's end."""
-    first, *rest = path
+def _emptied(names: list[str], held: Any) -> dict[str, Any]:
+    """Return the variable that a path starts with, with the items at the path's end removed."""
+    first, *rest = names
     if rest:
         return {first: {**held[first], **_emptied(rest, held[first])}}
-    return {first: {} if isinstance(held[first], dict) else _Summarised(held[first])}
+    return {first: {} if isinstance(held[first], dict) else _SummarizedList(held[first])}
 
 
-class _Summarised(list[Any]):
-    """Empty to a loop, while its length and an item picked by number are still the pile's."""
+class _SummarizedList(list[Any]):
+    """A list that has been summarised. A loop finds it empty, but its length and indexes still work."""
 
-    def __init__(self, pile: list[Any]) -> None:
-        self._pile = pile
+    def __init__(self, items: list[Any]) -> None:
+        self._items = items
 
     def __len__(self) -> int:
-        return len(self._pile)
+        return len(self._items)
 
     def __getitem__(self, index: Any) -> Any:
-        return self._pile[index]
+        return self._items[index]

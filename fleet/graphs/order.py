@@ -1,7 +1,8 @@
-"""The order in a graph: its loops, who waits for whom, and who can run at the same time.
+"""The ordering of a graph's nodes: its loops, who waits for whom, and who can run at the same time.
 
-A loop counts as one node to all that is outside it. It is entered through its head, and left through its
-latch, a place that each round ends at. So waiting never goes in a circle, and never depends on timing.
+A loop counts as a single node to everything outside it. It is entered through its *head* node, and left
+through its *latch*, a virtual node at which each round ends. So waiting is never circular, and never depends
+on timing. A *place* is a node, a latch, START or END.
 """
 
 import heapq
@@ -19,16 +20,17 @@ Edges = Mapping[str, Sequence[str]]
 
 
 class GraphOrder:
-    """It covers the nodes that can be reached, and these places: START, END and each loop's latch.
+    """The ordering of the nodes that can be reached from a graph's start.
 
     `loops` has each loop's nodes by its head, and `heads` the loops that a place is in, outermost first.
-    `followers` has those who wait for a place. `rank` is an order of waiting, and else the declared one.
+    `followers` has the places that wait for a place. `rank` is a topological order of the places, with ties
+    broken by the order of declaration.
     """
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         edges = {name: [to for to in node.targets if to in graph.nodes] for name, node in graph.nodes.items()}
-        self.reachable = _finishing_order(graph.start, edges)[::-1]
+        self.reachable = _postorder(graph.start, edges)[::-1]
         self.successors = {name: tuple(edges[name]) for name in self.reachable}
         self.loops = dict(_loops(self.reachable, edges))
         self.heads: dict[str, tuple[str, ...]] = dict.fromkeys([START, *self.reachable, END], ())
@@ -42,14 +44,15 @@ class GraphOrder:
         self.rank = self._ranks()
 
     def place_of(self, source: str, target: str) -> str:
-        """Where an edge leads: a back edge to the latch of its loop, and any other to its target."""
+        """Return the place that an edge leads to: the latch of its loop for a back edge, else its target."""
         return LATCH + target if (source, target) in self.back_edges else target
 
     def precedes(self, earlier: str, later: str) -> bool:
-        return bool(self._above[later] >> self.rank[earlier] & 1)
+        """Whether `later` waits for `earlier`, directly or not."""
+        return bool(self._ancestor_bits[later] >> self.rank[earlier] & 1)
 
     def ancestors(self, name: str) -> frozenset[str]:
-        """The nodes that it waits for. In a loop, it also sees what all the earlier rounds wrote."""
+        """Return the nodes that one waits for. In a loop, it also sees what all earlier rounds wrote."""
         return frozenset(other for other in self.reachable if self.precedes(other, name))
 
     def can_run_together(self, first: str, second: str) -> bool:
@@ -57,7 +60,7 @@ class GraphOrder:
 
     @cached_property
     def together(self) -> frozenset[frozenset[str]]:
-        """The pairs of nodes that can run at once, found by walking two branches on from each fork."""
+        """The pairs of nodes that can run at once, found by advancing two branches from each fork."""
         forks = [each for name in (START, *self.reachable) for each in self._choices(name)]
         seen = {pair for fork in forks for pair in itertools.permutations(fork, 2)}
         queue = list(seen)
@@ -75,6 +78,7 @@ class GraphOrder:
         )
 
     def _choices(self, place: str) -> list[set[str]]:
+        """Return the sets of places that a place can start together, one for each of its edge rules."""
         if place == START:
             return [set(self._graph.start)]
         if place.startswith(LATCH):
@@ -109,8 +113,8 @@ class GraphOrder:
         return rank
 
     @cached_property
-    def _above(self) -> dict[str, int]:
-        """All that each place waits for, as one bit for each rank."""
+    def _ancestor_bits(self) -> dict[str, int]:
+        """The places that each place waits for, as a bit set indexed by rank."""
         above = dict.fromkeys(self.rank, 0)
         for place, rank in self.rank.items():
             for follower in self.followers[place]:
@@ -118,8 +122,8 @@ class GraphOrder:
         return above
 
 
-def _finishing_order(starts: Iterable[str], edges: Edges, seen: set[str] | None = None) -> list[str]:
-    """A depth-first walk, without recursion since a chain can be long. It adds to `seen`."""
+def _postorder(starts: Iterable[str], edges: Edges, seen: set[str] | None = None) -> list[str]:
+    """Return nodes in depth-first postorder, and add them to `seen`. A chain can be long, so no recursion."""
     seen = set() if seen is None else seen
     finished, path = [], [(START, iter(starts))]
     while path:
@@ -132,7 +136,7 @@ def _finishing_order(starts: Iterable[str], edges: Edges, seen: set[str] | None 
 
 
 def _loops(names: Sequence[str], edges: Edges) -> Iterator[tuple[str, frozenset[str]]]:
-    """Each loop's head and nodes, outer loops first. `names` are in reverse finishing order."""
+    """Yield each loop's head and nodes, outer loops first. `names` are in reverse postorder."""
     position = {name: number for number, name in enumerate(names)}
     regions: list[Collection[str]] = [names]
     for region in regions:
@@ -143,7 +147,7 @@ def _loops(names: Sequence[str], edges: Edges) -> Iterator[tuple[str, frozenset[
                     sources[target].append(name)
         seen: set[str] = set()
         for head in sources:
-            members = _finishing_order([head], sources, seen)
+            members = _postorder([head], sources, seen)
             if len(members) > 1 or (members and head in sources[head]):
                 yield head, frozenset(members)
                 regions.append(members[:-1])

@@ -16,7 +16,7 @@ def refusals(parts: Sequence[Part], run: Run) -> list[str]:
     """Only the row on piles applies: parts share no transcript or cycle, and each writes in its own copy."""
     row = replace(run.home.rules[Fact.PILE], shape="add parts that each summarise some of them")
     return [
-        row.says(f'part "{part.id}" needs {len(part.needs)} outputs, and its window holds {most}')
+        row.message(f'part "{part.id}" needs {len(part.needs)} outputs, and its window holds {most}')
         for part in parts
         if row.refused_edge and len(part.needs) > 2 and len(part.needs) > (most := _window(part, run))
     ]

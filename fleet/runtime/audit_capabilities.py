@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from fleet.checks import definition_of
-from fleet.graphs.spec import FunctionCall, find_all
 from fleet.tools.built_in import SKILL_TOOL
 from fleet.types.agent import Agent, Effect, Grant
 from fleet.types.home import HomeConfig
@@ -104,9 +103,9 @@ def _checks(agent: Agent, home: HomeConfig) -> Iterator[Capability]:
 
 
 def _function_nodes(agent: Agent, home: HomeConfig) -> Iterator[Capability]:
-    for call in dict.fromkeys(find_all(agent.graph.actions, FunctionCall)) if agent.graph else ():
-        file = _relative_to_home(call.function.file.as_posix(), home)
-        yield Capability(agent.name, "function", f"node: {call.function.name}", unconfined=True, file=file)
+    for function in agent.graph.functions if agent.graph else ():
+        file = _relative_to_home(function.file.as_posix(), home)
+        yield Capability(agent.name, "function", f"node: {function.name}", unconfined=True, file=file)
 
 
 def _on_mcp_server(capability: Capability, server: McpServer) -> Capability:

@@ -5,8 +5,6 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from fleet.checks import may_ask
-from fleet.graphs.patterns.spec import Skeptics
-from fleet.graphs.spec import Approve
 from fleet.models import ModelPool
 from fleet.store.parked import ParkedList
 from fleet.tools.mcp import require_prerequisites
@@ -14,7 +12,6 @@ from fleet.types.agent import Agent
 from fleet.types.checks import TESTS_PASS
 from fleet.types.errors import FleetError
 from fleet.types.home import HomeConfig
-from fleet.types.rule_table import SCALE
 from fleet.types.run_request import RunRequest, merge_budgets
 
 MAX_GOAL_LENGTH = 100_000
@@ -95,10 +92,9 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
 
 def _approval_names(agent: Agent) -> list[str]:
     """Return the names, other than tools, under which the agent's graph or checks can ask for approval."""
-    nodes = agent.graph.nodes.values() if agent.graph else ()
-    asking = [node.name for node in nodes if isinstance(node.action, Approve)]
+    asking = agent.graph.approval_names if agent.graph else []
     asking += [TESTS_PASS] if may_ask(agent.checks) else []
-    return asking + [SCALE for node in nodes if node.each or isinstance(node.action, Skeptics)]
+    return asking
 
 
 def _with_grader(home: HomeConfig, agents: list[Agent]) -> list[Agent]:

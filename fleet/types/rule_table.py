@@ -1,4 +1,7 @@
-"""The rule table: for each fact about a graph, the shape that it calls for and the edge that it refuses."""
+"""The rule table, which says for each fact about a graph or a plan whether it is refused, and what to do.
+
+`config/rule_table.py` reads it, and `graphs/rules.py` finds the facts.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,7 +12,7 @@ SCALE = "scale"
 
 
 class Fact(StrEnum):
-    """What code can find out about a graph."""
+    """Something that code can find out about a graph. Each has one row in the table."""
 
     TRANSCRIPT = "verifier_reads_transcript"
     PILE = "pile_over_window"
@@ -23,20 +26,24 @@ class Fact(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class RuleRow:
-    """`shape` is the remedy. A row with no `refused_edge` only advises."""
+    """One rule. `shape` is the remedy and `refused_edge` the words of the refusal, if it refuses."""
 
     fact: Fact
     shape: str
     refused_edge: str | None = None
     threshold: float = 0
 
-    def says(self, finding: str) -> str:
+    def message(self, finding: str) -> str:
+        """Return the refusal, what was found and the remedy as one sentence."""
         return f"{f'{self.refused_edge}: ' if self.refused_edge else ''}{finding}; {self.shape}"
 
 
 @dataclass(frozen=True, slots=True)
 class RuleTable:
-    """`hash` is of the rows, however the file was saved. `file` is the home's own table, if it has one."""
+    """All the rules in force.
+
+    `hash` covers the rows, however the file was saved. `file` is the home's own table, if it has one.
+    """
 
     rows: Mapping[Fact, RuleRow] = field(default_factory=dict)
     hash: str = ""
@@ -44,8 +51,3 @@ class RuleTable:
 
     def __getitem__(self, fact: Fact) -> RuleRow:
         return self.rows[fact]
-
-
-def speedup(parallel_fraction: float, width: int) -> float:
-    """Amdahl's ceiling: how many times faster the work can be with `width` items at a time."""
-    return 1 / ((1 - parallel_fraction) + parallel_fraction / width)

@@ -1,7 +1,7 @@
 """An agent's task, and the evidence of what it did."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 from fleet.types.checks import CheckResult, Doubt, Proof
@@ -132,6 +132,19 @@ class Evidence:
             tested=self.tested + later.tested,
             parked=self.parked + later.parked,
         )
+
+
+_EVIDENCE_LISTS = [each.name for each in fields(Evidence) if each.name not in ("patch", "diff", "test_diff")]
+
+
+def merge_evidence(evidence: Iterable[Evidence]) -> Evidence:
+    """Join the evidence of many pieces of work in one pass. A source that several opened is kept once."""
+    pieces = list(evidence)
+    lists: dict[str, Any] = {
+        name: tuple(item for each in pieces for item in getattr(each, name)) for name in _EVIDENCE_LISTS
+    }
+    lists["sources"] = tuple(dict.fromkeys(lists["sources"]))
+    return Evidence(**lists)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,4 @@
-from fleet.graphs.analysis import analyze
-from fleet.graphs.measured import measure
+from fleet.graphs.analysis import analyze, measure
 from fleet.reports.plan import as_mermaid, as_text
 from fleet.store.journal import Entry, Journal
 from tests.support.rule_graphs import WORDS, fan_out, flow, reading, run

@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fleet.config import read_home
-from fleet.graphs.loading.commands import fill_command
-from fleet.graphs.loading.templates import fill, fill_data, holds
+from fleet.graphs.shell import fill_command
 from fleet.graphs.spec import Template
+from fleet.graphs.templates import fill, fill_data, holds
 from tests.support.files import write
 
 TOP = 'state: {x: {}, log: append}\noutput: "{{ x }}"\nnodes:\n'

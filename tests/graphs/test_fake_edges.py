@@ -6,9 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fleet.graphs.fake_edges import fake_edges, without_fake_edges
+from fleet.graphs.nodes.models import PromptCall
+from fleet.graphs.nodes.tools import RunCommand
 from fleet.graphs.order import GraphOrder
 from fleet.graphs.schedule import Schedule
-from fleet.graphs.spec import END, Channel, EdgeRule, Graph, GraphNode, PromptCall, RunCommand, Template
+from fleet.graphs.spec import END, Channel, EdgeRule, Graph, GraphNode, Template
 from fleet.graphs.state import FinishedVisit, GraphState, WriteHistory
 from fleet.types.home import HomeConfig
 from fleet.types.work import Task
@@ -83,14 +85,14 @@ def graphs(draw):
 
 def walked(graph):
     """What each visit saw, and the last state. A `when` holds on a node's first visit."""
-    schedule, writings, saw = Schedule(GraphOrder(graph)), WriteHistory(graph, Task("")), {}
+    schedule, history, saw = Schedule(GraphOrder(graph)), WriteHistory(graph, Task("")), {}
     turns = schedule.begin(graph.start)
     for turn in turns:
-        node, state = graph.nodes[turn.node], GraphState(writings, turn.sees)
+        node, state = graph.nodes[turn.node], GraphState(history, turn.sees)
         saw[turn.node, turn.number] = {name: state[name] for name in node.reads}
-        writings.add(FinishedVisit(turn, dict.fromkeys(node.writes, f"{turn.node}-{turn.number}")))
+        history.add(FinishedVisit(turn, dict.fromkeys(node.writes, f"{turn.node}-{turn.number}")))
         turns += schedule.finish(turn, node.next[0 if turn.number == 1 else -1].to)
-    return saw, {name: GraphState(writings, writings.all)[name] for name in CHANNELS}
+    return saw, {name: GraphState(history, history.all)[name] for name in CHANNELS}
 
 
 @settings(max_examples=200)

@@ -1,6 +1,6 @@
 import pytest
 
-from fleet.graphs.caps import CapStore
+from fleet.graphs.scale import CapStore
 from fleet.runtime.approvals import decide
 from fleet.store.approvals import Decision
 from fleet.types.errors import FleetError

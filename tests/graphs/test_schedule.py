@@ -4,9 +4,10 @@ import random
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fleet.graphs.nodes.models import PromptCall
 from fleet.graphs.order import GraphOrder
 from fleet.graphs.schedule import Schedule
-from fleet.graphs.spec import END, Channel, EdgeRule, Graph, GraphNode, PromptCall, Template
+from fleet.graphs.spec import END, Channel, EdgeRule, Graph, GraphNode, Template
 from fleet.graphs.state import FinishedVisit, GraphState, WriteHistory
 from fleet.types.work import Task
 
@@ -42,24 +43,24 @@ def graphs(draw):
 def walk(graph, pick):
     """The last state, what each visit saw, and who ran beside whom. Edges depend on what a visit sees."""
     order = GraphOrder(graph)
-    schedule, writings = Schedule(order), WriteHistory(graph, Task(""))
+    schedule, history = Schedule(order), WriteHistory(graph, Task(""))
     running, saw, beside = schedule.begin(graph.start), {}, set()
     called = set(graph.start)
     while running:
         beside |= {frozenset((a.node, b.node)) for a, b in itertools.combinations(running, 2)}
         turn = running.pop(pick(running))
         called.discard(turn.node)
-        label, state = f"{turn.node}{turn.number}", GraphState(writings, turn.sees)
+        label, state = f"{turn.node}{turn.number}", GraphState(history, turn.sees)
         assert label not in saw and state["visits"][turn.node] == turn.number - 1
         saw[label] = {name: state[name] for name in CHANNELS}
         values = {"log": label, "count": 1, "last": label, "names": turn.node, "latest": label}
-        writings.add(FinishedVisit(turn, values))
+        history.add(FinishedVisit(turn, values))
         rules = graph.nodes[turn.node].next
         targets = rules[state["count"] % len(rules)].to if turn.number < MOST_VISITS else (END,)
         called |= set(targets) - {END}
         running += schedule.finish(turn, targets)
     assert not called, "a node was called and never ran"
-    return {name: GraphState(writings, writings.all)[name] for name in CHANNELS}, saw, beside
+    return {name: GraphState(history, history.all)[name] for name in CHANNELS}, saw, beside
 
 
 @settings(max_examples=300)

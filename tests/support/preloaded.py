@@ -25,7 +25,7 @@ MODULES = [
     "fleet.cli.approve",
     "fleet.cli.parked",
     "fleet.cli.run",
-    "fleet.graphs.loading.sandbox",
+    "fleet.graphs.loading",
     "fleet.checks",
     "fleet.graphs.engine",
     "fleet.models.protocols.chat",

@@ -13,7 +13,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from fleet.checks import command_checks, suite_commands
-from fleet.graphs.spec import FunctionCall, find_all
 from fleet.types.agent import Agent
 from fleet.types.home import HomeConfig
 from fleet.types.mcp import McpServer
@@ -30,8 +29,8 @@ _ANY_NAME = "\0" * 32
 def capabilities(agent: Agent, home: HomeConfig) -> tuple[str, ...]:
     """Return the agent's capabilities, sorted."""
     reached = [f"subagent name={other.name}" for other in home.team(agent.name)[1:]]
-    calls = find_all(agent.graph.actions, FunctionCall) if agent.graph else ()
-    functions = [f"function name={call.function.file.name}:{call.function.name}" for call in calls]
+    called = agent.graph.functions if agent.graph else ()
+    functions = [f"function name={each.file.name}:{each.name}" for each in called]
     tools = (each for tool in agent.grants for each in _granted(agent, tool))
     return tuple(sorted({*reached, *functions, *tools, *map(_server, agent.servers), *_project(agent, home)}))
 

@@ -2,15 +2,13 @@
 
 import asyncio
 from collections import Counter
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from fleet.config.cases import Case
 from fleet.config.script import Script
 from fleet.evals.trials.recordings import StaleRecording
-from fleet.graphs.patterns.spec import Worker
-from fleet.graphs.spec import Graph, GraphNode, Pattern, PromptCall
 from fleet.loop.scope import ModelSource
 from fleet.models import ContextOverflow
 from fleet.store.records import ToolOutcome
@@ -140,17 +138,9 @@ def scripted_home(home: HomeConfig) -> HomeConfig:
     return replace(home, agents=agents)
 
 
-def _with_model(value: Any, model: ModelSpec) -> Any:
-    """Return an agent, or any piece of its graph, with every model in it replaced by `model`."""
-    if isinstance(value, ModelSpec):
-        return model
-    if isinstance(value, dict):
-        return {name: _with_model(each, model) for name, each in value.items()}
-    if isinstance(value, Agent | Graph | GraphNode | PromptCall | Pattern | Worker):
-        return replace(
-            value, **{each.name: _with_model(getattr(value, each.name), model) for each in fields(value)}
-        )
-    return value
+def _with_model(agent: Agent, model: ModelSpec) -> Agent:
+    """Return an agent that has `model` in place of its own and of every one that its graph names."""
+    return replace(agent, model=model, graph=agent.graph and agent.graph.with_model(model))
 
 
 class CaseToolbox(Toolbox):

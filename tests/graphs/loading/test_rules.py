@@ -4,7 +4,8 @@ import json
 import pytest
 
 from fleet.config.rule_table import SHIPPED
-from fleet.types.rule_table import Fact, speedup
+from fleet.graphs.rules import speedup
+from fleet.types.rule_table import Fact
 from tests.support.files import write
 from tests.support.rule_graphs import WORDS, errors, fan_out, flow, reading, run
 from tests.support.team import part

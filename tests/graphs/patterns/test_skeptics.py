@@ -1,7 +1,6 @@
 import pytest
 
-from fleet.graphs.patterns.skeptics import survives
-from fleet.graphs.patterns.spec import LENSES
+from fleet.graphs.nodes.skeptics import LENSES, survives
 
 YES, NO = {"holds": True, "source": ""}, {"holds": False, "source": ""}
 

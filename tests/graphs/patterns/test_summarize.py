@@ -3,7 +3,7 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fleet.graphs.patterns.summarize import WRAPPING, batches, split
+from fleet.graphs.nodes.summarize import WRAPPING, batches, split
 from tests.support.server import Http
 
 THOUSAND = [f"fact-{number}" for number in range(1, 1001)]

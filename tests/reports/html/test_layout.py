@@ -5,7 +5,8 @@ import itertools
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fleet.graphs.spec import EdgeRule, Graph, GraphNode, RunChecks, Template
+from fleet.graphs.nodes.checks import RunChecks
+from fleet.graphs.spec import EdgeRule, Graph, GraphNode, Template
 from fleet.reports.html.layout import lay_out
 
 targets = st.lists(st.sampled_from([*"abcdef", "end", "fail"]), min_size=1, max_size=3, unique=True)
