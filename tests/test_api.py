@@ -82,6 +82,13 @@ def test_the_public_surface_is_frozen():
     assert parameters(api.load_home) == "(path=None, *, model=None, env=None)"
 
 
+def test_a_keyword_that_is_no_option_of_the_method_is_refused(home):
+    with pytest.raises(TypeError, match="'max_item'"):
+        home.run("Do the job.", max_item=1)
+    with pytest.raises(TypeError, match="'apply'"):
+        home.resume(apply=False)
+
+
 def test_importing_fleet_imports_nothing_else(tmp_path):
     code = "import sys; old = set(sys.modules); import fleet; print(*set(sys.modules) - old)"
     assert run_command([sys.executable, "-c", code], tmp_path).out == "fleet\n"

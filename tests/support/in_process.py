@@ -11,14 +11,14 @@ from fleet.types.outcomes import Part
 from fleet.types.run_request import RunRequest
 
 
-def starting(team, agent=None, **keys):
+def starting(team, agent=None, **options):
     parts = (Part("a", agent, "Do the job."),) if agent else ()
-    order = RunRequest("Do the job.", str(team.workspace), parts, **keys)
-    return execution.start(load_home(team.home, os.environ), order, RunCallbacks())
+    request = RunRequest("Do the job.", str(team.workspace), parts, **options)
+    return execution.start(load_home(team.home, os.environ), request, RunCallbacks())
 
 
-def start(team, agent=None, **keys):
-    return asyncio.run(starting(team, agent, **keys)).to_json()
+def start(team, agent=None, **options):
+    return asyncio.run(starting(team, agent, **options)).to_json()
 
 
 def resume(team):
