@@ -39,7 +39,10 @@ class RunArguments:
     def launcher(self) -> "Launcher":
         from fleet.runtime.launch import Launcher
 
-        return Launcher(home_path(self.home), os.environ, self.model, self.options)
+        # Workers load every folder, and check that their agents are the same as this command's.
+        return Launcher(
+            home_path(self.home), os.environ, self.model, self.options, whole_home=self.on is not None
+        )
 
     def execute(self, run: "PreparedRun") -> int:
         """Execute a run where `--on` says, print its report, and return the exit code."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from fleet.config import load_home
+from fleet.config import load_home, load_reachable
 from fleet.loop.scope import AttemptExecutor
 from fleet.runtime import execution
 from fleet.runtime.assembly import RunCallbacks
@@ -58,13 +58,15 @@ class PreparedRun:
 class Launcher:
     """Prepares runs in one home, which it reads afresh each time.
 
-    `model` replaces the default model. `options` holds the caller's run options, by keyword.
+    `model` replaces the default model. `options` holds the caller's run options, by keyword. A new or resumed
+    run loads only the folders that it can reach, unless `whole_home` is set.
     """
 
     home_path: Path
     env: Mapping[str, str]
     model: str | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
+    whole_home: bool = False
 
     def load_home(self, model: str | None = None) -> HomeConfig:
         return load_home(self.home_path, self.env, model or self.model)
@@ -75,15 +77,20 @@ class Launcher:
 
     def new_run(self, goal: str, agent: str | None, workspace: Path) -> PreparedRun:
         """Prepare a run of a goal, which goes to the root unless an `agent` is named."""
-        home, goal = self.load_home(), goal.strip()
+        home, goal = self._load_for_run(None, [] if agent is None else [agent]), goal.strip()
         parts = parts_for(home, agent, goal)
         return PreparedRun(home, replace(self.base_request(home, workspace), goal=goal, parts=parts))
 
     def resumed_run(self, run_id: str | None, answer: str | None, *, restart_edited: bool) -> PreparedRun:
         """Prepare to continue a run, by default the latest."""
         folder = RunFolder.find(self.home_path / "state", run_id)
-        request = self._amend(folder.header().order)
-        return PreparedRun(self.load_home(request.model), request, folder, answer, restart_edited)
+        header = folder.header()
+        request = self._amend(header.order)
+        home = self._load_for_run(request.model, [part.agent for part in request.parts if part.agent])
+        if not header.files.keys() <= home.agents.keys():
+            # An edit has put one of the run's agents out of reach, and its files must still be compared.
+            home = self.load_home(request.model)
+        return PreparedRun(home, request, folder, answer, restart_edited)
 
     def retries(self, item_ids: Collection[str], workspace: Path | None) -> Iterator[PreparedRun]:
         """Prepare the runs that retry these parked items. Execute each before asking for the next."""
@@ -95,6 +102,11 @@ class Launcher:
             if run.unfinished:
                 prepared = replace(prepared, resumes=run.unfinished, restart_edited=True, as_retry=True)
             yield prepared
+
+    def _load_for_run(self, model: str | None, agents: Collection[str]) -> HomeConfig:
+        if self.whole_home:
+            return self.load_home(model)
+        return load_reachable(self.home_path, self.env, model or self.model, agents)
 
     def _amend(self, request: RunRequest) -> RunRequest:
         return replace(request.amended(self.options), model=self.model or request.model)
