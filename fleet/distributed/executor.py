@@ -70,9 +70,9 @@ class RemoteExecutor:
         if base.borrowed:
             names = ", ".join(sorted(base.borrowed)[:5])
             self._dispatcher.say_once(f"Installed, ignored or very large, so not sent to workers: {names}.")
-        bounds = workspace.site.bounds
+        bounds = workspace.context.bounds
         fenced = tuple(filter(None, (below(place, bounds.origin) for place in bounds.places)))
-        name = await asyncio.to_thread(lambda: workspace.site.blobs.add(base.dump()))
+        name = await asyncio.to_thread(lambda: workspace.context.blobs.add(base.dump()))
         return WorkspaceSpec(
             name, copy is not None, bounds.repository is not None, fenced, workspace.test_command
         )
@@ -130,7 +130,7 @@ class WorkerRequestHandler:
         self, agent: Agent, scope: Scope, copy: PrivateCopy | None, in_flight: asyncio.Semaphore
     ) -> None:
         self._agent, self.scope, self._copy, self._in_flight = agent, scope, copy, in_flight
-        self._blobs = scope.workspace.site.blobs
+        self._blobs = scope.workspace.context.blobs
         self._hold = contextlib.AsyncExitStack()
         self._diffs: dict[Patch, str] = {}
 

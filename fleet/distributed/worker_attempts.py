@@ -67,8 +67,8 @@ class WorkerAttempts:
             keys=self._secrets,
         )
         repository = Repository(origin, origin / ".git" / "hooks", ())
-        workspace.site.bounds.repository = repository if files.repository else None
-        return workspace, BlobMirror(workspace.site.blobs)
+        workspace.context.bounds.repository = repository if files.repository else None
+        return workspace, BlobMirror(workspace.context.blobs)
 
     def _scope(
         self,

@@ -71,7 +71,7 @@ def _may_list(agent: Agent, name: str) -> bool:
 
 
 def _is_too_large(workspace: Workspace) -> bool:
-    if isinstance(workspace, PrivateCopy) or workspace.site.bounds.repository:
+    if isinstance(workspace, PrivateCopy) or workspace.context.bounds.repository:
         return False
     return next(itertools.islice(os.walk(workspace.root), MOST_FOLDERS, None), None) is not None
 

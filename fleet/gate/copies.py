@@ -31,7 +31,7 @@ async def enter_attempt(task: Task, scope: Scope) -> tuple[PrivateCopy, Scope, T
     """
     copy = await scope.workspace.fork(scope.step.key or "run")
     if task.feedback and (earlier := task.kept):
-        merged = await copy.exclusively(lambda: rebase_patch(copy.root, earlier, copy.site.blobs))
+        merged = await copy.exclusively(lambda: rebase_patch(copy.root, earlier, copy.context.blobs))
         kept = () if isinstance(merged, Conflict) or copy.refused(merged) else merged
         await copy.restore(kept)
         task = replace(task, feedback=replace(task.feedback, kept=kept))

@@ -83,7 +83,7 @@ def _conventions_file(workspace: Workspace, folder: str) -> Source | None:
 def _read_original(workspace: Workspace, name: str) -> str:
     """Read the user's version of a file, never the attempt's, so an agent cannot edit its own rules."""
     with contextlib.suppress(ToolError):
-        holder, inner = workspace.site.bounds.locate(name, workspace.origin)
+        holder, inner = workspace.context.bounds.locate(name, workspace.origin)
         return read_text(holder / inner, name).text
     # A worker has only the files that it was sent.
     state = workspace.base.files.get(name) if isinstance(workspace, PrivateCopy) else None

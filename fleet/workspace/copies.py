@@ -73,8 +73,8 @@ def open_workspace(
     bounds = Bounds(root, protected + own, read_only)
     environment = Environment(bounds, copies, project)
     keys = Secrets() if keys is None else keys
-    site = WorkspaceContext(bounds, blobs, copies, CopyPool(copies, blobs), sandbox, environment, keys)
-    return Workspace(root, site)
+    context = WorkspaceContext(bounds, blobs, copies, CopyPool(copies, blobs), sandbox, environment, keys)
+    return Workspace(root, context)
 
 
 class Workspace:
@@ -84,31 +84,31 @@ class Workspace:
     journal, the landings that this workspace has received or that are not for it.
     """
 
-    def __init__(self, root: Path, site: WorkspaceContext, name: str = "") -> None:
+    def __init__(self, root: Path, context: WorkspaceContext, name: str = "") -> None:
         self.root = root
-        self.origin = site.bounds.origin
-        self.site = site
+        self.origin = context.bounds.origin
+        self.context = context
         self.name = name
         self.landing = asyncio.Lock()
         self.caught_up: Counter[Journal] = Counter()
-        self._tree = Tree(root, site.blobs)
+        self._tree = Tree(root, context.blobs)
         self._busy = threading.Lock()
 
     @property
     def test_command(self) -> str | None:
         """The command that `project.test` or `--test` names."""
-        return self.site.environment.project.test
+        return self.context.environment.project.test
 
     def resolve(self, path: str, *, write: bool = False) -> Path:
         """Return where a path leads, with links resolved. Raises `ToolError` if outside or protected."""
-        holder, inner = self.site.bounds.locate(path, self.root)
+        holder, inner = self.context.bounds.locate(path, self.root)
         return holder / inner
 
     def files(self) -> list[str]:
         return sorted(self._scanner().listing().files)
 
     def read(self, state: FileState) -> bytes:
-        return self.site.blobs.get(state.blob)
+        return self.context.blobs.get(state.blob)
 
     def diff(self, patch: Patch) -> str:
         """Return the patch in git's format, for reading. It is not redacted."""
@@ -122,7 +122,7 @@ class Workspace:
         moved = tuple(
             replace(each, path=(self.origin / each.path).relative_to(top).as_posix()) for each in patch
         )
-        return render_diff(moved, self.read, self.site.keys).encode(errors="surrogateescape")
+        return render_diff(moved, self.read, self.context.keys).encode(errors="surrogateescape")
 
     async def run(
         self,
@@ -151,7 +151,7 @@ class Workspace:
         self, base: Snapshot, key: str, patch: Patch = (), writable: bool = True
     ) -> "PrivateCopy":
         """Return a copy that holds a snapshot with `patch` applied."""
-        copy = PrivateCopy(self.site, self._name_for(key), base, writable)
+        copy = PrivateCopy(self.context, self._name_for(key), base, writable)
         await copy.restore(patch)
         return copy
 
@@ -168,7 +168,7 @@ class Workspace:
         return blob_name(os.fsencode(f"{self.name}/{key}"))[:16]
 
     def _base_for(self, key: str) -> Snapshot:
-        blobs, pointer = self.site.blobs, f"base/{self._name_for(key)}"
+        blobs, pointer = self.context.blobs, f"base/{self._name_for(key)}"
         if name := blobs.find(pointer):
             return Snapshot.load(blobs.get(name.decode()))
         base = self._snapshot()
@@ -177,8 +177,8 @@ class Workspace:
         return base
 
     def _scanner(self) -> Scanner:
-        tracked, submodules = read_index(self.root) if self.site.bounds.repository else ([], [])
-        return Scanner(self.root, self.site.bounds, tracked, submodules)
+        tracked, submodules = read_index(self.root) if self.context.bounds.repository else ([], [])
+        return Scanner(self.root, self.context.bounds, tracked, submodules)
 
     def _snapshot(self) -> Snapshot:
         listing = self._scanner().listing()
@@ -186,7 +186,7 @@ class Workspace:
         empty = set(listing.folders) - folders_of(files)
         borrowed = {*listing.borrowed, *large}
         borrowed |= {
-            each for each in self.site.environment.borrowed_by_setting(files) if not within(each, borrowed)
+            each for each in self.context.environment.borrowed_by_setting(files) if not within(each, borrowed)
         }
         return Snapshot(files, frozenset(empty), frozenset(borrowed))
 
@@ -199,19 +199,21 @@ class PrivateCopy(Workspace):
     changes that its latest snapshot left out.
     """
 
-    def __init__(self, site: WorkspaceContext, name: str, base: Snapshot, writable: bool) -> None:
-        self._folder = site.copies / name
-        self._view = SandboxView(self._folder, base, site.bounds, site.environment, site.pool, writable)
-        super().__init__(self._view.root, site, name)
+    def __init__(self, context: WorkspaceContext, name: str, base: Snapshot, writable: bool) -> None:
+        self._folder = context.copies / name
+        self._view = SandboxView(
+            self._folder, base, context.bounds, context.environment, context.pool, writable
+        )
+        super().__init__(self._view.root, context, name)
         self.base = base
         self.landed: set[str] = set()
         self.dropped: tuple[Dropped, ...] = ()
         self._ever_dropped: set[Dropped] = set()
-        self._markers = MarkerGuard(self.root, base.files, site.blobs, site.keys)
+        self._markers = MarkerGuard(self.root, base.files, context.blobs, context.keys)
 
     def resolve(self, path: str, *, write: bool = False) -> Path:
         """As for a workspace, but a borrowed path resolves into the origin, and only for reading."""
-        holder, inner = self.site.bounds.locate(path, self.root, self.base.borrowed, self.base.files)
+        holder, inner = self.context.bounds.locate(path, self.root, self.base.borrowed, self.base.files)
         if write and holder != self.root:
             raise ToolError(f"{path} is read-only: it is a dependency, a submodule or a very large file.")
         if write and inner and (why := self._read_only.reason(inner)):
@@ -233,11 +235,11 @@ class PrivateCopy(Workspace):
         from fleet.workspace.sandbox.backends import choose_sandbox
         from fleet.workspace.sandbox.process import run_confined
 
-        sandbox = await asyncio.to_thread(choose_sandbox, self.site.sandbox)
+        sandbox = await asyncio.to_thread(choose_sandbox, self.context.sandbox)
         policy = await self.exclusively(lambda: self._view.prepare(sandbox.can_mount, read))
         ran = await run_confined(sandbox, policy, command, timeout, network, env or {})
         # Redact now, before a tool, check or graph shortens the output and cuts a key in two.
-        return replace(ran, output=self.site.keys.redact(ran.output))
+        return replace(ran, output=self.context.keys.redact(ran.output))
 
     async def changes(self) -> Patch:
         """Return the patch from its base to its files. The new contents are stored when this returns."""
@@ -277,7 +279,7 @@ class PrivateCopy(Workspace):
 
     def _refusal(self, change: FileChange) -> str | None:
         """Return why a change is not allowed in a patch, or None."""
-        if not self.site.bounds.allows_in_patch(change.path):
+        if not self.context.bounds.allows_in_patch(change.path):
             return PROTECTED
         if within(change.path, self.base.borrowed):
             return BORROWED
@@ -287,18 +289,18 @@ class PrivateCopy(Workspace):
     @functools.cached_property
     def _read_only(self) -> ReadOnlyPaths:
         links = {path: state.blob for path, state in self.base.files.items() if state.mode == "link"}
-        targets = map(os.fsdecode, self.site.blobs.each(list(links.values())))
-        return ReadOnlyPaths(self.site.bounds, dict(zip(links, targets, strict=True)))
+        targets = map(os.fsdecode, self.context.blobs.each(list(links.values())))
+        return ReadOnlyPaths(self.context.bounds, dict(zip(links, targets, strict=True)))
 
     def _discard(self) -> None:
-        self.site.pool.keep(self._tree, self.base)
+        self.context.pool.keep(self._tree, self.base)
         remove(self._folder)
 
     def _restore(self, patch: Patch) -> None:
         self.root.parent.mkdir(parents=True, exist_ok=True)
         self._folder.chmod(0o700)
         if not os.path.lexists(self.root):
-            self._tree = self.site.pool.take(self.root) or self._tree
+            self._tree = self.context.pool.take(self.root) or self._tree
         self.root.mkdir(exist_ok=True)
         self.root.chmod(0o755)
         files, changed = patched(self.base.files, patch), {change.path for change in patch}
@@ -310,7 +312,7 @@ class PrivateCopy(Workspace):
         self.caught_up.clear()
 
     def _scanner(self) -> Scanner:
-        return Scanner(self.root, self.site.bounds, self.base.files, self.base.borrowed)
+        return Scanner(self.root, self.context.bounds, self.base.files, self.base.borrowed)
 
     def _snapshot(self) -> Snapshot:
         listing = self._scanner().listing()
@@ -328,7 +330,7 @@ class PrivateCopy(Workspace):
         built = dict.fromkeys(build_products(patch, self.root, self.read), BUILD_PRODUCT)
         refused = with_collisions(patch, built | marked | refused)
         others = find_dropped(
-            self.root, self._folder, self.base, listing, self._tree.touched(files), self.site.bounds
+            self.root, self._folder, self.base, listing, self._tree.touched(files), self.context.bounds
         )
         self.dropped = sorted_dropped([*(Dropped(*each) for each in refused.items()), *others])
         self._ever_dropped.update(self.dropped)

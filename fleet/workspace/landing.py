@@ -110,7 +110,7 @@ def _lacks(into: Workspace, step: Step) -> bool:
 
 async def _finish(into: Workspace, step: Step, patch: Patch) -> Landed | Conflict:
     """Write a journaled patch. Its files may be written already, or edited by the user since a crash."""
-    root, blobs = into.root, into.site.blobs
+    root, blobs = into.root, into.context.blobs
     if isinstance(into, PrivateCopy):
         await into.exclusively(lambda: apply_patch(root, patch, blobs))
         into.landed.add(step.key)
@@ -122,7 +122,7 @@ async def _finish(into: Workspace, step: Step, patch: Patch) -> Landed | Conflic
 
 
 def _write_or_undo(into: Workspace, patch: Patch) -> Conflict | None:
-    root, blobs = into.root, into.site.blobs
+    root, blobs = into.root, into.context.blobs
     left = rebase_patch(root, patch, blobs)
     if isinstance(left, Conflict):
         apply_patch(root, undo_patch(root, patch, blobs), blobs)
@@ -134,7 +134,7 @@ def _write_or_undo(into: Workspace, patch: Patch) -> Conflict | None:
 
 
 async def _rebase(into: Workspace, patch: Patch) -> Patch | Conflict:
-    return await into.exclusively(lambda: rebase_patch(into.root, patch, into.site.blobs))
+    return await into.exclusively(lambda: rebase_patch(into.root, patch, into.context.blobs))
 
 
 async def _record_conflict(step: Step, conflict: Conflict) -> Conflict:

@@ -42,7 +42,7 @@ class ShadowRepository:
     """
 
     def __init__(self, workspace: Workspace, scratch: Path, seconds: float) -> None:
-        repository = workspace.site.bounds.repository
+        repository = workspace.context.bounds.repository
         if repository is None:
             raise ToolError("The workspace is not in a git repository.")
         asked = [word for name in _PLACES for word in ("--git-path", name)]

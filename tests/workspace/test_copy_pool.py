@@ -25,7 +25,7 @@ def root(tmp_path):
 @in_loop
 async def test_a_reused_copy_is_as_good_as_new_and_spares_go_with_the_workspace(root):
     workspace = opened(root)
-    write(workspace.site.copies, {"spares-of-a-killed-run/a": "x"})
+    write(workspace.context.copies, {"spares-of-a-killed-run/a": "x"})
     used = await workspace.fork("a")
     untouched = (used.root / "many/0").stat()
     shell(used.root, EVERY_CHANGE + TRACES)
@@ -40,7 +40,7 @@ async def test_a_reused_copy_is_as_good_as_new_and_spares_go_with_the_workspace(
 
     await copy.discard()
     await used.discard()
-    copies = workspace.site.copies
+    copies = workspace.context.copies
     del workspace, used, copy
     # A thread holds on to its last piece of work for a moment after handing back the result.
     await asyncio.get_running_loop().shutdown_default_executor()

@@ -93,7 +93,7 @@ async def test_the_python_on_path_is_used_if_it_has_pytest_and_hides_no_tool(use
 @in_loop
 async def test_which_python_is_the_projects(user, monkeypatch):
     async def chosen():
-        return (await copy_of(user / "p", "none")).site.environment.python.parent.parent
+        return (await copy_of(user / "p", "none")).context.environment.python.parent.parent
 
     own, active, conda = (environment_at(user / name) for name in ("p/.venv", "active", "conda"))
     (conda / "condabin").mkdir()

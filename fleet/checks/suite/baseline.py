@@ -13,7 +13,7 @@ _LATEST: WeakKeyDictionary[WorkspaceContext, dict[str, tuple[Snapshot, SuiteRun]
 
 async def baseline(command: str, copy: PrivateCopy) -> SuiteRun:
     """Return the run of a suite on the copy's base, without its changes."""
-    latest = _LATEST.setdefault(copy.site, {})
+    latest = _LATEST.setdefault(copy.context, {})
     if command in latest and latest[command][0] == copy.base:
         return latest[command][1]
     run = await run_on_patch(command, copy, ())

@@ -55,7 +55,9 @@ def split_patch(patch: Patch, runner: Runner, copy: PrivateCopy) -> SplitPatch:
         return copy.read(state).decode("utf-8-sig", "surrogateescape") if state else ""
 
     def rewritten(change: FileChange, content: str) -> FileChange:
-        return replace(change, after=FileState(copy.site.blobs.add(content.encode(errors="surrogateescape"))))
+        return replace(
+            change, after=FileState(copy.context.blobs.add(content.encode(errors="surrogateescape")))
+        )
 
     by_role = set(file_roles.source_only(patch, runner, list(copy.base.files)))
     source, tests, edits, test_files = [], [], {}, set()

@@ -92,7 +92,7 @@ def _missing_program(run: SuiteRun, output: str, copy: PrivateCopy) -> str | Non
         if "/" not in name:
             on_path = (Path(folder, name) for folder in os.get_exec_path() if os.path.isabs(folder))
             found = next((file for file in on_path if os.access(file, os.X_OK)), None)
-            if found and not copy.site.environment.can_read(found.resolve()):
+            if found and not copy.context.environment.can_read(found.resolve()):
                 return f"{found} is outside the sandbox. Add its folder to `project.read` {_SETTING}."
             return f"{name} was not found. Install it, or the project's packages, or put it on your PATH."
         # A relative path may be a script that the task is to add.
@@ -105,7 +105,7 @@ def _missing_program(run: SuiteRun, output: str, copy: PrivateCopy) -> str | Non
 
 
 def _missing_modules(run: SuiteRun, output: str, copy: PrivateCopy, task: str) -> Iterator[str]:
-    files, python = copy.base.files, copy.site.environment.python
+    files, python = copy.base.files, copy.context.environment.python
     install = f"Install it for {python}, or activate the project's environment before you start Fleet."
     for name in dict.fromkeys(_NO_MODULE.findall(output)):
         is_python = f"No module named '{name}'" in output or f"No module named {name}\n" in output
@@ -137,7 +137,7 @@ def _missing_settings(run: SuiteRun, output: str, task: str) -> Iterator[str]:
 
 def _missing_from_sandbox(output: str, copy: PrivateCopy) -> Iterator[str]:
     """Yield a cause for each variable or file that the user's shell has and the sandbox lacks."""
-    environment, bounds = copy.site.environment, copy.site.bounds
+    environment, bounds = copy.context.environment, copy.context.bounds
     for name in re.findall(r"KeyError: '([A-Z][A-Z\d_]+)'", output):
         if name in os.environ and name not in environment.project.env:
             yield f"The variable {name} does not reach the sandbox. Add it to `project.env` {_SETTING}."

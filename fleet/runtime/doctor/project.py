@@ -69,7 +69,7 @@ def _result(suite_run: SuiteRun, copy: PrivateCopy) -> ProjectResult:
         len(suite_run.with_outcome(ReportedOutcome.FAILED)),
     )
     python = (
-        f", with {copy.site.environment.python}" if suite_run.runner.kind in ("pytest", "unittest") else ""
+        f", with {copy.context.environment.python}" if suite_run.runner.kind in ("pytest", "unittest") else ""
     )
     if done.timed_out:
         return command, "ready", (f"started in the sandbox, and was stopped after {START_SECONDS} s{python}",)

@@ -46,7 +46,7 @@ async def bash(ctx: BuiltInContext, command: str) -> str:
     if ran.timed_out:
         raise ToolError(f"The command timed out after {ctx.grant.timeout:g} s.\n{ran.output}".rstrip())
     result = f"exit code {ran.exit_code}\n{ran.output}".rstrip()
-    if ctx.for_model and _RUNS_GIT.search(command) and ctx.sandbox.site.bounds.repository:
+    if ctx.for_model and _RUNS_GIT.search(command) and ctx.sandbox.context.bounds.repository:
         advice = (
             "Use the `git` tool." if "git" in ctx.agent.grants else "You lack the `git` tool, which does."
         )

@@ -118,7 +118,7 @@ def _relative_path(ctx: BuiltInContext, path: str) -> str:
     name = ctx.real_name(path) if path.startswith("/") else posixpath.normpath(path)
     if name.startswith(":") or name.partition("/")[0] == "..":
         raise ToolRefused(f'"{path}" is not a plain path inside the workspace.')
-    if name != "." and ctx.sandbox.site.bounds.protects(name):
+    if name != "." and ctx.sandbox.context.bounds.protects(name):
         raise ToolRefused(f"{path} is protected: no tool may read or change it.")
     return name
 
@@ -133,7 +133,7 @@ def _forbidden_part(ctx: BuiltInContext, name: str) -> str | None:
     """Return the file, or the protected folder that holds it, if the agent may not see it."""
     from fleet.workspace.paths import prefixes
 
-    if protected := next(filter(ctx.sandbox.site.bounds.protects, prefixes(name)), None):
+    if protected := next(filter(ctx.sandbox.context.bounds.protects, prefixes(name)), None):
         return protected
     return None if ctx.allows(name) else name
 
