@@ -80,9 +80,8 @@ def test_the_command_reference_is_current():
 
 
 def test_the_tour_has_the_layers_that_are_enforced():
-    (contract,) = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["tool"]["importlinter"][
-        "contracts"
-    ]
+    linter = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["tool"]["importlinter"]
+    (contract,) = (each for each in linter["contracts"] if each["type"] == "layers")
     section = (DOCS / "architecture.md").read_text("utf-8").split("## Layers")[1].split("\n## ")[0]
     cells = re.findall(r"^\| (`.*?) \|", section, re.MULTILINE)
     assert [" | ".join(re.findall(r"\w+", cell)) for cell in cells] == contract["layers"]

@@ -5,6 +5,7 @@ agents from writing to the scripts and checks that any agent uses. A folder that
 """
 
 import os
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +16,9 @@ from fleet.parsing.yaml_nodes import YamlNode, read_yaml
 
 # The settings under which a key, a key's variable or a server's script is given.
 _PROTECTED_SETTINGS = frozenset({"api_key_env", "extra_headers", "mcp", "remote"})
+# Text that any such setting or path must contain. A backslash may be an escape that hides one.
+_WORTH_PARSING = re.compile("|".join([*_PROTECTED_SETTINGS, r"\.\./", r"\\", r"""(?<![^\s"'\[{,:])/"""]))
+_COMMENT_LINE = re.compile(r"^ *#.*", re.MULTILINE)
 
 
 def folder_needs_protection(folder: SourceFile) -> bool:
@@ -26,10 +30,14 @@ def folder_needs_protection(folder: SourceFile) -> bool:
 def file_needs_protection(file: SourceFile) -> bool:
     """Return whether a YAML file may name a key, a server or a file outside `agents/`.
 
-    A file that is not valid YAML may name anything, so it counts.
+    Most files are ruled out without parsing. Of the others, one that cannot be read or parsed counts.
     """
+    file = replace(file, problems=[], opened=set())
     try:
-        return _needs_protection(read_yaml(replace(file, problems=[], opened=set())))
+        text = file.read_text()
+        if not _WORTH_PARSING.search(fold(_COMMENT_LINE.sub("", text))):
+            return False
+        return _needs_protection(read_yaml(file, text))
     except Invalid:
         return True
 

@@ -1,1 +1,1 @@
-"""Splitting a goal into parts and sending each to a declared subagent."""
+"""Orchestrators: a model splits a goal into parts, and code sends each part to a declared subagent."""

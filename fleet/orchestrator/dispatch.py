@@ -1,4 +1,4 @@
-"""Sending a plan's parts to their agents, each the moment that what it needs is accepted."""
+"""Running a plan's parts. Each starts as soon as the parts that it needs are accepted."""
 
 import asyncio
 import time
@@ -26,38 +26,42 @@ async def dispatch(
     fallback: str | None = None,
     given: Mapping[str, Task] | None = None,
 ) -> list[Outcome]:
-    """The outcome of every part, in the plan's order. `given` holds inputs and feedback, by part."""
-    ends: dict[str, asyncio.Future[Outcome]] = {part.id: asyncio.Future() for part in parts}
+    """Run every part, and return the outcomes in the plan's order.
 
-    async def see_through(planned: Part) -> Outcome:
-        needed = {need: await asyncio.shield(ends[need]) for need in planned.needs}
+    `fallback` names the agent for parts that have none. `given` has inputs and feedback, by part id.
+    """
+    outcomes: dict[str, asyncio.Future[Outcome]] = {part.id: asyncio.Future() for part in parts}
+
+    async def run_part(planned: Part) -> Outcome:
+        needed = {need: await asyncio.shield(outcomes[need]) for need in planned.needs}
         part = replace(
             planned, id=scope.nested_id(planned.id), needs=tuple(map(scope.nested_id, planned.needs))
         )
-        here = replace(scope / keys.part(planned.id), part=part.id)
-        earlier = here.step.read(kinds.PART)
+        part_scope = replace(scope / keys.part(planned.id), part=part.id)
+        earlier = part_scope.step.read(kinds.PART)
         if earlier and all_final([earlier.outcome]) and not _was_blocked(earlier.outcome):
             outcome = earlier.outcome
         else:
             started = time.monotonic()
             task = (given or {}).get(planned.id, Task(part.task))
-            outcome = await _outcome(part, needed, task, fallback, here)
-            await here.step.record(kinds.PART, PartRecord(outcome), time.monotonic() - started)
-        ends[planned.id].set_result(outcome)
-        emit_outcome(outcome, here)
+            outcome = await _work_on_part(part, needed, task, fallback, part_scope)
+            await part_scope.step.record(kinds.PART, PartRecord(outcome), time.monotonic() - started)
+        outcomes[planned.id].set_result(outcome)
+        emit_outcome(outcome, part_scope)
         if not scope.part:
             await scope.run.park(outcome)
         return outcome
 
     planned = [{"id": scope.nested_id(part.id), "agent": part.agent, "task": part.task} for part in parts]
     scope.emit("plan", parts=planned)
-    return await run_concurrently(see_through(part) for part in parts)
+    return await run_concurrently(run_part(part) for part in parts)
 
 
-async def _outcome(
+async def _work_on_part(
     part: Part, needed: Mapping[str, Outcome], given: Task, fallback: str | None, scope: Scope
 ) -> Outcome:
-    # By full id, since a nested plan may use the same short ids as the plan above it.
+    """Work on one part, unless a part that it needs was parked or is waiting."""
+    # Inputs are keyed by full id, since a nested plan may reuse the short ids of the plan above it.
     inputs = {
         **given.inputs,
         **{each.part.id: each.output for each in needed.values() if isinstance(each, Accepted)},
@@ -76,11 +80,11 @@ async def _outcome(
             agent = replace(agent, rubric=None)
         return await work_on(part, agent, task, scope)
     unhandled = Parked(part, Reason.NO_SPECIALIST, "No declared subagent does this.", inputs=inputs)
-    return await _best_effort(unhandled, agents[fallback], task, scope) if fallback else unhandled
+    return await _ask_fallback(unhandled, agents[fallback], task, scope) if fallback else unhandled
 
 
-async def _best_effort(parked: Parked, agent: Agent, task: Task, scope: Scope) -> Outcome:
-    """The fallback's answer is not graded, so the part stays parked and no file that it changes lands."""
+async def _ask_fallback(parked: Parked, agent: Agent, task: Task, scope: Scope) -> Outcome:
+    """Ask the fallback agent. Its answer is not graded, so the part stays parked and no change lands."""
     scope, copy = (scope / keys.FALLBACK).paid_by(agent), None
     if needs_copy(agent, scope.run.home):
         copy, scope = await enter_copy(scope)

@@ -1,4 +1,4 @@
-"""An orchestrator as another's subagent: it plans, dispatches, and hides nothing of how that went."""
+"""Running an orchestrator as another agent's subagent."""
 
 from fleet.gate.part import describe_acceptance
 from fleet.loop.approvals import inherit_actions
@@ -13,6 +13,7 @@ from fleet.types.work import Evidence, Task
 
 
 async def orchestrate(agent: Agent, task: Task, scope: Scope) -> Result:
+    """Plan a task and run its parts. The result carries every part's outcome, and halts if any is parked."""
     try:
         plan = await make_plan(agent, task, scope / keys.PLAN)
     except Stop as stop:

@@ -1,4 +1,4 @@
-"""What a plan is, and reading one from a model's reply."""
+"""The schema of a plan, and reading a plan from a model's reply."""
 
 import graphlib
 import re
@@ -18,11 +18,12 @@ PART_ID = re.compile(r"\w[\w .:-]{0,39}")
 # Models that are not held to the schema write null as a word.
 NO_QUESTION = frozenset({"", "null", "none", "n/a"})
 
+# Returns further reasons to refuse a plan's parts.
 Refusals = Callable[[Sequence[Part]], list[str]]
 
 
 class UndeclaredAgents(InvalidReply):
-    """The plan is sound but for agents that cannot be reached. In `plan`, their parts have no agent."""
+    """A plan's only fault is that it names undeclared agents. In `plan`, those parts have no agent."""
 
     def __init__(self, message: str, plan: Plan) -> None:
         super().__init__(message)
@@ -30,6 +31,7 @@ class UndeclaredAgents(InvalidReply):
 
 
 def plan_schema(subagents: Sequence[str]) -> Json:
+    """Return the JSON Schema of a planner's reply."""
     text, nothing = {"type": "string"}, {"type": "null"}
     part = strict_object(
         id=text,
@@ -41,6 +43,7 @@ def plan_schema(subagents: Sequence[str]) -> Json:
 
 
 def read_plan(text: str, subagents: Sequence[str], limit: int, refusals: Refusals = lambda parts: []) -> Plan:
+    """Parse and validate a reply. `InvalidReply` says what is wrong, in words meant for the model."""
     reply = find_json(text)
     question, rows = reply.get("question"), reply.get("parts")
     if isinstance(question, str) and question.strip().casefold() not in NO_QUESTION:
@@ -50,10 +53,10 @@ def read_plan(text: str, subagents: Sequence[str], limit: int, refusals: Refusal
     if len(rows) > limit:
         raise InvalidReply(f"The plan has {len(rows)} parts, and the limit is {limit}.")
     names = {name.casefold(): name for name in subagents}
-    parts = [_part(row, number, names) for number, row in enumerate(rows, 1)]
-    strangers = sorted({part.agent for part in parts if part.agent and part.agent not in subagents})
-    unknown = [f'"{name}" is not one of your subagents: {", ".join(subagents)}.' for name in strangers]
-    if problems := _shape_problems(parts) + refusals(parts):
+    parts = [_read_part(row, number, names) for number, row in enumerate(rows, 1)]
+    undeclared = sorted({part.agent for part in parts if part.agent and part.agent not in subagents})
+    unknown = [f'"{name}" is not one of your subagents: {", ".join(subagents)}.' for name in undeclared]
+    if problems := _dependency_problems(parts) + refusals(parts):
         raise InvalidReply("\n".join(problems + unknown))
     if unknown:
         parts = [part if part.agent in subagents else replace(part, agent=None) for part in parts]
@@ -61,7 +64,7 @@ def read_plan(text: str, subagents: Sequence[str], limit: int, refusals: Refusal
     return Plan(tuple(parts))
 
 
-def _part(row: Any, number: int, names: dict[str, str]) -> Part:
+def _read_part(row: Any, number: int, names: dict[str, str]) -> Part:
     if not isinstance(row, dict):
         raise InvalidReply(f'Part {number} must be an object with "id", "agent", "task" and "needs".')
     name, agent, task, needs = row.get("id"), row.get("agent"), row.get("task"), row.get("needs") or []
@@ -75,7 +78,8 @@ def _part(row: Any, number: int, names: dict[str, str]) -> Part:
     return Part(str(name).strip(), agent, task, tuple(dict.fromkeys(str(need).strip() for need in needs)))
 
 
-def _shape_problems(parts: Sequence[Part]) -> list[str]:
+def _dependency_problems(parts: Sequence[Part]) -> list[str]:
+    """Find repeated ids, needs that are not in the plan, and cycles."""
     ids = Counter(part.id for part in parts)
     problems = [f'The id "{name}" is used {times} times.' for name, times in ids.items() if times > 1]
     problems += [

@@ -20,7 +20,7 @@ NOBODY = "(nobody)"
 
 
 def shortlist(team: Sequence[Agent], goal: str) -> list[Agent]:
-    """The first specialists listed, and those whose descriptions and examples best match the goal."""
+    """Return the first specialists listed, and those whose descriptions and examples best match the goal."""
     if len(team) <= ALWAYS_SHOWN + BEST_MATCHES:
         return list(team)
     cards = [" ".join((each.name, each.description, *each.examples)) for each in team]
@@ -31,46 +31,50 @@ def shortlist(team: Sequence[Agent], goal: str) -> list[Agent]:
 def small_plan_request(
     team: Sequence[Agent], task: Task, limit: int, read: Callable[[str], Plan]
 ) -> Query[Plan]:
-    """`read` takes a plan in its full form."""
+    """Return the query for a plan. Its reply is converted to the usual format, and then given to `read`."""
     shown = shortlist(team, task.text)
     return Query(
         render("small/plan", goal=task.text, task=task),
-        lambda text: read(_in_full(text)),
+        lambda text: read(_to_full_plan(text)),
         _schema([each.name for each in shown], limit),
         examples=_examples(shown[:ALWAYS_SHOWN], shown[ALWAYS_SHOWN:]),
     )
 
 
 def _examples(fixed: Sequence[Agent], matched: Sequence[Agent]) -> tuple[Message, ...]:
-    """Worked turns, made of the agents' sample tasks. Those that all goals get come first, to be cached."""
-    worked = [_worked(_sample(each, 0)) for each in fixed]
+    """Return example exchanges built from the agents' sample tasks.
+
+    Those that every goal gets come first, so that the model can cache them.
+    """
+    worked = [_example(_sample_part(each, 0)) for each in fixed]
     if len(fixed) > 1:
-        earlier, later = _sample(fixed[-2], 2), _sample(fixed[-1], 2)
+        earlier, later = _sample_part(fixed[-2], 2), _sample_part(fixed[-1], 2)
         goal = f"{earlier['task']} Then, with that result: {later['task']}"
         worked.append((goal, {"one_after_another": [earlier, later]}))
     # A model leans towards the last plan that it saw, and most goals' parts are independent.
-    worked.append(_worked(*(_sample(each, 1) for each in fixed)))
+    worked.append(_example(*(_sample_part(each, 1) for each in fixed)))
     # These need no agent, so they are the same for every team.
     general = json.loads(render("small/plan_examples", nobody=NOBODY))
     for at, example in enumerate(general):
         worked.insert(2 * at + 1, (example["goal"], example["reply"]))
-    more = [_worked(_sample(each, 0)) for each in matched]
-    return *_turns(worked, fixed, nobody=NOBODY), *_turns(more, matched)
+    more = [_example(_sample_part(each, 0)) for each in matched]
+    return *_as_messages(worked, fixed, nobody=NOBODY), *_as_messages(more, matched)
 
 
-def _worked(*parts: Json) -> tuple[str, Json]:
-    """A goal that asks for these parts, and its plan."""
+def _example(*parts: Json) -> tuple[str, Json]:
+    """Return a goal that asks for these parts, and its plan."""
     return " ".join(part["task"] for part in parts), {"parts": parts}
 
 
-def _sample(agent: Agent, number: int) -> Json:
+def _sample_part(agent: Agent, number: int) -> Json:
     tasks = agent.examples or (agent.description,)
     return {"task": tasks[number % len(tasks)], "agent": agent.name}
 
 
-def _turns(
+def _as_messages(
     worked: Sequence[tuple[str, Json]], introduced: Sequence[Agent], nobody: str = ""
 ) -> list[Message]:
+    """Return examples as prompts and replies. The first prompt introduces the agents."""
     turns: list[Message] = []
     for goal, reply in worked:
         prompt = render("small/plan", goal=goal, team=() if turns else introduced, nobody=nobody)
@@ -83,12 +87,12 @@ def _schema(names: Sequence[str], limit: int) -> Json:
     parts = {"type": "array", "items": part, "minItems": 1, "maxItems": limit}
     # Under the key "question", the model would hand back any goal that is itself a question.
     vague = strict_object(too_vague={"type": "string"})
-    # Asked part by part, it sees dependencies that are not there. So a plan is all a chain, or not at all.
+    # Asked for each part's needs, it invents some. So the parts are either one chain or all independent.
     return {"anyOf": [strict_object(parts=parts), strict_object(one_after_another=parts), vague]}
 
 
-def _in_full(text: str) -> str:
-    """The model's plan with its parts numbered. What is wrong with it is left for `read_plan` to say."""
+def _to_full_plan(text: str) -> str:
+    """Convert a reply to the usual format, with ids and needs. Errors are left for `read_plan` to report."""
     reply = find_json(text)
     reply.setdefault("question", reply.get("too_vague"))
     is_chain = "one_after_another" in reply

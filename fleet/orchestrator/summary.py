@@ -1,4 +1,4 @@
-"""The few ungraded sentences that open a report."""
+"""The summary that opens a run's report: a few sentences by the root's model, which are not graded."""
 
 from collections.abc import Sequence
 
@@ -11,18 +11,21 @@ from fleet.types.agent import Agent
 from fleet.types.errors import InvalidReply, Stop
 from fleet.types.outcomes import Accepted, Outcome
 
-MOST_PARTS = 20
-MOST_CHARACTERS = 12_000
+MAX_PARTS = 20
+MAX_CHARACTERS = 12_000
 
 
 async def write_summary(root: Agent, outcomes: Sequence[Outcome], scope: Scope) -> str | None:
-    """None with fewer than two accepted parts, or when the call fails: a report does not depend on it."""
+    """Return a summary of the accepted parts.
+
+    Return None if there are fewer than two, or if the call fails, since a report does not depend on it.
+    """
     accepted = [each for each in outcomes if isinstance(each, Accepted)]
     # The embedded model takes a minute over this, and misstates the results.
     if len(accepted) < 2 or root.model.provider == "local":
         return None
-    shown = accepted[:MOST_PARTS]
-    share = min(MOST_CHARACTERS, prompt_capacity(root, scope) // 2) // len(shown)
+    shown = accepted[:MAX_PARTS]
+    share = min(MAX_CHARACTERS, prompt_capacity(root, scope) // 2) // len(shown)
     left_out = len(shown) < len(outcomes) or scope.step.count(kinds.ASIDE) > 0
     prompt = render("lead", accepted=shown, share=share, left_out=left_out)
     scope.emit("summarising", agent=root.name)

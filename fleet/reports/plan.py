@@ -1,4 +1,4 @@
-"""A graph's survey as a drawing in text, and as a Mermaid chart."""
+"""The output of `fleet plan`: a graph's analysis as text, or as a Mermaid chart."""
 
 import textwrap
 from collections.abc import Iterator
@@ -9,6 +9,7 @@ from fleet.types.messages import Json
 
 
 def as_text(plan: Json) -> str:
+    """Return a drawing of the graph, followed by its figures. `plan` is what `analyze` returns."""
     table = plan["rule_table"]
     sections = [
         f"{plan['agent']}: {count(len(plan['nodes']), 'node')}, {count(plan['edges'], 'edge')}",
@@ -24,17 +25,18 @@ def as_text(plan: Json) -> str:
 
 
 def as_mermaid(plan: Json) -> str:
+    """Return the graph as a Mermaid flowchart, with its fake edges dotted."""
     ids = {node["name"]: f"n{number}" for number, node in enumerate(plan["nodes"])}
     reached = {edge["to"] for node in plan["nodes"] for edge in node["next"]}
     ends = {name: f"to_{name}" for name in (END, FAIL) if name in reached}
     lines = ["from_start([start])", *(f'{end}(["{name}"])' for name, end in ends.items())]
     for node in plan["nodes"]:
-        label = mermaid_label(node["name"], _does(node))
+        label = mermaid_label(node["name"], _describe_action(node))
         lines.append(ids[node["name"]] + (f"[[{label}]]" if node["each"] else f"[{label}]"))
     lines += [f"from_start --> {ids[name]}" for name in plan["start"]]
     for node in plan["nodes"]:
         for edge in node["next"]:
-            fake = _fake(plan, node, edge)
+            fake = _fake_label(plan, node, edge)
             words = fake or _condition(node, edge)
             arrow = ("-.->" if fake else "-->") + (f"|{mermaid_label(words)}|" if words else "")
             lines.append(f"{ids[node['name']]} {arrow} {ids.get(edge['to']) or ends[edge['to']]}")
@@ -42,20 +44,20 @@ def as_mermaid(plan: Json) -> str:
 
 
 def _drawing(plan: Json) -> Iterator[str]:
-    wide = max(len(node["name"]) for node in plan["nodes"])
+    width = max(len(node["name"]) for node in plan["nodes"])
     yield f"start ─▶ {', '.join(plan['start'])}"
     for node in plan["nodes"]:
         flow = [f"{word} {', '.join(node[word])}" for word in ("reads", "writes") if node[word]]
         yield ""
-        yield f"● {node['name']:{wide}}  {' · '.join([_does(node), *flow])}"
+        yield f"● {node['name']:{width}}  {' · '.join([_describe_action(node), *flow])}"
         for number, edge in enumerate(node["next"], 1):
-            fake = _fake(plan, node, edge)
+            fake = _fake_label(plan, node, edge)
             arrow = ("└" if number == len(node["next"]) else "├") + ("╌▷" if fake else "─▶")
             notes = filter(None, [_condition(node, edge), fake, "loops back" * edge["back"]])
-            yield f"  {arrow} {edge['to']:{wide}}  {', '.join(notes)}".rstrip()
+            yield f"  {arrow} {edge['to']:{width}}  {', '.join(notes)}".rstrip()
 
 
-def _does(node: Json) -> str:
+def _describe_action(node: Json) -> str:
     words = node["kind"], one_line(node["subject"] or "", 40), node["each"] and f"for each of {node['each']}"
     return " ".join(filter(None, words))
 
@@ -66,7 +68,7 @@ def _condition(node: Json, edge: Json) -> str:
     return "otherwise" if any(other["when"] for other in node["next"]) else ""
 
 
-def _fake(plan: Json, node: Json, edge: Json) -> str:
+def _fake_label(plan: Json, node: Json, edge: Json) -> str:
     for each in plan["fake_edges"]:
         if (each["from"], each["to"]) == (node["name"], edge["to"]):
             return "fake, cut" if each["cut"] else "fake, kept"
@@ -80,11 +82,11 @@ def _stage(names: list[str]) -> str:
 def _fake_edges(plan: Json) -> list[str]:
     if not plan["edges"]:
         return []
-    fates = {True: "cut, so they run together", False: "kept, since cutting it is not certain to be safe"}
+    outcomes = {True: "cut, so they run together", False: "kept, since cutting it is not certain to be safe"}
     fakes = plan["fake_edges"]
     return [
         f"Independent fraction: {len(fakes)}/{plan['edges']} ({plan['independent_fraction']:.0%})",
-        *(f"{each['from']} → {each['to']}: {fates[each['cut']]}" for each in fakes),
+        *(f"{each['from']} → {each['to']}: {outcomes[each['cut']]}" for each in fakes),
         *[f"It runs as: {' → '.join(map(_stage, plan['stages']))}"] * any(each["cut"] for each in fakes),
     ]
 
