@@ -57,7 +57,7 @@ class CheckDefinition(ABC, Generic[V]):
     runs_command: ClassVar[bool] = False
     # That command is the project's test suite, or `auto`. It is tried before any attempt is paid for.
     runs_test_suite: ClassVar[bool] = False
-    # It reads the changed files, so a graph's node must collect them first. `runs_command` implies this.
+    # It reads `subject.evidence.patch`, so a graph's node must collect that first. `runs_command` implies it.
     reads_changes: ClassVar[bool] = False
     # In the `anchor` of a graph's `skeptics`, its value is a command template, filled in for each finding.
     templated_in_anchor: ClassVar[bool] = False

@@ -25,7 +25,11 @@ class RunFacts:
 
 @dataclass(frozen=True, slots=True)
 class Subject:
-    """The work that a check examines. `facts` is set only in an eval case."""
+    """The work that a check examines. `facts` is set only in an eval case.
+
+    `evidence.patch` lists the changed files. For their lines, call `workspace.diff(evidence.patch)`, since
+    `evidence.diff` is empty in a graph's `check` node.
+    """
 
     task: str
     output: str

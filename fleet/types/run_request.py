@@ -1,7 +1,7 @@
 """What a run is asked to do, and the definition of every run option.
 
 To add an option, add a field with an `Option` at the end of `RunRequest`, and read it where it is needed as
-`scope.run.request.NAME`. The commands, the Python API, the run's header and workers all follow the field.
+`scope.run.request.NAME`. The commands, the Python API, the run's `run.json` and workers follow the field.
 """
 
 import functools
@@ -37,7 +37,8 @@ class Option:
     repeatable: bool = False
     # Turns the command line's text into the value that a Python caller would pass. Raises `ValueError`.
     parse: Callable[[Any], Any] | None = None
-    # Checks a caller's value and returns the value to store. Raises `FleetError`.
+    # Checks a caller's value and returns the value to store. Raises `FleetError`. Nothing else checks a
+    # Python caller's value, and one of the wrong type is stored in a `run.json` that cannot be read back.
     validate: Callable[[Any], Any] = lambda given: given
     # Combines the stored value with one that a resume or a retry gives.
     merge: Callable[[Any, Any], Any] = lambda stored, given: given

@@ -2,6 +2,13 @@
 
 The policy parser, the editor schemas, the audit, the scorecard and `fleet doctor` all read these
 definitions. Loading a home imports them, so a tool imports anything heavy inside its function.
+
+A tool that reads a file takes the `paths` setting, and keeps to it by resolving names with `ctx.path`:
+
+    @BuiltInTool(effect="read", settings=PATHS, reads_files="contents", exposes_private_data=True)
+    def count_words(ctx: BuiltInContext, path: str) -> int:
+        '''Count the words in a text file.'''
+        return len(read_text(ctx.path(path), path).text.split())
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -33,7 +40,8 @@ class BuiltInTool:
     exposes_private_data: bool
     # What a policy may set besides `mode` and `timeout`, by field of `Grant`. List only what is enforced.
     settings: Mapping[str, Parser[Any]] = field(default_factory=dict)
-    # What it shows of the workspace's files, within `paths`.
+    # What it shows of the workspace's files, within `paths`. With either value, the audit lists those paths
+    # and the agent's briefing may name the files. A tool that shows none of their text has "names".
     reads_files: Literal["names", "contents"] | None = None
     # Whether it runs commands in the sandbox. A command can read the whole workspace, and is timed there.
     runs_commands: bool = False
