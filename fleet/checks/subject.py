@@ -27,8 +27,7 @@ class RunFacts:
 class Subject:
     """The work that a check examines. `facts` is set only in an eval case.
 
-    `evidence.patch` lists the changed files. For their lines, call `workspace.diff(evidence.patch)`, since
-    `evidence.diff` is empty in a graph's `check` node.
+    `evidence.patch` lists the changed files, and `evidence.diff` has their changed lines.
     """
 
     task: str

@@ -25,7 +25,7 @@ async def grade(rubric: Rubric, job: GradingRequest, checks: Sequence[CheckResul
     try:
         return await (grade_by_yes_or_no if by_yes_or_no else _ask_scores)(grader, rubric, job, checks, scope)
     except InvalidReply as error:
-        raise Stop(Reason.GRADER_ERROR, f"The grader gave no usable verdict. {error}") from None
+        raise Stop(Reason.GRADER_ERROR, f"The grader gave no usable verdict. It was told: {error}") from None
     except Stop as stop:
         reason = Reason.GRADER_ERROR if stop.reason is Reason.LIMIT else stop.reason
         raise Stop(reason, f"While grading: {stop.detail}") from None

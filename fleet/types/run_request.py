@@ -30,6 +30,8 @@ class Option:
 
     flag: str
     help: str
+    # Checks a caller's value, which may be of any type, and returns the value to store. Raises `FleetError`.
+    validate: Callable[[Any], Any]
     # The type of the flag's argument. A `bool` flag has no argument, and gives the opposite of the default.
     takes: type[str | int | bool | Path] = str
     metavar: str | None = None
@@ -37,9 +39,6 @@ class Option:
     repeatable: bool = False
     # Turns the command line's text into the value that a Python caller would pass. Raises `ValueError`.
     parse: Callable[[Any], Any] | None = None
-    # Checks a caller's value and returns the value to store. Raises `FleetError`. Nothing else checks a
-    # Python caller's value, and one of the wrong type is stored in a `run.json` that cannot be read back.
-    validate: Callable[[Any], Any] = lambda given: given
     # Combines the stored value with one that a resume or a retry gives.
     merge: Callable[[Any, Any], Any] = lambda stored, given: given
     # Whether `fleet parked retry` takes the stored value over: from the run that parked the item ("always"),
@@ -161,6 +160,7 @@ class RunRequest:
             "--no-apply",
             "Leave accepted changes as a patch in the run's folder.",
             takes=bool,
+            validate=bool,
             retry_keeps="always",
             offered_by=("run", "serve"),
             help_for={"serve": "Leave accepted changes as a patch in each run's folder."},

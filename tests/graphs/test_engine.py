@@ -128,6 +128,17 @@ def test_a_prompt_has_its_own_model_and_a_value_is_never_read_as_a_template(team
     assert (seen.body["model"], tagged(seen, "task"), seen.tools) == ("cheap", "Say {{ 7 * 7 }}", [])
 
 
+def test_a_python_check_in_a_node_sees_the_diff(team):
+    team.agent("editor", turns([call("write_file", path="n", content="x\n")], "ok"), tools=["write_file"])
+    nodes = {
+        "edit": {"agent": "editor", "writes": "out", "next": "look"},
+        "look": {"check": [{"python": "nodes.py:show"}], "input": "{{ out }}"},
+    }
+    code = "def show(output, context):\n    return False, context.evidence.diff\n"
+    flow(team, nodes, subagents=["editor"], code=code)
+    assert "+x" in by_id(run(team))["a"]["detail"]
+
+
 def test_sources_from_plain_and_gated_nodes_reach_the_checks(team):
     quotes = {"one": "the first file says this much", "two": "the second file says that much"}
     for name, text in quotes.items():

@@ -54,7 +54,9 @@ class RunChecks(NodeType):
             if isinstance(workspace, PrivateCopy) and needs_patch:
                 # A copy has one scratch tree for its checks, so they take turns.
                 await stack.enter_async_context(scope.run.locks[f"checks/{workspace.name}"])
-                evidence = replace(evidence, patch=await workspace.changes())
+                patch = await workspace.changes()
+                diff = scope.run.secrets.redact(workspace.diff(patch))
+                evidence = replace(evidence, patch=patch, diff=diff)
             subject = Subject(visit.state.task.text, visit.input_text(), evidence, workspace)
             results = await run_redacted_checks(self.checks, subject, scope)
         # Keep the test results: if they are in doubt, a person is asked once the graph's work is graded.
