@@ -202,7 +202,8 @@ class Sequence:
             assert listed or retried or (run, failed["task"]) in self.dropped, f"lost: {work} of {run}"
 
     def _check_files(self, workspace: Path, reports: list[Any], accepted: list[Any]) -> None:
-        files = {path.name: path.read_text() for path in workspace.iterdir()}
+        # A killed landing leaves its staging folder, which must be gone once no run is interrupted.
+        files = {path.name: path.is_file() and path.read_text() for path in workspace.iterdir()}
         assert files.pop("mine.txt") == "the user's own"
         landed = {name for name, _, origin in accepted if origin["workspace"] == str(workspace)}
         assert landed <= files.keys(), f"accepted, and not in {workspace}: {landed - files.keys()}"

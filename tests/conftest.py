@@ -7,6 +7,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support.command import FLEET, run_command
+from tests.support.forked import run_forked
 from tests.support.server import ScriptedServer
 from tests.support.team import Team
 
@@ -59,10 +60,16 @@ def serve():
 
 @pytest.fixture
 def fleet(tmp_path):
-    """`fleet("run", "a goal")` runs the real command in the test's folder."""
+    """`fleet("run", "a goal")` runs the real command in the test's folder.
+
+    To save its imports, the command is forked from a process that has done them. It gets a new interpreter
+    if `env` has a setting that Python reads only when it starts.
+    """
 
     def run(*words, cwd=tmp_path, env=None, stdin=""):
-        return run_command([*FLEET, *words], cwd, env, stdin)
+        if any(name.startswith(("PYTHON", "LANG", "LC_", "TZ")) for name in env or ()):
+            return run_command([*FLEET, *words], cwd, env, stdin)
+        return run_forked(*words, cwd=cwd, env=env, stdin=stdin)
 
     return run
 

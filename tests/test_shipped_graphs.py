@@ -8,11 +8,8 @@ import pytest
 import yaml
 
 from tests.support.files import write
-from tests.support.forked import fleet
 from tests.support.server import call
 from tests.support.team import scores
-
-__all__ = ["fleet"]
 
 ROOT = Path(__file__).parent.parent
 GRAPHS = ["fix-pipeline", "deep-research", "bug-sweep", "writing-team"]

@@ -8,7 +8,6 @@ import sys
 import pytest
 
 from tests.support.files import write
-from tests.support.forked import fleet  # noqa: F401
 from tests.support.server import call
 from tests.support.team import by_id, part, plan, turns
 

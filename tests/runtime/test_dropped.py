@@ -1,6 +1,8 @@
 """A change that does not land is told to the agent, the grader and the user."""
 
+from fleet.runtime.report import read_report
 from fleet.serving.answer import answer_for, as_text
+from fleet.store.runs import RunFolder
 from tests.support.files import write
 from tests.support.server import call
 from tests.support.team import by_id, part, plan, tagged, turns
@@ -33,7 +35,8 @@ def test_a_template_lands_and_a_dropped_change_is_told_to_all(team):
     assert told[-2:] == ["run.log: it is ignored"] * 2
     assert by_id(report)["a"]["dropped"] == by_id(report)["a/x"]["dropped"] == IGNORED
     assert "- Dropped, not applied: run.log: it is ignored" in team.fleet("show").out
-    assert as_text(answer_for(report)).endswith("Dropped, not applied: run.log: it is ignored")
+    stored = read_report(RunFolder(team.home / "state/runs" / report["run_id"]))
+    assert as_text(answer_for(stored)).endswith("Dropped, not applied: run.log: it is ignored")
     team.fleet("show", "--html", page := team.home / "run.html")
     assert "<code>run.log</code>" in page.read_text()
 

@@ -66,7 +66,7 @@ def test_planning_the_retry_of_a_chain_takes_calls_in_proportion_to_it(team):
         home = load_home(team.home, {}, None)
         with cProfile.Profile() as profile:
             (run,) = retry_runs(home, ["i0"], None)
-        assert len(run.order.parts) == size
+        assert len(run.request.parts) == size
         return pstats.Stats(profile).total_calls
 
     calls(1)

@@ -7,7 +7,6 @@ import pytest
 
 from benchmarks import sequences
 from tests.support.files import write
-from tests.support.forked import fleet  # noqa: F401
 from tests.support.images import PNG
 from tests.support.killing import begin
 from tests.support.outside import journaled, poster, posts, until

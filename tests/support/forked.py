@@ -1,14 +1,11 @@
 """The real command, in a process that is forked from one which has done the imports already."""
 
-import functools
 import multiprocessing
 import os
 import signal
 import sys
 import tempfile
 from pathlib import Path
-
-import pytest
 
 from tests.support.command import Ran
 
@@ -59,9 +56,3 @@ class Forked:
 def run_forked(*words, **options):
     with Forked(*words, **options) as command:
         return command.wait()
-
-
-@pytest.fixture
-def fleet(tmp_path):
-    """Import this to use it in place of the `fleet` fixture, where start-up is not what is tested."""
-    return functools.partial(run_forked, cwd=tmp_path)
