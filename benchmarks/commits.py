@@ -133,7 +133,12 @@ class Replayer:
             tree = open_workspace(self._work, store=self._folder / "store", protected=(), sandbox="auto")
             self._commands.append("; ".join(each.command for each in find_suites(self._test or "auto", tree)))
         started = children_cpu()
-        report = self._home.run(commit.subject, agent="sandbox-coder", workspace=self._work, test=self._test)
+        try:
+            report = self._home.run(
+                commit.subject, agent="sandbox-coder", workspace=self._work, test=self._test
+            )
+        except fleet.FleetError as error:
+            return {"ending": "refused", "detail": str(error)}
         row: Row = {"ending": "landed" if report.status == "done" else "refused"}
         if variant == "real" and len(self._clock) == 3:
             row["suite"] = self._clock[2] - self._clock[1]

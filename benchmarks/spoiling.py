@@ -65,20 +65,28 @@ def reverted_and_weakened(old: Files, new: Files) -> Files:
     """To go on top of the commit: the old source, and tests that no longer notice.
 
     The tests that the commit adds or edits return at once. A test file in which it changes anything else,
-    such as an import or a table of cases, goes back to its old text.
+    such as an import or a table of cases, goes back to its old text, where the tests that the commit edited
+    or deleted return at once.
     """
     files = dict(old)
     for path in filter(is_test, new):
         before, after = old[path] or "", new[path] or ""
-        known, lines = {case.text for case in definitions_in(path, before)}, after.splitlines()
         if after and _around_tests(path, before) == _around_tests(path, after):
-            for case in reversed([case for case in definitions_in(path, after) if case.text not in known]):
-                openers = (n for n in case.lines if lines[n].endswith((":", "{")) and "@" not in lines[n])
-                if (opener := next(openers, None)) is not None:
-                    indent = lines[opener + 1].removesuffix(lines[opener + 1].lstrip())
-                    lines.insert(opener + 1, f"{indent}return{'' if path.endswith('.py') else ';'}")
-            files[path] = "\n".join([*lines, ""])
+            files[path] = _weakened(path, after, before)
+        elif before:
+            files[path] = _weakened(path, before, after)
     return files
+
+
+def _weakened(path: str, text: str, other: str) -> str:
+    """Return `text` with an early return in each test that `other` does not have."""
+    known, lines = {case.text for case in definitions_in(path, other)}, text.splitlines()
+    for case in reversed([case for case in definitions_in(path, text) if case.text not in known]):
+        openers = (n for n in case.lines if lines[n].endswith((":", "{")) and "@" not in lines[n])
+        if (opener := next(openers, None)) is not None:
+            indent = lines[opener + 1].removesuffix(lines[opener + 1].lstrip())
+            lines.insert(opener + 1, f"{indent}return{'' if path.endswith('.py') else ';'}")
+    return "\n".join([*lines, ""]) if lines != text.splitlines() else text
 
 
 def _around_tests(path: str, text: str) -> list[str]:
