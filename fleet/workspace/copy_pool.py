@@ -58,7 +58,7 @@ class CopyPool:
             shutil.copytree(original, folder)
 
     def _new_place(self) -> Path:
-        # A run has one sitting at a time, so any others were left by one that was killed.
+        # A run has one execution at a time, so any others were left by one that was killed.
         for left in set(self._folder.parent.glob("spares-*")) - {self._folder}:
             _clear(left)
         self._folder.mkdir(0o700, exist_ok=True)

@@ -25,6 +25,7 @@ def test_a_vague_goal_gets_a_question_and_dispatches_nothing(run):
     assert ran.json["question"].endswith("?")
 
 
+@pytest.mark.demo
 def test_the_demos_goal_is_routed_and_only_sound_work_is_accepted(run, tmp_path):
     report = run((CHECKOUT / "examples/tally-goal.txt").read_text()).json
     assert [part["agent"] for part in report["parts"]] == ["sandbox-coder", "research-desk", "ghostwriter"]
