@@ -20,8 +20,8 @@ from fleet.types.verdict import LOWEST_PASSING_SCORE, Score, Verdict
 
 # The probabilities at which the scores 1 to 5 start. docs/benchmarks.md says how they were chosen.
 # The model is far less sure of a change to files than of a text, so each has its own scale.
-TEXT_SCORE_FROM = (0.3, 0.6, 0.8, 0.88, 0.96)
-CHANGE_SCORE_FROM = (0.2, 0.35, 0.5, 0.75, 0.9)
+TEXT_SCORE_FROM = (0.3, 0.6, 0.8, 0.92, 0.95)
+CHANGE_SCORE_FROM = (0.2, 0.35, 0.55, 0.75, 0.9)
 # It is less sure still of a plan. docs/benchmarks.md says what this scale rests on.
 PLAN_SCORE_FROM = (0.1, 0.18, 0.25, 0.33, 0.6)
 SHOWN_CHARACTERS = 3000
