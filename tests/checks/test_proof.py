@@ -43,6 +43,24 @@ def test_a_proven_change_lands_beside_a_test_that_was_red_already(ask):
     assert (ending, result.proof) == ("lands", Proof((NEW,), (DOUBLE,)))
 
 
+SCRIPT = """import sys, calc
+print("\\x1b[31m✖ doubles\\x1b[39m\\n✖ failing tests:\\n✖ 2 problems (0 errors, 2 warnings)")
+print("✔" if calc.add(1, 2) == 3 else "✖", "adds")
+sys.exit(1)
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "ending"),
+    [(MUL, "asks"), (FIXED.replace("+", "-"), "refused"), ("def add(:\n", "refused")],
+)
+def test_a_script_that_was_red_already_is_a_doubt_only_if_the_same_tests_fail(ask, source, ending):
+    project = {"calc.py": FIXED, "verify.py": SCRIPT}
+    found, result = ask(project, {"calc.py": source}, command="python3 verify.py")
+    assert found == ending, result.detail
+    assert ending == "refused" or result.proof.still_failing == ("doubles",)
+
+
 def test_only_the_new_tests_of_a_file_that_did_not_load_are_proof(ask):
     tests = (
         TESTS.replace("import calc", "import calc\nfrom calc import mul")

@@ -75,6 +75,11 @@ class Comparison:
         changed, proven = self._names(change.changed, before), list[str]()
         if broken := _newly_failing(before, whole):
             found.faults.append(f"these tests newly fail: {listed(broken)}")
+        elif _fails_as_before(before, whole):
+            reason = f"the command {describe_exit(whole.done)} as before, which may hide another failure"
+            found.doubts[reason] = [self._command]
+            changed += self._look_for_lost_tests(found)
+            self._look_for_hidden_edits(found)
         elif whole.crashed:
             found.faults.append(f"the command {describe_exit(whole.done)}")
             self._look_for_lost_tests(found)
@@ -282,6 +287,14 @@ class Comparison:
 def _newly_failing(before: SuiteRun, after: SuiteRun) -> list[str]:
     """Return the tests that fail now and did not before, which includes those that could not load before."""
     return [test for test in after.with_outcome(ReportedOutcome.FAILED) if not before.failed(test)]
+
+
+def _fails_as_before(before: SuiteRun, after: SuiteRun) -> bool:
+    """Return whether a script still fails with the same exit code, having passed and failed named tests."""
+    if after.runner.reports_each_test or after.done.timed_out or not (before.crashed and after.crashed):
+        return False
+    ran = after.with_outcome(ReportedOutcome.PASSED) and after.with_outcome(ReportedOutcome.FAILED)
+    return bool(ran) and before.done.exit_code == after.done.exit_code
 
 
 def _lost(before: SuiteRun, after: SuiteRun) -> list[str]:

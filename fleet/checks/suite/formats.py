@@ -18,7 +18,10 @@ _LINES = (
     re.compile(r"(?:not )?ok \d+ (?:- )?(?P<test>.+) # (?P<word>SKIP|TODO)\b.*"),  # TAP
     re.compile(r"(?P<word>ok|not ok) \d+ (?:- )?(?P<test>.+)"),
     re.compile(r"(?P<word>[✔✖]) (?P<test>.+) \(\d+\.\d+ms\)"),  # node --test
+    # Other JavaScript runners give no time. Node's headings and ESLint's total have the same marks.
+    re.compile(r"(?P<word>[✔✖]) (?!\d+ problems?\b)(?P<test>.*[^:])"),
 )
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
 class ReportedOutcome(IntEnum):
@@ -77,8 +80,8 @@ def not_loaded(output: str) -> list[str]:
 
 
 def printed(output: str) -> Results:
-    """Parse the output of cargo, go, TAP, `node --test` and unittest."""
-    for line in output.splitlines():
+    """Parse the output of cargo, go, TAP, `node --test` and its like, and unittest."""
+    for line in _COLOUR.sub("", output).splitlines():
         found = next(filter(None, (form.fullmatch(line[:1000].strip()) for form in _LINES)), None)
         # Node names a file in place of its tests when it exits or crashes before they run.
         if found and not re.fullmatch(r"\S+\.[cm]?[jt]s", found["test"]):
