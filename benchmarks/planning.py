@@ -67,9 +67,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--team", choices=["three", "whole"], default="three")
     parser.add_argument("--model", default="local")
+    parser.add_argument("--small", action="store_true", help="mark the model as small, as plain `local` is")
     parser.add_argument("--goals", type=Path, default=HERE / "planning.yaml")
     options = parser.parse_args()
     home = load_home(HERE.parent, os.environ, options.model)
+    if options.small:
+        root = home.agents[home.root]
+        home = replace(
+            home, agents={**home.agents, root.name: replace(root, model=replace(root.model, small=True))}
+        )
     asyncio.run(measure(home, options.team, yaml.safe_load(options.goals.read_bytes())))
 
 
