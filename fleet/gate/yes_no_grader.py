@@ -16,7 +16,7 @@ from fleet.types.agent import Agent, Rubric
 from fleet.types.checks import CheckResult
 from fleet.types.errors import InvalidReply
 from fleet.types.messages import GradingRequest
-from fleet.types.verdict import LOWEST_PASSING_SCORE, Score, Verdict
+from fleet.types.verdict import LOWEST_PASSING_SCORE, PASS_MARK, Score, Verdict
 
 # The probabilities at which the scores 1 to 5 start. docs/benchmarks.md says how they were chosen.
 # The model is far less sure of a change to files than of a text, so each has its own scale.
@@ -70,7 +70,11 @@ def _said_yes(text: str) -> float:
 
 def _summary(rubric: Rubric, job: GradingRequest, scores: Sequence[Score]) -> str:
     said = [f"Scored from yes-or-no probabilities: {', '.join(f'{s.name} {s.score}' for s in scores)}."]
-    said += [f"In doubt: {rubric.criteria[s.name]}" for s in scores if s.score < LOWEST_PASSING_SCORE]
+    doubted = [each for each in scores if each.score < LOWEST_PASSING_SCORE]
+    if not doubted and not Verdict(rubric.name, tuple(scores), "").passed:
+        said.append(f"The total is below the pass mark of {float(PASS_MARK):.0%}.")
+        doubted = [each for each in scores if each.score == LOWEST_PASSING_SCORE]
+    said += [f"In doubt: {rubric.criteria[each.name]}" for each in doubted]
     if max(len(job.output), len(job.evidence.diff)) > SHOWN_CHARACTERS:
         said.append("The grader saw only the start and the end of the work.")
     return " ".join(said)
