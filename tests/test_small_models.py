@@ -117,6 +117,19 @@ def test_the_coder_asks_once_under_its_instructions_and_its_other_steps_are_no_c
     assert report["usage"]["calls"] == 1 + len(shipped.asked("eval-grader"))
 
 
+def test_the_coders_steps_run_the_test_command_that_was_given(shipped):
+    write(
+        shipped.workspace, {"src/double.py": DOUBLE["double.py"], "test_double.py": DOUBLE["test_double.py"]}
+    )
+    shipped.replies.append(FIX)
+
+    command = "PYTHONPATH='src' python3 -m pytest -q"
+    report = shipped.run("--agent", "sandbox-coder", "--test", command, goal="Fix src/double.py.").json
+
+    assert report["parts"][0]["output"] == "Changed src/double.py, then ran the tests, which passed."
+    assert "assert 6 == 4" in last(shipped.asked("sandbox-coder")[0])
+
+
 def test_a_wrong_rewrite_meets_the_same_gate_and_never_lands(shipped):
     write(shipped.workspace, DOUBLE)
     shipped.replies += [FIX.replace("* 2", "* 5"), "I do not know the rule."]

@@ -26,7 +26,8 @@ nodes:
   read: {tool: read_file, arguments: {path: "{{ path }}"}, writes: text, next: test}
   test:
     run: &tests >-
-      {% if path.endswith(".py") %}python3 -m pytest -q --tb=short
+      {% if test_command %}sh -c {{ test_command }}
+      {% elif path.endswith(".py") %}python3 -m pytest -q --tb=short
       {% elif path.endswith(".go") %}go test ./...
       {% elif path.endswith(".rs") %}cargo test -q
       {% else %}npm test --silent{% endif %}

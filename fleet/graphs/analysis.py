@@ -56,7 +56,8 @@ def analyze(agent: Agent, graph: Graph, home: HomeConfig, measured: RunTimings |
         "fan_outs": fan_outs,
         "last_run": asdict(measured) if measured else None,
         "warnings": [*map(str, refusals(graph, agent, home)), *_speedup_warnings(fan_outs, home)],
-        "advice": _advice(graph, order, len(edges), len(fakes), home),
+        # A graph for a small model exists because the loop cannot do the job.
+        "advice": [] if graph is agent.small_graph else _advice(graph, order, len(edges), len(fakes), home),
     }
 
 

@@ -200,7 +200,7 @@ def _unknown_names_in_node(node: GraphNode, declared: DeclaredNames) -> Iterator
 
 
 def _unknown_names(template: Template, declared: DeclaredNames, own: tuple[str, ...]) -> Iterator[LineError]:
-    offered = [*declared.channels, "task", "visits", "transcripts", *own]
+    offered = [*declared.channels, "task", "visits", "transcripts", "test_command", *own]
     for name in sorted(template.reads.difference(offered)):
         if name == "item":
             yield template.line, '"item" is known only in a node with "each"; add that, or use a channel'

@@ -82,9 +82,15 @@ class Visit:
     values: Mapping[str, Any] = field(default_factory=dict)
 
     @property
-    def variables(self) -> Mapping[str, Any]:
-        """All that a template may use."""
+    def state_and_values(self) -> Mapping[str, Any]:
+        """All that a function may take: the graph's state, and this step's own values."""
         return ChainMap(self.values, self.state) if self.values else self.state  # type: ignore[arg-type]
+
+    @property
+    def variables(self) -> Mapping[str, Any]:
+        """All that a template may use. A channel named `test_command` hides the project's command."""
+        project = {"test_command": self.scope.workspace.test_command or ""}
+        return ChainMap(self.state_and_values, project)  # type: ignore[arg-type]
 
     def render(self, template: Template, /, **more: Any) -> str:
         return fill(template, ChainMap(more, self.variables))  # type: ignore[arg-type]

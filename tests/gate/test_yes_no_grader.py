@@ -5,8 +5,12 @@ import math
 
 import pytest
 
-from fleet.gate.yes_no_grader import SHOWN_CHARACTERS
+from fleet.gate.yes_no_grader import SHOWN_CHARACTERS, _summary
 from fleet.models.embedded.client import CompletionClient, LlamaServer
+from fleet.types.agent import Rubric
+from fleet.types.messages import GradingRequest
+from fleet.types.verdict import Score
+from fleet.types.work import Evidence, Task
 from tests.support.server import completion
 
 RUBRIC = {"criteria": {"kind": "It is kind.", "brief": "It is brief."}}
@@ -30,6 +34,21 @@ def test_each_criterion_is_one_call_that_carries_the_graders_instructions(team, 
     assert "In doubt: It is brief." in part["verdict"]["summary"]
     assert "only the start and the end" in part["verdict"]["summary"]
     assert len(team.seen("eval-grader")) == 2 * part["attempts"]
+
+
+def test_scores_that_fail_only_by_their_total_say_so_and_name_the_weakest():
+    rubric = Rubric("tone", {"kind": "It is kind.", "brief": "It is brief.", "true": "It is true."})
+    job = GradingRequest(Task("Greet Bo."), rubric.criteria, "Hello.", Evidence())
+
+    def summary(*values):
+        return _summary(
+            rubric, job, [Score(name, "", n) for name, n in zip(rubric.criteria, values, strict=True)]
+        )
+
+    assert summary(3, 4, 3).endswith(
+        "below the pass mark of 70%. In doubt: It is kind. In doubt: It is true."
+    )
+    assert summary(3, 4, 4).endswith("kind 3, brief 4, true 4.")
 
 
 def test_an_answer_that_is_neither_yes_nor_no_passes_nothing(graded):

@@ -247,7 +247,7 @@ def _names_read_by(function: FunctionRef, place: YamlNode, declared: DeclaredNam
 
 def _arguments_for(function: Callable[..., Any], visit: Visit) -> dict[str, Any]:
     """Return a function's arguments. They are copies, so the only way to change a channel is to write it."""
-    variables = visit.variables
+    variables = visit.state_and_values
     arguments: dict[str, Any] = {}
     for name, has_default in _parameters(function).items():
         if name == "state":
