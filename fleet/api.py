@@ -85,12 +85,13 @@ class Home:
         max_items: int | None = None,
         test: str | None = None,
         on_event: Callable[[Event], object] | None = None,
+        continue_from: str | None = None,
         **options: Any,
     ) -> Report:
         """Run a goal, as `fleet run` does. Work that fails is in the report, and is not raised."""
         options |= {"apply": apply, "attach": attach, "approve": approve, "budget": budget}
         launcher = self._launcher("run", options | {"max_items": max_items, "test": test})
-        prepared = await asyncio.to_thread(launcher.new_run, goal, agent, Path(workspace))
+        prepared = await asyncio.to_thread(launcher.new_run, goal, agent, Path(workspace), continue_from)
         return report_of(await prepared.execute(_callbacks(on_event)))
 
     @_accepts_options("resume")

@@ -32,7 +32,9 @@ class Report:
 
     run_id: str
     goal: str
-    status: Literal["done", "partial", "failed", "needs_input", "waiting", "running", "interrupted"]
+    status: Literal[
+        "done", "partial", "failed", "refused", "needs_input", "waiting", "running", "interrupted"
+    ]
     parts: tuple[PartReport, ...]
     summary: str | None
     question: str | None

@@ -11,6 +11,7 @@ from fleet.reports.run import approval_text
 from fleet.runtime.approvals import decide
 from fleet.runtime.run_report import VERSION
 from fleet.store.approvals import Decision
+from fleet.types.outcomes import PLAN_REVIEW
 
 id_argument = click.argument("approval_id", metavar="ID")
 
@@ -26,7 +27,7 @@ def approve(approval_id: str, home: Path | None, as_json: bool) -> None:
 
 @click.command()
 @id_argument
-@click.option("--reason", help="What the agent is told.")
+@click.option("--reason", help="What the agent is told. For a plan, the correction.")
 @home_option
 @json_option
 def deny(approval_id: str, reason: str | None, home: Path | None, as_json: bool) -> None:
@@ -46,4 +47,6 @@ def _decide(approval_id: str, decision: Decision, home: Path | None, as_json: bo
         if running
         else f"To go on: fleet resume {folder.id}"
     )
-    emit(f"{approval_text(approval)}\n\n{'Approved' if decision.approved else 'Denied'}. {next_step}")
+    corrected = approval.tool == PLAN_REVIEW and (decision.reason or "").strip()
+    verdict = "Approved" if decision.approved else "It will be planned again" if corrected else "Denied"
+    emit(f"{approval_text(approval)}\n\n{verdict}. {next_step}")

@@ -7,19 +7,41 @@ import click
 
 from fleet.cli.run_options import RunArguments, run_arguments, workspace_option
 from fleet.runtime.preflight import MAX_GOAL_LENGTH
+from fleet.runtime.thread import latest_run_in
+from fleet.store.runs import RunFolder
+
+agent_option = click.option("--agent", help="Send the goal to this agent with no plan. It is still gated.")
+continue_option = click.option(
+    "--continue", "latest", is_flag=True, help="Follow up on the latest run in this workspace."
+)
+continue_from_option = click.option("--continue-from", "run_id", metavar="RUN", help="Follow up on this run.")
+
+
+def run_to_continue(latest: bool, run_id: str | None, home: Path, workspace: Path) -> str | None:
+    """Return the id of the run that `--continue` or `--continue-from` means, or None without them."""
+    if latest and run_id is not None:
+        raise click.UsageError("Give --continue or --continue-from, not both.")
+    if latest:
+        return latest_run_in(home / "state", workspace).id
+    return None if run_id is None else RunFolder.find(home / "state", run_id).id
 
 
 @click.command()
 @click.argument("goal")
-@click.option("--agent", help="Send the goal to this agent with no plan. It is still gated.")
+@agent_option
+@continue_option
+@continue_from_option
 @workspace_option
 @run_arguments("run")
-def run(goal: str, agent: str | None, workspace: Path, arguments: RunArguments) -> int:
+def run(
+    goal: str, agent: str | None, latest: bool, run_id: str | None, workspace: Path, arguments: RunArguments
+) -> int:
     """Run a goal. With - it is read from stdin."""
     launcher = arguments.launcher()
+    followed = run_to_continue(latest, run_id, launcher.home_path, workspace)
     if goal == "-":
         goal = sys.stdin.buffer.read(4 * MAX_GOAL_LENGTH + 1).decode("utf-8-sig", errors="replace")
-    return arguments.execute(launcher.new_run(goal, agent, workspace))
+    return arguments.execute(launcher.new_run(goal, agent, workspace, followed))
 
 
 @click.command()

@@ -22,7 +22,7 @@ from fleet.tools.stdout import stdout_redirect
 from fleet.types.checks import TESTS_PASS
 from fleet.types.errors import FleetError
 from fleet.types.home import HomeConfig
-from fleet.types.outcomes import Approval
+from fleet.types.outcomes import PLAN_REVIEW, Approval
 
 # The version of the format of `--events`.
 EVENTS_VERSION = 1
@@ -66,17 +66,19 @@ class ProgressView(Protocol):
 
 
 def run_in_terminal(execute: Execution, as_json: bool, stream: EventStream | None = None) -> int:
-    """Execute a run, print its report, and return the exit code."""
+    """Execute a run, print its report, and return the exit code. SIGTERM and SIGHUP end the process."""
     terminal = Terminal(stream)
     gc.freeze()  # The modules and the home live as long as the process, so the collector can skip them.
     try:
         # Redirect once, since doing so for each tool call would take longer than a small tool does.
         with stdout_redirect:
             report = asyncio.run(terminal.execute(execute))
-    except (KeyboardInterrupt, asyncio.CancelledError):
+    except (KeyboardInterrupt, asyncio.CancelledError) as stop:
         emit_progress(f"\nInterrupted. {terminal.resume_hint() or 'Nothing was started.'}")
         if stream:
             stream.write(Event("interrupted"))
+        if isinstance(stop, asyncio.CancelledError):
+            sys.exit(INTERRUPTED)
         return INTERRUPTED
     except FleetError as error:
         text = f"{error} {terminal.resume_hint()}".strip()
@@ -165,6 +167,8 @@ class Terminal:
         self._view.watch(event)
 
     async def _decide(self, approval: Approval) -> Decision | None:
+        if approval.tool == PLAN_REVIEW:
+            return await self._review(approval)
         request = f"[{approval.part}] {approval_text(approval)}\n"
         reply = await self._ask(f"{request}\nAllow it? [y]es, [n]o, [l]ater")
         while reply and reply.lower() not in ("y", "yes", "n", "no", "l", "later"):
@@ -174,6 +178,18 @@ class Terminal:
                 False, await self._ask("Why not? The next attempt is told. (Enter for no reason.)")
             )
         return Decision(reply[0] in "yY") if reply and reply[0] not in "lL" else None
+
+    async def _review(self, plan: Approval) -> Decision | None:
+        choices = "Start it? [y]es, [n]o, [l]ater, or type what to change"
+        reply = await self._ask(f"{approval_text(plan)}\n\n{choices}")
+        match (reply or "later").lower().rstrip(".!"):
+            case "l" | "later":
+                return None
+            case "y" | "yes":
+                return Decision(approved=True)
+            case "n" | "no":
+                return Decision(approved=False)
+        return Decision(approved=False, reason=reply)
 
     async def _ask(self, question: str) -> str | None:
         """Read a line from the person. Other parts keep working, and their progress is shown afterwards."""

@@ -42,7 +42,8 @@ async def judge(
         evidence = replace(evidence, test_diff=scope.run.secrets.redact(diff))
     # The grader judges this attempt alone, so it is not told of earlier ones.
     shown = evidence if of_plan else _for_the_grader(agent, output, evidence, scope)
-    job = GradingRequest(Task(task.text, task.inputs), rubric.criteria, output, shown, of_plan)
+    asked = Task(task.text, task.inputs, thread=task.thread)
+    job = GradingRequest(asked, rubric.criteria, output, shown, of_plan)
     return await grade(rubric, job, results, scope / keys.GRADING), evidence
 
 

@@ -51,7 +51,7 @@ async def grade_by_yes_or_no(
 def _question(job: GradingRequest, checks: Sequence[CheckResult], criterion: str) -> str:
     shared = {"criterion": criterion, "room": SHOWN_CHARACTERS}
     if job.of_plan:
-        return render("small/grade_plan", goal=job.task.text, parts=json.loads(job.output)["parts"], **shared)
+        return render("small/grade_plan", task=job.task, parts=json.loads(job.output)["parts"], **shared)
     return render("small/grade", job=job, checks=checks, **shared)
 
 

@@ -23,7 +23,7 @@ async def orchestrate(agent: Agent, task: Task, scope: Scope) -> Result:
     if plan.question:
         return Result(halt=Halt(Reason.DECLINED, f"{agent.name} needs to know: {plan.question}"))
     inherit_actions(scope, (scope.nested_id(part.id) for part in plan.parts))
-    given = {part.id: Task(part.task, task.inputs) for part in plan.parts}
+    given = {part.id: Task(part.task, task.inputs, thread=task.thread) for part in plan.parts}
     parts = tuple(await dispatch(plan.parts, scope, agent.fallback, given))
     accepted = [each for each in parts if isinstance(each, Accepted)]
     output = "\n\n".join(

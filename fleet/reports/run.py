@@ -9,7 +9,8 @@ from fleet.reports.text import count
 from fleet.runtime.run_report import ReportedPart, RunReport
 from fleet.types.checks import TESTS_PASS
 from fleet.types.messages import Json, Usage
-from fleet.types.outcomes import Approval
+from fleet.types.outcomes import PLAN_REVIEW, Approval
+from fleet.types.thread import EarlierRun, Thread
 from fleet.types.work import describe_dropped
 
 MARKS = {"accepted": "✔", "parked": "✖", "waiting": "…"}
@@ -17,11 +18,12 @@ MARKS = {"accepted": "✔", "parked": "✖", "waiting": "…"}
 
 def run_markdown(report: RunReport) -> str:
     """Return the whole report, as `fleet run` and `fleet show` print it."""
-    sections = [f"# {_headline(report)}", labelled("Goal", report.goal)]
+    sections = [f"# {_headline(report)}", labelled("Goal", report.goal), _thread(report.thread)]
     if report.error:
         sections.append(f"No plan could be had. {inline(report.error, 2000)}")
     if report.question:
         sections.append(f"Question:\n\n{quoted(report.question)}")
+    sections += _plan_reviews(report)
     if report.summary:
         sections.append(f"Summary (written by the root's model, not graded):\n\n{quoted(report.summary)}")
     sections += [_part(part, bool(part.files) and _applied(part, report)) for part in report.parts]
@@ -57,7 +59,10 @@ def _visible(text: str) -> str:
 def approval_text(approval: Approval, escape: Callable[[str], str] = str) -> str:
     """Describe a waiting call in full, for the person who must decide it."""
     arguments = approval.arguments
-    if approval.tool == TESTS_PASS and arguments.keys() == {"reasons", "proof", "changed_tests", "diff"}:
+    if approval.tool == PLAN_REVIEW:
+        wish = f"proposes a plan of {count(len(arguments['parts']), 'part')}."
+        shown = plan_text(arguments["parts"], arguments["left_out"])
+    elif approval.tool == TESTS_PASS and arguments.keys() == {"reasons", "proof", "changed_tests", "diff"}:
         wish = f"wants to land a change that {TESTS_PASS} leaves to you."
         reasons = (f"Doubt: {reason}." for reason in arguments["reasons"])
         shown = "\n".join([*reasons, arguments["proof"], "", arguments["diff"]])
@@ -66,6 +71,29 @@ def approval_text(approval: Approval, escape: Callable[[str], str] = str) -> str
         shown = json.dumps(arguments, indent=2, ensure_ascii=False)
     request = f"{approval.id}: {approval.agent} {wish}"
     return f"{escape(request)}\n\n{indented(_visible(shown), '    ')}"
+
+
+def plan_text(parts: Sequence[Json], left_out: str | None = None) -> str:
+    """Describe a plan in full. Tasks are indented, so that none of their lines can be taken for a part."""
+    lines = []
+    for part in parts:
+        after = f", after {', '.join(part['needs'])}" if part["needs"] else ""
+        lines.append(f"{part['id']}: {part['agent'] or 'no agent, so it will be parked'}{after}")
+        lines.append(indented(part["task"], "    "))
+    if left_out:
+        lines += ["It may not cover the goal, and this will be parked:", indented(left_out, "    ")]
+    return "\n".join(lines)
+
+
+def earlier_run_state(run: EarlierRun) -> str:
+    """Say how a run of a thread ended, and where its changes were if not in the workspace."""
+    where = {
+        "undone": ", undone",
+        "not_applied": ", not applied",
+        "branch": f", on the branch {run.branch}",
+        "elsewhere": ", in another workspace",
+    }
+    return run.status + where.get(run.changes, "")
 
 
 def tally(run_status: str, statuses: Sequence[str]) -> str:
@@ -120,6 +148,29 @@ def _part(part: ReportedPart, applied: bool) -> str:
         facts.append(f"Cost: {cost(part.usage)}")
     heading = f"## {MARKS[part.status]} {inline(part.id)}: {inline(part.agent or 'no agent')}"
     return "\n\n".join(filter(None, [heading, "\n".join(f"- {fact}" for fact in facts), output]))
+
+
+def _thread(thread: Thread | None) -> str:
+    if thread is None:
+        return ""
+    lines = [
+        f"- {inline(run.run_id)} ({inline(earlier_run_state(run))}): {inline(run.goal, 200)}"
+        for run in thread.runs
+    ]
+    if thread.left_out:
+        lines.insert(1 if len(lines) > 1 else 0, f"- {count(thread.left_out, 'run')} left out")
+    return "Follows up on:\n\n" + "\n".join(lines)
+
+
+def _plan_reviews(report: RunReport) -> list[str]:
+    sections = []
+    for review in report.plan_reviews:
+        if review.correction:
+            sections.append(labelled("You corrected the plan", review.correction))
+        elif not review.approved:
+            shown = indented(_visible(plan_text([part.to_json() for part in review.parts])), "    ")
+            sections.append(f"## Refused plan\n\nYou said no to this plan, so no part started.\n\n{shown}")
+    return sections
 
 
 def _decisions(report: RunReport) -> str:
@@ -189,10 +240,18 @@ def next_steps(report: RunReport) -> list[str]:
         notes.append("Reword the goal, or name a stronger model with --model, and run it again.")
     if report.question:
         notes.append(f'To answer: {resume} --answer "…"')
-    if report.approvals:
+    if plan := next((each for each in report.approvals if each.tool == PLAN_REVIEW), None):
+        notes += [
+            f"To start this plan: `fleet approve {plan.id}`, then: {resume}",
+            f'To correct it: `fleet deny {plan.id} --reason "what to change"`, then: {resume}',
+            f"To refuse it: `fleet deny {plan.id}`, then: {resume}",
+        ]
+    elif report.approvals:
         notes.append(f"Decide each with `fleet approve ID` or `fleet deny ID`, then: {resume}")
     elif report.status == "waiting":
         notes.append(f"Every call is decided. To go on: {resume}")
+    if report.status == "refused":
+        notes.append(f'To ask for something else: `fleet run --continue-from {report.run_id} "…"`')
     if "budget" in reasons:
         notes.append(f"To go on with a larger budget: {resume} --budget usd=… (or tokens=…, minutes=…)")
     if "model_error" in reasons:

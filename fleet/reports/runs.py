@@ -2,6 +2,7 @@
 
 from fleet.reports.run import cost, tally
 from fleet.reports.text import aligned, count, one_line
+from fleet.runtime.totals import Total, Totals
 from fleet.types.messages import Json, Usage
 
 
@@ -12,6 +13,26 @@ def runs_table(runs: list[Json]) -> str:
         about = one_line(run["goal"], 60) if run["goal"] else run["error"]
         parts = tally(run["status"], [part["status"] for part in run["parts"]])
         rows.append([run["run_id"], run["status"], parts or "-", spent, about])
+    return aligned(rows)
+
+
+def totals_text(totals: Totals, *, by_day: bool = True) -> str:
+    """Return a table of totals by agent, and one by day."""
+    tables = [("AGENT", totals.by_agent), *([("DAY", totals.by_day)] if by_day else [])]
+    sections = [_totals_table(title, [*rows.items(), ("(total)", totals.all)]) for title, rows in tables]
+    if totals.damaged:
+        sections.append(f"These runs cannot be read, so their cost is unknown: {', '.join(totals.damaged)}")
+    return "\n\n".join(sections)
+
+
+def _totals_table(title: str, totals: list[tuple[str, Total]]) -> str:
+    rows = [[title, "RUNS", "ACCEPTED", "PARKED", "COST"]]
+    for name, total in totals:
+        at_least = (
+            f" (at least ${total.known_usd:.4f})" if total.usage.usd is None and total.known_usd else ""
+        )
+        counts = (f"{number:,}" for number in (total.runs, total.accepted, total.parked))
+        rows.append([name, *counts, cost(total.usage) + at_least])
     return aligned(rows)
 
 

@@ -15,7 +15,10 @@ from fleet.runtime.assembly import RunCallbacks
 from fleet.runtime.preflight import agent_named
 from fleet.runtime.retrying import retry_runs
 from fleet.runtime.run_report import RunReport
+from fleet.runtime.thread import thread_after, unapplied_notices
 from fleet.store.runs import RunFolder
+from fleet.store.secrets import Secrets
+from fleet.types.errors import FleetError
 from fleet.types.home import HomeConfig
 from fleet.types.outcomes import Part
 from fleet.types.run_request import RunRequest
@@ -41,6 +44,9 @@ class PreparedRun:
     ) -> RunReport:
         """Work on the run until it ends or waits for a person, and return its report."""
         if self.resumes is None:
+            if self.request.thread and not self.request.retries:
+                for notice in unapplied_notices(self.request.thread, None):
+                    callbacks.notify(notice)
             return await execution.start(self.home, self.request, callbacks, remote_executor)
         return await execution.resume(
             self.home,
@@ -75,11 +81,23 @@ class Launcher:
         """Return a new run's request, with its model and options but no goal yet."""
         return self._amend(RunRequest("", str(workspace.resolve()), model=home.env.get("FLEET_MODEL")))
 
-    def new_run(self, goal: str, agent: str | None, workspace: Path) -> PreparedRun:
-        """Prepare a run of a goal, which goes to the root unless an `agent` is named."""
+    def new_run(
+        self, goal: str, agent: str | None, workspace: Path, continue_from: str | None = None
+    ) -> PreparedRun:
+        """Prepare a run of a goal, which goes to the root unless an `agent` is named.
+
+        `continue_from` names the run that it follows up on.
+        """
         home, goal = self._load_for_run(None, [] if agent is None else [agent]), goal.strip()
         parts = parts_for(home, agent, goal)
-        return PreparedRun(home, replace(self.base_request(home, workspace), goal=goal, parts=parts))
+        request = replace(self.base_request(home, workspace), goal=goal, parts=parts)
+        if request.review_plan and (parts or (home.root in home.agents and home.agents[home.root].graph)):
+            why = "--agent sends the goal straight to one agent" if parts else "the root is a graph"
+            raise FleetError(f"--review-plan: there will be no plan to review, since {why}.")
+        if continue_from is not None:
+            followed = RunFolder.find(home.state, continue_from)
+            request = replace(request, thread=thread_after(followed, home.state, workspace, Secrets.of(home)))
+        return PreparedRun(home, request)
 
     def resumed_run(self, run_id: str | None, answer: str | None, *, restart_edited: bool) -> PreparedRun:
         """Prepare to continue a run, by default the latest."""

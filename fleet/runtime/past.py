@@ -15,7 +15,7 @@ from fleet.types.errors import FleetError
 from fleet.types.messages import Json
 from fleet.workspace.tree import remove
 
-ENDED = ("done", "partial", "failed")
+ENDED = ("done", "partial", "failed", "refused")
 
 
 def summary(folder: RunFolder) -> Json:

@@ -65,6 +65,8 @@ def build_report(run_id: str, header: RunHeader, step: Step) -> RunReport:
         workspace=header.order.workspace,
         patch=end.patch,
         rule_table=header.rules,
+        thread=header.order.thread,
+        plan_reviews=list(step.values(kinds.REVIEW)),
         graded_by_embedded_model=any(
             keys.is_grading(each.key) and each.value.model.partition(":")[0] == "local" for each in records
         ),
@@ -86,7 +88,8 @@ def outcomes_in(step: Step) -> list[Outcome]:
 def approvals_in(step: Step) -> list[Approval]:
     """Return the calls that were waiting when their attempts stopped. Some may have been decided since."""
     asked = [each for approvals in step.values(kinds.ASKED) for each in approvals]
-    return [*((step / keys.ENDING).read(kinds.ENDING) or Ending()).approvals, *asked]
+    of_root = ((step / keys.ENDING).read(kinds.ENDING) or Ending()).approvals
+    return list({each.id: each for each in (*of_root, *asked)}.values())
 
 
 def active_seconds(step: Step) -> float:
@@ -124,6 +127,8 @@ def _status(ending: Ending | None, outcomes: Sequence[Outcome]) -> RunStatus:
         return "interrupted"
     if ending.error is not None:
         return "failed"
+    if ending.refused:
+        return "refused"
     if ending.question:
         return "needs_input"
     if ending.approvals or any(isinstance(each, Waiting) for each in outcomes):

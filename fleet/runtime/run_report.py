@@ -4,17 +4,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Literal
 
-from fleet.store.records import DecisionRecord
+from fleet.store.records import DecisionRecord, PlanReview
 from fleet.types.checks import Proof
 from fleet.types.errors import Reason
 from fleet.types.messages import Json, Usage
 from fleet.types.outcomes import Approval
+from fleet.types.thread import Thread
 from fleet.types.verdict import Verdict
 from fleet.types.work import Dropped
 
 VERSION = 1
 
-RunStatus = Literal["done", "partial", "failed", "needs_input", "waiting", "running", "interrupted"]
+RunStatus = Literal[
+    "done", "partial", "failed", "refused", "needs_input", "waiting", "running", "interrupted"
+]
 PartStatus = Literal["accepted", "parked", "waiting"]
 
 _EXIT_CODES: Mapping[RunStatus, int] = {"done": 0, "partial": 1, "failed": 1, "needs_input": 3, "waiting": 3}
@@ -118,6 +121,8 @@ class RunReport:
     patch: str | None
     rule_table: str | None
     graded_by_embedded_model: bool
+    thread: Thread | None = None
+    plan_reviews: Sequence[PlanReview] = ()
     parked: Sequence[Json] | None = ()
     parked_error: str | None = None
 
@@ -148,5 +153,16 @@ class RunReport:
             "patch": self.patch,
             "rule_table": self.rule_table,
             "graded_by_embedded_model": self.graded_by_embedded_model,
+            "thread": _thread_json(self.thread) if self.thread else None,
+            "plan_reviews": [
+                {**asdict(review), "parts": [part.to_json() for part in review.parts]}
+                for review in self.plan_reviews
+            ],
             **({"parked_error": self.parked_error} if self.parked_error else {}),
         }
+
+
+def _thread_json(thread: Thread) -> Json:
+    shown = ("run_id", "goal", "status", "changes", "branch")
+    runs = [{name: getattr(run, name) for name in shown} for run in thread.runs]
+    return {"follows": thread.follows, "runs": runs, "left_out": thread.left_out}

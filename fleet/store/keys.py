@@ -31,6 +31,7 @@ PROOF = "proof"
 REMOTE = "remote"
 REMOTE_KEY = "key"
 RESTARTED = "restarted"
+REVIEW = "review"
 UNPLANNED = "unplanned"
 
 

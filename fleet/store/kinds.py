@@ -21,6 +21,7 @@ from fleet.store.records import (
     NodeRecord,
     PartRecord,
     Plan,
+    PlanReview,
     ToolCallRecord,
     ToolOutcome,
 )
@@ -52,7 +53,8 @@ EXECUTION = Kind("sitting", bool)  # A process started work on the run.
 PAUSE = Kind("pause", bool)  # The entry's `seconds` were spent waiting for a person.
 ENDING = Kind("ending", Ending)
 PLAN = Kind("plan", Plan)
-ANSWER = Kind("answer", str)  # A person's answer to the root's question.
+ANSWER = Kind("answer", str)  # A person's answer to the root's question, or correction of its plan.
+REVIEW = Kind("review", PlanReview)
 
 # Parts and attempts.
 PART = Kind("part", PartRecord)

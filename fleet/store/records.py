@@ -21,7 +21,10 @@ UNPLANNED = "(unplanned)"
 
 @dataclass(frozen=True, slots=True)
 class Ending:
-    """How one execution of a run ended, apart from its parts' outcomes. `approvals` are the root's own."""
+    """How one execution of a run ended, apart from its parts' outcomes.
+
+    `approvals` are the root's own. `refused` means that a person said no to its plan.
+    """
 
     question: str | None = None
     summary: str | None = None
@@ -29,6 +32,7 @@ class Ending:
     patch: str | None = None
     approvals: tuple[Approval, ...] = ()
     error_reason: Reason | None = None
+    refused: bool = False
 
     def unplanned(self, goal: str) -> list[Parked]:
         """Return the whole goal as a parked part if planning failed, and otherwise nothing."""
@@ -46,8 +50,16 @@ class Plan:
 
     def to_text(self) -> str:
         """Return the parts as JSON text, as the grader is shown them."""
-        parts = [{"id": p.id, "agent": p.agent, "task": p.task, "needs": p.needs} for p in self.parts]
-        return json.dumps({"parts": parts}, ensure_ascii=False)
+        return json.dumps({"parts": [part.to_json() for part in self.parts]}, ensure_ascii=False)
+
+
+@dataclass(frozen=True, slots=True)
+class PlanReview:
+    """What a person said of a plan: yes, no, or no with a `correction` for the next plan."""
+
+    parts: tuple[Part, ...]
+    approved: bool
+    correction: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

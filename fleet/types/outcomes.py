@@ -13,6 +13,8 @@ from fleet.types.work import Action, Dropped, Evidence, Task
 
 # Nothing was wrong with the work itself, so a resumed run tries such a part again.
 RESUMABLE_REASONS = frozenset({Reason.BUDGET, Reason.MODEL_ERROR, Reason.REMOTE_ERROR, Reason.BLOCKED})
+# The `tool` of an approval that is about the root's plan. No real tool's name has brackets.
+PLAN_REVIEW = "(plan)"
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +28,9 @@ class Part:
     agent: str | None
     task: str
     needs: tuple[str, ...] = ()
+
+    def to_json(self) -> Json:
+        return {"id": self.id, "agent": self.agent, "task": self.task, "needs": list(self.needs)}
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,6 +16,7 @@ from fleet.types.agent import Budget
 from fleet.types.errors import FleetError
 from fleet.types.images import Image, ImageTooLarge, read_image
 from fleet.types.outcomes import Part
+from fleet.types.thread import Thread
 from fleet.types.work import Action, Feedback
 
 MAX_ATTACHMENTS = 5
@@ -142,7 +143,7 @@ class RunRequest:
 
     If `parts` are given, no plan is made. `model` replaces the home's default model. A retry also has three
     mappings by part id: the `inputs` and the external `actions` that the part had in an earlier run, and in
-    `retries` the parked item that it tries again.
+    `retries` the parked item that it tries again. `thread` holds the earlier runs that it follows up on.
     """
 
     goal: str
@@ -152,6 +153,7 @@ class RunRequest:
     inputs: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     actions: Mapping[str, tuple[Action, ...]] = field(default_factory=dict)
     retries: Mapping[str, RetriedItem] = field(default_factory=dict)
+    thread: Thread | None = None
 
     # The options, in the order of `--help`.
     apply: Annotated[
@@ -226,6 +228,17 @@ class RunRequest:
             retry_keeps="always",
         ),
     ] = None
+    review_plan: Annotated[
+        bool,
+        Option(
+            "--review-plan",
+            "Show the plan, and wait for a yes, a no or a correction.",
+            takes=bool,
+            validate=bool,
+            retry_keeps="never",
+            offered_by=("run",),
+        ),
+    ] = False
 
     def amended(self, given: Mapping[str, Any]) -> "RunRequest":
         """Return the request with a caller's options, by keyword, validated and merged in.

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 from fleet.types.checks import CheckResult, Doubt, Proof
+from fleet.types.thread import Thread
 from fleet.types.verdict import Verdict
 
 
@@ -159,12 +160,17 @@ class Feedback:
 
 @dataclass(frozen=True, slots=True)
 class Task:
-    """What an agent is asked to do. `inputs` holds the outputs of the parts that it needs, by part id."""
+    """What an agent is asked to do.
+
+    `inputs` holds the outputs of the parts that it needs, by part id, and `thread` the earlier runs that its
+    run follows up on.
+    """
 
     text: str
     inputs: Mapping[str, str] = field(default_factory=dict)
     feedback: Feedback | None = None
     actions: tuple[Action, ...] = ()
+    thread: Thread | None = None
 
     @property
     def kept(self) -> Patch:

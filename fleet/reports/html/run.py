@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fleet.reports.html.layout import lay_out
 from fleet.reports.html.page import render_page
-from fleet.reports.run import approval_text, next_steps, score, tally
+from fleet.reports.run import approval_text, earlier_run_state, next_steps, plan_text, score, tally
 from fleet.runtime.graph_visits import graph_visits
 from fleet.runtime.run_report import RunReport
 from fleet.runtime.timeline import AttemptTrace, PartTrace, timeline_of
@@ -38,6 +38,8 @@ def run_html(report: RunReport, folder: RunFolder, home: Path, env: Mapping[str,
         next_steps=next_steps(report),
         tally=tally(report.status, [part.status for part in report.parts]),
         approval_text=approval_text,
+        earlier_run_state=earlier_run_state,
+        plan_text=lambda parts: plan_text([part.to_json() for part in parts]),
         attempt_state=_attempt_state,
         diff_lines=_diff_lines,
         lay_out=lay_out,

@@ -1,0 +1,132 @@
+"""Building the thread of a run that follows up on earlier ones."""
+
+import contextlib
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+
+from fleet.prompts import THREAD_CHARACTERS, fit_thread
+from fleet.runtime.claims import Claims, PastRun
+from fleet.runtime.report import read_report
+from fleet.runtime.run_report import ReportedPart, RunReport
+from fleet.store import kinds
+from fleet.store.runs import RunFolder
+from fleet.store.secrets import Secrets
+from fleet.types.errors import FleetError
+from fleet.types.thread import Changes, EarlierPart, EarlierRun, Thread
+
+Runs = Mapping[str, PastRun]
+
+
+def latest_run_in(state: Path, workspace: Path) -> RunFolder:
+    """Return the newest run on this workspace."""
+    for folder in reversed(RunFolder.all(state)):
+        # A damaged header is an error and is not skipped, since that run may be the one that is meant.
+        if _is_same_folder(folder.header().order.workspace, workspace):
+            return folder
+    raise FleetError(
+        f"There is no run to follow up on in {workspace.resolve()}. "
+        "Leave out --continue, or name a run with --continue-from."
+    )
+
+
+def thread_after(folder: RunFolder, state: Path, workspace: Path, secrets: Secrets) -> Thread:
+    """Return the thread of a new run in `workspace` that follows up on this one.
+
+    Each run is told as it stands now, since it may have been resumed or undone. One that has been pruned
+    is told as the last thread had it.
+    """
+    runs = Claims(state).runs
+    last = _run_to_follow(PastRun(folder), runs)
+    before = last.request.thread or Thread(last.id, ())
+    told = {each.run_id: each for each in before.runs}
+    for run_id in told.keys() & runs.keys():
+        with contextlib.suppress(FleetError):
+            told[run_id] = _earlier_run(runs[run_id], workspace)
+    # The retries from before the last run began are in its thread already.
+    for run in (last, *(each for each in retries_of({*told, last.id}, runs) if each.id > last.id)):
+        if run.is_running:
+            raise FleetError(f"Run {run.id} is still going. Let it end before you follow up on it.")
+        told[run.id] = _earlier_run(run, workspace)
+    thread = Thread(last.id, secrets.redact_json(tuple(told.values())), before.left_out)
+    return fit_thread(thread, THREAD_CHARACTERS)
+
+
+def retries_of(run_ids: Collection[str], runs: Runs) -> Iterator[PastRun]:
+    """Yield the runs that retried work which these runs parked, oldest first."""
+    return (run for run in runs.values() if not _sources(run).isdisjoint(run_ids))
+
+
+def unapplied_notices(thread: Thread, branch: str | None) -> Iterator[str]:
+    """Yield a warning for each earlier run whose changes a run on `branch`, or on none, cannot build on."""
+    for run in thread.runs:
+        if run.changes == "not_applied":
+            yield (
+                f"This run does not see the changes of run {run.run_id}, which were not applied. "
+                f"To land them: fleet apply {run.run_id}"
+            )
+        elif run.changes == "branch" and run.branch != branch:
+            yield (
+                f"The changes of run {run.run_id} are on the branch {run.branch}. Unless you have merged "
+                f"them, this run does not see them. To build on them, add: --branch {run.branch}"
+            )
+
+
+def _sources(run: PastRun) -> set[str]:
+    return {source for retry in run.request.retries.values() for source in retry.sources}
+
+
+def _run_to_follow(run: PastRun, runs: Runs) -> PastRun:
+    """Return the run itself or, for a retry, the latest run of the thread whose work it retried."""
+    sources = _sources(run)
+    for other in reversed(list(runs.values())) if sources else ():
+        earlier = other.request.thread.runs if other.request.thread else ()
+        in_thread = not sources.isdisjoint((other.id, *(each.run_id for each in earlier)))
+        if in_thread and other.id < run.id and not other.request.retries:
+            return other
+    return run
+
+
+def _earlier_run(run: PastRun, workspace: Path) -> EarlierRun:
+    report = read_report(run.folder)
+    return EarlierRun(
+        run.id,
+        report.goal,
+        report.status,
+        _changes(report, run, workspace),
+        notes="\n".join(_notes(report, run)),
+        parts=tuple(_earlier_part(part) for part in report.parts if _is_told(part)),
+    )
+
+
+def _is_told(part: ReportedPart) -> bool:
+    """Whether a part is worth its room. A nested part that passed is covered by the part above it."""
+    return part.parent is None or part.status == "parked"
+
+
+def _earlier_part(part: ReportedPart) -> EarlierPart:
+    status = "unfinished" if part.status == "waiting" else part.status
+    result = f"{part.reason}. {part.detail}" if part.reason else part.output or ""
+    return EarlierPart(part.id, part.agent, part.task, status, result, part.files)
+
+
+def _changes(report: RunReport, run: PastRun, workspace: Path) -> Changes:
+    if not any(part.files for part in report.parts if part.parent is None):
+        return "none"
+    if not _is_same_folder(report.workspace, workspace):
+        return "elsewhere"
+    return "applied" if run.request.apply else "not_applied"
+
+
+def _notes(report: RunReport, run: PastRun) -> Iterator[str]:
+    yield from (f"The user added: {answer}" for answer in run.step.values(kinds.ANSWER))
+    if report.question:
+        yield f"The planner asked: {report.question}"
+    if report.error:
+        yield f"No plan could be had. {report.error}"
+    if report.status == "refused":
+        yield "The user refused this plan, and none of it was done:"
+        yield from (f"{part.agent or 'no agent'}: {part.task}" for part in report.plan_reviews[-1].parts)
+
+
+def _is_same_folder(stored: str, workspace: Path) -> bool:
+    return Path(stored).resolve() == workspace.resolve()
