@@ -31,7 +31,7 @@ FIELDS = {
     "Usage": "calls input_tokens output_tokens usd estimated",
 }
 LIMITS = "approve=(), budget=None, max_items=None, test=None, on_event=None"
-ADDED = "continue_from=None, review_plan=False"
+ADDED = "continue_from=None, review_plan=False, branch=None"
 RUN = f"(self, goal, *, agent=None, workspace='.', apply=True, attach=(), {LIMITS}, {ADDED})"
 RESUME = f"(self, run_id=None, *, answer=None, restart_edited=False, {LIMITS})"
 SCORE = "(self, *agents, mode='live', trials=1, tags=(), cases=(), diff=None, allow=(), strict_policy=False)"

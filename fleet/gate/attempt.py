@@ -3,7 +3,9 @@
 import contextlib
 import time
 from dataclasses import replace
+from functools import partial
 
+from fleet.gate.commit_message import passed_message
 from fleet.gate.copies import enter_attempt, needs_copy
 from fleet.gate.doubts import decide_doubt
 from fleet.gate.judge import failing_verdict, judge
@@ -42,7 +44,7 @@ async def attempt(agent: Agent, task: Task, scope: Scope) -> Attempt:
         if needs_copy(agent, scope.run.home):
             copy, copy_scope, task = await enter_attempt(task, scope)
             made = await _resolve_doubt(agent, await make(agent, task, copy_scope, copy), scope)
-            made = await _land(agent, made, copy, scope)
+            made = await _land(agent, task, made, copy, scope)
         else:
             made = await make(agent, task, scope, None)
         if made.settled:
@@ -114,14 +116,15 @@ async def _resolve_doubt(agent: Agent, made: Attempt, scope: Scope) -> Attempt:
     return replace(made, verdict=verdict, denied=(*made.denied, TESTS_PASS))
 
 
-async def _land(agent: Agent, made: Attempt, copy: PrivateCopy, scope: Scope) -> Attempt:
+async def _land(agent: Agent, task: Task, made: Attempt, copy: PrivateCopy, scope: Scope) -> Attempt:
     """Land the patch of an attempt that passed. A conflict or a halt is recorded in the result."""
     if made.approvals or not (made.verdict and made.verdict.passed and made.patch):
         return made
     # An orchestrator's changes are its parts' changes, so their commands must hold on the combined tree too.
     team = {agent.name, *(p.part.agent for p in flatten(made.parts) if isinstance(p, Accepted) and p.files)}
+    message = partial(passed_message, agent.name, task.text, made, made.verdict, scope)
     try:
-        end = await land_checked(copy, made.patch, filter(None, team), scope)
+        end = await land_checked(copy, made.patch, filter(None, team), scope, message)
     except Stop as stop:
         return replace(made, halt=Halt(stop.reason, stop.detail))
     return replace(made, conflict=end.detail) if isinstance(end, Conflict) else made

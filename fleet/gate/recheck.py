@@ -11,14 +11,17 @@ from fleet.store.records import CheckedBy, Conflict, Landed
 from fleet.types.checks import TESTS_PASS, Check, CheckResult
 from fleet.types.work import Evidence, Patch
 from fleet.workspace import PrivateCopy, land
+from fleet.workspace.branch import Branch
+from fleet.workspace.committing import Message, commit_patch
 
 
 async def land_checked(
-    copy: PrivateCopy, patch: Patch, agents: Iterable[str], scope: Scope
+    copy: PrivateCopy, patch: Patch, agents: Iterable[str], scope: Scope, message: Message
 ) -> Landed | Conflict:
     """Land a patch. If the workspace has changed, the merged files must first pass the command checks.
 
-    The checks are those of `agents`, and those of the parts that landed during the attempt.
+    The checks are those of `agents`, and those of the parts that landed during the attempt. If the
+    workspace is a branch, the patch becomes a commit with this `message`.
     """
     proof = CheckedBy(scope.workspace.name, tuple(sorted(agents)))
     own = _commands(proof.agents, scope)
@@ -39,10 +42,10 @@ async def land_checked(
         doubts = (each.doubt for each in results if each.doubt and not is_approved(each.doubt, scope))
         return "\n".join([*missed, *(f"{TESTS_PASS}: {'; '.join(each.reasons)}." for each in doubts)]) or None
 
-    all_commands = _commands(scope.run.home.agents, scope)
-    return await land(
-        copy, patch, scope.workspace, scope.step / keys.LANDING, recheck if all_commands else None
-    )
+    step, checking = scope.step / keys.LANDING, recheck if _commands(scope.run.home.agents, scope) else None
+    if isinstance(scope.workspace, Branch):
+        return await commit_patch(copy, patch, scope.workspace, step, checking, message)
+    return await land(copy, patch, scope.workspace, step, checking)
 
 
 def _landed_since(copy: PrivateCopy, scope: Scope) -> list[str]:

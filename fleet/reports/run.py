@@ -140,6 +140,8 @@ def _part(part: ReportedPart, applied: bool) -> str:
     if part.files:
         label = "Changed" if applied else "Changed in its copy, not applied"
         facts.append(f"{label}: {inline(', '.join(part.files), 1000)}")
+    if part.commit:
+        facts.append(f"Commit: {part.commit[:12]}")
     dropped = describe_dropped(part.dropped)
     facts += [f"Dropped, not applied: {inline(line, 300)}" for line in dropped]
     if part.patch:
@@ -223,10 +225,22 @@ def _notes(report: RunReport) -> list[str]:
         )
     if any(part.reason for part in report.parts):
         notes.append("To see a parked item in full: fleet parked show ID. To redo it: fleet parked retry ID")
+    if report.branch:
+        notes.append(inline(branch_note(report), 1000))
     if report.patch:
         command = shlex.join(["git", "apply", report.patch])
         notes.append(f"No file was changed. To apply the accepted work: {inline(command)}")
     return notes
+
+
+def branch_note(report: RunReport) -> str:
+    """Say what a run with `--branch` has committed, and how to see it."""
+    commits = sum(part.commit is not None for part in report.parts)
+    if not commits:
+        return f"Nothing was committed to the branch {report.branch}, and your files were not changed."
+    command = shlex.join(["git", "log", "-p", f"--grep={report.run_id}", report.branch or ""])
+    made = count(commits, "commit")
+    return f"{made} on the branch {report.branch}. Your files were not changed. To review: {command}"
 
 
 def next_steps(report: RunReport) -> list[str]:

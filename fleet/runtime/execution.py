@@ -14,6 +14,7 @@ from fleet.loop.scope import AttemptExecutor, Scope
 from fleet.models import ModelPool
 from fleet.runtime.agent_edits import agent_file_hashes, edited_agents, restart
 from fleet.runtime.assembly import RunCallbacks, open_scope
+from fleet.runtime.branch import on_branch
 from fleet.runtime.claims import claiming, require_not_retried
 from fleet.runtime.goal import record_answer, run_goal
 from fleet.runtime.parking import ParkedListWriter
@@ -148,7 +149,7 @@ async def _execute(
     # Saved only after the restart, so that after a kill during it, a resume finds the edits again.
     if header != folder.header():
         folder.save_header(header)
-    async with contextlib.aclosing(scope.run.servers):
+    async with contextlib.aclosing(scope.run.servers), on_branch(scope) as scope:
         try:
             ending = await run_goal(request, scope)
             while await _can_continue(ending, scope, callbacks):

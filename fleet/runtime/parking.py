@@ -170,6 +170,7 @@ class ParkedListWriter:
             run_id=self._folder.id,
             goal=retry.goal if retry else self._request.goal,
             workspace=self._request.workspace,
+            branch=self._request.branch,
             attachments=self._attachments,
             agent=part.agent,
             task=part.task,

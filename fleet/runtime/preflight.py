@@ -6,6 +6,7 @@ from pathlib import Path
 
 from fleet.checks import may_ask
 from fleet.models import ModelPool
+from fleet.runtime.branch import require_usable_branch
 from fleet.store.parked import ParkedList
 from fleet.tools.mcp import require_prerequisites
 from fleet.types.agent import Agent
@@ -28,6 +29,7 @@ def preflight(home: HomeConfig, request: RunRequest, models: ModelPool) -> None:
             f"The workspace {workspace} is inside the home's own folders, which no agent may touch. "
             "Name another with --workspace."
         )
+    require_usable_branch(request)
     ParkedList(home.state).read()
     agents = reachable_agents(home, request)
     for model in (model for agent in agents for model in agent.models):

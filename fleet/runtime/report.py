@@ -46,6 +46,8 @@ def build_report(run_id: str, header: RunHeader, step: Step) -> RunReport:
     by_agent: dict[str, Usage] = defaultdict(Usage)
     for call in calls:
         by_agent[call.agent] += call.reply.usage
+    parts = (_reported_part(each, by_part.get(each.part.id, Usage())) for each in flatten(outcomes))
+    commits = commits_in(step) if header.order.branch else {}
     return RunReport(
         run_id=run_id,
         goal=header.order.goal,
@@ -54,7 +56,7 @@ def build_report(run_id: str, header: RunHeader, step: Step) -> RunReport:
         summary=end.summary,
         error=end.error,
         error_reason=end.error_reason,
-        parts=[_reported_part(each, by_part.get(each.part.id, Usage())) for each in flatten(outcomes)],
+        parts=[replace(each, commit=commits.get(each.id)) for each in parts],
         approvals=approvals_in(step),
         decisions=list(step.values(kinds.DECISION)),
         usage=sum((call.reply.usage for call in calls), Usage()),
@@ -63,6 +65,7 @@ def build_report(run_id: str, header: RunHeader, step: Step) -> RunReport:
         started_at=header.started_at,
         seconds=round(active_seconds(step), 1),
         workspace=header.order.workspace,
+        branch=header.order.branch,
         patch=end.patch,
         rule_table=header.rules,
         thread=header.order.thread,
@@ -83,6 +86,12 @@ def outcomes_in(step: Step) -> list[Outcome]:
     plan = (step / keys.PLAN).read(kinds.PLAN) or Plan()
     ends = [(part, (step / keys.part(part.id)).read(kinds.PART)) for part in plan.parts]
     return [*(end.outcome if end else Waiting(part) for part, end in ends), *step.values(kinds.ASIDE)]
+
+
+def commits_in(step: Step) -> dict[str, str]:
+    """Return the commits that the run has made on its branch, by part id, oldest first."""
+    landings = ((keys.enclosing_parts(each.key), each.value.commit) for each in step.records(kinds.LANDED))
+    return {next(iter(parts)): commit for parts, commit in landings if commit}
 
 
 def approvals_in(step: Step) -> list[Approval]:

@@ -130,7 +130,9 @@ class _RetryPlanner:
         run = self._claims.runs.get(item["run_id"])
         first = run.request if run else RunRequest("", ".")
         workspace = str(Path(item["workspace"] or first.workspace).absolute())
-        return replace(first.without_work().for_retry(resumed=False), workspace=workspace)
+        base = first.without_work().for_retry(resumed=False)
+        # The item names its branch too, so that it goes there even if its run's folder is gone.
+        return replace(base, workspace=workspace, branch=item["branch"] or base.branch)
 
     def _request(self, base: RunRequest, group: Items) -> RunRequest:
         try:

@@ -46,6 +46,7 @@ class ReportedPart:
     """One part in a run's report. `usage` includes the parts nested in it.
 
     Only an accepted part has `output` and `files`. Only a parked one has `reason`, `detail` and `patch`.
+    `commit` is the one that its changes got on the run's branch.
     """
 
     id: str
@@ -64,6 +65,7 @@ class ReportedPart:
     dropped: tuple[Dropped, ...] = ()
     patch: str | None = None
     best_effort: BestEffort | None = None
+    commit: str | None = None
 
     @property
     def parent(self) -> str | None:
@@ -86,6 +88,7 @@ class ReportedPart:
             "reason": self.reason.value if self.reason else None,
             "detail": self.detail,
             "files": list(self.files),
+            "commit": self.commit,
             "dropped": [asdict(each) for each in self.dropped],
             "proof": proof,
             "flaky": flaky,
@@ -123,6 +126,7 @@ class RunReport:
     graded_by_embedded_model: bool
     thread: Thread | None = None
     plan_reviews: Sequence[PlanReview] = ()
+    branch: str | None = None
     parked: Sequence[Json] | None = ()
     parked_error: str | None = None
 
@@ -150,6 +154,7 @@ class RunReport:
             "started_at": self.started_at,
             "seconds": self.seconds,
             "workspace": self.workspace,
+            "branch": self.branch,
             "patch": self.patch,
             "rule_table": self.rule_table,
             "graded_by_embedded_model": self.graded_by_embedded_model,

@@ -79,6 +79,8 @@ REMOTE_KEY = Kind("key", str)  # The idempotency key of a call to a remote agent
 INTENT = Kind("intent", LandingIntent)
 LANDED = Kind("landed", Landed)
 CONFLICT = Kind("conflict", Conflict)
+BRANCH = Kind("branch", str)  # The commit that a run on a branch started from.
+COMMIT = Kind("commit", Landed)  # A commit that the branch is about to be moved to.
 
 # Graphs.
 NODE = Kind("node", NodeRecord)

@@ -26,6 +26,7 @@ class _ParkedEntry(JsonObjectModel):
     parked_at: str | None = None
     goal: str | None = None
     workspace: str | None = None
+    branch: str | None = None
     attachments: list[str] | None = None
     agent: str | None = None
     task: str | None = None

@@ -182,9 +182,13 @@ class LandingIntent:
 
 @dataclass(frozen=True, slots=True)
 class Landed:
-    """A finished landing. `patch` is what changed in the target, after merging."""
+    """A finished landing. `patch` is what changed in the target, after merging.
+
+    On a branch, `commit` is the commit that holds it.
+    """
 
     patch: Patch = ()
+    commit: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,6 +15,8 @@ from fleet.types.messages import Json
 from fleet.types.run_request import RunRequest
 
 VERSION = 1
+# A Fleet that does not know --branch must refuse such a run, or it would resume it in the working tree.
+BRANCH_VERSION = 2
 
 
 class RunBusyError(FleetError):
@@ -90,14 +92,15 @@ class RunFolder:
         path = self.path / "run.json"
         try:
             stored = json.loads(path.read_bytes())
-            if stored["version"] != VERSION:
+            if stored["version"] not in (VERSION, BRANCH_VERSION):
                 raise FleetError(f"{path}: version {stored['version']} needs a newer Fleet.")
             return load(RunHeader, stored)
         except (OSError, ValueError, TypeError, KeyError) as error:
             raise FleetError(f"{path}: cannot be read ({str(error).splitlines()[0]}).") from None
 
     def save_header(self, header: RunHeader) -> None:
-        self.save("run.json", {"version": VERSION, **dump(RunHeader, header)})
+        version = BRANCH_VERSION if header.order.branch else VERSION
+        self.save("run.json", {"version": version, **dump(RunHeader, header)})
 
     def save(self, name: str, content: Json) -> None:
         write_atomically(self.path / name, json.dumps(content, indent=2).encode())

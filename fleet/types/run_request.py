@@ -119,6 +119,13 @@ def _validate_test_command(command: object) -> str:
     return command.strip()
 
 
+def _validate_branch(name: object) -> str:
+    """Refuse what could not be shown or stored. Git checks the rest before the run starts."""
+    if not (isinstance(name, str) and name and name.isprintable()):
+        raise FleetError(f"--branch: {name!r} is not a valid name for a branch. Try one like fleet/fix.")
+    return name
+
+
 @dataclass(frozen=True, slots=True)
 class RetriedItem:
     """The parked item that a part of a retry tries again.
@@ -239,6 +246,17 @@ class RunRequest:
             offered_by=("run",),
         ),
     ] = False
+    branch: Annotated[
+        str | None,
+        Option(
+            "--branch",
+            "Commit each accepted part to this git branch, and leave your files alone.",
+            metavar="NAME",
+            validate=_validate_branch,
+            retry_keeps="always",
+            offered_by=("run",),
+        ),
+    ] = None
 
     def amended(self, given: Mapping[str, Any]) -> "RunRequest":
         """Return the request with a caller's options, by keyword, validated and merged in.

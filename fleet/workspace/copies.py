@@ -338,4 +338,4 @@ class PrivateCopy(Workspace):
         if refused:
             files = patched(self.base.files, tuple(each for each in patch if each.path not in refused))
             folders = {folder for folder in folders if not within(folder, files)}
-        return Snapshot(files, frozenset(folders), self.base.borrowed)
+        return Snapshot(files, frozenset(folders), self.base.borrowed, self.base.commit)

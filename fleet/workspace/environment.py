@@ -74,15 +74,19 @@ class Environment:
         ]
 
     @functools.cached_property
+    def sources(self) -> list[Path]:
+        """The user's own places that commands may read: `project.read`, neighbours and editable installs."""
+        places = (*self._read_setting, *self.neighbours, *self._editable[1])
+        return [place for place in places if self._may_show(place)]
+
+    @functools.cached_property
     def rules(self) -> list[PathRule]:
         """The sandbox's rules for what is readable or hidden outside the workspace. The deepest one wins."""
-        sources = [*self._read_setting, *self.neighbours, *self._editable[1]]
-        sources = [place for place in sources if self._may_show(place)]
-        shown = {*filter(os.path.exists, SYSTEM), *sources, *self.installed}
+        shown = {*filter(os.path.exists, SYSTEM), *self.sources, *self.installed}
         shown = {place for place in shown if below(place, self._origin) is None}
         private = {user_home().resolve(), self._repository, self._origin, self._copies, *self._bounds.homes}
         hidden = {*(private - shown), *self._off_limits}
-        hidden |= {secret for place in shown.intersection(sources) for secret in self.secrets_in(place)}
+        hidden |= {secret for place in shown.intersection(self.sources) for secret in self.secrets_in(place)}
         hidden |= {key for folder in search_path() if folder in shown for key in folder.glob(".env*")}
         # A place that is shown under a link's name must hide the same things under that name.
         for alias, real in ((place, place.resolve()) for place in shown):
@@ -151,7 +155,7 @@ class Environment:
         paths = [path for place in self._read_setting if (path := below(place, self._origin))]
         copied = folders_of(files) if paths else set()
         for path in paths:
-            if path in copied:
+            if path in copied and (self._origin / path).is_dir():
                 paths += [f"{path}/{entry.name}" for entry in (self._origin / path).iterdir()]
             elif (
                 path not in files and not self._bounds.protects(path) and self._may_show(self._origin / path)

@@ -8,11 +8,13 @@ import contextlib
 import fcntl
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable
+from pathlib import Path
 
 from fleet.store import keys, kinds
 from fleet.store.records import Conflict, Landed, LandingIntent
 from fleet.store.steps import Step
 from fleet.types.work import Patch
+from fleet.workspace.branch import Branch
 from fleet.workspace.copies import PrivateCopy, Workspace
 from fleet.workspace.patching import apply_patch, rebase_patch, undo_patch
 
@@ -27,7 +29,8 @@ async def land(
 
     If `into` has changed since the fork, `recheck` gets the combined tree and returns a failure or None.
     """
-    async with _locked(into):
+    assert not isinstance(into, Branch), "a branch takes commits"
+    async with locked(into, into.root):
         if outcome := await _resume(into, step):
             return outcome
         await _catch_up(into, step)
@@ -40,7 +43,7 @@ async def land(
 
 async def resume_landing(into: Workspace, step: Step) -> Landed | Conflict | None:
     """Finish a landing from the journal alone, or apply it again to a copy. None if it never began."""
-    async with _locked(into):
+    async with locked(into, into.root):
         return await _resume(into, step)
 
 
@@ -143,10 +146,10 @@ async def _record_conflict(step: Step, conflict: Conflict) -> Conflict:
 
 
 @contextlib.asynccontextmanager
-async def _locked(into: Workspace) -> AsyncIterator[None]:
-    """Lock the target, against other processes too. It locks the folder, so it leaves no file."""
+async def locked(into: Workspace, place: Path) -> AsyncIterator[None]:
+    """Lock the target, and the folder `place` against other processes. That leaves no file."""
     async with into.landing:
-        folder = await into.exclusively(lambda: os.open(into.root, os.O_RDONLY))
+        folder = await into.exclusively(lambda: os.open(place, os.O_RDONLY))
         try:
             while _is_locked_elsewhere(folder):
                 await asyncio.sleep(0.02)

@@ -15,6 +15,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from fleet.types.errors import ToolError
+from fleet.workspace.branch import Branch
 from fleet.workspace.copies import PrivateCopy, Workspace
 from fleet.workspace.diff import git_quoted
 from fleet.workspace.repository import ask_git, personal_ignores
@@ -54,8 +55,13 @@ class ShadowRepository:
         self.prefix = "".join(f"{name}/" for name in workspace.origin.relative_to(repository.top).parts)
         self._top = repository.top
         self._settings = self._read_settings() | _OWN_SETTINGS
-        self._write_directory([index, shallow, *index.parent.glob("sharedindex.*")])
+        # In a run on a branch, the user's own HEAD and index have nothing to do with the files.
+        commit = workspace.base.commit if isinstance(workspace, PrivateCopy | Branch) else ""
+        indexes = () if commit else (index, *index.parent.glob("sharedindex.*"))
+        self._write_directory([shallow, *indexes], commit)
         self._write_ignores([personal_ignores(repository.top), exclude])
+        if commit:
+            self.run("read-tree", commit)
 
     def run(self, *words: str, given: Iterable[str] = (), history: bool = True) -> str:
         """Run git and return its output, or raise `ToolError`. `given` is its input, NUL-separated."""
@@ -83,7 +89,7 @@ class ShadowRepository:
     def use_current_files(self) -> None:
         """Make the agent's private copy, if it has one, the work tree, so that its own changes show too."""
         copy = self._workspace
-        if not isinstance(copy, PrivateCopy):
+        if not isinstance(copy, PrivateCopy | Branch):
             return
         self._top = self._scratch / "top" if self.prefix else copy.root
         if self.prefix:  # Git wants the files at their depth in the repository.
@@ -110,7 +116,7 @@ class ShadowRepository:
         entries = (entry.partition("\n") for entry in found.split("\0")[:-1])
         return {key: value if has_value else "true" for key, has_value, value in entries}
 
-    def _write_directory(self, copied: Iterable[Path]) -> None:
+    def _write_directory(self, copied: Iterable[Path], commit: str) -> None:
         folder, origin = self._scratch / "git", self._workspace.origin
         for name in ("objects", "refs", "info"):
             (folder / name).mkdir(parents=True)
@@ -119,7 +125,7 @@ class ShadowRepository:
         branch = ask_git(origin, "symbolic-ref", "-q", "HEAD")
         hashes = self._settings.pop("extensions.objectformat", "sha1")
         files = {
-            "HEAD": f"ref: {branch}" if branch else ask_git(origin, "rev-parse", "HEAD"),
+            "HEAD": commit or (f"ref: {branch}" if branch else ask_git(origin, "rev-parse", "HEAD")),
             "packed-refs": ask_git(origin, "for-each-ref", "--format=%(objectname) %(refname)"),
             "config": f"[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = {hashes}\n",
         }

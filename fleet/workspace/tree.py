@@ -31,21 +31,26 @@ class TooLarge(OSError):
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:
-    """The files of a workspace at one moment. `folders` are empty ones, and `borrowed` stay in the origin."""
+    """The files of a workspace at one moment. `folders` are empty ones, and `borrowed` stay in the origin.
+
+    In a run on a branch, `commit` is the commit that the files are, or were changed from.
+    """
 
     files: Files
     folders: frozenset[str]
     borrowed: frozenset[str]
+    commit: str = ""
 
     def dump(self) -> bytes:
         files = [(path, state.blob, state.mode) for path, state in sorted(self.files.items())]
-        return json.dumps([files, sorted(self.folders), sorted(self.borrowed)]).encode()
+        commit = [self.commit] if self.commit else []
+        return json.dumps([files, sorted(self.folders), sorted(self.borrowed), *commit]).encode()
 
     @classmethod
     def load(cls, content: bytes) -> "Snapshot":
-        files, folders, borrowed = json.loads(content)
+        files, folders, borrowed, *commit = json.loads(content)
         states = {path: FileState(blob, mode) for path, blob, mode in files}
-        return cls(states, frozenset(folders), frozenset(borrowed))
+        return cls(states, frozenset(folders), frozenset(borrowed), *commit)
 
 
 def compare(before: Files, after: Files) -> Patch:

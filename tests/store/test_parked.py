@@ -64,6 +64,7 @@ def test_an_item_is_stored_with_all_that_a_retry_needs(parked):
                 "patch": "runs/run-1/b.patch",
                 "workspace": "/work",
                 "attachments": [],
+                "branch": None,
                 "times_parked": 1,
                 "earlier": [],
             }
