@@ -16,7 +16,7 @@ from fleet.workspace.committing import Message, commit_patch
 
 
 async def land_checked(
-    copy: PrivateCopy, patch: Patch, agents: Iterable[str], scope: Scope, message: Message
+    copy: PrivateCopy, patch: Patch, agents: Iterable[str], scope: Scope, message: Message | None = None
 ) -> Landed | Conflict:
     """Land a patch. If the workspace has changed, the merged files must first pass the command checks.
 
@@ -44,6 +44,7 @@ async def land_checked(
 
     step, checking = scope.step / keys.LANDING, recheck if _commands(scope.run.home.agents, scope) else None
     if isinstance(scope.workspace, Branch):
+        assert message, "a commit needs a message"
         return await commit_patch(copy, patch, scope.workspace, step, checking, message)
     return await land(copy, patch, scope.workspace, step, checking)
 

@@ -45,7 +45,7 @@ class PreparedRun:
         """Work on the run until it ends or waits for a person, and return its report."""
         if self.resumes is None:
             if self.request.thread and not self.request.retries:
-                for notice in unapplied_notices(self.request.thread, None):
+                for notice in unapplied_notices(self.request.thread, self.request.branch):
                     callbacks.notify(notice)
             return await execution.start(self.home, self.request, callbacks, remote_executor)
         return await execution.resume(

@@ -95,6 +95,7 @@ def _earlier_run(run: PastRun, workspace: Path) -> EarlierRun:
         _changes(report, run, workspace),
         notes="\n".join(_notes(report, run)),
         parts=tuple(_earlier_part(part) for part in report.parts if _is_told(part)),
+        branch=report.branch,
     )
 
 
@@ -114,6 +115,8 @@ def _changes(report: RunReport, run: PastRun, workspace: Path) -> Changes:
         return "none"
     if not _is_same_folder(report.workspace, workspace):
         return "elsewhere"
+    if report.branch:
+        return "branch"
     return "applied" if run.request.apply else "not_applied"
 
 

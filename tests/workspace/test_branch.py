@@ -243,6 +243,14 @@ def test_work_parked_on_two_branches_is_two_items_and_each_retry_goes_to_its_own
     assert (parts_on(work), parts_on(work, "other"), git(work, "status", "-s")) == (["a"], ["a"], "")
 
 
+def test_a_follow_up_is_told_when_it_is_not_on_the_branch_that_holds_the_earlier_changes(team, work):
+    team.agent("reader", "Read.")
+    first = run(team, writing(a="a")).json["run_id"]
+    follow = ("--continue-from", first, "--agent", "reader")
+    assert f"add: --branch {BRANCH}" in team.run(*follow).err
+    assert "add: --branch" not in team.run(*follow, "--branch", BRANCH).err
+
+
 def test_a_graph_and_a_nested_team_each_make_one_commit_from_a_subfolder(team, work):
     commit(work, {"app/kept": "x\n", "app/.env": "HIDDEN=1\n"})
     flow(team, {"write": {"agent": "coder", "input": writing(g="g"), "writes": "out"}}, subagents=["coder"])
