@@ -38,6 +38,7 @@ SECTIONS = {
     },
     "Run": {
         "run": CommandEntry("run:run", "Run a goal."),
+        "chat": CommandEntry("chat:chat", "Run goals at a prompt, each following up on the last."),
         "resume": CommandEntry("run:resume", "Go on with a run, by default the latest."),
         "approve": CommandEntry("approve:approve", "Let one waiting call be made."),
         "deny": CommandEntry("approve:deny", "Refuse one waiting call."),

@@ -171,6 +171,7 @@ class ParkedListWriter:
             goal=retry.goal if retry else self._request.goal,
             workspace=self._request.workspace,
             branch=self._request.branch,
+            follows=self._request.thread.follows if self._request.thread else None,
             attachments=self._attachments,
             agent=part.agent,
             task=part.task,

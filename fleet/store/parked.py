@@ -22,7 +22,8 @@ __all__ = ["ParkedItem", "ParkedList", "ParkedListError", "item_id", "parkings"]
 def item_id(agent: str | None, task: str, *context: str | None) -> str:
     """Return the id of a piece of work, which is the same in every run.
 
-    `context` is the goal, the workspace, the branch and the attachments. The first release left those out.
+    `context` is the goal, the workspace, the branch, the run followed up on and the attachments. The first
+    release left those out.
     """
     work = [agent, task, *filter(None, context)]
     return hashlib.sha256(json.dumps(work).encode()).hexdigest()[:12]
@@ -39,7 +40,8 @@ class ParkedItem:
 
     `needs` holds the ids of the items that blocked it, `inputs` the outputs that it received, and `patch` the
     path of the changes that were not applied. `attachments` holds a digest of each of its run's images.
-    `branch` is the one that its run commits to. `listed_as` is its id, if it has one already.
+    `branch` is the one that its run commits to, and `follows` the run that it follows up on. `listed_as` is
+    its id, if it has one already.
     """
 
     run_id: str
@@ -59,11 +61,12 @@ class ParkedItem:
     workspace: str = ""
     attachments: tuple[str, ...] = ()
     branch: str | None = None
+    follows: str | None = None
     listed_as: str | None = None
 
     @property
     def id(self) -> str:
-        context = self.goal, self.workspace, self.branch, *self.attachments
+        context = self.goal, self.workspace, self.branch, self.follows, *self.attachments
         return self.listed_as or item_id(self.agent, self.task, *context)
 
     def to_json(self) -> Json:
@@ -126,7 +129,9 @@ class ParkedList:
                 if not (entry.get("goal") and entry.get("workspace")):
                     partial[entry.get("agent"), entry.get("task")].append(at)
             for item in items:
-                alike = [] if item.attachments or item.branch else partial[item.agent, item.task]
+                alike = (
+                    [] if item.attachments or item.branch or item.follows else partial[item.agent, item.task]
+                )
                 fitting = (at for at in alike if self._fits(entries[at], item.goal, item.workspace))
                 if item.id not in positions:
                     positions[item.id] = next(fitting, len(entries))
@@ -246,6 +251,7 @@ def _work_id(entry: Json) -> str:
         entry.get("goal"),
         entry.get("workspace"),
         entry.get("branch"),
+        entry.get("follows"),
         *(entry.get("attachments") or ()),
     )
     return item_id(entry.get("agent"), task, *context)

@@ -27,6 +27,7 @@ class _ParkedEntry(JsonObjectModel):
     goal: str | None = None
     workspace: str | None = None
     branch: str | None = None
+    follows: str | None = None
     attachments: list[str] | None = None
     agent: str | None = None
     task: str | None = None

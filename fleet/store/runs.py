@@ -15,12 +15,19 @@ from fleet.types.messages import Json
 from fleet.types.run_request import RunRequest
 
 VERSION = 1
-# A Fleet that does not know --branch must refuse such a run, or it would resume it in the working tree.
-BRANCH_VERSION = 2
+# A Fleet that does not know --branch, --review-plan or threads must refuse such a run. It would resume it in
+# the working tree, with no review, or with a goal that makes no sense alone.
+EXTENDED_VERSION = 2
 
 
 class RunBusyError(FleetError):
     """The error for a run that another process is working on."""
+
+
+def make_state(state: Path) -> None:
+    """Make a new `state/` that git ignores. One that has runs is left as its user has it."""
+    if not (state / ".gitignore").exists() and not (state / "runs").exists():
+        write_atomically(state / ".gitignore", b"*\n!.gitignore\n")
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,8 +63,7 @@ class RunFolder:
         folder = cls(
             state / "runs" / f"{now:%Y%m%d-%H%M%S}-{now.microsecond // 1000:03x}{secrets.token_hex(2)}"
         )
-        if not (state / ".gitignore").exists() and not (state / "runs").exists():
-            write_atomically(state / ".gitignore", b"*\n!.gitignore\n")
+        make_state(state)
         folder.save_header(RunHeader(now.strftime("%Y-%m-%dT%H:%M:%SZ"), request, files, rules))
         return folder
 
@@ -92,14 +98,15 @@ class RunFolder:
         path = self.path / "run.json"
         try:
             stored = json.loads(path.read_bytes())
-            if stored["version"] not in (VERSION, BRANCH_VERSION):
+            if stored["version"] not in (VERSION, EXTENDED_VERSION):
                 raise FleetError(f"{path}: version {stored['version']} needs a newer Fleet.")
             return load(RunHeader, stored)
         except (OSError, ValueError, TypeError, KeyError) as error:
             raise FleetError(f"{path}: cannot be read ({str(error).splitlines()[0]}).") from None
 
     def save_header(self, header: RunHeader) -> None:
-        version = BRANCH_VERSION if header.order.branch else VERSION
+        request = header.order
+        version = EXTENDED_VERSION if request.branch or request.review_plan or request.thread else VERSION
         self.save("run.json", {"version": version, **dump(RunHeader, header)})
 
     def save(self, name: str, content: Json) -> None:

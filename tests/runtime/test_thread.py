@@ -109,6 +109,25 @@ def test_changes_that_were_not_applied_are_told_so_to_the_agent_and_the_user(tea
     assert f"fleet apply {first}" in ran.err
 
 
+def test_the_same_words_parked_in_two_threads_are_two_items(team):
+    team.scripts["writer"] = lambda seen: "bad" if tagged(seen, "task") == "Shorter." else "good"
+    for goal in ("A poem.", "A story."):
+        team.run("--agent", "writer", goal=goal)
+        parked = team.run("--agent", "writer", "--continue", goal="Shorter.").json["parked"]
+    assert len({item["follows"] for item in parked}) == 2
+
+
+def test_a_stored_follow_up_that_waits_on_its_plan_resumes_with_its_thread(team):
+    shutil.rmtree(team.home)
+    shutil.copytree(FORMATS / "thread-2", team.home)
+    team.settings()
+    shown = team.fleet("show", "--json").json
+    assert [review["correction"] for review in shown["plan_reviews"]] == ["Two words."]
+    team.fleet("approve", shown["approvals"][0]["id"])
+    assert team.fleet("resume").code == 0 and not team.seen("orchestrator")
+    assert "Latest run (done): Write a title." in told(team.seen("writer")[0])
+
+
 def test_with_no_run_to_follow_nothing_is_spent(team):
     assert "There is no run to follow up on" in team.run("--continue").err
     assert "not both" in team.run("--continue", "--continue-from", "x").err

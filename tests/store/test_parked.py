@@ -65,6 +65,7 @@ def test_an_item_is_stored_with_all_that_a_retry_needs(parked):
                 "workspace": "/work",
                 "attachments": [],
                 "branch": None,
+                "follows": None,
                 "times_parked": 1,
                 "earlier": [],
             }

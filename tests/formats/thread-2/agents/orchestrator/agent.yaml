@@ -1,0 +1,3 @@
+description: Does the work of a orchestrator.
+subagents:
+- writer
