@@ -40,13 +40,13 @@ def test_the_tutorial_goes_from_five_commands_to_a_caught_regression(tmp_path, s
     (_, five), *blocks = re.findall(r"```(\w+)\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.DOTALL)
     install, init, new, record, commit = five.splitlines()
     assert install.startswith("pip install")  # .ci/install tries this one.
-    assert "fleet new NAME" in shell(f"git init -q\n{init}")
+    assert "fleet new NAME" in shell(f"git init -q\ntouch README.md\n{init}")
     model = {"name": "scripted", "base_url": serve(reply).url}
-    (tmp_path / "agents/fleet.yaml").write_text(yaml.safe_dump({"models": {"default": model}}))
+    (tmp_path / ".fleet/agents/fleet.yaml").write_text(yaml.safe_dump({"models": {"default": model}}))
     # With another model all of these would be recorded again, which is slow and shows nothing more.
-    for evals in tmp_path.glob("agents/*/evals"):
+    for evals in tmp_path.glob(".fleet/agents/*/evals"):
         shutil.rmtree(evals)
-    assert record.partition("#")[0].strip() in shell(new)
+    assert "scorecard --record --out .fleet/evals/baseline.json" in shell(new)
     said = shell(record)
     assert "triage/answers-from-what-it-is-told: passed" in said and "Next: commit" in said
     shell(commit)

@@ -18,6 +18,7 @@ COLOURS = {"ready": "green", "note": "yellow", "miss": "red"}
 
 
 @click.command()
+@click.argument("agents", metavar="[AGENT]...", nargs=-1)
 @click.option("--call", is_flag=True, help="Make one tiny real call to each model.")
 @click.option("--live", is_flag=True, help="Test each model's tool calls, structured replies and streams.")
 @workspace_option
@@ -26,6 +27,7 @@ COLOURS = {"ready": "green", "note": "yellow", "miss": "red"}
 @home_option
 @json_option
 def doctor(
+    agents: tuple[str, ...],
     call: bool,
     live: bool,
     workspace: Path,
@@ -34,8 +36,13 @@ def doctor(
     home: Path | None,
     as_json: bool,
 ) -> int:
-    """Say whether the models, sandbox, tests and agents are ready. Each miss comes with its fix."""
-    findings = diagnose(home, os.environ, model, call=call, live=live, workspace=workspace, test=test)
+    """Say whether the models, sandbox, tests and agents are ready. Each miss comes with its fix.
+
+    A shipped specialist that is not set up is only a note, unless you name it.
+    """
+    findings = diagnose(
+        home, os.environ, model, call=call, live=live, workspace=workspace, test=test, needed=agents
+    )
     ready = all(finding.status != "miss" for finding in findings)
     if as_json:
         emit_json({"version": 1, "ready": ready, "findings": [asdict(finding) for finding in findings]})

@@ -1,4 +1,4 @@
-"""`fleet check`, `list`, `init` and `new`: the commands for people who edit agent folders."""
+"""`fleet check`, `list` and `new`: the commands for people who edit agent folders."""
 
 import dataclasses
 import os
@@ -11,7 +11,6 @@ from fleet.cli.options import home_option, home_path, json_option, model_option
 from fleet.cli.output import emit, emit_json
 from fleet.config import load_home, read_home
 from fleet.config.evals import eval_problems
-from fleet.installation import requirement
 from fleet.reports.text import aligned, count, one_line
 from fleet.types.agent import Agent
 from fleet.types.home import HomeConfig
@@ -83,46 +82,14 @@ def _describe(agent: Agent, home: HomeConfig) -> Json:
 
 
 @click.command()
-@click.argument("folder", metavar="[DIR]", default=".", type=click.Path(file_okay=False, path_type=Path))
-@click.option("--ci", is_flag=True, help="Also write a GitHub workflow that scores each pull request.")
-@json_option
-def init(folder: Path, ci: bool, as_json: bool) -> None:
-    """Make a home with the shipped agents and their evals. Overwrites nothing."""
-    from fleet.config.scaffold import WORKFLOW, new_home
-
-    scaffold = new_home(folder.resolve(), requirement() if ci else None)
-    written = _write_files(scaffold.home, scaffold.files)
-    if as_json:
-        emit_json({"version": 1, "home": str(scaffold.home), "written": written})
-        return
-    if not written:
-        emit(f"{scaffold.home} is already a home. Nothing was changed.")
-    else:
-        emit(f"Wrote {count(len(written), 'file')} in {scaffold.home}.")
-    if written and scaffold.home != folder.resolve():
-        emit("The home is .fleet/, so that it takes none of this folder's own names.")
-    if folder.resolve() / WORKFLOW in scaffold.files:
-        emit(f"{WORKFLOW} will score each pull request. It installs {requirement()}")
-        if "://" not in requirement() or "file://" in requirement():
-            emit("CI cannot reach that. Change the workflow's `pip install` line to Fleet's git URL.")
-    elif ci:
-        emit(f"{WORKFLOW} exists, and is left as it was.")
-    emit("\nNext:")
-    if folder.resolve() != Path.cwd():
-        emit(f"  cd {shlex.quote(str(folder))}")
-    emit("  fleet new NAME           add an agent of your own")
-    emit('  fleet run "your goal"    uses the embedded model, until agents/fleet.yaml names another')
-    emit("  fleet list               see the agents")
-
-
-@click.command()
 @click.argument("name")
 @click.option("--parent", help="The orchestrator that gets it as a subagent. Default: the root.")
 @home_option
 @json_option
 def new(name: str, parent: str | None, home: Path | None, as_json: bool) -> None:
     """Add an agent: a commented folder, and its name in a parent's subagents."""
-    from fleet.config.scaffold import BASELINE, new_agent
+    from fleet.config.scaffold import new_agent
+    from fleet.evals.scorecard.baseline import BASELINE
 
     name = name.strip()
     scaffold = new_agent(read_home(home_path(home), os.environ), name, parent)

@@ -6,6 +6,7 @@ import json
 import os
 import shlex
 import signal
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from fleet.cli.scorecard_watch import watch_and_score
 from fleet.cli.signals import INTERRUPTED, cancel_on
 from fleet.cli.temporal_options import TemporalOptions, on_option, on_workers
 from fleet.evals.case_runner import RunMode
-from fleet.evals.scorecard.baseline import read_baseline
+from fleet.evals.scorecard.baseline import baseline_at, in_hidden_home, merged, read_baseline
 from fleet.evals.scorecard.diff import Diff, DiffOptions, compare, exit_code
 from fleet.evals.scorecard.file import MAX_TRIALS
 from fleet.evals.scorecard.results import CaseResult, Scorecard
@@ -80,15 +81,19 @@ def scorecard(
 
     Exits 1 on a red row (with --diff, on a regression), and 4 if only stale recordings are wrong.
     """
-    if record and replay:
-        raise click.UsageError("Give --record or --replay, not both.")
-    if old is None and (allow or strict_policy):
-        raise click.UsageError("--allow and --strict-policy need --diff OLD.")
+    _require_compatible(record, replay, old, bool(allow or strict_policy))
+    found = home_path(home)
+    out = in_hidden_home(out, found)
+    if old and (hidden := in_hidden_home(Path(old), found)) != Path(old):
+        old = str(hidden)
     _require_distinct_files(old, out, {"--junit": junit, "--markdown": markdown, "--html": html})
     if watch:
         _require_watch_options(click.get_current_context())
     baseline = None if old is None else read_baseline(old)
-    load = functools.partial(load_suite, home_path(home), os.environ, model, CaseFilter(agents, tags, cases))
+    selection, partial = CaseFilter(agents, tags, cases), bool(agents or tags or cases)
+    # The default file holds the last run, whatever that covered.
+    named = click.get_current_context().get_parameter_source("out") is not click.core.ParameterSource.DEFAULT
+    load = functools.partial(load_suite, found, os.environ, model, selection)
     suite = load(compared=baseline is not None and not only_list)
     if only_list:
         _print_listing(suite.listing(), as_json)
@@ -99,6 +104,8 @@ def scorecard(
         return watch_and_score(
             suite.reading.home.path, load, IncrementalScorer(mode, trials, _print_case, emit_progress)
         )
+
+    keeps_rows = partial and named and baseline_at(out) is not None
 
     async def score() -> tuple[Scorecard, set[CaseKey]]:
         async with on_workers(on, suite, model, emit_progress) as runnable:
@@ -113,16 +120,16 @@ def scorecard(
         emit(f"\nInterrupted. No scorecard was written{'; finished recordings are kept' * record}.", err=True)
         return INTERRUPTED
 
-    partial, diff = bool(agents or tags or cases), None
+    diff = None
     if old and baseline:
         baseline = suite.selection.part_of(baseline, card)
         diff = compare(baseline, card, old, DiffOptions(allow, strict_policy, cleared))
     require_something_ran(card, diff)
     code = exit_code(card, diff)
     if old and _same_file(Path(old), out) and (cause := _why_not_a_baseline(card, code, partial, cleared)):
-        out = _spare_path(out)
+        out, keeps_rows = _spare_path(out), False
         emit(f"{old} is left as it was, since this run {cause}. Writing {out}.", err=True)
-    _write_results(card, diff, as_json, out, junit, markdown)
+    _write_results(card, diff, as_json, lambda: _store(card, out, selection, keeps_rows), junit, markdown)
     if html:
         from fleet.reports.html.scorecard import card_html
 
@@ -151,13 +158,27 @@ def _print_listing(listing: list[Json], as_json: bool) -> None:
         emit(one_line(" ".join([f"{case['agent']}/{case['name']}", *marks]), 300))
 
 
+def _store(card: Scorecard, out: Path, selection: CaseFilter, keeps_rows: bool) -> None:
+    """Write the scorecard. With `keeps_rows`, what the file has for the cases that did not run stays."""
+    document = card.to_json() | ({"filtered": True} if selection != CaseFilter() else {})
+    if keeps_rows and (baseline := baseline_at(out)):
+        document = merged(baseline, card, by_case=bool(selection.tags or selection.cases)).to_json()
+        emit_progress(f"Updating {out} with the cases that ran. It keeps the others.")
+    write_output(out, json.dumps(document, indent=2, ensure_ascii=False) + "\n")
+
+
 def _write_results(
-    card: Scorecard, diff: Diff | None, as_json: bool, out: Path, junit: Path | None, markdown: Path | None
+    card: Scorecard,
+    diff: Diff | None,
+    as_json: bool,
+    store: Callable[[], None],
+    junit: Path | None,
+    markdown: Path | None,
 ) -> None:
     """Write and print the result. It may have cost money, so it is printed even if a write fails."""
     document = card.to_json()
     try:
-        write_output(out, json.dumps(document, indent=2, ensure_ascii=False) + "\n")
+        store()
         if junit:
             write_output(junit, card_junit(card))
         if markdown:
@@ -167,6 +188,13 @@ def _write_results(
             emit_json(document | ({"diff": diff.to_json()} if diff else {}))
         else:
             emit(card_text(card) + (f"\n\n{diff_text(diff)}" if diff else ""))
+
+
+def _require_compatible(record: bool, replay: bool, old: str | None, has_diff_options: bool) -> None:
+    if record and replay:
+        raise click.UsageError("Give --record or --replay, not both.")
+    if old is None and has_diff_options:
+        raise click.UsageError("--allow and --strict-policy need --diff OLD.")
 
 
 def _require_distinct_files(old: str | None, out: Path, others: dict[str, Path | None]) -> None:

@@ -1,28 +1,18 @@
-"""Building the files for `fleet init` and `fleet new`. The commands write them."""
+"""Building the files for `fleet new`. The command writes them."""
 
-import os
 import re
-import shlex
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from fleet.config.home import LoadResult
 from fleet.config.schemas import schema_files, with_schema_comment
-from fleet.config.subagents import with_subagent
-from fleet.parsing.find_home import home_in
-from fleet.parsing.fingerprint import is_junk
-from fleet.parsing.layout import is_folder, names_in, standard_name
+from fleet.config.subagents import edited_parent
+from fleet.parsing.layout import names_in
 from fleet.parsing.names import match, quote, unknown
-from fleet.parsing.source import Invalid, SourceFile
 from fleet.tools.built_in import ORCHESTRATOR_TOOLS
-from fleet.types.errors import FleetError, LoadError
+from fleet.types.errors import FleetError
 
-_PACKAGE = Path(__file__).parent.parent
 _TEMPLATES = Path(__file__).with_name("templates")
-_IGNORED = b".env\n__pycache__/\n/scorecard.json\n/scorecard.new.json\n"
-BASELINE = "evals/baseline.json"
-WORKFLOW = ".github/workflows/scorecard.yml"
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,55 +24,11 @@ class Scaffold:
     parent: str | None = None
 
 
-def new_home(folder: Path, ci_installs: str | None = None) -> Scaffold:
-    """Return the shipped agents that the home does not have yet.
-
-    With `ci_installs`, a pip requirement for Fleet, a CI workflow that installs it is added.
-    """
-    home = home_in(folder) or (folder / ".fleet" if _has_other_uses(folder) else folder)
-    # An existing folder gets no new files: a restored policy.yaml would grant tools that its owner removed.
-    present = names_in(home / "agents").keys() - {".schemas"}
-    wanted = [file for file in _shipped("agents") if standard_name(Path(file.parts[1])) not in present]
-    # The fleet-wide cases and the baseline describe the shipped team, and no other.
-    if not present:
-        wanted += _shipped("evals")
-    # The copies must be exact, or their recordings would be stale.
-    files = {home / file: (_starter() / file).read_bytes() for file in wanted}
-    files |= {home / "agents" / file: content for file, content in schema_files().items()}
-    files |= {home / "state" / ".gitignore": b"*\n!.gitignore\n", home / ".gitignore": _IGNORED}
-    if ci_installs:
-        files[folder / WORKFLOW] = _workflow(ci_installs, home.relative_to(folder) / BASELINE)
-    return Scaffold(home, {path: content for path, content in files.items() if not os.path.lexists(path)})
-
-
-def _starter() -> Path:
-    """Return the folder of the shipped files: the wheel's copy, or else the checkout."""
-    return _PACKAGE / "starter" if (_PACKAGE / "starter").is_dir() else _PACKAGE.parent
-
-
-def _shipped(top: str) -> Iterator[Path]:
-    for path in sorted((_starter() / top).rglob("*")):
-        file = path.relative_to(_starter())
-        if path.is_file() and not any(map(is_junk, file.parts)):
-            yield file
-
-
-def _workflow(requirement: str, baseline: Path) -> bytes:
-    example = (_starter() / "examples" / "ci" / "scorecard.yml").read_text("utf-8")
-    installing = example.replace("-r requirements.txt", shlex.quote(requirement))
-    return installing.replace(BASELINE, baseline.as_posix()).encode()
-
-
-def _has_other_uses(folder: Path) -> bool:
-    """Return whether the project already uses `agents/`, `evals/` or `state/` for something else.
-
-    A home there would put those folders out of reach of every tool.
-    """
-    ours = {"agents": {".schemas"}, "evals": set(), "state": {".gitignore", "parked.json", "runs"}}
-    return any(
-        names_in(folder / name).keys() - held if is_folder(folder / name) else os.path.lexists(folder / name)
-        for name, held in ours.items()
-    )
+def require_valid_name(name: str) -> None:
+    if not re.fullmatch(r"[^\W_][\w-]{0,63}", name):
+        raise FleetError(
+            f'{quote(name)} cannot name an agent; use letters, digits and "-", as in release-notes.'
+        )
 
 
 def new_agent(loaded: LoadResult, name: str, parent: str | None) -> Scaffold:
@@ -90,10 +36,7 @@ def new_agent(loaded: LoadResult, name: str, parent: str | None) -> Scaffold:
     import jinja2
 
     home, agents = loaded.home, loaded.home.path / "agents"
-    if not re.fullmatch(r"[^\W_][\w-]{0,63}", name):
-        raise FleetError(
-            f'{quote(name)} cannot name an agent; use letters, digits and "-", as in release-notes.'
-        )
+    require_valid_name(name)
     if match(name, names_in(agents)):
         raise FleetError(f"agents/{name} already exists; choose another name.")
     if match(name, [home.root, home.grader]):
@@ -106,12 +49,7 @@ def new_agent(loaded: LoadResult, name: str, parent: str | None) -> Scaffold:
         content = text.render(name=name, graded=home.grader in loaded.names).encode()
         files[agents / file] = with_schema_comment(file, content)
     if parent:
-        folder = home.agents[parent].folder if parent in home.agents else agents / parent
-        source = SourceFile(names_in(folder).get("agent.yaml", folder / "agent.yaml"), home.path, folder, [])
-        try:
-            files[source.path] = with_subagent(source, name)
-        except Invalid:
-            raise LoadError(source.errors) from None
+        files |= edited_parent(home.path, loaded.folders[parent], add=[name])
     return Scaffold(home.path, files, parent)
 
 

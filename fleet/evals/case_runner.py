@@ -126,7 +126,7 @@ class CaseRunner:
         return setup
 
     async def _live(self, setup: CaseSetup) -> tuple[TrialResult, RecordedSteps | None]:
-        specs = [model.without_fallbacks for agent in _callable_agents(setup) for model in agent.models]
+        specs = [model.without_fallbacks for agent in callable_agents(setup) for model in agent.models]
         try:
             for spec in specs:
                 self._models.preflight(spec)
@@ -140,7 +140,7 @@ class CaseRunner:
     async def _recorded(self, evals: EvalSuite, setup: CaseSetup) -> tuple[Mode, list[TrialResult]]:
         """Replay the trials that have a valid recording. Record the rest, or report them as stale."""
         path = recording_path(evals.folder, setup.case.name)
-        fingerprint = self._fingerprints.of(setup, _callable_agents(setup))
+        fingerprint = self._fingerprints.of(setup, callable_agents(setup))
         numbers = [str(number) for number in range(1, self._count + 1)]
         try:
             recording = read_recording(path, fingerprint)
@@ -186,14 +186,14 @@ def set_up_case(home: HomeConfig, agent: str, case: Case) -> CaseSetup:
     """Pair a case with its agent, applying the case's `vars` to the home and the instructions."""
     if case.vars:
         home = replace(home, vars={**home.vars, **case.vars})
-        agents = _callable_agents(CaseSetup(case, home.agents[agent], home))
+        agents = callable_agents(CaseSetup(case, home.agents[agent], home))
         home = replace(
             home, agents={**home.agents, **{each.name: rerender_instructions(each, home) for each in agents}}
         )
     return CaseSetup(case, home.agents[agent], home)
 
 
-def _callable_agents(setup: CaseSetup) -> list[Agent]:
+def callable_agents(setup: CaseSetup) -> list[Agent]:
     """Return the agents that a case can call: the agent, its subagents and perhaps the grader."""
     home = setup.home
     graded = home.grader in home.agents and _needs_grader(setup)

@@ -15,12 +15,18 @@ _JUNK = re.compile(
 # `requires` is left out of the hash of agent.yaml, since no model is shown it. A block with a YAML
 # anchor stays in, since another key may read from it.
 _REQUIRES = re.compile(rb"^requires:[^&\n]*(\n|\Z)([ \t][^&\n]*(\n|\Z))*", re.MULTILINE)
+# What a shipped agent's Python files start with in a project. It is left out of their hashes.
+LINT_HEADER = (
+    b"# Copied by Fleet. These lines keep the project's linters off this file.\n"
+    b"# flake8: noqa\n# isort: skip_file\n# fmt: off\n"
+)
+_LINT_HEADER = re.compile(rb"\A" + rb"\r?\n".join(map(re.escape, LINT_HEADER.split(b"\n"))))
 
 
 def folder_hashes(folder: Path) -> dict[str, str]:
     """Return the hash of each of an agent's files by relative path, without its evals or hidden files."""
     files = _files(folder, "", frozenset(), agent=True)
-    return {name: _hash(path, _REQUIRES if name == "agent.yaml" else None) for name, path in files}
+    return {name: _hash(path, _REQUIRES if name == "agent.yaml" else _LINT_HEADER) for name, path in files}
 
 
 def fixture_hashes(folder: Path) -> dict[str, str]:

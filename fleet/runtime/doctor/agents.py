@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from fleet.config import LoadResult
+from fleet.config import LoadResult, shipped
 from fleet.config.adapter import read_adapter
 from fleet.parsing.source import SourceFile
 from fleet.tools.mcp import require_prerequisites
@@ -34,6 +34,17 @@ def missing_requirements(name: str, loaded: LoadResult) -> Iterator[str]:
         for tool in agent.built_in_tools.values():
             if tool.missing_set_up:
                 yield from tool.missing_set_up(home)
+
+
+def is_optional(name: str, loaded: LoadResult) -> bool:
+    """Return whether this is a shipped specialist that lacks nothing but what its `requires` lists.
+
+    It came with the home, and the user may never give it work.
+    """
+    home, agent = loaded.home, loaded.written.get(name)
+    if agent is None or name in (home.root, home.grader) or name not in shipped.agent_names():
+        return False
+    return set(missing_requirements(name, loaded)) <= set(_required(agent, home))
 
 
 def _required(agent: Agent, home: HomeConfig) -> Iterator[str]:

@@ -5,7 +5,7 @@ import contextlib
 import os
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -15,7 +15,8 @@ from fleet.config import LoadResult, find_home, read_home
 from fleet.models import ModelPool
 from fleet.models.address import address_of
 from fleet.models.embedded.settings import EmbeddedSettings
-from fleet.runtime.doctor.agents import missing_requirements
+from fleet.parsing.names import match, unknown
+from fleet.runtime.doctor.agents import is_optional, missing_requirements
 from fleet.runtime.doctor.probes import probe
 from fleet.runtime.doctor.project import diagnose_project
 from fleet.store.parked import ParkedList
@@ -47,12 +48,19 @@ def diagnose(
     live: bool,
     workspace: Path,
     test: str | None,
+    needed: Collection[str] = (),
 ) -> list[Diagnostic]:
-    """Run every check. `call` makes one call to each model, and `live` probes what each can do."""
+    """Run every check. `call` makes one call to each model, and `live` probes what each can do.
+
+    The agents in `needed` must be set up, even if they are optional.
+    """
     try:
         loaded = read_home(find_home(home_path, env, Path.cwd()), env, model)
     except FleetError as error:
         return [Diagnostic("home", "folders", "miss", (str(error),))]
+    for name in needed:
+        if not match(name, loaded.names):
+            raise FleetError(unknown("agent", name, loaded.names))
     home = replace(loaded.home, agents=loaded.written)
     diagnostics = [_check_folders(loaded), _check_state(home), sandbox := _check_sandbox(home)]
     if sandbox.status != "miss":
@@ -60,10 +68,16 @@ def diagnose(
             Diagnostic("project", *each) for each in asyncio.run(diagnose_project(home, workspace, test))
         ]
     diagnostics += asyncio.run(_check_models(home, call, live))
-    for name in loaded.folders:
-        misses = tuple(dict.fromkeys(missing_requirements(name, loaded)))
-        diagnostics.append(Diagnostic("agent", name, "miss" if misses else "ready", misses))
+    diagnostics += [_check_agent(name, loaded, bool(match(name, needed))) for name in loaded.folders]
     return Secrets.of(home).redact_json(diagnostics)
+
+
+def _check_agent(name: str, loaded: LoadResult, needed: bool) -> Diagnostic:
+    misses = tuple(dict.fromkeys(missing_requirements(name, loaded)))
+    if misses and not needed and is_optional(name, loaded):
+        advice = f"It is optional: the others run without it, and `fleet remove {name}` takes it out."
+        return Diagnostic("agent", name, "note", (*misses, advice))
+    return Diagnostic("agent", name, "miss" if misses else "ready", misses)
 
 
 def _check_folders(loaded: LoadResult) -> Diagnostic:

@@ -1,0 +1,1 @@
+"""Making a home, and adding, updating and removing its agents."""
