@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import sysconfig
 from pathlib import Path
 
@@ -43,9 +42,6 @@ def test_the_tutorial_goes_from_five_commands_to_a_caught_regression(tmp_path, s
     assert "fleet new NAME" in shell(f"git init -q\ntouch README.md\n{init}")
     model = {"name": "scripted", "base_url": serve(reply).url}
     (tmp_path / ".fleet/agents/fleet.yaml").write_text(yaml.safe_dump({"models": {"default": model}}))
-    # With another model all of these would be recorded again, which is slow and shows nothing more.
-    for evals in tmp_path.glob(".fleet/agents/*/evals"):
-        shutil.rmtree(evals)
     assert "scorecard --record --out .fleet/evals/baseline.json" in shell(new)
     said = shell(record)
     assert "triage/answers-from-what-it-is-told: passed" in said and "Next: commit" in said

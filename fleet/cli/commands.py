@@ -22,7 +22,11 @@ class CommandEntry(NamedTuple):
 # The sections of `fleet --help`.
 SECTIONS = {
     "Set up": {
-        "init": CommandEntry("folders:init", "Make a home with the shipped agents and their evals."),
+        "init": CommandEntry("init:init", "Make a home with the shipped agents and their evals."),
+        "add": CommandEntry(
+            "add:add", "Add a shipped agent, or someone else's after showing what it could do."
+        ),
+        "remove": CommandEntry("remove:remove", "Remove agents, from their parents and the baseline too."),
         "new": CommandEntry(
             "folders:new", "Add an agent: a commented folder, and its name in a parent's subagents."
         ),

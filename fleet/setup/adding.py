@@ -60,7 +60,8 @@ def plan_shipped(
     loaded: LoadResult, typed: Sequence[str], parent: str | None, *, evals: bool, env: Mapping[str, str]
 ) -> Addition:
     """Plan to add shipped agents, and the subagents that they need and the home lacks."""
-    home, files, names = loaded.home.path, {}, []
+    home, names = loaded.home.path, []
+    files: dict[Path, bytes] = {}
     for name in shipped.with_subagents(typed):
         if name in (shipped.ROOT, shipped.GRADER):
             raise FleetError(

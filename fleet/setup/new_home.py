@@ -108,7 +108,7 @@ def _files(
     # The fleet-wide cases and the baseline describe the shipped team, and no other.
     if not present:
         files |= _fleet_evals(home, files, whole=options.evals and not left_out, env=env)
-    files |= {"agents" / file: content for file, content in schema_files().items()}
+    files |= {Path("agents", file): content for file, content in schema_files().items()}
     files[Path(".gitignore")] = _IGNORED
     return files | (marker_files(home.parent) if home.name == HIDDEN_HOME else {})
 
