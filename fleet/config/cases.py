@@ -34,6 +34,7 @@ from fleet.parsing.yaml_nodes import YamlNode, read_yaml
 from fleet.types.checks import TESTS_PASS, Check
 
 NOT_CASES = ("adapter.yaml", "fixtures", "recordings")
+_MOST_BAD_ROWS = 20
 # Control codes, line breaks, and the marks that reorder text.
 _UNPRINTABLE = re.compile("[\\x00-\\x1f\\x7f-\\x9f\\u2028-\\u202e\\u2066-\\u2069\\ud800-\\udfff]")
 _MEANT_AS_CASES = re.compile(r".*\.(ya?ml\.txt|yam|ymal|yamll|jsonl)|(cases?|evals?)(\.(json|txt|csv))?")
@@ -49,7 +50,10 @@ class GradingSample:
 
 @dataclass(frozen=True, slots=True)
 class Case:
-    """One eval case. `error` is set if the case has a name but is invalid, and says why."""
+    """One eval case. `error` is set if the case has a name but is invalid, and says why.
+
+    `rows` is the data file, if the case was made from one of its rows.
+    """
 
     name: str
     file: Path
@@ -66,6 +70,7 @@ class Case:
     approve: tuple[str, ...] = ()
     grade: GradingSample | None = None
     error: str | None = None
+    rows: Path | None = None
 
 
 def _name(name: str, node: YamlNode) -> str:
@@ -115,6 +120,10 @@ def case_parser(
     return record(
         {
             "name": _NAME.about("Unique among the agent's cases."),
+            # `read_cases` takes this key out, so it is here for editors and for "did you mean".
+            "rows": TRIMMED.about(
+                "A CSV or JSON Lines file. Each row is a case, with {{ column }} filled in."
+            ),
             "input": TEXT.about("The task, or for an orchestrator the goal."),
             "expect": listed.about("The case passes when all of these hold."),
             "prefer": listed.about("A miss here does not fail the case, and counts as scored."),
@@ -153,15 +162,25 @@ def case_file_parser(tools: Collection[str]) -> Parser[Any]:
 def read_cases(folder: SourceFile, parser: Parser[dict[str, Any]]) -> tuple[Case, ...]:
     """Return the cases in and below a folder. Problems are recorded on `folder`."""
     cases: dict[str, Case] = {}
-    for source in _case_files(folder):
+    files = list(_files_below(folder))
+    for source in files:
+        if not standard_name(source.path).endswith(".yaml"):
+            continue
         with contextlib.suppress(Invalid):
             document = read_yaml(source)
             for node in [] if document.is_null else members(document):
-                if (case := _read_case(node, parser)) is None:
-                    continue
-                if (first := cases.setdefault(fold(case.name), case)) is not case:
-                    place = f"{folder.at(first.file).label}:{first.line}"
-                    node.error(f"{quote(case.name)} already names the case at {place}; rename one")
+                for case in _read_entry(node, parser):
+                    if (first := cases.setdefault(fold(case.name), case)) is not case:
+                        place = f"{folder.at(first.file).label}:{first.line}"
+                        node.error(f"{quote(case.name)} already names the case at {place}; rename one")
+    opened = set(map(os.path.normpath, folder.opened))
+    for source in files:
+        if _MEANT_AS_CASES.fullmatch(standard_name(source.path)) and str(source.path) not in opened:
+            source.warn(
+                1,
+                'Fleet does not read this; cases are YAML, in a file that ends in ".yaml", '
+                'and may name a data file under "rows"',
+            )
     return tuple(cases.values())
 
 
@@ -175,19 +194,59 @@ def warn_of_unread(folder: SourceFile, advice: str) -> None:
                     folder.at(path).warn(1, f"these cases are not run; {advice}")
 
 
-def _case_files(folder: SourceFile) -> Iterator[SourceFile]:
+def _files_below(folder: SourceFile) -> Iterator[SourceFile]:
     for path in folder.entries():
         name = standard_name(path)
         if name in NOT_CASES:
             continue
-        if name.endswith(".yaml"):
+        if name.endswith(".yaml") or not is_folder(path):
             yield folder.at(path)
-        elif is_folder(path) and not os.path.islink(path):
-            yield from _case_files(folder.at(path))
-        elif _MEANT_AS_CASES.fullmatch(name) and not is_folder(path):
-            folder.at(path).warn(
-                1, 'Fleet does not read this; cases are YAML, in a file that ends in ".yaml"'
-            )
+        elif not os.path.islink(path):
+            yield from _files_below(folder.at(path))
+
+
+def _read_entry(node: YamlNode, parser: Parser[dict[str, Any]]) -> list[Case]:
+    """Return the cases that one entry of a file stands for."""
+    if not (isinstance(node.value, dict) and "rows" in map(fold, node.value)):
+        return [case] if (case := _read_case(node, parser)) else []
+    problems, cases = node.source.problems, []
+    before = len(problems)
+    with contextlib.suppress(Invalid):
+        cases = _read_rows(node, parser)
+    # pytest shows a file's own errors and its cases' errors, and one in a data file may be neither.
+    reported = {case.error for case in cases}
+    for problem in problems[before:]:
+        if not problem.warning and problem.file != node.source.label and str(problem) not in reported:
+            name = f"{node.source.path.name}:{node.line}"
+            return [*cases, Case(name, node.source.path, node.line, error=str(problem))]
+    return cases
+
+
+def _read_rows(node: YamlNode, parser: Parser[dict[str, Any]]) -> list[Case]:
+    from fleet.config.case_rows import read_table
+
+    table, bad = read_table(node), 0
+    cases: dict[str, tuple[Case, int]] = {}
+    for row in table.rows:
+        if bad == _MOST_BAD_ROWS:
+            node.error(f"{bad} rows are wrong, so the rest of {table.data.label} was not read")
+            break
+        case = None
+        with contextlib.suppress(Invalid):
+            case = _read_case(table.case(row), parser)
+        bad += case is None or case.error is not None
+        if case is None:
+            continue
+        first, line = cases.setdefault(fold(case.name), (case, row.line))
+        if first is case or case.error or first.error:
+            continue
+        if first == case:
+            table.data.warn(row.line, f"this row repeats line {line}, and counts once; remove it")
+        else:
+            same = "task" if table.task_columns else f"name, {quote(case.name)},"
+            table.data.error(row.line, f"this row has the same {same} as line {line} but differs; keep one")
+            bad += 1
+    return [replace(case, rows=table.data.path) for case, _ in cases.values()]
 
 
 def _read_case(node: YamlNode, parser: Parser[dict[str, Any]]) -> Case | None:
