@@ -46,7 +46,9 @@ class RemoteTrialRunner(TrialRunner):
 
     def _stays(self, setup: CaseSetup) -> bool:
         case, agents = setup.case, self._home.path / "agents"
-        if case.files and not case.files.resolve().is_relative_to(agents.resolve()):
+        if any(
+            path and not path.resolve().is_relative_to(agents.resolve()) for path in (case.files, case.rows)
+        ):
             return True
         return case.file.is_relative_to(self._home.path / "evals")
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any
 
 from fleet.parsing.names import fold
 from fleet.parsing.parsers import TEXT, TRIMMED, VERBATIM, Parser, members, record
+from fleet.parsing.rows import JSON_SUFFIXES, json_values
 from fleet.parsing.source import Invalid, SourceFile
 from fleet.parsing.yaml_nodes import YamlNode, read_yaml
 from fleet.types.errors import FleetError, LoadError
@@ -18,7 +18,6 @@ PASS, FAIL = "pass", "fail"
 FIRST, SECOND = "1", "2"
 
 _MOST_PROBLEMS = 20
-_BETWEEN = re.compile(r"[\s,]*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,26 +78,12 @@ def _example(node: YamlNode, number: int) -> Example:
 
 
 def _nodes(source: SourceFile) -> list[YamlNode]:
-    if source.path.suffix.lower() not in (".json", ".jsonl", ".ndjson"):
-        return members(read_yaml(source))
-    try:
-        return list(_json_nodes(source, source.read_text()))
-    except json.JSONDecodeError as error:
-        raise source.error(error.lineno, f"not valid JSON ({error.msg}, column {error.colno})") from None
-    except (ValueError, RecursionError):
-        raise source.error(1, "a value is too long, or nested too deeply, to read") from None
+    is_json = source.path.suffix.lower() in JSON_SUFFIXES
+    return list(_json_nodes(source)) if is_json else members(read_yaml(source))
 
 
-def _json_nodes(source: SourceFile, text: str) -> Iterator[YamlNode]:
-    """Yield the members of a JSON list, or a series of JSON values, each with its line number."""
-    at, end = 0, len(text)
-    if text.lstrip().startswith("["):
-        json.loads(text)  # The walk below would not notice a list that was cut short.
-        at, end = text.index("[") + 1, text.rindex("]")
-    decoder, line, counted = json.JSONDecoder(), 1, 0
-    while (gap := _BETWEEN.match(text, at)) and (start := gap.end()) < end:
-        line, counted = line + text.count("\n", counted, start), start
-        value, at = decoder.raw_decode(text, start)
+def _json_nodes(source: SourceFile) -> Iterator[YamlNode]:
+    for line, value in json_values(source):
         if not isinstance(value, dict):
             yield YamlNode(_text(value), source, line)
             continue
