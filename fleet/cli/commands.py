@@ -48,6 +48,13 @@ SECTIONS = {
         "deny": CommandEntry("approve:deny", "Refuse one waiting call."),
         "parked": CommandEntry("parked:parked", "Work the list of parts that did not pass."),
     },
+    "Changes": {
+        "diff": CommandEntry("changes:diff", "Print a run's file changes, by default the latest's."),
+        "undo": CommandEntry(
+            "changes:undo", "Take back a run's changes, by default the latest still in place."
+        ),
+        "apply": CommandEntry("changes:apply", "Land the changes that --no-apply left, or that were undone."),
+    },
     "Look back": {
         "runs": CommandEntry("runs:runs", "List the runs, newest first."),
         "show": CommandEntry("runs:show", "Print a run's report, by default the latest's."),

@@ -38,9 +38,16 @@ def emit_json(value: object) -> None:
     _write(json.dumps(value, indent=2), err=False)
 
 
-def _write(text: str, *, err: bool) -> None:
+def emit_raw(content: str | bytes) -> None:
+    """Print exactly this, with no line end: a patch for a pipe, or text that is already safe and styled."""
+    _write(content, err=False, line_end=False)
+
+
+def _write(text: str | bytes, *, err: bool, line_end: bool = True) -> None:
     try:
-        click.echo(text, err=err, color=True)  # It holds no control codes, so click need not strip any.
+        click.echo(
+            text, nl=line_end, err=err, color=True
+        )  # Any control codes are meant, so none is stripped.
     except BrokenPipeError:
         # A reader such as `head` has closed the pipe. The command still finishes, with its own exit code.
         with open(os.devnull, "w") as nowhere:

@@ -1,4 +1,4 @@
-"""`fleet parked`: list, show, retry, drop and promote the work that did not pass."""
+"""`fleet parked`: list, show, retry, accept, drop and promote the work that did not pass."""
 
 import os
 import shlex
@@ -34,9 +34,12 @@ def parked(ctx: click.Context, home: Path | None, as_json: bool) -> None:
 @parked.command()
 @click.argument("ids", metavar="ID...", nargs=-1)
 @click.option("--all", "every", is_flag=True, help="Retry every item.")
+@click.option("--hint", metavar="TEXT", help="Your advice, which is added to the task of each item named.")
 @click.option("--workspace", type=FOLDER, help="The folder to work on. Default: that of the item's run.")
 @run_arguments("retry")
-def retry(ids: tuple[str, ...], every: bool, workspace: Path | None, arguments: RunArguments) -> int:
+def retry(
+    ids: tuple[str, ...], every: bool, hint: str | None, workspace: Path | None, arguments: RunArguments
+) -> int:
     """Try items again, then those that they blocked. An item that passes is cleared."""
     # Imported here, so that the rest of `fleet parked` starts without the runtime.
     from fleet.cli.signals import INTERRUPTED
@@ -59,13 +62,24 @@ def retry(ids: tuple[str, ...], every: bool, workspace: Path | None, arguments: 
             emit("Nothing is parked.")
         return 0
     code = 0
-    for run in launcher.retries([item["id"] for item in items], workspace):
+    for run in launcher.retries([item["id"] for item in items], workspace, hint):
         if run.resumes:
             emit_progress(f"Run {run.resumes.id} began this retry and did not finish. Resuming it.")
         code = max(code, arguments.execute(run))
         if code == INTERRUPTED:
             break
     return code
+
+
+@parked.command()
+@id_argument
+@home_option
+@json_option
+def accept(id_or_prefix: str, home: Path | None, as_json: bool) -> int:
+    """Land an item's patch as it is, with no model call. It is recorded as accepted by a person."""
+    from fleet.cli.changes import accept_item
+
+    return accept_item(home_path(home), id_or_prefix, as_json=as_json)
 
 
 @parked.command("list")
@@ -94,6 +108,11 @@ def show(id_or_prefix: str, home: Path | None, as_json: bool) -> None:
         emit_json(item)
     else:
         emit("\n".join(item_lines(item)))
+        if item["patch"] and item["run_id"] and item["part"]:
+            emit(
+                f"\nTo see its patch: {shlex.join(['fleet', 'diff', item['run_id'], '--part', item['part']])}"
+            )
+            emit(f"To land it as it is: {shlex.join(['fleet', 'parked', 'accept', item['id']])}")
 
 
 @parked.command()

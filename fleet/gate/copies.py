@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from fleet.checks import command_checks
 from fleet.loop.scope import Scope
+from fleet.store import keys
 from fleet.store.records import Conflict
 from fleet.types.agent import Agent
 from fleet.types.home import HomeConfig
@@ -29,7 +30,7 @@ async def enter_attempt(task: Task, scope: Scope) -> tuple[PrivateCopy, Scope, T
     The kept changes are merged with whatever has reached the workspace since. If they conflict with it, none
     is kept. The returned task names the changes that really were kept.
     """
-    copy = await scope.workspace.fork(scope.step.key or "run")
+    copy = await scope.workspace.fork(scope.step.key or keys.RUN_COPY)
     if task.feedback and (earlier := task.kept):
         merged = await copy.exclusively(lambda: rebase_patch(copy.root, earlier, copy.context.blobs))
         kept = () if isinstance(merged, Conflict) or copy.refused(merged) else merged

@@ -6,14 +6,16 @@ from collections.abc import Callable, Sequence
 
 from fleet.reports.markdown import indented, inline, labelled, quoted
 from fleet.reports.text import count
-from fleet.runtime.run_report import ReportedPart, RunReport
+from fleet.runtime.run_report import BY_PERSON, ReportedPart, RunReport
 from fleet.types.checks import TESTS_PASS
 from fleet.types.messages import Json, Usage
-from fleet.types.outcomes import PLAN_REVIEW, Approval
+from fleet.types.outcomes import PLAN_REVIEW, RESUMABLE_REASONS, Approval
 from fleet.types.thread import EarlierRun, Thread
 from fleet.types.work import describe_dropped
 
 MARKS = {"accepted": "✔", "parked": "✖", "waiting": "…"}
+_STANDINGS = ("accepted", BY_PERSON, "parked", "waiting")
+_FILE_LABELS = {"applied": "Changed", "branch": "Changed", "undone": "Changed, then undone"}
 
 
 def run_markdown(report: RunReport) -> str:
@@ -26,7 +28,7 @@ def run_markdown(report: RunReport) -> str:
     sections += _plan_reviews(report)
     if report.summary:
         sections.append(f"Summary (written by the root's model, not graded):\n\n{quoted(report.summary)}")
-    sections += [_part(part, bool(part.files) and _applied(part, report)) for part in report.parts]
+    sections += map(_part, report.parts)
     sections += [
         _decisions(report),
         _fallbacks(report),
@@ -99,21 +101,23 @@ def earlier_run_state(run: EarlierRun) -> str:
 def tally(run_status: str, statuses: Sequence[str]) -> str:
     """Count a run's parts by status, as in "2 accepted, 1 parked"."""
     names = {"waiting": "unfinished"} if run_status in ("running", "interrupted") else {}
-    return ", ".join(f"{statuses.count(each)} {names.get(each, each)}" for each in MARKS if each in statuses)
+    return ", ".join(
+        f"{statuses.count(each)} {names.get(each, each)}" for each in _STANDINGS if each in statuses
+    )
+
+
+def status_text(run_status: str, changes: str | None) -> str:
+    """Return a run's status, and what became of its changes if they are not where it was to put them."""
+    return run_status + {"undone": ", undone", "not_applied": ", not applied"}.get(changes or "", "")
 
 
 def _headline(report: RunReport) -> str:
-    parts = tally(report.status, [part.status for part in report.parts])
-    return f"Run {report.run_id}: {report.status}{f' ({parts})' if parts else ''}"
+    parts = tally(report.status, [part.standing for part in report.parts])
+    status = status_text(report.status, report.changes)
+    return f"Run {report.run_id}: {status}{f' ({parts})' if parts else ''}"
 
 
-def _applied(part: ReportedPart, report: RunReport) -> bool:
-    """Whether a part's changes reached the workspace. A nested part's do only if all its parents passed."""
-    above = [each for each in report.parts if part.id.startswith(f"{each.id}/")]
-    return not report.patch and all(each.status == "accepted" for each in above)
-
-
-def _part(part: ReportedPart, applied: bool) -> str:
+def _part(part: ReportedPart) -> str:
     facts = [labelled("Task", part.task, "  ")]
     if part.needs:
         facts.append(f"Needs: {inline(', '.join(part.needs))}")
@@ -124,6 +128,8 @@ def _part(part: ReportedPart, applied: bool) -> str:
         facts.append(f"accepted{tries}, {score(part.verdict.to_json())}: {summary}")
         output = quoted(part.output or "")
     elif part.status == "parked":
+        if part.accepted_by_person:
+            facts.append(f"{BY_PERSON} at {part.accepted_by_person.at}. It did not pass:")
         facts.append(f"parked: {part.reason}{tries}. {inline(part.detail or '', 1000)}")
         facts += [
             inline(f"Last verdict, {each.name}, {each.score}/5: {each.justification}", 300)
@@ -137,18 +143,19 @@ def _part(part: ReportedPart, applied: bool) -> str:
         facts.append("not finished")
     if part.proof:
         facts.append(f"Tests: {inline(part.proof.line, 2000)}")
-    if part.files:
-        label = "Changed" if applied else "Changed in its copy, not applied"
-        facts.append(f"{label}: {inline(', '.join(part.files), 1000)}")
+    if files := part.accepted_by_person.files if part.accepted_by_person else part.files:
+        label = _FILE_LABELS.get(part.changes or "", "Changed in its copy, not applied")
+        facts.append(f"{label}: {inline(', '.join(files), 1000)}")
     if part.commit:
         facts.append(f"Commit: {part.commit[:12]}")
     dropped = describe_dropped(part.dropped)
     facts += [f"Dropped, not applied: {inline(line, 300)}" for line in dropped]
-    if part.patch:
-        facts.append(f"Its changes were not applied: {inline(part.patch)}")
+    if part.patch and not part.accepted_by_person:
+        fate = "were accepted by a person, then undone" if part.changes else "were not applied"
+        facts.append(f"Its changes {fate}: {inline(part.patch)}")
     if part.usage.calls:
         facts.append(f"Cost: {cost(part.usage)}")
-    heading = f"## {MARKS[part.status]} {inline(part.id)}: {inline(part.agent or 'no agent')}"
+    heading = f"## {MARKS.get(part.standing, '!')} {inline(part.id)}: {inline(part.agent or 'no agent')}"
     return "\n\n".join(filter(None, [heading, "\n".join(f"- {fact}" for fact in facts), output]))
 
 
@@ -223,14 +230,27 @@ def _notes(report: RunReport) -> list[str]:
             "The embedded model did the grading, and it is a weak grader. "
             "Name a better one with --model, or under `models` in agents/fleet.yaml."
         )
-    if any(part.reason for part in report.parts):
+    parked = [part for part in report.parts if part.standing == "parked"]
+    if parked:
         notes.append("To see a parked item in full: fleet parked show ID. To redo it: fleet parked retry ID")
+    if patched := next((part for part in parked if part.patch), None):
+        command = shlex.join(["fleet", "diff", report.run_id, "--part", patched.id])
+        notes.append(f"To see a parked patch: {inline(command)}. To land it as it is: fleet parked accept ID")
     if report.branch:
         notes.append(inline(branch_note(report), 1000))
-    if report.patch:
-        command = shlex.join(["git", "apply", report.patch])
-        notes.append(f"No file was changed. To apply the accepted work: {inline(command)}")
-    return notes
+    if report.changes == "applied":
+        run = report.run_id
+        notes.append(f"To see the changes: fleet diff {run}. To take them back: fleet undo {run}")
+    return [*notes, *filter(None, [apply_note(report)])]
+
+
+def apply_note(report: RunReport) -> str:
+    """Say how to land a run's changes if they are not in the workspace. The command comes last."""
+    about = {
+        "not_applied": "The accepted work is not in your files. To land it",
+        "undone": "This run was undone, and cannot be resumed while it is. To put its changes back",
+    }.get(report.changes or "")
+    return f"{about}: fleet apply {report.run_id}" if about and report.status != "running" else ""
 
 
 def branch_note(report: RunReport) -> str:
@@ -245,6 +265,12 @@ def branch_note(report: RunReport) -> str:
 
 def next_steps(report: RunReport) -> list[str]:
     """Return advice on how to continue a run that has not finished."""
+    if any(part.accepted_by_person and part.reason in RESUMABLE_REASONS for part in report.parts):
+        return []  # A resume would redo the accepted work, so it is refused.
+    return _ways_to_go_on(report)
+
+
+def _ways_to_go_on(report: RunReport) -> list[str]:
     resume, notes = f"fleet resume {report.run_id}", []
     reasons = {report.error_reason, *(part.reason for part in report.parts)}
     if report.status == "running":

@@ -1,7 +1,8 @@
 """Rendering the output of `fleet runs` and `fleet prune` as text."""
 
-from fleet.reports.run import cost, tally
+from fleet.reports.run import cost, status_text, tally
 from fleet.reports.text import aligned, count, one_line
+from fleet.runtime.run_report import BY_PERSON
 from fleet.runtime.totals import Total, Totals
 from fleet.types.messages import Json, Usage
 
@@ -11,8 +12,11 @@ def runs_table(runs: list[Json]) -> str:
     for run in runs:
         spent = cost(Usage(**run["usage"])) if run["usage"] else "-"
         about = one_line(run["goal"], 60) if run["goal"] else run["error"]
-        parts = tally(run["status"], [part["status"] for part in run["parts"]])
-        rows.append([run["run_id"], run["status"], parts or "-", spent, about])
+        parts = tally(
+            run["status"],
+            [BY_PERSON if part["accepted_by_person"] else part["status"] for part in run["parts"]],
+        )
+        rows.append([run["run_id"], status_text(run["status"], run["changes"]), parts or "-", spent, about])
     return aligned(rows)
 
 
@@ -26,12 +30,14 @@ def totals_text(totals: Totals, *, by_day: bool = True) -> str:
 
 
 def _totals_table(title: str, totals: list[tuple[str, Total]]) -> str:
-    rows = [[title, "RUNS", "ACCEPTED", "PARKED", "COST"]]
+    by_person = any(total.accepted_by_person for _, total in totals)
+    rows = [[title, "RUNS", "ACCEPTED", *["BY A PERSON"] * by_person, "PARKED", "COST"]]
     for name, total in totals:
         at_least = (
             f" (at least ${total.known_usd:.4f})" if total.usage.usd is None and total.known_usd else ""
         )
-        counts = (f"{number:,}" for number in (total.runs, total.accepted, total.parked))
+        numbers = total.runs, total.accepted, *[total.accepted_by_person] * by_person, total.parked
+        counts = (f"{number:,}" for number in numbers)
         rows.append([name, *counts, cost(total.usage) + at_least])
     return aligned(rows)
 

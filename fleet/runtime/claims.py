@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from fleet.runtime.change_history import ChangeHistory, change_history
 from fleet.runtime.parking import UNLISTED, listed_parts, listed_reasons, top_part
 from fleet.runtime.report import outcomes_in, status_in
 from fleet.store import keys, kinds
@@ -56,6 +57,30 @@ class PastRun:
     @functools.cached_property
     def outcomes(self) -> list[Outcome]:
         return outcomes_in(self.step)
+
+    @functools.cached_property
+    def changes(self) -> ChangeHistory:
+        return change_history(self.step)
+
+    def is_accepting(self, part: str) -> bool:
+        """Whether `fleet parked accept` was stopped after it began to land this part's patch."""
+        return self.changes.unfinished is not None and self.changes.unfinished[1].part == part
+
+    @functools.cached_property
+    def why_not_resumable(self) -> str | None:
+        """How a person's undo or acceptance rules out a resume, or None."""
+        if self.changes.state == "undone":
+            return (
+                f"Run {self.id} was undone, and the rest of its work would build on what is gone. "
+                f"Put its changes back first, with `fleet apply {self.id}`, or start a new run."
+            )
+        for each in self.changes.accepted_by_person:
+            if self.would_work_on(each.part):
+                return (
+                    f"A person accepted parked item {each.item}, so resuming {self.id} would do that work "
+                    "twice. Go on with what is still parked: fleet parked retry --all"
+                )
+        return None
 
     @functools.cached_property
     def is_unfinished(self) -> bool:
@@ -170,8 +195,8 @@ class Claims:
                 continue
             # A run that cannot be resumed gives up its claims.
             with contextlib.suppress(FleetError):
-                if run.claims(part) and Path(run.request.workspace).is_dir() and not self.superseding(run):
-                    found = run
+                if run.claims(part) and Path(run.request.workspace).is_dir():
+                    found = found if self.superseding(run) or run.why_not_resumable else run
         return found
 
     def require_stopped(self, item_id: str, run_ids: Iterable[str]) -> None:
@@ -184,9 +209,29 @@ class Claims:
     def require_unclaimed(self, item: Json) -> None:
         if run := self.claimant(item):
             raise FleetError(
-                f"Item {item['id']} belongs to run {run.id}, which has work to finish, and a retry would "
-                f"strand or repeat that. Finish the run first: fleet resume {run.id}"
+                f"Item {item['id']} belongs to run {run.id}, which has work to finish, and taking the item "
+                f"over would strand or repeat that. Finish the run first: fleet resume {run.id}"
             )
+        is_accepting = False
+        with contextlib.suppress(FleetError):  # The item can be retried though its run's journal is damaged.
+            is_accepting = item["run_id"] in self.runs and self.runs[item["run_id"]].is_accepting(
+                item["part"]
+            )
+        if is_accepting:
+            raise FleetError(
+                f"Item {item['id']} was being accepted when that command stopped. "
+                f"Finish it first: fleet parked accept {item['id']}"
+            )
+
+    def accepted_output(self, item_id: str, blocked: Json) -> tuple[str, str] | None:
+        """Return the part and last output of an item that blocked another, if a person has accepted it."""
+        runs = [self.runs.get(each.get("run_id") or "") for each in parkings(blocked)]
+        for run in filter(None, [*runs, *(run for run, _ in self.retries_of(item_id))]):
+            with contextlib.suppress(FleetError):
+                for each in run.changes.accepted_by_person:
+                    if each.item == item_id and (command := each.step.read(kinds.COMMAND)):
+                        return each.part, command.item["last_output"] or ""
+        return None
 
     def superseding(self, run: PastRun) -> list[tuple[PastRun, RetriedItem]]:
         """Return the retries that took over work which resuming this run would do again."""
@@ -241,14 +286,21 @@ def claiming(request: RunRequest, state: Path) -> Iterator[None]:
         yield
 
 
-def require_not_retried(folder: RunFolder, state: Path) -> None:
-    """Refuse to resume a run whose work a retry has taken over.
+def require_resumable(folder: RunFolder, state: Path) -> None:
+    """Refuse to resume a run that was undone, or whose work a retry or a person has taken over.
 
     Lock the run first, so that no retry can begin after this check.
     """
     with locked(state / "runs"):
         claims = Claims(state)
-    for later, retry in claims.superseding(PastRun(folder)):
+    run = PastRun(folder)
+    if run.changes.unfinished:
+        _, command = run.changes.unfinished
+        words = f"parked accept {command.item['id']}" if command.item else f"{command.action} {run.id}"
+        raise FleetError(f"A command on run {run.id} was stopped before its end. Finish it: fleet {words}")
+    if run.why_not_resumable:
+        raise FleetError(run.why_not_resumable)
+    for later, retry in claims.superseding(run):
         raise FleetError(
             f"Run {later.id} retried parked item {retry.item}, so resuming {folder.id} would do that "
             "work twice. Go on with what is still parked: fleet parked retry --all"

@@ -15,12 +15,12 @@ from fleet.models import ModelPool
 from fleet.runtime.agent_edits import agent_file_hashes, edited_agents, restart
 from fleet.runtime.assembly import RunCallbacks, open_scope
 from fleet.runtime.branch import on_branch
-from fleet.runtime.claims import claiming, require_not_retried
+from fleet.runtime.claims import claiming, require_resumable
 from fleet.runtime.goal import record_answer, run_goal
 from fleet.runtime.parking import ParkedListWriter
 from fleet.runtime.preflight import preflight, reachable_agents, require_text
-from fleet.runtime.report import build_report, outcomes_in, with_parked
-from fleet.runtime.retrying import skip_dropped
+from fleet.runtime.report import outcomes_in, save_report, with_parked
+from fleet.runtime.retrying import pass_on_hints, skip_dropped
 from fleet.runtime.run_report import RunReport
 from fleet.store import keys, kinds
 from fleet.store.journal import Journal
@@ -85,12 +85,13 @@ async def resume(
         preflight(home, request, models)
         with folder.held(), contextlib.closing(Journal.open(folder.journal)) as journal:
             header, step = replace(folder.header(), order=request), Step(journal)
-            require_not_retried(folder, home.state)
+            require_resumable(folder, home.state)
             if header.rules not in (None, home.rules.hash):
                 callbacks.notify("The rule table has changed since this run began.")
             edited = edited_agents(home, folder.id, header.files, allowed=restart_edited)
             if as_retry:
                 await skip_dropped(folder, step, home.state)
+                await pass_on_hints(request, step)
             if reply is not None:
                 ending = (step / keys.ENDING).read(kinds.ENDING)
                 if not (ending and ending.question):
@@ -159,8 +160,7 @@ async def _execute(
             raise
     await parked.settle([*outcomes_in(step), *ending.unplanned(request.goal)])
     await (step / keys.ENDING).record(kinds.ENDING, ending)
-    report = build_report(folder.id, header, step)
-    folder.save("report.json", {name: value for name, value in report.to_json().items() if name != "parked"})
+    report = save_report(folder, header, step)
     scope.emit("finished", run_id=folder.id, status=report.status)
     return with_parked(report, home.state)
 

@@ -110,10 +110,12 @@ class Launcher:
             home = self.load_home(request.model)
         return PreparedRun(home, request, folder, answer, restart_edited)
 
-    def retries(self, item_ids: Collection[str], workspace: Path | None) -> Iterator[PreparedRun]:
+    def retries(
+        self, item_ids: Collection[str], workspace: Path | None, hint: str | None = None
+    ) -> Iterator[PreparedRun]:
         """Prepare the runs that retry these parked items. Execute each before asking for the next."""
         home = self.load_home()
-        for run in retry_runs(home, item_ids, workspace):
+        for run in retry_runs(home, item_ids, workspace, hint):
             model = home.env.get("FLEET_MODEL") or run.request.model
             request = self._amend(replace(run.request, model=model))
             prepared = PreparedRun(self.load_home(request.model), request)

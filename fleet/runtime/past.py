@@ -23,7 +23,7 @@ def summary(folder: RunFolder) -> Json:
     try:
         report = read_report(folder)
     except FleetError as error:
-        unknown = dict.fromkeys(("started_at", "goal", "usage"))
+        unknown = dict.fromkeys(("started_at", "goal", "usage", "changes"))
         return {"run_id": folder.id, "status": "damaged", "error": str(error), "parts": [], **unknown}
     return {
         "run_id": report.run_id,
@@ -32,7 +32,11 @@ def summary(folder: RunFolder) -> Json:
         "started_at": report.started_at,
         "goal": report.goal,
         "usage": asdict(report.usage),
-        "parts": [{"id": part.id, "status": part.status} for part in report.parts],
+        "changes": report.changes,
+        "parts": [
+            {"id": part.id, "status": part.status, "accepted_by_person": part.accepted_by_person is not None}
+            for part in report.parts
+        ],
     }
 
 

@@ -3,10 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
-from fleet.runtime.run_report import BestEffort, FallbackCalls, ReportedPart, RunReport, RunStatus
+from fleet.runtime.change_history import ChangeHistory, change_history
+from fleet.runtime.run_report import Acceptance, BestEffort, FallbackCalls, ReportedPart, RunReport, RunStatus
 from fleet.store import keys, kinds
 from fleet.store.approvals import DecisionStore
 from fleet.store.journal import Journal
@@ -25,6 +27,13 @@ def read_report(folder: RunFolder) -> RunReport:
         report = replace(report, status="running")
     decisions = DecisionStore(folder.path)
     return replace(report, approvals=[each for each in report.approvals if not decisions.on(each.id)])
+
+
+def save_report(folder: RunFolder, header: RunHeader, step: Step) -> RunReport:
+    """Build a run's report, write it to the run's folder and return it."""
+    report = build_report(folder.id, header, step)
+    folder.save("report.json", {name: value for name, value in report.to_json().items() if name != "parked"})
+    return report
 
 
 def with_parked(report: RunReport, state: Path) -> RunReport:
@@ -47,7 +56,7 @@ def build_report(run_id: str, header: RunHeader, step: Step) -> RunReport:
     for call in calls:
         by_agent[call.agent] += call.reply.usage
     parts = (_reported_part(each, by_part.get(each.part.id, Usage())) for each in flatten(outcomes))
-    commits = commits_in(step) if header.order.branch else {}
+    history = change_history(step)
     return RunReport(
         run_id=run_id,
         goal=header.order.goal,
@@ -56,7 +65,8 @@ def build_report(run_id: str, header: RunHeader, step: Step) -> RunReport:
         summary=end.summary,
         error=end.error,
         error_reason=end.error_reason,
-        parts=[replace(each, commit=commits.get(each.id)) for each in parts],
+        parts=list(_with_changes(parts, history)),
+        changes=history.state,
         approvals=approvals_in(step),
         decisions=list(step.values(kinds.DECISION)),
         usage=sum((call.reply.usage for call in calls), Usage()),
@@ -88,12 +98,6 @@ def outcomes_in(step: Step) -> list[Outcome]:
     return [*(end.outcome if end else Waiting(part) for part, end in ends), *step.values(kinds.ASIDE)]
 
 
-def commits_in(step: Step) -> dict[str, str]:
-    """Return the commits that the run has made on its branch, by part id, oldest first."""
-    landings = ((keys.enclosing_parts(each.key), each.value.commit) for each in step.records(kinds.LANDED))
-    return {next(iter(parts)): commit for parts, commit in landings if commit}
-
-
 def approvals_in(step: Step) -> list[Approval]:
     """Return the calls that were waiting when their attempts stopped. Some may have been decided since."""
     asked = [each for approvals in step.values(kinds.ASKED) for each in approvals]
@@ -107,7 +111,7 @@ def active_seconds(step: Step) -> float:
     for entry in sorted(step.journal, key=lambda entry: entry.at):
         if kinds.EXECUTION.matches(entry):
             spans.append([entry.at, entry.at])
-        elif spans and not kinds.ANSWER.matches(entry):
+        elif spans and not (kinds.ANSWER.matches(entry) or keys.is_change_command(entry.key)):
             spans[-1][1] = entry.at
     paused = sum(pause.seconds for pause in step.records(kinds.PAUSE))
     return sum(end - start for start, end in spans) - paused
@@ -172,6 +176,29 @@ def _reported_part(outcome: Outcome, usage: Usage) -> ReportedPart:
             best_effort=BestEffort(outcome.best_effort, outcome.last_output) if outcome.best_effort else None,
         )
     return reported()
+
+
+def _with_changes(parts: Iterable[ReportedPart], history: ChangeHistory) -> Iterator[ReportedPart]:
+    """Yield the parts, each with what has become of its changes. A parent comes before its nested parts."""
+    landed = {each.part: each for each in history.parts}
+    states = {each.part: each.state for each in history.parts}
+    reported: set[str] = set()
+    for part in parts:
+        if changes := landed.get(part.id):
+            acceptance = None
+            if changes.item and changes.state != "undone":
+                at = datetime.fromtimestamp(changes.at, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+                acceptance = Acceptance(changes.item, at, tuple(each.path for each in changes.patch))
+            yield replace(
+                part, changes=changes.state, commit=changes.landed.commit, accepted_by_person=acceptance
+            )
+        else:
+            # A nested part's changes go where those of the nearest part around it went.
+            around = next((each for each in ancestors(part.id) if each in reported), None)
+            if part.files and around and around in states:
+                states[part.id] = states[around]
+            yield replace(part, changes=states.get(part.id))
+        reported.add(part.id)
 
 
 def _fallbacks(calls: Iterable[ModelCallRecord]) -> list[FallbackCalls]:

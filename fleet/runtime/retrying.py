@@ -11,11 +11,12 @@ from fleet.orchestrator.plan import PART_ID
 from fleet.prompts import render
 from fleet.runtime.claims import Claims, PastRun, is_aside, is_retry_of
 from fleet.runtime.parking import mark_listed
-from fleet.runtime.preflight import agent_named
+from fleet.runtime.preflight import agent_named, require_text
 from fleet.store import keys, kinds
 from fleet.store.parked import ParkedList, item_id, parkings
 from fleet.store.records import PartRecord
 from fleet.store.runs import RunFolder
+from fleet.store.secrets import Secrets
 from fleet.store.serialization import load
 from fleet.store.steps import Step
 from fleet.types.errors import FleetError, Reason
@@ -37,17 +38,23 @@ class RetryRun:
     unfinished: RunFolder | None = None
 
 
-def retry_runs(home: HomeConfig, ids: Collection[str], workspace: Path | None) -> Iterator[RetryRun]:
+def retry_runs(
+    home: HomeConfig, ids: Collection[str], workspace: Path | None, hint: str | None = None
+) -> Iterator[RetryRun]:
     """Yield the runs that retry these items: unfinished earlier retries, then a new run per workspace.
 
     Execute each run before asking for the next, since the new ones are planned on what the resumed ones
-    leave.
+    leave. `hint` is a person's advice, for these items and not for those that are retried along with them.
     """
-    planner, covered = _RetryPlanner(home, workspace), set[str]()
+    hints: dict[str, str] = {}
+    if hint is not None:
+        require_text(hint, "hint")
+        hints = dict.fromkeys(ids, hint.strip())
+    planner, covered = _RetryPlanner(home, workspace, hints), set[str]()
     if unfinished := planner.unfinished_retries(ids):
         for run in unfinished:
-            yield RetryRun(run.request.for_retry(resumed=True), run.folder)
-        planner = _RetryPlanner(home, workspace)
+            yield RetryRun(planner.with_hints(run.request.for_retry(resumed=True)), run.folder)
+        planner = _RetryPlanner(home, workspace, hints)
         covered = {retry.item for run in unfinished for retry in run.request.retries.values()}
     left = [name for name in ids if name in planner.outermost and planner.outermost[name] not in covered]
     yield from map(RetryRun, planner.requests(left))
@@ -68,14 +75,21 @@ async def skip_dropped(folder: RunFolder, step: Step, state: Path) -> None:
             await here.record(kinds.PART, PartRecord(Parked(part, Reason.DECLINED, "Its item was dropped.")))
 
 
+async def pass_on_hints(request: RunRequest, step: Step) -> None:
+    """Put a new hint into the journaled plan of a retry that is resumed, so that its open parts get it."""
+    if (plan := (step / keys.PLAN).read(kinds.PLAN)) and plan.parts != request.parts:
+        await (step / keys.PLAN).record(kinds.PLAN, replace(plan, parts=request.parts))
+
+
 class _RetryPlanner:
     """Plans retries from a snapshot of the list and the runs, indexed so that planning takes linear time."""
 
-    def __init__(self, home: HomeConfig, workspace: Path | None) -> None:
+    def __init__(self, home: HomeConfig, workspace: Path | None, hints: Mapping[str, str]) -> None:
         self._home, self._workspace = home, workspace and str(workspace.resolve())
         self._items = {item["id"]: item for item in ParkedList(home.state).read()}
-        self._claims = Claims(home.state)
+        self._claims, self._secrets = Claims(home.state), Secrets.of(home)
         self.outermost = _outermost_items(self._items)
+        self._hints = {self.outermost[name]: hint for name, hint in hints.items() if name in self.outermost}
         self._nested = defaultdict(list)
         for name, top in self.outermost.items():
             if name != top:
@@ -102,7 +116,17 @@ class _RetryPlanner:
             # A request cannot be hashed, and an image's repr leaves out its content.
             key = repr(replace(base, model=None)), base.attachments
             groups[key][item["id"]], bases[key] = item, base
-        return [self._request(bases[key], group) for key, group in groups.items()]
+        return [self.with_hints(self._request(bases[key], group)) for key, group in groups.items()]
+
+    def with_hints(self, request: RunRequest) -> RunRequest:
+        """Return a retry's request with each hint in its item's task, in place of any earlier one."""
+        parts = []
+        for part in request.parts:
+            name, task = request.retries[part.id].item, part.task
+            if hint := self._hints.get(name):
+                task = self._secrets.redact(render("hint", task=_task(self._items[name]), hint=hint))
+            parts.append(replace(part, task=task))
+        return replace(request, parts=tuple(parts))
 
     def _with_related(self, ids: Collection[str]) -> list[Json]:
         """Return the items to retry for these ids.
@@ -155,12 +179,14 @@ class _RetryPlanner:
         return replace(base, parts=tuple(parts), inputs=inputs, actions=actions, retries=retries)
 
     def _inputs(self, item: Json, group: Items) -> dict[str, str]:
-        """Return the item's inputs, plus the outputs of blocking items that earlier retries have cleared."""
+        """Return the item's inputs, plus the outputs of blocking items that have passed or been accepted."""
         inputs = {name: str(text) for name, text in item["inputs"].items()}
         for need in item["needs"]:
             for run, part in () if need in group else self._claims.retries_of(need):
                 if output := run.outputs.get(part):
                     inputs[part] = output
+            if need not in self._items and (accepted := self._claims.accepted_output(need, item)):
+                inputs[accepted[0]] = render("accepted_by_person", output=accepted[1])
         return inputs
 
 
@@ -192,13 +218,15 @@ def _part_ids(group: Items) -> dict[str, str]:
 
 
 def _part(home: HomeConfig, item: Json, ids: Mapping[str, str]) -> Part:
-    task = item["task"]
+    task, needs = _task(item), tuple(ids[need] for need in item["needs"] if need in ids)
+    return Part(ids[item["id"]], agent_named(home, item["agent"] or home.root).name, task, needs)
+
+
+def _task(item: Json) -> str:
+    task: str = item["task"]
     if not task.strip():
         raise FleetError(f"Item {item['id']} has no task. Give it one in parked.json, or drop it.")
-    if item["reason"] == Reason.UNPLANNED:
-        task = render("unplanned", goal=item["goal"], gap=task)
-    needs = tuple(ids[need] for need in item["needs"] if need in ids)
-    return Part(ids[item["id"]], agent_named(home, item["agent"] or home.root).name, task, needs)
+    return render("unplanned", goal=item["goal"], gap=task) if item["reason"] == Reason.UNPLANNED else task
 
 
 def _feedback(item: Json) -> Feedback | None:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Literal
 
+from fleet.runtime.change_history import ChangeState
 from fleet.store.records import DecisionRecord, PlanReview
 from fleet.types.checks import Proof
 from fleet.types.errors import Reason
@@ -19,6 +20,7 @@ RunStatus = Literal[
     "done", "partial", "failed", "refused", "needs_input", "waiting", "running", "interrupted"
 ]
 PartStatus = Literal["accepted", "parked", "waiting"]
+BY_PERSON = "accepted by a person"
 
 _EXIT_CODES: Mapping[RunStatus, int] = {"done": 0, "partial": 1, "failed": 1, "needs_input": 3, "waiting": 3}
 
@@ -29,6 +31,15 @@ class BestEffort:
 
     agent: str
     output: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Acceptance:
+    """A person's acceptance of a parked part's patch: the part's item, the time, and the files changed."""
+
+    item: str
+    at: str
+    files: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +57,8 @@ class ReportedPart:
     """One part in a run's report. `usage` includes the parts nested in it.
 
     Only an accepted part has `output` and `files`. Only a parked one has `reason`, `detail` and `patch`.
-    `commit` is the one that its changes got on the run's branch.
+    `commit` is the one that its changes got on the run's branch, and `changes` says where they are now. A
+    part that a person accepted did not pass, so its `status` is still "parked".
     """
 
     id: str
@@ -66,15 +78,23 @@ class ReportedPart:
     patch: str | None = None
     best_effort: BestEffort | None = None
     commit: str | None = None
+    changes: ChangeState | None = None
+    accepted_by_person: Acceptance | None = None
 
     @property
     def parent(self) -> str | None:
         """The id of the part that this one is nested in."""
         return self.id.rpartition("/")[0] or None
 
+    @property
+    def standing(self) -> str:
+        """The status as people are shown it, which tells an accepted patch from other parked work."""
+        return BY_PERSON if self.accepted_by_person else self.status
+
     def to_json(self) -> Json:
         proof = {name: list(tests) for name, tests in asdict(self.proof).items()} if self.proof else None
         flaky = proof.pop("flaky") if proof else []
+        accepted = self.accepted_by_person
         return {
             "id": self.id,
             "agent": self.agent,
@@ -89,6 +109,8 @@ class ReportedPart:
             "detail": self.detail,
             "files": list(self.files),
             "commit": self.commit,
+            "changes": self.changes,
+            "accepted_by_person": {**asdict(accepted), "files": list(accepted.files)} if accepted else None,
             "dropped": [asdict(each) for each in self.dropped],
             "proof": proof,
             "flaky": flaky,
@@ -127,6 +149,7 @@ class RunReport:
     thread: Thread | None = None
     plan_reviews: Sequence[PlanReview] = ()
     branch: str | None = None
+    changes: ChangeState | None = None
     parked: Sequence[Json] | None = ()
     parked_error: str | None = None
 
@@ -155,6 +178,7 @@ class RunReport:
             "seconds": self.seconds,
             "workspace": self.workspace,
             "branch": self.branch,
+            "changes": self.changes,
             "patch": self.patch,
             "rule_table": self.rule_table,
             "graded_by_embedded_model": self.graded_by_embedded_model,

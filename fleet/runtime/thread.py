@@ -92,7 +92,7 @@ def _earlier_run(run: PastRun, workspace: Path) -> EarlierRun:
         run.id,
         report.goal,
         report.status,
-        _changes(report, run, workspace),
+        _changes(report, workspace),
         notes="\n".join(_notes(report, run)),
         parts=tuple(_earlier_part(part) for part in report.parts if _is_told(part)),
         branch=report.branch,
@@ -105,19 +105,16 @@ def _is_told(part: ReportedPart) -> bool:
 
 
 def _earlier_part(part: ReportedPart) -> EarlierPart:
-    status = "unfinished" if part.status == "waiting" else part.status
+    status = "unfinished" if part.status == "waiting" else part.standing
     result = f"{part.reason}. {part.detail}" if part.reason else part.output or ""
-    return EarlierPart(part.id, part.agent, part.task, status, result, part.files)
+    files = part.accepted_by_person.files if part.accepted_by_person else part.files
+    return EarlierPart(part.id, part.agent, part.task, status, result, files)
 
 
-def _changes(report: RunReport, run: PastRun, workspace: Path) -> Changes:
-    if not any(part.files for part in report.parts if part.parent is None):
+def _changes(report: RunReport, workspace: Path) -> Changes:
+    if report.changes is None:
         return "none"
-    if not _is_same_folder(report.workspace, workspace):
-        return "elsewhere"
-    if report.branch:
-        return "branch"
-    return "applied" if run.request.apply else "not_applied"
+    return report.changes if _is_same_folder(report.workspace, workspace) else "elsewhere"
 
 
 def _notes(report: RunReport, run: PastRun) -> Iterator[str]:

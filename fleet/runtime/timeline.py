@@ -85,7 +85,8 @@ class Timeline:
 
 def timeline_of(journal: Journal) -> Timeline:
     """Return the timeline of a run, which may still be going."""
-    entries = sorted(journal, key=lambda entry: entry.at)
+    work = (entry for entry in journal if not keys.is_change_command(entry.key))
+    entries = sorted(work, key=lambda entry: entry.at)
     clock, planning, top = _ActiveClock(entries), Span(), Step(journal)
     reported = {each.part.id: each for each in flatten(outcomes_in(top))}
     tracks = {part: PartTrace(outcome) for part, outcome in reported.items()}

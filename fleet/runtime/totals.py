@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from fleet.runtime.report import read_report
-from fleet.runtime.run_report import ReportedPart
+from fleet.runtime.run_report import BY_PERSON, ReportedPart
 from fleet.store.runs import RunFolder
 from fleet.types.errors import FleetError
 from fleet.types.messages import Usage
@@ -21,14 +21,16 @@ class Total:
 
     runs: int = 0
     accepted: int = 0
+    accepted_by_person: int = 0
     parked: int = 0
     usage: Usage = Usage()
     known_usd: float = 0.0
 
     def add_run(self, parts: Iterable[ReportedPart], usages: Iterable[Usage]) -> None:
-        statuses = [part.status for part in parts]
+        statuses = [part.standing for part in parts]
         self.runs += 1
         self.accepted += statuses.count("accepted")
+        self.accepted_by_person += statuses.count(BY_PERSON)
         self.parked += statuses.count("parked")
         for usage in usages:
             self.usage += usage

@@ -13,6 +13,7 @@ ANSWER = "answer"
 APPROVED = "approved"
 ASKED = "asked"
 BRANCH = "branch"
+CHANGES = "changes"
 CHECKS = "checks"
 CLEARED = "cleared"
 COMMIT = "commit"
@@ -20,6 +21,7 @@ CONFLICT = "conflict"
 DENIED = "denied"
 ENDING = "ending"
 FALLBACK = "fallback"
+FINISHED = "finished"
 FIRST = "first"
 GRADING = "grading"
 INTENT = "intent"
@@ -58,6 +60,7 @@ aside = Series("aside")
 attempt = Series("attempt")
 call = Series("call")
 call_start = Series("start")
+command = Series("command")
 criterion = Series("criterion")
 cut_edge = Series("cut")
 decision = Series("decision")
@@ -80,6 +83,8 @@ turn = Series("turn")
 
 EXTERNAL_CALLS = "calls"
 MCP_SERVERS = "mcp"
+# The key of the private copy that stands for the workspace in a run with `--no-apply`.
+RUN_COPY = "run"
 
 
 def external_call(call_digest: str) -> str:
@@ -99,7 +104,7 @@ def failed_item(part_id: str, label: str) -> str:
 
 _ATTEMPT = re.compile(rf"attempt-\d+|{FALLBACK}")
 _CONVERSATION = re.compile(rf"attempt-\d+|round-\d+|{FALLBACK}|{GRADING}")
-_TOP_LEVEL_PASS = re.compile(rf"part-[^/]+/attempt-\d+/{PASSED}")
+_TOP_LEVEL_ATTEMPT = re.compile(r"part-[^/]+/attempt-\d+")
 
 
 def join(key: str, segment: str) -> str:
@@ -158,7 +163,16 @@ def is_grading(key: str) -> bool:
 
 def is_top_level_pass(key: str) -> bool:
     """Whether the step is the passing verdict of a part that is not nested in another."""
-    return _TOP_LEVEL_PASS.fullmatch(key) is not None
+    return last_segment(key) == PASSED and is_top_level_attempt(parent(key))
+
+
+def is_top_level_attempt(key: str) -> bool:
+    return _TOP_LEVEL_ATTEMPT.fullmatch(key) is not None
+
+
+def is_change_command(key: str) -> bool:
+    """Whether the step belongs to a person's undo, apply or acceptance, and not to the run's own work."""
+    return is_under(key, CHANGES)
 
 
 def sort_order(key: str) -> str:

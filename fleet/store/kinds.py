@@ -11,6 +11,7 @@ from fleet.store.records import (
     ActionRecord,
     Approved,
     Attempt,
+    ChangeCommand,
     CheckedBy,
     Conflict,
     DecisionRecord,
@@ -81,6 +82,10 @@ LANDED = Kind("landed", Landed)
 CONFLICT = Kind("conflict", Conflict)
 BRANCH = Kind("branch", str)  # The commit that a run on a branch started from.
 COMMIT = Kind("commit", Landed)  # A commit that the branch is about to be moved to.
+
+# A person's undo, apply or acceptance. Its landing lies under it.
+COMMAND = Kind("command", ChangeCommand)
+FINISHED = Kind("finished", bool)  # The parked list is up to date with it, and its result was told.
 
 # Graphs.
 NODE = Kind("node", NodeRecord)

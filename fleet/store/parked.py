@@ -163,6 +163,18 @@ class ParkedList:
                 left.append(entry if name is None else _withdrawn(entry, runs_by_id[name]))
             entries[:] = [entry for entry in left if entry is not None]
 
+    def restore(self, items: Iterable[Json]) -> None:
+        """Put back items that were taken off. One that is listed again gets back its missing parkings."""
+        if not (items := list(items)):
+            return
+        with self._editing() as entries:
+            for item in items:
+                at = next((at for at, entry in enumerate(entries) if item["id"] in _ids(entry)), None)
+                if at is None:
+                    entries.append(item)
+                else:
+                    entries[at] = _with_parkings_of(entries[at], item)
+
     def _fits(self, parking: Json, goal: str, workspace: str | None) -> bool:
         """Whether a parking may be of this goal and workspace. A missing field matches anything."""
         return (parking.get("goal") or goal) == goal and self._workspace_of(parking) in (None, workspace)
@@ -229,6 +241,16 @@ def _withdrawn(entry: Json, runs: Collection[str] | None) -> Json | None:
     kept = {name: value for name, value in entry.items() if name in latest or name not in _PARKING}
     times = max(_times(entry) - len(before) + len(left), 1)
     return {**kept, **latest, "times_parked": times, "earlier": earlier}
+
+
+def _with_parkings_of(entry: Json, item: Json) -> Json:
+    """Return the entry with those parkings of an earlier version of it that it lacks."""
+    known = {each.get("run_id") for each in parkings(entry)}
+    if not (lost := [_parking(each) for each in parkings(item) if each.get("run_id") not in known]):
+        return entry
+    every = [*lost, *map(_parking, parkings(entry))]
+    *earlier, latest = sorted(every, key=lambda each: each.get("parked_at") or "")
+    return {**entry, **latest, "times_parked": _times(entry) + len(lost), "earlier": earlier}
 
 
 def _parking(entry: Json) -> Json:

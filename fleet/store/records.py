@@ -4,8 +4,8 @@ Their field names are a stored format: never rename one, and give a new field a 
 """
 
 import json
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 from fleet.types.checks import Doubt, Proof
 from fleet.types.errors import Reason
@@ -17,6 +17,8 @@ from fleet.types.work import Action, Dropped, Evidence, Patch
 
 # The id of the part that stands for what no plan covers.
 UNPLANNED = "(unplanned)"
+
+ChangeAction = Literal["undo", "apply", "accept"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -196,6 +198,18 @@ class Conflict:
     """The reason why a patch did not land. The target is unchanged."""
 
     detail: str
+
+
+@dataclass(frozen=True, slots=True)
+class ChangeCommand:
+    """A person's command on a run's file changes, journaled before its landing.
+
+    An acceptance names the parked `part`, and keeps its whole `item` so that an undo can list that again.
+    """
+
+    action: ChangeAction
+    part: str = ""
+    item: Json = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)

@@ -22,7 +22,7 @@ from fleet.workspace.blobs import BlobStore, blob_name
 from fleet.workspace.bounds import Bounds
 from fleet.workspace.build_products import BUILD_PRODUCT, build_products
 from fleet.workspace.copy_pool import CopyPool
-from fleet.workspace.diff import render_diff
+from fleet.workspace.diff import patch_file, render_diff
 from fleet.workspace.dropped import BORROWED, PROTECTED, find_dropped, sorted_dropped, with_collisions
 from fleet.workspace.environment import Environment
 from fleet.workspace.listing import Scanner
@@ -116,13 +116,7 @@ class Workspace:
 
     def patch_file(self, patch: Patch) -> bytes:
         """Return the patch for `git apply` in the user's workspace. It shows neither a key nor a marker."""
-        # Inside a repository, git takes the paths from its top, and silently skips those that lie elsewhere.
-        folders = (self.origin, *self.origin.parents)
-        top = next((folder for folder in folders if os.path.exists(folder / ".git")), self.origin)
-        moved = tuple(
-            replace(each, path=(self.origin / each.path).relative_to(top).as_posix()) for each in patch
-        )
-        return render_diff(moved, self.read, self.context.keys).encode(errors="surrogateescape")
+        return patch_file(patch, self.origin, self.read, self.context.keys)
 
     async def run(
         self,
@@ -143,6 +137,11 @@ class Workspace:
     async def fork(self, key: str) -> "PrivateCopy":
         """Return a clean copy. Its base is this workspace as it was when the run first used `key`."""
         return await self.copy_of(await self.exclusively(lambda: self._base_for(key)), f"fork/{key}")
+
+    def forked_from(self, key: str) -> Snapshot | None:
+        """Return this workspace as it was when the run first forked it with `key`, if it ever did."""
+        name = self.context.blobs.find(self._base_pointer(key))
+        return Snapshot.load(self.context.blobs.get(name.decode())) if name else None
 
     async def snapshot(self) -> Snapshot:
         return await self.exclusively(self._snapshot)
@@ -167,10 +166,13 @@ class Workspace:
     def _name_for(self, key: str) -> str:
         return blob_name(os.fsencode(f"{self.name}/{key}"))[:16]
 
+    def _base_pointer(self, key: str) -> str:
+        return f"base/{self._name_for(key)}"
+
     def _base_for(self, key: str) -> Snapshot:
-        blobs, pointer = self.context.blobs, f"base/{self._name_for(key)}"
-        if name := blobs.find(pointer):
-            return Snapshot.load(blobs.get(name.decode()))
+        if earlier := self.forked_from(key):
+            return earlier
+        blobs, pointer = self.context.blobs, self._base_pointer(key)
         base = self._snapshot()
         content = base.dump()
         blobs.put({blob_name(content): content, pointer: blob_name(content).encode()})

@@ -9,6 +9,8 @@ import string
 import struct
 import zlib
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
 
 from fleet.store.secrets import Secrets
 from fleet.types.work import FileState, Patch
@@ -33,6 +35,15 @@ def render_diff(patch: Patch, read: Read, keys: Secrets | None = None) -> str:
         else:
             lines += _section(change.path, before, after, read, keys)
     return "".join(lines)
+
+
+def patch_file(patch: Patch, workspace: Path, read: Read, keys: Secrets) -> bytes:
+    """Return the patch for `git apply` in a workspace. It shows neither a key nor a marker."""
+    # Inside a repository, git takes the paths from its top, and silently skips those that lie elsewhere.
+    folders = (workspace, *workspace.parents)
+    top = next((folder for folder in folders if os.path.exists(folder / ".git")), workspace)
+    moved = tuple(replace(each, path=(workspace / each.path).relative_to(top).as_posix()) for each in patch)
+    return render_diff(moved, read, keys).encode(errors="surrogateescape")
 
 
 def git_quoted(path: str) -> str:
