@@ -1,14 +1,17 @@
 """Telling the user which cases a change of the home left to record, and what that would cost."""
 
+import contextlib
 import os
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
+from fleet.cli.options import home_path
 from fleet.cli.output import emit
 from fleet.evals.scorecard.baseline import BASELINE
 from fleet.reports.text import count
 from fleet.setup.stale import ToRecord
+from fleet.types.errors import FleetError
 
 
 def print_recording_advice(
@@ -26,10 +29,18 @@ def print_recording_advice(
     else:
         emit(f"\nThe baseline does not have the new results of {', '.join(rows)} yet.")
     chosen = rows if len(rows) <= 5 else []
-    command = shlex.join(["scorecard", *chosen, "--record", "--out", os.path.relpath(home / BASELINE)])
-    emit(f"  {command}")
+    where, baseline = _home_option(home), os.path.relpath(home / BASELINE)
+    emit(f"  {shlex.join(['scorecard', *chosen, '--record', '--out', baseline, *where])}")
     if shipped_cases and stale.cases:
-        emit("Or keep only your own cases:\n  fleet remove --shipped-evals")
+        emit(f"Or keep only your own cases:\n  {shlex.join(['fleet', 'remove', '--shipped-evals', *where])}")
+
+
+def _home_option(home: Path) -> list[str]:
+    """Return the words that make a command in this folder use the home."""
+    with contextlib.suppress(FleetError):
+        if home_path(None) == home:
+            return []
+    return ["--home", os.path.relpath(home)]
 
 
 def _cost(stale: ToRecord) -> str:

@@ -74,8 +74,11 @@ def plan_shipped(
                 raise FleetError(f"agents/{folder.name} already exists, and differs from the shipped agent.")
             continue
         names.append(name)
-    # A subagent that the home already had stays where the user put it.
-    wired = [name for name in names if match(name, typed) or name not in loaded.folders]
+    # A subagent that another agent already lists stays where the user put it.
+    listed = {
+        each for agent in loaded.written.values() if agent.name not in names for each in agent.subagents
+    }
+    wired = [name for name in names if match(name, typed) or name not in listed]
     return _completed(Addition(home, wired, parent, files), loaded, env, shipped_rows=names)
 
 

@@ -62,21 +62,20 @@ def make_home(folder: Path, options: HomeOptions, env: Mapping[str, str]) -> tup
 
 def _place(folder: Path, visible: bool) -> Path:
     """Return where a new home goes: in a folder that holds a project, out of its tools' sight."""
-    taken = [
-        name
-        for name, held in _OURS.items()
-        if (
-            names_in(folder / name).keys() - held
-            if is_folder(folder / name)
-            else os.path.lexists(folder / name)
-        )
-    ]
+    taken = [name for name in _OURS if _has_other_use(folder / name)]
     if visible and taken:
         # A home there would put that folder out of reach of every tool.
         raise FleetError(f"--visible: {folder / taken[0]} has another use. Leave the option out.")
     is_project = any(not name.startswith(".") and name not in _OURS for name in names_in(folder))
     hidden = taken or is_project or was_started(folder / HIDDEN_HOME)
     return folder / HIDDEN_HOME if hidden and not visible else folder
+
+
+def _has_other_use(path: Path) -> bool:
+    if not is_folder(path):
+        return os.path.lexists(path)
+    # A killed `fleet init` may have left the draft of state/.gitignore.
+    return any(name not in _OURS[path.name] and not name.startswith(".gitignore.") for name in names_in(path))
 
 
 def _check_model(model: str, home: Path) -> None:

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from fleet.config.subagents import edited_parent
 from tests.support.command import FLEET, run_command
 from tests.support.files import write
 
@@ -114,7 +115,8 @@ def test_naming_a_model_gives_its_key_and_the_cost_of_recording(fleet, tmp_path)
     price = calc_price(Usage(**tokens), "gpt-4o", provider_id="openai").total_price
     assert stale["usd"] == pytest.approx(float(price), abs=1e-6)
     assert "never overwritten" in fleet("init", "--model", "groq:other").err
-    assert "cost is unknown" in fleet("init", "new", "--only", "ghostwriter", "--model", "groq:unlisted").out
+    said = fleet("init", "new", "--only", "ghostwriter", "--model", "groq:unlisted").out
+    assert "cost is unknown" in said and "fleet remove --shipped-evals --home new" in said
 
     write(tmp_path, {"agents/ghostwriter/evals/mine.yaml": OWN_CASE})
     assert fleet("remove", "--shipped-evals", "--json").json["to_record"]["cases"] == {}
@@ -165,8 +167,8 @@ def test_a_filtered_scorecard_keeps_the_rest_of_a_baseline(team):
 @pytest.mark.parametrize(
     ("words", "renames"),
     [
-        (["init", "--only", "ghostwriter"], [20, 44, 47, 48]),
-        (["add", "writing-team"], [9, 34, 35, 36]),
+        (["init", "--only", "ghostwriter"], [1, 20, 51, 52]),
+        (["add", "writing-team"], [9, 30, 31, 32]),
         (["remove", "ghostwriter"], [2, 3]),
     ],
 )
@@ -189,3 +191,19 @@ def test_a_killed_command_is_finished_by_the_same_command(fleet, tmp_path, words
         assert {
             name: data for name, data in contents(folder).items() if not name.endswith(".tmp")
         } == contents(whole)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("subagents: [a, b, c]  # team\n", "subagents: [a, c]  # team\n"),
+        ("subagents: [B, a]", "subagents: [a]"),
+        ("subagents: [b]\n", "subagents: []\n"),
+        ("subagents: a, b\n", "subagents: [a]\n"),
+        ("subagents:\n- b\ndescription: x\n", "subagents:\ndescription: x\n"),
+        ("\ufeffsubagents:\r\n  - a  # one\r\n  - b  # two\r\n", "\ufeffsubagents:\r\n  - a  # one\r\n"),
+    ],
+)
+def test_a_subagent_is_taken_out_however_the_list_is_written(tmp_path, before, after):
+    (tmp_path / "agent.yaml").write_bytes(before.encode())
+    assert edited_parent(tmp_path, tmp_path, remove=["b"]) == {tmp_path / "agent.yaml": after.encode()}
