@@ -4,7 +4,15 @@ import pytest
 
 from benchmarks.noise import alarms
 from fleet.evals.scorecard.results import ScorecardRow
-from fleet.evals.scorecard.statistics import Tally, fisher, mantel_haenszel, significant_drops
+from fleet.evals.scorecard.statistics import (
+    Tally,
+    difference_interval,
+    fewest_cases,
+    fisher,
+    mantel_haenszel,
+    sign_test,
+    significant_drops,
+)
 from tests.support.scorecards import tried
 
 
@@ -14,6 +22,14 @@ def test_the_statistics_give_the_known_values():
     assert fisher(Tally(3, 4), Tally(1, 4)) == pytest.approx(17 / 70)
     # Three passes lost on a variance of 2 * 0.5833: z = 2.5 / 1.0801.
     assert mantel_haenszel([(Tally(5, 5), Tally(2, 5))] * 2) == pytest.approx(0.01032, abs=1e-4)
+
+
+def test_the_paired_statistics_give_the_known_values():
+    assert (sign_test(5, 0), sign_test(8, 2), sign_test(0, 0)) == (1 / 32, 56 / 1024, 1)
+    assert sign_test(1100, 1000) == pytest.approx(0.0154, abs=1e-4)
+    assert (fewest_cases(0.05), fewest_cases(0.025), fewest_cases(1 / 32)) == (5, 6, 5)
+    # Shares of 9/22 won and 3/22 lost: 6/22, give or take 1.96 * sqrt((12/22 - (6/22)^2) / 22).
+    assert difference_interval([1] * 8 + [-1] * 2 + [0] * 10) == pytest.approx((-0.0141, 0.5595), abs=1e-4)
 
 
 def test_pass_k_is_the_chance_that_every_trial_passes():

@@ -1,9 +1,9 @@
 """The statistics of repeated trials: how sure a pass rate is, and whether a drop is more than chance."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from statistics import NormalDist
+from statistics import NormalDist, fmean, pstdev
 
 # Significance levels. Together the tests may raise a false alarm on at most 5% of diffs. The row level
 # is divided among the rows, and the case level among the cases, so that a larger fleet raises no more.
@@ -75,6 +75,30 @@ def fisher(old: Tally, new: Tally) -> float:
     passes = old.passes + new.passes
     ways = sum(math.comb(new.trials, n) * math.comb(old.trials, passes - n) for n in range(new.passes + 1))
     return ways / math.comb(old.trials + new.trials, passes)
+
+
+def sign_test(wins: int, losses: int) -> float:
+    """The one-sided exact p-value of so many wins among the paired cases that differ.
+
+    With one trial of each case, this is McNemar's exact test.
+    """
+    differing = wins + losses
+    return sum(math.comb(differing, n) for n in range(losses + 1)) / (1 << differing)
+
+
+def fewest_cases(level: float) -> int:
+    """Return the fewest paired cases with which `sign_test` can reach this significance level."""
+    return math.ceil(-math.log2(level))
+
+
+def difference_interval(differences: Sequence[float]) -> tuple[float, float]:
+    """Bonett and Price's 95% interval of a paired difference in pass rate, from each case's difference.
+
+    It adds one win and one loss, so that a few cases that all agree do not give a narrow interval.
+    """
+    padded = [*differences, 1, -1]
+    middle, half = fmean(padded), NormalDist().inv_cdf(0.975) * pstdev(padded) / math.sqrt(len(padded))
+    return max(-1.0, middle - half), min(1.0, middle + half)
 
 
 def _collapsed(old: Tally, new: Tally, level: float) -> bool:
