@@ -19,6 +19,8 @@ from fleet.cli.terminal import run_in_terminal
 from fleet.reports.runs import totals_text
 from fleet.reports.text import aligned
 from fleet.runtime.assembly import RunCallbacks
+from fleet.runtime.change_history import change_history
+from fleet.runtime.change_history import latest as latest_by
 from fleet.runtime.claims import Claims
 from fleet.runtime.launch import Launcher
 from fleet.runtime.preflight import did_you_mean
@@ -33,6 +35,9 @@ from fleet.types.errors import FleetError
 
 # Fleet's own commands, which take their usual arguments here.
 FLEET_COMMANDS = {
+    "diff": "Print what the last run changed.",
+    "undo": "Take back the last run's changes. Again, those of the run before.",
+    "apply": "Land what the last run left as a patch.",
     "show": "Print the last run's report again.",
     "resume": "Go on with the last run.",
     "approve": "Say yes to something that was left for later.",
@@ -165,14 +170,14 @@ class Chat:
         elif rest:
             raise FleetError(f"/{name} takes no arguments.")
         elif name == "cost":
-            runs = self._with_retries(self._run_ids)
+            runs = self._runs()
             emit(totals_text(totals_of(runs), by_day=False) if runs else "Nothing has run in this chat yet.")
         elif name == "new":
             self.followed = None
             emit("The next goal starts a new thread.")
         elif name == "help":
             emit(aligned([(f"/{each}", does) for each, does in SLASH_COMMANDS.items()]))
-            emit("\nThe first of these take the arguments of fleet's own commands, as in: /show --help")
+            emit("\nThe first of these take the arguments of fleet's own commands, as in: /diff --help")
         else:
             raise EOFError
 
@@ -185,7 +190,9 @@ class Chat:
         command = group.get_command(click.Context(group), name)
         assert command is not None
         # The default is this chat's last run, since the home's latest may be another terminal's.
-        runs = self._with_retries(self._run_ids)
+        runs = self._runs()
+        if name == "undo" and (in_place := latest_by(runs, lambda top: change_history(top).undoable_since)):
+            runs = [in_place]
         defaults = {"home": self._launcher.home_path, "run_id": runs[-1].id if runs else None}
         with (
             contextlib.suppress(click.exceptions.Exit),
@@ -195,10 +202,11 @@ class Chat:
                 raise FleetError(f"Nothing has run in this chat yet. Name a run, as in: /{name} RUN")
             command.invoke(context)
 
-    def _with_retries(self, run_ids: list[str]) -> list[RunFolder]:
-        """Return these runs and the retries of what they parked, oldest first."""
-        retries = (run.id for run in retries_of(run_ids, Claims(self._state).runs))
-        return [RunFolder(self._state / "runs" / each) for each in sorted({*run_ids, *retries})]
+    def _runs(self) -> list[RunFolder]:
+        """Return this chat's runs and the retries of what they parked, oldest first, unless pruned."""
+        stored = Claims(self._state).runs
+        ours = {*self._run_ids, *(run.id for run in retries_of(self._run_ids, stored))}
+        return [folder for folder in RunFolder.all(self._state) if folder.id in ours]
 
 
 def _as_command(line: str) -> str | None:

@@ -15,8 +15,8 @@ from pathlib import Path
 
 from tests.support.command import FLEET
 from tests.support.files import write
-from tests.support.server import HANG
-from tests.support.team import part, tagged
+from tests.support.server import HANG, call
+from tests.support.team import part, tagged, turns
 from tests.support.terminal import Screen
 
 KEY = "sk-test-0123456789abcdefghij"
@@ -113,6 +113,27 @@ def test_goals_form_a_thread_and_neither_errors_nor_ctrl_c_lose_the_prompt(team)
     lines = json.loads((team.home / "state/chat.json").read_text())["lines"]
     assert lines[4:6] == ["First, with [redacted:ACME_API_KEY].", "Second."]
     assert (team.home / "state/.gitignore").exists()
+
+
+def test_a_plan_and_a_call_are_approved_in_place_and_the_changes_are_shown_and_undone(team):
+    def coder(seen):
+        name = "second" if tagged(seen, "earlier-runs") else "first"
+        return turns([call("write_file", path=f"{name}.txt", content=f"{name} line\n")], "good")(seen)
+
+    team.agent("coder", coder, tools=[{"write_file": "ask"}])
+    team.plans(part("a", "coder", "Write a file."))
+    with chatting(team, "--review-plan") as chat:
+        for goal in ("One.", "Two."):
+            chat.enter(goal, r"what to change\r\n> ")
+            chat.enter("y", r"Allow it\?.*\r\n> ")
+            assert "done (1 accepted)" in chat.enter("y")
+        assert "+second line" in chat.enter("/diff")
+        chat.enter("/undo")
+        assert [path.name for path in team.workspace.iterdir()] == ["first.txt"]
+        chat.enter("/undo")
+        assert not list(team.workspace.iterdir())
+        chat.enter("/quit", "To come back")
+        assert chat.finish() == 0
 
 
 def test_stored_history_is_recalled_and_sigterm_ends_the_chat_and_not_only_its_run(team):

@@ -58,7 +58,7 @@ def test_the_planner_the_agents_and_the_graders_are_told_the_thread_and_the_repo
         "    Result: Wrote it.",
         "  Part b, writer, parked: Write a poem.",
     ]
-    assert "Why: failed_grading. It is bad." in text and "Unrelated" not in text
+    assert "Why it did not pass: failed_grading. It is bad." in text and "Unrelated" not in text
     run = {"run_id": first["run_id"], "goal": first["goal"], "status": "partial", "changes": "applied"}
     assert second["thread"] == {"follows": first["run_id"], "runs": [{**run, "branch": None}], "left_out": 0}
     assert f"Follows up on:\n\n- {first['run_id']} (partial): " in team.fleet("show").out
@@ -101,12 +101,18 @@ def test_a_small_planner_and_a_small_grader_are_told_a_short_thread(team):
         assert "The first goal." in text and len(text) <= 1500
 
 
-def test_changes_that_were_not_applied_are_told_so_to_the_agent_and_the_user(team):
+def test_changes_that_were_not_applied_or_were_undone_are_told_so(team):
     coder(team)
     first = team.run("--agent", "coder", "--no-apply").json["run_id"]
     ran = team.run("--agent", "writer", "--continue-from", first[-7:])
     assert "They are not in the workspace." in told(team.seen("writer")[0])
     assert f"fleet apply {first}" in ran.err
+
+    # An earlier run is told as it stands now, and not as the last thread had it.
+    for command, changes in (("apply", "applied"), ("undo", "undone")):
+        assert team.fleet(command, first).code == 0
+        assert team.run("--agent", "writer", "--continue").json["thread"]["runs"][0]["changes"] == changes
+    assert "The user undid this run." in told(team.seen("writer")[-1])
 
 
 def test_the_same_words_parked_in_two_threads_are_two_items(team):
