@@ -251,6 +251,29 @@ def test_a_follow_up_is_told_when_it_is_not_on_the_branch_that_holds_the_earlier
     assert "add: --branch" not in team.run(*follow, "--branch", BRANCH).err
 
 
+def test_diff_undo_apply_and_accept_on_a_branch_run_leave_the_working_tree_alone(team, work):
+    team.run("--agent", "coder", goal=writing(earlier="In the working tree.\n"))
+    rubric = {"checks": [{"contains": "never"}]}
+    team.agent("loser", coder, tools=["write_file"], rubric=rubric, limits={"attempts": 1})
+    team.plans(part("a", "coder", writing(notes="two\n")), part("b", "loser", writing(b="b\n")))
+    [item] = team.run("--branch", BRANCH).json["parked"]
+    git(work, "switch", "-q", BRANCH)
+    refused = team.fleet("parked", "accept", item["id"])
+    assert (refused.code, parts_on(work)) == (2, ["a"]) and "is checked out in" in refused.err
+    git(work, "switch", "-q", "main")
+    commit_elsewhere(work, {"theirs": "x\n"})
+    before = users_own(work)
+
+    assert team.fleet("parked", "accept", item["id"]).code == 0
+    assert (team.fleet("undo").code, team.fleet("apply").code) == (2, 2)
+    patch = team.fleet("diff").out
+
+    assert users_own(work) == before and parts_on(work) == ["a", "", "b"]
+    (work.parent / "run.patch").write_text(patch)
+    git(work, "apply", "--index", "../run.patch")
+    assert git(work, "diff", "--cached", "--name-only", BRANCH) == "theirs"
+
+
 def test_a_graph_and_a_nested_team_each_make_one_commit_from_a_subfolder(team, work):
     commit(work, {"app/kept": "x\n", "app/.env": "HIDDEN=1\n"})
     flow(team, {"write": {"agent": "coder", "input": writing(g="g"), "writes": "out"}}, subagents=["coder"])
