@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from fleet.cli.commands import LazyGroup
+from fleet.cli.commands import COMMANDS, LazyGroup
 from fleet.cli.options import home_option, model_option
 from fleet.cli.output import emit
 from fleet.cli.run import agent_option, continue_from_option, continue_option, run_to_continue
@@ -212,6 +212,6 @@ class Chat:
 def _as_command(line: str) -> str | None:
     """Return a command without its slash, or None for a goal. A command that a report gave may be pasted."""
     program, _, rest = line.partition(" ")
-    if program == "fleet" and rest.partition(" ")[0] in FLEET_COMMANDS:
+    if program == "fleet" and rest.partition(" ")[0] in COMMANDS:
         return rest
     return line[1:] if line.startswith("/") else None

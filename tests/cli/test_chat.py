@@ -107,6 +107,7 @@ def test_goals_form_a_thread_and_neither_errors_nor_ctrl_c_lose_the_prompt(team)
         assert tagged(team.seen("orchestrator")[-1], "goal") == "/etc is a goal."
         assert not tagged(team.seen("orchestrator")[-1], "earlier-runs")
         assert "1 parked item" in chat.enter("fleet parked")
+        assert "no command /doctor" in chat.enter("fleet doctor")
         chat.press(CTRL_D, "fleet chat --continue-from")
         assert chat.finish() == 0
 
