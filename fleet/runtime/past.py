@@ -75,6 +75,8 @@ def _why_kept(
 ) -> str | None:
     if status not in ENDED:
         return status
+    if PastRun(folder).changes.unfinished:
+        return "unfinished undo, apply or accept"
     retries = folder.header().order.retries.values()
     # A blocked item takes its inputs from the run that retried what blocked it.
     feeds = any(retry.item in needed for retry in retries)

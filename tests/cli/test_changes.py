@@ -195,6 +195,8 @@ def test_an_undo_that_was_killed_before_it_reported_is_not_followed_by_one_of_an
     journal = journal_of(team)
     journal.write_text("".join(journal.read_text().splitlines(keepends=True)[:-1]))
     assert "fleet undo" in team.fleet("resume").err
+    [kept] = team.fleet("runs", "prune", "--keep", "0", "--dry-run", "--json").json["kept"]
+    assert kept["run_id"] == latest["run_id"]
     assert team.fleet("undo", "--json").json["run_id"] == latest["run_id"]
     assert texts(team.workspace) == {"earlier": "stays"}
 
