@@ -105,7 +105,7 @@ class CaseRunner:
             elif self._mode == "live":
                 results = [
                     result
-                    for result, _ in await run_concurrently(self._live(setup) for _ in range(self._count))
+                    for result, _ in await run_concurrently(self.live(setup) for _ in range(self._count))
                 ]
             else:
                 reported_mode, results = await self._recorded(evals, setup)
@@ -118,14 +118,12 @@ class CaseRunner:
     def _setup(self, evals: EvalSuite, case: Case) -> CaseSetup:
         if error := case.error or self._errors[evals.agent]:
             raise FleetError(error)
-        home = self._reading.home
-        setup = set_up_case(home, evals.agent, case)
-        if home.grader not in home.agents and _needs_grader(setup):
-            missing = f'This case needs the grader "{home.grader}", which has no folder. Run `fleet check`.'
-            raise FleetError(self._errors.get(home.grader) or missing)
+        setup = set_up_case(self._reading.home, evals.agent, case)
+        require_grader(setup, self._reading)
         return setup
 
-    async def _live(self, setup: CaseSetup) -> tuple[TrialResult, RecordedSteps | None]:
+    async def live(self, setup: CaseSetup) -> tuple[TrialResult, RecordedSteps | None]:
+        """Run one trial on the real models. Return its result and, barring an outage, the steps to record."""
         specs = [model.without_fallbacks for agent in callable_agents(setup) for model in agent.models]
         try:
             for spec in specs:
@@ -155,7 +153,7 @@ class CaseRunner:
             return "replay", results
         fresh = {}
         for index, (result, steps) in zip(
-            stale, await run_concurrently(self._live(setup) for _ in stale), strict=True
+            stale, await run_concurrently(self.live(setup) for _ in stale), strict=True
         ):
             results[index] = result
             if steps is not None:
@@ -198,6 +196,14 @@ def callable_agents(setup: CaseSetup) -> list[Agent]:
     home = setup.home
     graded = home.grader in home.agents and _needs_grader(setup)
     return [*home.team(setup.agent.name), *([home.agents[home.grader]] if graded else [])]
+
+
+def require_grader(setup: CaseSetup, reading: LoadResult) -> None:
+    """Raise `FleetError` if the case needs the grader, and that is missing or did not load."""
+    grader = setup.home.grader
+    if grader not in setup.home.agents and _needs_grader(setup):
+        missing = f'This case needs the grader "{grader}", which has no folder. Run `fleet check`.'
+        raise FleetError(load_error(reading, grader) or missing)
 
 
 def _needs_grader(setup: CaseSetup) -> bool:

@@ -175,6 +175,12 @@ def is_change_command(key: str) -> bool:
     return is_under(key, CHANGES)
 
 
+def innermost_node(key: str) -> str | None:
+    """Return the name of the graph node nearest around a step, or None if it is in no graph."""
+    visits = [node.label(segment) for segment in key.split("/") if node.matches(segment)]
+    return visits[-1].rpartition("-")[0] if visits else None
+
+
 def sort_order(key: str) -> str:
     """Return a sort key that puts `turn-2` before `turn-10`."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(9), key)

@@ -22,7 +22,7 @@ from fleet.evals.trials.fakes import (
     scripted_home,
 )
 from fleet.evals.trials.recordings import RecordedSteps, export_steps, import_steps
-from fleet.evals.trials.scoring import TrialResult, score_trial
+from fleet.evals.trials.scoring import CallUsage, TrialResult, score_trial
 from fleet.gate.copies import enter_copy, needs_copy
 from fleet.loop.scope import ModelSource, Run, Scope
 from fleet.parsing.fingerprint import is_junk
@@ -155,10 +155,19 @@ class TrialRunner:
         def shown(text: str | None) -> str | None:
             return text and self._secrets.redact(text).replace(f"{workspace.root}/", "")
 
-        usage = sum((call.reply.usage for call in step.values(kinds.MODEL)), Usage())
+        calls = tuple(
+            CallUsage(each.key, each.value.agent, each.value.model, each.value.reply.usage)
+            for each in step.records(kinds.MODEL)
+        )
+        usage = sum((call.usage for call in calls), Usage())
         seconds = time.monotonic() - started
         return replace(
-            result, detail=shown(result.detail), output=shown(result.output), usage=usage, seconds=seconds
+            result,
+            detail=shown(result.detail),
+            output=shown(result.output),
+            usage=usage,
+            seconds=seconds,
+            calls=calls,
         )
 
     def _services(

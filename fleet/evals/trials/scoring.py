@@ -18,6 +18,16 @@ LONGEST_OUTPUT = 2000
 
 
 @dataclass(frozen=True, slots=True)
+class CallUsage:
+    """What one model call of a trial consumed. `key` is its step's."""
+
+    key: str
+    agent: str
+    model: str
+    usage: Usage
+
+
+@dataclass(frozen=True, slots=True)
 class TrialResult:
     """The result of one trial. `scored` marks a pass that missed a `prefer` check."""
 
@@ -28,6 +38,7 @@ class TrialResult:
     output: str | None = None
     usage: Usage = Usage()
     seconds: float = 0
+    calls: tuple[CallUsage, ...] = ()
 
 
 def score_trial(

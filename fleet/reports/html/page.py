@@ -13,7 +13,7 @@ import jinja2
 
 from fleet.prompts import excerpt
 from fleet.reports.run import cost
-from fleet.reports.text import count, one_line, printable
+from fleet.reports.text import count, duration, one_line, printable
 
 HERE = Path(__file__).parent
 
@@ -27,18 +27,6 @@ def render_page(name: str, /, **values: object) -> str:
     )
     template = _environment().get_template(f"{name}.html.j2")
     return printable(template.render(values, style=style, script=script, policy=policy))
-
-
-def duration(seconds: float) -> str:
-    """Format seconds for reading, as in "850 ms", "4.2 s" or "3 min 5 s"."""
-    if seconds < 0.9995:
-        return f"{seconds * 1000:.0f} ms"
-    if seconds < 59.95:
-        return f"{round(seconds, 1):g} s"
-    minutes, rest = divmod(round(seconds), 60)
-    if minutes < 60:
-        return f"{minutes} min {rest} s".removesuffix(" 0 s")
-    return f"{minutes // 60} h {minutes % 60} min".removesuffix(" 0 min")
 
 
 def _hash(text: str) -> str:
