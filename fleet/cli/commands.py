@@ -71,6 +71,9 @@ SECTIONS = {
         "scorecard": CommandEntry(
             "scorecard:scorecard", "Run the agents' eval cases, and compare with a baseline."
         ),
+        "improve": CommandEntry(
+            "improve:improve", "Propose better instructions, and test them on unseen cases."
+        ),
         "calibrate": CommandEntry(
             "calibrate:calibrate",
             "Measure the grader against labelled examples, by default those of evals/calibration.yaml.",

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from fleet.checks.loading import checks
-from fleet.config.instructions import read_instructions
+from fleet.config.instructions import description_from, read_instructions
 from fleet.config.mcp import REMOTE, by_offered_name
 from fleet.config.own_tools import read_own_tools
 from fleet.config.policy import Named, policy_file
@@ -173,7 +173,7 @@ def read_agent(
     agent = Agent(
         name=name,
         folder=folder.path,
-        description=fields.get("description") or instructions.partition("\n")[0].strip("# \t")[:200],
+        description=fields.get("description") or description_from(instructions),
         instructions=instructions,
         model=fields.get("model") or home.models["default"],
         subagents=subagents,

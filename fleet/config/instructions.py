@@ -1,10 +1,12 @@
 """Loading an agent's prompt: `instructions.md`, or `instructions.md.j2` rendered in a sandbox."""
 
+import contextlib
 import os
 import re
 import traceback
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from fleet.parsing.front_matter import FRONT_MATTER
@@ -37,15 +39,42 @@ def rerender_instructions(agent: Agent, home: HomeConfig) -> Agent:
     """Return the agent with its template rendered from this home's `vars`, or raise `LoadError`."""
     if agent.remote:
         return agent
-    folder = SourceFile(agent.folder, home.path, agent.folder, [])
-    files = find_files(folder, ("instructions.md", "instructions.md.j2"))
-    try:
+    with _reading(agent, home) as (folder, files):
         return replace(agent, instructions=read_instructions(folder, files, home.vars))
+
+
+def rendered_from(template: str, agent: Agent, home: HomeConfig) -> str:
+    """Return the instructions that the agent would have if its instructions.md.j2 held this text."""
+    with _reading(agent, home) as (_, files):
+        return _render(files["instructions.md.j2"], home.vars, template).strip()
+
+
+def instruction_files(agent: Agent, home: HomeConfig) -> list[Path]:
+    """Return the files that an agent's instructions are made from: its own, then those that it includes."""
+    if agent.remote:
+        return []
+    with _reading(agent, home) as (folder, files):
+        read_instructions(folder, files, home.vars)
+        return list(dict.fromkeys([*(each.path for each in files.values()), *sorted(folder.opened)]))
+
+
+def description_from(instructions: str) -> str:
+    """Return the description of an agent whose agent.yaml gives none."""
+    return instructions.partition("\n")[0].strip("# \t")[:200]
+
+
+@contextlib.contextmanager
+def _reading(agent: Agent, home: HomeConfig) -> Iterator[tuple[SourceFile, Files]]:
+    """Yield a loaded agent's folder and instructions file. A problem in the block raises `LoadError`."""
+    folder = SourceFile(agent.folder, home.path, agent.folder, [])
+    try:
+        yield folder, find_files(folder, ("instructions.md", "instructions.md.j2"))
     except Invalid:
         raise LoadError(folder.errors) from None
 
 
-def _render(source: SourceFile, variables: Mapping[str, Any]) -> str:
+def _render(source: SourceFile, variables: Mapping[str, Any], text: str | None = None) -> str:
+    """Fill in a template. `text`, if it is given, stands in for the content of its file."""
     import jinja2
     from jinja2.sandbox import ImmutableSandboxedEnvironment
 
@@ -57,7 +86,8 @@ def _render(source: SourceFile, variables: Mapping[str, Any]) -> str:
             path = folder.joinpath(*jinja2.loaders.split_template_path(name))
             if os.path.isfile(path):
                 opened[str(path)] = source.at(path)
-                return opened[str(path)].read_text(), str(path), None
+                given = text if path == source.path else None
+                return given or opened[str(path)].read_text(), str(path), None
         return None
 
     environment = ImmutableSandboxedEnvironment(

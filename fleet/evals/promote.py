@@ -29,6 +29,7 @@ from fleet.types.messages import Json
 from fleet.types.work import Task
 
 LARGEST_FIXTURE = 50_000_000
+PARKED_PREFIX = "parked-"
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,13 +47,12 @@ def promote(item: Json, reading: LoadResult, files: Path | None) -> Promotion:
     """Write the case, and copy `files` as its fixture. It overwrites nothing, and undoes a failure."""
     home = reading.home
     row, agent, evals, cases = _destination(item["agent"], reading)
-    # An id may have been typed by hand, and here it names a file.
-    name = "parked-" + re.sub(r"[^\w-]", "-", item["id"], flags=re.ASCII)[:64]
+    name = case_name(item)
     file, fixture = cases / f"{name}.yaml", evals / "fixtures" / name if files else None
     for path in file, fixture:
         if path and os.path.lexists(path):
             raise FleetError(f"{path} already exists. Edit it, or delete it and promote the item again.")
-    text = case_text(name, Secrets.of(home).redact(_input(item)), f"fixtures/{name}" if files else None)
+    text = case_text(name, Secrets.of(home).redact(case_input(item)), f"fixtures/{name}" if files else None)
     contents = list(_contents(files.resolve(), home)) if files else []
     with writing(file), contextlib.ExitStack() as undo:
         if files and fixture:
@@ -64,7 +64,12 @@ def promote(item: Json, reading: LoadResult, files: Path | None) -> Promotion:
             undo.callback(file.unlink)
             new.write(text.encode())
         undo.pop_all()
-    return Promotion(row, name, file, fixture, files is None and _works_on_files(agent, home))
+    return Promotion(row, name, file, fixture, files is None and works_on_files(agent, home))
+
+
+def case_name(item: Json) -> str:
+    """Return the name of an item's case. An id may have been typed by hand, and the name is also a file's."""
+    return PARKED_PREFIX + re.sub(r"[^\w-]", "-", item["id"], flags=re.ASCII)[:64]
 
 
 def case_text(name: str, task: str, files: str | None) -> str:
@@ -108,7 +113,7 @@ def _destination(named: str | None, reading: LoadResult) -> tuple[str, str, Path
     return agent, agent, evals, evals
 
 
-def _input(item: Json) -> str:
+def case_input(item: Json) -> str:
     """Return the item's task, followed by its inputs as a run would present them."""
     task = Task(item["task"], {name: str(output) for name, output in item["inputs"].items()})
     if not task.text.strip():
@@ -116,7 +121,8 @@ def _input(item: Json) -> str:
     return "\n\n".join(filter(None, (task.text, render("context", task=task, room=sys.maxsize))))
 
 
-def _works_on_files(agent: str, home: HomeConfig) -> bool:
+def works_on_files(agent: str, home: HomeConfig) -> bool:
+    """Return whether the agent, or one that it can call, reads or writes the workspace."""
     return agent in home.agents and (
         needs_copy(home.agents[agent], home) or any(member.reading_grants for member in home.team(agent))
     )

@@ -143,6 +143,17 @@ class Workspace:
         name = self.context.blobs.find(self._base_pointer(key))
         return Snapshot.load(self.context.blobs.get(name.decode())) if name else None
 
+    def innermost_fork(self, keys: Iterable[str]) -> Snapshot | None:
+        """Follow the run's forks, and forks of forks, along these keys, and return the last one's base."""
+        workspace, base = self, None
+        for key in keys:
+            if found := workspace.forked_from(key):
+                workspace, base = (
+                    Workspace(self.root, self.context, workspace._name_for(f"fork/{key}")),
+                    found,
+                )
+        return base
+
     async def snapshot(self) -> Snapshot:
         return await self.exclusively(self._snapshot)
 
