@@ -44,6 +44,13 @@ from fleet.types.messages import Json
 @click.option(
     "--case", "cases", multiple=True, metavar="NAME", help="Run only this case: NAME, AGENT/NAME or a glob."
 )
+@click.option(
+    "--compare",
+    "compared",
+    multiple=True,
+    metavar="MODEL",
+    help="Compare quality and cost with this as the default model. Give it twice or more.",
+)
 @click.option("--watch", is_flag=True, help="Keep running, and score again what each edit touches.")
 @click.option("--list", "only_list", is_flag=True, help="List the cases, and run none.")
 @click.option(
@@ -66,6 +73,7 @@ def scorecard(
     trials: int,
     tags: tuple[str, ...],
     cases: tuple[str, ...],
+    compared: tuple[str, ...],
     watch: bool,
     only_list: bool,
     out: Path,
@@ -81,6 +89,10 @@ def scorecard(
 
     Exits 1 on a red row (with --diff, on a regression), and 4 if only stale recordings are wrong.
     """
+    if compared:
+        from fleet.cli.scorecard_compare import compare_models
+
+        return compare_models(compared, home, model, CaseFilter(agents, tags, cases), trials, html, as_json)
     _require_compatible(record, replay, old, bool(allow or strict_policy))
     found = home_path(home)
     out = in_hidden_home(out, found)
