@@ -9,17 +9,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import yaml
-
 from fleet.config import LoadResult
 from fleet.config.evals import FLEET_ROW
+from fleet.evals.case_text import case_file_text
 from fleet.gate.copies import needs_copy
 from fleet.parsing.fingerprint import is_junk
 from fleet.parsing.layout import has_adapter, names_in
 from fleet.parsing.names import match, quote
-from fleet.parsing.parsers import DATA
-from fleet.parsing.source import MAX_BYTES, Invalid, SourceFile
-from fleet.parsing.yaml_nodes import read_yaml
 from fleet.prompts import render
 from fleet.store.disk import writing
 from fleet.store.secrets import Secrets
@@ -73,30 +69,11 @@ def case_name(item: Json) -> str:
 
 
 def case_text(name: str, task: str, files: str | None) -> str:
-    """Return a case file's YAML. The task is a readable block if that round-trips, and else is escaped."""
+    """Return the YAML of a case that holds a parked task."""
     # YAML cannot represent a lone surrogate.
     task = task.encode(errors="replace").decode()
     case = {"name": name, "input": task, **({"files": files} if files else {})}
-    case_file = [{**case, "tags": ["parked"], "expect": [{"graded": True}]}]
-    text = yaml.dump(case_file, Dumper=_BlockDumper, sort_keys=False, allow_unicode=True, width=110)
-    if not _reads_back(text, case_file):
-        text = yaml.safe_dump(case_file, sort_keys=False, default_style='"', width=110)
-    if len(text.encode()) > MAX_BYTES:
-        raise FleetError(f"The task and its inputs pass a case file's limit of {MAX_BYTES:,} bytes.")
-    return text
-
-
-class _BlockDumper(yaml.SafeDumper):
-    def represent_scalar(self, tag: str, value: str, style: str | None = None) -> yaml.ScalarNode:
-        return super().represent_scalar(tag, value, "|" if "\n" in value else style)
-
-
-def _reads_back(text: str, value: object) -> bool:
-    source = SourceFile(Path(), Path(), Path(), [])
-    try:
-        return bool(DATA.read(read_yaml(source, text)) == value) and not source.problems
-    except Invalid:
-        return False
+    return case_file_text({**case, "tags": ["parked"], "expect": [{"graded": True}]})
 
 
 def _destination(named: str | None, reading: LoadResult) -> tuple[str, str, Path, Path]:

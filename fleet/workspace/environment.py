@@ -76,16 +76,20 @@ class Environment:
     @functools.cached_property
     def sources(self) -> list[Path]:
         """The user's own places that commands may read: `project.read`, neighbours and editable installs."""
-        places = (*self._read_setting, *self.neighbours, *self._editable[1])
+        places = (*self.read_setting, *self.neighbours, *self.editable[1])
         return [place for place in places if self._may_show(place)]
+
+    @functools.cached_property
+    def private(self) -> set[Path]:
+        """The places that stay hidden even inside a folder that commands may read."""
+        return {user_home().resolve(), self._repository, self._origin, self._copies, *self._bounds.homes}
 
     @functools.cached_property
     def rules(self) -> list[PathRule]:
         """The sandbox's rules for what is readable or hidden outside the workspace. The deepest one wins."""
         shown = {*filter(os.path.exists, SYSTEM), *self.sources, *self.installed}
         shown = {place for place in shown if below(place, self._origin) is None}
-        private = {user_home().resolve(), self._repository, self._origin, self._copies, *self._bounds.homes}
-        hidden = {*(private - shown), *self._off_limits}
+        hidden = {*(self.private - shown), *self._off_limits}
         hidden |= {secret for place in shown.intersection(self.sources) for secret in self.secrets_in(place)}
         hidden |= {key for folder in search_path() if folder in shown for key in folder.glob(".env*")}
         # A place that is shown under a link's name must hide the same things under that name.
@@ -118,7 +122,7 @@ class Environment:
     @property
     def stores(self) -> dict[str, Path]:
         """The package caches to link into a command's temporary HOME, by their paths in the user's."""
-        places = (*self._read_setting, *(user_home() / ".local").glob("lib/python*"))
+        places = (*self.read_setting, *(user_home() / ".local").glob("lib/python*"))
         named = {name: place for place in places if (name := below(place, user_home()))}
         stores = {
             name: place for name, place in (self.toolchains.stores | named).items() if self.can_read(place)
@@ -144,7 +148,7 @@ class Environment:
         for name, value in self.project.env.items():
             if value is not None:
                 env[name] = os.pathsep.join(self._in_copy(each, folder) for each in value.split(os.pathsep))
-        shown = {str(named): self._in_copy(str(own), folder) for named, own in self._editable[0].items()}
+        shown = {str(named): self._in_copy(str(own), folder) for named, own in self.editable[0].items()}
         imports = [env.get("PYTHONPATH"), *(place for named, place in shown.items() if place != named)]
         if any(imports):
             env["PYTHONPATH"] = os.pathsep.join(filter(None, imports))
@@ -152,7 +156,7 @@ class Environment:
 
     def borrowed_by_setting(self, files: Collection[str]) -> Iterator[str]:
         """Yield what `project.read` names in the workspace and a copy would lack, such as ignored data."""
-        paths = [path for place in self._read_setting if (path := below(place, self._origin))]
+        paths = [path for place in self.read_setting if (path := below(place, self._origin))]
         copied = folders_of(files) if paths else set()
         for path in paths:
             if path in copied and (self._origin / path).is_dir():
@@ -184,11 +188,13 @@ class Environment:
         return [folder for folder in search_path() if self.can_read(folder)]
 
     @functools.cached_property
-    def _read_setting(self) -> list[Path]:
+    def read_setting(self) -> list[Path]:
+        """The places that `project.read` names."""
         return [self._place(path) for path in self.project.read]
 
     @functools.cached_property
-    def _editable(self) -> tuple[dict[Path, Path], list[Path]]:
+    def editable(self) -> tuple[dict[Path, Path], list[Path]]:
+        """The editable installs, as `editable_installs` returns them."""
         own, others = editable_installs(self.python, self._origin)
         # What is installed beside Fleet is Fleet's, and no part of the project.
         return own, [] if self.python.parent == Path(sys.executable).parent else others

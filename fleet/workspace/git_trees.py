@@ -6,7 +6,7 @@ Git does the work in a scratch index and work tree. So line ends and filters fol
 
 import contextlib
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,8 +38,8 @@ class GitTrees:
         self._checked_out: dict[tuple[str, str], FileState | None] = {}
         self._attributes: dict[str, str] = {}
 
-    def read(self, tree: str) -> TreeContents:
-        """Store the files of a tree or a commit as a checkout gives them, except the protected ones."""
+    def read(self, tree: str, wanted: Callable[[str], bool] = lambda path: True) -> TreeContents:
+        """Store the `wanted` files of a tree or a commit as a checkout gives them, unless protected."""
         lines = self._git.run("ls-tree", "-r", "-z", tree).split("\0")[:-1]
         everything = {path: entry for entry, _, path in (line.partition("\t") for line in lines)}
         attributes = {path: entry for path, entry in everything.items() if path.endswith(".gitattributes")}
@@ -48,7 +48,7 @@ class GitTrees:
         entries = {
             path.removeprefix(self._prefix): entry
             for path, entry in everything.items()
-            if path.startswith(self._prefix)
+            if path.startswith(self._prefix) and wanted(path.removeprefix(self._prefix))
         }
         new = {
             path: entry

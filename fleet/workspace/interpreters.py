@@ -37,10 +37,10 @@ def editable_installs(python: Path, origin: Path) -> tuple[dict[Path, Path], lis
     """
     own, others = {}, []
     for source, folder in _editable(python):
-        checkout = next((each for each in (folder, *folder.parents) if _project_name(each)), None)
+        checkout = next((each for each in (folder, *folder.parents) if project_name(each)), None)
         if folder.resolve().is_relative_to(origin):
             own[folder] = folder.resolve()
-        elif checkout and _project_name(checkout) == _project_name(origin):
+        elif checkout and project_name(checkout) == project_name(origin):
             own[folder] = origin / folder.relative_to(checkout)
         elif checkout and not origin.is_relative_to(source.resolve()):
             others.append(source)
@@ -102,7 +102,8 @@ def _editable(python: Path) -> Iterator[tuple[Path, Path]]:
                 yield from ((source, folder) for folder in source.parents[name.count(".") :][:1])
 
 
-def _project_name(folder: Path) -> str | None:
+def project_name(folder: Path) -> str | None:
+    """Return the name of the Python project in a folder, if it holds one."""
     text = "\n".join(_text(folder / name) for name in _PROJECT_FILES)
     found = re.search(r"""(?m)(?:^\s*|setup\()name\s*=\s*["']?([\w.-]+)""", text)
     return found[1] if found else None
