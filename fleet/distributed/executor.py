@@ -27,7 +27,9 @@ from fleet.workspace.paths import below
 from fleet.workspace.tree import Snapshot
 
 # The kinds of step that a worker may journal: under its attempt's key, and under keys that attempts share.
-OWN = frozenset(each.name for each in (kinds.MODEL, *kinds.TOOL_CALLS, kinds.REMOTE_KEY, kinds.CHECKS))
+OWN = frozenset(
+    each.name for each in (kinds.MODEL, *kinds.TOOL_CALLS, kinds.REMOTE_KEY, kinds.CHECKS, kinds.REFUSED)
+)
 SHARED = {
     kinds.ACTION.name: keys.is_external_call,
     kinds.DENIAL.name: keys.is_external_call,

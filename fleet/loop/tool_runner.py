@@ -13,7 +13,7 @@ from fleet.loop.tool_output import redact_and_truncate
 from fleet.store import keys, kinds
 from fleet.store.approvals import digest
 from fleet.store.kinds import Kind
-from fleet.store.records import ParkRequest, ToolCallRecord, ToolOutcome
+from fleet.store.records import ParkRequest, RefusedHosts, ToolCallRecord, ToolOutcome
 from fleet.store.steps import Step
 from fleet.tools.mcp import McpError
 from fleet.tools.toolbox import Invocation
@@ -142,6 +142,8 @@ class ToolRunner:
             dropped = tuple(each for each in scope.workspace.dropped if each not in known)
             end = replace(end, evidence=replace(end.evidence, dropped=scope.run.secrets.redact_json(dropped)))
             self.paths.update(change.path for change in patch)
+        if hosts := tuple(host for ran in end.evidence.commands for host in ran.refused_hosts):
+            await (scope / keys.REFUSED).step.record(kinds.REFUSED, RefusedHosts(scope.part, hosts))
         kind = kinds.OUTSIDE if invocation.reaches_outside and patch is None else kinds.TOOL
         return await self._record(scope.step, kind, call, end, patch, time.monotonic() - started)
 

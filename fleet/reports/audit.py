@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from fleet.reports.text import count, mermaid_label
 from fleet.runtime.audit import AgentAudit, Audit, AuditFinding, ModelEndpoint
 from fleet.runtime.audit_capabilities import WHOLE_WORKSPACE, Capability, Risk
-from fleet.tools.web.addresses import ANY_PUBLIC_HOST
+from fleet.types.addresses import ANY_PUBLIC_HOST
 from fleet.types.messages import Json
 from fleet.types.project import Project
 
@@ -203,7 +203,8 @@ def _remedy(capability: Capability) -> str:
         return f'{give} `mode: ask`, or effect="external" in {capability.file}'
     if capability.unconfined:
         return "fleet.yaml: remove `sandbox: none`"
-    bound = "`hosts` with no wildcard" if capability.hosts else "`network: false`"
+    setting = "`network`" if capability.effect == "write" else "`hosts`"
+    bound = f"{setting} with no wildcard" if capability.hosts else "`network: false` or a list of hosts"
     return f"{give} {bound}, or `mode: ask`"
 
 

@@ -150,6 +150,8 @@ def _part(part: ReportedPart) -> str:
         facts.append(f"Commit: {part.commit[:12]}")
     dropped = describe_dropped(part.dropped)
     facts += [f"Dropped, not applied: {inline(line, 300)}" for line in dropped]
+    if part.refused_hosts:
+        facts.append(f"Hosts that its policy refused: {inline(', '.join(part.refused_hosts), 1000)}")
     if part.patch and not part.accepted_by_person:
         fate = "were accepted by a person, then undone" if part.changes else "were not applied"
         facts.append(f"Its changes {fate}: {inline(part.patch)}")

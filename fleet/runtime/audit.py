@@ -7,7 +7,7 @@ from typing import Literal
 
 from fleet.loop.conventions import convention_paths
 from fleet.runtime.audit_capabilities import ALL_RISKS, Capability, Risk, capabilities_of
-from fleet.tools.web.addresses import host_of
+from fleet.types.addresses import host_of
 from fleet.types.agent import Agent
 from fleet.types.clouds import CLOUD_DOMAINS, cloud_of
 from fleet.types.errors import FleetError

@@ -7,7 +7,7 @@ from typing import Literal
 
 from fleet.checks import definition_of
 from fleet.tools.built_in import SKILL_TOOL
-from fleet.types.agent import Agent, Effect, Grant
+from fleet.types.agent import Agent, Effect, Grant, Network
 from fleet.types.home import HomeConfig
 from fleet.types.mcp import McpServer
 
@@ -117,11 +117,15 @@ def _on_mcp_server(capability: Capability, server: McpServer) -> Capability:
     return replace(_with_hosts(capability, (server.host,)), legs=ALL_RISKS, server=server.host)
 
 
-def _in_sandbox(capability: Capability, network: bool, home: HomeConfig) -> Capability:
-    unconfined = home.sandbox == "none"
-    network = network or unconfined
-    legs: tuple[Risk, ...] = ALL_RISKS if network else ("private",)
-    return replace(capability, reads=WHOLE_WORKSPACE, network=network, unconfined=unconfined, legs=legs)
+def _in_sandbox(capability: Capability, network: Network, home: HomeConfig) -> Capability:
+    # A list of hosts holds whatever the sandbox is, since one that cannot enforce it runs nothing.
+    hosts = network if isinstance(network, tuple) else ()
+    unconfined = home.sandbox == "none" and not hosts
+    online = bool(network) or unconfined
+    legs: tuple[Risk, ...] = ALL_RISKS if online else ("private",)
+    return replace(
+        capability, reads=WHOLE_WORKSPACE, network=online, hosts=hosts, unconfined=unconfined, legs=legs
+    )
 
 
 def _with_hosts(capability: Capability, hosts: tuple[str, ...]) -> Capability:

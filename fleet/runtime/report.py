@@ -55,7 +55,11 @@ def build_report(run_id: str, header: RunHeader, step: Step) -> RunReport:
     by_agent: dict[str, Usage] = defaultdict(Usage)
     for call in calls:
         by_agent[call.agent] += call.reply.usage
-    parts = (_reported_part(each, by_part.get(each.part.id, Usage())) for each in flatten(outcomes))
+    refused = refused_hosts_in(step)
+    parts = (
+        _reported_part(each, by_part.get(each.part.id, Usage()), refused.get(each.part.id, ()))
+        for each in flatten(outcomes)
+    )
     history = change_history(step)
     return RunReport(
         run_id=run_id,
@@ -129,6 +133,15 @@ def usage_by_part(calls: Iterable[ModelCallRecord]) -> Mapping[str, Usage]:
     return usage
 
 
+def refused_hosts_in(step: Step) -> Mapping[str, tuple[str, ...]]:
+    """Return the hosts that each part was refused in any attempt, including the parts nested in it."""
+    hosts: dict[str, dict[str, None]] = defaultdict(dict)
+    for refusal in step.values(kinds.REFUSED):
+        for part in (refusal.part, *ancestors(refusal.part)):
+            hosts[part] |= dict.fromkeys(refusal.hosts)
+    return {part: tuple(named) for part, named in hosts.items()}
+
+
 def ancestors(part_id: str) -> Iterator[str]:
     """Yield the ids of the parts that this one is nested in, innermost first."""
     while part_id := part_id.rpartition("/")[0]:
@@ -149,7 +162,7 @@ def _status(ending: Ending | None, outcomes: Sequence[Outcome]) -> RunStatus:
     return "done" if outcomes and all(isinstance(each, Accepted) for each in outcomes) else "partial"
 
 
-def _reported_part(outcome: Outcome, usage: Usage) -> ReportedPart:
+def _reported_part(outcome: Outcome, usage: Usage, refused_hosts: tuple[str, ...]) -> ReportedPart:
     part = outcome.part
     reported = partial(
         ReportedPart,
@@ -161,6 +174,7 @@ def _reported_part(outcome: Outcome, usage: Usage) -> ReportedPart:
         attempts=outcome.attempts,
         proof=outcome.proof,
         usage=usage,
+        refused_hosts=refused_hosts,
     )
     if isinstance(outcome, Accepted):
         return reported(

@@ -78,6 +78,7 @@ class ReportedPart:
     patch: str | None = None
     best_effort: BestEffort | None = None
     commit: str | None = None
+    refused_hosts: tuple[str, ...] = ()
     changes: ChangeState | None = None
     accepted_by_person: Acceptance | None = None
 
@@ -112,6 +113,7 @@ class ReportedPart:
             "changes": self.changes,
             "accepted_by_person": {**asdict(accepted), "files": list(accepted.files)} if accepted else None,
             "dropped": [asdict(each) for each in self.dropped],
+            "refused_hosts": list(self.refused_hosts),
             "proof": proof,
             "flaky": flaky,
             "patch": self.patch,

@@ -9,7 +9,7 @@ from fleet.evals.scorecard.capabilities import capabilities, wider_capabilities
 from fleet.parsing.source import SourceFile
 from fleet.runtime.audit import Audit, audit_home
 from fleet.runtime.audit_capabilities import capabilities_of
-from fleet.tools.web.addresses import host_of
+from fleet.types.addresses import host_of
 from fleet.types.errors import FleetError
 from fleet.workspace.sandbox.backends import NoSandbox, sandbox_name
 

@@ -159,6 +159,14 @@ class ToolCallRecord:
 
 
 @dataclass(frozen=True, slots=True)
+class RefusedHosts:
+    """The hosts that a command or a program of one part tried to reach, and its policy does not grant."""
+
+    part: str
+    hosts: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class ActionRecord:
     """An external tool call. It is journaled twice: before it starts, and when it has ended."""
 

@@ -140,7 +140,8 @@ class Toolbox:
 
 
 def _built_in(tool: BuiltInTool, grant: Grant, description_suffix: str = "") -> _Tool:
-    for kind, bounds in (("paths", grant.paths), ("hosts", grant.hosts)):
+    hosts = grant.network if isinstance(grant.network, tuple) else grant.hosts
+    for kind, bounds in (("paths", grant.paths), ("hosts", hosts)):
         if bounds is not None:
             description_suffix += f"\nOnly these {kind} are allowed: {', '.join(bounds)}"
     return _Tool(

@@ -14,6 +14,8 @@ if TYPE_CHECKING:  # These are in higher layers. An agent only carries them.
     from fleet.tools.built_in.definition import BuiltInTool
 
 Effect = Literal["read", "write", "external"]
+# What a sandbox reaches: nothing, the whole network, or only these hosts.
+Network = bool | tuple[str, ...]
 
 # The window, in tokens, of a small model that does not give its `context`.
 SMALL_WINDOW = 8192
@@ -26,7 +28,7 @@ class Grant:
     mode: Literal["allow", "ask"] = "allow"
     paths: tuple[str, ...] | None = None
     hosts: tuple[str, ...] | None = None
-    network: bool = False
+    network: Network = False
     timeout: float = 120
 
 

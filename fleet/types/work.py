@@ -49,12 +49,13 @@ def describe_dropped(dropped: Sequence[Dropped], most: int = 20) -> list[str]:
 
 @dataclass(frozen=True, slots=True)
 class Command:
-    """A command that ran. `output` is stdout and stderr together."""
+    """A command that ran. `output` is stdout and stderr together. Its proxy refused `refused_hosts`."""
 
     command: str
     exit_code: int
     output: str
     timed_out: bool = False
+    refused_hosts: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,11 +9,12 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from fleet.store.disk import writing
 from fleet.store.journal import Journal
 from fleet.store.secrets import Secrets
+from fleet.types.agent import Network
 from fleet.types.errors import FleetError, Reason, Stop, ToolError
 from fleet.types.home import SandboxChoice
 from fleet.types.project import Project
@@ -30,8 +31,12 @@ from fleet.workspace.markers import MarkerGuard
 from fleet.workspace.paths import folders_of, within
 from fleet.workspace.read_only import ReadOnlyPaths
 from fleet.workspace.repository import read_index
+from fleet.workspace.sandbox.policy import SandboxPolicy
 from fleet.workspace.sandbox_view import SandboxView
 from fleet.workspace.tree import LARGEST_FILE, Snapshot, Tree, compare, patched, remove
+
+if TYPE_CHECKING:
+    from fleet.workspace.sandbox.backends import SandboxBackend
 
 T = TypeVar("T")
 
@@ -123,7 +128,7 @@ class Workspace:
         command: str,
         *,
         timeout: float = 120,
-        network: bool = False,
+        network: Network = False,
         env: Mapping[str, str] | None = None,
         read: Iterable[Path] = (),
     ) -> Command:
@@ -240,19 +245,31 @@ class PrivateCopy(Workspace):
         command: str,
         *,
         timeout: float = 120,
-        network: bool = False,
+        network: Network = False,
         env: Mapping[str, str] | None = None,
         read: Iterable[Path] = (),
     ) -> Command:
         """Run a command in the sandbox. `read` names further folders that it may read, such as a skill's."""
-        from fleet.workspace.sandbox.backends import choose_sandbox
         from fleet.workspace.sandbox.process import run_confined
 
-        sandbox = await asyncio.to_thread(choose_sandbox, self.context.sandbox)
-        policy = await self.exclusively(lambda: self._view.prepare(sandbox.can_mount, read))
+        sandbox, policy = await self.confinement(network, read)
         ran = await run_confined(sandbox, policy, command, timeout, network, env or {})
         # Redact now, before a tool, check or graph shortens the output and cuts a key in two.
-        return replace(ran, output=self.context.keys.redact(ran.output))
+        keys = self.context.keys
+        return replace(ran, output=keys.redact(ran.output), refused_hosts=keys.redact_json(ran.refused_hosts))
+
+    async def confinement(
+        self, network: Network, read: Iterable[Path] = (), *, project_env: bool = True
+    ) -> tuple["SandboxBackend", SandboxPolicy]:
+        """Return the sandbox and the policy for one process in this copy. Raises `NoSandbox`."""
+        from fleet.workspace.sandbox.backends import choose_sandbox
+
+        sandbox = await asyncio.to_thread(choose_sandbox, self.context.sandbox, network)
+        return sandbox, await self.exclusively(
+            lambda: self._view.prepare(
+                sandbox.can_mount, read, by_host=isinstance(network, tuple), project_env=project_env
+            )
+        )
 
     async def changes(self) -> Patch:
         """Return the patch from its base to its files. The new contents are stored when this returns."""

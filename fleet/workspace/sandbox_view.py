@@ -13,7 +13,7 @@ from fleet.workspace.copy_pool import CopyPool
 from fleet.workspace.environment import Environment, outermost
 from fleet.workspace.node_modules import NODE_MODULES, link_packages, setup_packages
 from fleet.workspace.paths import below, is_folder, prefixes, reachable, within
-from fleet.workspace.sandbox.policy import PathRule, SandboxPolicy
+from fleet.workspace.sandbox.policy import BRIDGE_PYTHON, PathRule, SandboxPolicy
 from fleet.workspace.tree import Snapshot, remove
 
 # Where a sandbox that can mount folders shows what has no path of its own.
@@ -56,13 +56,21 @@ class SandboxView:
     def reset(self) -> None:
         self._is_set_up = False
 
-    def prepare(self, mounted: bool, read: Iterable[Path] = ()) -> SandboxPolicy:
-        """Return the policy for one command. `read` names more folders to read, even protected ones."""
+    def prepare(
+        self, mounted: bool, read: Iterable[Path], *, by_host: bool, project_env: bool
+    ) -> SandboxPolicy:
+        """Return the policy for one command.
+
+        `read` names more places to read, even protected ones. `by_host` says that it is granted some hosts,
+        and `project_env` that it gets the variables in `project.env`.
+        """
         if not self._is_set_up:
             self._set_up(mounted)
             self._is_set_up = True
         shown = self._origin if mounted else self.root
         rules = [*self._environment.rules, *self._around_the_copy(mounted)]
+        if by_host:
+            rules += [PathRule("read", place) for place in self._environment.needed_by(BRIDGE_PYTHON)]
         rules.append(PathRule("write" if self._writable else "read", self.root, shown))
         rules += self._in_the_copy(mounted)
         if self._bounds.repository:
@@ -73,7 +81,8 @@ class SandboxView:
             ]
         for place in read:
             rules += self._read_only(place, place)
-        return SandboxPolicy(tuple(rules), shown, self._variables(shown, mounted), self._environment.stores)
+        variables = self._variables(shown, mounted, project_env)
+        return SandboxPolicy(tuple(rules), shown, variables, self._environment.stores)
 
     def _set_up(self, mounted: bool) -> None:
         """Recreate what lies beside the copy, since an earlier command may have written to it."""
@@ -193,7 +202,7 @@ class SandboxView:
                 place.touch()
         return not mounted or (not place.is_symlink() and place.is_dir() == source.is_dir())
 
-    def _variables(self, shown: Path, mounted: bool) -> dict[str, str]:
+    def _variables(self, shown: Path, mounted: bool, project_env: bool) -> dict[str, str]:
         environment = self._environment
         above = (folder for folder in (self._origin, *self._origin.parents) if self._has_packages(folder))
         own = [(each if mounted else self._mirror(each)) / NODE_MODULES / ".bin" for each in above]
@@ -204,7 +213,7 @@ class SandboxView:
             **({"PYTEST_ADDOPTS": f"--rootdir={shlex.quote(str(shown))}"} if rootless else {}),
             "PATH": os.pathsep.join(map(str, path)),
             "GIT_CEILING_DIRECTORIES": str(shown.parent),
-            **environment.variables(shown),
+            **environment.variables(shown, project_env),
         }
 
     @functools.cached_property

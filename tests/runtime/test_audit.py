@@ -34,6 +34,8 @@ def levels(team, *names):
         ({"write_file": "allow", **ANY_PAGE}, "warning"),
         ({"list_parked": "allow", **ANY_PAGE}, "warning"),
         ({"bash": {"network": True}}, "warning"),
+        ({"bash": {"network": ["a.example"]}}, "note"),
+        ({"bash": {"network": ["*.a.example"]}}, "warning"),
         ({**READER, "web_fetch": {"hosts": ["a.example", "*.b.example"]}}, "warning"),
         ({**READER, "web_fetch": {"hosts": ["a.example"]}}, "note"),
         ({**READER, "web_fetch": "ask"}, "note"),

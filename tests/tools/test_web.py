@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from yarl import URL
 
-from fleet.tools.web.addresses import Access, access, is_public
 from fleet.tools.web.pages import read_html, read_page
 from fleet.tools.web.requests import MAX_BYTES, Response
+from fleet.types.addresses import Access, access, is_public
 from fleet.types.agent import Grant
 from fleet.types.home import SearchConfig
 from fleet.types.work import Source

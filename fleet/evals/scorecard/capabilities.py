@@ -1,7 +1,8 @@
 """What an agent may do, as stable strings, and which of them go beyond an earlier set.
 
 A string is a tool, its marks, and at most one bound: `read_file`, `bash ask network path=src/**`,
-`web_fetch host=docs.python.org`. An agent within reach is `subagent name=scout`, and a graph's
+`web_fetch host=docs.python.org`, `bash network host=example.com`.
+An agent within reach is `subagent name=scout`, and a graph's
 function node, which no sandbox holds, is `function name=nodes.py:count`. An MCP server or a remote agent is
 `server name=tracker tracker-mcp`, with its command and variables or its host. An agent that runs
 commands has the home's settings for them: `project read=~/data`, `project env=TOKEN`, `project test=make`.
@@ -66,7 +67,7 @@ def _granted(agent: Agent, tool: str) -> Iterator[str]:
     marks = {
         "ask": grant.mode == "ask",
         effect: tool not in agent.built_in_tools and effect != "read",
-        "network": grant.network or (own is not None and own.network),
+        "network": grant.network is True or (own is not None and own.network),
     }
     # One tool's write paths limit the other tools too, so removing that tool can widen them.
     paths = agent.write_paths if grant.paths is None and effect == "write" else grant.paths
@@ -75,6 +76,8 @@ def _granted(agent: Agent, tool: str) -> Iterator[str]:
         yield head
     yield from (f"{head} path={path}" for path in paths or ())
     yield from (f"{head} host={host}" for host in grant.hosts or ())
+    if isinstance(grant.network, tuple):
+        yield from (f"{head} network host={host}" for host in grant.network)
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,6 +107,8 @@ class _Capability:
         if (new.marks & _POWERS) - self.marks or (self.marks & _RESTRAINTS) - new.marks:
             return False
         if (self.kind, self.bound) == (new.kind, new.bound):
+            return True
+        if new.kind == "host" and self.kind != "host" and "network" in self.marks:
             return True
         if self.kind == "path":
             return all(matches(sample, [self.bound]) for sample in _samples(new.bound or "**"))

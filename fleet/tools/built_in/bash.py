@@ -2,7 +2,7 @@
 
 import re
 
-from fleet.parsing.parsers import BOOLEAN
+from fleet.parsing.hosts import NETWORK
 from fleet.tools.built_in.definition import PATHS, BuiltInTool
 from fleet.tools.built_in.skills import folder_variable
 from fleet.tools.context import BuiltInContext, ToolRefused
@@ -17,7 +17,10 @@ _NOT_THE_HISTORY = (
 
 @BuiltInTool(
     effect="write",
-    settings={**PATHS, "network": BOOLEAN.about("Whether commands can reach the network. Default: false.")},
+    settings={
+        **PATHS,
+        "network": NETWORK.about("The hosts that commands reach, or true for all. Default: false."),
+    },
     runs_commands=True,
     exposes_private_data=True,
 )

@@ -1,16 +1,14 @@
 """The `web_fetch` tool, which gets a page from a host that the policy allows."""
 
-import re
 import socket
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from fleet.parsing.parsers import TRIMMED, names_of
-from fleet.parsing.yaml_nodes import YamlNode
+from fleet.parsing.hosts import HOSTS
 from fleet.tools.built_in.definition import BuiltInTool
 from fleet.tools.context import BuiltInContext, ToolRefused
-from fleet.tools.web.addresses import ANY_PUBLIC_HOST, Access, access, is_public
 from fleet.tools.web.requests import Response, request
+from fleet.types.addresses import ANY_PUBLIC_HOST, Access, access, is_public
 from fleet.types.errors import ToolError
 
 if TYPE_CHECKING:
@@ -20,15 +18,9 @@ MAX_REDIRECTS = 10
 MAX_LINKS = 60
 
 
-def _parse_host(host: str, node: YamlNode) -> str:
-    if not re.fullmatch(r"(\*\.)?[\w.:\[\]-]+", host):
-        raise node.expected('a host with no scheme or path, such as "docs.python.org" or "*.python.org"')
-    return host.lower()
-
-
 @BuiltInTool(
     effect="read",
-    settings={"hosts": names_of(TRIMMED.then(_parse_host), needs="host").about("Default: any public host.")},
+    settings={"hosts": HOSTS.about("Default: any public host.")},
     hosts=lambda grant, _: grant.hosts or (ANY_PUBLIC_HOST,),
     exposes_private_data=False,
 )

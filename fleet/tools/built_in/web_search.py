@@ -8,8 +8,8 @@ from typing import Any
 
 from fleet.tools.built_in.definition import BuiltInTool
 from fleet.tools.context import BuiltInContext, ToolRefused
-from fleet.tools.web.addresses import host_of
 from fleet.tools.web.requests import Response, request
+from fleet.types.addresses import host_of
 from fleet.types.agent import Grant
 from fleet.types.errors import ToolError
 from fleet.types.home import HomeConfig, SearchConfig

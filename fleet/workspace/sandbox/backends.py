@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from fleet.types.agent import Network
 from fleet.types.errors import FleetError
 from fleet.types.home import SandboxChoice
 from fleet.workspace.sandbox import bubblewrap, landlock, seatbelt
@@ -20,7 +21,7 @@ class SandboxBackend:
 
     `problem` returns why it cannot be used here, and `wrap` the arguments that go before a command. `denials`
     are the things that it refuses and that ordinary programs try. `can_mount` says whether it can show a
-    folder at another path.
+    folder at another path, and `has_own_network` whether a command gets a network apart from this machine's.
     """
 
     label: str
@@ -28,11 +29,12 @@ class SandboxBackend:
     wrap: Callable[[SandboxPolicy, bool], list[str]]
     denials: tuple[Denial, ...] = ()
     can_mount: bool = False
+    has_own_network: bool = False
 
 
 _SANDBOXES = {
     "bubblewrap": SandboxBackend(
-        "bubblewrap", bubblewrap.problem, bubblewrap.wrap, BUBBLEWRAP, can_mount=True
+        "bubblewrap", bubblewrap.problem, bubblewrap.wrap, BUBBLEWRAP, can_mount=True, has_own_network=True
     ),
     "landlock": SandboxBackend(
         "landlock (weaker than bubblewrap)", landlock.problem, landlock.wrap, LANDLOCK
@@ -42,8 +44,24 @@ _SANDBOXES = {
 }
 
 
-def choose_sandbox(choice: SandboxChoice) -> SandboxBackend:
-    """Return the named backend, or for `auto` the first that works. Raises `NoSandbox` otherwise."""
+def choose_sandbox(choice: SandboxChoice, network: Network = False) -> SandboxBackend:
+    """Return the named backend, or for `auto` the first that works.
+
+    Raises `NoSandbox` if there is none, or if `network` is a list of hosts that it cannot enforce.
+    """
+    sandbox = _first_that_works(choice)
+    if isinstance(network, tuple) and not sandbox.has_own_network:
+        remedy = why_not_bubblewrap(choice) or (
+            "That runs only on Linux." if choice == "auto" else "Remove `sandbox` from agents/fleet.yaml."
+        )
+        raise NoSandbox(
+            f"The policy allows only some hosts, and the sandbox here, {sandbox.label}, cannot enforce that: "
+            f"a command would share this machine's network. It takes bubblewrap. {remedy}"
+        )
+    return sandbox
+
+
+def _first_that_works(choice: SandboxChoice) -> SandboxBackend:
     problems = []
     for name in ("bubblewrap", "landlock", "seatbelt") if choice == "auto" else (choice,):
         if not (problem := _SANDBOXES[name].problem()):

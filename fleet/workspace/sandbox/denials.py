@@ -1,8 +1,8 @@
 """Recognising the failures that a sandbox causes, so that nobody takes them for faults in the code."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from itertools import islice
 
 _MARK = "[sandbox]"
@@ -56,6 +56,18 @@ SEATBELT = (
     Denial(_SOCKET, "Seatbelt refused a socket, since even loopback would open this machine's services."),
     Denial(_TMP, "Seatbelt refused a path in /tmp, which others share. Use $TMPDIR."),
 )
+
+
+def with_hosts(denials: Iterable[Denial], hosts: Sequence[str]) -> tuple[Denial, ...]:
+    """Return a sandbox's denials as they are for a command that was granted these hosts."""
+    note = f"The only way out is the proxy in $HTTPS_PROXY, which reaches {', '.join(hosts)}."
+    return tuple(replace(each, note=note) if hosts and each is NO_NETWORK else each for each in denials)
+
+
+def add_refused_hosts(output: str, refused: Sequence[str], hosts: Sequence[str]) -> str:
+    """Return a command's output, with a line that names the hosts that its proxy refused, if any."""
+    note = f"Refused hosts: {', '.join(refused)}. The policy allows only {', '.join(hosts)}."
+    return f"{output}\n{_MARK} {note}" if refused else output
 
 
 def add_denial_notes(output: str, denials: Iterable[Denial]) -> str:

@@ -1,5 +1,7 @@
 """What a command may touch, in terms that every sandbox can enforce."""
 
+import os
+import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +13,8 @@ _SECRETS = "shadow shadow- gshadow gshadow- environment ssh ssl/private pki/tls/
 
 SYSTEM = tuple(map(Path, f"{_LINUX} {_MACOS}".split()))
 SYSTEM_SECRETS = tuple(Path("/etc", name) for name in _SECRETS.split())
+# The interpreter that runs `bridge.py`, and so must be readable in a sandbox that is granted hosts.
+BRIDGE_PYTHON = Path(os.path.realpath(sys.executable))
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,14 +30,15 @@ class PathRule:
 class SandboxPolicy:
     """The paths, working folder and variables of one command.
 
-    A later rule overrides an earlier one, and a path that no rule names is out of reach. `links` are made in
-    the command's temporary HOME, by their names there.
+    A later rule overrides an earlier one, and a path that no rule names is out of reach. `links` and
+    `copies` of files are made in the command's temporary HOME, by their names there.
     """
 
     rules: tuple[PathRule, ...]
     folder: Path
     env: Mapping[str, str]
     links: Mapping[str, Path] = field(default_factory=dict)
+    copies: Mapping[str, Path] = field(default_factory=dict)
 
 
 def under(place: Path, folders: Iterable[Path]) -> bool:

@@ -1,7 +1,9 @@
 """A script that runs a command, and ends all that the command started.
 
-It does so when the command exits or its own input closes. Fleet holds the other end of that input, so it
-closes on a timeout, on cancellation and on Fleet's death, however sudden.
+Usage: reaper.py LIFELINE HOME COMMAND...
+
+LIFELINE is the descriptor of a pipe from Fleet. A byte on it ends the command, as on a timeout. If it closes
+without one, Fleet has died, however suddenly, and the command's temporary HOME is deleted as well.
 """
 
 import _thread
@@ -14,20 +16,20 @@ import sys
 _SET_CHILD_SUBREAPER = 36
 
 
-def _supervise(argv: list[str]) -> int:
+def _supervise(lifeline: int, home: str, argv: list[str]) -> int:
     if sys.platform == "linux":
         # Orphans become this process's children, even those that left the command's session.
         ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    no_input = [(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0)]
+    os.set_inheritable(lifeline, False)
     command = os.posix_spawn(
         argv[0],
         argv,
         os.environ,
-        file_actions=no_input,
         setpgroup=0,
         setsigdef=[signal.SIGPIPE, signal.SIGXFSZ],
     )
-    _thread.start_new_thread(_end_when_told, (command,))
+    heard: list[bytes] = []
+    _thread.start_new_thread(_end_when_told, (command, lifeline, heard))
     while (ended := os.wait())[0] != command:
         pass
     _kill(-command)
@@ -36,12 +38,16 @@ def _supervise(argv: list[str]) -> int:
             os.waitpid(-1, os.WNOHANG)
             for child in _children():
                 _kill(child)
+    if heard == [b""]:
+        import shutil
+
+        shutil.rmtree(home, ignore_errors=True)
     code = os.waitstatus_to_exitcode(ended[1])
     return code if code >= 0 else 128 - code
 
 
-def _end_when_told(command: int) -> None:
-    os.read(0, 1)
+def _end_when_told(command: int, lifeline: int, heard: list[bytes]) -> None:
+    heard.append(os.read(lifeline, 1))
     _kill(-command)
     _kill(command)
 
@@ -61,4 +67,4 @@ def _children() -> list[int]:
 
 
 if __name__ == "__main__":
-    os._exit(_supervise(sys.argv[1:]))
+    os._exit(_supervise(int(sys.argv[1]), sys.argv[2], sys.argv[3:]))

@@ -1,4 +1,4 @@
-"""Which hosts and addresses `web_fetch` may reach. Nothing here connects to anything."""
+"""Which hosts and addresses `web_fetch` and a sandbox's proxy may reach. Nothing here connects."""
 
 import ipaddress
 from enum import IntEnum
@@ -31,24 +31,38 @@ def access(url: "URL", hosts: tuple[str, ...] | None) -> Access:
 
 
 def _access_by(entry: str, url: "URL") -> Access:
-    from yarl import URL
-
     if entry == ANY_PUBLIC_HOST:
         return Access.PUBLIC
     entry = entry.rpartition("://")[2]
-    wild = entry.startswith("*.")
+    named = named_url(entry.removeprefix("*."))
+    if named is None or named.explicit_port not in (None, url.port):
+        return Access.NONE
+    host, name = (url.raw_host or "").rstrip("."), (named.raw_host or "").rstrip(".")
+    if entry.startswith("*."):
+        return Access.PUBLIC if host.endswith(f".{name}") else Access.NONE
+    return Access.ANY if host == name else Access.NONE
+
+
+def named_url(entry: str) -> "URL | None":
+    """Return the host and port that an entry of `hosts` names, or None if it names none."""
+    from yarl import URL
+
     if entry.count(":") > 1 and not entry.startswith("["):
         entry = f"[{entry}]"
     try:
-        named = URL(f"//{entry.removeprefix('*.')}")
-        if not named.raw_host or named.explicit_port not in (None, url.port):
-            return Access.NONE
+        named = URL(f"//{entry}")
+        return named if named.raw_host and named.explicit_port != 0 else None
     except ValueError:
-        return Access.NONE
-    host, name = (url.raw_host or "").rstrip("."), named.raw_host.rstrip(".")
-    if wild:
-        return Access.PUBLIC if host.endswith(f".{name}") else Access.NONE
-    return Access.ANY if host == name else Access.NONE
+        return None
+
+
+def loopback_address(url: "URL") -> str | None:
+    """Return the loopback address that a URL spells out, or None. No name is resolved."""
+    host = (url.raw_host or "").rstrip(".")
+    try:
+        return host if ipaddress.ip_address(host).is_loopback else None
+    except ValueError:
+        return "127.0.0.1" if host == "localhost" else None
 
 
 def host_of(url: str) -> str:
