@@ -71,6 +71,7 @@ SECTIONS = {
         "scorecard": CommandEntry(
             "scorecard:scorecard", "Run the agents' eval cases, and compare with a baseline."
         ),
+        "cases": CommandEntry("cases:cases", "Make eval cases from the project's history."),
         "improve": CommandEntry(
             "improve:improve", "Propose better instructions, and test them on unseen cases."
         ),

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from fleet.checks.built_in.hidden_tests import COMMIT, HiddenTests
 from fleet.checks.loading import checks
 from fleet.config.script import Script, script_parser
 from fleet.config.settings import VARS
@@ -49,6 +50,14 @@ class GradingSample:
 
 
 @dataclass(frozen=True, slots=True)
+class Checkout:
+    """A case's workspace by reference: the folder of a project, as it was at a commit."""
+
+    project: Path
+    commit: str
+
+
+@dataclass(frozen=True, slots=True)
 class Case:
     """One eval case. `error` is set if the case has a name but is invalid, and says why.
 
@@ -71,6 +80,7 @@ class Case:
     grade: GradingSample | None = None
     error: str | None = None
     rows: Path | None = None
+    checkout: Checkout | None = None
 
 
 def _name(name: str, node: YamlNode) -> str:
@@ -84,6 +94,12 @@ def _fixture(name: str, node: YamlNode) -> Path:
         if is_folder(path := base / name.replace("\\", "/")):
             return path
     raise node.error(f"no folder {quote(name)} in {node.source.at(node.source.base).label}; add it")
+
+
+def _checkout(fields: dict[str, Any], node: YamlNode) -> Checkout:
+    # A folder or a commit that is missing errors the case when it runs, and leaves the others alone.
+    folder = node.source.home / fields.get("project", ".").replace("\\", "/")
+    return Checkout(Path(os.path.normpath(folder)), fields["commit"])
 
 
 def _skip(reason: str, _: YamlNode) -> str | None:
@@ -106,6 +122,13 @@ def _stubs(tool: Parser[str]) -> Parser[dict[str, str]]:
 
 
 _NAME = TRIMMED.then(_name)
+_CHECKOUT = record(
+    {
+        "project": TRIMMED.about("The project's folder, from the home. Default: the home."),
+        "commit": COMMIT.about("The commit whose files the agent starts with."),
+    },
+    required=("commit",),
+).then(_checkout)
 _SAMPLE = record({"output": VERBATIM, "criteria": mapping_of(TRIMMED)}, required=("output", "criteria"))
 
 
@@ -128,6 +151,7 @@ def case_parser(
             "expect": listed.about("The case passes when all of these hold."),
             "prefer": listed.about("A miss here does not fail the case, and counts as scored."),
             "files": optional(TRIMMED.then(_fixture)).about("A folder, copied to a fresh workspace."),
+            "checkout": _CHECKOUT.about("In place of files: a project as it was at a commit."),
             "skip": optional(TRIMMED.then(_skip)).about("Why the case is not run."),
             "tags": names_of(TRIMMED).about("For --tag."),
             "vars": VARS.about("Laid over vars from fleet.yaml."),
@@ -255,8 +279,8 @@ def _read_case(node: YamlNode, parser: Parser[dict[str, Any]]) -> Case | None:
     with contextlib.suppress(Invalid):
         fields = parser.read(node)
     errors = [problem for problem in problems[before:] if not problem.warning]
-    if not errors and not fields.get("expect"):
-        node.error('this case would pass whatever happened; add a check under "expect"')
+    if not errors and (mistake := _mistake(fields)):
+        node.error(mistake)
         errors = problems[-1:]
     if not errors:
         return Case(file=node.source.path, line=node.line, **fields)
@@ -265,3 +289,15 @@ def _read_case(node: YamlNode, parser: Parser[dict[str, Any]]) -> Case | None:
     return Case(
         fields["name"], node.source.path, node.line, tags=fields.get("tags", ()), error=str(errors[0])
     )
+
+
+def _mistake(fields: dict[str, Any]) -> str | None:
+    """Return what is wrong with a case whose keys are each valid."""
+    if not fields.get("expect"):
+        return 'this case would pass whatever happened; add a check under "expect"'
+    if fields.get("files") and "checkout" in fields:
+        return 'a case has "files" or "checkout", not both'
+    values = (check.value for check in (*fields["expect"], *fields.get("prefer", ())))
+    if "checkout" not in fields and any(isinstance(value, HiddenTests) for value in values):
+        return '"hidden_tests" needs the commit to start from; add "checkout"'
+    return None

@@ -50,7 +50,7 @@ class RemoteTrialRunner(TrialRunner):
             path and not path.resolve().is_relative_to(agents.resolve()) for path in (case.files, case.rows)
         ):
             return True
-        return case.file.is_relative_to(self._home.path / "evals")
+        return case.checkout is not None or case.file.is_relative_to(self._home.path / "evals")
 
     async def _hand_over(
         self, setup: CaseSetup, steps: RecordedSteps | None

@@ -4,11 +4,21 @@ import inspect
 from collections.abc import Mapping
 from typing import Any
 
-from fleet.checks.built_in import command, files, function, output, run_outcome, sources, tests_pass, tool_use
+from fleet.checks.built_in import (
+    command,
+    files,
+    function,
+    hidden_tests,
+    output,
+    run_outcome,
+    sources,
+    tests_pass,
+    tool_use,
+)
 from fleet.checks.definition import CheckDefinition
 
 # Editors offer the checks in this order.
-_MODULES = (output, command, tests_pass, files, sources, tool_use, function, run_outcome)
+_MODULES = (output, command, tests_pass, files, sources, tool_use, function, run_outcome, hidden_tests)
 
 DEFINITIONS: Mapping[str, CheckDefinition[Any]] = {
     member.name: member()

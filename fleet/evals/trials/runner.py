@@ -1,5 +1,6 @@
 """Running one trial of one case, in a temporary workspace and with a journal in memory."""
 
+import asyncio
 import contextlib
 import functools
 import itertools
@@ -42,6 +43,7 @@ from fleet.types.outcomes import Outcome
 from fleet.types.rule_table import SCALE
 from fleet.types.run_request import RunRequest
 from fleet.workspace import Workspace, open_workspace
+from fleet.workspace.checkouts import Checkouts
 from fleet.workspace.tree import remove
 
 
@@ -67,7 +69,11 @@ class CaseSetup:
         team = self.home.team(self.agent.name)
         checks = [*self.checks, *(each for member in team for each in member.checks)]
         own_code = any(member.own_tools or member.mcp_tools or member.graph for member in team)
-        return bool(self.case.files or user_functions(checks)) or own_code or self.changes_files
+        return (
+            bool(self.case.files or self.case.checkout or user_functions(checks))
+            or own_code
+            or self.changes_files
+        )
 
 
 class TrialRunner:
@@ -77,6 +83,9 @@ class TrialRunner:
         self._home, self._scratch = home, scratch.resolve()
         self._secrets = Secrets.of(home)
         self._numbers = itertools.count(1)
+        self._checkouts = functools.cache(
+            lambda project: Checkouts(project, home, self._secrets, self._scratch)
+        )
         self._shared = self._scratch / "shared"
         self._empty = self._workspace(self._shared, None)
 
@@ -111,7 +120,11 @@ class TrialRunner:
             return
         folder = self._scratch / f"trial-{next(self._numbers)}"
         try:
-            yield folder, self._workspace(folder, setup.case.files)
+            if checkout := setup.case.checkout:
+                checkouts = self._checkouts(checkout.project)
+                yield folder, await asyncio.to_thread(checkouts.open, checkout.commit, folder)
+            else:
+                yield folder, self._workspace(folder, setup.case.files)
         finally:
             remove(folder)
 

@@ -1,0 +1,1 @@
+"""Making coding cases from a project's own commits."""
