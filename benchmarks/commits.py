@@ -28,6 +28,7 @@ from benchmarks.spoiling import Files
 from fleet.checks.suite.file_roles import is_test
 from fleet.checks.suite.runners import find_suites
 from fleet.workspace import open_workspace
+from fleet.workspace.history import History
 from tests.support.server import ScriptedServer, Seen, call
 from tests.support.team import scores
 
@@ -45,6 +46,13 @@ def git(folder: Path, *words: str) -> str:
     return done.stdout.decode(errors="surrogateescape")
 
 
+def clone(repository: Path, folder: Path) -> None:
+    """Clone a repository, with the packages that are installed in it."""
+    git(folder.parent, "clone", "-q", str(repository), str(folder))
+    if (repository / "node_modules").is_dir():
+        shutil.copytree(repository / "node_modules", folder / "node_modules", symlinks=True)
+
+
 @dataclass(frozen=True)
 class Commit:
     """`old` and `new` hold the files that it changes."""
@@ -57,12 +65,9 @@ class Commit:
 
 def commits(repository: Path, count: int) -> Iterator[Commit]:
     """The newest commits of the main line that change both source and tests. A merge counts as one."""
-    for line in git(repository, "log", "--first-parent", "--min-parents=1", "--format=%H %s").splitlines():
-        name, _, subject = line.partition(" ")
-        *words, _ = git(repository, "diff", "--name-status", "--no-renames", "-z", f"{name}^", name).split(
-            "\0"
-        )
-        changes = dict(zip(words[1::2], words[::2], strict=True))
+    history = History(repository)
+    for commit in history.main_line():
+        name, subject, changes = commit.id, commit.subject, history.changes(commit) if commit.parents else {}
         if not any(map(spoiling.is_source, changes)):
             continue
         old, new = (
@@ -95,9 +100,7 @@ class Replayer:
         self._folder, self._test = folder, test
         self._work, self._patch = folder / repository.name, folder / "patches" / "change.patch"
         self._patch.parent.mkdir()
-        git(folder, "clone", "-q", str(repository), str(self._work))
-        if (repository / "node_modules").is_dir():
-            shutil.copytree(repository / "node_modules", self._work / "node_modules", symlinks=True)
+        clone(repository, self._work)
         self._commands: list[str] = []
         self._clock: list[float] = []
         self.server = ScriptedServer(self._answer)
