@@ -42,13 +42,13 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("queries", type=Path)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--minutes", type=float, default=35, help="the command's budget")
+    parser.add_argument("--budget", default="tokens=270000", help="the command's budget")
     parser.add_argument("--threads", type=int, default=1, help="the embedded model's threads")
     options = parser.parse_args()
     model = {"provider": "local", "small": True, "settings": {"threads": options.threads}}
     make_home(options.folder, options.queries, model)
     command = [sys.executable, "-m", "fleet", "improve", "labeller", "--home", str(options.folder)]
-    command += ["--budget", f"minutes={options.minutes}"]
+    command += ["--budget", options.budget]
     ran = subprocess.run([*command, "--json"], stdout=subprocess.PIPE, text=True)
     if ran.stdout:
         (options.folder / "report.json").write_text(ran.stdout, encoding="utf-8")

@@ -52,12 +52,15 @@ def _search(report: Json) -> Iterator[str]:
 
 
 def _test(report: Json) -> Iterator[str]:
-    test, figures = report["test"], {when: report[when] for when in ("before", "after")}
-    rows = (
-        (when, f"{f['passed']}/{f['of']}", f"{f['pass_rate']:.0%}", "{:.0%} to {:.0%}".format(*f["interval"]))
-        for when, f in figures.items()
-    )
-    yield aligned([("HELD OUT", "PASSED", "RATE", "95% INTERVAL"), *rows])
+    test, rows = report["test"], [("HELD OUT", "PASSED", "RATE", "95% INTERVAL", "TOKENS A CASE")]
+    for when in "before", "after":
+        figure = report[when]
+        passed = "{passed}/{of}".format(**figure) + f" ({figure['errored']} errored)" * bool(
+            figure["errored"]
+        )
+        interval = "{:.0%} to {:.0%}".format(*figure["interval"])
+        rows.append((when, passed, f"{figure['pass_rate']:.0%}", interval, f"{figure['tokens_per_case']:,}"))
+    yield aligned(rows)
     won, lost = len(test["won"]), len(test["lost"])
     yield f"{won} won and {lost} lost: p = {test['p_value']:.2g} by the {test['name']}"
     if test["lost"]:

@@ -1,17 +1,32 @@
 """Deciding whether to keep a candidate: a paired test on the held-out cases, then the guard cases."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fleet.config.cases import Case
 from fleet.evals.improve.evaluator import Evaluator, passes
 from fleet.evals.scorecard.statistics import DECISIVE_TRIALS, CaseKey, Tally, sign_test
+from fleet.evals.trials.scoring import TrialResult
 
 # The significance level: the highest chance that a candidate which is no better is kept.
 LEVEL = 0.05
 
 # The cases that may not regress, by row.
 Guards = Mapping[str, Sequence[Case]]
+
+
+@dataclass(frozen=True, slots=True)
+class Score:
+    """How one text did on the held-out cases. `tokens` is what they all took."""
+
+    tally: Tally
+    errored: int
+    tokens: int
+
+    @classmethod
+    def of(cls, results: Sequence[TrialResult]) -> "Score":
+        errored = sum(each.verdict == "errored" for each in results)
+        return cls(Tally(sum(passes(results)), len(results)), errored, sum(r.usage.tokens for r in results))
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,8 +37,8 @@ class Decision:
     looked for only if the rise is significant.
     """
 
-    before: Tally
-    after: Tally
+    before: Score
+    after: Score
     won: tuple[str, ...]
     lost: tuple[str, ...]
     regressions: tuple[CaseKey, ...] = ()
@@ -50,13 +65,14 @@ def decide(
     current: str, candidate: str, held_out: Sequence[Case], guards: Guards, evaluator: Evaluator
 ) -> Decision:
     """Compare the two texts. The test is valid only if the candidate was chosen without these cases."""
-    before, after = (passes(evaluator.run(text, held_out)) for text in (current, candidate))
-    pairs = list(zip(held_out, before, after, strict=True))
+    before, after = (evaluator.run(text, held_out) for text in (current, candidate))
+    pairs = [(c.name, old.verdict, new.verdict) for c, old, new in zip(held_out, before, after, strict=True)]
     decision = Decision(
-        Tally(sum(before), len(held_out)),
-        Tally(sum(after), len(held_out)),
-        won=tuple(sorted(case.name for case, old, new in pairs if new and not old)),
-        lost=tuple(sorted(case.name for case, old, new in pairs if old and not new)),
+        Score.of(before),
+        Score.of(after),
+        # An error may be the fault of a tool or the grader, so it never counts in the candidate's favour.
+        won=tuple(sorted(name for name, old, new in pairs if (old, new) == ("failed", "passed"))),
+        lost=tuple(sorted(name for name, old, new in pairs if old == "passed" != new)),
     )
     if not decision.significant:
         return decision
@@ -65,7 +81,7 @@ def decide(
         for row, cases in guards.items()
         for case in _regressed(current, candidate, row, cases, evaluator)
     ]
-    return Decision(decision.before, decision.after, decision.won, decision.lost, tuple(regressions))
+    return replace(decision, regressions=tuple(regressions))
 
 
 def _regressed(

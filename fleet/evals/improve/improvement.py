@@ -8,12 +8,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal
 
-from fleet.evals.improve.decision import LEVEL, Decision, decide, trials_to_decide
+from fleet.evals.improve.decision import LEVEL, Decision, Score, decide, trials_to_decide
 from fleet.evals.improve.evaluator import BudgetSpent
 from fleet.evals.improve.live import LiveEvaluator
 from fleet.evals.improve.search import SearchResult, search
 from fleet.evals.improve.target import Target
-from fleet.evals.scorecard.statistics import Tally
 from fleet.installation import install_command
 from fleet.models import ModelPool
 from fleet.runtime.report import active_seconds
@@ -160,6 +159,10 @@ def _preflight(target: Target, budget: Budget, models: ModelPool) -> None:
                 f"The budget is in usd, but the price of {spec} is not known. "
                 "Give the model a `price` in fleet.yaml, or set the budget in tokens."
             )
+    if Secrets.of(target.home).spans(target.file.text):
+        raise FleetError(
+            f"{target.file.path} holds a key, which every candidate would copy. Move it to .env."
+        )
     probe = "A text that the instructions do not hold yet."
     if probe not in target.file.agent_with(probe, target.agent, target.home).system_prompt:
         raise FleetError(
@@ -182,13 +185,15 @@ def _open_journal(folder: RunFolder, state: Path) -> Iterator[Step]:
         yield Step(stack.enter_context(contextlib.closing(Journal.open(folder.journal))))
 
 
-def _figure(tally: Tally) -> Json:
-    interval = [round(end, 4) for end in tally.interval]
+def _figure(score: Score) -> Json:
+    tally = score.tally
     return {
         "passed": tally.passes,
+        "errored": score.errored,
         "of": tally.trials,
         "pass_rate": round(tally.rate, 4),
-        "interval": interval,
+        "interval": [round(end, 4) for end in tally.interval],
+        "tokens_per_case": round(score.tokens / tally.trials),
     }
 
 

@@ -57,7 +57,8 @@ class InstructionsFile:
             return cls(path, content, True, f"{whole.rstrip()}\n\n", "")
         front = re.match(rf"(?:{FRONT_MATTER.pattern})-+\s*", whole, FRONT_MATTER.flags)
         fixed = front[0] if front else ""
-        return cls(path, content, False, fixed, whole.removeprefix(fixed).strip())
+        text = whole.removeprefix(fixed).strip()
+        return cls(path, content, False, fixed if text else f"{fixed.rstrip()}\n", text)
 
     def source_with(self, text: str) -> str:
         """Return the file's text with `text` in it. In a template, nothing in `text` is read as code."""

@@ -85,8 +85,14 @@ class LiveEvaluator:
         steps = [of_text / f"trial-{digest(row, case.name, trial)}" for case in cases]
         if pending := [(case, step) for case, step in zip(cases, steps, strict=True) if not step.done]:
             self._require_room(len(pending), reserve)
+            if len(pending) > PROGRESS_EVERY or row != self._target.row:
+                self.notify(f"Running {len(pending)} of the cases of {row}.")
             self._loop.run(self._run_trials(text, row, pending))
         results = {step.key: result for step in steps if (result := step.read(TRIAL))}
+        if not self._results and all(each.verdict == "errored" for each in results.values()):
+            # The first cases show a broken set-up. Withdrawn, they run again once it is mended.
+            self._loop.run(run_concurrently(step.forget() for step in steps))
+            raise FleetError(f"No case of {row} can be measured: {results[steps[0].key].detail}")
         self._results[text] |= results
         return list(results.values())
 
@@ -155,7 +161,7 @@ class LiveEvaluator:
         """Raise `BudgetSpent` if these trials would leave too little for `reserve` more."""
         if not reserve or self._budget == Budget():
             return
-        usage, count = self.usage, trials + reserve
+        usage = self.usage
         amounts: dict[str, tuple[float, Callable[[TrialResult], float]]] = {
             "usd": (usage.usd or 0, lambda each: each.usage.usd or 0),
             "tokens": (usage.tokens, lambda each: each.usage.tokens),
@@ -163,16 +169,19 @@ class LiveEvaluator:
         }
         for kind, (spent, cost_of) in amounts.items():
             limit = getattr(self._budget, kind)
-            if limit is not None and (needed := spent + count * self._cost_of_trial(cost_of)) > limit:
+            if limit is not None and (needed := spent + self._estimate(trials + reserve, cost_of)) > limit:
                 figure = f"{needed:.0f}" if needed >= 100 else f"{needed:.2g}"
                 raise BudgetSpent(
                     f"To search on and still test the held-out cases would take about {kind}={figure}."
                 )
 
-    def _cost_of_trial(self, cost_of: Callable[[TrialResult], float]) -> float:
-        """Estimate a trial's cost as the mean for the dearest text so far.
+    def _estimate(self, trials: int, cost_of: Callable[[TrialResult], float]) -> float:
+        """Estimate the cost of some trials, which include those of the current text on the held-out cases.
 
-        Each text's dearest trial is left out, since it often pays for loading a model or filling a cache.
+        The others are taken to cost as much as those of the dearest candidate so far. Each text's mean leaves
+        out its dearest trial, which often pays for loading a model or filling a cache.
         """
-        costs = (sorted(map(cost_of, results.values()))[:-1] for results in self._results.values())
-        return max((statistics.fmean(each) for each in costs if each), default=0)
+        costs = {text: sorted(map(cost_of, each.values()))[:-1] for text, each in self._results.items()}
+        means = {text: statistics.fmean(each) for text, each in costs.items() if each}
+        current, held_out = means.pop(self._target.file.text, 0), len(self._target.split.held_out)
+        return held_out * current + (trials - held_out) * max(means.values(), default=current)
