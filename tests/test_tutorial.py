@@ -8,7 +8,7 @@ from pathlib import Path
 import yaml
 
 from tests.support.command import run_command
-from tests.support.team import part, plan, scores
+from tests.support.team import part, plan, scores, tagged
 
 PAGE = Path(__file__).parent.parent / "docs" / "tutorial.md"
 ENV = {
@@ -21,7 +21,11 @@ ENV = {
 def reply(seen):
     """The agent follows its prompt, so that an edit to the prompt moves its answer."""
     if labels := re.search(r"one word: (\w+), (\w+)", seen.system):
-        return labels[1] if "crashes" in seen.text else labels[2]
+        task = tagged(seen, "task")
+        return "question" if "?" in task else labels[2] if re.search("Please|would like", task) else labels[1]
+    if seen.system.startswith("You improve"):
+        mended = tagged(seen, "instructions").replace("defect", "bug")
+        return {"instructions": f"{mended} Anything that does not work is a bug."}
     if seen.system.startswith("You are triage"):
         return "On Tuesday."
     if "\nRubric " in f"\n{seen.messages[1]['content']}":
@@ -29,7 +33,7 @@ def reply(seen):
     return plan(part("a", None, "Something else."))
 
 
-def test_the_tutorial_goes_from_five_commands_to_a_caught_regression(tmp_path, serve):
+def test_the_tutorial_goes_from_five_commands_to_an_improved_prompt(tmp_path, serve):
     def shell(commands):
         checked = re.sub(r"(?m)^(.+?) +# exits (\d).*", r"code=0; \1 || code=$?; [ $code = \2 ]", commands)
         ran = run_command(["bash", "-ec", checked], tmp_path, ENV)
@@ -50,5 +54,5 @@ def test_the_tutorial_goes_from_five_commands_to_a_caught_regression(tmp_path, s
         if kind == "sh":
             said = shell(text)
         else:
-            assert text in said
+            assert text.rstrip("\n") in said, said
     shell("scorecard --replay --diff HEAD:evals/baseline.json")

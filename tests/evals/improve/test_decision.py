@@ -11,6 +11,7 @@ from benchmarks.improve import share_kept
 from fleet.config.cases import Case
 from fleet.evals.improve.decision import decide
 from fleet.evals.improve.split import SHARES, side_of, split_cases
+from fleet.evals.scorecard.statistics import Tally
 from fleet.evals.trials.scoring import TrialResult
 
 
@@ -53,9 +54,17 @@ def test_an_error_never_counts_for_the_candidate():
     assert (decision.kept, decision.won, decision.lost) == (False, (), ("9",))
 
 
-@pytest.mark.parametrize(
-    ("scenario", "least", "most"),
-    [("only rewords", 0, 0.05), ("memorises its training cases", 0, 0.05), ("gains 25 points", 0.8, 1)],
-)
-def test_a_true_gain_is_kept_and_a_false_one_is_not(scenario, least, most):
-    assert least <= share_kept(scenario, "noisy", tries=80) <= most
+TARGETS = [("only rewords", 0, 0.05), ("memorises its training cases", 0, 0.05), ("gains 25 points", 0.8, 1)]
+
+
+@pytest.mark.parametrize(("scenario", "least", "most"), TARGETS)
+def test_a_short_simulation_is_within_sampling_error_of_the_targets(scenario, least, most):
+    low, high = Tally(round(100 * share_kept(scenario, "noisy", tries=100)), 100).interval
+
+    assert low <= most and least <= high
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(("scenario", "least", "most"), TARGETS)
+def test_the_full_simulation_meets_the_targets(scenario, least, most):
+    assert least <= share_kept(scenario, "noisy") <= most

@@ -1,0 +1,5 @@
+- name: "number-{{ number }}"
+  rows: numbers.csv
+  input: "Label #{{ number }}#."
+  expect:
+    - equals: "{{ label }}"

@@ -1,0 +1,2 @@
+checks:
+  - max_words: 1
