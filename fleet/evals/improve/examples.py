@@ -28,7 +28,8 @@ def find_examples(text: str, training: Sequence[Case], evaluator: Evaluator, res
     An answer is the value of the case's `equals` check. Failing that, it is the agent's own, if that passed.
     """
     # The answer to a case with files, stubs or vars rests on something that an example cannot show.
-    plain = [c for c in training if not (c.files or c.stubs or c.vars) and len(c.input) < LONGEST_EXAMPLE]
+    short = [case for case in training if len(case.input) < LONGEST_EXAMPLE]
+    plain = [case for case in short if not (case.files or case.checkout or case.stubs or case.vars)]
     found = [Example(case.input, answer) for case in plain if (answer := _stated_answer(case))]
     unstated = [case for case in plain if not _stated_answer(case)][: max(0, MOST_EXAMPLES - len(found))]
     for case, result in zip(unstated, evaluator.run(text, unstated, reserve=reserve), strict=True):

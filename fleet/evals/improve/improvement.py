@@ -20,7 +20,7 @@ from fleet.store import keys, kinds
 from fleet.store.disk import write_atomically, writing
 from fleet.store.journal import Journal
 from fleet.store.kinds import Kind
-from fleet.store.runs import RunBusyError, RunFolder
+from fleet.store.runs import RunBusyError, RunFolder, make_state
 from fleet.store.secrets import Secrets
 from fleet.store.serialization import dump
 from fleet.store.steps import Step
@@ -173,8 +173,7 @@ def _preflight(target: Target, budget: Budget, models: ModelPool) -> None:
 
 @contextlib.contextmanager
 def _open_journal(folder: RunFolder, state: Path) -> Iterator[Step]:
-    if not (state / ".gitignore").exists() and not (state / "runs").exists():
-        write_atomically(state / ".gitignore", b"*\n!.gitignore\n")
+    make_state(state)
     with writing(folder.path):
         folder.path.mkdir(parents=True, exist_ok=True)
     with contextlib.ExitStack() as stack:

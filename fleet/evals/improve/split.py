@@ -73,4 +73,4 @@ def _hash(name: str) -> bytes:
 def _task(case: Case) -> str:
     """Return all that the agent is given in a case, ignoring the input's letter case and spacing."""
     words = unicodedata.normalize("NFC", case.input).casefold().split()
-    return repr((words, case.files, case.vars, case.stubs))
+    return repr((words, case.files, case.checkout, case.vars, case.stubs))

@@ -1,14 +1,12 @@
 """Running trials that can be resumed after a kill, and that share one budget."""
 
-import json
 import time
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from fleet.evals.improve.evaluator import BudgetSpent
 from fleet.evals.trials.fakes import LiveModels, TrialNotes
-from fleet.evals.trials.recordings import TRIAL_FOLDER
+from fleet.evals.trials.recordings import TRIAL_FOLDER, replace_in_json
 from fleet.evals.trials.runner import CaseSetup, TrialRunner
 from fleet.evals.trials.scoring import TrialResult
 from fleet.loop.history import CHARACTERS_PER_TOKEN
@@ -27,11 +25,18 @@ _SAVED_KINDS = (kinds.MODEL.name, kinds.OUTSIDE.name, kinds.DESCRIBED.name)
 
 
 class _SavedJournal(Journal):
-    """A trial's journal in memory, whose paid steps are also kept under `saved` and charged to `ledger`."""
+    """A trial's journal in memory, whose paid steps are also kept under `saved` and charged to `ledger`.
 
-    def __init__(self, saved: Step, folder: Path, ledger: Ledger) -> None:
+    A resumed trial has a new `folder`, so the saved steps hold a placeholder for it.
+    """
+
+    def __init__(self, saved: Step, folder: str, ledger: Ledger) -> None:
         earlier = (
-            Entry(keys.relative(each.key, saved.key), each.kind, _replaced(each.value, TRIAL_FOLDER, folder))
+            Entry(
+                keys.relative(each.key, saved.key),
+                each.kind,
+                replace_in_json(each.value, TRIAL_FOLDER, folder),
+            )
             for each in saved.entries()
         )
         super().__init__(None, earlier)
@@ -44,7 +49,7 @@ class _SavedJournal(Journal):
             self._ledger.charge(call)
         await super().add(key, kind, value, seconds)
         if kind in _SAVED_KINDS:
-            portable = _replaced(value, self._folder, TRIAL_FOLDER)
+            portable = replace_in_json(value, self._folder, TRIAL_FOLDER)
             await (self._saved / key).record_copy(Entry(key, kind, portable, seconds=seconds))
 
 
@@ -93,7 +98,7 @@ class ResumableTrials(TrialRunner):
         """
         notes, budgeted = TrialNotes(), _BudgetedModels(models, ledger)
         async with self._open_folder(setup) as (folder, workspace):
-            journal = _SavedJournal(saved, folder, ledger)
+            journal = _SavedJournal(saved, str(folder), ledger)
             result = await self._run(setup, LiveModels(budgeted, notes), notes, journal, folder, workspace)
         if budgeted.spent:
             raise BudgetSpent(budgeted.spent)
@@ -103,8 +108,3 @@ class ResumableTrials(TrialRunner):
                 "Run the same command again to go on from here."
             )
         return result
-
-
-def _replaced(value: Any, old: str | Path, new: str | Path) -> Any:
-    """Return JSON data with one folder's name in place of another's. Each execution has a new folder."""
-    return json.loads(json.dumps(value).replace(json.dumps(str(old))[1:-1], json.dumps(str(new))[1:-1]))

@@ -94,14 +94,14 @@ def export_steps(journal: Iterable[Entry], folder: Path) -> RecordedSteps:
         for entry in sorted(journal, key=lambda entry: keys.sort_order(entry.key))
         if entry.kind in forms
     }
-    moved: RecordedSteps = _replaced(steps, str(folder), TRIAL_FOLDER)
+    moved: RecordedSteps = replace_in_json(steps, str(folder), TRIAL_FOLDER)
     return moved
 
 
 def import_steps(steps: RecordedSteps, folder: Path) -> list[Entry]:
     """Turn recorded steps back into journal entries, for a trial that runs in `folder`."""
     try:
-        return [_entry(key, step) for key, step in _replaced(steps, TRIAL_FOLDER, str(folder)).items()]
+        return [_entry(key, step) for key, step in replace_in_json(steps, TRIAL_FOLDER, str(folder)).items()]
     except (ValueError, TypeError, KeyError, AttributeError):
         raise StaleRecording("the recording is damaged") from None
 
@@ -180,7 +180,8 @@ def _text(lines: str | list[str]) -> str:
     return lines if isinstance(lines, str) else "\n".join(lines)
 
 
-def _replaced(value: Any, old: str, new: str) -> Any:
+def replace_in_json(value: Any, old: str, new: str) -> Any:
+    """Return JSON data with `new` in place of `old` in every string."""
     text = json.dumps(value)
     return json.loads(text.replace(json.dumps(old)[1:-1], json.dumps(new)[1:-1]))
 

@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from fleet.evals.improve.split import side_of
+from tests.support.branches import repository
 from tests.support.evals import case, give
 from tests.support.files import write
 from tests.support.labeller import (
@@ -18,7 +19,7 @@ from tests.support.labeller import (
     parity,
 )
 from tests.support.server import Http, call
-from tests.support.team import part, plan, turns
+from tests.support.team import part, plan, tagged, turns
 
 KEY = "sk-live-0123456789abcdefghijklmn"
 
@@ -171,24 +172,35 @@ def test_a_proposal_from_another_model_stays_text_in_a_template(labeller, team, 
     assert labeller.requests[-1].system == measured == f"{SEED}\n\n{code}"
 
 
-@pytest.mark.parametrize("words", [(), ("--no-apply",)])
-def test_a_parked_item_is_trained_on_with_the_files_that_its_run_found(team, words):
+@pytest.mark.parametrize(
+    ("words", "tools", "notes"),
+    [
+        (["--agent", "desk"], ["read_file", "write_file"], "as the run found it"),
+        (["--agent", "labeller", "--no-apply"], ["read_file", "write_file"], "as the run found it"),
+        (["--agent", "labeller", "--branch", "work"], ["read_file", "write_file"], "as the run found it"),
+        (["--agent", "labeller"], ["read_file"], "as it is today"),
+    ],
+)
+def test_a_parked_item_is_trained_on_with_the_files_that_its_run_found(team, words, tools, notes):
     labeller = Labeller(team, check="contains")
-    team.agent("labeller", tools=["read_file", "write_file"], rubric={"checks": [{"max_words": 1}]})
+    team.agent(
+        "labeller", tools=tools, rubric={"criteria": {"right": "It is right."}}, limits={"attempts": 1}
+    )
+    team.agent("desk", plan(part("a", "labeller", "Label the notes.")), subagents=["labeller"])
     write(labeller.folder, {"instructions.md": SEED})
     reads = turns([call("read_file", path="notes.txt")], None)
     labeller.answer = lambda seen: (reads(seen) or seen.results[0]) if "the notes" in seen.text else "even"
-    write(team.workspace, {"notes.txt": "as the run found it"})
-    assert team.run("--agent", "labeller", *words, goal="Label the notes.").json["parked"]
-    write(team.workspace, {"notes.txt": "as it is today"})
+    repository(team.workspace, {"notes.txt": "bad, as the run found it"})
+    assert team.run(*words, goal="Label the notes.").json["parked"]
+    write(team.workspace, {"notes.txt": "bad, as it is today"})
     # A refused proposer ends the command after the first round, which is the one that matters here.
     labeller.proposal, before = Http(401), labeller.files()
 
     ran = labeller.improve("--from-parked")
 
     assert ran.code == 2 and "The proposer did not answer" in ran.err
+    assert ("kept no files" in ran.err) == ("today" in notes)
     (asked,) = filter(is_proposer, labeller.requests)
-    assert (
-        "Label the notes." in asked.text and "as the run found it" in asked.text and "max_words" in asked.text
-    )
+    assert tagged(asked, "task") == "Label the notes."
+    assert notes in tagged(asked, "answer") and "It is bad." in tagged(asked, "failure")
     assert labeller.files() == before
