@@ -15,7 +15,7 @@ from fleet.workspace.branch import Branch
 from fleet.workspace.branch_ref import BranchRef
 from fleet.workspace.copies import PrivateCopy, Workspace
 from fleet.workspace.git_writer import GitError
-from fleet.workspace.landing import Recheck, locked
+from fleet.workspace.landing import Recheck, locked, recheck_on
 from fleet.workspace.tree import Snapshot, compare, patched
 
 # Gives a commit's message. It is told whether the commit's files differ from those that were judged.
@@ -84,14 +84,8 @@ async def _try_commit(
     if refused := copy.refused(stored):
         return Conflict(f"Git's attributes would change {refused}, which is read-only.")
     differs = patched(parent.files, stored) != patched(copy.base.files, patch)
-    if differs and recheck:
-        combined = await branch.copy_of(parent, f"combined/{step.key}", stored)
-        try:
-            failure = await recheck(combined, stored)
-        finally:
-            await combined.discard()
-        if failure is not None:
-            return Conflict(failure)
+    if differs and recheck and (failed := await recheck_on(parent, stored, branch, step, recheck)):
+        return failed
     if mismatch := await branch.exclusively(branch.mismatch):
         return Conflict(mismatch)
     words, text = ("commit-tree", "--no-gpg-sign", "-p", parent.commit, tree), message(differs).encode()

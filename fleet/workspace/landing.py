@@ -17,6 +17,7 @@ from fleet.types.work import Patch
 from fleet.workspace.branch import Branch
 from fleet.workspace.copies import PrivateCopy, Workspace
 from fleet.workspace.patching import apply_patch, rebase_patch, undo_patch
+from fleet.workspace.tree import Snapshot
 
 Recheck = Callable[[PrivateCopy, Patch], Awaitable[str | None]]
 _MOST_RECHECKS = 3
@@ -54,6 +55,18 @@ async def finish_landings(into: Workspace, step: Step) -> None:
             await resume_landing(into, step.at(intent.key).parent)
 
 
+async def recheck_on(
+    base: Snapshot, patch: Patch, into: Workspace, step: Step, recheck: Recheck
+) -> Conflict | None:
+    """Run `recheck` in a copy of `base` with the patch applied. Return its failure as a conflict, or None."""
+    combined = await into.copy_of(base, f"combined/{step.key}", patch)
+    try:
+        failure = await recheck(combined, patch)
+    finally:
+        await combined.discard()
+    return None if failure is None else Conflict(failure)
+
+
 async def _rebase_and_recheck(
     copy: PrivateCopy, patch: Patch, into: Workspace, step: Step, recheck: Recheck | None
 ) -> Patch | Conflict:
@@ -67,13 +80,8 @@ async def _rebase_and_recheck(
         now = await into.snapshot()
         if now.files == copy.base.files:
             return merged
-        combined = await into.copy_of(now, f"combined/{step.key}", merged)
-        try:
-            failure = await recheck(combined, merged)
-        finally:
-            await combined.discard()
-        if failure is not None:
-            return Conflict(failure)
+        if failed := await recheck_on(now, merged, into, step, recheck):
+            return failed
         # The user may have saved one of these files while the checks ran.
         checked, merged = merged, await _rebase(into, patch)
         if merged == checked:
