@@ -168,7 +168,7 @@ class Home:
 
     def deny(self, approval_id: str, reason: str | None = None) -> None:
         """Refuse one waiting call. The agent is told the reason."""
-        decide(self.path / "state", approval_id, Decision(approved=False, reason=reason))
+        decide(self.path / "state", approval_id, Decision(approved=False, reason=reason), self._env)
 
     def _launcher(self, method: EntryPoint, options: Mapping[str, Any]) -> Launcher:
         if unknown := options.keys() - {option.keyword for option in options_of(method)}:

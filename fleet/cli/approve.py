@@ -10,7 +10,7 @@ from fleet.cli.output import emit, emit_json
 from fleet.reports.run import approval_text
 from fleet.runtime.approvals import decide
 from fleet.runtime.run_report import VERSION
-from fleet.store.approvals import Decision
+from fleet.store.approvals import Decision, DecisionStore
 from fleet.types.outcomes import PLAN_REVIEW
 
 id_argument = click.argument("approval_id", metavar="ID")
@@ -40,7 +40,9 @@ def _decide(approval_id: str, decision: Decision, home: Path | None, as_json: bo
     running = folder.is_running()
     if as_json:
         run = {"version": VERSION, "run_id": folder.id, "running": running}
-        emit_json(run | asdict(approval) | asdict(decision))
+        stored = DecisionStore(folder.path).on(approval.id)  # Its reason is redacted.
+        assert stored is not None
+        emit_json(run | asdict(approval) | asdict(stored))
         return
     next_step = (
         f"Run {folder.id} is still going, and will take it up."

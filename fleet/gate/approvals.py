@@ -52,7 +52,7 @@ async def _ask(approver: Approver, approval: Approval, run: Run) -> None:
                 while not asking.done() and not run.decisions.on(approval.id):
                     await asyncio.wait([asking], timeout=POLL_SECONDS)
             if asking.done() and (decision := asking.result()):
-                run.decisions.decide(approval.id, decision)
+                run.decisions.decide(approval.id, run.secrets.redact_json(decision))
         finally:
             asking.cancel()
             await asyncio.wait([asking])

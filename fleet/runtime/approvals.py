@@ -1,19 +1,27 @@
 """Approving or denying a waiting call from outside its run, which may be stopped or still going."""
 
 import contextlib
+import os
+from collections.abc import Mapping
 from pathlib import Path
 
+from fleet.config import read_home
 from fleet.runtime.report import approvals_in
 from fleet.store.approvals import Decision, DecisionStore
 from fleet.store.journal import Journal
 from fleet.store.runs import RunFolder
+from fleet.store.secrets import Secrets
 from fleet.store.steps import Step
 from fleet.types.errors import FleetError
 from fleet.types.outcomes import Approval
 
 
-def decide(state: Path, approval_id: str, decision: Decision) -> tuple[RunFolder, Approval]:
-    """Store a decision on a waiting call, and return the call with its run."""
+def decide(
+    state: Path, approval_id: str, decision: Decision, env: Mapping[str, str] = os.environ
+) -> tuple[RunFolder, Approval]:
+    """Store a decision on a waiting call, with keys redacted, and return the call with its run."""
+    if decision.reason:
+        decision = Secrets.of(read_home(state.parent, env).home).redact_json(decision)
     for folder in reversed(RunFolder.all(state)) if approval_id.isalnum() else ():
         decisions = DecisionStore(folder.path)
         approval = _waiting_in(folder).get(approval_id)

@@ -83,3 +83,18 @@ def test_on_a_terminal_a_correction_survives_a_kill_at_the_next_prompt(team):
         screen.type("y")
         assert screen.finish() == 0
     assert (len(team.seen("orchestrator")), len(team.seen("writer"))) == (2, 1)
+
+
+def test_a_key_in_a_reason_is_stored_nowhere(team):
+    key = "sk-test-0123456789abcdefghij"
+    (team.home / ".env").write_text(f"ACME_API_KEY={key}\n")
+    planner(team)
+    [approval] = team.run("--review-plan").json["approvals"]
+    denied = team.fleet("deny", approval["id"], "--reason", f"Use {key}.", "--json").json
+    assert denied["reason"] == "Use [redacted:ACME_API_KEY]."
+    with on_screen(team, "resume") as screen:
+        screen.until("what to change")
+        screen.type(f"Still {key}.")
+        screen.until("(?s)what to change.*what to change")
+    assert len(list(team.home.glob("state/runs/*/decisions/*.json"))) == 2
+    assert not any(key.encode() in path.read_bytes() for path in team.home.glob("state/**/*.json*"))
