@@ -237,7 +237,11 @@ def _notes(report: RunReport) -> list[str]:
         notes.append("To see a parked item in full: fleet parked show ID. To redo it: fleet parked retry ID")
     if patched := next((part for part in parked if part.patch), None):
         command = shlex.join(["fleet", "diff", report.run_id, "--part", patched.id])
-        notes.append(f"To see a parked patch: {inline(command)}. To land it as it is: fleet parked accept ID")
+        ids = {
+            item["part"]: str(item["id"]) for item in report.parked or () if item["run_id"] == report.run_id
+        }
+        accept = shlex.join(["fleet", "parked", "accept", ids.get(patched.id, "ID")])
+        notes.append(f"To see a parked patch: {inline(command)}. To land it as it is: {inline(accept)}")
     if report.branch:
         notes.append(inline(branch_note(report), 1000))
     if report.changes == "applied":

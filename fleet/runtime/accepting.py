@@ -23,6 +23,9 @@ from fleet.types.errors import FleetError, Reason
 from fleet.types.messages import Json
 from fleet.types.work import Patch
 
+# A shorter start of an id may be meant as a part's id, such as "a", and would land another item's patch.
+SHORTEST_PREFIX = 4
+
 
 async def accept(
     home_path: Path, env: Mapping[str, str], id_or_prefix: str, announce: Announce = lambda result: None
@@ -51,13 +54,18 @@ async def accept(
 
 def _find(id_or_prefix: str, parked: ParkedList, claims: Claims) -> Json:
     """Return the listed item, or else the accepted one, so that the command can be repeated."""
+    wanted = id_or_prefix.strip().lower()
+    if len(wanted) < SHORTEST_PREFIX and all(item["id"].lower() != wanted for item in parked.read()):
+        raise FleetError(
+            f'"{id_or_prefix}" is too short. Give at least {SHORTEST_PREFIX} characters of the item\'s id, '
+            "and not the id of its part. `fleet parked list` shows the ids."
+        )
     try:
         return parked.find(id_or_prefix)
     except ParkedListError:
         raise
     except FleetError:
-        wanted = id_or_prefix.strip().lower()
-        if not wanted or any(item["id"].lower().startswith(wanted) for item in parked.read()):
+        if any(item["id"].lower().startswith(wanted) for item in parked.read()):
             raise
         for run in reversed(claims.runs.values()):
             with contextlib.suppress(FleetError):

@@ -199,3 +199,10 @@ def test_a_hint_reaches_only_its_item_survives_a_resume_and_can_be_replaced(team
     assert team.fleet("resume", "--json").json["parked"] == []
     assert [tagged(seen, "task") for seen in team.seen("writer")[-2:]] == [replaced, "Second."]
     assert "bold" in team.seen("eval-grader")[-2].text
+
+
+def test_the_report_names_the_item_to_accept_and_a_parts_id_is_not_taken_for_one(team):
+    editor(team)
+    [item] = run_edit(team, {"new": "x"}, fail=True)["parked"]
+    assert f"fleet parked accept {item['id']}" in team.fleet("show").out
+    assert "too short" in team.fleet("parked", "accept", item["id"][0]).err and listed(team) == [item]
