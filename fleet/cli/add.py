@@ -52,10 +52,12 @@ def add(
 
     None of its code is run. Exits 1 if you do not agree.
     """
-    if not what:
+    if not what and not update:
         raise click.UsageError(f"Name a path, a git URL or a shipped agent: {', '.join(_specialists())}.")
-    if update and (what[1:] or name or parent or no_evals):
-        raise click.UsageError("--update takes one agent, and none of --name, --parent and --no-evals.")
+    if update and (len(what) != 1 or name or parent or no_evals):
+        raise click.UsageError(
+            "--update takes the name of one agent, and none of --name, --parent and --no-evals."
+        )
     found = home_path(home)
     finish_interrupted(found)
     loaded = read_home(found, os.environ)

@@ -21,7 +21,7 @@ from fleet.setup.review import Review, review
 from fleet.setup.source_record import SourceRecord, content_hash, encode_record, read_record
 from fleet.setup.sources import RECORD, Source, fetch
 from fleet.setup.staging import add_files, changing, new_errors, preview
-from fleet.store.disk import write_atomically, writing
+from fleet.store.disk import remove_drafts, write_atomically, writing
 from fleet.types.errors import FleetError
 
 
@@ -208,6 +208,7 @@ def apply(plan: Addition) -> None:
             raise FleetError(f"{edited[0]} changed in the meantime. Run the command again.")
         add_files(home, plan.files, plan.executable & plan.files.keys())
         for path, content in plan.edits.items():
+            remove_drafts(home / path)
             with writing(home / path):
                 if content is None:
                     (home / path).unlink()

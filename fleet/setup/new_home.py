@@ -135,6 +135,7 @@ def _settings(model: str | None) -> bytes:
     text = (shipped.starter() / "agents" / "fleet.yaml").read_text("utf-8")
     if model is not None:
         named = f"models:\n  default: {json.dumps(model.strip(), ensure_ascii=False)}"
+        named += '\n  # For a server of your own: {name: my-model, base_url: "http://127.0.0.1:8080/v1"}'
         text = "\n\n".join(named if "# models:" in block else block for block in text.split("\n\n"))
     return text.encode()
 

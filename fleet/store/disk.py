@@ -1,6 +1,7 @@
 """File writes and locks for `state/` that leave nothing damaged after a crash or a full disk."""
 
 import contextlib
+import glob
 import os
 import secrets
 from collections.abc import Iterator
@@ -50,6 +51,13 @@ def locked(path: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def remove_drafts(path: Path) -> None:
+    """Delete what a killed `write_atomically` left beside a file. Nobody else may be writing that file."""
+    with writing(path):
+        for draft in path.parent.glob(f".{glob.escape(path.name)}.{'[0-9a-f]' * 8}.tmp"):
+            draft.unlink()
 
 
 def write_atomically(path: Path, content: bytes) -> None:

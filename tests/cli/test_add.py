@@ -96,9 +96,12 @@ def test_an_agent_is_shown_agreed_to_and_updated_around_the_users_edits(team, sc
         "policy.yaml": "changed",
         "run.sh": "removed",
     }
+    left_by_a_kill = write(here, {".policy.yaml.0123abcd.tmp": "too"}) / ".policy.yaml.0123abcd.tmp"
+    assert "the name of one agent" in team.fleet("add", "--update").err
     assert "+Look hard." in team.fleet("add", "--update", url, "--yes").out
     now = [(here / name).read_text() for name in ("instructions.md", "notes.md", "policy.yaml")]
     assert now == ["Look my way.\n", "Mine.\n", policy] and not (here / "run.sh").exists()
+    assert not left_by_a_kill.exists()
 
 
 def test_a_terminal_is_asked_and_what_was_shown_is_what_is_added(team, scout):

@@ -107,6 +107,7 @@ def test_naming_a_model_gives_its_key_and_the_cost_of_recording(fleet, tmp_path)
     words = "init", "--only", "ghostwriter", "--model", "openai:gpt-4o"
     made = fleet(*words, "--json").json
     assert made["model"]["key"] == "OPENAI_API_KEY" and "OPENAI_API_KEY" in made["model"]["missing"]
+    assert "base_url" in (tmp_path / "agents/fleet.yaml").read_text()
     recordings = [json.loads(path.read_text()) for path in tmp_path.glob("agents/*/evals/recordings/*")]
     calls = [step["usage"] for each in recordings for step in each["trials"]["1"].values() if "usage" in step]
     tokens = {key: sum(call[key] for call in calls) for key in ("input_tokens", "output_tokens")}
