@@ -6,7 +6,7 @@
 import asyncio
 import os
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 
 import click
@@ -16,6 +16,7 @@ from fleet.cli.output import emit, emit_json, emit_progress, emit_raw
 from fleet.cli.signals import cancel_on_term_or_hangup
 from fleet.config import read_home
 from fleet.reports.changes import change_text, diff_notes, readable_diff_lines
+from fleet.runtime.change_history import runs_in
 from fleet.runtime.change_result import ChangeResult
 from fleet.runtime.run_diff import read_diff, run_to_diff
 from fleet.store.runs import RunFolder
@@ -90,8 +91,20 @@ def undo_run(home: Path, workspace: Path, run_id: str | None = None, *, as_json:
     # Imported here, so that `fleet diff` starts without the gate.
     from fleet.runtime import change_commands
 
-    folder = _find_run(home, workspace, run_id, change_commands.run_to_undo)
+    folder = _find_run(home, workspace, run_id, choose_run_to_undo)
     return _execute(change_commands.undo(read_home(home, os.environ).home, folder, _printer(as_json)))
+
+
+def choose_run_to_undo(runs: Sequence[RunFolder]) -> RunFolder:
+    """Return the run that an undo with no id takes, and say so if that passes over a run on a branch."""
+    from fleet.runtime.change_commands import run_to_undo
+
+    chosen, newest = run_to_undo(runs), runs[-1]
+    if chosen != newest and (branch := newest.header().order.branch):
+        emit_progress(
+            f"Passing over run {newest.id}, which works on the branch {branch} and not on your files."
+        )
+    return chosen
 
 
 def apply_run(home: Path, workspace: Path, run_id: str | None = None, *, as_json: bool = False) -> int:
@@ -110,10 +123,10 @@ def accept_item(home: Path, id_or_prefix: str, *, as_json: bool = False) -> int:
 
 
 def _find_run(
-    home: Path, workspace: Path, run_id: str | None, default: Callable[[Path, Path], RunFolder]
+    home: Path, workspace: Path, run_id: str | None, default: Callable[[Sequence[RunFolder]], RunFolder]
 ) -> RunFolder:
     state = home / "state"
-    return default(state, workspace) if run_id is None else RunFolder.find(state, run_id)
+    return default(runs_in(state, workspace)) if run_id is None else RunFolder.find(state, run_id)
 
 
 def _printer(as_json: bool) -> Callable[[ChangeResult], None]:

@@ -10,17 +10,24 @@ from typing import Any
 
 import click
 
+from fleet.cli.changes import choose_run_to_undo
 from fleet.cli.commands import COMMANDS, LazyGroup
 from fleet.cli.options import home_option, model_option
 from fleet.cli.output import emit
-from fleet.cli.run import agent_option, continue_from_option, continue_option, run_to_continue
+from fleet.cli.run import (
+    agent_option,
+    continue_from_option,
+    continue_option,
+    no_branch_option,
+    run_to_continue,
+    with_no_branch,
+)
 from fleet.cli.run_options import RunArguments, run_options, workspace_option
 from fleet.cli.terminal import run_in_terminal
 from fleet.reports.runs import totals_text
 from fleet.reports.text import aligned
 from fleet.runtime.assembly import RunCallbacks
-from fleet.runtime.change_history import change_history
-from fleet.runtime.change_history import latest as latest_by
+from fleet.runtime.change_commands import run_to_apply
 from fleet.runtime.claims import Claims
 from fleet.runtime.launch import Launcher
 from fleet.runtime.preflight import did_you_mean
@@ -37,7 +44,7 @@ from fleet.types.errors import FleetError
 FLEET_COMMANDS = {
     "diff": "Print what the last run changed.",
     "undo": "Take back the last run's changes. Again, those of the run before.",
-    "apply": "Land what the last run left as a patch.",
+    "apply": "Land what the last run left as a patch, or what /undo last took back.",
     "show": "Print the last run's report again.",
     "resume": "Go on with the last run.",
     "approve": "Say yes to something that was left for later.",
@@ -51,12 +58,15 @@ CHAT_COMMANDS = {
     "quit": "Leave, as Ctrl-D does.",
 }
 SLASH_COMMANDS = FLEET_COMMANDS | CHAT_COMMANDS
+# What people type from habit, and never mean as a goal.
+HABITS = {"exit": "quit", "/exit": "quit", "quit": "quit", "help": "help", "?": "help"}
 
 
 @click.command()
 @agent_option
 @continue_option
 @continue_from_option
+@no_branch_option
 @workspace_option
 @run_options("run")
 @model_option
@@ -65,6 +75,7 @@ def chat(
     agent: str | None,
     latest: bool,
     run_id: str | None,
+    no_branch: bool,
     workspace: Path,
     options: Mapping[str, Any],
     model: str | None,
@@ -75,6 +86,7 @@ def chat(
 
     if not all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout, sys.stderr)):
         raise FleetError('fleet chat needs a terminal. In a script, use: fleet run --continue "your goal"')
+    options = with_no_branch(options, no_branch)
     launcher = RunArguments(options, None, model, home, as_json=False, events=False).launcher()
     session = Chat(launcher, agent, workspace, run_to_continue(latest, run_id, launcher.home_path, workspace))
     emit("Type a goal, or /help. Ctrl-C stops a run, and Ctrl-D leaves.")
@@ -191,9 +203,9 @@ class Chat:
         assert command is not None
         # The default is this chat's last run, since the home's latest may be another terminal's.
         runs = self._runs()
-        if name == "undo" and (in_place := latest_by(runs, lambda top: change_history(top).undoable_since)):
-            runs = [in_place]
-        defaults = {"home": self._launcher.home_path, "run_id": runs[-1].id if runs else None}
+        choose = {"undo": choose_run_to_undo, "apply": run_to_apply}.get(name, lambda runs: runs[-1])
+        # Click calls the function only if no run is named.
+        defaults = {"home": self._launcher.home_path, "run_id": lambda: choose(runs).id if runs else None}
         with (
             contextlib.suppress(click.exceptions.Exit),
             command.make_context(f"/{name}", words, default_map=defaults) as context,
@@ -214,4 +226,4 @@ def _as_command(line: str) -> str | None:
     program, _, rest = line.partition(" ")
     if program == "fleet" and rest.partition(" ")[0] in COMMANDS:
         return rest
-    return line[1:] if line.startswith("/") else None
+    return HABITS.get(line.rstrip().lower()) or (line[1:] if line.startswith("/") else None)

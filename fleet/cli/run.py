@@ -1,7 +1,10 @@
 """`fleet run` and `fleet resume`: start a run, and continue one."""
 
 import sys
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -15,6 +18,16 @@ continue_option = click.option(
     "--continue", "latest", is_flag=True, help="Follow up on the latest run in this workspace."
 )
 continue_from_option = click.option("--continue-from", "run_id", metavar="RUN", help="Follow up on this run.")
+no_branch_option = click.option(
+    "--no-branch", is_flag=True, help="Change your own files, though the run to follow up on had a --branch."
+)
+
+
+def with_no_branch(options: Mapping[str, Any], no_branch: bool) -> Mapping[str, Any]:
+    """Return the run options with `--no-branch` among them, if it was given."""
+    if no_branch and options["branch"] is not None:
+        raise click.UsageError("Give --branch or --no-branch, not both.")
+    return {**options, "branch": False} if no_branch else options
 
 
 def run_to_continue(latest: bool, run_id: str | None, home: Path, workspace: Path) -> str | None:
@@ -31,13 +44,20 @@ def run_to_continue(latest: bool, run_id: str | None, home: Path, workspace: Pat
 @agent_option
 @continue_option
 @continue_from_option
+@no_branch_option
 @workspace_option
 @run_arguments("run")
 def run(
-    goal: str, agent: str | None, latest: bool, run_id: str | None, workspace: Path, arguments: RunArguments
+    goal: str,
+    agent: str | None,
+    latest: bool,
+    run_id: str | None,
+    no_branch: bool,
+    workspace: Path,
+    arguments: RunArguments,
 ) -> int:
     """Run a goal. With - it is read from stdin."""
-    launcher = arguments.launcher()
+    launcher = replace(arguments, options=with_no_branch(arguments.options, no_branch)).launcher()
     followed = run_to_continue(latest, run_id, launcher.home_path, workspace)
     if goal == "-":
         goal = sys.stdin.buffer.read(4 * MAX_GOAL_LENGTH + 1).decode("utf-8-sig", errors="replace")

@@ -83,6 +83,11 @@ def change_text(result: ChangeResult) -> str:
     if result.status == "conflict":
         part = ["--part", result.part] if result.part else []
         lines.append(f"To see the changes: {shlex.join(['fleet', 'diff', result.run_id, *part])}")
+        if result.action == "undo":
+            lines.append(
+                "Put those lines back and undo again, or take back all that still fits: "
+                f"fleet diff {result.run_id} | git apply --reverse --reject"
+            )
     elif result.commit:
         lines.append(f"It is commit {result.commit[:12]} on the branch {result.branch}.")
     elif result.status == "done" and result.action != "undo" and not result.branch:

@@ -9,6 +9,7 @@ from fleet.loop.scope import Scope
 from fleet.types.errors import FleetError
 from fleet.types.run_request import RunRequest
 from fleet.types.text import listed
+from fleet.types.thread import Thread
 from fleet.workspace.branch_ref import BranchRef
 from fleet.workspace.committing import open_branch
 
@@ -23,6 +24,20 @@ def require_usable_branch(request: RunRequest) -> None:
             "one leaves commits, and the other a patch."
         )
     BranchRef(Path(request.workspace).resolve(), request.branch).require_usable()
+
+
+def branch_to_follow(earlier: RunRequest, thread: Thread, workspace: Path) -> str | None:
+    """Return the branch that a follow-up to `earlier` goes on with, or None if it works on the files.
+
+    It works on the files once the user has checked the branch out, or has deleted it.
+    """
+    name, folder = earlier.branch, workspace.resolve()
+    if name is None or Path(earlier.workspace).resolve() != folder:
+        return None
+    ref = BranchRef(folder, name)
+    # A branch is created with its first commit, so one that has had none is not missing.
+    had_commits = any(run.branch == name and run.changes == "branch" for run in thread.runs)
+    return None if ref.is_checked_out_here() or (had_commits and ref.tip() is None) else name
 
 
 @contextlib.asynccontextmanager

@@ -6,7 +6,7 @@ has finished, so after a kill the next command on that run finishes it first.
 
 import contextlib
 import shlex
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -22,7 +22,6 @@ from fleet.runtime.change_history import (
     change_history,
     last_active,
     latest,
-    runs_in,
 )
 from fleet.runtime.change_result import ChangeResult, ExternalAction
 from fleet.runtime.report import save_report
@@ -48,21 +47,27 @@ from fleet.workspace.tree import Snapshot
 Announce = Callable[[ChangeResult], None]
 
 
-def run_to_undo(state: Path, workspace: Path) -> RunFolder:
-    """Return the run whose changes reached this workspace last, among those with any still in place."""
-    runs = runs_in(state, workspace)
-    if runs[-1].is_running():
-        return runs[-1]
-    # With nothing left in place, an undo of the latest run says so.
-    return latest(runs, lambda top: change_history(top).undoable_since) or runs[-1]
+def run_to_undo(runs: Sequence[RunFolder]) -> RunFolder:
+    """Return the run whose changes reached the user's files last, among those with any still in place.
+
+    A run that commits to a branch or leaves a patch is never in the way, even while it is going.
+    """
+    requests = {run: run.header().order for run in runs}
+    off_branch = [run for run in runs if requests[run].branch is None]
+    landing = [run for run in off_branch if requests[run].apply]
+    if landing and landing[-1].is_running():
+        return landing[-1]
+    # With nothing left in place, an undo of the latest run says why.
+    return latest(off_branch, lambda top: change_history(top).undoable_since) or next(
+        (run for run in reversed(runs) if not run.is_running()), runs[-1]
+    )
 
 
-def run_to_apply(state: Path, workspace: Path) -> RunFolder:
-    """Return the run with changes that was last active in this workspace, even if they are all in place.
+def run_to_apply(runs: Sequence[RunFolder]) -> RunFolder:
+    """Return the run with changes that was last active, even if they are all in place.
 
     A repeated `fleet apply` therefore never reaches back to work that was abandoned.
     """
-    runs = runs_in(state, workspace)
     if runs[-1].is_running():
         return runs[-1]
     return latest(runs, lambda top: last_active(top) if change_history(top).parts else None) or runs[-1]

@@ -47,7 +47,8 @@ async def start(
     """Check the request, make the run's folder, execute the run and return its report."""
     redact = Secrets.of(home).redact
     parts = tuple(replace(part, task=redact(part.task)) for part in request.parts)
-    request = replace(request, goal=redact(request.goal), parts=parts)
+    thread = request.thread and replace(request.thread, branch=request.branch)
+    request = replace(request, goal=redact(request.goal), parts=parts, thread=thread)
     async with _model_pool(home, callbacks) as models:
         preflight(home, request, models)
         with contextlib.ExitStack() as stack:

@@ -12,10 +12,11 @@ from fleet.config import load_home, load_reachable
 from fleet.loop.scope import AttemptExecutor
 from fleet.runtime import execution
 from fleet.runtime.assembly import RunCallbacks
+from fleet.runtime.branch import branch_to_follow
 from fleet.runtime.preflight import agent_named
 from fleet.runtime.retrying import retry_runs
 from fleet.runtime.run_report import RunReport
-from fleet.runtime.thread import thread_after, unapplied_notices
+from fleet.runtime.thread import follow_up_notices, thread_after
 from fleet.store.runs import RunFolder
 from fleet.store.secrets import Secrets
 from fleet.types.errors import FleetError
@@ -45,7 +46,7 @@ class PreparedRun:
         """Work on the run until it ends or waits for a person, and return its report."""
         if self.resumes is None:
             if self.request.thread and not self.request.retries:
-                for notice in unapplied_notices(self.request.thread, self.request.branch):
+                for notice in follow_up_notices(self.request.thread, self.request.branch):
                     callbacks.notify(notice)
             return await execution.start(self.home, self.request, callbacks, remote_executor)
         return await execution.resume(
@@ -86,7 +87,8 @@ class Launcher:
     ) -> PreparedRun:
         """Prepare a run of a goal, which goes to the root unless an `agent` is named.
 
-        `continue_from` names the run that it follows up on.
+        `continue_from` names the run that it follows up on. It goes on with that run's branch, unless the
+        options say where its changes go.
         """
         home, goal = self._load_for_run(None, [] if agent is None else [agent]), goal.strip()
         parts = parts_for(home, agent, goal)
@@ -96,7 +98,10 @@ class Launcher:
             raise FleetError(f"--review-plan: there will be no plan to review, since {why}.")
         if continue_from is not None:
             followed = RunFolder.find(home.state, continue_from)
-            request = replace(request, thread=thread_after(followed, home.state, workspace, Secrets.of(home)))
+            thread, branch = thread_after(followed, home.state, workspace, Secrets.of(home)), request.branch
+            if self.options.get("branch") is None and request.apply:
+                branch = branch_to_follow(followed.header().order, thread, workspace)
+            request = replace(request, branch=branch, thread=thread)
         return PreparedRun(home, request)
 
     def resumed_run(self, run_id: str | None, answer: str | None, *, restart_edited: bool) -> PreparedRun:

@@ -12,6 +12,7 @@ from fleet.prompts import render
 from fleet.runtime.claims import Claims, PastRun, is_aside, is_retry_of
 from fleet.runtime.parking import mark_listed
 from fleet.runtime.preflight import agent_named, require_text
+from fleet.runtime.thread import with_current_changes
 from fleet.store import keys, kinds
 from fleet.store.parked import ParkedList, item_id, parkings
 from fleet.store.records import PartRecord
@@ -176,6 +177,9 @@ class _RetryPlanner:
             retries[part.id] = RetriedItem(name, *work, tuple(self._nested[name]), _feedback(item), sources)
         goal = f"Retry of parked {', '.join(group)}"[:1000]
         base = replace(base, goal=goal, workspace=self._workspace or base.workspace)
+        if base.thread:
+            thread = with_current_changes(base.thread, self._claims.runs, Path(base.workspace))
+            base = replace(base, thread=thread)
         return replace(base, parts=tuple(parts), inputs=inputs, actions=actions, retries=retries)
 
     def _inputs(self, item: Json, group: Items) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """The file changes of a run or of one part, as `fleet diff` shows them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +11,6 @@ from fleet.runtime.change_history import (
     latest,
     nested_changes,
     parked_changes,
-    runs_in,
 )
 from fleet.runtime.parking import top_part
 from fleet.runtime.report import outcomes_in
@@ -76,9 +76,8 @@ class RunDiff:
         return self.blobs.get(state.blob)
 
 
-def run_to_diff(state: Path, workspace: Path) -> RunFolder:
-    """Return the run in this workspace that last worked, or whose changes were last undone or applied."""
-    runs = runs_in(state, workspace)
+def run_to_diff(runs: Sequence[RunFolder]) -> RunFolder:
+    """Return the run that last worked, or whose changes were last undone or applied."""
     return latest(runs, last_active) or runs[-1]
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from fleet.prompts import THREAD_CHARACTERS, fit_thread
@@ -12,6 +13,7 @@ from fleet.store import kinds
 from fleet.store.runs import RunFolder
 from fleet.store.secrets import Secrets
 from fleet.types.errors import FleetError
+from fleet.types.outcomes import PLAN_REVIEW
 from fleet.types.thread import Changes, EarlierPart, EarlierRun, Thread
 
 Runs = Mapping[str, PastRun]
@@ -51,13 +53,25 @@ def thread_after(folder: RunFolder, state: Path, workspace: Path, secrets: Secre
     return fit_thread(thread, THREAD_CHARACTERS)
 
 
+def with_current_changes(thread: Thread, runs: Runs, workspace: Path) -> Thread:
+    """Return a stored thread with each run's changes where they are now, after any undo or apply."""
+    told = list(thread.runs)
+    for at, each in enumerate(told):
+        if each.run_id in runs:
+            with contextlib.suppress(FleetError):
+                told[at] = replace(each, changes=_changes(read_report(runs[each.run_id].folder), workspace))
+    return replace(thread, runs=tuple(told))
+
+
 def retries_of(run_ids: Collection[str], runs: Runs) -> Iterator[PastRun]:
     """Yield the runs that retried work which these runs parked, oldest first."""
     return (run for run in runs.values() if not _sources(run).isdisjoint(run_ids))
 
 
-def unapplied_notices(thread: Thread, branch: str | None) -> Iterator[str]:
-    """Yield a warning for each earlier run whose changes a run on `branch`, or on none, cannot build on."""
+def follow_up_notices(thread: Thread, branch: str | None) -> Iterator[str]:
+    """Yield whether a run on `branch`, or on none, stays there, and the changes that it cannot build on."""
+    if branch and thread.runs[-1].branch == branch:
+        yield f"Going on with the branch {branch}. To change your own files instead, add: --no-branch"
     for run in thread.runs:
         if run.changes == "not_applied":
             yield (
@@ -66,8 +80,9 @@ def unapplied_notices(thread: Thread, branch: str | None) -> Iterator[str]:
             )
         elif run.changes == "branch" and run.branch != branch:
             yield (
-                f"The changes of run {run.run_id} are on the branch {run.branch}. Unless you have merged "
-                f"them, this run does not see them. To build on them, add: --branch {run.branch}"
+                f"The changes of run {run.run_id} are on the branch {run.branch}. This run sees them only if "
+                "you have merged it or checked it out. "
+                f"To build on them otherwise, add: --branch {run.branch}"
             )
 
 
@@ -126,6 +141,9 @@ def _notes(report: RunReport, run: PastRun) -> Iterator[str]:
     if report.status == "refused":
         yield "The user refused this plan, and none of it was done:"
         yield from (f"{part.agent or 'no agent'}: {part.task}" for part in report.plan_reviews[-1].parts)
+    for waiting in (each for each in report.approvals if each.tool == PLAN_REVIEW):
+        yield "The user has not agreed to this plan, and none of it was done:"
+        yield from (f"{part['agent'] or 'no agent'}: {part['task']}" for part in waiting.arguments["parts"])
 
 
 def _is_same_folder(stored: str, workspace: Path) -> bool:

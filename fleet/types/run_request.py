@@ -119,8 +119,13 @@ def _validate_test_command(command: object) -> str:
     return command.strip()
 
 
-def _validate_branch(name: object) -> str:
-    """Refuse what could not be shown or stored. Git checks the rest before the run starts."""
+def _validate_branch(name: object) -> str | None:
+    """Refuse what could not be shown or stored. Git checks the rest before the run starts.
+
+    False asks for no branch, where a follow-up would otherwise go on with one.
+    """
+    if name is False:
+        return None
     if not (isinstance(name, str) and name and name.isprintable()):
         raise FleetError(f"--branch: {name!r} is not a valid name for a branch. Try one like fleet/fix.")
     return name

@@ -68,12 +68,13 @@ class EarlierRun:
 class Thread:
     """The earlier runs, oldest first. `follows` is the id of the one that was continued.
 
-    `left_out` counts the runs that there was no room for.
+    `left_out` counts the runs that there was no room for. `branch` is the one that the follow-up commits to.
     """
 
     follows: str
     runs: tuple[EarlierRun, ...]
     left_out: int = 0
+    branch: str | None = None
 
     def newest(self, most: int) -> "Thread":
         """Return at most so many runs: the latest, and the first, whose goal says what it is all about."""

@@ -62,6 +62,10 @@ class BranchRef:
                 f"--branch: {self.name} would start at HEAD, but there are no commits yet. Make one first."
             ) from None
 
+    def is_checked_out_here(self) -> bool:
+        """Whether the worktree that holds the workspace is on this branch."""
+        return self.git.run("branch", "--show-current") == self.name
+
     def contains(self, commit: str) -> bool:
         return self.git.succeeds("merge-base", "--is-ancestor", commit, self._ref)
 

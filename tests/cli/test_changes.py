@@ -231,3 +231,15 @@ def test_combined_patches_hold_the_runs_edits_and_none_of_a_persons(tmp_path_fac
         done.add(line)
     combined = combine(patches, blobs)
     assert combined == (FileChange("f", state(by_person), state(done)),)
+
+
+def test_the_advice_after_a_conflict_takes_back_all_that_still_fits(team):
+    write(team.workspace, {"f.txt": LINES})
+    editor(team)
+    run_edit(team, {"f.txt": LINES.replace("line 1", "one"), "new": "x"})
+    write(team.workspace, {"f.txt": LINES.replace("line 1", "mine")})
+    diff, git = team.fleet("undo").out.split("still fits: fleet ")[1].split(" | ")
+    subprocess.run(git.split(), cwd=team.workspace, input=team.fleet(*diff.split()).out.encode())
+    assert (
+        sorted(texts(team.workspace)) == ["f.txt", "f.txt.rej"] and "mine" in texts(team.workspace)["f.txt"]
+    )

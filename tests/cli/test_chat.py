@@ -133,7 +133,10 @@ def test_a_plan_and_a_call_are_approved_in_place_and_the_changes_are_shown_and_u
         assert [path.name for path in team.workspace.iterdir()] == ["first.txt"]
         chat.enter("/undo")
         assert not list(team.workspace.iterdir())
-        chat.enter("/quit", "To come back")
+        chat.enter("/apply")
+        assert [path.name for path in team.workspace.iterdir()] == ["first.txt"]
+        assert "List these commands" in chat.enter("help")
+        chat.enter("exit", "To come back")
         assert chat.finish() == 0
 
 

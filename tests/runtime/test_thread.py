@@ -115,6 +115,23 @@ def test_changes_that_were_not_applied_or_were_undone_are_told_so(team):
     assert "The user undid this run." in told(team.seen("writer")[-1])
 
 
+def test_a_retry_is_told_of_an_undo_that_came_after_its_item_was_parked(team):
+    coder(team)
+    team.run("--agent", "coder")
+    team.scripts["writer"] = "bad"
+    team.run("--agent", "writer", "--continue")
+    team.fleet("undo")
+    team.fleet("parked", "retry", "--all")
+    assert "The user undid this run." in told(team.seen("writer")[-1])
+
+
+def test_a_plan_that_still_waits_is_told_as_not_done(team):
+    team.plans(part("a", "writer", "Write a poem."))
+    team.run("--review-plan")
+    team.run("--agent", "writer", "--continue")
+    assert "none of it was done:\n      writer: Write a poem." in told(team.seen("writer")[0])
+
+
 def test_the_same_words_parked_in_two_threads_are_two_items(team):
     team.scripts["writer"] = lambda seen: "bad" if tagged(seen, "task") == "Shorter." else "good"
     for goal in ("A poem.", "A story."):

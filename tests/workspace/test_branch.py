@@ -1,6 +1,7 @@
 """`fleet run --branch`, through the real command and real git."""
 
 import shutil
+import threading
 from pathlib import Path
 
 import pytest
@@ -23,8 +24,8 @@ from tests.support.branches import (
 )
 from tests.support.files import write
 from tests.support.killing import begin
-from tests.support.server import call
-from tests.support.team import by_id, endings, part, plan, scores, turns
+from tests.support.server import HANG, call
+from tests.support.team import by_id, endings, part, plan, scores, tagged, turns
 
 HOOKS = (
     "reference-transaction",
@@ -243,12 +244,43 @@ def test_work_parked_on_two_branches_is_two_items_and_each_retry_goes_to_its_own
     assert (parts_on(work), parts_on(work, "other"), git(work, "status", "-s")) == (["a"], ["a"], "")
 
 
-def test_a_follow_up_is_told_when_it_is_not_on_the_branch_that_holds_the_earlier_changes(team, work):
+def test_a_follow_up_stays_on_the_branch_until_told_otherwise_or_it_is_checked_out_or_deleted(team, work):
     team.agent("reader", "Read.")
-    first = run(team, writing(a="a")).json["run_id"]
-    follow = ("--continue-from", first, "--agent", "reader")
-    assert f"add: --branch {BRANCH}" in team.run(*follow).err
-    assert "add: --branch" not in team.run(*follow, "--branch", BRANCH).err
+    run(team, "Commit nothing.", agent="reader")
+    second = team.run("--continue", "--agent", "coder", goal=writing(a="a"))
+    assert "add: --no-branch" in second.err and parts_on(work) == ["a"] and not (work / "a").exists()
+    follow = ("--continue-from", second.json["run_id"], "--agent", "reader")
+
+    def told():
+        return tagged(team.seen("reader")[-1], "earlier-runs")
+
+    assert team.run(*follow).json["branch"] == BRANCH and "whose files this workspace holds" in told()
+    for flag in ("--no-branch", "--no-apply"):
+        left = team.run(*follow, flag)
+        assert left.json["branch"] is None and f"add: --branch {BRANCH}" in left.err
+        assert "only if the user has merged it" in told()
+    assert team.run(*follow, "--branch", "other").json["branch"] == "other"
+    assert "not both" in team.run(*follow, "--branch", BRANCH, "--no-branch").err
+
+    git(work, "switch", "-q", BRANCH)
+    assert team.run(*follow).json["branch"] is None
+    git(work, "switch", "-q", "main")
+    git(work, "branch", "-D", BRANCH)
+    assert team.run(*follow).json["branch"] is None
+
+
+def test_a_bare_undo_passes_over_later_runs_that_leave_the_files_alone_even_while_they_run(team, work):
+    asked = threading.Event()
+    team.agent("slow", lambda seen: asked.set() or HANG)
+    for name in ("one", "two"):
+        team.run("--agent", "coder", goal=writing(**{name: "x"}))
+    on_branch = run(team, writing(a="a")).json["run_id"]
+
+    assert f"Passing over run {on_branch}" in team.fleet("undo").err and not (work / "two").exists()
+    with begin(team, "run", "Wait.", "--agent", "slow", "--no-apply"):
+        assert asked.wait(60)
+        assert team.fleet("undo").code == 0 and not (work / "one").exists()
+        assert "git revert" in team.fleet("undo").err and parts_on(work) == ["a"]
 
 
 def test_diff_undo_apply_and_accept_on_a_branch_run_leave_the_working_tree_alone(team, work):
@@ -265,7 +297,7 @@ def test_diff_undo_apply_and_accept_on_a_branch_run_leave_the_working_tree_alone
     before = users_own(work)
 
     assert team.fleet("parked", "accept", item["id"]).code == 0
-    assert (team.fleet("undo").code, team.fleet("apply").code) == (2, 2)
+    assert (team.fleet("undo", item["run_id"]).code, team.fleet("apply").code) == (2, 2)
     patch = team.fleet("diff").out
 
     assert users_own(work) == before and parts_on(work) == ["a", "", "b"]
