@@ -13,6 +13,7 @@ HIDDEN_HOME = ".fleet"
 _MARKERS = {
     ".ruff.toml": '# Keeps Ruff out of this folder.\nexclude = ["*"]\n',
     ".ignore": "# Keeps Ruff out of this folder when it is run with --config.\n*.py\n",
+    ".gitattributes": "# Keeps this folder out of `git archive` and setuptools-scm.\n* export-ignore\n",
     ".npmignore": "# Keeps this folder out of npm packages.\n*\n",
     ".prettierrc.yaml": (
         "# Keeps Prettier off this folder. Its JSON parser would not ask for the pragma.\n"
@@ -31,14 +32,11 @@ _MARKERS_IF = {
 _SETTINGS = ("pyproject.toml", "setup.cfg", "setup.py", "tox.ini", "pytest.ini", ".pytest.ini", "pytest.toml")
 # The tools that only the project's own settings can keep out, by the text that shows that it uses one.
 _ADVICE = {
-    ("hatchling",): (
+    "hatchling": (
         "Hatch puts .fleet/ in a source archive, with its .env and state/, unless the archive's files are "
         'listed. Add ".fleet" to `exclude` under [tool.hatch.build.targets.sdist] in pyproject.toml.'
     ),
-    ("setuptools_scm", "setuptools-scm"): (
-        "setuptools-scm puts all that git tracks in a source archive. Add `prune .fleet` to MANIFEST.in."
-    ),
-    ("flit_core",): (
+    "flit_core": (
         "`flit build --use-vcs` puts all that git tracks in a source archive. "
         'Add ".fleet" to `exclude` under [tool.flit.sdist] in pyproject.toml.'
     ),
@@ -68,8 +66,8 @@ def with_lint_headers(files: Mapping[Path, bytes], home: Path) -> dict[Path, byt
 def advice(project: Path) -> Iterator[str]:
     """Yield what the user must add to the project's own settings."""
     settings = _settings(project)
-    if HIDDEN_HOME not in settings + _text(project / "MANIFEST.in"):
-        yield from (text for signs, text in _ADVICE.items() if any(sign in settings for sign in signs))
+    if HIDDEN_HOME not in settings:
+        yield from (text for sign, text in _ADVICE.items() if sign in settings)
 
 
 def _settings(project: Path) -> str:

@@ -48,6 +48,10 @@ def test_a_projects_tests_and_linter_find_the_same_files_after_init(fleet, tmp_p
             line for line in found.splitlines() if ".fleet" in line and line.endswith(".py")
         ]
     assert "# flake8: noqa\n" in (tmp_path / ".fleet/agents/sandbox-coder/nodes.py").read_text()
+    # setuptools-scm lists a source archive's files with this pattern.
+    script = "git init -q && git add -A && git ls-files -- . ':(exclude,attr:export-ignore)'"
+    packed = run_command(["sh", "-c", script], tmp_path).out.split()
+    assert "shop/__init__.py" in packed and not [name for name in packed if name.startswith(".fleet")]
 
 
 def test_init_says_what_only_the_project_can_set_and_can_put_the_home_in_sight(fleet, tmp_path):
