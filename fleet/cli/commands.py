@@ -81,6 +81,9 @@ SECTIONS = {
         ),
     },
     "Serve": {
+        "schedule": CommandEntry(
+            "schedule:schedule", "Run goals at the times that agents/NAME/schedules/ gives."
+        ),
         "serve": CommandEntry("serve:serve", "Offer agents as MCP tools."),
         "worker": CommandEntry("worker:worker", "Take attempts and cases from Temporal, until stopped."),
     },

@@ -23,8 +23,10 @@ from fleet.types.messages import Json
 @json_option
 def check(home: Path | None, model: str | None, as_json: bool) -> int:
     """List every problem in the agent folders and evals. Calls no model."""
+    from fleet.runtime.scheduling.problems import schedule_problems
+
     result = read_home(home_path(home), os.environ, model)
-    problems = [*result.problems, *eval_problems(result)]
+    problems = [*result.problems, *eval_problems(result), *schedule_problems(result)]
     errors = sum(not problem.warning for problem in problems)
     if as_json:
         emit_json(

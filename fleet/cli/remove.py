@@ -10,7 +10,9 @@ from fleet.cli.options import home_option, home_path, json_option
 from fleet.cli.output import emit, emit_json
 from fleet.cli.recording_advice import print_recording_advice
 from fleet.config import read_home
+from fleet.config.schedules import read_schedules
 from fleet.reports.text import count
+from fleet.runtime.scheduling.turn import retire_missing
 from fleet.setup import removing
 from fleet.setup.staging import changing
 from fleet.setup.stale import cases_to_record
@@ -33,7 +35,10 @@ def remove(agents: tuple[str, ...], shipped_evals: bool, home: Path | None, as_j
     with changing(found):
         loaded = read_home(found, os.environ)
         items = ParkedList(loaded.home.state).read()
+        before = [file.name for file in read_schedules(found).files]
         removal = removing.remove(loaded, agents, shipped_evals=shipped_evals, env=os.environ)
+        stopped = [name for name in before if name.partition("/")[0] in removal.agents]
+        retire_missing(loaded.home.state, set(before).difference(stopped))
     parked = [item["id"] for item in items if item.get("agent") in removal.agents]
     stale = cases_to_record(read_home(found, os.environ))
     if as_json:
@@ -47,6 +52,7 @@ def remove(agents: tuple[str, ...], shipped_evals: bool, home: Path | None, as_j
                 "moved": [path.relative_to(loaded.home.path).as_posix() for path in removal.moved],
                 "kept_in": removal.kept_in and str(removal.kept_in),
                 "parked": parked,
+                "schedules": stopped,
                 "to_record": asdict(stale),
             }
         )
@@ -62,6 +68,8 @@ def remove(agents: tuple[str, ...], shipped_evals: bool, home: Path | None, as_j
         emit(f"All of it is kept in {os.path.relpath(removal.kept_in)}/.")
     else:
         emit("No file of cases is as it was shipped. Nothing was changed.")
+    if stopped:
+        emit(f"These schedules will start or resume no more runs: {', '.join(stopped)}.")
     if parked:
         emit(f"{count(len(parked), 'parked item')} cannot be retried without it: {', '.join(parked)}.")
     print_recording_advice(stale, found)

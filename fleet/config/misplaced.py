@@ -16,6 +16,9 @@ _IN_AN_AGENT = {
     **dict.fromkeys(("adapter.yaml", "cases.yaml", "eval.yaml", "evals.yaml"), "move it into evals/"),
     **dict.fromkeys(("tool.py", "tools.py"), "move it into tools/"),
     "tools.yaml": 'grant tools in "policy.yaml"',
+    **dict.fromkeys(
+        ("schedule.md", "schedule.yaml", "schedules.yaml"), "a schedule is a file schedules/NAME.md"
+    ),
     "skill.md": "move it to skills/<skill>/SKILL.md",
 }
 _IN_TOOLS = dict.fromkeys(DEFINING_FILES, "move it up, into the agent's folder")

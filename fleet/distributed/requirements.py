@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
-from fleet.parsing.fingerprint import fixture_hashes, folder_hashes
+from fleet.parsing.fingerprint import fixture_hashes, folder_hashes, is_schedule
 from fleet.parsing.names import fold
 from fleet.types.home import HomeConfig
 
@@ -36,6 +36,7 @@ def files_in(home: Path, scoring: bool) -> dict[str, str]:
         f"agents/{path}": digest
         for path, digest in folder_hashes(home / "agents").items()
         if [fold(name) for name in path.split("/")[1:2]] != ["evals"]
+        and not is_schedule(path.partition("/")[2])
     }
     for evals in (home / "agents").glob("*/*") if scoring else ():
         if fold(evals.name) == "evals" and evals.is_dir():

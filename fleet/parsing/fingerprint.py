@@ -24,14 +24,21 @@ _LINT_HEADER = re.compile(rb"\A" + rb"\r?\n".join(map(re.escape, LINT_HEADER.spl
 
 
 def folder_hashes(folder: Path) -> dict[str, str]:
-    """Return the hash of each of an agent's files by relative path, without its evals or hidden files."""
-    files = _files(folder, "", frozenset(), agent=True)
+    """Return the hashes of an agent's files by relative path, without evals, schedules or hidden files."""
+    files = (
+        (name, path) for name, path in _files(folder, "", frozenset(), agent=True) if not is_schedule(name)
+    )
     return {name: _hash(path, _REQUIRES if name == "agent.yaml" else _LINT_HEADER) for name, path in files}
 
 
 def fixture_hashes(folder: Path) -> dict[str, str]:
     """Return the hash of each file in an eval case's fixture folder, by relative path."""
     return {name: _hash(path) for name, path in _files(folder, "", frozenset(), agent=False)}
+
+
+def is_schedule(path: str) -> bool:
+    """Return whether a path in an agent's folder is that of a schedule, which is no part of the agent."""
+    return re.fullmatch(r"schedules/[^/]+\.md", fold(path)) is not None
 
 
 def is_junk(name: str) -> bool:

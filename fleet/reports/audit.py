@@ -10,6 +10,7 @@ from fleet.runtime.audit_capabilities import WHOLE_WORKSPACE, Capability, Risk
 from fleet.types.addresses import ANY_PUBLIC_HOST
 from fleet.types.messages import Json
 from fleet.types.project import Project
+from fleet.types.schedule import Schedule
 
 _ALL_RISKS = "can read private files, take in untrusted text and send data out"
 _RISK_LABELS: dict[Risk, str] = {
@@ -71,6 +72,8 @@ def as_mermaid(audit: Audit) -> str:
         for number, capability in enumerate(audited.own):
             label = mermaid_label(_title(capability), *_facts(capability))
             lines.append(f"{ids[name]} --- {ids[name]}p{number}([{label}])")
+        for number, schedule in enumerate(audited.schedules):
+            lines.append(f"{ids[name]}s{number}[/{mermaid_label(*_schedule(schedule))}/] --> {ids[name]}")
         lines += [f"{ids[name]} --> {ids[other]}" for other in audited.subagents]
         if audited.fallback:
             lines.append(f"{ids[name]} -. fallback .-> {ids[audited.fallback]}")
@@ -84,6 +87,7 @@ def _agent_tree(audit: Audit, name: str, role: str, shown: set[str]) -> _TreeNod
     audited = audit.agents[name]
     below = [_TreeNode(text) for text in _models(audited)]
     below += [_TreeNode(_with_facts(_title(capability), _facts(capability))) for capability in audited.own]
+    below += [_TreeNode(" · ".join(_schedule(schedule))) for schedule in audited.schedules]
     if audited.conventions:
         below.append(
             _TreeNode(f"is given the AGENTS.md or CLAUDE.md files for {_describe_paths(audited.conventions)}")
@@ -132,6 +136,19 @@ def _with_facts(title: str, facts: Iterable[str]) -> str:
     return " · ".join((title, *facts))
 
 
+def _schedule(schedule: Schedule) -> Iterator[str]:
+    yield f"schedule {schedule.name.partition('/')[2]}"
+    yield schedule.timing
+    if schedule.workspace != ".":
+        yield f"works on {schedule.workspace}"
+    if schedule.branch:
+        yield f"commits to {schedule.branch}"
+    else:
+        yield "changes your files" if schedule.apply else "leaves changes as a patch"
+    if schedule.approve:
+        yield f"approves {', '.join(schedule.approve)}"
+
+
 def _project(project: Project) -> Iterator[str]:
     if project.test:
         yield f"Test command: {project.test}"
@@ -145,7 +162,9 @@ def _facts(capability: Capability) -> Iterator[str]:
     if capability.server:
         yield f"from the MCP server {capability.server}"
     yield from _bounds([capability])
-    if capability.approval:
+    if capability.approved_by:
+        yield f"waits for approval, except under the schedule {' or '.join(capability.approved_by)}"
+    elif capability.approval:
         yield "waits for approval"
     if capability.unconfined:
         yield f"own code in {capability.file}, not sandboxed" if capability.file else "not sandboxed"
@@ -155,6 +174,8 @@ def _totals(audited: AgentAudit) -> Iterator[str]:
     yield from _bounds(audited.powers)
     if waiting := [capability for capability in audited.powers if capability.approval]:
         yield f"waits for approval: {_by_agent(waiting)}"
+    if approved := [capability for capability in audited.powers if capability.approved_by]:
+        yield f"approved in advance by a schedule: {_by_agent(approved)}"
     if unconfined := [capability for capability in audited.powers if capability.unconfined]:
         yield f"not sandboxed: {_by_agent(unconfined)}"
     yield f"data goes to {_join_unique(map(_model, audited.models))}"
@@ -196,6 +217,8 @@ def _remedies(finding: AuditFinding) -> list[str]:
 
 
 def _remedy(capability: Capability) -> str:
+    if capability.approved_by:
+        return f"{', '.join(capability.approved_by)}: remove {capability.name} from `approve`"
     give = f"{capability.agent}: give {capability.name}"
     if capability.server:
         return f"{give} `mode: ask`, or remove its `effect: read`"

@@ -3,6 +3,7 @@
 import json
 import shlex
 from collections.abc import Callable, Sequence
+from datetime import datetime, timedelta
 
 from fleet.reports.markdown import indented, inline, labelled, quoted
 from fleet.reports.text import count
@@ -14,15 +15,17 @@ from fleet.types.thread import EarlierRun, Thread
 from fleet.types.work import describe_dropped
 
 MARKS = {"accepted": "✔", "parked": "✖", "waiting": "…"}
+_LATE = timedelta(minutes=5)
 _STANDINGS = ("accepted", BY_PERSON, "parked", "waiting")
 _FILE_LABELS = {"applied": "Changed", "branch": "Changed", "undone": "Changed, then undone"}
 
 
 def run_markdown(report: RunReport) -> str:
     """Return the whole report, as `fleet run` and `fleet show` print it."""
-    sections = [f"# {_headline(report)}", labelled("Goal", report.goal), _thread(report.thread)]
+    sections = [f"# {_headline(report)}", labelled("Goal", report.goal)]
+    sections += [inline(trigger_text(report)), _thread(report.thread)]
     if report.error:
-        sections.append(f"No plan could be had. {inline(report.error, 2000)}")
+        sections.append(f"{report.error_headline} {inline(report.error, 2000)}")
     if report.question:
         sections.append(f"Question:\n\n{quoted(report.question)}")
     sections += _plan_reviews(report)
@@ -96,6 +99,21 @@ def earlier_run_state(run: EarlierRun) -> str:
         "elsewhere": ", in another workspace",
     }
     return run.status + where.get(run.changes, "")
+
+
+def trigger_text(report: RunReport) -> str:
+    """Say which schedule started a run, for what time, and what was missed. Other runs get no text."""
+    if (trigger := report.schedule) is None:
+        return ""
+    if trigger.due is None:
+        return f"The schedule {trigger.name} was fired by hand."
+    late = datetime.fromisoformat(report.started_at) - datetime.fromisoformat(trigger.due)
+    text = f"The schedule {trigger.name} was due at {trigger.due}."
+    if late >= _LATE:
+        text += f" This run started late, at {report.started_at}."
+    if trigger.missed:
+        text += f" It also stands in for {count(trigger.missed, 'earlier time')} that got no run."
+    return text
 
 
 def tally(run_status: str, statuses: Sequence[str]) -> str:
@@ -276,6 +294,14 @@ def next_steps(report: RunReport) -> list[str]:
     return _ways_to_go_on(report)
 
 
+def _advice_on_error(report: RunReport) -> str:
+    if report.error_reason in ("not_started", "not_finished"):
+        return (
+            f"Its unfinished work is parked. To go on once the cause is mended: fleet resume {report.run_id}"
+        )
+    return "Reword the goal, or name a stronger model with --model, and run it again."
+
+
 def _ways_to_go_on(report: RunReport) -> list[str]:
     resume, notes = f"fleet resume {report.run_id}", []
     reasons = {report.error_reason, *(part.reason for part in report.parts)}
@@ -283,7 +309,7 @@ def _ways_to_go_on(report: RunReport) -> list[str]:
         decide = " Decide each call with `fleet approve ID` or `fleet deny ID`." if report.approvals else ""
         return [f"This run is still going.{decide}"]
     if report.error and report.error_reason not in ("budget", "model_error"):
-        notes.append("Reword the goal, or name a stronger model with --model, and run it again.")
+        notes.append(_advice_on_error(report))
     if report.question:
         notes.append(f'To answer: {resume} --answer "…"')
     if plan := next((each for each in report.approvals if each.tool == PLAN_REVIEW), None):

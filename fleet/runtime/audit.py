@@ -2,9 +2,10 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
+from fleet.config.schedules import read_schedules
 from fleet.loop.conventions import convention_paths
 from fleet.runtime.audit_capabilities import ALL_RISKS, Capability, Risk, capabilities_of
 from fleet.types.addresses import host_of
@@ -15,6 +16,7 @@ from fleet.types.home import HomeConfig
 from fleet.types.messages import ModelSpec
 from fleet.types.project import Project
 from fleet.types.providers import PROVIDERS
+from fleet.types.schedule import Schedule
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +45,7 @@ class AgentAudit:
     powers: tuple[Capability, ...]
     models: tuple[ModelEndpoint, ...]
     conventions: tuple[str, ...]
+    schedules: tuple[Schedule, ...] = ()
 
     @property
     def own(self) -> tuple[Capability, ...]:
@@ -79,8 +82,15 @@ def audit_home(home: HomeConfig, names: Sequence[str], sandbox: str | None) -> A
     """Audit these agents and all that they can reach. With no names, audit every agent, the root first."""
     names = names or sorted(home.agents, key=lambda name: name != home.root)
     members = {member.name: member for name in names for member in home.team(name)}
-    powers = {name: capabilities_of(member, home) for name, member in members.items()}
-    agents = {name: _audit_agent(member, home, powers) for name, member in members.items()}
+    schedules = read_schedules(home.path, home.agents)
+    powers = {
+        name: tuple(_with_approvals(each, schedules.valid, home) for each in capabilities_of(member, home))
+        for name, member in members.items()
+    }
+    agents = {
+        name: replace(_audit_agent(member, home, powers), schedules=tuple(schedules.of(name)))
+        for name, member in members.items()
+    }
     found = {name: finding for name, audited in agents.items() if (finding := _finding(audited))}
     # A parent that adds nothing to a subagent's finding would only repeat it.
     findings = [
@@ -91,6 +101,13 @@ def audit_home(home: HomeConfig, names: Sequence[str], sandbox: str | None) -> A
     return Audit(
         sandbox, agents, tuple(sorted(findings, key=lambda finding: finding.level != "warning")), home.project
     )
+
+
+def _with_approvals(capability: Capability, schedules: Sequence[Schedule], home: HomeConfig) -> Capability:
+    """Add the schedules that approve a tool in advance: those of its agent, and of any agent above it."""
+    approving = (each for each in schedules if capability.approval and capability.name in each.approve)
+    reaching = (each for each in approving if any(m.name == capability.agent for m in home.team(each.agent)))
+    return replace(capability, approved_by=tuple(each.name for each in reaching))
 
 
 def _audit_agent(agent: Agent, home: HomeConfig, powers: Mapping[str, tuple[Capability, ...]]) -> AgentAudit:

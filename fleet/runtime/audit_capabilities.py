@@ -24,8 +24,8 @@ class Capability:
 
     `hosts` limits the network, which is open when `network` is true and there are none. `unconfined` means
     that it runs with the user's rights, so the other fields are only what it declares. `legs` are the risks
-    that it carries. `server` is the command or the host of an MCP server. The field names are those of `fleet
-    audit --json`.
+    that it carries. `server` is the command or the host of an MCP server. `approved_by` names the
+    schedules in whose runs it does not wait for approval. The field names are those of `fleet audit --json`.
     """
 
     agent: str
@@ -41,11 +41,13 @@ class Capability:
     file: str | None = None
     legs: tuple[Risk, ...] = ()
     server: str | None = None
+    approved_by: tuple[str, ...] = ()
 
     @property
     def guarded(self) -> bool:
         """Whether injected text cannot choose who gets the data. Anyone may own a host under a wildcard."""
-        return self.approval or (bool(self.hosts) and not any("*" in host for host in self.hosts))
+        waits = self.approval and not self.approved_by
+        return waits or (bool(self.hosts) and not any("*" in host for host in self.hosts))
 
 
 def capabilities_of(agent: Agent, home: HomeConfig) -> tuple[Capability, ...]:

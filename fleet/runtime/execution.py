@@ -43,6 +43,7 @@ async def start(
     request: RunRequest,
     callbacks: RunCallbacks,
     remote_executor: AttemptExecutor | None = None,
+    run_id: str | None = None,
 ) -> RunReport:
     """Check the request, make the run's folder, execute the run and return its report."""
     redact = Secrets.of(home).redact
@@ -58,6 +59,7 @@ async def start(
                     request,
                     agent_file_hashes(home, reachable_agents(home, request)),
                     home.rules.hash,
+                    run_id,
                 )
                 stack.enter_context(folder.held())
             journal = stack.enter_context(contextlib.closing(Journal.open(folder.journal)))

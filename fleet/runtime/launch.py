@@ -29,8 +29,8 @@ from fleet.types.run_request import RunRequest
 class PreparedRun:
     """A request with its loaded home. Nothing is written or spent until `execute` is called.
 
-    `resumes` is the folder of the run to continue, or None for a new run. The fields after it are passed on
-    to `execution.resume`.
+    `resumes` is the folder of the run to continue, or None for a new run. The three fields after it are
+    passed on to `execution.resume`. `run_id` is a new run's id, if that was chosen beforehand.
     """
 
     home: HomeConfig
@@ -39,6 +39,7 @@ class PreparedRun:
     answer: str | None = None
     restart_edited: bool = False
     as_retry: bool = False
+    run_id: str | None = None
 
     async def execute(
         self, callbacks: RunCallbacks, remote_executor: AttemptExecutor | None = None
@@ -48,7 +49,7 @@ class PreparedRun:
             if self.request.thread and not self.request.retries:
                 for notice in follow_up_notices(self.request.thread, self.request.branch):
                     callbacks.notify(notice)
-            return await execution.start(self.home, self.request, callbacks, remote_executor)
+            return await execution.start(self.home, self.request, callbacks, remote_executor, self.run_id)
         return await execution.resume(
             self.home,
             self.resumes,

@@ -11,6 +11,7 @@ from fleet.runtime.report import read_report
 from fleet.store.disk import writing
 from fleet.store.parked import ParkedList, parkings
 from fleet.store.runs import RunBusyError, RunFolder
+from fleet.store.schedules import runs_needed
 from fleet.types.errors import FleetError
 from fleet.types.messages import Json
 from fleet.workspace.tree import remove
@@ -50,11 +51,15 @@ def prune(state: Path, keep: int, older_than: timedelta | None, *, dry_run: bool
     needed = {need for item in items for need in item["needs"]}
     pruned, kept = [], []
     claims, superseding = Claims(state), set[str]()
-    for folder in RunFolder.all(state)[: -keep or None]:
+    folders = RunFolder.all(state)[: -keep or None]
+    # Read after the folders, so that a run which a schedule starts meanwhile is not among them.
+    scheduled = runs_needed(state)
+    for folder in folders:
         run = summary(folder)
         if older_than is not None and run["started_at"] and _age(run) < older_than:
             continue
         why = _why_kept(folder, run["status"], parked, needed, superseding)
+        why = why or ("needed by a schedule" if folder.id in scheduled else None)
         if why or not (dry_run or _deleted(folder)):
             kept.append({"run_id": folder.id, "why": why or "running"})
             if why != "damaged":

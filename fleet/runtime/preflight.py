@@ -38,7 +38,7 @@ def preflight(home: HomeConfig, request: RunRequest, models: ModelPool) -> None:
         _require_image_support([agent for agent in agents if agent.name != home.grader] or agents)
     for server in (server for agent in agents for server in agent.servers):
         require_prerequisites(server, home.env)
-    tools = {tool for agent in agents for tool in (*agent.grants, *_approval_names(agent))}
+    tools = approvable_names(agents)
     for tool in request.approve:
         if tool not in tools:
             raise FleetError(
@@ -90,6 +90,11 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     """Return the end of an error's sentence, which suggests the closest known name if there is one."""
     near = difflib.get_close_matches(name, list(known), n=1)
     return f'; did you mean "{near[0]}"?' if near else "."
+
+
+def approvable_names(agents: Iterable[Agent]) -> set[str]:
+    """Return the names that `--approve` may give in a run of these agents."""
+    return {name for agent in agents for name in (*agent.grants, *_approval_names(agent))}
 
 
 def _approval_names(agent: Agent) -> list[str]:

@@ -83,6 +83,7 @@ def build_report(run_id: str, header: RunHeader, step: Step) -> RunReport:
         patch=end.patch,
         rule_table=header.rules,
         thread=header.order.thread,
+        schedule=header.order.schedule,
         plan_reviews=list(step.values(kinds.REVIEW)),
         graded_by_embedded_model=any(
             keys.is_grading(each.key) and each.value.model.partition(":")[0] == "local" for each in records

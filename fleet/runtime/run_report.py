@@ -10,6 +10,7 @@ from fleet.types.checks import Proof
 from fleet.types.errors import Reason
 from fleet.types.messages import Json, Usage
 from fleet.types.outcomes import Approval
+from fleet.types.schedule import Trigger
 from fleet.types.thread import Thread
 from fleet.types.verdict import Verdict
 from fleet.types.work import Dropped
@@ -23,6 +24,10 @@ PartStatus = Literal["accepted", "parked", "waiting"]
 BY_PERSON = "accepted by a person"
 
 _EXIT_CODES: Mapping[RunStatus, int] = {"done": 0, "partial": 1, "failed": 1, "needs_input": 3, "waiting": 3}
+_ERROR_HEADLINES: Mapping[Reason | None, str] = {
+    Reason.NOT_STARTED: "It could not start.",
+    Reason.NOT_FINISHED: "It could not go on.",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -149,11 +154,17 @@ class RunReport:
     rule_table: str | None
     graded_by_embedded_model: bool
     thread: Thread | None = None
+    schedule: Trigger | None = None
     plan_reviews: Sequence[PlanReview] = ()
     branch: str | None = None
     changes: ChangeState | None = None
     parked: Sequence[Json] | None = ()
     parked_error: str | None = None
+
+    @property
+    def error_headline(self) -> str:
+        """The sentence that introduces `error`."""
+        return _ERROR_HEADLINES.get(self.error_reason, "No plan could be had.")
 
     @property
     def exit_code(self) -> int:
@@ -185,6 +196,7 @@ class RunReport:
             "rule_table": self.rule_table,
             "graded_by_embedded_model": self.graded_by_embedded_model,
             "thread": _thread_json(self.thread) if self.thread else None,
+            "schedule": asdict(self.schedule) if self.schedule else None,
             "plan_reviews": [
                 {**asdict(review), "parts": [part.to_json() for part in review.parts]}
                 for review in self.plan_reviews

@@ -63,6 +63,12 @@ def with_current_changes(thread: Thread, runs: Runs, workspace: Path) -> Thread:
     return replace(thread, runs=tuple(told))
 
 
+def thread_of(folder: RunFolder, workspace: Path, secrets: Secrets) -> Thread:
+    """Return a thread of this one run, without those that it followed."""
+    told = secrets.redact_json((_earlier_run(PastRun(folder), workspace),))
+    return fit_thread(Thread(folder.id, told), THREAD_CHARACTERS)
+
+
 def retries_of(run_ids: Collection[str], runs: Runs) -> Iterator[PastRun]:
     """Yield the runs that retried work which these runs parked, oldest first."""
     return (run for run in runs.values() if not _sources(run).isdisjoint(run_ids))
@@ -137,7 +143,7 @@ def _notes(report: RunReport, run: PastRun) -> Iterator[str]:
     if report.question:
         yield f"The planner asked: {report.question}"
     if report.error:
-        yield f"No plan could be had. {report.error}"
+        yield f"{report.error_headline} {report.error}"
     if report.status == "refused":
         yield "The user refused this plan, and none of it was done:"
         yield from (f"{part.agent or 'no agent'}: {part.task}" for part in report.plan_reviews[-1].parts)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from fleet.config import LoadResult
 from fleet.config.adapter import read_adapter
+from fleet.config.schedules import read_schedules
 from fleet.evals.scorecard.capabilities import capabilities, wider_capabilities
 from fleet.parsing.source import SourceFile
 from fleet.runtime.audit import Audit, audit_home
@@ -37,6 +38,12 @@ def review(name: str, before: LoadResult, after: LoadResult, files: Iterable[str
     except NoSandbox:
         sandbox = None
     cautions = list(_beyond_the_audit(name, after))
+    for schedule in read_schedules(home.path, [name]).valid:
+        approves = f", and approves {', '.join(schedule.approve)} in advance" if schedule.approve else ""
+        cautions.append(
+            f"It starts by itself at {schedule.timing} while schedules are ticking{approves}. "
+            f"The goal of {schedule.name}: {schedule.goal}"
+        )
     if code := [
         path for path in files if path.lower().endswith(".py") and not path.startswith("evals/fixtures/")
     ]:

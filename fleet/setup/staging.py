@@ -9,6 +9,7 @@ from pathlib import Path
 
 from fleet.config import LoadResult, read_home
 from fleet.config.evals import eval_problems
+from fleet.runtime.scheduling.problems import schedule_problems
 from fleet.store.disk import locked, sync_folder, write_atomically, writing
 from fleet.types.errors import Problem
 
@@ -101,6 +102,9 @@ def _overlay(real: Path, folder: Path, changes: Changes) -> None:
 
 def new_errors(before: LoadResult, after: LoadResult) -> list[Problem]:
     """Return the errors that `fleet check` would list only after a change."""
-    known = {(each.file, each.message) for each in (*before.problems, *eval_problems(before))}
-    problems = (*after.problems, *eval_problems(after))
-    return [each for each in problems if not each.warning and (each.file, each.message) not in known]
+    known = {(each.file, each.message) for each in _problems(before)}
+    return [each for each in _problems(after) if not each.warning and (each.file, each.message) not in known]
+
+
+def _problems(loaded: LoadResult) -> list[Problem]:
+    return [*loaded.problems, *eval_problems(loaded), *schedule_problems(loaded)]

@@ -24,6 +24,12 @@ class RunBusyError(FleetError):
     """The error for a run that another process is working on."""
 
 
+def new_run_id() -> str:
+    """Return the id for a new run. Ids sort by time, down to the millisecond."""
+    now = datetime.now(UTC)
+    return f"{now:%Y%m%d-%H%M%S}-{now.microsecond // 1000:03x}{secrets.token_hex(2)}"
+
+
 def make_state(state: Path) -> None:
     """Make a new `state/` that git ignores. One that has runs is left as its user has it."""
     if not (state / ".gitignore").exists() and not (state / "runs").exists():
@@ -56,13 +62,11 @@ class RunFolder:
         request: RunRequest,
         files: Mapping[str, Mapping[str, str]],
         rules: str | None = None,
+        run_id: str | None = None,
     ) -> "RunFolder":
         """Make a new run's folder and write its header."""
         now = datetime.now(UTC)
-        # Names sort by time, down to the millisecond.
-        folder = cls(
-            state / "runs" / f"{now:%Y%m%d-%H%M%S}-{now.microsecond // 1000:03x}{secrets.token_hex(2)}"
-        )
+        folder = cls(state / "runs" / (run_id or new_run_id()))
         make_state(state)
         folder.save_header(RunHeader(now.strftime("%Y-%m-%dT%H:%M:%SZ"), request, files, rules))
         return folder
@@ -93,6 +97,10 @@ class RunFolder:
     @property
     def journal(self) -> Path:
         return self.path / "journal.jsonl"
+
+    def exists(self) -> bool:
+        """Return whether the run has been made. A folder with no header is not a run."""
+        return (self.path / "run.json").exists()
 
     def header(self) -> RunHeader:
         path = self.path / "run.json"

@@ -21,6 +21,8 @@ class Reason(StrEnum):
     GRADER_ERROR = "grader_error"
     AGENT_ERROR = "agent_error"
     REMOTE_ERROR = "remote_error"
+    NOT_STARTED = "not_started"
+    NOT_FINISHED = "not_finished"
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,6 +16,7 @@ from fleet.types.agent import Budget
 from fleet.types.errors import FleetError
 from fleet.types.images import Image, ImageTooLarge, read_image
 from fleet.types.outcomes import Part
+from fleet.types.schedule import Trigger
 from fleet.types.thread import Thread
 from fleet.types.work import Action, Feedback
 
@@ -155,7 +156,8 @@ class RunRequest:
 
     If `parts` are given, no plan is made. `model` replaces the home's default model. A retry also has three
     mappings by part id: the `inputs` and the external `actions` that the part had in an earlier run, and in
-    `retries` the parked item that it tries again. `thread` holds the earlier runs that it follows up on.
+    `retries` the parked item that it tries again. `thread` holds the earlier runs that it follows up on,
+    and `schedule` says which schedule started it, and for what time.
     """
 
     goal: str
@@ -166,6 +168,7 @@ class RunRequest:
     actions: Mapping[str, tuple[Action, ...]] = field(default_factory=dict)
     retries: Mapping[str, RetriedItem] = field(default_factory=dict)
     thread: Thread | None = None
+    schedule: Trigger | None = None
 
     # The options, in the order of `--help`.
     apply: Annotated[
@@ -277,7 +280,7 @@ class RunRequest:
 
     def without_work(self) -> "RunRequest":
         """Return the request's workspace, model and options, without its goal and parts."""
-        return replace(self, goal="", parts=(), inputs={}, actions={}, retries={})
+        return replace(self, goal="", parts=(), inputs={}, actions={}, retries={}, schedule=None)
 
     def for_retry(self, *, resumed: bool) -> "RunRequest":
         """Return the request with the options that a retry does not keep set to their defaults."""

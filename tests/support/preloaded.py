@@ -26,6 +26,7 @@ MODULES = [
     "fleet.cli.parked",
     "fleet.cli.run",
     "fleet.cli.runs",
+    "fleet.cli.schedule",
     "fleet.cli.folders",
     "fleet.cli.scorecard",
     "fleet.evals.suite",

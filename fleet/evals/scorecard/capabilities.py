@@ -6,6 +6,7 @@ An agent within reach is `subagent name=scout`, and a graph's
 function node, which no sandbox holds, is `function name=nodes.py:count`. An MCP server or a remote agent is
 `server name=tracker tracker-mcp`, with its command and variables or its host. An agent that runs
 commands has the home's settings for them: `project read=~/data`, `project env=TOKEN`, `project test=make`.
+A schedule is `schedule name=daily`, and again for all that it allows: `schedule name=daily approve post`.
 """
 
 import ipaddress
@@ -14,6 +15,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from fleet.checks import command_checks, suite_commands
+from fleet.config.schedules import read_schedules
 from fleet.types.agent import Agent
 from fleet.types.home import HomeConfig
 from fleet.types.mcp import McpServer
@@ -33,7 +35,8 @@ def capabilities(agent: Agent, home: HomeConfig) -> tuple[str, ...]:
     called = agent.graph.functions if agent.graph else ()
     functions = [f"function name={each.file.name}:{each.name}" for each in called]
     tools = (each for tool in agent.grants for each in _granted(agent, tool))
-    return tuple(sorted({*reached, *functions, *tools, *map(_server, agent.servers), *_project(agent, home)}))
+    others = (*map(_server, agent.servers), *_project(agent, home), *_schedules(agent, home))
+    return tuple(sorted({*reached, *functions, *tools, *others}))
 
 
 def wider_capabilities(old: Iterable[str], new: Iterable[str]) -> tuple[str, ...]:
@@ -55,6 +58,15 @@ def _project(agent: Agent, home: HomeConfig) -> Iterator[str]:
         yield from (f"project env={name}" for name in project.env)
     if project.test and suite_commands(agent.checks):
         yield f"project test={project.test}"
+
+
+def _schedules(agent: Agent, home: HomeConfig) -> Iterator[str]:
+    for schedule in read_schedules(home.path, [agent.name]).valid:
+        allowed = [f" approve {tool}" for tool in schedule.approve]
+        allowed += [" apply"] if schedule.apply else []
+        allowed += [f" branch {schedule.branch}"] if schedule.branch else []
+        allowed += [f" workspace {schedule.workspace}"] if schedule.workspace != "." else []
+        yield from (f"schedule name={schedule.name.partition('/')[2]}{each}" for each in ("", *allowed))
 
 
 def _server(server: McpServer) -> str:
@@ -110,6 +122,8 @@ class _Capability:
             return True
         if new.kind == "host" and self.kind != "host" and "network" in self.marks:
             return True
+        if new.kind == "name":
+            return False
         if self.kind == "path":
             return all(matches(sample, [self.bound]) for sample in _samples(new.bound or "**"))
         if new.kind == "host":

@@ -15,6 +15,7 @@ from fleet.reports.run import (
     plan_text,
     score,
     tally,
+    trigger_text,
 )
 from fleet.runtime.graph_visits import graph_visits
 from fleet.runtime.run_report import BY_PERSON, RunReport
@@ -41,6 +42,7 @@ def run_html(report: RunReport, folder: RunFolder, home: Path, env: Mapping[str,
         states={track.id: _part_state(track, report.status) for track in timeline.tracks}
         | dict.fromkeys(by_person, BY_PERSON),
         by_person=by_person,
+        trigger=trigger_text(report),
         apply_note=apply_note(report),
         critical=set(timeline.critical_path),
         ticks=_ticks(timeline.seconds),
