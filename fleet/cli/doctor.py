@@ -20,7 +20,11 @@ COLOURS = {"ready": "green", "note": "yellow", "miss": "red"}
 @click.command()
 @click.argument("agents", metavar="[AGENT]...", nargs=-1)
 @click.option("--call", is_flag=True, help="Make one tiny real call to each model.")
-@click.option("--live", is_flag=True, help="Test each model's tool calls, structured replies and streams.")
+@click.option(
+    "--live",
+    is_flag=True,
+    help="Test each model's tool calls, structured replies and streams, and send a test notification.",
+)
 @workspace_option
 @flag_for(OPTIONS["test"])
 @model_option

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from fleet.config.agent import AgentDraft, read_agent
 from fleet.config.misplaced import warn_of_misplaced
+from fleet.config.monitoring import check_monitoring
 from fleet.config.protected import folder_needs_protection
 from fleet.config.rule_table import read_rule_table
 from fleet.config.settings import FLEET_FILE
@@ -99,6 +100,7 @@ def _read_home(
         drafts = _read_reachable(entry_agents or [home.root], {name: folders[name] for name in names}, home)
     written = {name: draft.agent for name, draft in drafts.items()}
     check_team(replace(home, agents=written), drafts, root, grader)
+    check_monitoring(replace(home, agents=written), root.source)
     _check_graphs(replace(home, agents=written), folders)
 
     broken = {name: errors for name in drafts if (errors := shared + folders[name].errors)}

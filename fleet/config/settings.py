@@ -2,6 +2,7 @@
 
 from typing import Any, get_args
 
+from fleet.config.monitoring import NOTIFY, TELEMETRY
 from fleet.config.project import PROJECT
 from fleet.parsing.models import KEY_VARIABLE, NO_KEY_HERE, URL, model_parser
 from fleet.parsing.parsers import (
@@ -80,5 +81,7 @@ FLEET_FILE = record(
         "sandbox": choice("sandbox", get_args(SandboxChoice)).about("What confines commands. Default: auto."),
         "project": PROJECT.about("How your project's tests run, and what they need in the sandbox."),
         "rules": located(TRIMMED).about("Pins the rule table: its hash, as `fleet plan` shows it."),
+        "notify": NOTIFY.about("Where to send a message when a run waits or does not pass."),
+        "telemetry": TELEMETRY.about("With otel, runs are exported as OpenTelemetry traces."),
     }
 )

@@ -17,6 +17,7 @@ from fleet.runtime.assembly import RunCallbacks, open_scope
 from fleet.runtime.branch import on_branch
 from fleet.runtime.claims import claiming, require_resumable
 from fleet.runtime.goal import record_answer, run_goal
+from fleet.runtime.monitoring import monitored, notify
 from fleet.runtime.parking import ParkedListWriter
 from fleet.runtime.preflight import preflight, reachable_agents, require_text
 from fleet.runtime.report import outcomes_in, save_report, with_parked
@@ -63,9 +64,12 @@ async def start(
                 )
                 stack.enter_context(folder.held())
             journal = stack.enter_context(contextlib.closing(Journal.open(folder.journal)))
-            return await _execute(
-                home, folder, folder.header(), Step(journal), models, callbacks, remote_executor
-            )
+            async with monitored(folder, home, callbacks.notify):
+                report = await _execute(
+                    home, folder, folder.header(), Step(journal), models, callbacks, remote_executor
+                )
+    await notify(folder, home, callbacks.notify)
+    return report
 
 
 async def resume(
@@ -101,7 +105,12 @@ async def resume(
                     raise FleetError(f"Run {folder.id} has asked no question. Resume it without --answer.")
                 require_text(reply, "answer")
                 await record_answer(Secrets.of(home).redact(reply), step)
-            return await _execute(home, folder, header, step, models, callbacks, remote_executor, edited)
+            async with monitored(folder, home, callbacks.notify):
+                report = await _execute(
+                    home, folder, header, step, models, callbacks, remote_executor, edited
+                )
+    await notify(folder, home, callbacks.notify)
+    return report
 
 
 @contextlib.asynccontextmanager

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from fleet.checks import may_ask
+from fleet.config.monitoring import monitoring_problems
 from fleet.models import ModelPool
 from fleet.runtime.branch import require_usable_branch
 from fleet.store.parked import ParkedList
@@ -31,6 +32,8 @@ def preflight(home: HomeConfig, request: RunRequest, models: ModelPool) -> None:
         )
     require_usable_branch(request)
     ParkedList(home.state).read()
+    for _, problem in monitoring_problems(home):
+        raise FleetError(problem)
     agents = reachable_agents(home, request)
     for model in (model for agent in agents for model in agent.models):
         models.preflight(model)

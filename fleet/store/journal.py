@@ -141,6 +141,11 @@ class Journal:
             raise self._failure
 
 
+def read_history(path: Path) -> list[Entry]:
+    """Return every line of a journal in order, including those that were later replaced or withdrawn."""
+    return _parse(path)[0]
+
+
 def _parse(path: Path) -> tuple[list[Entry], int]:
     """Return the entries on complete lines, and the number of bytes that those lines take."""
     try:

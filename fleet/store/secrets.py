@@ -45,6 +45,7 @@ _ORDINARY = re.compile(
 # Such as Acme Shop, AcmeShop, shop_dev_2, Europe/Berlin or help@acme.example.
 _WORD = r"(?:[^\W\d_][^\W\dA-Z_]{,13}|[A-Z]{2,8}|(?:[A-Z][a-z]{2,13}){2,4}|\d{1,2}|(?<= )\d{3,4})"
 _WORDS = re.compile(rf"(?:{_WORD}[ .,:_/@&'’!<>()-]{{1,3}}(?=\w|$))*{_WORD}?")
+_OTLP_HEADERS = ("OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_TRACES_HEADERS")
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
 
 
@@ -220,11 +221,15 @@ def _keys(home: HomeConfig, in_file: Mapping[str, str]) -> Iterator[tuple[str, s
     ]
     declared = {spec.api_key_env for spec in specs} | {home.search and home.search.api_key_env}
     servers = [server for agent in home.agents.values() for server in agent.servers]
-    declared |= {server.token_env for server in servers}
+    declared |= {server.token_env for server in servers} | {target.url_env for target in home.notify}
     handed = {name for server in servers for name in server.env}
     models = {word for spec in specs for word in (spec.name, str(spec))}
     for spec in specs:
         yield from _header_keys(spec.settings.get("extra_headers"))
+    for name in _OTLP_HEADERS:
+        values = (unquote(pair.partition("=")[2]) for pair in home.env.get(name, "").split(","))
+        keys = (value.strip().rpartition(" ")[2] for value in values)  # Without a scheme, such as Bearer.
+        yield from ((name, key) for key in keys if _is_key(key) and _may_be_key("header", key))
     # The file is read too, since `home.env` hides a value of its that the environment overrides.
     for name, given in [*home.env.items(), *in_file.items()]:
         if not (name in declared or name in in_file or name in handed or _SAYS_KEY.search(name)):

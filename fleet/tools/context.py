@@ -108,6 +108,10 @@ class ToolContext:
 
     def key(self, name: str, default: str | None = None) -> str:
         """Return a variable from the environment or the home's `.env`, or `default`, or raise `ToolError`."""
+        if any(name == target.url_env for target in self._home.notify):
+            raise ToolError(
+                f"{name} is for Fleet's notifications. A person must give this tool its own variable."
+            )
         value = self._home.env.get(name) or default
         if value is None:
             raise ToolError(f"{name} is not set. A person must set it in the environment or the home's .env.")

@@ -11,6 +11,16 @@ from fleet.types.project import Project
 from fleet.types.rule_table import RuleTable
 
 SandboxChoice = Literal["auto", "bubblewrap", "landlock", "seatbelt", "none"]
+NOTIFIED_BY_DEFAULT = ("waiting", "needs_input", "partial", "failed")
+
+
+@dataclass(frozen=True, slots=True)
+class NotifyTarget:
+    """An entry of `notify`: the variable that holds its URL, its statuses, and its line in fleet.yaml."""
+
+    url_env: str
+    on: tuple[str, ...] = NOTIFIED_BY_DEFAULT
+    line: int = 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +56,8 @@ class HomeConfig:
     rules: RuleTable = field(default_factory=RuleTable)
     project: Project = field(default_factory=Project)
     outside_files: tuple[Path, ...] = ()
+    notify: tuple[NotifyTarget, ...] = ()
+    telemetry: Literal["otel"] | None = None
 
     @property
     def state(self) -> Path:

@@ -17,6 +17,7 @@ from fleet.models.address import address_of
 from fleet.models.embedded.settings import EmbeddedSettings
 from fleet.parsing.names import match, unknown
 from fleet.runtime.doctor.agents import is_optional, missing_requirements
+from fleet.runtime.doctor.monitoring import diagnose_monitoring
 from fleet.runtime.doctor.probes import probe
 from fleet.runtime.doctor.project import diagnose_project
 from fleet.store.parked import ParkedList
@@ -52,7 +53,7 @@ def diagnose(
 ) -> list[Diagnostic]:
     """Run every check. `call` makes one call to each model, and `live` probes what each can do.
 
-    The agents in `needed` must be set up, even if they are optional.
+    `live` also sends a test notification. The agents in `needed` must be set up, even if they are optional.
     """
     try:
         loaded = read_home(find_home(home_path, env, Path.cwd()), env, model)
@@ -63,6 +64,7 @@ def diagnose(
             raise FleetError(unknown("agent", name, loaded.names))
     home = replace(loaded.home, agents=loaded.written)
     diagnostics = [_check_folders(loaded), _check_state(home), sandbox := _check_sandbox(home)]
+    diagnostics += [Diagnostic("home", *each) for each in asyncio.run(diagnose_monitoring(home, live=live))]
     if sandbox.status != "miss":
         diagnostics += [
             Diagnostic("project", *each) for each in asyncio.run(diagnose_project(home, workspace, test))

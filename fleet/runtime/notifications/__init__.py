@@ -1,0 +1,1 @@
+"""Telling people how a run ended or what it waits for, through Apprise."""

@@ -1,0 +1,1 @@
+"""Exporting runs as OpenTelemetry traces, which are derived from their journals."""

@@ -1,0 +1,119 @@
+"""Exporting the spans of a run that the collector does not have yet."""
+
+import json
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from fleet.config.monitoring import otlp_protocol
+from fleet.runtime.side_process import run_script
+from fleet.runtime.tracing.attributes import as_attribute
+from fleet.runtime.tracing.spans import ExecutionSpans, Span, execution_starts, trace_id
+from fleet.store.journal import read_history
+from fleet.store.runs import RunFolder
+from fleet.store.secrets import Secrets
+from fleet.store.serialization import dump, load
+from fleet.types.errors import FleetError
+from fleet.types.home import HomeConfig
+from fleet.types.messages import Json
+from fleet.types.text import short
+
+VERSION = 1
+FILE_NAME = "trace.json"
+LONGEST_NAME = 120
+LONGEST_TEXT = 32_000
+_CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+_SCRIPT = Path(__file__).with_name("otlp_script.py")
+
+
+@dataclass(slots=True)
+class Exported:
+    """The content of trace.json: how many `executions` are exported, and how many `spans` of the next."""
+
+    executions: int = 0
+    spans: int = 0
+
+
+async def export_trace(folder: RunFolder, home: HomeConfig, notice: Callable[[str], None]) -> None:
+    """Export what is new in a locked run's journal. A failure is only passed to `notice`."""
+    secrets = Secrets.of(home)
+    try:
+        error = await _export(folder, home, secrets)
+    except FleetError as failure:
+        error = str(failure)
+    if error:
+        notice(
+            f"The trace was not exported: {short(secrets.redact(error), 300).removesuffix('.')}. "
+            f"To try again: fleet resume {folder.id}"
+        )
+
+
+def read_exported(path: Path) -> Exported:
+    try:
+        stored = json.loads(path.read_bytes())
+        if stored["version"] != VERSION:
+            raise FleetError(f"{path}: version {stored['version']} needs a newer Fleet.")
+        return load(Exported, stored)
+    except FileNotFoundError:
+        return Exported()
+    except (OSError, ValueError, TypeError, KeyError):
+        raise FleetError(f"{path}: cannot be read. Delete it, and the whole trace is sent again.") from None
+
+
+async def _export(folder: RunFolder, home: HomeConfig, secrets: Secrets) -> str | None:
+    history, request = read_history(folder.journal), folder.header().order
+    exported, errors = read_exported(folder.path / FILE_NAME), []
+    ends = [*execution_starts(history)[1:], len(history)][exported.executions :] if history else []
+    executions = [ExecutionSpans(folder.id, request, home, history[:end]).build() for end in ends]
+    lengths = [len(each) for each in executions]
+    with_content = home.env.get(_CAPTURE, "").strip().lower() in ("true", "span_only", "span_and_event")
+    due = [span for each in executions for span in each][exported.spans :]
+    spans = [_span_json(span, folder.id, secrets, with_content) for span in due]
+
+    def on_reply(reply: Json) -> None:
+        if "error" in reply:
+            errors.append(reply["error"])
+            return
+        exported.spans += reply["done"]
+        while lengths and exported.spans >= lengths[0]:
+            exported.executions, exported.spans = exported.executions + 1, exported.spans - lengths.pop(0)
+        folder.save(FILE_NAME, {"version": VERSION, **dump(Exported, exported)})
+
+    if not spans:
+        return None
+    job = {"protocol": otlp_protocol(home.env), "trace_id": trace_id(folder.id), "spans": spans}
+    settings = {name: value for name, value in home.env.items() if name.startswith("OTEL_")}
+    errors.append(await run_script(_SCRIPT, job, {**os.environ, **settings}, on_reply))
+    return errors[0] if lengths else None
+
+
+def _span_json(span: Span, run_id: str, secrets: Secrets, with_content: bool) -> Json:
+    described = secrets.redact_json(span.description)
+    attributes = {
+        **{name: _cut(value, LONGEST_NAME) for name, value in described.attributes.items()},
+        "fleet.run.id": run_id,
+        "fleet.step": _cut(secrets.redact(span.key), LONGEST_TEXT) or None,
+        "error.type": described.error,
+    }
+    for name, value in described.content.items() if with_content else ():
+        attributes[name] = None if value is None else as_attribute(_cut(value, LONGEST_TEXT))
+    return {
+        "id": span.id,
+        "parent": span.parent,
+        "name": _cut(short(described.name, LONGEST_NAME), LONGEST_NAME),
+        "client": described.client,
+        "start": round(span.start * 1000) * 1_000_000,
+        "end": round(span.end * 1000) * 1_000_000,
+        "attributes": {name: value for name, value in attributes.items() if value is not None},
+    }
+
+
+def _cut(value: object, length: int) -> object:
+    """Shorten each text in a value, and escape what has no UTF-8 form, which would fail the whole batch."""
+    if isinstance(value, str):
+        text = value if len(value) <= length else f"{value[: length - 1]}…"
+        return text.encode(errors="backslashreplace").decode()
+    if isinstance(value, dict):
+        return {_cut(key, length): _cut(each, length) for key, each in value.items()}
+    return [_cut(each, length) for each in value] if isinstance(value, list) else value

@@ -1,0 +1,89 @@
+"""An outbox: the notifications about one run, both sent and waiting. It never holds a target's URL."""
+
+import contextlib
+import json
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from fleet.store.disk import write_atomically, writing
+from fleet.store.serialization import dump, load
+from fleet.types.errors import FleetError
+
+VERSION = 1
+FILE_NAME = "outbox.json"
+
+
+@dataclass(frozen=True, slots=True)
+class Notification:
+    """A message for people. `topics` name the things that it tells of, such as each waiting call."""
+
+    status: str
+    topics: tuple[str, ...]
+    title: str
+    body: str
+
+
+@dataclass(frozen=True, slots=True)
+class Delivery:
+    """A notification for one target, which is named by its variable. `error` is that of the last try."""
+
+    target: str
+    notification: Notification
+    sent: bool = False
+    failures: int = 0
+    error: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Outbox:
+    """The content of an outbox file.
+
+    `journal_bytes` is the size of the run's journal when the deliveries were last brought up to date. If it
+    has grown, the run may have been killed after it ended and before its message was stored.
+    """
+
+    deliveries: tuple[Delivery, ...] = ()
+    journal_bytes: int = 0
+
+    @property
+    def unsent(self) -> list[Delivery]:
+        return [each for each in self.deliveries if not each.sent]
+
+
+@dataclass(frozen=True, slots=True)
+class OutboxFile:
+    """The file of an outbox. Change it only while it is `held`."""
+
+    path: Path
+
+    def read(self) -> Outbox:
+        try:
+            stored = json.loads(self.path.read_bytes())
+            if stored["version"] != VERSION:
+                raise FleetError(f"{self.path}: version {stored['version']} needs a newer Fleet.")
+            return load(Outbox, stored)
+        except FileNotFoundError:
+            return Outbox()
+        except (OSError, ValueError, TypeError, KeyError):
+            raise FleetError(
+                f"{self.path}: cannot be read. Delete it; a message may then be sent a second time."
+            ) from None
+
+    def save(self, outbox: Outbox) -> None:
+        write_atomically(
+            self.path, json.dumps({"version": VERSION, **dump(Outbox, outbox)}, indent=2).encode()
+        )
+
+    @contextlib.asynccontextmanager
+    async def held(self, wait_seconds: float) -> AsyncIterator[bool]:
+        """Lock the outbox across processes, and yield whether that succeeded in time."""
+        from filelock import AsyncFileLock, Timeout
+
+        lock = AsyncFileLock(self.path.with_suffix(".lock"), run_in_executor=False)
+        with writing(self.path), contextlib.suppress(Timeout):
+            await lock.acquire(timeout=wait_seconds)
+        try:
+            yield lock.is_locked
+        finally:
+            await lock.release()
