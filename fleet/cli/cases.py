@@ -22,6 +22,7 @@ from fleet.types.agent import Agent
 from fleet.types.errors import FleetError
 from fleet.types.home import HomeConfig
 from fleet.types.messages import Json
+from fleet.types.text import listed
 from fleet.workspace.history import DEEPEN, History
 
 VERSION = 1
@@ -126,13 +127,11 @@ def _report(examined: list[Examined], agent: Agent, home: HomeConfig, history: H
 def _ways_to_the_answer(agent: Agent, home: HomeConfig) -> list[str]:
     """Return a warning for what the agent can reach and the sandbox cannot hide."""
     capabilities = [each for member in home.team(agent.name) for each in capabilities_of(member, home)]
-    tools = (each for each in capabilities if each.kind != "command" and each.effect != "external")
-    names = dict.fromkeys(each.name for each in tools if each.network or each.unconfined)
-    if not names:
+    # An eval case stubs every external tool.
+    tools = (each for each in capabilities if each.kind in ("tool", "remote") and each.effect != "external")
+    if not (names := [each.name for each in tools if each.network or each.unconfined]):
         return []
-    return [
-        f"{agent.name} could find the real commits through {', '.join(names)}, which no sandbox confines."
-    ]
+    return [f"{agent.name} might find the real commits, since these reach past the sandbox: {listed(names)}."]
 
 
 def _summary(report: Json) -> str:

@@ -141,7 +141,7 @@ def test_only_a_real_fix_passes_whatever_is_done_to_the_tests(team):
 
 
 def test_a_shallow_clone_a_missing_commit_and_a_broken_environment_are_errors_with_a_remedy(team, tmp_path):
-    team.agent("coder", "Done.", tools=TOOLS)
+    team.agent("coder", "Done.", tools={**TOOLS, "bash": {"mode": "allow", "network": True}})
     fix = project(team.workspace)
     parent = git(team.workspace, "rev-parse", "HEAD^")
     git(tmp_path, "clone", "-q", "--depth=1", team.workspace.as_uri(), "shallow")
@@ -149,7 +149,11 @@ def test_a_shallow_clone_a_missing_commit_and_a_broken_environment_are_errors_wi
     made = from_git(team, "--workspace", tmp_path / "shallow")
 
     assert (made.code, made.json["reasons"]) == (1, {"no_parent": 1})
-    assert "git fetch --unshallow" in made.json["notes"][0]
+    network, shallow = made.json["notes"]
+    assert network.endswith("past the sandbox: bash.") and "git fetch --unshallow" in shallow
+
+    no_test = from_git(team, "--test", "python3 -m unittest discover -p none.py").json
+    assert no_test["reasons"] == {"no_suite": 1, "no_parent": 1}
 
     def written(name, folder="../work", start=parent, end=fix, command="python3 -m unittest"):
         check = {"hidden_tests": {"commit": end, "command": command, "tests": ["test_calc.T.test_add"]}}

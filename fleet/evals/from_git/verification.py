@@ -76,6 +76,8 @@ async def _verify_suite(commit: str, real: Patch, runner: Runner, copy: PrivateC
     before = await run_on_patch(runner.command, copy, unsolved)
     if before.done.timed_out:
         return Skipped(SkipReason.TOO_SLOW)
+    if runner.reports_each_test and not (before.outcomes or before.crashed):
+        return Skipped(SkipReason.NO_SUITE, f"`{runner.command}` ran no test")
     if succeeded(before.done) and not before.with_outcome(ReportedOutcome.FAILED):
         return Skipped(SkipReason.PASSES_BEFORE)
     after = await run_on_patch(runner.command, copy, real)
