@@ -70,6 +70,18 @@ TIMINGS = [
         lambda t: t.minute % 20 == 0 and t.hour <= 2 and t.weekday() == 6,
         fixed=False,
     ),
+    Timing(
+        "*/15 4 * * SUN",
+        "Australia/Lord_Howe",
+        lambda t: t.minute % 15 == 0 and (t.hour, t.weekday()) == (4, 6),
+        fixed=False,
+    ),
+    Timing(
+        "*/30 0 * * SUN",
+        "America/Santiago",
+        lambda t: t.minute % 30 == 0 and (t.hour, t.weekday()) == (0, 6),
+        fixed=False,
+    ),
 ]
 
 

@@ -1,8 +1,9 @@
 """Cron expressions and time zones: reading them, and finding the times that they name."""
 
+import heapq
 import re
-from collections.abc import Iterator
-from datetime import UTC, datetime
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo, available_timezones
 
 from fleet.parsing.names import match, nearest, quote
@@ -16,6 +17,7 @@ _SHORTHANDS = {
     "@monthly": "0 0 1 * *",
     "@yearly": "0 0 1 1 *",
 }
+_LARGEST_CLOCK_CHANGE = timedelta(hours=3)
 _FIELDS = "minute, hour, day of the month, month and day of the week"
 
 
@@ -23,11 +25,27 @@ def times_after(cron: str, timezone: str, after: datetime) -> Iterator[datetime]
     """Yield the times that an expression names, in UTC and in order. Each is later than `after`."""
     from cronsim import CronSim
 
-    for local in CronSim(cron, after.astimezone(ZoneInfo(timezone))):
-        # Started in the second pass through a repeated hour, CronSim gives times from the first pass.
-        if (time := local.astimezone(UTC)) > after:
+    zone = ZoneInfo(timezone)
+    times: Iterable[datetime]
+    if any(field.startswith("*") for field in cron.split()[:2]):
+        # CronSim's own handling of these loses or adds times where clocks change by half an hour, or at
+        # midnight. So it only names wall-clock times, and each counts once for each pass of the clock.
+        start = after.astimezone(zone).replace(tzinfo=None) - _LARGEST_CLOCK_CHANGE
+        times = heapq.merge(*(_in_utc(CronSim(cron, start), zone, fold) for fold in (0, 1)))
+    else:
+        times = (local.astimezone(UTC) for local in CronSim(cron, after.astimezone(zone)))
+    for time in times:
+        if time > after:
             yield time
             after = time
+
+
+def _in_utc(wall_times: Iterable[datetime], zone: ZoneInfo, fold: int) -> Iterator[datetime]:
+    """Yield the moments at which the clock shows these times. `fold` picks a pass through a repeated hour."""
+    for wall in wall_times:
+        time = wall.replace(tzinfo=zone, fold=fold).astimezone(UTC)
+        if time.astimezone(zone).replace(tzinfo=None) == wall:
+            yield time
 
 
 def _cron(text: str, node: YamlNode) -> str:

@@ -168,6 +168,7 @@ def test_a_run_that_cannot_start_is_parked_and_stops_no_other(team):
     items = {item["agent"]: item for item in team.fleet("parked", "--json").json["items"]}
     assert [item["reason"] for item in items.values()] == ["not_started"] * 3
     assert "ACME_KEY" in items["keyless"]["detail"] and "agent.yaml:" in items["faulty"]["detail"]
+    assert "warning" not in items["faulty"]["detail"]
     assert not any(b"f81d4fae" in path.read_bytes() for path in team.home.glob("state/**/*.json*"))
     shown = team.fleet("show", items["faulty"]["run_id"]).out
     assert "It could not start." in shown and "Reword" not in shown

@@ -15,7 +15,7 @@ from fleet.store.disk import DiskError
 from fleet.store.runs import RunBusyError, RunFolder
 from fleet.store.schedules import ScheduledRun
 from fleet.store.secrets import Secrets
-from fleet.types.errors import FleetError
+from fleet.types.errors import FleetError, LoadError
 from fleet.types.outcomes import Part
 from fleet.types.run_request import RunRequest
 from fleet.types.schedule import Schedule
@@ -52,7 +52,7 @@ class AgentRunner:
         except (DiskError, RunBusyError):
             raise
         except FleetError as error:
-            return await self.park(schedule, run, follows, str(error))
+            return await self.park(schedule, run, follows, _cause(error))
 
     async def resume(self, folder: RunFolder) -> RunReport:
         try:
@@ -62,7 +62,7 @@ class AgentRunner:
         except (DiskError, RunBusyError):
             raise
         except FleetError as error:
-            return await self._abandon(folder, str(error))
+            return await self._abandon(folder, _cause(error))
 
     async def park(
         self, schedule: Schedule | None, run: ScheduledRun, follows: str | None, why: str
@@ -106,3 +106,10 @@ class AgentRunner:
             budget=schedule.budget,
             approve=schedule.approve,
         )
+
+
+def _cause(error: FleetError) -> str:
+    """Return an error's text, without the warnings that a home which does not load lists among its errors."""
+    if isinstance(error, LoadError):
+        return "\n".join(str(problem) for problem in error.problems if not problem.warning)
+    return str(error)
