@@ -17,16 +17,21 @@ async def monitored(
 
     After Ctrl-C nothing is exported, so that the command ends at once. The next execution makes up for it.
     """
-    if home.notify:
-        from fleet.runtime.notifications.delivery import open_outbox
-
-        open_outbox(folder)
+    expect_message(folder, home)
     try:
         yield
     except FleetError:
         await _export(folder, home, notice)
         raise
     await _export(folder, home, notice)
+
+
+def expect_message(folder: RunFolder, home: HomeConfig) -> None:
+    """Note that a run will have something to tell, so that a kill just after its end loses no message."""
+    if home.notify:
+        from fleet.runtime.notifications.delivery import open_outbox
+
+        open_outbox(folder)
 
 
 async def notify(folder: RunFolder, home: HomeConfig, notice: Callable[[str], None]) -> None:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from fleet.config import load_home
-from fleet.runtime.notifications.delivery import resend
+from fleet.config import read_home
+from fleet.runtime.notifications.delivery import resend, runs_to_resend
 from fleet.runtime.side_process import run_script
 from fleet.store.outbox import OutboxFile
 from tests.support.files import write
@@ -38,10 +38,10 @@ def hook(team, serve):
 
 def resent(team, ticks=1):
     """The notices of so many ticks at once."""
-    home, notices = load_home(team.home, os.environ), []
+    loaded, due, notices = read_home(team.home, os.environ), runs_to_resend(team.home / "state"), []
 
     async def tick():
-        await asyncio.gather(*(resend(home, notices.append) for _ in range(ticks)))
+        await asyncio.gather(*(resend(due, loaded, notices.append) for _ in range(ticks)))
 
     asyncio.run(tick())
     return notices

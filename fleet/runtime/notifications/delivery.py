@@ -6,7 +6,9 @@ The outbox is brought up to date before every try, so a message that has gone st
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
+from fleet.config import LoadResult
 from fleet.runtime.notifications.sending import send
 from fleet.runtime.notifications.wording import Wording
 from fleet.runtime.report import read_report, with_parked
@@ -30,27 +32,38 @@ async def notify_of(folder: RunFolder, home: HomeConfig, notice: Notice) -> None
     await _deliver(folder, home, notice, set(), SILENCE_SECONDS)
 
 
-async def resend(home: HomeConfig, notice: Notice) -> None:
-    """Send all the messages that failed or that a kill left behind, and are still true.
+def runs_to_resend(state: Path) -> list[RunFolder]:
+    """Return the stopped runs that may have a message to send, because it failed or a kill came first.
 
-    A target that fails is not tried again in this call, so one that hangs is waited for only once. Messages
-    with the fewest failures go first, so one that a server always refuses does not block the rest.
+    Those with the fewest failures are first, so a message that a server always refuses blocks no other.
     """
-    due: list[tuple[int, RunFolder]] = []
-    for folder in _runs_with_outboxes(home):
-        with _errors_to(notice):
+    failures: dict[RunFolder, int] = {}
+    for folder in _runs_with_outboxes(state):
+        try:
             outbox = _outbox_of(folder).read()
-            if outbox.unsent or outbox.journal_bytes != _journal_bytes(folder):
-                due.append((sum(each.failures for each in outbox.unsent), folder))
-    failing: set[str] = set()
-    for _, folder in sorted(due, key=lambda each: each[0]):
+        except FleetError:
+            failures[folder] = 0  # The try reports it.
+            continue
+        if (outbox.unsent or outbox.journal_bytes != _journal_bytes(folder)) and not folder.is_running():
+            failures[folder] = sum(each.failures for each in outbox.unsent)
+    return sorted(failures, key=failures.__getitem__)
+
+
+async def resend(folders: Sequence[RunFolder], loaded: LoadResult, notice: Notice) -> None:
+    """Send these runs' messages that are still true. A target that fails or hangs is tried only once."""
+    home, failing = loaded.home, set[str]()
+    # A target in a broken file would seem to be gone, and its messages would be dropped.
+    if broken := [each for each in loaded.errors if Path(each.file).stem.lower() in ("fleet", ".env")]:
+        notice(f"No message is sent until this is mended: {broken[0]}")
+        return
+    for folder in folders:
         await _deliver(folder, home, notice, failing, 0)
 
 
 def unsent(home: HomeConfig) -> list[Delivery]:
     """Return the messages that wait in the home's readable outboxes, oldest first."""
     found: list[Delivery] = []
-    for folder in _runs_with_outboxes(home):
+    for folder in _runs_with_outboxes(home.state):
         with contextlib.suppress(FleetError):
             found += _outbox_of(folder).read().unsent
     return found
@@ -122,9 +135,8 @@ def _errors_to(notice: Notice) -> Iterator[None]:
         notice(f"A notification was not sent: {error}")
 
 
-def _runs_with_outboxes(home: HomeConfig) -> list[RunFolder]:
-    paths = home.state.glob(f"runs/*/{FILE_NAME}") if home.notify else ()
-    return [RunFolder(path.parent) for path in sorted(paths)]
+def _runs_with_outboxes(state: Path) -> list[RunFolder]:
+    return [RunFolder(path.parent) for path in sorted(state.glob(f"runs/*/{FILE_NAME}"))]
 
 
 def _outbox_of(folder: RunFolder) -> OutboxFile:
@@ -132,4 +144,7 @@ def _outbox_of(folder: RunFolder) -> OutboxFile:
 
 
 def _journal_bytes(folder: RunFolder) -> int:
-    return folder.journal.stat().st_size
+    try:
+        return folder.journal.stat().st_size
+    except OSError:
+        return 0

@@ -3,7 +3,7 @@
 import json
 import shlex
 import sysconfig
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from fleet.runtime.notifications.plain_text import plain
@@ -13,6 +13,7 @@ from fleet.store.outbox import Notification
 from fleet.store.parked import parkings
 from fleet.store.secrets import Secrets
 from fleet.types.checks import TESTS_PASS
+from fleet.types.errors import Reason
 from fleet.types.home import HomeConfig
 from fleet.types.messages import Json
 from fleet.types.outcomes import PLAN_REVIEW, Approval
@@ -46,10 +47,13 @@ class Wording:
         topics, entries = self._news(report)
         if not topics:
             return None
-        closing = [f"To see it in full:\n{self._command('show', report.run_id)}"]
-        if report.status == "waiting":
-            closing.insert(0, f"Once you have decided, to go on:\n{self._command('resume', report.run_id)}")
-        body = _fitted(f"Goal: {self._plain(report.goal, 150)}", entries, closing)
+        opening = f"Goal: {self._plain(report.goal, 150)}"
+        if report.schedule:
+            opening = f"Schedule: {self._plain(report.schedule.name, 100)}\n{opening}"
+        closing = [
+            f"{purpose}:\n{self._command(name, report.run_id)}" for purpose, name in _next_steps(report)
+        ]
+        body = _fitted(opening, entries, closing)
         title = f"Fleet run {report.run_id} {_TITLES[report.status]}"
         return Notification(report.status, tuple(topics), title, body)
 
@@ -122,6 +126,19 @@ class Wording:
         return shlex.join(
             [str(program) if program.exists() else "fleet", *words, "--home", str(self._home.path)]
         )
+
+
+def _next_steps(report: RunReport) -> Iterator[tuple[str, str]]:
+    """Yield the purpose and the name of each command that a person may want to give the whole run."""
+    if report.status == "waiting" and report.schedule:
+        yield "Once you have decided, the next tick resumes it. To go on without a tick", "resume"
+    elif report.status == "waiting":
+        yield "Once you have decided, to go on", "resume"
+    elif report.error_reason in (Reason.NOT_STARTED, Reason.NOT_FINISHED):
+        yield "Or to go on with the schedule's own settings, once the cause is mended", "resume"
+    elif report.changes == "not_applied":
+        yield "The accepted changes are not in your files. To apply them", "apply"
+    yield "To see it in full", "show"
 
 
 def _text(value: object) -> str:

@@ -4,11 +4,12 @@ import contextlib
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from fleet.config import read_home
+from fleet.config import LoadResult, read_home
 from fleet.config.schedules import workspace_of
 from fleet.runtime.abandoning import abandon
 from fleet.runtime.assembly import RunCallbacks
 from fleet.runtime.launch import Launcher
+from fleet.runtime.monitoring import expect_message, notify
 from fleet.runtime.run_report import RunReport
 from fleet.runtime.thread import thread_of
 from fleet.store.disk import DiskError
@@ -19,6 +20,13 @@ from fleet.types.errors import FleetError, LoadError
 from fleet.types.outcomes import Part
 from fleet.types.run_request import RunRequest
 from fleet.types.schedule import Schedule
+
+
+def read_leniently(launcher: Launcher) -> LoadResult:
+    """Read a home that may not load, with each agent as far as it goes, so that all its keys are known."""
+    env = {name: value for name, value in launcher.env.items() if name != "FLEET_MODEL"}
+    loaded = read_home(launcher.home_path, env)
+    return replace(loaded, home=replace(loaded.home, agents=loaded.written))
 
 
 class Runner(Protocol):
@@ -70,7 +78,7 @@ class AgentRunner:
         home = self.launcher.home_path
         folder = RunFolder(home / "state" / "runs" / run.run_id)
         if schedule and not folder.exists():
-            secrets = self._secrets()
+            secrets = Secrets.of(read_leniently(self.launcher).home)
             goal, workspace = secrets.redact(schedule.goal), str(workspace_of(schedule, home))
             request = RunRequest(goal, workspace, (Part("a", schedule.agent, goal),))
             request = self._scheduled(request, schedule, run, follows, secrets)
@@ -78,13 +86,11 @@ class AgentRunner:
         return await self._abandon(folder, why)
 
     async def _abandon(self, folder: RunFolder, why: str) -> RunReport:
-        return await abandon(folder, self.launcher.home_path / "state", self._secrets().redact(why))
-
-    def _secrets(self) -> Secrets:
-        """Return the redactor of a home that may not load."""
-        env = {name: value for name, value in self.launcher.env.items() if name != "FLEET_MODEL"}
-        loaded = read_home(self.launcher.home_path, env)
-        return Secrets.of(replace(loaded.home, agents=loaded.written))
+        home = read_leniently(self.launcher).home
+        expect_message(folder, home)
+        report = await abandon(folder, home.state, Secrets.of(home).redact(why))
+        await notify(folder, home, self.callbacks.notify)
+        return report
 
     def _scheduled(
         self, base: RunRequest, schedule: Schedule, run: ScheduledRun, follows: str | None, secrets: Secrets

@@ -9,9 +9,10 @@ import contextlib
 import multiprocessing
 import signal
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from multiprocessing import connection
 from multiprocessing.process import BaseProcess
 from typing import Literal
@@ -19,9 +20,10 @@ from typing import Literal
 from fleet.config.schedules import ScheduleFile, read_schedules
 from fleet.runtime.assembly import RunCallbacks
 from fleet.runtime.launch import Launcher
+from fleet.runtime.notifications.delivery import resend, runs_to_resend
 from fleet.runtime.run_report import RunReport
 from fleet.runtime.scheduling.decision import Hold
-from fleet.runtime.scheduling.runner import AgentRunner
+from fleet.runtime.scheduling.runner import AgentRunner, read_leniently
 from fleet.runtime.scheduling.turn import Outlook, Turns, Work, retire_missing, timestamp, utc_now
 from fleet.store.events import Event
 from fleet.store.runs import RunBusyError
@@ -34,6 +36,9 @@ STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 # How long a run has to stop by itself, before it is killed.
 GRACE_SECONDS = 20
 _CLOCK_SLACK = timedelta(minutes=1)
+# The name of the process that sends notifications again. No schedule has it, since their names hold a slash.
+_RESENDER = "notifications"
+_LONGEST_RESEND_PAUSE = 60
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +69,7 @@ class Scheduler:
         self._launcher, self._watch = launcher, watch
         self._state = launcher.home_path / "state"
         self._children: dict[str, _Child] = {}
+        self._resent_at = self._resend_pause = 0.0
 
     def tick(self) -> list[TickResult]:
         """Read the schedules and begin all the work that is due. Return what is held or broken."""
@@ -81,6 +87,10 @@ class Scheduler:
                 continue
             except FleetError as error:
                 found.append(TickResult(file.name, "error", detail=str(error)))
+        try:
+            self._begin_resending()
+        except FleetError as error:
+            found.append(TickResult(None, "error", detail=str(error)))
         return found
 
     def results(self, seconds: float | None = None) -> Iterator[TickResult]:
@@ -112,14 +122,35 @@ class Scheduler:
         turns = Turns(self._state, file.name, file.schedule)
         outlook = turns.look()
         if outlook.has_work:
-            self._fork(turns)
+            self._fork(file.name, partial(self._take_turn, turns))
             return []
         if not outlook.is_stored:
             turns.adopt()
         why = why_held(outlook, turns)
         return [TickResult(file.name, "held", detail=why)] if why else []
 
-    def _fork(self, turns: Turns) -> None:
+    def _begin_resending(self) -> None:
+        """Send the notifications that wait. While some keep failing, the pause between tries grows."""
+        if _RESENDER in self._children or time.monotonic() < self._resent_at + self._resend_pause:
+            return
+        if not (folders := runs_to_resend(self._state)):
+            self._resend_pause = 0
+            return
+        self._resent_at = time.monotonic()
+        self._resend_pause = min(2 * self._resend_pause or 1, _LONGEST_RESEND_PAUSE)
+        notice = RunCallbacks(partial(self._watch, _RESENDER)).notify
+
+        async def work(_: object) -> None:
+            _cancel_once_on_signal()
+            await resend(folders, read_leniently(self._launcher), notice)
+
+        self._fork(_RESENDER, work)
+
+    def _fork(
+        self,
+        name: str,
+        job: Callable[["connection.Connection[TickResult, None]"], Coroutine[None, None, None]],
+    ) -> None:
         context = multiprocessing.get_context("fork")
         reader, writer = context.Pipe(duplex=False)
 
@@ -128,7 +159,7 @@ class Scheduler:
             for pipe in (reader, *(child.results for child in self._children.values())):
                 pipe.close()
             with stdout_redirect, contextlib.suppress(asyncio.CancelledError):
-                asyncio.run(self._take_turn(turns, writer))
+                asyncio.run(job(writer))
 
         # A signal must not come before the child is listed, or before it has its own handlers.
         with _signals_blocked(), writer:
@@ -137,7 +168,7 @@ class Scheduler:
                 process.start()
             except OSError as error:
                 raise FleetError(f"cannot start a process for the run: {error.strerror}.") from None
-            self._children[turns.store.name] = _Child(process, reader)
+            self._children[name] = _Child(process, reader)
 
     async def _take_turn(self, turns: Turns, results: "connection.Connection[TickResult, None]") -> None:
         _cancel_once_on_signal()

@@ -64,7 +64,7 @@ def read_exported(path: Path) -> Exported:
 async def _export(folder: RunFolder, home: HomeConfig, secrets: Secrets) -> str | None:
     history, request = read_history(folder.journal), folder.header().order
     exported, errors = read_exported(folder.path / FILE_NAME), []
-    ends = [*execution_starts(history)[1:], len(history)][exported.executions :] if history else []
+    ends = [*execution_starts(history), len(history)][1 + exported.executions :]
     executions = [ExecutionSpans(folder.id, request, home, history[:end]).build() for end in ends]
     lengths = [len(each) for each in executions]
     with_content = home.env.get(_CAPTURE, "").strip().lower() in ("true", "span_only", "span_and_event")
