@@ -42,7 +42,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("queries", type=Path)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--budget", default="tokens=270000", help="the command's budget")
+    parser.add_argument("--budget", default="tokens=250000", help="the command's budget")
     parser.add_argument("--threads", type=int, default=1, help="the embedded model's threads")
     options = parser.parse_args()
     model = {"provider": "local", "small": True, "settings": {"threads": options.threads}}

@@ -86,13 +86,13 @@ def test_a_gain_that_does_not_reach_the_held_out_cases_is_not_kept(labeller):
 
 
 def test_worked_examples_can_win_with_no_proposer_and_come_only_from_training_cases(labeller):
-    labeller.answer = lambda seen: parity(number_in(seen)) if "Answer: odd" in seen.system else "even"
+    labeller.answer = lambda seen: parity(number_in(seen)) if "</task>\nodd" in seen.system else "even"
 
     report = labeller.improve("--json").json
 
     assert (report["kept"], report["winner"]) == (True, "examples")
     assert not any(map(is_proposer, labeller.requests))
-    shown = [n for n in range(1000, 1040) if f"#{n}#, please.\n+Answer: {parity(n)}" in report["diff"]]
+    shown = [n for n in range(1000, 1040) if f"#{n}#, please.\n+</task>\n+{parity(n)}" in report["diff"]]
     assert [f"number-{n}" for n in shown] == report["training"]
 
 
