@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from fleet import load_home
 from fleet.config import read_home
 from fleet.runtime.notifications.delivery import resend, runs_to_resend
 from fleet.runtime.side_process import run_script
@@ -113,6 +114,7 @@ def test_a_failed_send_is_shown_and_only_what_is_still_true_is_sent_again(team, 
     assert HOOK_TOKEN not in ran.out + ran.err and HOOK_TOKEN.encode() not in stored(team)
 
 
+@pytest.mark.heavy
 def test_a_kill_while_sending_or_just_before_loses_nothing(team, hook, fleet):
     team.scripts["orchestrator"] = "This is no plan."
     hook.answer = HANG
@@ -133,6 +135,18 @@ def test_a_kill_while_sending_or_just_before_loses_nothing(team, hook, fleet):
     assert fleet(*words_of(command_after("To retry:", waiting.notification.body))).code == 0
     path.write_text("{")
     assert "outbox.json: cannot be read" in resent(team)[0]
+
+
+def test_the_python_api_notifies_and_its_program_cannot_log_the_url(team, hook, caplog):
+    caplog.set_level(1)
+    team.agent("writer", "bad", limits={"attempts": 1})
+
+    report = load_home(team.home).run("Write.", agent="writer", workspace=team.workspace)
+
+    assert [each["title"] for each in hook.messages] == [
+        f"Fleet run {report.run_id} parked work that did not pass"
+    ]
+    assert caplog.text and HOOK_TOKEN not in caplog.text
 
 
 def test_a_sender_that_hangs_is_ended(tmp_path):

@@ -163,6 +163,7 @@ def test_a_run_that_is_killed_waits_and_meets_a_dead_collector_stays_one_trace(t
     assert (len(named(spans, "execute_tool")), len(named(spans, "verdict"))) == (1, 3)
 
 
+@pytest.mark.heavy
 def test_an_export_that_stops_halfway_goes_on_from_there(team, collector):
     team.agent(
         "many",
