@@ -28,7 +28,7 @@ FIELDS = {
     "PartReport": "id agent task status attempts output reason detail files usage",
     "Report": "run_id goal status parts summary question approvals error usage json",
     "Scores": "ok red cases moves json",
-    "Usage": "calls input_tokens output_tokens usd estimated",
+    "Usage": "calls input_tokens output_tokens usd estimated tokens_unknown",
 }
 LIMITS = "approve=(), budget=None, max_items=None, test=None, on_event=None"
 ADDED = "continue_from=None, review_plan=False, branch=None"

@@ -11,6 +11,7 @@ from fleet.cli.options import home_option, home_path, json_option, model_option
 from fleet.cli.output import emit, emit_json
 from fleet.config import load_home, read_home
 from fleet.config.evals import eval_problems
+from fleet.config.presets import PRESETS
 from fleet.reports.text import aligned, count, one_line
 from fleet.types.agent import Agent
 from fleet.types.home import HomeConfig
@@ -72,9 +73,9 @@ def _describe(agent: Agent, home: HomeConfig) -> Json:
     kind = "graph" if is_graph else "orchestrator" if agent.is_orchestrator else "specialist"
     return {
         "name": agent.name,
-        "role": roles.get(agent.name, "remote" if agent.remote else kind),
+        "role": roles.get(agent.name, "remote" if agent.remote else "program" if agent.program else kind),
         "description": agent.description,
-        "model": "" if agent.remote else str(agent.model),
+        "model": "" if agent.remote or agent.program else str(agent.model),
         "subagents": list(agent.subagents),
         "fallback": agent.fallback,
         "tools": {tool: grant.mode for tool, grant in agent.grants.items()},
@@ -86,15 +87,20 @@ def _describe(agent: Agent, home: HomeConfig) -> Json:
 @click.command()
 @click.argument("name")
 @click.option("--parent", help="The orchestrator that gets it as a subagent. Default: the root.")
+@click.option(
+    "--program",
+    type=click.Choice(list(PRESETS), case_sensitive=False),
+    help="Have this coding agent do its work, inside the sandbox.",
+)
 @home_option
 @json_option
-def new(name: str, parent: str | None, home: Path | None, as_json: bool) -> None:
+def new(name: str, parent: str | None, program: str | None, home: Path | None, as_json: bool) -> None:
     """Add an agent: a commented folder, and its name in a parent's subagents."""
     from fleet.config.scaffold import new_agent
     from fleet.evals.scorecard.baseline import BASELINE
 
-    name = name.strip()
-    scaffold = new_agent(read_home(home_path(home), os.environ), name, parent)
+    name, preset = name.strip(), PRESETS[program] if program else None
+    scaffold = new_agent(read_home(home_path(home), os.environ), name, parent, preset)
     written = _write_files(scaffold.home, scaffold.files)
     if as_json:
         made = {"home": str(scaffold.home), "agent": name, "parent": scaffold.parent, "written": written}
@@ -104,7 +110,12 @@ def new(name: str, parent: str | None, home: Path | None, as_json: bool) -> None
     emit(
         f"Made {folder}/, " + (f"a subagent of {scaffold.parent}." if scaffold.parent else "with no parent.")
     )
-    emit("Say what it is for in agent.yaml, how it works in instructions.md, and what to expect in evals/.")
+    if preset:
+        emit(f"{preset.setup} Then `fleet doctor` says whether it starts.")
+    else:
+        emit(
+            "Say what it is for in agent.yaml, how it works in instructions.md, and what to expect in evals/."
+        )
     baseline = shlex.quote(os.path.relpath(scaffold.home / BASELINE))
     parents = f", and those of {scaffold.parent}, which now has a new subagent" if scaffold.parent else ""
     emit("\nNext:")

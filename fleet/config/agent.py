@@ -11,6 +11,7 @@ from fleet.config.instructions import description_from, read_instructions
 from fleet.config.mcp import REMOTE, by_offered_name
 from fleet.config.own_tools import read_own_tools
 from fleet.config.policy import Named, policy_file
+from fleet.config.program import PROGRAM_SETTINGS, read_program, warn_of_tool_checks
 from fleet.config.protected import file_needs_protection
 from fleet.config.settings import BUDGET
 from fleet.config.skills import read_skills
@@ -113,6 +114,7 @@ def agent_file(agents: Collection[str], aliases: Mapping[str, ModelSpec]) -> Par
             "budget": BUDGET.about("The most that this agent may spend in one run."),
             "output": optional(JSON_SCHEMA).about("A JSON Schema for its answer, inline or in a file."),
             "remote": located(REMOTE).about("Makes this folder a stand-in for an agent served elsewhere."),
+            "program": PROGRAM_SETTINGS.about("Has another program, such as a coding agent, do the work."),
             "requires": _REQUIRES.about("What `fleet doctor` looks for on this machine."),
         }
     )
@@ -192,7 +194,9 @@ def read_agent(
         retry=fields.get("retry", "fresh"),
         conventions=fields.get("conventions", True),
         examples=fields.get("examples", ()),
+        program=read_program(fields, policy, files, is_specialist=name not in (home.root, home.grader)),
     )
+    warn_of_tool_checks(agent, files)
     _warn_if_truncated(agent, files)
     if "graph.yaml" in files:
         agent = replace(agent, graph=_read_graph(files["graph.yaml"], agent, home.models))
@@ -209,7 +213,7 @@ def read_agent(
 
 
 def _warn_if_truncated(agent: Agent, files: Files) -> None:
-    if (kept := len(agent.system_prompt)) < (total := len(agent.instructions)):
+    if not agent.program and (kept := len(agent.system_prompt)) < (total := len(agent.instructions)):
         (files.get("instructions.md") or files["instructions.md.j2"]).warn(
             agent.system_prompt.count("\n") + 1,
             f"{agent.model} is small, and is shown only the first {kept:,} of these {total:,} characters; "

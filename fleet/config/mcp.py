@@ -80,6 +80,8 @@ def _effect(node: YamlNode) -> str:
 
 
 _VARIABLES = names_of(KEY_VARIABLE)
+VARIABLES = Parser(_variables, _VARIABLES.schema)
+COMMAND = list_of(VERBATIM).then(_command)
 _EFFECT = choice("effect", ("read", "external"))
 MODE = choice("mode", ("allow", "ask", "deny"))
 TIMEOUT = POSITIVE.about("Seconds for one call. Default: 120.")
@@ -120,8 +122,8 @@ def servers_parser(tools: Parser[dict[str, tuple[dict[str, Any], YamlNode]]]) ->
     """Return the parser of `mcp:`. `tools` parses a server's tools into their settings and locations."""
     server = record(
         {
-            "command": list_of(VERBATIM).then(_command).about("A program that speaks MCP over stdio."),
-            "env": Parser(_variables, _VARIABLES.schema).about("The variables that the command is given."),
+            "command": COMMAND.about("A program that speaks MCP over stdio."),
+            "env": VARIABLES.about("The variables that the command is given."),
             **_HTTP_SETTINGS,
             "tools": tools.about("What is not named here is denied."),
         },

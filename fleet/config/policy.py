@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, TypeVar
 
 from fleet.config.mcp import MCP_TOOL_SETTING, MODE, TIMEOUT, servers_parser
+from fleet.config.program import PROGRAM_POLICY
 from fleet.parsing.names import quote
 from fleet.parsing.parsers import (
     TRIMMED,
@@ -92,5 +93,6 @@ def policy_file(own_tools: Collection[str]) -> Parser[dict[str, Any]]:
         {
             "tools": tools.about("What is not named here is denied."),
             "mcp": servers_parser(mcp_tools).about("MCP servers by name, each with the tools taken from it."),
+            "program": PROGRAM_POLICY.about("What the program in agent.yaml is granted."),
         }
     )

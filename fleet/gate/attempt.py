@@ -36,9 +36,10 @@ async def attempt(agent: Agent, task: Task, scope: Scope) -> Attempt:
     async with contextlib.nullcontext() if agent.subagents else scope.run.attempt_slots:
         started, copy = time.monotonic(), None
         # Orchestrators and graphs run here, since they land and park work. Only their parts go to workers.
+        # A program runs here too, since its installation and login are on this machine.
         make = (
             produce_and_judge
-            if agent.subagents or agent.graph
+            if agent.subagents or agent.graph or agent.program
             else scope.run.remote_executor or produce_and_judge
         )
         if needs_copy(agent, scope.run.home):

@@ -96,6 +96,8 @@ async def _grade(root: Agent, goal: Task, plan: Plan, scope: Scope) -> Verdict:
 def _describe_subagent(home: HomeConfig, name: str) -> Json:
     """Return what a planner is told of a subagent. `reach` has the tools of its whole team."""
     reach = {tool for member in home.team(name) for tool in member.grants} - ORCHESTRATOR_TOOLS
+    if any(member.program for member in home.team(name)):
+        reach.add("a program that reads and changes files, and runs commands")
     agent = home.agents[name]
     return {
         "name": name,

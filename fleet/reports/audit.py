@@ -123,6 +123,8 @@ def _model(endpoint: ModelEndpoint) -> str:
 
 
 def _title(capability: Capability) -> str:
+    if capability.kind == "program":
+        return capability.name
     if capability.kind == "remote":
         return f"stands in for {capability.name}"
     return (
@@ -162,6 +164,10 @@ def _facts(capability: Capability) -> Iterator[str]:
     if capability.server:
         yield f"from the MCP server {capability.server}"
     yield from _bounds([capability])
+    if capability.env:
+        yield f"is given {', '.join(capability.env)}"
+    if capability.home_files:
+        yield f"gets copies of {', '.join(capability.home_files)}"
     if capability.approved_by:
         yield f"waits for approval, except under the schedule {' or '.join(capability.approved_by)}"
     elif capability.approval:
@@ -178,7 +184,8 @@ def _totals(audited: AgentAudit) -> Iterator[str]:
         yield f"approved in advance by a schedule: {_by_agent(approved)}"
     if unconfined := [capability for capability in audited.powers if capability.unconfined]:
         yield f"not sandboxed: {_by_agent(unconfined)}"
-    yield f"data goes to {_join_unique(map(_model, audited.models))}"
+    if audited.models:
+        yield f"data goes to {_join_unique(map(_model, audited.models))}"
 
 
 def _bounds(powers: Sequence[Capability]) -> Iterator[str]:
@@ -226,6 +233,8 @@ def _remedy(capability: Capability) -> str:
         return f'{give} `mode: ask`, or effect="external" in {capability.file}'
     if capability.unconfined:
         return "fleet.yaml: remove `sandbox: none`"
+    if capability.kind == "program":
+        return f"{capability.agent}: give its program `hosts` with no wildcard"
     setting = "`network`" if capability.effect == "write" else "`hosts`"
     bound = f"{setting} with no wildcard" if capability.hosts else "`network: false` or a list of hosts"
     return f"{give} {bound}, or `mode: ask`"

@@ -127,7 +127,7 @@ def _figures(score: ModelScore) -> list[str]:
         "[{:.0%}, {:.0%}]".format(*tally.interval),
         f"{about if score.usd else ''}{dollars(score.usd)}",
         dollars(score.judging_usd),
-        f"{about}{score.tokens:,}",
+        "unknown" if score.tokens is None else f"{about}{score.tokens:,}",
         duration(score.seconds),
     ]
 

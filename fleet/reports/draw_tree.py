@@ -127,9 +127,7 @@ def _figures(entry: ProgressEntry, now: float) -> dict[str, str]:
         "attempt": f"try {entry.attempt}" if entry.attempt > 1 else "",
         "score": entry.score,
         "time": "" if entry.started is None else _clock((entry.ended or now) - entry.started),
-        "cost": (_money(entry.usage) or f"{_short_number(entry.usage.tokens)} tok")
-        if entry.usage.calls
-        else "",
+        "cost": (_money(entry.usage) or f"{_tokens(entry.usage)} tok") if entry.usage.calls else "",
     }
 
 
@@ -164,7 +162,7 @@ def _totals(run: ProgressEntry, entries: list[ProgressEntry], width: int, now: f
         )
     spent = [_clock(now - (run.started or now))]
     if (usage := run.usage).calls:
-        spent += [_money(usage), f"{_short_number(usage.tokens)} tokens", count(usage.calls, "call")]
+        spent += [_money(usage), f"{_tokens(usage)} tokens", count(usage.calls, "call")]
     cost = Text(" · ".join(filter(None, spent)), "dim")
     if tally and (gap := width - tally.cell_len - cost.cell_len) >= 2:
         return [Text.assemble(tally, " " * gap, cost)]
@@ -174,6 +172,12 @@ def _totals(run: ProgressEntry, entries: list[ProgressEntry], width: int, now: f
 def _money(usage: Usage) -> str:
     """Return the cost, or nothing if the model is free or has no known price."""
     return f"${usage.usd:,.{2 if usage.usd >= 1 else 4}f}" if usage.usd else ""
+
+
+def _tokens(usage: Usage) -> str:
+    if usage.tokens_unknown:
+        return f"{_short_number(usage.tokens)}+" if usage.tokens else "?"
+    return _short_number(usage.tokens)
 
 
 def _short_number(number: int) -> str:

@@ -8,7 +8,7 @@ from fleet.types.messages import Json
 
 def progress_line(event: Event) -> str | None:
     """Return the line for an event, or None if the event is not shown."""
-    text = _part_text(event) or _graph_text(event)
+    text = claim_text(event) if event.kind == "claim" else _part_text(event) or _graph_text(event)
     return text and (f"[{event.part}] {text}" if event.part else text)
 
 
@@ -66,6 +66,13 @@ def _failure_summary(verdict: Json) -> str:
 def _waiting(approvals: list[Json]) -> str:
     calls = ", ".join(f"{each['tool']} ({each['id']})" for each in approvals)
     return f"waiting for approval: {calls}" if calls else "waiting on another part"
+
+
+def claim_text(event: Event) -> str:
+    """Return what a program says that it is doing, marked as its own word."""
+    about, title, status = (event.data[name] for name in ("about", "title", "status"))
+    state = f" ({status.replace('_', ' ')})" if status else ""
+    return f"says: {'plan: ' * (about == 'plan')}{one_line(title, 70)}{state}"
 
 
 def tool_subject(event: Event) -> str:

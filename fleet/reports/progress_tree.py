@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from fleet.reports.progress import progress_line, tool_subject
+from fleet.reports.progress import claim_text, progress_line, tool_subject
 from fleet.reports.run import score
 from fleet.store.events import Event
 from fleet.types.messages import Usage
@@ -86,6 +86,8 @@ class ProgressTree:
             self._update_graph(event)
         elif event.kind in ("accepted", "parked", "waiting"):
             _end(entry, event)
+        elif event.kind == "claim":
+            entry.doing = claim_text(event)
         else:
             self._update_part(entry, event)
         return None

@@ -47,6 +47,8 @@ def run_markdown(report: RunReport) -> str:
 def cost(usage: Usage) -> str:
     """Describe usage in one phrase: calls, tokens and price."""
     tokens = f"{'about ' if usage.estimated else ''}{usage.tokens:,} tokens"
+    if usage.tokens_unknown:
+        tokens = f"at least {usage.tokens:,} tokens" if usage.tokens else "tokens unknown"
     money = "price unknown" if usage.usd is None else f"${usage.usd:.4f}"
     return f"{count(usage.calls, 'call')}, {tokens}, {money}"
 

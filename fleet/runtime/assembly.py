@@ -53,6 +53,10 @@ async def invoke(agent: Agent, task: Task, scope: Scope) -> Result:
     """Have an agent of any kind do a task once. The gate judges the result."""
     if agent.remote:
         return await call_remote(agent, agent.remote, task, scope)
+    if agent.program:
+        from fleet.programs.attempt import run_program
+
+        return await run_program(agent, agent.program, task, scope, await overview(agent, scope))
     if agent.graph:
         from fleet.graphs.engine import run_graph
 
@@ -141,7 +145,7 @@ def open_scope(
         store=folder.path,
         protected=home.protected,
         sandbox=home.sandbox,
-        read_only=(*home.outside_files, *_server_scripts(home, request.workspace)),
+        read_only=(*home.outside_files, *_server_scripts(home, request.workspace), *_program_scripts(home)),
         keys=run.secrets,
         project=home.project.for_run(home.env, request.test),
     )
@@ -154,6 +158,15 @@ def _server_scripts(home: HomeConfig, workspace: str) -> Iterator[Path]:
         for at, word in enumerate(server.command):
             if server.folder and (word.endswith(_SCRIPT_SUFFIXES) or (at == 0 and "/" in word)):
                 yield server.folder / word.replace("{workspace}", workspace)
+
+
+def _program_scripts(home: HomeConfig) -> Iterator[Path]:
+    """Yield the files that programs' commands name. Whoever could edit one would get that program's keys."""
+    for agent in home.agents.values():
+        if agent.program:
+            from fleet.programs.launch import named_files
+
+            yield from named_files(agent, agent.program).values()
 
 
 def _ledger(home: HomeConfig, request: RunRequest, step: Step) -> Ledger:

@@ -10,6 +10,7 @@ from fleet.tools.built_in import SKILL_TOOL
 from fleet.types.agent import Agent, Effect, Grant, Network
 from fleet.types.home import HomeConfig
 from fleet.types.mcp import McpServer
+from fleet.types.program import PROGRAM, Program
 
 # Together these allow a leak: reading private data, taking in untrusted text, and sending data out.
 Risk = Literal["private", "untrusted", "outbound"]
@@ -20,16 +21,17 @@ WHOLE_WORKSPACE = ("**",)
 
 @dataclass(frozen=True, slots=True)
 class Capability:
-    """One thing that an agent can do: call a tool, run a command or a function, or call a remote agent.
+    """One thing that an agent can do: call a tool, run a command, function or program, or call an agent.
 
     `hosts` limits the network, which is open when `network` is true and there are none. `unconfined` means
     that it runs with the user's rights, so the other fields are only what it declares. `legs` are the risks
     that it carries. `server` is the command or the host of an MCP server. `approved_by` names the
-    schedules in whose runs it does not wait for approval. The field names are those of `fleet audit --json`.
+    schedules in whose runs it does not wait for approval. `env` and `home_files` name the variables and
+    files that a program is given. The field names are those of `fleet audit --json`.
     """
 
     agent: str
-    kind: Literal["tool", "command", "function", "remote"]
+    kind: Literal["tool", "command", "function", "remote", "program"]
     name: str
     effect: Effect = "read"
     reads: tuple[str, ...] = ()
@@ -42,6 +44,8 @@ class Capability:
     legs: tuple[Risk, ...] = ()
     server: str | None = None
     approved_by: tuple[str, ...] = ()
+    env: tuple[str, ...] = ()
+    home_files: tuple[str, ...] = ()
 
     @property
     def guarded(self) -> bool:
@@ -54,9 +58,25 @@ def capabilities_of(agent: Agent, home: HomeConfig) -> tuple[Capability, ...]:
     if remote := agent.remote:
         call = _with_hosts(Capability(agent.name, "remote", remote.agent), (remote.server.host,))
         return (call, *_checks(agent, home))
+    if agent.program:
+        return (_program(agent, agent.program, home), *_checks(agent, home))
     tools = (_tool(agent, name, grant, home) for name, grant in agent.grants.items())
     skills = [Capability(agent.name, "tool", SKILL_TOOL.name)] if agent.skills else []
     return (*tools, *skills, *_checks(agent, home), *_function_nodes(agent, home))
+
+
+def _program(agent: Agent, program: Program, home: HomeConfig) -> Capability:
+    """Its `mode: ask` is no guard, since a program asks only when it chooses to."""
+    capability = Capability(
+        agent.name,
+        "program",
+        f"{PROGRAM}: {program}",
+        "write",
+        writes=program.paths or WHOLE_WORKSPACE,
+        env=program.env,
+        home_files=program.read,
+    )
+    return _in_sandbox(capability, program.hosts or False, home)
 
 
 def _tool(agent: Agent, name: str, grant: Grant, home: HomeConfig) -> Capability:

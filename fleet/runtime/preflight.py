@@ -14,6 +14,7 @@ from fleet.types.agent import Agent
 from fleet.types.checks import TESTS_PASS
 from fleet.types.errors import FleetError
 from fleet.types.home import HomeConfig
+from fleet.types.program import PROGRAM
 from fleet.types.run_request import RunRequest, merge_budgets
 
 MAX_GOAL_LENGTH = 100_000
@@ -41,6 +42,7 @@ def preflight(home: HomeConfig, request: RunRequest, models: ModelPool) -> None:
         _require_image_support([agent for agent in agents if agent.name != home.grader] or agents)
     for server in (server for agent in agents for server in agent.servers):
         require_prerequisites(server, home.env)
+    _require_programs(agents, home)
     tools = approvable_names(agents)
     for tool in request.approve:
         if tool not in tools:
@@ -101,9 +103,10 @@ def approvable_names(agents: Iterable[Agent]) -> set[str]:
 
 
 def _approval_names(agent: Agent) -> list[str]:
-    """Return the names, other than tools, under which the agent's graph or checks can ask for approval."""
+    """Return the names, other than tools, under which the agent's graph, checks or program can ask."""
     asking = agent.graph.approval_names if agent.graph else []
     asking += [TESTS_PASS] if may_ask(agent.checks) else []
+    asking += [PROGRAM] if agent.program else []
     return asking
 
 
@@ -115,10 +118,18 @@ def _with_grader(home: HomeConfig, agents: list[Agent]) -> list[Agent]:
     return [home.agents[name] for name in dict.fromkeys(names)]
 
 
+def _require_programs(agents: list[Agent], home: HomeConfig) -> None:
+    for agent in agents:
+        if agent.program:
+            from fleet.programs.launch import prepare_launch
+
+            prepare_launch(agent, agent.program, home)
+
+
 def _require_image_support(agents: list[Agent]) -> None:
     specs = [model for agent in agents for model in agent.models]
     if not any(model.may_take_images for model in specs):
-        names = ", ".join(dict.fromkeys(map(str, specs))) or "a remote agent"
+        names = ", ".join(dict.fromkeys(map(str, specs))) or "a remote agent or a program"
         raise FleetError(f"--attach: {names} takes no images. Name a model that does with --model.")
 
 

@@ -14,6 +14,7 @@ from fleet.store.steps import Step
 from fleet.types.checks import CheckResult
 from fleet.types.messages import Usage
 from fleet.types.outcomes import Outcome, Part, Waiting, flatten
+from fleet.types.program import Claim
 
 
 @dataclass(slots=True)
@@ -45,6 +46,7 @@ class AttemptTrace:
     calls: list[tuple[ToolCallRecord, float]] = field(default_factory=list)
     checks: tuple[CheckResult, ...] = ()
     ended: Attempt | None = None
+    claims: tuple[Claim, ...] = ()
 
 
 @dataclass(slots=True)
@@ -155,6 +157,8 @@ def _add_to_attempt(entry: Entry, attempt_trace: AttemptTrace) -> None:
         attempt_trace.calls.append((call, entry.seconds))
     elif (checks := kinds.CHECKS.read(entry)) is not None:
         attempt_trace.checks = checks
+    elif ran := kinds.PROGRAM.read(entry):
+        attempt_trace.claims += ran.claims
     elif attempt := kinds.ATTEMPT.read(entry):
         attempt_trace.ended = attempt
 

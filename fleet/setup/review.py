@@ -67,6 +67,8 @@ def _beyond_the_audit(name: str, loaded: LoadResult) -> Iterator[str]:
     for server in agent.servers:
         if variables := [each for each in (*server.env, server.token_env) if each]:
             yield f"The server {server.name} is given your {', '.join(variables)}"
+    if (program := agent.program) and (given := ", ".join((*program.env, *program.read))):
+        yield f"Its program is given your {given}, and reaches {', '.join(program.hosts) or 'no host'}"
     if adapter := read_adapter(SourceFile(folder, loaded.home.path, folder, [])):
         yield f"`scorecard` would run this outside the sandbox: {adapter.command}"
 

@@ -23,6 +23,7 @@ from fleet.store.records import (
     PartRecord,
     Plan,
     PlanReview,
+    ProgramRun,
     RefusedHosts,
     ToolCallRecord,
     ToolOutcome,
@@ -74,6 +75,7 @@ OUTSIDE = Kind("outside", ToolCallRecord)  # A result from the network, which a 
 ASKED = Kind("asked", tuple[Approval, ...])  # Calls that wait for a person.
 DENIAL = Kind("denial", ToolOutcome)
 ACTION = Kind("action", ActionRecord)
+PROGRAM = Kind("program", ProgramRun)
 REFUSED = Kind("refused", RefusedHosts)
 DESCRIBED = Kind("described", tuple[ToolSpec, ...])  # An MCP server's tools.
 REMOTE_KEY = Kind("key", str)  # The idempotency key of a call to a remote agent.

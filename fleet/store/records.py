@@ -12,6 +12,7 @@ from fleet.types.errors import Reason
 from fleet.types.images import Image
 from fleet.types.messages import Json, Reply
 from fleet.types.outcomes import RESUMABLE_REASONS, Approval, Halt, Outcome, Parked, Part, all_final
+from fleet.types.program import Claim
 from fleet.types.verdict import Verdict
 from fleet.types.work import Action, Dropped, Evidence, Patch
 
@@ -156,6 +157,22 @@ class ToolCallRecord:
     outcome: ToolOutcome
     patch: Patch | None = None
     payers: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class ProgramRun:
+    """A finished run of an agent's program. `patch` is all that the attempt has changed.
+
+    `claims` are what the program said that it did, and `denied` says whether a person refused a request.
+    """
+
+    agent: str
+    output: str = ""
+    halt: Halt | None = None
+    patch: Patch = ()
+    dropped: tuple[Dropped, ...] = ()
+    claims: tuple[Claim, ...] = ()
+    denied: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -59,11 +59,11 @@ class Secrets:
         self, keys: Iterable[tuple[str, str]] = (), settings: Iterable[tuple[str, str]] = ()
     ) -> None:
         """`keys` and `settings` are pairs of name and value: the keys, and everything in `.env`."""
-        self._settings = tuple(settings)
+        self._keys, self._settings = tuple(keys), tuple(settings)
         self._variables: dict[str, str] = {}
         # The keys whose start or end alone is recognisable, unlike those of an address or a phrase.
         self._tokens: dict[str, str] = {}
-        for name, value in keys:
+        for name, value in self._keys:
             for form in dict.fromkeys(_encodings(value)):
                 self._variables.setdefault(_unwrapped(form), name)
             if not re.search(r"\s|://", value):
@@ -79,6 +79,10 @@ class Secrets:
         """Return the redactor for the keys in a home's environment, `.env` and model settings."""
         in_file = _dotenv(home)
         return cls(_keys(home, in_file), in_file.items())
+
+    def with_keys(self, keys: Iterable[tuple[str, str]]) -> "Secrets":
+        """Return a redactor for these keys too."""
+        return Secrets((*self._keys, *keys), self._settings)
 
     @functools.cached_property
     def former(self) -> "Secrets":
@@ -240,6 +244,11 @@ def _keys(home: HomeConfig, in_file: Mapping[str, str]) -> Iterator[tuple[str, s
         for password in _URL_PASSWORD.findall(value):
             if _is_key(unquote(password)):
                 yield name, unquote(password)
+
+
+def keys_among(variables: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """Yield the name and value of each variable that may be a key, of those handed to a program."""
+    return ((name, value.strip()) for name, value in variables.items() if _may_be_key(name, value.strip()))
 
 
 def _header_keys(headers: object) -> Iterator[tuple[str, str]]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal
 from fleet.types.checks import Check
 from fleet.types.mcp import McpServer, McpTool, Remote
 from fleet.types.messages import Json, ModelSpec
+from fleet.types.program import Program
 
 if TYPE_CHECKING:  # These are in higher layers. An agent only carries them.
     from fleet.graphs.spec import Graph
@@ -104,7 +105,8 @@ class Agent:
 
     `instructions` is the final text, and `rubric` is None when the folder has none. `examples` are sample
     tasks, for planners. `built_in_tools` holds the definitions of the built-in tools in `grants`. `graph` is
-    the graph that it runs: that of graph.yaml, or `small_graph` when its model is small.
+    the graph that it runs: that of graph.yaml, or `small_graph` when its model is small. With a `program`,
+    that does its work, and it has no model or tools.
     """
 
     name: str
@@ -130,6 +132,7 @@ class Agent:
     conventions: bool = True
     examples: tuple[str, ...] = ()
     small_graph: "Graph | None" = None
+    program: Program | None = None
 
     @property
     def system_prompt(self) -> str:
@@ -150,7 +153,7 @@ class Agent:
     @property
     def models(self) -> tuple[ModelSpec, ...]:
         """The models that it calls itself, each once."""
-        if self.remote:
+        if self.remote or self.program:
             return ()
         found = [each or self.model for each in self.graph.models] if self.graph else [self.model]
         return tuple({repr(each): each for each in found}.values())
@@ -183,8 +186,8 @@ class Agent:
 
     @property
     def runs_commands(self) -> bool:
-        """Whether one of its tools runs commands in the sandbox."""
-        return any(tool.runs_commands for tool in self.built_in_tools.values())
+        """Whether it is a program, or one of its tools runs commands in the sandbox."""
+        return bool(self.program) or any(tool.runs_commands for tool in self.built_in_tools.values())
 
     @property
     def reading_grants(self) -> tuple[Grant, ...]:
@@ -193,7 +196,7 @@ class Agent:
 
     @property
     def writes_files(self) -> bool:
-        return any(self.effect_of(tool) == "write" for tool in self.grants)
+        return bool(self.program) or any(self.effect_of(tool) == "write" for tool in self.grants)
 
     @property
     def file_paths(self) -> tuple[str, ...]:
@@ -211,6 +214,8 @@ class Agent:
     @property
     def write_paths(self) -> tuple[str, ...] | None:
         """The globs that limit what the agent writes, by any tool. None when its policy names none."""
+        if self.program:
+            return self.program.paths
         bounds = [
             grant.paths
             for tool, grant in self.grants.items()

@@ -12,13 +12,17 @@ Json = dict[str, Any]
 
 @dataclass(frozen=True, slots=True)
 class Usage:
-    """What model calls consumed. `usd` is None when a price is not known."""
+    """What model calls consumed. `usd` is None when a price is not known.
+
+    With `tokens_unknown`, a program did not report its tokens, and the counts are only of those known.
+    """
 
     calls: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
     usd: float | None = 0.0
     estimated: bool = False
+    tokens_unknown: bool = False
 
     @property
     def tokens(self) -> int:
@@ -31,6 +35,7 @@ class Usage:
             self.output_tokens + other.output_tokens,
             None if self.usd is None or other.usd is None else self.usd + other.usd,
             self.estimated or other.estimated,
+            self.tokens_unknown or other.tokens_unknown,
         )
 
 

@@ -84,7 +84,8 @@ class Evidence:
     `accepted` has a line for each of an orchestrator's own parts that passed. `dropped` has the changes that
     `patch` leaves out. `tested` has the results of `tests_pass`, oldest first, and `test_diff` the part of
     `diff` that their doubt is about. `parked` has a line for each piece of the task that the agent set aside.
-    `conventions` holds the project's rules for the files in `patch`.
+    `conventions` holds the project's rules for the files in `patch`. `programs` names those that did work,
+    whose own commands the runtime does not see.
     """
 
     tools: tuple[str, ...] = ()
@@ -101,6 +102,7 @@ class Evidence:
     test_diff: str = ""
     parked: tuple[str, ...] = ()
     conventions: tuple[Source, ...] = ()
+    programs: tuple[str, ...] = ()
 
     @property
     def proof(self) -> Proof | None:
@@ -133,6 +135,7 @@ class Evidence:
             dropped=self.dropped + later.dropped,
             tested=self.tested + later.tested,
             parked=self.parked + later.parked,
+            programs=self.programs + later.programs,
         )
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import gc
-import importlib
+import importlib.util
 from pathlib import Path
 
 from fleet import prompts
@@ -39,6 +39,8 @@ MODULES = [
     "fleet.graphs.loading",
     "fleet.checks.suite.decision",
     "fleet.workspace.sandbox.process",
+    "fleet.programs.attempt",
+    *(["fleet.programs.acp_client"] if importlib.util.find_spec("acp") else []),
     "fleet.graphs.engine",
     "fleet.models.protocols.chat",
     "fleet.models.transport.http_client",

@@ -127,3 +127,12 @@ def test_bash_tells_the_agent_and_the_report_what_was_refused(team, serve):
     assert "a package" in last.results[0] and f"Refused hosts: {host(other)}." in last.results[0]
     assert (ran.code, ran.json["parts"][0]["refused_hosts"], other.seen) == (0, [host(other)], [])
     assert f"Hosts that its policy refused: `{host(other)}`" in team.fleet("show").out
+
+
+def test_the_doctor_says_when_the_sandbox_cannot_enforce_a_list(team):
+    team.settings(sandbox="none")
+    team.agent("writer", tools={"bash": {"network": ["127.0.0.1:1"]}})
+
+    [found] = [each for each in team.fleet("doctor", "--json").json["findings"] if each["name"] == "writer"]
+
+    assert found["status"] == "miss" and "cannot enforce that" in found["details"][0]

@@ -68,7 +68,7 @@ class ModelScore:
     """One model's figures for one row, over the cases that were counted.
 
     `rates` has each of those cases' pass rate, in the row's order. `usd`, `judging_usd` and `seconds` are
-    for one trial. A cost is None if a price is not known.
+    for one trial. A cost is None if a price is not known, and `tokens` if a program did not report them.
     """
 
     model: str
@@ -76,7 +76,7 @@ class ModelScore:
     rates: tuple[float, ...]
     usd: float | None
     judging_usd: float | None
-    tokens: int
+    tokens: int | None
     seconds: float
     estimated: bool = False
 
@@ -90,7 +90,7 @@ class ModelScore:
             tuple(case.tally.rate for case in cases),
             usd=None if own.usd is None else own.usd / len(trials),
             judging_usd=None if judging.usd is None else judging.usd / len(trials),
-            tokens=round(own.tokens / len(trials)),
+            tokens=None if own.tokens_unknown else round(own.tokens / len(trials)),
             seconds=median(each.result.seconds for each in trials),
             estimated=own.estimated,
         )

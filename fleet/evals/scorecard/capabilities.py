@@ -1,11 +1,12 @@
 """What an agent may do, as stable strings, and which of them go beyond an earlier set.
 
 A string is a tool, its marks, and at most one bound: `read_file`, `bash ask network path=src/**`,
-`web_fetch host=docs.python.org`, `bash network host=example.com`.
-An agent within reach is `subagent name=scout`, and a graph's
-function node, which no sandbox holds, is `function name=nodes.py:count`. An MCP server or a remote agent is
+`web_fetch host=docs.python.org`, `bash network host=example.com`. An agent within reach is
+`subagent name=scout`, and a graph's function node, which no sandbox holds, is
+`function name=nodes.py:count`. An MCP server or a remote agent is
 `server name=tracker tracker-mcp`, with its command and variables or its host. An agent that runs
 commands has the home's settings for them: `project read=~/data`, `project env=TOKEN`, `project test=make`.
+A program has `program command=opencode acp`, and its policy in the same forms.
 A schedule is `schedule name=daily`, and again for all that it allows: `schedule name=daily approve post`.
 """
 
@@ -19,6 +20,7 @@ from fleet.config.schedules import read_schedules
 from fleet.types.agent import Agent
 from fleet.types.home import HomeConfig
 from fleet.types.mcp import McpServer
+from fleet.types.program import PROGRAM, Program
 from fleet.workspace.globs import matches
 
 # The marks that add power, and those that restrain it. `external` is both: such a tool acts on the outside
@@ -36,7 +38,7 @@ def capabilities(agent: Agent, home: HomeConfig) -> tuple[str, ...]:
     functions = [f"function name={each.file.name}:{each.name}" for each in called]
     tools = (each for tool in agent.grants for each in _granted(agent, tool))
     others = (*map(_server, agent.servers), *_project(agent, home), *_schedules(agent, home))
-    return tuple(sorted({*reached, *functions, *tools, *others}))
+    return tuple(sorted({*reached, *functions, *tools, *others, *_program(agent.program)}))
 
 
 def wider_capabilities(old: Iterable[str], new: Iterable[str]) -> tuple[str, ...]:
@@ -67,6 +69,16 @@ def _schedules(agent: Agent, home: HomeConfig) -> Iterator[str]:
         allowed += [f" branch {schedule.branch}"] if schedule.branch else []
         allowed += [f" workspace {schedule.workspace}"] if schedule.workspace != "." else []
         yield from (f"schedule name={schedule.name.partition('/')[2]}{each}" for each in ("", *allowed))
+
+
+def _program(program: Program | None) -> Iterator[str]:
+    if program:
+        head = f"{PROGRAM} ask" if program.mode == "ask" else PROGRAM
+        yield from (f"{head} path={path}" for path in program.paths) if program.paths else [head]
+        yield f"{PROGRAM} command={program}"
+        yield from (f"{PROGRAM} network host={host}" for host in program.hosts)
+        yield from (f"{PROGRAM} env={name}" for name in program.env)
+        yield from (f"{PROGRAM} read={path}" for path in program.read)
 
 
 def _server(server: McpServer) -> str:
@@ -111,8 +123,8 @@ class _Capability:
 
     @property
     def setting(self) -> str | None:
-        """The key of `project` that this capability is about, or None."""
-        return self.kind if self.kind in ("read", "env", "test") else None
+        """The key of `project` or `program` that this capability is about, or None."""
+        return self.kind if self.kind in ("read", "env", "test", "command") else None
 
     def covers(self, new: "_Capability") -> bool:
         """Whether this capability already allows all that `new` does."""

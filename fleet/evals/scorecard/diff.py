@@ -296,7 +296,7 @@ def cost_changes(was: ScorecardRow, now: ScorecardRow) -> tuple[CostChange, ...]
 
 def _cost_per_trial(row: ScorecardRow) -> dict[Unit, float]:
     trials = sum(case.trials for case in row.cases if case.judged and case.mode != "scripted")
-    if not trials or not row.usage.tokens:
+    if not trials or not row.usage.tokens or row.usage.tokens_unknown:
         return {}
     amounts: dict[Unit, float | None] = {"tokens": row.usage.tokens, "usd": row.usage.usd}
     return {unit: round(amount / trials, 6) for unit, amount in amounts.items() if amount is not None}

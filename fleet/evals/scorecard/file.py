@@ -55,6 +55,7 @@ class _Usage(_Stored):
     output_tokens: int = 0
     usd: float | None = None
     estimated: bool = False
+    tokens_unknown: bool = False
 
 
 class _Row(_Stored):

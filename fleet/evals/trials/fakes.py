@@ -9,17 +9,20 @@ from typing import NoReturn
 from fleet.config.cases import Case
 from fleet.config.script import Script
 from fleet.evals.trials.recordings import StaleRecording
-from fleet.loop.scope import ModelSource
+from fleet.loop.scope import ModelSource, Scope
 from fleet.models import ContextOverflow
+from fleet.runtime.assembly import invoke
+from fleet.store import keys
 from fleet.store.records import ToolOutcome
 from fleet.tools.mcp import McpClients
 from fleet.tools.toolbox import Invocation, Toolbox
 from fleet.types.agent import Agent
-from fleet.types.errors import ModelError
+from fleet.types.errors import ModelError, Reason
 from fleet.types.home import HomeConfig
 from fleet.types.mcp import McpServer
 from fleet.types.messages import Model, ModelSpec, Reply, Request, ToolCall
-from fleet.types.work import Evidence, Source
+from fleet.types.outcomes import Result
+from fleet.types.work import Evidence, Source, Task
 from fleet.workspace import Workspace
 
 STUB_RESULT = "Done. (This is an eval case, so the call was noted and not made.)"
@@ -132,6 +135,7 @@ def scripted_home(home: HomeConfig) -> HomeConfig:
     """Return the home with each agent's model named after the agent.
 
     A script is never treated as a small model, so the graphs that are only for small models are removed.
+    It also answers in place of a program.
     """
     looping = (replace(each, graph=None) if each.small_graph else each for each in home.agents.values())
     agents = {agent.name: _with_model(agent, ModelSpec("script", agent.name)) for agent in looping}
@@ -140,7 +144,20 @@ def scripted_home(home: HomeConfig) -> HomeConfig:
 
 def _with_model(agent: Agent, model: ModelSpec) -> Agent:
     """Return an agent that has `model` in place of its own and of every one that its graph names."""
-    return replace(agent, model=model, graph=agent.graph and agent.graph.with_model(model))
+    return replace(agent, model=model, graph=agent.graph and agent.graph.with_model(model), program=None)
+
+
+async def invoke_in_trial(
+    agent: Agent, task: Task, scope: Scope, /, *, notes: TrialNotes, replaying: bool
+) -> Result:
+    """Invoke an agent as a run does. A replay starts no program, and one that breaks is an outage."""
+    if agent.program and replaying and not (scope / keys.PROGRAM).step.done:
+        notes.unrecorded = f"run of {agent.name}'s program"
+        raise ModelError("This step was not recorded.")
+    result = await invoke(agent, task, scope)
+    if agent.program and result.halt and result.halt.reason is Reason.AGENT_ERROR:
+        notes.outage = notes.outage or result.halt.detail
+    return result
 
 
 class CaseToolbox(Toolbox):

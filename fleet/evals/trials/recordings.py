@@ -1,19 +1,22 @@
-"""Recordings: the model replies and network results of a case's trials, as JSON that diffs well."""
+"""Recordings: the model replies, network results and programs' runs of a case's trials, as JSON."""
 
+import functools
 import hashlib
 import json
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from fleet.evals.trials.recorded_programs import export_run, import_run
 from fleet.store import keys, kinds
 from fleet.store.disk import write_atomically, writing
 from fleet.store.journal import Entry
 from fleet.store.serialization import load
 from fleet.types.errors import FleetError
 from fleet.types.messages import Json
+from fleet.workspace.blobs import BlobStore
 
 VERSION = 1
 # Replaces a trial's temporary folder, which a model may have read in a tool's output and repeated.
@@ -86,9 +89,14 @@ def remove_unused_recordings(evals: Path, cases: Collection[str]) -> list[Path]:
     return gone
 
 
-def export_steps(journal: Iterable[Entry], folder: Path) -> RecordedSteps:
+def export_steps(journal: Iterable[Entry], folder: Path, blobs: BlobStore) -> RecordedSteps:
     """Return the steps that a replay cannot recompute, without ids, timings or providers' own fields."""
-    forms = {kinds.MODEL.name: _reply, kinds.OUTSIDE.name: _outside, kinds.DESCRIBED.name: _described}
+    forms: dict[str, Callable[[Any], Json]] = {
+        kinds.MODEL.name: _reply,
+        kinds.OUTSIDE.name: _outside,
+        kinds.DESCRIBED.name: _described,
+        kinds.PROGRAM.name: functools.partial(export_run, blobs=blobs),
+    }
     steps = {
         entry.key: forms[entry.kind](entry.value)
         for entry in sorted(journal, key=lambda entry: keys.sort_order(entry.key))
@@ -98,10 +106,13 @@ def export_steps(journal: Iterable[Entry], folder: Path) -> RecordedSteps:
     return moved
 
 
-def import_steps(steps: RecordedSteps, folder: Path) -> list[Entry]:
+def import_steps(steps: RecordedSteps, folder: Path, blobs: BlobStore) -> list[Entry]:
     """Turn recorded steps back into journal entries, for a trial that runs in `folder`."""
     try:
-        return [_entry(key, step) for key, step in replace_in_json(steps, TRIAL_FOLDER, str(folder)).items()]
+        return [
+            import_run(key, step, blobs) if "program" in step else _entry(key, step)
+            for key, step in replace_in_json(steps, TRIAL_FOLDER, str(folder)).items()
+        ]
     except (ValueError, TypeError, KeyError, AttributeError):
         raise StaleRecording("the recording is damaged") from None
 

@@ -20,6 +20,7 @@ from fleet.evals.trials.fakes import (
     ReplayServers,
     ScriptedModels,
     TrialNotes,
+    invoke_in_trial,
     scripted_home,
 )
 from fleet.evals.trials.recordings import RecordedSteps, export_steps, import_steps
@@ -40,6 +41,7 @@ from fleet.types.errors import FleetError, Stop
 from fleet.types.home import HomeConfig
 from fleet.types.messages import Usage
 from fleet.types.outcomes import Outcome
+from fleet.types.program import PROGRAM
 from fleet.types.rule_table import SCALE
 from fleet.types.run_request import RunRequest
 from fleet.workspace import Workspace, open_workspace
@@ -94,13 +96,14 @@ class TrialRunner:
         notes, journal = TrialNotes(), Journal()
         async with self._open_folder(setup) as (folder, workspace):
             result = await self._run(setup, LiveModels(models, notes), notes, journal, folder, workspace)
-        return result, None if notes.outage else self._secrets.redact_json(export_steps(journal, folder))
+            steps = None if notes.outage else export_steps(journal, folder, workspace.context.blobs)
+        return result, self._secrets.redact_json(steps)
 
     async def replay(self, setup: CaseSetup, steps: RecordedSteps) -> TrialResult:
         """Replay a trial. Raises `StaleRecording` if it takes a step that was not recorded."""
         notes = TrialNotes()
         async with self._open_folder(setup) as (folder, workspace):
-            journal = Journal(None, import_steps(steps, folder))
+            journal = Journal(None, import_steps(steps, folder, workspace.context.blobs))
             result = await self._run(setup, ReplayModels(notes), notes, journal, folder, workspace)
         notes.require_recorded()
         return result
@@ -200,9 +203,12 @@ class TrialRunner:
             ledger.charge(call)
         waits = "waiting" in expected_statuses(case.expect)
         approved = (
-            case.approve if waits else (SCALE, *case.approve, *(t for each in team for t in each.grants))
+            case.approve
+            if waits
+            else (SCALE, PROGRAM, *case.approve, *(t for each in team for t in each.grants))
         )
-        return build_run(
+        replaying = isinstance(models, ReplayModels)
+        run = build_run(
             replace(home, state_elsewhere=store),
             RunRequest(case.input, str(store.parent / "workspace"), approve=approved),
             run_id="case",
@@ -214,10 +220,9 @@ class TrialRunner:
             # for the model while its time limit runs.
             attempt_slots=1,
             servers=servers,
-            toolbox=functools.partial(
-                CaseToolbox, case=case, notes=notes, replaying=isinstance(models, ReplayModels)
-            ),
+            toolbox=functools.partial(CaseToolbox, case=case, notes=notes, replaying=replaying),
         )
+        return replace(run, invoke=functools.partial(invoke_in_trial, notes=notes, replaying=replaying))
 
 
 async def _run_and_score(setup: CaseSetup, scope: Scope, notes: TrialNotes) -> TrialResult:

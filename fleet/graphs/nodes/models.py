@@ -115,7 +115,7 @@ class AgentCall(ModelNode):
     def is_read_only(self, home: HomeConfig) -> bool:
         team = home.team(self.agent)
         parks = any(tool.parks_work for member in team for tool in member.built_in_tools.values())
-        if parks or any(member.remote for member in team):
+        if parks or any(member.remote or member.program for member in team):
             return False
         return all(
             member.effect_of(tool) == "read" and grant.mode == "allow"
@@ -124,8 +124,7 @@ class AgentCall(ModelNode):
         )
 
     def writes_files(self, owner: Agent, home: HomeConfig) -> bool:
-        team = home.team(self.agent)
-        return any(member.effect_of(tool) == "write" for member in team for tool in member.grants)
+        return any(member.writes_files for member in home.team(self.agent))
 
     def has_own_copy(self, home: HomeConfig) -> bool:
         return needs_copy(home.agents[self.agent], home)

@@ -14,6 +14,7 @@ from fleet.tools.mcp import require_prerequisites
 from fleet.types.agent import Agent
 from fleet.types.errors import FleetError
 from fleet.types.home import HomeConfig
+from fleet.workspace.sandbox.backends import NoSandbox, choose_sandbox
 
 # The first word of a shell command, where that is plainly a program.
 _PROGRAM = re.compile(r"(?:\w+=[\w./:-]*\s+)*([\w./-]+)(?:\s|$)")
@@ -31,6 +32,7 @@ def missing_requirements(name: str, loaded: LoadResult) -> Iterator[str]:
     if agent := loaded.written.get(name):
         yield from _required(agent, home)
         yield from _servers(agent, home)
+        yield from _network_by_host(agent, home)
         for tool in agent.built_in_tools.values():
             if tool.missing_set_up:
                 yield from tool.missing_set_up(home)
@@ -68,6 +70,15 @@ def _servers(agent: Agent, home: HomeConfig) -> Iterator[str]:
             yield str(error)
         if server.command and "{workspace}" not in server.command[0]:
             yield from _program(server.command[0], server.folder or agent.folder, home, str(server))
+
+
+def _network_by_host(agent: Agent, home: HomeConfig) -> Iterator[str]:
+    for grant in agent.grants.values():
+        try:
+            if isinstance(grant.network, tuple):
+                choose_sandbox(home.sandbox, grant.network)
+        except NoSandbox as error:
+            yield str(error)
 
 
 def _adapter(folder: Path, home: HomeConfig) -> Iterator[str]:

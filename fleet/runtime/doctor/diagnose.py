@@ -16,6 +16,7 @@ from fleet.models import ModelPool
 from fleet.models.address import address_of
 from fleet.models.embedded.settings import EmbeddedSettings
 from fleet.parsing.names import match, unknown
+from fleet.programs.probe import probe_program
 from fleet.runtime.doctor.agents import is_optional, missing_requirements
 from fleet.runtime.doctor.monitoring import diagnose_monitoring
 from fleet.runtime.doctor.probes import probe
@@ -79,6 +80,12 @@ def _check_agent(name: str, loaded: LoadResult, needed: bool) -> Diagnostic:
     if misses and not needed and is_optional(name, loaded):
         advice = f"It is optional: the others run without it, and `fleet remove {name}` takes it out."
         return Diagnostic("agent", name, "note", (*misses, advice))
+    if not misses and (agent := loaded.written.get(name)) and agent.program:
+        try:
+            found = asyncio.run(probe_program(agent, agent.program, loaded.home))
+        except FleetError as error:
+            return Diagnostic("agent", name, "miss", (str(error),))
+        return Diagnostic("agent", name, "ready", tuple(found))
     return Diagnostic("agent", name, "miss" if misses else "ready", misses)
 
 

@@ -1,0 +1,2 @@
+description: Edits files.
+program: {command: [fake-coder], protocol: acp}
