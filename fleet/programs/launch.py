@@ -16,7 +16,7 @@ from fleet.programs.home_files import find_home_files
 from fleet.types.agent import Agent, Network
 from fleet.types.errors import FleetError
 from fleet.types.home import HomeConfig
-from fleet.types.program import Program
+from fleet.types.program import SCRIPT_SUFFIXES, Program
 from fleet.workspace import PrivateCopy
 from fleet.workspace.bounds import is_protected_name
 from fleet.workspace.sandbox.backends import choose_sandbox
@@ -74,14 +74,18 @@ def prepare_launch(agent: Agent, program: Program, home: HomeConfig) -> Launch:
 
 
 def named_files(agent: Agent, program: Program) -> dict[str, Path]:
-    """Return the files that a command's words name from the agent's folder, such as its own script."""
-    words = program.command if "/" in program.command[0] else program.command[1:]
-    places = {word: Path(os.path.abspath(agent.folder / word)) for word in words}
-    return {
-        word: place
-        for word, place in places.items()
-        if os.path.isfile(place) and not is_protected_name(place.resolve().name)
-    }
+    """Return the files that a command's words name from the agent's folder, such as its own script.
+
+    Outside that folder only scripts count, or an argument would grant a file that the policy does not name.
+    """
+    files = {}
+    for at, word in enumerate(program.command):
+        place = Path(os.path.abspath(agent.folder / word))
+        if os.path.isfile(place) and not is_protected_name((real := place.resolve()).name):
+            is_its_own = real.is_relative_to(agent.folder.resolve()) or real.suffix in SCRIPT_SUFFIXES
+            if is_its_own if at else "/" in word:
+                files[word] = place
+    return files
 
 
 class RunningProgram:

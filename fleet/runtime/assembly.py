@@ -23,11 +23,10 @@ from fleet.tools.toolbox import Toolbox
 from fleet.types.agent import Agent
 from fleet.types.home import HomeConfig
 from fleet.types.outcomes import Outcome, Result
+from fleet.types.program import SCRIPT_SUFFIXES
 from fleet.types.run_request import RunRequest, merge_budgets
 from fleet.types.work import Task
 from fleet.workspace import Workspace, open_workspace
-
-_SCRIPT_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".jar")
 
 
 @dataclass(frozen=True, slots=True)
@@ -156,7 +155,7 @@ def _server_scripts(home: HomeConfig, workspace: str) -> Iterator[Path]:
     """Yield the programs and scripts that start MCP servers. They run outside the sandbox."""
     for server in (server for agent in home.agents.values() for server in agent.servers):
         for at, word in enumerate(server.command):
-            if server.folder and (word.endswith(_SCRIPT_SUFFIXES) or (at == 0 and "/" in word)):
+            if server.folder and (word.endswith(SCRIPT_SUFFIXES) or (at == 0 and "/" in word)):
                 yield server.folder / word.replace("{workspace}", workspace)
 
 

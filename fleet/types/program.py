@@ -6,6 +6,8 @@ from typing import Literal
 
 # The `tool` of the approvals that a program asks for, and the name that `--approve` takes for them.
 PROGRAM = "program"
+# The endings by which a word of a command is taken to name a script.
+SCRIPT_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".jar")
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from fleet.workspace.sandbox import landlock
 from tests.support.files import write
 from tests.support.killing import begin
 from tests.support.outside import until
@@ -221,3 +222,18 @@ def test_a_run_does_not_start_if_its_program_cannot(team, tmp_path):
     assert "cannot enforce that" in refusal()
     team.agent("coder", program={"command": "no-such-program acp", "protocol": "acp"})
     assert 'needs the program "no-such-program"' in refusal()
+
+
+@pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock"])
+def test_a_command_may_name_its_own_script_but_grants_no_other_file(team, tmp_path, sandbox):
+    if sandbox == "landlock" and landlock.problem():
+        pytest.skip("this machine has no landlock")
+    team.settings(sandbox=sandbox)
+    diary = write(tmp_path / "user", {"diary": "hush"}) / "diary"
+    files = {"my run.sh": '#!/bin/sh\ncat "$1" "$2" > seen.txt\ntrue\n', "notes": "mine"}
+    command = {"command": ["./my run.sh", "notes", str(diary)], "protocol": "text"}
+    team.agent("coder", rubric={"checks": [{"run": "true"}]}, files=files, program=command)
+    (team.home / "agents/coder/my run.sh").chmod(0o755)
+
+    assert team.run("--agent", "coder").code == 0
+    assert (team.workspace / "seen.txt").read_text() == "mine"
