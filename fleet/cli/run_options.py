@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from fleet.cli.options import FOLDER, events_option, home_option, home_path, json_option, model_option
-from fleet.cli.temporal_options import Command, TemporalOptions, on_option
+from fleet.cli.temporal_options import Command, TemporalOptions, execute_run, on_option
 from fleet.types.run_request import EntryPoint, Option, options_of
 
 if TYPE_CHECKING:
@@ -49,8 +49,7 @@ class RunArguments:
         from fleet.cli.terminal import EventStream, run_in_terminal
 
         stream = EventStream(run.home) if self.events else None
-        execute = functools.partial(self.on.execute, run) if self.on else run.execute
-        return run_in_terminal(execute, self.as_json, stream)
+        return run_in_terminal(functools.partial(execute_run, self.on, run), self.as_json, stream)
 
 
 def run_arguments(entry_point: EntryPoint) -> Callable[[Command], Command]:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -18,21 +19,19 @@ from fleet.types.home import HomeConfig
 @click.command()
 @queue_options
 @click.option("--slots", type=click.IntRange(min=1), default=16, help="Jobs at once. Default: 16.")
+@click.option("--setup", metavar="COMMAND", help="Installs a project's packages. Default: FLEET_SETUP.")
 @home_option
-def worker(
-    address: str | None, namespace: str | None, queue: str | None, slots: int, home: Path | None
-) -> int:
+def worker(slots: int, setup: str | None, home: Path | None, **options: Any) -> int:
     """Take attempts and cases from Temporal, until stopped."""
     loaded = read_home(home_path(home), os.environ).home
     with contextlib.suppress(KeyboardInterrupt, asyncio.CancelledError):
-        asyncio.run(_work(TemporalOptions(address, namespace, queue), loaded, slots))
+        asyncio.run(_work(TemporalOptions(**options), loaded, slots, setup or loaded.env.get("FLEET_SETUP")))
     return 0
 
 
-async def _work(temporal: TemporalOptions, home: HomeConfig, slots: int) -> None:
+async def _work(temporal: TemporalOptions, home: HomeConfig, slots: int, setup: str | None) -> None:
     cancel_on_term_or_hangup()
-    queue = await temporal.open_queue(home.env)
-    from fleet.distributed.worker import run_worker
-    from fleet.distributed.worker_session import WorkerHome
+    store, queue = temporal.store_url(home.env), await temporal.open_queue(home.env)
+    from fleet.distributed.worker import JobHandler, run_worker
 
-    await run_worker(queue, WorkerHome(home.path, os.environ), slots, emit_progress)
+    await run_worker(JobHandler(queue, home, store, setup, emit_progress), slots)

@@ -1,5 +1,5 @@
-"""Running attempts and eval cases on other machines.
+"""Running attempts and eval cases on other machines, as Temporal workflows.
 
-Temporal only finds a worker for each job. The job's data travels on a direct connection between that worker
-and the starting command, which is the process that runs the goal or the scorecard.
+The starting command is the process that runs the goal or the scorecard. It and the workers connect only to
+Temporal and to storage. A job's history holds its request, each finished step and its result, in that order.
 """

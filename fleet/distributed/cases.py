@@ -1,21 +1,24 @@
 """Running trials of eval cases on workers. Recordings are read and written by the starting command."""
 
+import itertools
 from functools import partial
 from pathlib import Path
 
 from fleet.config import LoadResult
 from fleet.config.evals import read_evals
-from fleet.distributed.dispatcher import Dispatcher
-from fleet.distributed.listener import WorkerConnection
+from fleet.distributed.dispatcher import Dispatcher, job_id
+from fleet.distributed.queue import JobEnded
 from fleet.evals.case_runner import set_up_case
 from fleet.evals.trials.recordings import RecordedSteps, StaleRecording
 from fleet.evals.trials.runner import CaseSetup, TrialRunner
 from fleet.evals.trials.scoring import TrialResult
 from fleet.loop.scope import ModelSource
 from fleet.store.serialization import dump, load
-from fleet.types.errors import FleetError, Stop
+from fleet.types.errors import FleetError
 from fleet.types.home import HomeConfig
 from fleet.types.messages import Json
+
+_TRIAL_NUMBERS = itertools.count(1)
 
 
 class NoWorkers(Exception):
@@ -55,25 +58,25 @@ class RemoteTrialRunner(TrialRunner):
     async def _hand_over(
         self, setup: CaseSetup, steps: RecordedSteps | None
     ) -> tuple[TrialResult, RecordedSteps | None]:
-        agent, case = setup.agent.name, setup.case.name
-        serve = partial(_ask, {"case": case, "steps": steps})
+        dispatcher, agent, case = self._dispatcher, setup.agent.name, setup.case.name
+        job = job_id(f"scorecard-{dispatcher.session}/{agent}/{case}", next(_TRIAL_NUMBERS))
+
+        async def run() -> Json:
+            await dispatcher.start(job, f"{agent} on the case {case}", agent, {"case": case, "steps": steps})
+            return await dispatcher.follow(job)
+
         try:
-            answer = await self._dispatcher.hand_over(agent, f"{agent}/{case}", serve)
-        except Stop as stop:
-            return TrialResult("errored", stop.detail), None
+            answer = await dispatcher.watch(job, run(), partial(dispatcher.terminate, job))
+        except JobEnded as ended:
+            return TrialResult("errored", str(ended)), None
         except FleetError as error:
             raise NoWorkers(error) from None
         if "failed" in answer:
             raise FleetError(answer["failed"])
-        made = self._secrets.redact_json(answer["made"])
+        made = answer["made"]
         if "stale" in made:
             raise StaleRecording(made["stale"])
         return load(TrialResult, made["mark"]), made["steps"]
-
-
-async def _ask(question: Json, call: WorkerConnection) -> Json:
-    call.channel.send(question)
-    return (await call.channel.receive())[0]
 
 
 class WorkerCases:

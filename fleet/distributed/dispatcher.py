@@ -1,143 +1,166 @@
-"""Offering a job on the task queue until a worker finishes it, and reporting when no worker takes it."""
+"""Starting jobs and following them, and reporting when no worker takes them."""
 
 import asyncio
 import contextlib
 import secrets
 import time
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
+from importlib.metadata import version
 from typing import Any, TypeVar
 
-from temporalio.client import WorkflowFailureError
+from temporalio.api.enums.v1 import PendingActivityState
+from temporalio.api.workflowservice.v1 import DescribeWorkflowExecutionResponse
+from temporalio.common import WorkflowIDReusePolicy
+from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError
 
-from fleet.distributed.channel import ChannelClosed
-from fleet.distributed.listener import WorkerConnection, WorkerListener, open_listener
-from fleet.distributed.queue import Job, TaskQueue, Ticket
+from fleet.distributed.queue import TaskQueue, unless_missing
 from fleet.distributed.requirements import WorkerRequirements
+from fleet.distributed.storage import ContentStore
+from fleet.distributed.workflows import JOB, LONGEST_WORKFLOW, JobHeader
+from fleet.store.approvals import digest
+from fleet.store.secrets import Secrets
 from fleet.store.serialization import dump
-from fleet.types.errors import FleetError, Reason, Stop
+from fleet.types.errors import FleetError
+from fleet.types.messages import Json
 
 T = TypeVar("T")
 
-MOST_LOSSES = 5
 QUIET_SECONDS = 5
-LONGEST_PAUSE = 4
-WITHDRAWAL_SECONDS = 2
+WITHDRAWAL_SECONDS = 5
+_LONGEST_NAME = 200
 
 
-@contextlib.asynccontextmanager
-async def open_dispatcher(
-    queue: TaskQueue,
-    listen: str | None,
-    wait: float,
-    terms: WorkerRequirements,
-    notify: Callable[[str], None],
-) -> AsyncIterator["Dispatcher"]:
-    async with open_listener(listen, queue.address, dump(WorkerRequirements, terms)) as listener:
-        yield Dispatcher(queue, listener, wait, notify)
+def job_id(name: str, number: int) -> str:
+    """Return the id of a step's `number`th workflow."""
+    return f"fleet/{name if len(name) <= _LONGEST_NAME else name[:_LONGEST_NAME] + digest(name)}/{number}"
 
 
 class Dispatcher:
     """Hands jobs to workers. It gives up after `wait` seconds in which no worker held any of its jobs."""
 
     def __init__(
-        self, queue: TaskQueue, listener: WorkerListener, wait: float, notify: Callable[[str], None]
+        self,
+        queue: TaskQueue,
+        store: ContentStore,
+        requirements: WorkerRequirements,
+        keys: Secrets,
+        notify: Callable[[str], None],
+        wait: float,
+        heartbeat: float,
     ) -> None:
-        self._queue, self._listener, self._wait, self._notify = queue, listener, wait, notify
-        self._held = 0
-        self._last_held = 0.0
+        self.queue, self.store, self.session = queue, store, secrets.token_hex(4)
+        self._requirements, self._keys, self._notify, self._wait = requirements, keys, notify, wait
+        self._header = JobHeader(version("fleet-agents"), store.url, heartbeat)
+        self._stored_requirements, self._storing = "", asyncio.Lock()
         self._told: set[str] = set()
-        self._refusal = ""
-        self._has_answered = False
-        self._unanswered_since: float | None = None
+        self._last_held, self._refusal = 0.0, ""
 
     def say_once(self, text: str) -> None:
         if text not in self._told:
             self._told.add(text)
             self._notify(text)
 
-    async def hand_over(
-        self, agent: str, label: str, serve: Callable[[WorkerConnection], Coroutine[Any, Any, T]]
+    async def start(self, job: str, summary: str, agent: str, request: Json) -> None:
+        """Start a job's workflow, unless it exists."""
+        async with self._storing:
+            if not self._stored_requirements:
+                requirements = dump(WorkerRequirements, self._requirements)
+                self._stored_requirements = (await self.store.encode(requirements, inline=False)).decode()
+        message = {"session": self.session, "requirements": self._stored_requirements, "agent": agent}
+        content = await self.store.encode({**message, "request": self._keys.redact_json(request)})
+        with contextlib.suppress(WorkflowAlreadyStartedError):
+            await self.queue.client.start_workflow(
+                JOB,
+                args=[self._header, content],
+                id=job,
+                task_queue=self.queue.name,
+                id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+                execution_timeout=LONGEST_WORKFLOW,
+                static_summary=summary[:_LONGEST_NAME],
+            )
+
+    async def follow(
+        self, job: str, progress: Callable[[Json], Awaitable[None]] | None = None, *, again: bool = False
+    ) -> Json:
+        """Return a job's result, after giving `progress` each of its messages. Raises `JobEnded`.
+
+        If the job is followed `again`, the events and notices of what has already happened are left out.
+        """
+        known = await self._describe(job) if again else None
+        past, worker = known.workflow_execution_info.history_length if known else 0, None
+        async for position, note, content in self.queue.messages(job):
+            if note.kind == "refusal" and position > past:
+                self._refusal = self._keys.redact(note.text)
+                self.say_once(self._refusal)
+            elif note.kind == "took":
+                if worker and note.sender[1] > 1 and position > past:
+                    self._notify(f"Lost the worker {worker}. {job} goes on with {note.text}.")
+                worker = note.text
+            elif note.kind in ("progress", "result"):
+                self._last_held = time.monotonic()
+                message: Json = self._keys.redact_json(await self.store.decode(content))
+                if progress:
+                    await progress(message if position > past else {**message, "events": []})
+                if note.kind == "result":
+                    return {**message, "worker": worker}
+        raise AssertionError("The messages end only with an error.")
+
+    async def is_held(self, job: str) -> bool:
+        """Whether a worker is working on the job. One that only refuses it sends no heartbeat."""
+        found = await self._describe(job)
+        return found is not None and any(
+            each.state == PendingActivityState.PENDING_ACTIVITY_STATE_STARTED
+            and each.HasField("last_heartbeat_time")
+            for each in found.pending_activities
+        )
+
+    async def terminate(self, job: str) -> None:
+        """End a job at once, with or without a worker. Its history takes no step after this."""
+        with unless_missing():
+            await self.queue.client.get_workflow_handle(job).terminate(reason="withdrawn")
+
+    async def watch(
+        self, job: str, work: Coroutine[Any, Any, T], withdraw: Callable[[], Awaitable[Any]]
     ) -> T:
-        """`serve` speaks with the worker that takes the job. If that is lost, it begins with another."""
-        since, pause, losses = time.monotonic(), 0.1, 0
-        while True:
-            try:
-                async with self._offer(agent, label, since) as call:
-                    if call:
-                        return await self._attend(call, serve)
-            except ChannelClosed as lost:
-                if (losses := losses + 1) == MOST_LOSSES:
-                    raise Stop(
-                        Reason.REMOTE_ERROR, f"Its worker was lost {losses} times, last {lost}."
-                    ) from None
-                self._notify(f"Lost the worker {lost}. {label} goes on with another.")
-                continue
-            await asyncio.sleep(pause := min(2 * pause, LONGEST_PAUSE))
-
-    async def _attend(
-        self, call: WorkerConnection, serve: Callable[[WorkerConnection], Coroutine[Any, Any, T]]
-    ) -> T:
-        self._held += 1
+        """Return the result of work on a job. If it fails, is cancelled or waits too long, `withdraw`."""
+        task, since = asyncio.create_task(work), time.monotonic()
         try:
-            return await call.channel.carry(serve(call))
-        except ChannelClosed:
-            raise ChannelClosed(call.worker) from None
-        finally:
-            self._held -= 1
-            self._last_held = time.monotonic()
+            while not (await asyncio.wait([task], timeout=min(self._wait, QUIET_SECONDS)))[0]:
+                await self._check_wait_limit(job, since)
+            return task.result()
+        except BaseException as error:
+            task.cancel()
+            await asyncio.gather(task, return_exceptions=True)
+            with contextlib.suppress(RPCError, TimeoutError, FleetError):
+                await asyncio.wait_for(withdraw(), WITHDRAWAL_SECONDS)
+            if isinstance(error, RPCError):
+                raise FleetError(f"Temporal failed on {self.queue}: {error.message.rstrip('.')}.") from None
+            raise
 
-    @contextlib.asynccontextmanager
-    async def _offer(self, agent: str, label: str, since: float) -> AsyncIterator[WorkerConnection | None]:
-        """The worker that took the job, or None if its ticket came to nothing."""
-        with self._listener.expecting(agent) as (ticket, call):
-            name = f"fleet/{label[:200]}/{secrets.token_hex(4)}"
-            posted = asyncio.create_task(self._post(ticket, name))
-            either: list[asyncio.Future[Any]] = [call, posted]
-            try:
-                while not (call.done() or posted.done()):
-                    self._check_wait_limit(since)
-                    await asyncio.wait(either, timeout=1, return_when=asyncio.FIRST_COMPLETED)
-                if not call.done() and (refusal := posted.result()):
-                    self._refusal = refusal
-                    self.say_once(refusal)
-                yield call.result() if call.done() else None
-            except BaseException:
-                with contextlib.suppress(RPCError, TimeoutError):
-                    async with asyncio.timeout(WITHDRAWAL_SECONDS):
-                        await self._queue.client.get_workflow_handle(name).terminate(reason="withdrawn")
-                raise
-            finally:
-                posted.cancel()
-                await asyncio.gather(posted, return_exceptions=True)
+    async def _describe(self, job: str) -> DescribeWorkflowExecutionResponse | None:
+        with unless_missing():
+            return (await self.queue.client.get_workflow_handle(job).describe()).raw_description
+        return None
 
-    async def _post(self, ticket: Ticket, name: str) -> str:
-        """Why the ticket came to nothing, if it did and that is worth saying."""
-        queue = self._queue
-        self._unanswered_since = self._unanswered_since or time.monotonic()
-        try:
-            handle = await queue.client.start_workflow(Job.run, ticket, id=name, task_queue=queue.name)
-            self._has_answered, self._unanswered_since = True, None
-            return await handle.result()
-        except WorkflowFailureError:
-            return "A worker drew a job and failed before it began. Its log may say why."
-        except RPCError as error:
-            failure = f"Temporal failed on {queue}: {error.message.rstrip('.')}."
-            if not self._has_answered:
-                raise FleetError(failure) from None
-            # The set-up is right, so this is an outage. It must not cut short what workers hold.
-            return failure if self._unanswered_since else ""
-
-    def _check_wait_limit(self, since: float) -> None:
-        now = time.monotonic()
-        quiet = 0 if self._held else now - max(since, self._last_held)
+    async def _check_wait_limit(self, job: str, since: float) -> None:
         advice, outage = "Start one with `fleet worker`, in a home with the same agents/.", ""
-        if now - (self._unanswered_since or now) > QUIET_SECONDS:
-            self.say_once(outage := f"Temporal does not answer at {self._queue.address}.")
+        try:
+            async with asyncio.timeout(QUIET_SECONDS):
+                # A job that has no workflow yet is still sending its files.
+                if await self.is_held(job) or not await self._describe(job):
+                    self._last_held = time.monotonic()
+        except TimeoutError:
+            self.say_once(outage := f"Temporal does not answer at {self.queue.address}.")
+        quiet = time.monotonic() - max(since, self._last_held)
+        if quiet > self._wait and outage:
+            raise FleetError(
+                f"Temporal failed on {self.queue}: no answer for {self._wait:g} seconds (--wait)."
+            )
         if quiet > self._wait:
             raise FleetError(
-                f"No worker has taken work from {self._queue} for {self._wait:g} seconds (--wait). "
-                f"{outage or self._refusal or advice}"
+                f"No worker has taken work from {self.queue} for {self._wait:g} seconds (--wait). "
+                f"{self._refusal or advice}"
             )
-        if quiet > QUIET_SECONDS and self._unanswered_since is None:
-            self.say_once(f"Waiting for a worker on {self._queue}. {advice}")
+        if quiet > QUIET_SECONDS and not outage:
+            self.say_once(f"Waiting for a worker on {self.queue}. {advice}")

@@ -1,220 +1,172 @@
-"""The starting command's side of an attempt on a worker. The journal, the budgets and the files stay here."""
+"""The starting command's side of an attempt: handing it to a workflow, and collecting it from there."""
 
 import asyncio
-import contextlib
-from dataclasses import replace
+from collections.abc import Awaitable, Callable, Coroutine
+from dataclasses import astuple, replace
 from functools import partial
+from typing import Any, TypeVar
 
-from fleet.distributed.attempt_request import AttemptRequest, WorkspaceSpec
-from fleet.distributed.channel import batches, unpacked
-from fleet.distributed.dispatcher import Dispatcher
-from fleet.distributed.listener import WorkerConnection
-from fleet.gate.judge import check_write_paths
+from fleet.distributed.collecting import collect_progress, vetted
+from fleet.distributed.dispatcher import Dispatcher, job_id
+from fleet.distributed.messages import AttemptRequest, AttemptResult
+from fleet.distributed.mirror import BlobMirror
+from fleet.distributed.queue import JobEnded, JobMissing
+from fleet.distributed.requests import RequestBuilder
+from fleet.distributed.requirements import files_in
+from fleet.distributed.shares import reserve_shares
+from fleet.gate.attempt import produce_and_judge
+from fleet.loop.concurrency import run_concurrently
 from fleet.loop.scope import Scope
-from fleet.loop.tool_output import full_output_path
+from fleet.models import worst_case_usage
+from fleet.runtime.handovers import handover_of, open_handovers, record_handover
 from fleet.store import keys, kinds
-from fleet.store.disk import write_atomically
-from fleet.store.journal import Entry
-from fleet.store.records import Attempt
+from fleet.store.approvals import digest
+from fleet.store.budget import Reservation
+from fleet.store.records import Attempt, Handover
 from fleet.store.serialization import dump, load
 from fleet.types.agent import Agent
 from fleet.types.errors import FleetError, Reason, Stop
-from fleet.types.messages import Json, Usage
 from fleet.types.outcomes import Halt
-from fleet.types.work import Patch, Task
+from fleet.types.work import Task
 from fleet.workspace import PrivateCopy
-from fleet.workspace.paths import below
-from fleet.workspace.tree import Snapshot
 
-# The kinds of step that a worker may journal: under its attempt's key, and under keys that attempts share.
-OWN = frozenset(
-    each.name for each in (kinds.MODEL, *kinds.TOOL_CALLS, kinds.REMOTE_KEY, kinds.CHECKS, kinds.REFUSED)
+T = TypeVar("T")
+
+LOST = (
+    "Temporal no longer has this attempt, which may have made external calls that are not recorded. "
+    "Check what it did before you retry it."
 )
-SHARED = {
-    kinds.ACTION.name: keys.is_external_call,
-    kinds.DENIAL.name: keys.is_external_call,
-    kinds.DESCRIBED.name: keys.is_mcp_tools,
-    kinds.ASIDE.name: keys.is_aside,
-}
-NOTHING = Snapshot({}, frozenset(), frozenset())
 
 
 class RemoteExecutor:
-    """Runs attempts on workers, which together have at most `concurrency` model calls in flight."""
+    """Runs attempts on workers, `concurrency` at a time. With `only_collects`, new ones are made here."""
 
-    def __init__(self, dispatcher: Dispatcher, concurrency: int) -> None:
-        self._dispatcher = dispatcher
-        self._in_flight = asyncio.Semaphore(concurrency)
+    def __init__(self, dispatcher: Dispatcher, *, only_collects: bool = False) -> None:
+        self._dispatcher, self._only_collects = dispatcher, only_collects
+        self._starting: set[str] = set()
+
+    async def begin(self, scope: Scope) -> None:
+        """Take back the attempts of an earlier execution that cannot simply be attached to later."""
+        run, store = scope.run, self._dispatcher.store
+        self._mirror = BlobMirror(store, scope.workspace.context.blobs, run.secrets)
+        self._requests = RequestBuilder(store, self._mirror, self._dispatcher.say_once)
+        self._slots = asyncio.Semaphore(run.home.concurrency)
+        self._terms = digest(files_in(run.home.path, False), run.request.model, astuple(run.request.budget))
+        # Nothing may be spent while the shares of a budget are out.
+        everything = self._only_collects or run.ledger.has_budgets
+        await run_concurrently(
+            self._watch(each, scope, self._take_back(each, scope, let_finish=each.terms == self._terms))
+            for each in open_handovers(scope.step)
+            if everything or each.terms != self._terms
+        )
 
     async def __call__(self, agent: Agent, task: Task, scope: Scope, copy: PrivateCopy | None) -> Attempt:
+        if passed := (scope / keys.PASSED).step.read(kinds.PASSED):
+            return passed
         try:
-            files = await self._files(agent, scope, copy)
-            serve = partial(
-                self._serve, WorkerRequestHandler(agent, scope, copy, self._in_flight), task, files
-            )
-            return await self._dispatcher.hand_over(agent.name, f"{scope.run.id}/{scope.step.key}", serve)
-        except Stop as stop:
+            async with self._slots:
+                made = await self._attach(scope)
+                if made is None and not self._only_collects:
+                    made = await self._make(agent, task, scope, copy)
+            if made is not None:
+                return await vetted(made, agent, scope, copy)
+        except Stop as stop:  # The files that it would be given are over a limit.
             return Attempt(halt=Halt(stop.reason, stop.detail))
+        except ValueError as error:
+            return _refused(error)
+        return await produce_and_judge(agent, task, scope, copy)
 
-    async def _serve(
-        self, handler: "WorkerRequestHandler", task: Task, files: WorkspaceSpec, call: WorkerConnection
-    ) -> Attempt:
-        call.channel.send(dump(AttemptRequest, _attempt_request(task, files, handler.scope)))
+    async def _attach(self, scope: Scope) -> Attempt | None:
+        """Return the final result of an attempt that an earlier execution handed over, if it has one."""
+        earlier = handover_of(scope.step)
+        if earlier and earlier.is_open:
+            result = await self._watch(earlier, scope, self._collect(earlier, scope, again=True))
+            return result.made if result.made.settled else None
+        return Attempt(halt=Halt(Reason.AGENT_ERROR, LOST)) if earlier and earlier.state == "lost" else None
+
+    async def _make(self, agent: Agent, task: Task, scope: Scope, copy: PrivateCopy | None) -> Attempt:
+        """Hand the attempt over, and again whenever it has spent its share of a budget that has room."""
+        ledger, needed = scope.run.ledger, Reservation()
+        while True:
+            usual = ledger.reservation(agent.name, worst_case_usage(agent.model, 0))
+            needed = Reservation(*map(max, astuple(usual), astuple(needed)))
+            async with reserve_shares(scope, needed) as (shares, has_room):
+                handover = self._next_handover(agent, scope)
+                request = partial(self._requests.build, agent, task, scope, copy, shares)
+                result = await self._watch(handover, scope, self._hand_over(handover, agent, scope, request))
+            if not (result.needed and has_room):
+                return result.made
+            needed = result.needed
+
+    def _next_handover(self, agent: Agent, scope: Scope) -> Handover:
+        earlier, queue = handover_of(scope.step), self._dispatcher.queue
+        number = earlier.number + 1 if earlier else 1
+        return Handover(
+            workflow=job_id(f"{scope.run.id}/{scope.step.key}", number),
+            number=number,
+            attempt=scope.step.key,
+            part=scope.part,
+            payers=scope.payers,
+            external=bool(agent.remote) or any(agent.effect_of(tool) == "external" for tool in agent.grants),
+            terms=self._terms,
+            address=queue.address,
+            namespace=queue.client.namespace,
+            store=self._dispatcher.store.url,
+        )
+
+    async def _hand_over(
+        self, handover: Handover, agent: Agent, scope: Scope, request: Callable[[], Awaitable[AttemptRequest]]
+    ) -> AttemptResult:
+        message = dump(AttemptRequest, await request())
+        await record_handover(scope.step, handover)
+        summary = f"{agent.name} on part {scope.part} of run {scope.run.id}"
+        self._starting.add(handover.workflow)
+        await self._dispatcher.start(handover.workflow, summary, agent.name, message)
+        self._starting.remove(handover.workflow)
+        await record_handover(scope.step, handover := replace(handover, state="started"))
+        return await self._collect(handover, scope)
+
+    async def _collect(self, handover: Handover, scope: Scope, *, again: bool = False) -> AttemptResult:
+        """Journal a workflow's steps as they come, close the handover, and return how the attempt ended."""
+        scope = replace(
+            scope, step=scope.step.at(handover.attempt), part=handover.part, payers=handover.payers
+        )
+        progress, failure = partial(collect_progress, scope, self._mirror), None
+        closed = replace(handover, state="closed")
         try:
-            return await handler.serve(call)
+            message = await self._dispatcher.follow(handover.workflow, progress, again=again)
+            failure = message.get("failed")
+            result = AttemptResult(Attempt()) if failure else load(AttemptResult, message["made"])
+            await self._mirror.receive(result.packs)
+        except JobEnded as ended:
+            result = AttemptResult(Attempt(halt=Halt(Reason.REMOTE_ERROR, str(ended))))
+            if isinstance(ended, JobMissing) and handover.external and handover.state == "started":
+                closed = replace(handover, state="lost")
+                result = AttemptResult(Attempt(halt=Halt(Reason.AGENT_ERROR, LOST)))
         except (ValueError, TypeError, KeyError) as error:
-            raise Stop(Reason.AGENT_ERROR, f"What {call.worker} sent was refused: {error}") from None
+            await self._dispatcher.terminate(handover.workflow)
+            result = AttemptResult(_refused(error))
+        await record_handover(scope.step, closed)
+        if failure:
+            raise FleetError(f"On {message['worker']}: {failure}")
+        return result
 
-    async def _files(self, agent: Agent, scope: Scope, copy: PrivateCopy | None) -> WorkspaceSpec:
-        workspace, base = scope.workspace, NOTHING
-        if copy or agent.grants or agent.checks:
-            base = copy.base if copy else await workspace.snapshot()
-        if base.borrowed:
-            names = ", ".join(sorted(base.borrowed)[:5])
-            self._dispatcher.say_once(f"Installed, ignored or very large, so not sent to workers: {names}.")
-        bounds = workspace.context.bounds
-        fenced = tuple(filter(None, (below(place, bounds.origin) for place in bounds.places)))
-        name = await asyncio.to_thread(lambda: workspace.context.blobs.add(base.dump()))
-        return WorkspaceSpec(
-            name, copy is not None, bounds.repository is not None, fenced, workspace.test_command
+    async def _take_back(self, handover: Handover, scope: Scope, *, let_finish: bool = False) -> None:
+        """End a workflow, and journal the steps that it finished."""
+        while let_finish and await self._dispatcher.is_held(handover.workflow):
+            self._dispatcher.say_once("Waiting for the attempts that workers are still making.")
+            await asyncio.sleep(1)
+        await self._dispatcher.terminate(handover.workflow)
+        latest = handover_of(scope.step.at(handover.attempt))
+        # A start that was just cut short may still arrive, so it is left for the next execution to collect.
+        if latest and latest.is_open and latest.workflow not in self._starting:
+            await self._collect(latest, scope, again=True)
+
+    async def _watch(self, handover: Handover, scope: Scope, work: Coroutine[Any, Any, T]) -> T:
+        return await self._dispatcher.watch(
+            handover.workflow, work, partial(self._take_back, handover, scope)
         )
 
 
-def _attempt_request(task: Task, files: WorkspaceSpec, scope: Scope) -> AttemptRequest:
-    run, step = scope.run, scope.step
-    calls = (each for each in step.at(keys.EXTERNAL_CALLS).entries() if not _is_another_parts(each, scope))
-    return AttemptRequest(
-        run=run.id,
-        key=step.key,
-        part=scope.part,
-        payers=scope.payers,
-        task=task,
-        files=files,
-        entries=(*step.entries(), *step.at(keys.MCP_SERVERS).entries(), *calls),
-        actions=tuple(run.actions.get(scope.part, ())),
-        decisions=run.decisions.made(),
-        approved_tools=tuple(run.decisions.approved_tools),
-        spent=_spent(scope),
-        options=run.request.without_work(),
-    )
-
-
-def _spent(scope: Scope) -> str | None:
-    try:
-        scope.run.ledger.require_room(scope.payers)
-    except Stop as stop:
-        return stop.detail
-    return None
-
-
-def _is_another_parts(entry: Entry, scope: Scope) -> bool:
-    """Whether the entry is an external call that another part made."""
-    # This reads the raw line, so that a worker's entry is refused for its part before it is validated.
-    return kinds.ACTION.matches(entry) and entry.value["part"] != scope.part
-
-
-def _may_journal(entry: Entry, scope: Scope) -> bool:
-    """A landing is never a worker's to journal: a resume would carry it out unchecked."""
-    attempt, key = scope.step, entry.key
-    if not keys.is_safe_path(key) or _is_another_parts(entry, scope):
-        return False
-    if entry.kind in SHARED:
-        return SHARED[entry.kind](key)
-    if key == (attempt / keys.PASSED).key:
-        return kinds.PASSED.matches(entry)
-    return entry.kind in OWN and keys.is_under(key, attempt.key) and not keys.is_landing_of(key, attempt.key)
-
-
-class WorkerRequestHandler:
-    """Serves the requests of the worker that makes one attempt, checking that each is allowed."""
-
-    def __init__(
-        self, agent: Agent, scope: Scope, copy: PrivateCopy | None, in_flight: asyncio.Semaphore
-    ) -> None:
-        self._agent, self.scope, self._copy, self._in_flight = agent, scope, copy, in_flight
-        self._blobs = scope.workspace.context.blobs
-        self._hold = contextlib.AsyncExitStack()
-        self._diffs: dict[Patch, str] = {}
-
-    async def serve(self, call: WorkerConnection) -> Attempt:
-        async with self._hold:
-            while True:
-                message, body = await call.channel.receive()
-                if "failed" in message:
-                    raise FleetError(f"On {call.worker}: {message['failed']}")
-                if "made" in message:
-                    return await self._vetted(message["made"])
-                answer, content = await self._answer(message, body)
-                if "number" in message:
-                    answer = {"spent": _spent(self.scope), **answer, "number": message["number"]}
-                    call.channel.send(answer, content)
-
-    async def _answer(self, message: Json, body: bytes) -> tuple[Json, bytes]:
-        match message:
-            case {"event": kind, "data": data}:
-                self.scope.emit(kind, **self.scope.run.secrets.redact_json(data))
-            case {"get": names}:
-                sizes, content = await asyncio.to_thread(next, batches(self._blobs.each(names)))
-                return {"sizes": sizes}, content
-            case {"put": sizes}:
-                await asyncio.to_thread(lambda: self._blobs.put(unpacked(sizes, body)))
-            case {"admit": agent, "most": most}:
-                return await self._admit(agent, load(Usage, most)), b""
-            case {"release": True}:
-                await self._hold.aclose()
-            case _:
-                await self._record(load(Entry, message["step"]), body)
-        return {}, b""
-
-    async def _admit(self, agent: str, most: Usage) -> Json:
-        """The room is held until the call's step arrives, or its failure, or the channel breaks."""
-        scope = self.scope
-        try:
-            await self._hold.enter_async_context(
-                scope.run.ledger.admit(scope.payers, scope.part, agent, most)
-            )
-        except Stop as stop:
-            return {"spent": stop.detail}
-        await self._hold.enter_async_context(self._in_flight)
-        return {}
-
-    async def _record(self, entry: Entry, output: bytes) -> None:
-        run, step = self.scope.run, self.scope.step
-        if not _may_journal(entry, self.scope):
-            raise ValueError(f"the step {entry.key!r} is not this attempt's.")
-        entry = replace(entry, value=run.secrets.redact_json(entry.value))
-        if call := kinds.MODEL.read(entry):
-            run.ledger.charge(call, entry.seconds)
-            if not keys.lost_try.matches(keys.last_segment(entry.key)):
-                await self._hold.aclose()
-        elif any(kind.matches(entry) for kind in kinds.TOOL_CALLS):
-            run.ledger.charge_time(self.scope.payers, entry.seconds)
-        elif taken := kinds.ACTION.read(entry):
-            run.actions[taken.part] = taken.after(run.actions[taken.part])
-        elif kinds.PASSED.matches(entry):
-            entry = replace(entry, value=dump(Attempt, await self._vetted(entry.value)))
-        if output:
-            whole = run.secrets.redact(output.decode(errors="replace"))
-            write_atomically(full_output_path(run.folder, entry.key), whole.encode())
-        await step.at(entry.key).record_copy(entry)
-        if aside := kinds.ASIDE.read(entry):
-            await run.park(aside)
-
-    async def _vetted(self, value: Json) -> Attempt:
-        """The diff is drawn here from the patch, so what is shown is what would land."""
-        secrets, copy = self.scope.run.secrets, self._copy
-        made = replace(load(Attempt, secrets.redact_json(value)), parts=(), conflict=None, diff="")
-        # A person's decision is kept in a file that is named after the id.
-        if not all(approval.id.isalnum() for approval in made.approvals):
-            raise ValueError("an approval's id may hold only letters and digits.")
-        if not made.patch:
-            return made
-        if copy is None or any(change.before != copy.base.files.get(change.path) for change in made.patch):
-            raise ValueError("its patch is not of the files that it was given.")
-        if refused := copy.refused(made.patch):
-            raise ValueError(f"{refused} is protected or outside the workspace.")
-        if made.verdict and made.verdict.passed and (missed := check_write_paths(self._agent, made.patch)):
-            raise ValueError(missed[0].detail)
-        if made.patch not in self._diffs:
-            self._diffs[made.patch] = secrets.redact(await asyncio.to_thread(copy.diff, made.patch))
-        return replace(made, diff=self._diffs[made.patch])
+def _refused(error: Exception) -> Attempt:
+    return Attempt(halt=Halt(Reason.AGENT_ERROR, f"What its worker sent was refused: {error}"))

@@ -1,55 +1,38 @@
-"""The Temporal task queue. It holds only tickets, each in a workflow with one activity."""
+"""The connection to Temporal, and reading a job's history through it."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import AsyncIterator, Iterator, Mapping
 from dataclasses import dataclass
-from datetime import timedelta
 
-from temporalio import workflow
-from temporalio.client import Client
-from temporalio.common import RetryPolicy
+from temporalio.api.enums.v1 import EventType
+from temporalio.api.history.v1 import HistoryEvent
+from temporalio.client import Client, WorkflowHandle
+from temporalio.converter import DataConverter
 from temporalio.envconfig import ClientConfig
 from temporalio.runtime import Runtime, TelemetryConfig
+from temporalio.service import RetryConfig, RPCError, RPCStatusCode
 
+from fleet.distributed.codec import VARIABLE, ContentCodec
+from fleet.distributed.workflows import MOST_TRIES, OTHER_RELEASE, Note
 from fleet.types.errors import FleetError
 
-ACTIVITY = "fleet-take"
-HEARTBEAT_SECONDS = 30
+TIMED_OUT = (RPCStatusCode.DEADLINE_EXCEEDED, RPCStatusCode.CANCELLED)
 
 
-@dataclass(frozen=True, slots=True)
-class Ticket:
-    """Where a job for `agent` waits. `pin` is the hash of the certificate there, and `token` works once."""
-
-    agent: str
-    url: str
-    pin: str
-    token: str
+class JobEnded(Exception):
+    """A job's workflow closed without a result."""
 
 
-@workflow.defn(name="fleet-job", sandboxed=False)
-class Job:
-    """The workflow that delivers one ticket to a worker."""
-
-    @workflow.run
-    async def run(self, ticket: Ticket) -> str:
-        """Why the worker did not take the job, or nothing if it did."""
-        refusal: str = await workflow.execute_activity(
-            ACTIVITY,
-            ticket,
-            # An attempt has limits of its own.
-            start_to_close_timeout=timedelta(days=30),
-            heartbeat_timeout=timedelta(seconds=HEARTBEAT_SECONDS),
-            # The token is spent by then, so it is the starting command that offers a job again.
-            retry_policy=RetryPolicy(maximum_attempts=1),
-        )
-        return refusal
+class JobMissing(JobEnded):
+    """Temporal has no such workflow: it never started, its retention has passed, or the server lost it."""
 
 
 @dataclass(frozen=True, slots=True)
 class TaskQueue:
-    """A Temporal client and the name of a task queue."""
+    """A Temporal client, its codec, and the name of a task queue."""
 
     client: Client
+    codec: ContentCodec
     name: str
 
     @property
@@ -58,6 +41,64 @@ class TaskQueue:
 
     def __str__(self) -> str:
         return f'queue "{self.name}" of namespace "{self.client.namespace}" at {self.address}'
+
+    async def messages(self, job: str) -> AsyncIterator[tuple[int, Note, bytes]]:
+        """Yield a job's messages with their event ids, from the first, and wait for more.
+
+        What a worker sent after another took its job over is left out, so all readers see the same steps.
+        """
+        holder, decode = (0, 0), self.client.data_converter.decode
+        async for event in events_of(self.client.get_workflow_handle(job)):
+            note, content = None, b""
+            match event.event_type:
+                case EventType.EVENT_TYPE_WORKFLOW_EXECUTION_STARTED:
+                    [content] = await decode(
+                        event.workflow_execution_started_event_attributes.input.payloads[1:]
+                    )
+                    note = Note("request")
+                case EventType.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED:
+                    payloads = event.workflow_execution_signaled_event_attributes.input.payloads
+                    sent, content = await decode(payloads, [Note, bytes])
+                    if sent.sender >= holder:
+                        holder, note = sent.sender, sent
+                case EventType.EVENT_TYPE_ACTIVITY_TASK_COMPLETED:
+                    [refusal] = await decode(event.activity_task_completed_event_attributes.result.payloads)
+                    note = Note("refusal", refusal) if refusal else None
+                case EventType.EVENT_TYPE_WORKFLOW_TASK_FAILED:
+                    unknown = (
+                        "is not registered" in event.workflow_task_failed_event_attributes.failure.message
+                    )
+                    note = Note("refusal", OTHER_RELEASE) if unknown else None
+                case EventType.EVENT_TYPE_WORKFLOW_EXECUTION_FAILED:
+                    raise JobEnded(f"Its worker was lost {MOST_TRIES} times.")
+            if note:
+                yield event.event_id, note, content
+        raise JobEnded(f"Its workflow {job} was stopped in Temporal.")
+
+
+@contextlib.contextmanager
+def unless_missing() -> Iterator[None]:
+    """Leave the block if Temporal says that the workflow or activity does not exist, or has ended."""
+    try:
+        yield
+    except RPCError as error:
+        if error.status is not RPCStatusCode.NOT_FOUND:
+            raise
+
+
+async def events_of(handle: WorkflowHandle[None, None]) -> AsyncIterator[HistoryEvent]:
+    """Yield a workflow's events until it closes. Raises `JobMissing`."""
+    events = handle.fetch_history_events(wait_new_event=True)
+    while True:
+        try:
+            yield await anext(events)
+        except StopAsyncIteration:
+            return
+        except RPCError as error:
+            if error.status is RPCStatusCode.NOT_FOUND:
+                raise JobMissing(f"Temporal no longer has its workflow {handle.id}.") from None
+            if error.status not in TIMED_OUT:
+                raise
 
 
 async def open_queue(
@@ -70,12 +111,19 @@ async def open_queue(
         raise FleetError(f"Temporal's settings cannot be read: {error}") from None
     config["target_host"] = address = address or config.get("target_host") or "localhost:7233"
     config["namespace"] = namespace or config.get("namespace") or "default"
-    # Temporal's client logs to stdout, where a starting command prints its report.
-    runtime = Runtime(telemetry=TelemetryConfig(logging=None)) if quiet else None
+    codec = ContentCodec(env.get(VARIABLE, "").strip())
     try:
-        return TaskQueue(await Client.connect(**config, runtime=runtime), name)
+        client = await Client.connect(
+            **config,
+            data_converter=DataConverter(payload_codec=codec),
+            # Without a limit, so that every call waits out an outage.
+            retry_config=RetryConfig(max_interval_millis=2000, max_elapsed_time_millis=None, max_retries=0),
+            # Temporal's client logs to stdout, where a starting command prints its report.
+            runtime=Runtime(telemetry=TelemetryConfig(logging=None)) if quiet else None,
+        )
     except (RuntimeError, ValueError) as error:
         raise FleetError(
             f"Cannot reach Temporal at {address}. Start it with `temporal server start-dev`, "
             f"or name another with --address. ({str(error)[:300]})"
         ) from None
+    return TaskQueue(client, codec, name)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 
 from fleet.parsing.fingerprint import fixture_hashes, folder_hashes, is_schedule
@@ -26,8 +25,7 @@ class WorkerRequirements:
 
 def requirements_of(home: HomeConfig, model: str | None, scoring: bool) -> WorkerRequirements:
     models = {f"the model of {agent.name}": str(agent.model) for agent in home.agents.values()}
-    marks = {"Fleet's version": version("fleet-agents"), **files_in(home.path, scoring), **models}
-    return WorkerRequirements(model, scoring, marks)
+    return WorkerRequirements(model, scoring, files_in(home.path, scoring) | models)
 
 
 def files_in(home: Path, scoring: bool) -> dict[str, str]:

@@ -1,84 +1,63 @@
-"""The worker's side of an attempt: the usual gate, with files and services from the starting command."""
+"""The worker's side of an attempt: the usual gate, with a journal whose steps go to the job's history."""
 
+import asyncio
 import contextlib
 import secrets
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from fleet.distributed.attempt_request import AttemptRequest, WorkspaceSpec, blobs_written_by
-from fleet.distributed.channel import JobChannel
-from fleet.distributed.relay import BlobMirror, RelayedDecisions, RelayedJournal, RelayedLedger
+from temporalio import activity
+
+from fleet.checks import suite_commands
+from fleet.distributed.messages import (
+    AttemptRequest,
+    AttemptResult,
+    FinishedStep,
+    account_for,
+    blobs_written_by,
+)
+from fleet.distributed.mirror import BlobMirror
+from fleet.distributed.reporter import Reporter
+from fleet.distributed.shares import ShareLedger
+from fleet.distributed.worker_workspace import WorkerWorkspace
 from fleet.gate.attempt import produce_and_judge
 from fleet.loop.scope import ModelSource, Scope
+from fleet.loop.tool_output import full_output_path
 from fleet.runtime.assembly import RunCallbacks, build_run
-from fleet.store.records import Attempt
+from fleet.store import kinds
+from fleet.store.approvals import Decision, DecisionStore
+from fleet.store.journal import Entry, Journal
 from fleet.store.secrets import Secrets
 from fleet.store.serialization import dump, load
 from fleet.store.steps import Step
 from fleet.types.agent import Agent
+from fleet.types.errors import FleetError
 from fleet.types.home import HomeConfig
 from fleet.types.messages import Json
-from fleet.workspace import PrivateCopy, Workspace, open_workspace
-from fleet.workspace.repository import Repository
-from fleet.workspace.tree import Snapshot, remove
+from fleet.workspace.tree import remove
+
+SETUP_HINT = "\nTo install the project's packages on a worker, start it with --setup COMMAND."
 
 
 class WorkerAttempts:
     """Makes the attempts of one starting command, in folders under `scratch`."""
 
-    def __init__(self, home: HomeConfig, models: ModelSource, scratch: Path) -> None:
-        self._home, self._models, self._scratch = home, models, scratch.resolve()
+    def __init__(self, home: HomeConfig, models: ModelSource, scratch: Path, setup: str | None) -> None:
+        self._home, self._models, self._scratch, self._setup = home, models, scratch.resolve(), setup
         self._secrets = Secrets.of(home)
-        self._opened: tuple[Workspace, BlobMirror] | None = None
+        self._workspace: WorkerWorkspace | None = None
 
-    async def make(self, agent: Agent, message: Json, channel: JobChannel) -> Json:
+    async def make(self, agent: Agent, message: Json, reporter: Reporter) -> Json:
         request, folder = load(AttemptRequest, message), self._scratch / secrets.token_hex(8)
-        workspace, mirror = self._opened = self._opened or self._open(request.files)
-        await mirror.fetch([request.files.base], channel)
-        base = Snapshot.load(mirror.blobs.get(request.files.base))
-        written = blobs_written_by(entry.value for entry in request.entries)
-        written |= {change.after.blob for change in request.task.kept if change.after}
-        await mirror.fetch(written.union(state.blob for state in base.files.values()), channel)
-        copy = await workspace.copy_of(base, folder.name, request.task.kept, writable=request.files.writable)
-        scope = self._scope(request, channel, mirror, folder, copy)
-        try:
-            async with contextlib.aclosing(scope.run.servers):
-                made = await produce_and_judge(
-                    agent, request.task, scope, copy if request.files.writable else None
-                )
-        finally:
-            await copy.discard()
-            remove(folder)
-        value: Json = dump(Attempt, replace(made, diff=""))
-        await mirror.deliver(blobs_written_by([value]), channel)
-        return value
-
-    def _open(self, files: WorkspaceSpec) -> tuple[Workspace, BlobMirror]:
-        """An empty folder stands for the user's workspace, with the same bounds."""
-        origin = self._scratch / "workspace"
-        origin.mkdir()
-        protected = (*self._home.protected, *(origin / path for path in files.fenced))
-        workspace = open_workspace(
-            origin,
-            store=self._scratch / "run",
-            protected=protected,
-            sandbox=self._home.sandbox,
-            project=self._home.project.for_run(self._home.env, files.test),
-            keys=self._secrets,
+        earlier = load(list[FinishedStep], reporter.earlier)
+        workspace = self._workspace = self._workspace or WorkerWorkspace(
+            self._home, self._scratch, request.files, reporter.store, self._setup
         )
-        repository = Repository(origin, origin / ".git" / "hooks", ())
-        workspace.context.bounds.repository = repository if files.repository else None
-        return workspace, BlobMirror(workspace.context.blobs)
-
-    def _scope(
-        self,
-        request: AttemptRequest,
-        channel: JobChannel,
-        mirror: BlobMirror,
-        folder: Path,
-        copy: PrivateCopy,
-    ) -> Scope:
-        ledger = RelayedLedger(channel, request.spent)
+        await workspace.mirror.receive([*request.packs, *(pack for step in earlier for pack in step.packs)])
+        copy = await workspace.copy(request.files, folder.name, request.task.kept)
+        queued = activity.info().started_time - activity.info().scheduled_time
+        ledger = ShareLedger(request.shares, request.active_seconds + queued.total_seconds())
         run = build_run(
             self._home,
             replace(request.options, workspace=str(copy.root), actions={request.part: request.actions}),
@@ -86,10 +65,60 @@ class WorkerAttempts:
             folder=folder,
             models=self._models,
             ledger=ledger,
-            callbacks=RunCallbacks(lambda event: channel.send({"event": event.kind, "data": event.data})),
+            callbacks=RunCallbacks(reporter.watch),
             attempt_slots=1,
             secrets=self._secrets,
-            decisions=RelayedDecisions(request, folder),
+            decisions=SentDecisions(request, folder),
         )
-        step = Step(RelayedJournal(request, channel, mirror, ledger, folder), request.key)
-        return Scope(run, step, copy, request.part, request.payers)
+        entries = [*request.entries, *(step.entry for step in earlier)]
+        journal = ReportedJournal(entries, reporter, workspace.mirror, folder)
+        scope = Scope(run, Step(journal, request.key), copy, request.part, request.payers)
+        for step in earlier:
+            account_for(step.entry, scope)
+        sending = asyncio.create_task(reporter.send_events())
+        try:
+            async with contextlib.aclosing(run.servers):
+                writable = copy if request.files.writable else None
+                made = await produce_and_judge(agent, request.task, scope, writable)
+        except FleetError as error:
+            hint = SETUP_HINT if suite_commands(agent.checks) and not reporter.has_begun else ""
+            raise FleetError(f"{error}{hint}") from None
+        finally:
+            sending.cancel()
+            await asyncio.gather(sending, return_exceptions=True)
+            await copy.discard()
+            remove(folder)
+        packs = await workspace.mirror.send({change.after.blob for change in made.patch if change.after})
+        result: Json = dump(AttemptResult, AttemptResult(replace(made, diff=""), packs, ledger.needed))
+        return result
+
+
+class ReportedJournal(Journal):
+    """A journal in which a step is finished once Temporal has it, with the files that it wrote."""
+
+    def __init__(self, entries: list[Entry], reporter: Reporter, mirror: BlobMirror, folder: Path) -> None:
+        super().__init__(None, entries)
+        self._reporter, self._mirror, self._folder = reporter, mirror, folder
+
+    async def add(self, key: str, kind: str, value: Any, seconds: float = 0.0) -> None:
+        # The starting command journals a pass itself, when it has checked the patch.
+        if kind != kinds.PASSED.name:
+            packs, path = (
+                await self._mirror.send(blobs_written_by([value])),
+                full_output_path(self._folder, key),
+            )
+            output = path.read_bytes().decode() if path.is_file() else ""
+            step = FinishedStep(Entry(key, kind, value, seconds=seconds), packs, output)
+            await self._reporter.step(key, dump(FinishedStep, step))
+        await super().add(key, kind, value, seconds)
+
+
+class SentDecisions(DecisionStore):
+    """The decisions made before the attempt was handed over. After a later one it is handed over again."""
+
+    def __init__(self, request: AttemptRequest, folder: Path) -> None:
+        super().__init__(folder, request.options.approve)
+        self._made = request.decisions
+
+    def on(self, approval_id: str) -> Decision | None:
+        return self._made.get(approval_id)

@@ -1,6 +1,5 @@
 """The state that a worker keeps for each starting command whose requirements it meets."""
 
-import asyncio
 import contextlib
 import tempfile
 import time
@@ -9,7 +8,7 @@ from pathlib import Path
 
 from fleet.config import read_home
 from fleet.distributed.cases import WorkerCases
-from fleet.distributed.channel import JobChannel
+from fleet.distributed.reporter import Reporter
 from fleet.distributed.requirements import WorkerRequirements, differences, files_in, requirements_of
 from fleet.distributed.worker_attempts import WorkerAttempts
 from fleet.models import ModelPool
@@ -20,10 +19,13 @@ from fleet.workspace.tree import remove
 
 
 class WorkerHome:
-    """A worker's home. Python that was imported stays so, which is why an edit needs a restart."""
+    """A worker's home, and the command that sets up a project there.
 
-    def __init__(self, path: Path, env: Mapping[str, str]) -> None:
-        self.path, self.env = path, env
+    Python that was imported stays so, which is why an edit needs a restart.
+    """
+
+    def __init__(self, path: Path, env: Mapping[str, str], setup: str | None = None) -> None:
+        self.path, self.env, self.setup = path, env, setup
         self._at_start = {scoring: files_in(path, scoring) for scoring in (False, True)}
 
     def edited(self, scoring: bool) -> str:
@@ -46,9 +48,11 @@ class WorkerSession:
             raise FleetError(f"it was started before an edit to {names}. Start it again.")
         self._scratch = Path(tempfile.mkdtemp(prefix="fleet-worker-"))
         self._models = ModelPool(home.env, home.concurrency, notify)
-        self._attempts = WorkerAttempts(home, self._models, self._scratch)
+        self._attempts = WorkerAttempts(home, self._models, self._scratch, folders.setup)
         self._cases = WorkerCases(reading, self._models, self._scratch) if requirements.scoring else None
         self._jobs, self._last_used = 0, time.monotonic()
+        # Why it could not begin a job, by the job's id, so that it does not run the tests again to find out.
+        self.refused: dict[str, str] = {}
 
     @property
     def idle_seconds(self) -> float:
@@ -74,20 +78,11 @@ class WorkerSession:
         for server in agent.servers:
             require_prerequisites(server, home.env)
 
-    async def work(self, agent: str, channel: JobChannel) -> None:
-        message, _ = await channel.receive()
-        try:
-            channel.send({"made": await self._make(agent, message, channel)})
-        except FleetError as error:
-            channel.send({"failed": str(error)})
-        # The starting command hangs up when it has the result.
-        await asyncio.Future()
+    async def make(self, agent: str, request: Json, reporter: Reporter) -> Json:
+        if self._cases:
+            return await self._cases.make(agent, request)
+        return await self._attempts.make(self._home.agents[agent], request, reporter)
 
     async def aclose(self) -> None:
         await self._models.aclose()
         remove(self._scratch)
-
-    async def _make(self, agent: str, message: Json, channel: JobChannel) -> Json:
-        if self._cases:
-            return await self._cases.make(agent, message)
-        return await self._attempts.make(self._home.agents[agent], message, channel)

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 from fleet.store.approvals import Decision, DecisionStore
 from fleet.store.budget import Ledger
 from fleet.store.events import Event, EventHandler
+from fleet.store.records import Attempt
 from fleet.store.secrets import Secrets
 from fleet.store.steps import Step
 from fleet.tools.mcp import McpClients
@@ -25,8 +26,16 @@ from fleet.workspace import PrivateCopy, Workspace
 
 # Asks a person about a waiting call. It returns None if they leave it for later.
 Approver = Callable[[Approval], Awaitable[Decision | None]]
-# Makes and judges an attempt on another machine. It returns an `Attempt`.
-AttemptExecutor = Callable[[Agent, Task, "Scope", PrivateCopy | None], Awaitable[Any]]
+
+
+class AttemptExecutor(Protocol):
+    """Makes and judges attempts on other machines. `begin` is called before an execution does any work."""
+
+    async def begin(self, scope: "Scope") -> None: ...
+
+    async def __call__(
+        self, agent: Agent, task: Task, scope: "Scope", copy: PrivateCopy | None
+    ) -> Attempt: ...
 
 
 class ModelSource(Protocol):

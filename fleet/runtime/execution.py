@@ -17,6 +17,7 @@ from fleet.runtime.assembly import RunCallbacks, open_scope
 from fleet.runtime.branch import on_branch
 from fleet.runtime.claims import claiming, require_resumable
 from fleet.runtime.goal import record_answer, run_goal
+from fleet.runtime.handovers import abandon_handovers
 from fleet.runtime.monitoring import monitored, notify
 from fleet.runtime.parking import ParkedListWriter
 from fleet.runtime.preflight import preflight, reachable_agents, require_text
@@ -150,6 +151,7 @@ async def _execute(
     scope.emit("started", run_id=folder.id, goal=request.goal)
     await (step / keys.execution(step.count(kinds.EXECUTION) + 1)).record(kinds.EXECUTION, True)
     await (step / keys.ENDING).forget()
+    await (remote_executor.begin if remote_executor else abandon_handovers)(scope)
     if edited:
         scope.emit("notice", text=f"Restarting the unfinished attempts of {', '.join(edited)}.")
         await restart(edited, step)

@@ -13,12 +13,16 @@ from fleet.loop.scope import AttemptExecutor
 from fleet.runtime import execution
 from fleet.runtime.assembly import RunCallbacks
 from fleet.runtime.branch import branch_to_follow
+from fleet.runtime.handovers import open_handovers
 from fleet.runtime.preflight import agent_named
 from fleet.runtime.retrying import retry_runs
 from fleet.runtime.run_report import RunReport
 from fleet.runtime.thread import follow_up_notices, thread_after
+from fleet.store.journal import Journal
+from fleet.store.records import Handover
 from fleet.store.runs import RunFolder
 from fleet.store.secrets import Secrets
+from fleet.store.steps import Step
 from fleet.types.errors import FleetError
 from fleet.types.home import HomeConfig
 from fleet.types.outcomes import Part
@@ -40,6 +44,10 @@ class PreparedRun:
     restart_edited: bool = False
     as_retry: bool = False
     run_id: str | None = None
+
+    def open_handovers(self) -> list[Handover]:
+        """Return the attempts that the run to continue has out on workers."""
+        return open_handovers(Step(Journal.read(self.resumes.journal))) if self.resumes else []
 
     async def execute(
         self, callbacks: RunCallbacks, remote_executor: AttemptExecutor | None = None

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import math
 import time
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from fleet.store.records import ModelCallRecord
@@ -20,7 +20,7 @@ RUN = ""
 class Reservation:
     """The part of a budget that is set aside for a call in flight: the most that it is expected to use."""
 
-    tokens: int = 0
+    tokens: float = 0
     usd: float = 0.0
     seconds: float = 0.0
 
@@ -47,19 +47,23 @@ class Account:
             return f"{budget.minutes:g} minutes is spent"
         return None
 
+    def left(self, *, unreserved: bool = False) -> Reservation:
+        """Return what is not yet spent, or also not reserved. What has no limit is infinite."""
+        budget, reserved = self.budget, self.reserved if unreserved else ()
+        tokens = self.tokens + sum(each.tokens for each in reserved)
+        usd = self.usd + sum(each.usd for each in reserved)
+        seconds = self.seconds + sum(each.seconds for each in reserved)
+        return Reservation(
+            math.inf if budget.tokens is None else budget.tokens - tokens,
+            math.inf if budget.usd is None else budget.usd - usd,
+            # A run's minutes pass at the same rate however many calls are in flight.
+            math.inf if budget.minutes is None or not self.owner else budget.minutes * 60 - seconds,
+        )
+
     def fully_reserved(self) -> bool:
         """Whether the calls in flight could use up what is left."""
-        budget, reserved = self.budget, self.reserved
-        amounts = (
-            (budget.usd, self.usd + sum(each.usd for each in reserved)),
-            (budget.tokens, self.tokens + sum(each.tokens for each in reserved)),
-            # A run's minutes pass at the same rate however many calls are in flight.
-            (
-                budget.minutes if self.owner else None,
-                (self.seconds + sum(each.seconds for each in reserved)) / 60,
-            ),
-        )
-        return any(limit is not None and amount >= limit for limit, amount in amounts)
+        free = self.left(unreserved=True)
+        return min(free.tokens, free.usd, free.seconds) <= 0
 
 
 class Ledger:
@@ -76,6 +80,10 @@ class Ledger:
         self._largest: dict[str, Reservation] = {}
         self._part_order: dict[str, int] = {}
         self._waiting: list[tuple[int, asyncio.Event]] = []
+
+    @property
+    def has_budgets(self) -> bool:
+        return bool(self._accounts)
 
     @property
     def active_seconds(self) -> float:
@@ -98,28 +106,40 @@ class Ledger:
             max(largest.tokens, usage.tokens), max(largest.usd, usage.usd or 0), max(largest.seconds, seconds)
         )
         self.charge_time(call.payers, seconds)
-        for account in self._accounts_of(call.payers):
+        for account in self.accounts_of(call.payers):
             account.tokens += usage.tokens
             account.usd += usage.usd or 0
 
     def charge_time(self, payers: Iterable[str], seconds: float) -> None:
-        for account in self._accounts_of(payers):
+        for account in self.accounts_of(payers):
             account.seconds += seconds
 
     def require_room(self, payers: Iterable[str]) -> None:
         """Raise `Stop` if the run's budget or a payer's is used up."""
-        for account in self._accounts_of(payers):
+        for account in self.accounts_of(payers):
             if spent := account.used_up(account.seconds if account.owner else self.active_seconds):
                 raise Stop(Reason.BUDGET, f"{account.owner or 'The run'}'s budget of {spent}.")
 
-    @contextlib.asynccontextmanager
-    async def admit(self, payers: tuple[str, ...], part: str, agent: str, most: Usage) -> AsyncIterator[None]:
-        """Reserve room for a model call for the length of the block. Charge the call inside the block.
+    def admit(
+        self, payers: tuple[str, ...], part: str, agent: str, most: Usage
+    ) -> contextlib.AbstractAsyncContextManager[None]:
+        """Reserve room for a model call for the length of the block. Charge the call inside the block."""
+        return self.reserve(payers, part, lambda account: self.reservation(agent, most))
 
-        This waits while the calls already in flight could use up what is left.
-        """
+    def reservation(self, agent: str, most: Usage, untimed: float = math.inf) -> Reservation:
+        """Return the room that a call needs. Until an agent has been timed once, that is all its minutes."""
+        largest = self._largest.get(agent, Reservation())
+        return Reservation(
+            max(largest.tokens, most.tokens), max(largest.usd, most.usd or 0), largest.seconds or untimed
+        )
+
+    @contextlib.asynccontextmanager
+    async def reserve(
+        self, payers: tuple[str, ...], part: str, room: Callable[[Account], Reservation]
+    ) -> AsyncIterator[None]:
+        """Reserve `room` in each account, after waiting while what is reserved could use up what is left."""
         accounts, position = (
-            self._accounts_of(payers),
+            self.accounts_of(payers),
             self._part_order.setdefault(part, len(self._part_order)),
         )
         self.require_room(payers)
@@ -127,17 +147,13 @@ class Ledger:
             self._waiting.append((position, call_ended := asyncio.Event()))
             await call_ended.wait()
             self.require_room(payers)
-        largest = self._largest.get(agent, Reservation())
-        # Until an agent has been timed once, its call reserves all of an agent's budget in minutes.
-        reservation = Reservation(
-            max(largest.tokens, most.tokens), max(largest.usd, most.usd or 0), largest.seconds or math.inf
-        )
-        for account in accounts:
+        reservations = [(account, room(account)) for account in accounts]
+        for account, reservation in reservations:
             account.reserved.append(reservation)
         try:
             yield
         finally:
-            for account in accounts:
+            for account, reservation in reservations:
                 account.reserved.remove(reservation)
             self._wake()
 
@@ -150,5 +166,5 @@ class Ledger:
         for _, call_ended in sorted(waiting, key=lambda waiter: waiter[0]):
             call_ended.set()
 
-    def _accounts_of(self, payers: Iterable[str]) -> list[Account]:
+    def accounts_of(self, payers: Iterable[str]) -> list[Account]:
         return [self._accounts[name] for name in (RUN, *payers) if name in self._accounts]

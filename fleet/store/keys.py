@@ -84,6 +84,7 @@ turn = Series("turn")
 # Keys at the top of a run, which all attempts share.
 
 EXTERNAL_CALLS = "calls"
+HANDOVERS = "handovers"
 MCP_SERVERS = "mcp"
 # The key of the private copy that stands for the workspace in a run with `--no-apply`.
 RUN_COPY = "run"

@@ -16,6 +16,7 @@ from fleet.store.records import (
     Conflict,
     DecisionRecord,
     Ending,
+    Handover,
     Landed,
     LandingIntent,
     ModelCallRecord,
@@ -67,6 +68,7 @@ CHECKS = Kind("checks", tuple[CheckResult, ...])
 PASSED = Kind("passed", Attempt)  # An attempt that passed, before its patch lands.
 APPROVED = Kind("approved", Approved)
 PROOF = Kind("proof", CheckedBy)
+HANDOVER = Kind("handover", Handover)
 
 # Model calls and tool calls.
 MODEL = Kind("model", ModelCallRecord)

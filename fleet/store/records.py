@@ -100,6 +100,32 @@ class Attempt:
 
 
 @dataclass(frozen=True, slots=True)
+class Handover:
+    """An attempt's `number`th Temporal workflow, and where to find it.
+
+    It is `offered` before the workflow starts, and `closed` once its steps are journaled. It is `lost` if
+    Temporal no longer had it, and its agent can make `external` calls. `terms` is a hash of the agents, model
+    and budget that it was given.
+    """
+
+    workflow: str
+    number: int
+    attempt: str
+    part: str
+    payers: tuple[str, ...]
+    external: bool
+    terms: str
+    address: str
+    namespace: str
+    store: str
+    state: Literal["offered", "started", "closed", "lost"] = "offered"
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in ("offered", "started")
+
+
+@dataclass(frozen=True, slots=True)
 class Approved:
     """A person's yes to a doubt about a patch: the tests and files in doubt, and the changes shown."""
 

@@ -2,42 +2,36 @@
 
 import json
 import random
-import signal
 import threading
 import time
 from collections import Counter
 
 import pytest
 
-from fleet.distributed.queue import HEARTBEAT_SECONDS
 from fleet.loop.approvals import CUT_SHORT
 from fleet.store.parked import ParkedList
 from tests.gate import test_doubts as doubts
 from tests.support.command import run_command
 from tests.support.evals import Scored, case, give
 from tests.support.files import write
-from tests.support.outside import POST, journal_of, journaled, poster, started, until
+from tests.support.outside import POST, journal_of, journaled, poster, started
 from tests.support.server import HANG, call
 from tests.support.team import by_id, endings, part, plan, tagged, turns
 from tests.support.workers import (
     OWN_SETTINGS,
+    QUICK_TO_GIVE_UP,
+    TemporalServer,
     caller,
     comparable,
     free_port,
     many_parts,
+    posts,
     scribe,
     take_results,
-    temporal,
-    temporal_server,
 )
 from tests.workspace.places import committed
 
 pytestmark = pytest.mark.heavy
-
-
-def posts(workers):
-    files = [workers.home(name) / "posts.txt" for name in workers.processes]
-    return [line for file in files if file.exists() for line in file.read_text().splitlines()]
 
 
 def test_three_workers_give_the_report_of_one_machine_though_one_is_killed(team, workers):
@@ -55,7 +49,7 @@ def test_three_workers_give_the_report_of_one_machine_though_one_is_killed(team,
     files, before = take_results(team), len(team.seen("scribe"))
     workers.start("one", "two", "three")
 
-    ran = workers.fleet("run", "Do the job.")
+    ran = workers.fleet("run", "Do the job.", env=QUICK_TO_GIVE_UP)
 
     assert comparable(ran.json) == comparable(alone)
     assert Counter(endings(alone).values()) == {"accepted": 18, "failed_grading": 1, "blocked": 1}
@@ -70,29 +64,35 @@ def test_three_workers_give_the_report_of_one_machine_though_one_is_killed(team,
 
 
 def test_approvals_hold_and_no_kill_repeats_a_finished_step_or_an_external_call(team, workers):
-    hangs = ["worker", "starter"]
+    asked_again, starter_is_dead = threading.Event(), threading.Event()
 
     def script(seen):
         if seen.turn == 0:
             return [call("post", text="hello")]
-        if not hangs:
-            return "good work"
-        if hangs.pop(0) == "worker":
+        if len(team.seen("poster")) == 2:
             workers.processes[caller(seen)].kill()
-        return HANG
+            return HANG
+        asked_again.set()
+        starter_is_dead.wait(60)
+        return "good work"
 
     poster(team, script)
+    workers.env |= QUICK_TO_GIVE_UP
     workers.start("one", "two")
     waiting = workers.fleet("run", "Announce it.", "--agent", "poster").json
     assert waiting["status"] == "waiting" and posts(workers) == []
     assert team.fleet("approve", waiting["approvals"][0]["id"]).code == 0
 
-    with started(team, "resume", "--on", "temporal", env=workers.env):
-        until(lambda: not hangs)
-    report = workers.fleet("resume").json
+    with workers.started("resume"):
+        assert asked_again.wait(60)
+    with workers.started("resume") as resumed:
+        next(line for line in resumed.stderr if "attempt 1" in line)
+        starter_is_dead.set()
+        report = json.loads(resumed.communicate()[0])
 
     assert endings(report) == {"a": "accepted"} and posts(workers) == ["hello"]
-    assert [seen.turn for seen in team.seen("poster")] == [0, 1, 1, 1]
+    assert [seen.turn for seen in team.seen("poster")] == [0, 1, 1]
+    assert workers.jobs() == [f"fleet/{report['run_id']}/part-a/attempt-1/{number}" for number in (1, 2)]
 
 
 def test_a_doubtful_change_made_on_a_worker_waits_and_lands_on_a_yes(team, workers):
@@ -111,6 +111,7 @@ def test_a_call_cut_short_by_a_kill_waits_for_a_person_and_a_budget_and_does_so_
     fatal = POST.replace("import time", "import os").replace("time.sleep(0.03)", "os.kill(os.getpid(), 9)")
     script = turns([call("post", text="hello")], "good work")
     team.agent("poster", script, tools=["post"], files={"tools/post.py": fatal})
+    workers.env |= QUICK_TO_GIVE_UP
     workers.start("one", "two")
 
     (asked,) = workers.fleet("run", "Announce it.", "--agent", "poster", "--approve", "post").json[
@@ -127,70 +128,61 @@ def test_a_call_cut_short_by_a_kill_waits_for_a_person_and_a_budget_and_does_so_
     assert "starter" not in map(caller, team.seen("poster"))
 
 
-def test_an_outage_of_temporal_is_told_and_waited_out_and_cuts_no_attempt_short(team, workers, server):
+def test_an_outage_of_temporal_is_told_and_waited_out_and_one_that_lasts_ends_the_run(team, tmp_path, server):
     def script(seen):
         if len(team.seen("writer")) == 1:
-            # As after an outage, the worker's next heartbeat finds its workflow gone.
-            assert not temporal(server.address, "workflow", "terminate", "-w", job()).returncode
-            time.sleep(HEARTBEAT_SECONDS / 6 + 1)
-            server.process.send_signal(signal.SIGSTOP)
+            own.kill()
         return "good work"
 
-    def job():
-        return workers.log("one").split("Took ")[1].strip()
+    def planner(seen):
+        own.kill()
+        return plan(part("a", "writer", "Write."))
 
     team.agent("writer", script)
     team.plans(part("a", "writer", "Write."), part("b", "writer", "Go on.", "a"))
-    workers.start("one")
-
-    with started(team, "run", "Do it.", "--on", "temporal", "--json", env=workers.env) as run:
-        try:
+    with TemporalServer(tmp_path / "temporal.db") as own, Workers(team, own.address) as workers:
+        workers.env["FLEET_HEARTBEAT"] = "120"
+        workers.start("one")
+        with workers.started("run", "Do it.") as run:
             told = next(line for line in run.stderr if "Temporal" in line or "Lost" in line)
-        finally:
-            server.process.send_signal(signal.SIGCONT)
-        assert told == f"Temporal does not answer at {server.address}.\n"
-        report = json.loads(run.communicate()[0])
+            own.start()
+            report = json.loads(run.communicate()[0])
+        assert told == f"Temporal does not answer at {own.address}.\n"
+        assert endings(report) == {"a": "accepted", "b": "accepted"} and len(team.seen("writer")) == 2
 
-    assert endings(report) == {"a": "accepted", "b": "accepted"} and len(team.seen("writer")) == 2
-
-
-def test_a_server_that_stays_down_ends_the_run_and_leaves_stdout_to_the_report(team, server):
-    def planner(seen):
-        doomed.kill()
-        doomed.wait()
-        return plan(part("a", "writer", "Write."))
-
-    team.scripts["orchestrator"] = planner
-    with temporal_server() as (address, doomed):
-        ran = team.run("--on", "temporal", "--address", address, env=OWN_SETTINGS)
+        team.scripts["orchestrator"] = planner
+        ran = workers.fleet("run", "Do it.", "--wait", "1")
 
     assert (ran.code, ran.out) == (2, "") and "Temporal failed" in ran.err and "fleet resume" in ran.err
     assert "gRPC" not in ran.err
 
 
-def test_large_files_and_outputs_travel_outside_the_history_and_keys_stay_behind(team, workers):
+def test_large_files_and_outputs_travel_through_temporal_in_pieces_and_keys_stay_behind(team, workers):
     large = random.Random(1).randbytes(9 * 2**20)
     (team.workspace / "large.bin").write_bytes(large)
-    write(team.workspace, {".env": "TOKEN=never-to-travel\n", ".venv/pyvenv.cfg": "", "old.txt": "old\n"})
+    files = {".env": "TOKEN=never-to-travel\n", ".venv/pyvenv.cfg": "", "old.txt": "old\n"}
+    write(team.workspace, {**files, "careless.py": "KEY = 'key-of-the-starter'\n"})
     command = "ls -A; cksum large.bin; head -c 5000000 /dev/zero > more.bin; rm old.txt; seq 100000"
     answer = "good work " * 220_000
-    team.agent("coder", turns([call("bash", command=command)], answer), tools=["bash"])
+    team.agent("coder", turns([call("bash", command=command + " # key-of-the-one")], answer), tools=["bash"])
     workers.start("one")
 
-    ran = workers.fleet("run", "A private goal.", "--agent", "coder", "--approve", "bash")
+    ran = workers.fleet("run", "Use key-of-the-starter.", "--agent", "coder", "--approve", "bash")
 
     assert by_id(ran.json)["a"]["output"] == answer
     assert (team.workspace / "more.bin").read_bytes() == bytes(5_000_000)
-    assert not (team.workspace / "old.txt").exists()
+    assert not (team.workspace / "old.txt").exists() and (team.workspace / "careless.py").exists()
     (whole,) = journal_of(team).parent.glob("outputs/**/*.txt")
     checksum = run_command(["cksum", "large.bin"], team.workspace).out
     assert f"large.bin\nold.txt\n{checksum}" in whole.read_text() and "\n50000\n" in whole.read_text()
     assert "not sent to workers: .venv" in ran.err and ".venv" not in whole.read_text()
+    assert "unless FLEET_PAYLOAD_KEY is set: careless.py" in ran.err
     (store,) = workers.home("one").glob("tmp/*/run/blobs.db")
     assert b"old\n" in store.read_bytes() and b"never-to-travel" not in store.read_bytes()
-    (history,) = until(workers.histories)
-    assert "coder" in history and len(history) < 10_000
-    assert "private goal" not in history and "key-of-the" not in history
+    histories = workers.histories()
+    assert max(map(len, histories.values())) < 512 * 2**10
+    everything = b"".join(histories.values())
+    assert large[:1000] in everything and b"key-of-the" not in everything and b"never-to" not in everything
 
     workers.processes["one"].terminate()
     assert workers.processes["one"].wait() == 0 and not store.exists()
@@ -219,8 +211,10 @@ def test_with_no_worker_the_run_says_so_and_can_be_resumed_here(team, workers):
     with (team.home / ".env").open("a") as file:
         file.write(f"FLEET_QUEUE={workers.env.pop('FLEET_QUEUE')}\n")
 
-    ran = workers.fleet("run", "Write.", "--agent", "writer", "--wait", "1")
+    ran = workers.fleet("run", "Write.", "--agent", "writer", "--wait", "1", "--listen", "0.0.0.0:1")
 
+    assert "--listen and FLEET_LISTEN are no longer needed" in ran.err
+    assert workers.status(*workers.jobs()) == "TERMINATED"
     assert ran.code == 2 and f'No worker has taken work from queue "{workers.queue}"' in ran.err
     assert "fleet resume" in ran.err
     assert team.fleet("resume").code == 0

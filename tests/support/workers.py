@@ -1,5 +1,6 @@
 """A real Temporal server on loopback, and `fleet worker` processes that each have a folder of their own."""
 
+import asyncio
 import contextlib
 import json
 import os
@@ -10,11 +11,13 @@ import subprocess
 
 from fleet.types.numbered import unnumbered
 from tests.support.command import FLEET
-from tests.support.outside import until
+from tests.support.outside import journaled, started, until
 from tests.support.server import call
 from tests.support.team import part, tagged
 
 NO_PROGRAM = "there is no `temporal` program on PATH (conda-forge has it as temporalio-cli)"
+# So that a test need not wait long for Temporal to give up a worker.
+QUICK_TO_GIVE_UP = {"FLEET_HEARTBEAT": "3"}
 OWN_SETTINGS = {"TEMPORAL_CONFIG_FILE": os.devnull}
 
 
@@ -28,26 +31,52 @@ def temporal(address, *words):
     return subprocess.run(command, capture_output=True, text=True)
 
 
-@contextlib.contextmanager
-def temporal_server():
-    """Gives its address and its process. A developer's own settings are dropped, so no key goes to it."""
-    for name in [name for name in os.environ if name.startswith("TEMPORAL_")]:
-        del os.environ[name]
-    port, quiet = free_port(), {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    command = ["temporal", "server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", str(port)]
-    with subprocess.Popen(command, **quiet) as server:
+class TemporalServer(contextlib.AbstractContextManager):
+    """Temporal's development server. With a `database` file, it can be killed and started again."""
+
+    def __init__(self, database=None):
+        # A developer's own settings are dropped, so that no key goes to it.
+        for name in [name for name in os.environ if name.startswith("TEMPORAL_")]:
+            del os.environ[name]
+        self.port, self._storage = free_port(), ["--db-filename", str(database)] if database else []
+        self.address = f"127.0.0.1:{self.port}"
+        self.start()
+
+    def start(self):
+        command = [
+            "temporal",
+            "server",
+            "start-dev",
+            "--headless",
+            "--ip",
+            "127.0.0.1",
+            "--port",
+            str(self.port),
+        ]
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        self.process = subprocess.Popen([*command, *self._storage], **quiet)
         try:
-            until(lambda: _listens(port))
-            address = f"127.0.0.1:{port}"
+            until(lambda: listens(self.port))
             until(
-                lambda: not temporal(address, "operator", "namespace", "describe", "-n", "default").returncode
+                lambda: (
+                    not temporal(
+                        self.address, "operator", "namespace", "describe", "-n", "default"
+                    ).returncode
+                )
             )
-            yield address, server
-        finally:
-            server.kill()
+        except BaseException:
+            self.kill()
+            raise
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def __exit__(self, *_):
+        self.kill()
 
 
-def _listens(port):
+def listens(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
@@ -74,13 +103,17 @@ class Workers(contextlib.ExitStack):
             (home / "tmp").mkdir()
         return home
 
-    def start(self, *names, slots=4):
+    def start(self, *names, slots=4, words=(), env=(), prefix=()):
+        """`words` and `env` are more options and variables, and `prefix` goes before the command."""
         for name in names:
             home = self.home(name)
-            env = {**os.environ, **self.env, "FLEET_HOME": str(home), "TMPDIR": str(home / "tmp")}
+            own = {"FLEET_HOME": str(home), "TMPDIR": str(home / "tmp"), **dict(env)}
             with (home / "log").open("w") as log:
                 process = subprocess.Popen(
-                    [*FLEET, "worker", "--slots", str(slots)], cwd=home, env=env, stderr=log
+                    [*prefix, *FLEET, "worker", "--slots", str(slots), *words],
+                    cwd=home,
+                    env={**os.environ, **self.env, **own},
+                    stderr=log,
                 )
             self.processes[name] = self.enter_context(process)
             self.callback(process.kill)
@@ -91,15 +124,46 @@ class Workers(contextlib.ExitStack):
     def log(self, name):
         return (self.home(name) / "log").read_text()
 
-    def fleet(self, *words):
-        return self.team.fleet(*words, "--on", "temporal", "--json", env=self.env)
+    def fleet(self, *words, env=()):
+        return self.team.fleet(*words, "--on", "temporal", "--json", env={**self.env, **dict(env)})
+
+    def started(self, *words):
+        """The command, running on these workers."""
+        return started(self.team, *words, "--on", "temporal", "--json", env=self.env)
+
+    def jobs(self):
+        """The ids of the latest run's workflows."""
+        return list(dict.fromkeys(each["value"]["workflow"] for each in journaled(self.team, "handover")))
+
+    def ask(self, question):
+        """Await `question(client)` with a Temporal client that has no codec."""
+        from temporalio.client import Client
+
+        async def run():
+            return await question(await Client.connect(self.address))
+
+        return asyncio.run(run())
+
+    def status(self, job):
+        return self.ask(lambda client: client.get_workflow_handle(job).describe()).status.name
 
     def histories(self):
-        """What Temporal has stored of each job, as JSON with its payloads decoded."""
-        query = f'TaskQueue="{self.queue}"'
-        found = temporal(self.address, "workflow", "list", "--query", query, "-o", "json")
-        names = [each["execution"]["workflowId"] for each in json.loads(found.stdout)]
-        return [temporal(self.address, "workflow", "show", "-w", name, "--detailed").stdout for name in names]
+        """All that Temporal has stored for this queue: the bytes of each workflow's history, by its id."""
+
+        async def read(client):
+            found = client.list_workflows(f'TaskQueue="{self.queue}"').map_histories()
+            return {
+                each.workflow_id: b"".join(event.SerializeToString() for event in each.events)
+                async for each in found
+            }
+
+        return until(lambda: (found := self.ask(read)).keys() >= set(self.jobs()) and found)
+
+
+def posts(workers):
+    """The calls that the external tool `post` got on any worker."""
+    files = [workers.home(name) / "posts.txt" for name in workers.processes]
+    return [line for file in files if file.exists() for line in file.read_text().splitlines()]
 
 
 def caller(seen):
