@@ -21,6 +21,7 @@ from tests.support.workers import (
     OWN_SETTINGS,
     QUICK_TO_GIVE_UP,
     TemporalServer,
+    Workers,
     caller,
     comparable,
     free_port,

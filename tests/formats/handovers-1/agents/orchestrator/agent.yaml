@@ -1,0 +1,4 @@
+description: Does the work of a orchestrator.
+subagents:
+- poster
+- writer

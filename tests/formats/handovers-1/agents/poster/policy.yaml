@@ -1,0 +1,3 @@
+tools:
+- post
+- write_file

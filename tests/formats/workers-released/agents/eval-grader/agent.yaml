@@ -1,0 +1,1 @@
+description: Does the work of a eval-grader.
