@@ -9,7 +9,7 @@ from temporalio.api.history.v1 import HistoryEvent
 from temporalio.client import Client, WorkflowHandle
 from temporalio.converter import DataConverter
 from temporalio.envconfig import ClientConfig
-from temporalio.runtime import Runtime, TelemetryConfig
+from temporalio.runtime import LoggingConfig, Runtime, TelemetryConfig
 from temporalio.service import RetryConfig, RPCError, RPCStatusCode
 
 from fleet.distributed.codec import VARIABLE, ContentCodec
@@ -17,6 +17,8 @@ from fleet.distributed.workflows import MOST_TRIES, OTHER_RELEASE, Note
 from fleet.types.errors import FleetError
 
 TIMED_OUT = (RPCStatusCode.DEADLINE_EXCEEDED, RPCStatusCode.CANCELLED)
+# Without a line for every retry of every call in an outage.
+_WORKER_LOG = LoggingConfig(filter="WARN,temporalio_client::retry=ERROR")
 
 
 class JobEnded(Exception):
@@ -119,7 +121,7 @@ async def open_queue(
             # Without a limit, so that every call waits out an outage.
             retry_config=RetryConfig(max_interval_millis=2000, max_elapsed_time_millis=None, max_retries=0),
             # Temporal's client logs to stdout, where a starting command prints its report.
-            runtime=Runtime(telemetry=TelemetryConfig(logging=None)) if quiet else None,
+            runtime=Runtime(telemetry=TelemetryConfig(logging=None if quiet else _WORKER_LOG)),
         )
     except (RuntimeError, ValueError) as error:
         raise FleetError(
