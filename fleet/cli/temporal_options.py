@@ -75,7 +75,12 @@ class TemporalOptions:
             notify("--listen and FLEET_LISTEN are no longer needed: workers do not connect to this command.")
         requirements = requirements_of(home, model or home.env.get("FLEET_MODEL"), scoring)
         store = open_store(queue, url, home.env)
-        return Dispatcher(queue, store, requirements, Secrets.of(home), notify, self.wait, int(heartbeat))
+        dispatcher = Dispatcher(
+            queue, store, requirements, Secrets.of(home), notify, self.wait, int(heartbeat)
+        )
+        if url:  # So that a store that cannot be used is found before anything is spent.
+            await dispatcher.store_requirements()
+        return dispatcher
 
 
 async def execute_run(

@@ -61,13 +61,17 @@ class Dispatcher:
             self._told.add(text)
             self._notify(text)
 
-    async def start(self, job: str, summary: str, agent: str, request: Json) -> None:
-        """Start a job's workflow, unless it exists."""
+    async def store_requirements(self) -> str:
+        """Store what a worker must match, once for all jobs, and return the message that says where."""
         async with self._storing:
             if not self._stored_requirements:
                 requirements = dump(WorkerRequirements, self._requirements)
                 self._stored_requirements = (await self.store.encode(requirements, inline=False)).decode()
-        message = {"session": self.session, "requirements": self._stored_requirements, "agent": agent}
+        return self._stored_requirements
+
+    async def start(self, job: str, summary: str, agent: str, request: Json) -> None:
+        """Start a job's workflow, unless it exists."""
+        message = {"session": self.session, "requirements": await self.store_requirements(), "agent": agent}
         content = await self.store.encode({**message, "request": self._keys.redact_json(request)})
         with contextlib.suppress(WorkflowAlreadyStartedError):
             await self.queue.client.start_workflow(

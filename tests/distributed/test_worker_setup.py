@@ -22,6 +22,8 @@ def test_a_store_and_a_shared_key_keep_content_out_of_sight_and_a_misfit_is_refu
     many_parts(team, 2)
     write(team.workspace, {"source.txt": "private source\n", "careless.py": "key-of-the-starter"})
     store = tmp_path / "a störe"
+    unusable = workers.fleet("run", "A private goal.", "--store", str(team.home / ".env"))
+    assert unusable.code == 2 and "Cannot use the store" in unusable.err and team.server.seen == []
     workers.env |= KEY
     workers.start("odd", env={"FLEET_PAYLOAD_KEY": ""})
 
