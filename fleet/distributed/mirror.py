@@ -50,12 +50,11 @@ class BlobMirror:
             raise FleetError(f"A changed file holds a key, so it can travel only encrypted. Set {VARIABLE}.")
         async with self._lock:
             new = sorted(names - self._pack_of.keys())
-            groups = _grouped(self._blobs.each(new), self._store.pack_bytes)
+            groups, unsent = _grouped(self._blobs.each(new), self._store.pack_bytes), iter(new)
             while new and (some := await asyncio.to_thread(list, itertools.islice(groups, _PACKS_AT_ONCE))):
                 stored = await run_concurrently(self._store.put(b"".join(files)) for files in some)
                 for pieces, files in zip(stored, some, strict=True):
-                    self._remember(Pack(pieces, tuple(map(len, files))), new[: len(files)])
-                    del new[: len(files)]
+                    self._remember(Pack(pieces, tuple(map(len, files))), itertools.islice(unsent, len(files)))
         return tuple({id(pack): pack for pack in map(self._pack_of.__getitem__, names)}.values())
 
     async def receive(self, packs: Iterable[Pack]) -> None:

@@ -1,6 +1,7 @@
 """Content between two machines' blob stores, through a folder. These tests need no Temporal server."""
 
 import asyncio
+import shutil
 import tempfile
 from pathlib import Path
 from types import SimpleNamespace
@@ -43,6 +44,19 @@ def test_files_arrive_whole_however_they_are_cut_and_packed(contents, key, most)
         asyncio.run(mirror.receive(send(Path(name), contents, key=key, most=most)))
 
         assert [blobs.get(blob_name(each)) for each in contents] == contents
+
+
+def test_many_files_are_packed_and_none_is_sent_for_a_second_attempt(tmp_path):
+    contents = {blob_name(each): each for each in (b"%d" % number for number in range(1200))}
+    (starter, ours), (worker, theirs) = (machine(tmp_path, name, most=200) for name in ("one.db", "two.db"))
+    ours.put(contents)
+
+    packs = asyncio.run(starter.send(set(contents)))
+    asyncio.run(worker.receive(packs))
+    shutil.rmtree(tmp_path / "store")
+
+    assert len(packs) < 25 and list(theirs.each(list(contents))) == list(contents.values())
+    assert set(asyncio.run(starter.send(set(contents)))) == set(packs) and not (tmp_path / "store").exists()
 
 
 @pytest.mark.parametrize("key", ["", KEY])
