@@ -5,6 +5,7 @@ import contextlib
 import secrets
 import time
 from collections.abc import Awaitable, Callable, Coroutine
+from datetime import timedelta
 from importlib.metadata import version
 from typing import Any, TypeVar
 
@@ -27,6 +28,7 @@ from fleet.types.messages import Json
 T = TypeVar("T")
 
 QUIET_SECONDS = 5
+ANSWER_SECONDS = 3
 WITHDRAWAL_SECONDS = 5
 _LONGEST_NAME = 200
 
@@ -81,6 +83,8 @@ class Dispatcher:
                 task_queue=self.queue.name,
                 id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
                 execution_timeout=LONGEST_WORKFLOW,
+                # A lost worker may also hold the workflow's own task, which delays the job's messages.
+                task_timeout=timedelta(seconds=min(self._header.heartbeat_seconds, 10)),
                 static_summary=summary[:_LONGEST_NAME],
             )
 
@@ -150,7 +154,7 @@ class Dispatcher:
     async def _check_wait_limit(self, job: str, since: float) -> None:
         advice, outage = "Start one with `fleet worker`, in a home with the same agents/.", ""
         try:
-            async with asyncio.timeout(QUIET_SECONDS):
+            async with asyncio.timeout(ANSWER_SECONDS):
                 # A job that has no workflow yet is still sending its files.
                 if await self.is_held(job) or not await self._describe(job):
                     self._last_held = time.monotonic()
