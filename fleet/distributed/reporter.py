@@ -35,6 +35,8 @@ class Reporter:
     async def take(self, worker: str) -> bool:
         """Take the job over, and read what was done before. Return whether it already has a result."""
         await self._signal(Note("took", worker, self._sender), b"")
+        if self._sender == (1, 1):
+            return False
         async for _, note, content in self._history:
             if note.kind == "result" or note.sender == self._sender:
                 break
@@ -57,6 +59,14 @@ class Reporter:
         self.has_begun, self._current_step = True, f"after {key}"
         await self._send("progress", {"step": step})
 
+    async def require_held(self) -> None:
+        """Raise if the job has gone to another worker.
+
+        Unlike the SDK's, this heartbeat is not throttled, and Temporal refuses it once it has given this try
+        up. So if it passes, any later try will read all that was sent before it.
+        """
+        await self._queue.client.get_async_activity_handle(task_token=self._info.task_token).heartbeat()
+
     async def result(self, result: Json) -> None:
         self._current_step = "finished"
         await self._send("result", result)
@@ -68,13 +78,5 @@ class Reporter:
             await self._signal(Note(kind, self._current_step, self._sender), content)
 
     async def _signal(self, note: Note, content: bytes) -> None:
-        """Send a message, and raise if the job has gone to another worker.
-
-        Unlike the SDK's, this heartbeat is not throttled, and Temporal refuses it once it has given this try
-        up. So if it passes, any later try will read the message: an external call is safe to make after it.
-        """
-        client = self._queue.client
-        handle = client.get_workflow_handle(self.job, run_id=self._info.workflow_run_id)
+        handle = self._queue.client.get_workflow_handle(self.job, run_id=self._info.workflow_run_id)
         await handle.signal(REPORT, args=[note, content])
-        if note.kind != "result":
-            await client.get_async_activity_handle(task_token=self._info.task_token).heartbeat()

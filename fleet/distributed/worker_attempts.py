@@ -110,6 +110,9 @@ class ReportedJournal(Journal):
             output = path.read_bytes().decode() if path.is_file() else ""
             step = FinishedStep(Entry(key, kind, value, seconds=seconds), packs, output)
             await self._reporter.step(key, dump(FinishedStep, step))
+        # These come just before a call to the outside, which a worker that was given up must not make.
+        if kind in (kinds.ACTION.name, kinds.REMOTE_KEY.name):
+            await self._reporter.require_held()
         await super().add(key, kind, value, seconds)
 
 
