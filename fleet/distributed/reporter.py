@@ -35,7 +35,8 @@ class Reporter:
     async def take(self, worker: str) -> bool:
         """Take the job over, and read what was done before. Return whether it already has a result."""
         await self._signal(Note("took", worker, self._sender), b"")
-        if self._sender == (1, 1):
+        activity.heartbeat()
+        if self._sender == (1, 1):  # The first try of all has nothing to read.
             return False
         async for _, note, content in self._history:
             if note.kind == "result" or note.sender == self._sender:
