@@ -14,13 +14,13 @@ from typing import Any, TypeVar
 from acp import PROTOCOL_VERSION, RequestError, schema
 from acp.connection import Connection
 from acp.meta import AGENT_METHODS, CLIENT_METHODS
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
 from fleet.programs.acp_transport import BrokenProtocol, LimitedTransport
 from fleet.programs.launch import ProgramFailed, RunningProgram
 from fleet.programs.transcript import Transcript
 from fleet.types.errors import Reason, Stop
-from fleet.types.messages import Json
+from fleet.types.messages import Json, Usage
 from fleet.types.program import Claim
 
 M = TypeVar("M", bound=BaseModel)
@@ -44,6 +44,19 @@ _EARLY_STOPS = {
 _NEEDS_LOGIN = RequestError.auth_required().code
 
 
+class _PromptAnswer(schema.PromptResponse):
+    """The answer to a prompt. Programs send `usage`, which is not in every version of the SDK."""
+
+    usage: Any = None
+
+
+class _Tokens(BaseModel):
+    input: NonNegativeInt = Field(alias="inputTokens")
+    output: NonNegativeInt = Field(alias="outputTokens")
+    thoughts: NonNegativeInt | None = Field(None, alias="thoughtTokens")
+    total: NonNegativeInt | None = Field(None, alias="totalTokens")
+
+
 async def run_acp(running: RunningProgram, prompt: str, transcript: Transcript, permit: Permit) -> None:
     """Have the program work on the prompt, and put what it says in the transcript."""
     async with _Client(running, transcript, permit).connected() as client:
@@ -51,13 +64,8 @@ async def run_acp(running: RunningProgram, prompt: str, transcript: Transcript, 
         session = await client.request("session_new", new, schema.NewSessionResponse)
         text = schema.TextContentBlock(type="text", text=prompt)
         asked = schema.PromptRequest(session_id=session.session_id, prompt=[text])
-        answer = await client.request("session_prompt", asked, schema.PromptResponse)
-    if (used := answer.usage) and (total := max(used.total_tokens, used.input_tokens + used.output_tokens)):
-        # The total also holds cached tokens, which Fleet counts as input, and thoughts.
-        output = min(used.output_tokens + (used.thought_tokens or 0), total - used.input_tokens)
-        transcript.usage = replace(
-            transcript.usage, input_tokens=total - output, output_tokens=output, tokens_unknown=False
-        )
+        answer = await client.request("session_prompt", asked, _PromptAnswer)
+    transcript.usage = _with_tokens(transcript.usage, answer.usage)
     if answer.stop_reason in _EARLY_STOPS:
         raise Stop(*_EARLY_STOPS[answer.stop_reason])
 
@@ -159,6 +167,19 @@ class _Client:
             {"outcome": "selected", "optionId": chosen.option_id} if chosen else {"outcome": "cancelled"}
         )
         return {"outcome": outcome}
+
+
+def _with_tokens(usage: Usage, reported: Any) -> Usage:
+    """Return the usage with the tokens that a program reported. In any other form they stay unknown."""
+    try:
+        used = _Tokens.model_validate(reported)
+    except ValidationError:
+        return usage
+    if not (total := max(used.total or 0, used.input + used.output)):
+        return usage
+    # The total also holds cached tokens, which Fleet counts as input, and thoughts.
+    output = min(used.output + (used.thoughts or 0), total - used.input)
+    return replace(usage, input_tokens=total - output, output_tokens=output, tokens_unknown=False)
 
 
 def _parsed(model: type[M], value: Any, what: str) -> M:

@@ -60,6 +60,17 @@ def test_its_updates_are_shown_as_claims_and_its_usage_is_counted(team, tmp_path
     assert b"planted-0123456789" not in stored(team)
 
 
+def test_usage_in_a_form_that_is_not_known_stays_unknown_and_fails_nothing(team):
+    forms = {"words": "many", "partial": {"totalTokens": 9}, "zero": {"inputTokens": 0, "outputTokens": 0}}
+    for name, usage in forms.items():
+        program(team, f"say('Done.'); end(usage={usage!r})", "acp", name=name)
+    team.plans(*(part(name, name, name) for name in forms))
+
+    parts = team.run().json["parts"]
+
+    assert [(each["status"], each["usage"]["tokens_unknown"]) for each in parts] == [("accepted", True)] * 3
+
+
 def test_a_claim_satisfies_no_check_and_a_breach_parks_with_its_cause(team):
     failures = {
         "prints": ("print('Loading...', flush=True); time.sleep(600)", "not JSON-RPC: Loading"),
