@@ -10,6 +10,7 @@ import click
 
 from fleet.cli.options import FOLDER, home_option, home_path, json_option
 from fleet.cli.output import emit, emit_json, emit_progress
+from fleet.cli.signals import interrupt_on_term_or_hangup
 from fleet.config import read_home
 from fleet.evals.case_runner import load_error
 from fleet.evals.from_git.generation import TAG, CaseMaker, CommitCase, Examined
@@ -75,7 +76,8 @@ def from_git(
             found.append(each)
         return found
 
-    examined = asyncio.run(examine())
+    with interrupt_on_term_or_hangup():
+        examined = asyncio.run(examine())
     report = secrets.redact_json(_report(examined, coder, reading.home, History(project)))
     if as_json:
         emit_json(report)

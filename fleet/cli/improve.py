@@ -10,7 +10,7 @@ import click
 from fleet.cli.options import home_option, home_path, json_option, model_option
 from fleet.cli.output import emit, emit_json, emit_progress
 from fleet.cli.run_options import flag_for
-from fleet.cli.signals import INTERRUPTED
+from fleet.cli.signals import INTERRUPTED, interrupt_on_term_or_hangup
 from fleet.config import read_home
 from fleet.evals.improve import improvement
 from fleet.evals.improve.parked import parked_cases
@@ -56,7 +56,10 @@ def improve(
     def notify(line: str) -> None:
         emit_progress(secrets.redact(line))
 
-    with tempfile.TemporaryDirectory(prefix="fleet-cases-", ignore_cleanup_errors=True) as folder:
+    with (
+        interrupt_on_term_or_hangup(),
+        tempfile.TemporaryDirectory(prefix="fleet-cases-", ignore_cleanup_errors=True) as folder,
+    ):
         scratch = Path(folder)
         try:
             added = parked_cases(chosen, loaded.home, scratch / "parked", notify) if from_parked else []

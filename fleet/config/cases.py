@@ -51,10 +51,14 @@ class GradingSample:
 
 @dataclass(frozen=True, slots=True)
 class Checkout:
-    """A case's workspace by reference: the folder of a project, as it was at a commit."""
+    """A case's workspace by reference: the folder of a project, as it was at a commit.
+
+    A case made from a parked item has `files` too, which replace the project's, and its run's `test` command.
+    """
 
     project: Path
     commit: str
+    test: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

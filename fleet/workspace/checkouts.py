@@ -16,6 +16,7 @@ from fleet.types.errors import FleetError
 from fleet.types.home import HomeConfig
 from fleet.types.project import Project
 from fleet.types.work import FileChange, FileState, Patch
+from fleet.workspace.blobs import BlobStore
 from fleet.workspace.bounds import Bounds
 from fleet.workspace.copies import Workspace, WorkspaceContext, open_workspace
 from fleet.workspace.copy_repository import write_repository
@@ -28,7 +29,7 @@ from fleet.workspace.node_modules import NODE_MODULES, link_packages, setup_pack
 from fleet.workspace.own_installs import node_installs, python_installs
 from fleet.workspace.paths import below, folders_of, prefixes, within
 from fleet.workspace.repository import read_index
-from fleet.workspace.tree import Snapshot, Tree, compare
+from fleet.workspace.tree import Files, Snapshot, Tree, compare
 
 # The only build products that are lent. Any other was made from the latest source, and could show it.
 _VERSION_FILES = ("_version.py", "version.py", "__version__.py")
@@ -44,17 +45,22 @@ class CheckoutContext(WorkspaceContext):
 class Checkouts:
     """Makes past checkouts of one project. Each lies under `scratch`, and none can see another."""
 
-    def __init__(self, project: Path, home: HomeConfig, keys: Secrets, scratch: Path) -> None:
+    def __init__(
+        self, project: Path, home: HomeConfig, keys: Secrets, scratch: Path, test: str | None = None
+    ) -> None:
         self.history = History(project)
         self._project, self._top = project.resolve(), self.history.top
         self._home, self._keys, self._scratch = home, keys, scratch
         self._bounds = Bounds(self._project, home.protected)
         if self._bounds.protects(""):
             raise FleetError(f"{project} is one of the home's own folders. Name the project's folder.")
-        self._real = Environment(self._bounds, scratch, home.project.for_run(home.env))
+        self._real = Environment(self._bounds, scratch, home.project.for_run(home.env, test))
 
-    def open(self, commit: str, folder: Path) -> Workspace:
-        """Lay out the project's files at a commit in `folder`, and return them as a workspace."""
+    def open(self, commit: str, folder: Path, files: Path | None = None) -> Workspace:
+        """Lay out the project's files at a commit in `folder`, and return them as a workspace.
+
+        With `files`, the project is what that folder holds, and the commit gives only what lies around it.
+        """
         self.history.require(commit)
         top, prefix = folder / "workspace", self.history.prefix
         protected = (*self._home.protected, *(self._moved(place, top) for place in self._home.protected))
@@ -69,6 +75,10 @@ class Checkouts:
             ).context
             trees = GitTrees(self.history.git, "", Bounds(top, protected), plain.blobs, folder)
             contents = trees.read(commit, self._is_needed)
+            if files:
+                around = {path: each for path, each in contents.files.items() if not path.startswith(prefix)}
+                own = {prefix + path: each for path, each in _read_folder(files, plain.blobs).items()}
+                contents = replace(contents, files=around | own)
             self._lay_out(contents, top, plain)
 
         def patch_to(later: str) -> Patch:
@@ -182,6 +192,12 @@ class Checkouts:
         packages = [self._top / path for path in self._lent if path.endswith(NODE_MODULES)]
         copies = [*self._python_installs, *node_installs(self._project, packages)]
         return {self._scratch, *self.history.places(), *copies, *(place.resolve() for place in copies)}
+
+
+def _read_folder(folder: Path, blobs: BlobStore) -> Files:
+    places = (each for each in folder.rglob("*") if each.is_symlink() or each.is_file())
+    files, _ = Tree(folder, blobs).read(Listing([each.relative_to(folder).as_posix() for each in places]))
+    return files
 
 
 class _CheckoutEnvironment(Environment):

@@ -7,6 +7,9 @@ from typing import Protocol
 from fleet.config.cases import Case
 from fleet.evals.trials.scoring import TrialResult
 
+MOST_PROPOSALS = 8
+CASES_PER_ROUND = 6
+
 
 class BudgetSpent(Exception):
     """The budget has no room for the next piece of work. The message says which limit was reached."""

@@ -14,6 +14,7 @@ from fleet.config.cases import Case
 from fleet.evals.case_runner import set_up_case
 from fleet.evals.improve.evaluator import BudgetSpent, Observation
 from fleet.evals.improve.proposer import ask_for_rewrite, objection_to
+from fleet.evals.improve.search import most_trials
 from fleet.evals.improve.target import Target
 from fleet.evals.improve.trials import ResumableTrials
 from fleet.evals.trials.fakes import LiveModels, TrialNotes
@@ -170,9 +171,12 @@ class LiveEvaluator:
         for kind, (spent, cost_of) in amounts.items():
             limit = getattr(self._budget, kind)
             if limit is not None and (needed := spent + self._estimate(trials + reserve, cost_of)) > limit:
-                figure = f"{needed:.0f}" if needed >= 100 else f"{needed:.2g}"
+                split = self._target.split
+                longest = self._estimate(most_trials(split.training, split.selection) + reserve, cost_of)
                 raise BudgetSpent(
-                    f"To search on and still test the held-out cases would take about {kind}={figure}."
+                    f"To go one step further and still test the held-out cases would take about "
+                    f"{kind}={_figure(needed)}. The longest search would take about "
+                    f"{kind}={_figure(max(needed, longest))}, plus the proposer's calls."
                 )
 
     def _estimate(self, trials: int, cost_of: Callable[[TrialResult], float]) -> float:
@@ -185,3 +189,7 @@ class LiveEvaluator:
         means = {text: statistics.fmean(each) for text, each in costs.items() if each}
         current, held_out = means.pop(self._target.file.text, 0), len(self._target.split.held_out)
         return held_out * current + (trials - held_out) * max(means.values(), default=current)
+
+
+def _figure(amount: float) -> str:
+    return f"{amount:.0f}" if amount >= 100 else f"{amount:.2g}"

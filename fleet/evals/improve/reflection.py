@@ -17,10 +17,8 @@ from gepa.api import optimize
 from gepa.core.adapter import EvaluationBatch
 
 from fleet.config.cases import Case
-from fleet.evals.improve.evaluator import Evaluator, Observation, passes
+from fleet.evals.improve.evaluator import CASES_PER_ROUND, MOST_PROPOSALS, Evaluator, Observation, passes
 
-MOST_PROPOSALS = 8
-CASES_PER_ROUND = 6
 _COMPONENT = "instructions"
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from fleet.config.cases import Case
-from fleet.evals.improve.evaluator import BudgetSpent, Evaluator, passes
+from fleet.evals.improve.evaluator import CASES_PER_ROUND, MOST_PROPOSALS, BudgetSpent, Evaluator, passes
 from fleet.evals.improve.examples import find_examples, with_examples
 
 CandidateKind = Literal["current", "examples", "rewrite", "rewrite+examples"]
@@ -68,6 +68,12 @@ def search(
     except BudgetSpent as spent:
         stopped = str(spent)
     return SearchResult(tuple(found.values()), stopped)
+
+
+def most_trials(training: Sequence[Case], selection: Sequence[Case]) -> int:
+    """Return about how many trials a search takes if every rewrite becomes a candidate and none is perfect."""
+    for_rewrite = 2 * min(CASES_PER_ROUND, len(training)) + len(selection)
+    return len(training) + 3 * len(selection) + MOST_PROPOSALS * for_rewrite
 
 
 def _best(candidates: Sequence[Candidate]) -> Candidate:

@@ -61,6 +61,10 @@ def split_cases(cases: Iterable[Case]) -> Split:
         by_side[side_of(case.name)].append(case)
     first: dict[str, Case] = {}
     repeats = [c for side in by_side.values() for c in side if first.setdefault(_task(c), c) is not c]
+    # A parked item brings its run's files, which do not make it another task than a case that needs none.
+    unseen = {_words(case) for case in (*by_side["held_out"], *by_side["selection"]) if not case.files}
+    parked = (case for case in by_side["training"] if case.name.startswith(PARKED_PREFIX))
+    repeats += [case for case in parked if _words(case) in unseen and case not in repeats]
     left_out = {case.name for case in repeats}
     sides = {side: tuple(c for c in each if c.name not in left_out) for side, each in by_side.items()}
     return Split(sides["training"], sides["selection"], sides["held_out"], tuple(repeats))
@@ -71,6 +75,10 @@ def _hash(name: str) -> bytes:
 
 
 def _task(case: Case) -> str:
-    """Return all that the agent is given in a case, ignoring the input's letter case and spacing."""
-    words = unicodedata.normalize("NFC", case.input).casefold().split()
-    return repr((words, case.files, case.checkout, case.vars, case.stubs))
+    """Return all that the agent is given in a case."""
+    return repr((_words(case), case.files, case.checkout, case.vars, case.stubs))
+
+
+def _words(case: Case) -> tuple[str, ...]:
+    """Return a case's input, ignoring its letter case and spacing."""
+    return tuple(unicodedata.normalize("NFC", case.input).casefold().split())

@@ -29,7 +29,7 @@ class Fingerprints:
             "files": self._fixture(case.files) if case.files else "none",
             "vars": digest(variables, case.vars),
         }
-        if case.checkout:
+        if case.checkout and not case.files:
             hashes["files"] = case.checkout.commit
         for agent in callable_agents:
             hashes[f"agents/{agent.name}"] = digest(self._folder(agent.folder), agent.instructions)

@@ -86,7 +86,7 @@ class TrialRunner:
         self._secrets = Secrets.of(home)
         self._numbers = itertools.count(1)
         self._checkouts = functools.cache(
-            lambda project: Checkouts(project, home, self._secrets, self._scratch)
+            lambda project, test: Checkouts(project, home, self._secrets, self._scratch, test)
         )
         self._shared = self._scratch / "shared"
         self._empty = self._workspace(self._shared, None)
@@ -124,8 +124,9 @@ class TrialRunner:
         folder = self._scratch / f"trial-{next(self._numbers)}"
         try:
             if checkout := setup.case.checkout:
-                checkouts = self._checkouts(checkout.project)
-                yield folder, await asyncio.to_thread(checkouts.open, checkout.commit, folder)
+                checkouts = self._checkouts(checkout.project, checkout.test)
+                files = setup.case.files
+                yield folder, await asyncio.to_thread(checkouts.open, checkout.commit, folder, files)
             else:
                 yield folder, self._workspace(folder, setup.case.files)
         finally:

@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from fleet.evals.improve.split import side_of
+from fleet.workspace.sandbox import bubblewrap, landlock
 from tests.support.branches import repository
 from tests.support.evals import case, give
 from tests.support.files import write
@@ -204,3 +205,48 @@ def test_a_parked_item_is_trained_on_with_the_files_that_its_run_found(team, wor
     assert tagged(asked, "task") == "Label the notes."
     assert notes in tagged(asked, "answer") and "It is bad." in tagged(asked, "failure")
     assert labeller.files() == before
+
+
+@pytest.mark.skipif(bool(bubblewrap.problem() and landlock.problem()), reason="needs a sandbox")
+@pytest.mark.parametrize("package", ["", "packages/app"])
+def test_a_parked_case_has_the_packages_settings_and_test_command_of_its_run(team, package):
+    labeller, project = Labeller(team, check="contains"), team.workspace / package
+    team.settings(project={"env": ["MODE=from-settings"]})
+    rubric = {"checks": [{"tests_pass": "auto"}]}
+    team.agent("labeller", tools=["write_file"], rubric=rubric, limits={"attempts": 1})
+    write(labeller.folder, {"instructions.md": SEED})
+    edits = turns([call("write_file", path="code.txt", content="broken")], "Done.")
+    labeller.answer = lambda seen: edits(seen) if "the code" in seen.text else "even"
+    repository(team.workspace, {".gitignore": "node_modules", f"{package or '.'}/code.txt": "good"})
+    script = 'echo "$(cat node_modules/lib/index.js) $MODE $(cat notes.txt)"; grep -q good code.txt'
+    write(project, {"node_modules/lib/index.js": "installed", "notes.txt": "then", "check.sh": script})
+    words = "--agent", "labeller", "--workspace", str(project), "--test", "sh check.sh"
+    assert team.run(*words, goal="Mend the code.").json["parked"]
+    write(project, {"notes.txt": "today"})
+    labeller.proposal = Http(401)
+
+    labeller.improve("--from-parked")
+
+    (asked,) = filter(is_proposer, labeller.requests)
+    assert "installed from-settings then" in tagged(asked, "failure")
+
+
+def test_a_parked_item_with_the_task_of_a_held_out_case_never_reaches_the_proposer(labeller, team):
+    team.agent("labeller", tools=["read_file"], rubric={"checks": [{"equals": "odd"}]})
+    write(labeller.folder, {"instructions.md": SEED})
+    number = next(n for n in range(1001, 1040, 2) if side_of(f"number-{n}") == "held_out")
+    (item,) = team.run("--agent", "labeller", goal=f"Label #{number}#, please.").json["parked"]
+
+    report = labeller.improve("--from-parked", "--json").json
+
+    assert report["repeats"] == [f"parked-{item['id']}"] and f"number-{number}" in report["held_out"]
+    asked = [seen.text for seen in labeller.requests if is_proposer(seen)]
+    assert asked and not any(f"#{number}#" in text for text in asked)
+
+
+def test_an_agent_that_passes_every_selection_case_is_told_to_get_harder_ones(labeller):
+    write(labeller.folder, {"instructions.md": RULE})
+
+    ran = labeller.improve()
+
+    assert ran.code == 1 and "pass every selection case" in ran.out and "Add cases that" in ran.out

@@ -1,6 +1,7 @@
 """`fleet improve` after a kill, an outage or the end of its budget."""
 
 import os
+import re
 import signal
 from collections import Counter
 
@@ -27,7 +28,7 @@ def test_the_same_command_goes_on_after_kills_and_repeats_no_answered_call(team)
     write(labeller.folder, {"instructions.md": SEED})
 
     def answer(seen):
-        # The first stop is in the middle of a trial in the search, and the second in the held-out test.
+        # The first stops are in the middle of a trial in the search, and the last in the held-out test.
         if seen.turn and seen.system == RULE and stops and len(labeller.requests) > stops[0]:
             stops.pop(0)
             return HANG
@@ -35,7 +36,11 @@ def test_the_same_command_goes_on_after_kills_and_repeats_no_answered_call(team)
         return follows_the_rule(seen) if seen.turn else [call("glob", pattern="*")]
 
     labeller.answer = answer
-    for after, how, code in (0, signal.SIGKILL, -signal.SIGKILL), (140, signal.SIGINT, 130):
+    for after, how, code in (
+        (0, signal.SIGKILL, -signal.SIGKILL),
+        (0, signal.SIGTERM, 130),
+        (140, signal.SIGINT, 130),
+    ):
         stops.append(after)
         with begin(team, "improve", "labeller") as command:
             until(lambda: not stops)
@@ -77,6 +82,15 @@ def test_the_budget_holds_and_a_larger_one_goes_on_without_reopening_the_choice(
     calls = len(labeller.requests)
     assert improve(100_000)["kept"]
     assert {number_in(seen) for seen in labeller.requests[calls:]} <= held_out
+
+
+def test_the_budget_that_a_stopped_search_names_is_enough_to_finish(team):
+    labeller = Labeller(team)
+
+    (enough,) = re.findall(r"longest search .* (tokens=\d+)", labeller.improve("--budget", "tokens=2000").out)
+
+    report = labeller.improve("--budget", enough, "--json").json
+    assert (report["kept"], report["stopped"]) == (True, None)
 
 
 def test_an_outage_or_a_broken_check_is_never_scored(team):
