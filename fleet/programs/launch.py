@@ -63,7 +63,7 @@ def prepare_launch(agent: Agent, program: Program, home: HomeConfig) -> Launch:
         raise FleetError(f"{agent.name} cannot run. {error}") from None
     scripts = named_files(agent, program)
     settings = home.project.for_run(home.env).env
-    given = {name: home.env.get(name) or settings.get(name) for name in program.env}
+    given = {name: settings.get(name, home.env.get(name)) for name in program.env}
     return Launch(
         (os.path.abspath(found), *(str(scripts.get(word, word)) for word in arguments)),
         tuple(scripts.values()),
@@ -139,13 +139,15 @@ async def start_program(launch: Launch, copy: PrivateCopy, network: Network) -> 
     # A link in a folder that the sandbox does not show, such as ~/.local/bin, is followed here.
     is_shown = under(executable, [*readable, copy.origin]) or environment.can_read(executable)
     words = (str(executable if is_shown else executable.resolve()), *launch.words[1:])
-    sandbox, policy = await copy.confinement(network, readable, project_env=False)
+    sandbox, policy = await copy.confinement(network, readable, project_env=launch.variables)
     policy = replace(policy, copies=launch.home_files)
+    # The policy has those of `project.env` already, with their paths leading into the copy.
+    variables = {
+        name: value for name, value in launch.variables.items() if name not in environment.project.env
+    }
     keys = await asyncio.to_thread(granted_keys, launch.variables, launch.home_files)
     try:
-        async with start_confined(
-            sandbox, policy, words, network, launch.variables, interactive=True
-        ) as started:
+        async with start_confined(sandbox, policy, words, network, variables, interactive=True) as started:
             running = RunningProgram(started, policy.folder, keys)
             reading = asyncio.create_task(running.read_stderr())
             try:

@@ -21,7 +21,7 @@ HANDSHAKE_SECONDS = 60
 WAITING_SECONDS = 1.5
 
 
-async def probe_program(agent: Agent, program: Program, home: HomeConfig) -> list[str]:
+async def probe_program(agent: Agent, program: Program, home: HomeConfig) -> str:
     """Start a program in its sandbox, and return what was found. Raises `FleetError` if it does not start."""
     launch, running = prepare_launch(agent, program, home), None
     lacking = [f"Of what it is granted, {listed(launch.lacking)}."] if launch.lacking else []
@@ -40,7 +40,10 @@ async def probe_program(agent: Agent, program: Program, home: HomeConfig) -> lis
             raise FleetError(
                 " ".join([*said, f"Its stderr ends: {stderr}" if stderr else ""]).strip()
             ) from None
-    return [f"{program.name} starts in the sandbox{found}. Its login and hosts were not tried.", *lacking]
+    if withheld := [name for name in home.project.env if name not in program.env]:
+        lacking.append(f"Of `project.env` it lacks {listed(withheld)}: add what its tests need to its `env`.")
+    started = f"{program.name} starts in the sandbox{found}. Its login and hosts were not tried."
+    return " ".join([started, *lacking])
 
 
 async def _shake_hands(running: RunningProgram) -> str:

@@ -46,6 +46,11 @@ class Proof:
         return Proof(*_union(self, other))
 
     @property
+    def fixes_nothing(self) -> bool:
+        """Whether tests still fail, and none proves the change."""
+        return bool(self.still_failing and not self.proven_by)
+
+    @property
     def line(self) -> str:
         """The proof as one line of text, for the grader, the report and the run's page."""
         proven = f"Proven by {listed(self.proven_by)}." if self.proven_by else "No test proves this change."

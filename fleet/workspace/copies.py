@@ -6,7 +6,7 @@ import os
 import secrets
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -259,7 +259,7 @@ class PrivateCopy(Workspace):
         return replace(ran, output=keys.redact(ran.output), refused_hosts=keys.redact_json(ran.refused_hosts))
 
     async def confinement(
-        self, network: Network, read: Iterable[Path] = (), *, project_env: bool = True
+        self, network: Network, read: Iterable[Path] = (), *, project_env: Collection[str] | None = None
     ) -> tuple["SandboxBackend", SandboxPolicy]:
         """Return the sandbox and the policy for one process in this copy. Raises `NoSandbox`."""
         from fleet.workspace.sandbox.backends import choose_sandbox

@@ -143,7 +143,7 @@ class Environment:
         around = (rule.access for rule in reversed(self.rules) if place.is_relative_to(rule.path))
         return next(around, "hide") == "read"
 
-    def variables(self, folder: Path, project_env: bool = True) -> dict[str, str]:
+    def variables(self, folder: Path, project_env: Collection[str] | None = None) -> dict[str, str]:
         """Return the environment variables of a command that sees its copy at `folder`."""
         prefix = self.python.parent.parent
         # `uv run` would otherwise try to install packages, with no network and into a read-only folder.
@@ -156,7 +156,7 @@ class Environment:
             if (folder_of_tools := os.environ.get(name)) and self.can_read(Path(folder_of_tools, "bin")):
                 env[name] = folder_of_tools
         for name, value in self.project.env.items():
-            if value is not None and project_env:
+            if value is not None and (project_env is None or name in project_env):
                 env[name] = os.pathsep.join(self._in_copy(each, folder) for each in value.split(os.pathsep))
         shown = {str(named): self._in_copy(str(own), folder) for named, own in self.editable[0].items()}
         imports = [env.get("PYTHONPATH"), *(place for named, place in shown.items() if place != named)]

@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from fleet.workspace.bounds import Bounds
@@ -57,12 +57,12 @@ class SandboxView:
         self._is_set_up = False
 
     def prepare(
-        self, mounted: bool, read: Iterable[Path], *, by_host: bool, project_env: bool
+        self, mounted: bool, read: Iterable[Path], *, by_host: bool, project_env: Collection[str] | None
     ) -> SandboxPolicy:
         """Return the policy for one command.
 
-        `read` names more places to read, even protected ones. `by_host` says that it is granted some hosts,
-        and `project_env` that it gets the variables in `project.env`.
+        `read` names more places to read, even protected ones. `by_host` says that it is granted some hosts.
+        `project_env` names the variables of `project.env` that it gets, and None stands for all of them.
         """
         if not self._is_set_up:
             self._set_up(mounted)
@@ -202,7 +202,7 @@ class SandboxView:
                 place.touch()
         return not mounted or (not place.is_symlink() and place.is_dir() == source.is_dir())
 
-    def _variables(self, shown: Path, mounted: bool, project_env: bool) -> dict[str, str]:
+    def _variables(self, shown: Path, mounted: bool, project_env: Collection[str] | None) -> dict[str, str]:
         environment = self._environment
         above = (folder for folder in (self._origin, *self._origin.parents) if self._has_packages(folder))
         own = [(each if mounted else self._mirror(each)) / NODE_MODULES / ".bin" for each in above]

@@ -85,6 +85,21 @@ def test_the_plain_form_refuses_and_has_nothing_to_approve(shop):
     assert 'has a tool "tests_pass"' in shop.run("--agent", "coder", "--approve", "tests_pass").err
 
 
+def test_with_must_fix_a_change_that_fixes_nothing_is_retried_and_other_doubts_still_wait(shop):
+    rubric = {**RUBRIC, "checks": [{"tests_pass": {"on_doubt": "ask", "must_fix": True}}]}
+    wrong = [call("write_file", path="fee.py", content=FEE.replace("5", "6"))]
+    write(shop.workspace, {"fee.py": FEE.replace("5", "4")})
+    shop.agent("fixer", turns(wrong, "Fixed."), tools=["write_file"], rubric=rubric, limits={"attempts": 2})
+    shop.agent("raiser", turns(RAISE, "Raised."), tools=["write_file"], rubric=rubric)
+
+    ran = shop.run("--agent", "fixer")
+
+    assert (ran.code, endings(ran.json), shop.seen("eval-grader")) == (1, {"a": "failed_grading"}, [])
+    assert f"these still fail: {NAME}" in shop.seen("fixer")[-1].text
+    write(shop.workspace, {"fee.py": FEE})
+    assert shop.run("--agent", "raiser").code == 3
+
+
 def test_a_nested_change_is_asked_about_once_and_lands_in_a_workspace_that_has_moved_on(shop):
     shop.agent("manager", plan(part("x", "coder", "Raise it.")), subagents=["coder"], rubric=RUBRIC)
     [approval] = shop.run("--agent", "manager").json["approvals"]

@@ -3,6 +3,7 @@
 import json
 import shutil
 import string
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -71,7 +72,8 @@ def test_every_preset_loads_with_the_coders_rubric_and_is_audited(team):
     agents, coder = read_home(team.home, {}).home.agents, read_home(ROOT, {}).home.agents["sandbox-coder"]
     for name, preset in PRESETS.items():
         assert (agents[name].program.command, agents[name].program.hosts) == (preset.command, preset.hosts)
-        assert (agents[name].rubric.criteria, agents[name].checks) == (coder.rubric.criteria, coder.checks)
+        assert agents[name].rubric.criteria == coder.rubric.criteria
+        assert [each.value for each in agents[name].checks] == [replace(coder.checks[0].value, must_fix=True)]
     program(team, "", "acp", policy={"hosts": ["*.a.example"], "mode": "ask"})
 
     audit = team.fleet("audit", "codex", "coder", "--strict")
@@ -84,7 +86,8 @@ def test_every_preset_loads_with_the_coders_rubric_and_is_audited(team):
 @needs_bubblewrap
 def test_the_doctor_says_whether_each_starts(team):
     program(team, "", "acp", name="speaks", policy={"env": ["UNSET"]})
-    program(team, "", name="waits")
+    program(team, "", name="waits", policy={"env": ["DATABASE"]})
+    team.settings(project={"env": {"DATABASE": "test", "CI": "1"}})
     program(team, "", name="breaks")
     write(team.home, {"agents/breaks/fake.py": "import no_such_module"})
 
@@ -92,7 +95,8 @@ def test_the_doctor_says_whether_each_starts(team):
 
     assert [found[name]["status"] for name in ("speaks", "waits", "breaks")] == ["ready", "ready", "miss"]
     assert "speaks ACP, as fake 1" in found["speaks"]["details"][0]
-    assert "UNSET is not set" in found["speaks"]["details"][1]
+    assert "UNSET is not set" in found["speaks"]["details"][0]
+    assert "Of `project.env` it lacks CI:" in found["waits"]["details"][0]
     assert "No module named 'no_such_module'" in found["breaks"]["details"][0]
 
 

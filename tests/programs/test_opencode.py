@@ -31,7 +31,7 @@ SWITCHED_OFF = "AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD"
 def opencode(team, serve, tmp_path):
     """`opencode(turns)` runs the preset's folder, and gives the command's result and the model's requests."""
 
-    def run(*turns, attempts=3, rubric=None):
+    def run(*turns, attempts=3):
         model = serve(lambda seen: turns[min(seen.turn, len(turns) - 1)] if seen.tools else "A title")
         npm = serve(lambda _: Http(404, {"error": "Not found"}))
         provider = {
@@ -60,7 +60,6 @@ def opencode(team, serve, tmp_path):
         hosts = [each.origin.removeprefix("http://") for each in (model, npm)]
         policy["program"] |= {"hosts": hosts, "env": list(env)}
         write(folder, {"agent.yaml": yaml.safe_dump(agent), "policy.yaml": yaml.safe_dump(policy)})
-        write(folder, {"rubric.yaml": rubric} if rubric else {})
         user = write(tmp_path / "user", {".config/opencode/opencode.json": "{}"})
         ran = team.run("--agent", "opencode", goal="Fix add.", env={**env, "PATH": PATH, "HOME": str(user)})
         return ran, [seen for seen in model.seen if seen.tools]
@@ -104,7 +103,7 @@ def test_its_wrong_fix_is_retried_with_the_verdict_and_then_parked(team, opencod
     look = [call("read", filePath=str(team.workspace / "calc.py"))]
     turns = with_ids(look), with_ids(edit(team, "a * b")), "All tests pass."
 
-    ran, requests = opencode(*turns, attempts=2, rubric="checks: [{tests_pass: auto}]")
+    ran, requests = opencode(*turns, attempts=2)
 
     [part] = ran.json["parts"]
     assert (ran.code, part["reason"], part["attempts"]) == (1, "failed_grading", 2), part

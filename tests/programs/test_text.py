@@ -82,6 +82,22 @@ def test_it_gets_what_its_policy_names_and_nothing_else(team, tmp_path, serve):
     assert (user / ".tool/a b.json").read_text() == "settings"
 
 
+@pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock"])
+def test_a_variable_of_the_project_has_the_value_that_the_checks_get(team, sandbox):
+    if sandbox == "landlock" and landlock.problem():
+        pytest.skip("this machine has no Landlock")
+    write(team.workspace, {"data/a.txt": "rows"})
+    team.settings(
+        sandbox=sandbox, project={"env": {"DATABASE": "test", "DATA": str(team.workspace / "data")}}
+    )
+    script = "print(os.environ['DATABASE'], Path(os.environ['DATA'], 'a.txt').read_text())"
+    program(team, script, policy={"env": ["DATABASE", "DATA"]})
+
+    [done] = team.run("--agent", "coder", env={"DATABASE": "live"}).json["parts"]
+
+    assert done["output"] == "test rows", done
+
+
 def test_a_granted_key_in_the_patch_fails_the_attempt_and_is_stored_nowhere(team, tmp_path):
     key, login, renewed = (
         "planted-Variable-0123456789",

@@ -18,6 +18,7 @@ class SuiteOptions:
     command: str = "auto"
     on_doubt: Literal["refuse", "ask"] = "refuse"
     prove: bool = False
+    must_fix: bool = False
 
     def __str__(self) -> str:
         return self.command
@@ -38,6 +39,7 @@ _OPTIONS = record(
             "What becomes of a change that the tests alone cannot accept, as one that edits old tests."
         ),
         "prove": BOOLEAN.about("A test must fail without the change's source files, and pass with them."),
+        "must_fix": BOOLEAN.about("Ask nobody about a change that leaves tests failing and fixes none."),
     }
 )
 
@@ -59,7 +61,8 @@ class TestsPassCheck(CheckDefinition[str | SuiteOptions]):
         from fleet.checks.suite.decision import judge_change
 
         options = SuiteOptions(value) if isinstance(value, str) else value
-        return await judge_change(options.command, subject.copy, ask=self.may_ask(value), prove=options.prove)
+        ask, prove, must_fix = self.may_ask(value), options.prove, options.must_fix
+        return await judge_change(options.command, subject.copy, ask=ask, prove=prove, must_fix=must_fix)
 
     def may_ask(self, value: str | SuiteOptions) -> bool:
         return isinstance(value, SuiteOptions) and value.on_doubt == "ask"

@@ -21,11 +21,14 @@ NOTHING_FIXED = "no failing test was mended, and no new one proves the change; t
 FAILING_BEFORE = "as before the change, these still fail"
 
 
-async def judge_change(command: str, copy: PrivateCopy, *, ask: bool, prove: bool) -> CheckResult:
+async def judge_change(
+    command: str, copy: PrivateCopy, *, ask: bool, prove: bool, must_fix: bool
+) -> CheckResult:
     """Run the project's suites on the changes in a copy, and return the result of `tests_pass`.
 
     With `ask`, a change that is in doubt holds and carries its `Doubt` to a person. Without, it fails.
-    With `prove`, some test must fail without the change's source files.
+    With `prove`, some test must fail without the change's source files. With `must_fix`, a change that
+    leaves tests failing and proves nothing fails even with `ask`.
     """
     label = "tests_pass" if command == "auto" else f"tests_pass {quoted(command)}"
     if not (patch := await copy.changes()):
@@ -53,7 +56,7 @@ async def judge_change(command: str, copy: PrivateCopy, *, ask: bool, prove: boo
     doubts = _doubts(found, unusable, proof, patch)
     edited = [change.path for change in patch if change.before and file_roles.is_test(change.path)]
     notes = [f"Existing test files that the change edits or deletes: {listed(edited)}."] if edited else []
-    if faults or (doubts and not ask):
+    if faults or (doubts and not ask) or (must_fix and proof.fixes_nothing):
         worst = min(found, key=lambda each: (not each.faults, not each.doubts, not each.still_failing))
         shown = _output_excerpt(worst.whole if worst.faults else worst.shown)
         reasons = [f"{reason}." for reason in (*faults, *doubts)]

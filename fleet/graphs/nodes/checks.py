@@ -112,4 +112,4 @@ def _branches_on_result(node: GraphNode) -> bool:
 
 def _is_still_red(result: CheckResult) -> bool:
     """Whether tests still fail and none proves the change. A graph can try again before a person is asked."""
-    return bool(result.proof and result.proof.still_failing and not result.proof.proven_by)
+    return bool(result.proof and result.proof.fixes_nothing)

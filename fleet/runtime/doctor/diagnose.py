@@ -85,7 +85,7 @@ def _check_agent(name: str, loaded: LoadResult, needed: bool) -> Diagnostic:
             found = asyncio.run(probe_program(agent, agent.program, loaded.home))
         except FleetError as error:
             return Diagnostic("agent", name, "miss", (str(error),))
-        return Diagnostic("agent", name, "ready", tuple(found))
+        return Diagnostic("agent", name, "ready", (found,))
     return Diagnostic("agent", name, "miss" if misses else "ready", misses)
 
 
