@@ -16,10 +16,11 @@ from fleet.cli.output import emit, emit_json, emit_progress, emit_raw
 from fleet.cli.signals import cancel_on_term_or_hangup
 from fleet.config import read_home
 from fleet.reports.changes import change_text, diff_notes, readable_diff_lines
-from fleet.runtime.change_history import runs_in
+from fleet.runtime.change_history import runs_in, unattended_by
 from fleet.runtime.change_result import ChangeResult
 from fleet.runtime.run_diff import read_diff, run_to_diff
 from fleet.store.runs import RunFolder
+from fleet.types.errors import FleetError
 
 _STYLES = {"added": "32", "removed": "31", "hunk": "36", "file": "1"}
 
@@ -126,7 +127,18 @@ def _find_run(
     home: Path, workspace: Path, run_id: str | None, default: Callable[[Sequence[RunFolder]], RunFolder]
 ) -> RunFolder:
     state = home / "state"
-    return default(runs_in(state, workspace)) if run_id is None else RunFolder.find(state, run_id)
+    if run_id is not None:
+        return RunFolder.find(state, run_id)
+    schedules = {run: unattended_by(run) for run in runs_in(state, workspace)}
+    own = [run for run, name in schedules.items() if name is None]
+    newest, name = list(schedules.items())[-1]
+    if not own:
+        raise FleetError(
+            f"Only schedules have worked here, so name a run. The latest is {newest.id}, of {name}."
+        )
+    if name:
+        emit_progress(f"Passing over run {newest.id}, which the schedule {name} started. To use it, name it.")
+    return default(own)
 
 
 def _printer(as_json: bool) -> Callable[[ChangeResult], None]:

@@ -121,7 +121,8 @@ def _read_folder(agent: str, folder: SourceFile) -> Iterator[ScheduleFile]:
             schedule, lines = None, dict[str, int]()
             with contextlib.suppress(Invalid):
                 schedule = _read_file(name, agent, source, lines)
-            yield ScheduleFile(name, source.label, schedule, tuple(source.problems), lines)
+            problems = tuple(sorted(source.problems, key=lambda problem: problem.line))
+            yield ScheduleFile(name, source.label, schedule, problems, lines)
 
 
 def _read_file(name: str, agent: str, source: SourceFile, lines: dict[str, int]) -> Schedule:

@@ -12,7 +12,7 @@ from fleet.loop.tool_runner import ToolRunner
 from fleet.orchestrator.plan import UndeclaredAgents, plan_schema, read_plan
 from fleet.orchestrator.small_planner import small_plan_request
 from fleet.prompts import render
-from fleet.store import keys
+from fleet.store import keys, kinds
 from fleet.store.records import Plan
 from fleet.tools.built_in import ORCHESTRATOR_TOOLS
 from fleet.types.agent import Agent
@@ -90,6 +90,8 @@ async def _replan(
 async def _grade(root: Agent, goal: Task, plan: Plan, scope: Scope) -> Verdict:
     scope.emit("judging", agent=root.name)
     verdict, _ = await judge(root, goal, plan.to_text(), Evidence(), scope, of_plan=True)
+    if (step := (scope / keys.VERDICT).step).read(kinds.VERDICT) != verdict:
+        await step.record(kinds.VERDICT, verdict)
     return verdict
 
 

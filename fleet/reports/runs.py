@@ -8,7 +8,8 @@ from fleet.types.messages import Json, Usage
 
 
 def runs_table(runs: list[Json]) -> str:
-    rows = [["RUN", "STATUS", "PARTS", "COST", "GOAL"]]
+    any_scheduled = any(run["schedule"] for run in runs)
+    rows = [["RUN", "STATUS", "PARTS", "COST", *["SCHEDULE"] * any_scheduled, "GOAL"]]
     for run in runs:
         spent = cost(Usage(**run["usage"])) if run["usage"] else "-"
         about = one_line(run["goal"], 60) if run["goal"] else run["error"]
@@ -16,7 +17,9 @@ def runs_table(runs: list[Json]) -> str:
             run["status"],
             [BY_PERSON if part["accepted_by_person"] else part["status"] for part in run["parts"]],
         )
-        rows.append([run["run_id"], status_text(run["status"], run["changes"]), parts or "-", spent, about])
+        status = status_text(run["status"], run["changes"])
+        schedule = run["schedule"]["name"] if run["schedule"] else "-"
+        rows.append([run["run_id"], status, parts or "-", spent, *[schedule] * any_scheduled, about])
     return aligned(rows)
 
 

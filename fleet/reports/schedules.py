@@ -46,7 +46,8 @@ def _next_time(row: Json) -> str:
 def result_text(result: TickResult) -> str:
     """Return a line on what a tick did or found, and below it what a person should know or do."""
     if (report := result.report) is None:
-        return f"{result.schedule}: {result.detail}" if result.schedule else result.detail or ""
+        name, detail = result.schedule, result.detail or ""
+        return detail if name is None or detail.startswith(f"{name} ") else f"{name}: {detail}"
     status = status_text(report.status, report.changes)
     lines = [f"{result.schedule}: {_WORK[result.action]} run {report.run_id}: {status}", trigger_text(report)]
     lines += [one_line(text, 500) for text in (report.error, report.question, report.parked_error) if text]

@@ -1,5 +1,6 @@
 """What has become of a run's file changes, read from its journal: which are in the workspace, and why not."""
 
+import contextlib
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -170,6 +171,17 @@ def runs_in(state: Path, folder: Path) -> list[RunFolder]:
         if place in by_workspace:
             return by_workspace[place]
     raise FleetError(f"No run has worked in {folder}. Name a run: `fleet runs` lists them.")
+
+
+def unattended_by(run: RunFolder) -> str | None:
+    """Return the schedule that started a run at a tick, unless a person has since handled its changes."""
+    trigger = run.header().order.schedule
+    if trigger is None or trigger.due is None:
+        return None
+    with contextlib.suppress(FleetError):
+        if Step(Journal.read(run.journal)).count(kinds.COMMAND):
+            return None
+    return trigger.name
 
 
 def _workspaces(state: Path) -> Iterator[tuple[RunFolder, Path]]:

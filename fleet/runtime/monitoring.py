@@ -21,9 +21,9 @@ async def monitored(
     try:
         yield
     except FleetError:
-        await _export(folder, home, notice)
+        await export(folder, home, notice, locked=True)
         raise
-    await _export(folder, home, notice)
+    await export(folder, home, notice, locked=True)
 
 
 def expect_message(folder: RunFolder, home: HomeConfig) -> None:
@@ -42,8 +42,9 @@ async def notify(folder: RunFolder, home: HomeConfig, notice: Callable[[str], No
         await notify_of(folder, home, notice)
 
 
-async def _export(folder: RunFolder, home: HomeConfig, notice: Callable[[str], None]) -> None:
+async def export(folder: RunFolder, home: HomeConfig, notice: Callable[[str], None], *, locked: bool) -> None:
+    """Export what is new in a run's trace. `locked` says whether the caller holds the run."""
     if exports_traces(home):
         from fleet.runtime.tracing.export import export_trace
 
-        await export_trace(folder, home, notice)
+        await export_trace(folder, home, notice, locked=locked)

@@ -24,7 +24,7 @@ def summary(folder: RunFolder) -> Json:
     try:
         report = read_report(folder)
     except FleetError as error:
-        unknown = dict.fromkeys(("started_at", "goal", "usage", "changes"))
+        unknown = dict.fromkeys(("started_at", "goal", "usage", "changes", "schedule"))
         return {"run_id": folder.id, "status": "damaged", "error": str(error), "parts": [], **unknown}
     return {
         "run_id": report.run_id,
@@ -34,6 +34,7 @@ def summary(folder: RunFolder) -> Json:
         "goal": report.goal,
         "usage": asdict(report.usage),
         "changes": report.changes,
+        "schedule": report.schedule and asdict(report.schedule),
         "parts": [
             {"id": part.id, "status": part.status, "accepted_by_person": part.accepted_by_person is not None}
             for part in report.parts

@@ -20,14 +20,15 @@ Runs = Mapping[str, PastRun]
 
 
 def latest_run_in(state: Path, workspace: Path) -> RunFolder:
-    """Return the newest run on this workspace."""
+    """Return the newest run on this workspace that a tick did not start."""
     for folder in reversed(RunFolder.all(state)):
         # A damaged header is an error and is not skipped, since that run may be the one that is meant.
-        if _is_same_folder(folder.header().order.workspace, workspace):
+        request = folder.header().order
+        if _is_same_folder(request.workspace, workspace) and not (request.schedule and request.schedule.due):
             return folder
     raise FleetError(
         f"There is no run to follow up on in {workspace.resolve()}. "
-        "Leave out --continue, or name a run with --continue-from."
+        "Leave out --continue, or name a run with --continue-from, as you must for a scheduled one."
     )
 
 

@@ -39,6 +39,7 @@ REMOTE_KEY = "key"
 RESTARTED = "restarted"
 REVIEW = "review"
 UNPLANNED = "unplanned"
+VERDICT = "verdict"
 
 
 class Series:

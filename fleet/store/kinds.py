@@ -33,6 +33,7 @@ from fleet.store.serialization import load
 from fleet.types.checks import CheckResult
 from fleet.types.messages import ToolSpec
 from fleet.types.outcomes import Approval, Parked
+from fleet.types.verdict import Verdict
 
 T = TypeVar("T")
 
@@ -59,6 +60,7 @@ ENDING = Kind("ending", Ending)
 PLAN = Kind("plan", Plan)
 ANSWER = Kind("answer", str)  # A person's answer to the root's question, or correction of its plan.
 REVIEW = Kind("review", PlanReview)
+VERDICT = Kind("verdict", Verdict)  # On a draft of the root's plan. An attempt holds its own.
 
 # Parts and attempts.
 PART = Kind("part", PartRecord)

@@ -1,14 +1,13 @@
-"""An outbox: the notifications about one run, both sent and waiting. It never holds a target's URL."""
+"""An outbox: the notifications about one run, or about broken schedules. It never holds a target's URL."""
 
 import contextlib
 import json
-from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from fleet.store.disk import write_atomically, writing
-from fleet.store.serialization import dump, load
-from fleet.types.errors import FleetError
+from fleet.store.disk import write_atomically
+from fleet.store.serialization import dump
+from fleet.store.versioned import held, read_versioned
 
 VERSION = 1
 FILE_NAME = "outbox.json"
@@ -58,32 +57,12 @@ class OutboxFile:
     path: Path
 
     def read(self) -> Outbox:
-        try:
-            stored = json.loads(self.path.read_bytes())
-            if stored["version"] != VERSION:
-                raise FleetError(f"{self.path}: version {stored['version']} needs a newer Fleet.")
-            return load(Outbox, stored)
-        except FileNotFoundError:
-            return Outbox()
-        except (OSError, ValueError, TypeError, KeyError):
-            raise FleetError(
-                f"{self.path}: cannot be read. Delete it; a message may then be sent a second time."
-            ) from None
+        return read_versioned(self.path, Outbox, VERSION, "a message may be sent a second time") or Outbox()
 
     def save(self, outbox: Outbox) -> None:
         write_atomically(
             self.path, json.dumps({"version": VERSION, **dump(Outbox, outbox)}, indent=2).encode()
         )
 
-    @contextlib.asynccontextmanager
-    async def held(self, wait_seconds: float) -> AsyncIterator[bool]:
-        """Lock the outbox across processes, and yield whether that succeeded in time."""
-        from filelock import AsyncFileLock, Timeout
-
-        lock = AsyncFileLock(self.path.with_suffix(".lock"), run_in_executor=False)
-        with writing(self.path), contextlib.suppress(Timeout):
-            await lock.acquire(timeout=wait_seconds)
-        try:
-            yield lock.is_locked
-        finally:
-            await lock.release()
+    def held(self, wait_seconds: float) -> contextlib.AbstractAsyncContextManager[bool]:
+        return held(self.path, wait_seconds)

@@ -10,7 +10,8 @@ from pydantic import AwareDatetime
 
 from fleet.store.disk import write_atomically, writing
 from fleet.store.runs import make_state
-from fleet.store.serialization import dump, load
+from fleet.store.serialization import dump
+from fleet.store.versioned import read_versioned
 from fleet.types.errors import FleetError
 from fleet.types.schedule import Trigger
 
@@ -63,19 +64,7 @@ class ScheduleStore:
 
     def read(self) -> ScheduleState | None:
         """Return the state, or None if no tick has seen the schedule."""
-        try:
-            stored = json.loads(self.path.read_bytes())
-            if stored["version"] != VERSION:
-                raise FleetError(f"{self.path}: version {stored['version']} needs a newer Fleet.")
-            return load(ScheduleState, stored)
-        except FileNotFoundError:
-            return None
-        except OSError as error:
-            raise FleetError(f"{self.path}: cannot be read ({error.strerror}).") from None
-        except (ValueError, TypeError, KeyError):
-            raise FleetError(
-                f"{self.path}: this file is damaged. Delete it, and the schedule starts again as a new one."
-            ) from None
+        return read_versioned(self.path, ScheduleState, VERSION, "the schedule starts again as a new one")
 
     def write(self, state: ScheduleState) -> None:
         stored = {"version": VERSION, **dump(ScheduleState, state)}

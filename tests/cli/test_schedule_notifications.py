@@ -5,18 +5,15 @@ import pytest
 from tests.support.files import write
 from tests.support.killing import begin
 from tests.support.outside import poster, posts, until
-from tests.support.receivers import Webhook, command_after, paste, smtp_server, words_of
-from tests.support.schedules import make_due, outcomes, schedule, tick
+from tests.support.receivers import command_after, notified_webhook, paste, smtp_server, words_of
+from tests.support.schedules import make_due, outcomes, schedule, state_file, tick
 from tests.support.server import Http, call
 from tests.support.team import turns
 
 
 @pytest.fixture
 def hook(team, serve):
-    hook = Webhook(serve)
-    team.settings(notify=[{"url_env": "HOOK"}])
-    write(team.home, {".env": f"HOOK={hook.url}\n"})
-    return hook
+    return notified_webhook(team, serve)
 
 
 def test_a_scheduled_run_waits_notifies_is_approved_and_finishes_at_the_next_tick(team, hook):
@@ -68,3 +65,22 @@ def test_a_run_that_cannot_start_is_told_of_and_ticks_send_what_failed(team, hoo
     assert message["title"].endswith(" failed") and "no_such_tool" in message["message"]
     (team.home / "agents/writer/policy.yaml").unlink()
     assert fleet(*words_of(command_after("is mended:", message["message"]))).code == 0
+
+
+def test_a_broken_schedule_is_told_of_once_each_time_that_it_breaks(team, hook, fleet):
+    schedule(team, "writer/news", "timezone: '@everyone'")
+    hook.answer = Http(503)
+    assert "was not sent to HOOK" in tick(team).err
+    hook.answer = Http()
+
+    assert [tick(team).code, tick(team).code] == [2, 2]
+
+    (message,) = hook.messages
+    assert (message["title"], message["type"]) == ("A Fleet schedule is broken", "failure")
+    assert "news.md:4: unknown time zone" in message["message"] and "@" not in message["message"]
+    assert "unknown time zone" in fleet(*words_of(command_after("every mistake:", message["message"]))).out
+    schedule(team, "writer/news")
+    assert tick(team).code == 0 and len(hook.messages) == 1
+    state_file(team, "writer/news").write_text("{")
+    tick(team)
+    assert "this file is damaged" in hook.messages[1]["message"]

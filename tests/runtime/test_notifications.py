@@ -14,7 +14,7 @@ from fleet.store.outbox import OutboxFile
 from tests.support.files import write
 from tests.support.killing import begin
 from tests.support.outside import poster, posts, until
-from tests.support.receivers import HOOK_TOKEN, Webhook, command_after, paste, words_of
+from tests.support.receivers import HOOK_TOKEN, Webhook, command_after, notified_webhook, paste, words_of
 from tests.support.server import HANG, Http, call
 from tests.support.team import part, plan, turns
 
@@ -31,10 +31,7 @@ def leak(ctx: ToolContext, by: str) -> str:
 
 @pytest.fixture
 def hook(team, serve):
-    hook = Webhook(serve)
-    team.settings(notify=[{"url_env": "HOOK"}])
-    write(team.home, {".env": f"HOOK={hook.url}\n"})
-    return hook
+    return notified_webhook(team, serve)
 
 
 def resent(team, ticks=1):
@@ -42,7 +39,7 @@ def resent(team, ticks=1):
     loaded, due, notices = read_home(team.home, os.environ), runs_to_resend(team.home / "state"), []
 
     async def tick():
-        await asyncio.gather(*(resend(due, loaded, notices.append) for _ in range(ticks)))
+        await asyncio.gather(*(resend(due, loaded.home, notices.append) for _ in range(ticks)))
 
     asyncio.run(tick())
     return notices
@@ -134,7 +131,7 @@ def test_a_kill_while_sending_or_just_before_loses_nothing(team, hook, fleet):
     team.plans(part("a", "writer", "Write."))
     assert fleet(*words_of(command_after("To retry:", waiting.notification.body))).code == 0
     path.write_text("{")
-    assert "outbox.json: cannot be read" in resent(team)[0]
+    assert "outbox.json: this file is damaged" in resent(team)[0]
 
 
 def test_the_python_api_notifies_and_its_program_cannot_log_the_url(team, hook, caplog):

@@ -10,9 +10,10 @@ from tests.support.files import write
 from tests.support.killing import begin
 from tests.support.outside import journaled, poster, until
 from tests.support.receivers import Collector, outline, spans_in
+from tests.support.schedules import schedule, tick
 from tests.support.server import HANG, Http, call
 from tests.support.team import part, plan, tagged, turns
-from tests.support.workers import NO_PROGRAM, Workers, free_port, temporal_server
+from tests.support.workers import NO_PROGRAM, TemporalServer, Workers, free_port
 
 KEY = "sk-9fQ2xLm7Vb4Rt8Zc1Hn6Jw3Kd5"
 CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
@@ -214,7 +215,7 @@ def test_a_frozen_record_of_an_export_is_not_sent_again(team, collector):
 @pytest.mark.skipif(not shutil.which("temporal"), reason=NO_PROGRAM)
 def test_steps_on_a_temporal_worker_are_in_the_trace(team, collector):
     reader(team)
-    with temporal_server() as (address, _), Workers(team, address) as workers:
+    with TemporalServer() as server, Workers(team, server.address) as workers:
         workers.settings(telemetry="otel")
         workers.start("worker")
         assert workers.fleet("run", "Do the job.").code == 0
@@ -222,3 +223,28 @@ def test_steps_on_a_temporal_worker_are_in_the_trace(team, collector):
     assert team.seen("reader")[-1].headers["authorization"] == "Bearer key-of-the-worker"
     tree = outline(collector.spans)
     assert "      execute_tool read_file" in tree and tree.count("      verdict reader-quality") == 2
+
+
+def test_a_tick_exports_what_a_finished_run_could_not_and_a_plan_has_its_score(team, collector):
+    team.plans(part("a", "writer", "Write."), rubric={"criteria": {"covers": "It covers the goal."}})
+    collector.answer = Http(400)
+    report = team.run().json
+    assert report["status"] == "done" and "Unsent traces: 1." in team.fleet("doctor").out
+    assert "The trace was not exported" in tick(team).err
+    collector.answer = Http()
+
+    assert tick(team).err == tick(team).err == ""
+
+    assert "    verdict orchestrator-quality" in outline(collector.spans)
+    assert len(named(collector.spans, "chat")) == report["usage"]["calls"]
+    (verdict,) = named(collector.spans, "verdict orchestrator")
+    assert (verdict["gen_ai.evaluation.score.label"], verdict["gen_ai.evaluation.score.value"]) == ("pass", 5)
+
+
+def test_a_scheduled_run_that_cannot_start_has_a_trace_and_its_cause_names_no_flag(team, collector):
+    schedule(team, "writer/news", "approve: [psot]")
+
+    report = team.fleet("schedule", "fire", "news", "--json").json
+
+    assert report["error"].startswith("The schedule's approve: ")
+    assert [span.attributes["fleet.run.status"] for span in collector.spans] == ["failed"]

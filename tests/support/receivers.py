@@ -7,6 +7,7 @@ import shlex
 from dataclasses import dataclass
 
 from tests.support.command import run_command
+from tests.support.files import write
 from tests.support.server import Http
 from tests.support.workers import free_port
 
@@ -26,6 +27,14 @@ class Webhook:
         if isinstance(answer, Http) and answer.status == 200:
             self.messages.append(seen.body)
         return answer
+
+
+def notified_webhook(team, serve):
+    """A webhook that is the team's only target, under the name HOOK."""
+    hook = Webhook(serve)
+    team.settings(notify=[{"url_env": "HOOK"}])
+    write(team.home, {".env": f"HOOK={hook.url}\n"})
+    return hook
 
 
 class Mailbox:

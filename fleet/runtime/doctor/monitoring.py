@@ -8,6 +8,7 @@ from fleet.config.monitoring import exports_traces, otlp_protocol, telemetry_pro
 from fleet.runtime.notifications.delivery import unsent
 from fleet.runtime.notifications.sending import send
 from fleet.runtime.notifications.wording import TEST
+from fleet.store.exported import runs_to_export
 from fleet.types.home import HomeConfig
 
 Finding = tuple[str, Literal["ready", "note", "miss"], tuple[str, ...]]
@@ -43,10 +44,10 @@ def _traces(home: HomeConfig) -> Iterator[Finding]:
     if problem := telemetry_problem(home):
         yield "telemetry", "miss", (problem,)
     elif exports_traces(home):
-        yield (
-            "telemetry",
-            "ready",
-            (f"traces go out by {otlp_protocol(home.env)}; the collector was not called",),
-        )
+        done = f"traces go out by {otlp_protocol(home.env)}; the collector was not called"
+        if waiting := len(runs_to_export(home.state)):
+            yield "telemetry", "note", (done, f"Unsent traces: {waiting}. `fleet schedule tick` sends them.")
+        else:
+            yield "telemetry", "ready", (done,)
     elif home.telemetry:
         yield "telemetry", "note", ("OTEL_SDK_DISABLED or OTEL_TRACES_EXPORTER turns it off.",)

@@ -1,20 +1,21 @@
-"""Keeping a run's outbox in step with the run, and sending what waits in it.
+"""Keeping outboxes in step with what they tell of, and sending what waits in them.
 
-The outbox is brought up to date before every try, so a message that has gone stale is replaced or dropped.
+Each run has one, and the schedules share one for those that are broken.
+An outbox is brought up to date before every try, so a message that has gone stale is replaced or dropped.
 """
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from fleet.config import LoadResult
 from fleet.runtime.notifications.sending import send
 from fleet.runtime.notifications.wording import Wording
 from fleet.runtime.report import read_report, with_parked
 from fleet.runtime.side_process import SILENCE_SECONDS
+from fleet.store.disk import writing
 from fleet.store.outbox import FILE_NAME, Delivery, Notification, Outbox, OutboxFile
-from fleet.store.runs import RunFolder
+from fleet.store.runs import RunFolder, make_state
 from fleet.types.errors import FleetError
 from fleet.types.home import HomeConfig, NotifyTarget
 
@@ -49,23 +50,46 @@ def runs_to_resend(state: Path) -> list[RunFolder]:
     return sorted(failures, key=failures.__getitem__)
 
 
-async def resend(folders: Sequence[RunFolder], loaded: LoadResult, notice: Notice) -> None:
+def has_news_of_schedules(state: Path, errors: Mapping[str, str]) -> bool:
+    """Return whether the broken schedules, given with their errors, differ from what has been told."""
+    try:
+        outbox = _schedules_outbox(state).read()
+    except FleetError:
+        return True  # The try reports it.
+    told = {topic for each in outbox.deliveries for topic in each.notification.topics}
+    return bool(outbox.unsent) or told != errors.keys()
+
+
+async def resend(folders: Sequence[RunFolder], home: HomeConfig, notice: Notice) -> None:
     """Send these runs' messages that are still true. A target that fails or hangs is tried only once."""
-    home, failing = loaded.home, set[str]()
-    # A target in a broken file would seem to be gone, and its messages would be dropped.
-    if broken := [each for each in loaded.errors if Path(each.file).stem.lower() in ("fleet", ".env")]:
-        notice(f"No message is sent until this is mended: {broken[0]}")
-        return
+    failing = set[str]()
     for folder in folders:
         await _deliver(folder, home, notice, failing, 0)
 
 
+async def notify_of_schedules(errors: Mapping[str, str], home: HomeConfig, notice: Notice) -> None:
+    """Tell each target once of each broken schedule. One that is mended and breaks again is news again."""
+    file = _schedules_outbox(home.state)
+    if not (home.notify or file.path.exists()):
+        return
+    with _errors_to(notice):
+        make_state(home.state)
+        with writing(file.path):
+            file.path.parent.mkdir(exist_ok=True)
+        async with file.held(0) as held:
+            if held:
+                kept = list(_still_true(file.read().deliveries, errors))
+                outbox = Outbox(updated(kept, Wording(home).about_broken(errors), home.notify))
+                file.save(outbox)
+                await _send_unsent(file, outbox, home, notice, set())
+
+
 def unsent(home: HomeConfig) -> list[Delivery]:
-    """Return the messages that wait in the home's readable outboxes, oldest first."""
+    """Return the messages that wait in the home's readable outboxes. Those of runs are oldest first."""
     found: list[Delivery] = []
-    for folder in _runs_with_outboxes(home.state):
+    for file in (*map(_outbox_of, _runs_with_outboxes(home.state)), _schedules_outbox(home.state)):
         with contextlib.suppress(FleetError):
-            found += _outbox_of(folder).read().unsent
+            found += file.read().unsent
     return found
 
 
@@ -82,6 +106,13 @@ def updated(
         if news and news.status in target.on and not known.issuperset(news.topics):
             due.append(replace(waiting.get(name, Delivery(name, news)), notification=news))
     return (*sent, *due)
+
+
+def _still_true(deliveries: Sequence[Delivery], topics: Collection[str]) -> Iterator[Delivery]:
+    """Yield the deliveries that tell of any of these topics, without their other topics."""
+    for each in deliveries:
+        if left := tuple(topic for topic in each.notification.topics if topic in topics):
+            yield replace(each, notification=replace(each.notification, topics=left))
 
 
 async def _deliver(
@@ -141,6 +172,10 @@ def _runs_with_outboxes(state: Path) -> list[RunFolder]:
 
 def _outbox_of(folder: RunFolder) -> OutboxFile:
     return OutboxFile(folder.path / FILE_NAME)
+
+
+def _schedules_outbox(state: Path) -> OutboxFile:
+    return OutboxFile(state / "schedules" / FILE_NAME)
 
 
 def _journal_bytes(folder: RunFolder) -> int:

@@ -1,9 +1,9 @@
-"""The text of a notification: what happened to a run, and the commands that take it further."""
+"""The text of a notification: what happened to a run or a schedule, and the commands that take it further."""
 
 import json
 import shlex
 import sysconfig
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from fleet.runtime.notifications.plain_text import plain
@@ -56,6 +56,16 @@ class Wording:
         body = _fitted(opening, entries, closing)
         title = f"Fleet run {report.run_id} {_TITLES[report.status]}"
         return Notification(report.status, tuple(topics), title, body)
+
+    def about_broken(self, errors: Mapping[str, str]) -> Notification | None:
+        """Return the message for the schedules that cannot run, given each one's error. None if all can."""
+        if not errors:
+            return None
+        shown = list(errors.items())[:MOST_ENTRIES]
+        entries = [f"Schedule: {self._plain(name, 100)}\nWhy: {self._plain(why, 300)}" for name, why in shown]
+        closing = [f"To see every mistake:\n{self._command('schedule', 'list')}"]
+        body = _fitted("A broken schedule starts no run until it is mended.", entries, closing)
+        return Notification("failed", tuple(errors), "A Fleet schedule is broken", body)
 
     def _news(self, report: RunReport) -> tuple[list[str], list[str]]:
         """Return the topics of a run's message, and a paragraph for each of the first things to tell."""

@@ -1,6 +1,7 @@
 """Executing a schedule's runs. One that cannot start or go on is parked, since nobody is there to be told."""
 
 import contextlib
+import re
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -9,7 +10,7 @@ from fleet.config.schedules import workspace_of
 from fleet.runtime.abandoning import abandon
 from fleet.runtime.assembly import RunCallbacks
 from fleet.runtime.launch import Launcher
-from fleet.runtime.monitoring import expect_message, notify
+from fleet.runtime.monitoring import expect_message, export, notify
 from fleet.runtime.run_report import RunReport
 from fleet.runtime.thread import thread_of
 from fleet.store.disk import DiskError
@@ -89,6 +90,7 @@ class AgentRunner:
         home = read_leniently(self.launcher).home
         expect_message(folder, home)
         report = await abandon(folder, home.state, Secrets.of(home).redact(why))
+        await export(folder, home, self.callbacks.notify, locked=False)
         await notify(folder, home, self.callbacks.notify)
         return report
 
@@ -118,4 +120,5 @@ def _cause(error: FleetError) -> str:
     """Return an error's text, without the warnings that a home which does not load lists among its errors."""
     if isinstance(error, LoadError):
         return "\n".join(str(problem) for problem in error.problems if not problem.warning)
-    return str(error)
+    # Nobody typed these flags. They are keys of the schedule's file.
+    return re.sub(r"^--(approve|branch): ", r"The schedule's \1: ", str(error))

@@ -9,35 +9,42 @@ import contextlib
 import multiprocessing
 import signal
 import time
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 from multiprocessing import connection
 from multiprocessing.process import BaseProcess
+from pathlib import Path
 from typing import Literal
 
 from fleet.config.schedules import ScheduleFile, read_schedules
 from fleet.runtime.assembly import RunCallbacks
 from fleet.runtime.launch import Launcher
-from fleet.runtime.notifications.delivery import resend, runs_to_resend
+from fleet.runtime.notifications.delivery import (
+    Notice,
+    has_news_of_schedules,
+    notify_of_schedules,
+    resend,
+    runs_to_resend,
+)
 from fleet.runtime.run_report import RunReport
 from fleet.runtime.scheduling.decision import Hold
 from fleet.runtime.scheduling.runner import AgentRunner, read_leniently
 from fleet.runtime.scheduling.turn import Outlook, Turns, Work, retire_missing, timestamp, utc_now
 from fleet.store.events import Event
+from fleet.store.exported import runs_to_export
 from fleet.store.runs import RunBusyError
 from fleet.store.schedules import ScheduleBusyError
 from fleet.tools.stdout import stdout_redirect
 from fleet.types.errors import FleetError
+from fleet.types.home import HomeConfig
 from fleet.types.schedule import Schedule
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 # How long a run has to stop by itself, before it is killed.
 GRACE_SECONDS = 20
 _CLOCK_SLACK = timedelta(minutes=1)
-# The name of the process that sends notifications again. No schedule has it, since their names hold a slash.
-_RESENDER = "notifications"
 _LONGEST_RESEND_PAUSE = 60
 
 
@@ -69,7 +76,8 @@ class Scheduler:
         self._launcher, self._watch = launcher, watch
         self._state = launcher.home_path / "state"
         self._children: dict[str, _Child] = {}
-        self._resent_at = self._resend_pause = 0.0
+        # For each sender that has had work at every tick: when it last began, and the pause after that.
+        self._pauses: dict[str, tuple[float, float]] = {}
 
     def tick(self) -> list[TickResult]:
         """Read the schedules and begin all the work that is due. Return what is held or broken."""
@@ -87,8 +95,12 @@ class Scheduler:
                 continue
             except FleetError as error:
                 found.append(TickResult(file.name, "error", detail=str(error)))
+        broken = {problem.file: str(problem) for problem in errors}
+        broken |= {
+            each.schedule: each.detail or "" for each in found if each.schedule and each.action == "error"
+        }
         try:
-            self._begin_resending()
+            self._begin_sending(broken)
         except FleetError as error:
             found.append(TickResult(None, "error", detail=str(error)))
         return found
@@ -129,22 +141,48 @@ class Scheduler:
         why = why_held(outlook, turns)
         return [TickResult(file.name, "held", detail=why)] if why else []
 
-    def _begin_resending(self) -> None:
-        """Send the notifications that wait. While some keep failing, the pause between tries grows."""
-        if _RESENDER in self._children or time.monotonic() < self._resent_at + self._resend_pause:
+    def _begin_sending(self, broken: dict[str, str]) -> None:
+        """Send the notifications and traces that wait. `broken` has each broken schedule's error."""
+        untold, unexported = runs_to_resend(self._state), runs_to_export(self._state)
+        has_news = has_news_of_schedules(self._state, broken)
+
+        async def notify(home: HomeConfig, notice: Notice) -> None:
+            if has_news:
+                await notify_of_schedules(broken, home, notice)
+            await resend(untold, home, notice)
+
+        async def export(home: HomeConfig, notice: Notice) -> None:
+            from fleet.runtime.tracing.export import export_again
+
+            await export_again(unexported, home, notice)
+
+        # No schedule has these names, since theirs hold a slash.
+        self._begin_sender("notifications", notify if untold or has_news else None)
+        self._begin_sender("traces", export if unexported else None)
+
+    def _begin_sender(self, name: str, send: Callable[[HomeConfig, Notice], Awaitable[None]] | None) -> None:
+        """Give a sender a process, if it has work. While work is left over, the pause between tries grows."""
+        began, pause = self._pauses.get(name, (0.0, 0.0))
+        if name in self._children or time.monotonic() < began + pause:
             return
-        if not (folders := runs_to_resend(self._state)):
-            self._resend_pause = 0
+        if send is None:
+            self._pauses.pop(name, None)
             return
-        self._resent_at = time.monotonic()
-        self._resend_pause = min(2 * self._resend_pause or 1, _LONGEST_RESEND_PAUSE)
-        notice = RunCallbacks(partial(self._watch, _RESENDER)).notify
+        self._pauses[name] = time.monotonic(), min(2 * pause or 1, _LONGEST_RESEND_PAUSE)
+        notice = RunCallbacks(partial(self._watch, name)).notify
 
         async def work(_: object) -> None:
             _cancel_once_on_signal()
-            await resend(folders, read_leniently(self._launcher), notice)
+            loaded = read_leniently(self._launcher)
+            # A setting in a broken file would seem to be gone, and what waits for it would be dropped.
+            if errors := [
+                each for each in loaded.errors if Path(each.file).stem.lower() in ("fleet", ".env")
+            ]:
+                notice(f"Nothing is sent until this is mended: {errors[0]}")
+            else:
+                await send(loaded.home, notice)
 
-        self._fork(_RESENDER, work)
+        self._fork(name, work)
 
     def _fork(
         self,

@@ -77,7 +77,7 @@ def of_agent(
 
 
 def of_verdict(verdict: Verdict | None) -> Description:
-    """Describe a judgement. There is no verdict on record for a plan, or if the grading was cut short."""
+    """Describe a judgement. There is no verdict on record if the grading was cut short."""
     if verdict is None:
         return Description("grading")
     attributes = {

@@ -1,69 +1,75 @@
 """Exporting the spans of a run that the collector does not have yet."""
 
-import json
+import contextlib
 import os
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from fleet.config.monitoring import otlp_protocol
-from fleet.runtime.side_process import run_script
+from fleet.config.monitoring import exports_traces, otlp_protocol
+from fleet.runtime.side_process import SILENCE_SECONDS, run_script
 from fleet.runtime.tracing.attributes import as_attribute
 from fleet.runtime.tracing.spans import ExecutionSpans, Span, execution_starts, trace_id
-from fleet.store.journal import read_history
-from fleet.store.runs import RunFolder
+from fleet.store.exported import FILE_NAME, read_exported, save_exported
+from fleet.store.journal import Entry, read_history
+from fleet.store.runs import RunBusyError, RunFolder
 from fleet.store.secrets import Secrets
-from fleet.store.serialization import dump, load
+from fleet.store.versioned import held
 from fleet.types.errors import FleetError
 from fleet.types.home import HomeConfig
 from fleet.types.messages import Json
 from fleet.types.text import short
 
-VERSION = 1
-FILE_NAME = "trace.json"
 LONGEST_NAME = 120
 LONGEST_TEXT = 32_000
 _CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 _SCRIPT = Path(__file__).with_name("otlp_script.py")
 
 
-@dataclass(slots=True)
-class Exported:
-    """The content of trace.json: how many `executions` are exported, and how many `spans` of the next."""
+async def export_trace(
+    folder: RunFolder, home: HomeConfig, notice: Callable[[str], None], *, locked: bool
+) -> bool:
+    """Export what is new in a run's journal. A failure is only passed to `notice`, and returns False.
 
-    executions: int = 0
-    spans: int = 0
-
-
-async def export_trace(folder: RunFolder, home: HomeConfig, notice: Callable[[str], None]) -> None:
-    """Export what is new in a locked run's journal. A failure is only passed to `notice`."""
-    secrets = Secrets.of(home)
+    A run that the caller has not `locked` is locked only while its journal is read, so that a slow collector
+    blocks no resume. If it is running, it is left to export its own trace.
+    """
+    secrets, error = Secrets.of(home), None
     try:
-        error = await _export(folder, home, secrets)
+        async with held(folder.path / FILE_NAME, SILENCE_SECONDS if locked else 0) as has_turn:
+            if has_turn:
+                with contextlib.nullcontext() if locked else folder.held():
+                    history = read_history(folder.journal)
+                error = await _export(folder, history, home, secrets)
+            elif locked:
+                notice(f"Another process is exporting the trace. To send the rest: fleet resume {folder.id}")
+                return False
+    except RunBusyError:
+        return True
     except FleetError as failure:
         error = str(failure)
     if error:
         notice(
             f"The trace was not exported: {short(secrets.redact(error), 300).removesuffix('.')}. "
-            f"To try again: fleet resume {folder.id}"
+            f"The next `fleet schedule tick` tries again, as does: fleet resume {folder.id}"
         )
+    return not error
 
 
-def read_exported(path: Path) -> Exported:
-    try:
-        stored = json.loads(path.read_bytes())
-        if stored["version"] != VERSION:
-            raise FleetError(f"{path}: version {stored['version']} needs a newer Fleet.")
-        return load(Exported, stored)
-    except FileNotFoundError:
-        return Exported()
-    except (OSError, ValueError, TypeError, KeyError):
-        raise FleetError(f"{path}: cannot be read. Delete it, and the whole trace is sent again.") from None
+async def export_again(folders: Sequence[RunFolder], home: HomeConfig, notice: Callable[[str], None]) -> None:
+    """Finish these runs' exports, until one fails. If `telemetry` has been removed, give them up."""
+    for folder in folders:
+        if home.telemetry is None:
+            with contextlib.suppress(FleetError):
+                save_exported(folder, replace(read_exported(folder), pending=False))
+        elif not (exports_traces(home) and await export_trace(folder, home, notice, locked=False)):
+            return
 
 
-async def _export(folder: RunFolder, home: HomeConfig, secrets: Secrets) -> str | None:
-    history, request = read_history(folder.journal), folder.header().order
-    exported, errors = read_exported(folder.path / FILE_NAME), []
+async def _export(
+    folder: RunFolder, history: Sequence[Entry], home: HomeConfig, secrets: Secrets
+) -> str | None:
+    request, exported, errors = folder.header().order, read_exported(folder), []
     ends = [*execution_starts(history), len(history)][1 + exported.executions :]
     executions = [ExecutionSpans(folder.id, request, home, history[:end]).build() for end in ends]
     lengths = [len(each) for each in executions]
@@ -78,8 +84,11 @@ async def _export(folder: RunFolder, home: HomeConfig, secrets: Secrets) -> str 
         exported.spans += reply["done"]
         while lengths and exported.spans >= lengths[0]:
             exported.executions, exported.spans = exported.executions + 1, exported.spans - lengths.pop(0)
-        folder.save(FILE_NAME, {"version": VERSION, **dump(Exported, exported)})
+        exported.pending = bool(lengths)
+        save_exported(folder, exported)
 
+    exported.pending = bool(spans)
+    save_exported(folder, exported)
     if not spans:
         return None
     job = {"protocol": otlp_protocol(home.env), "trace_id": trace_id(folder.id), "spans": spans}

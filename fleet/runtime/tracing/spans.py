@@ -130,7 +130,8 @@ class ExecutionSpans:
         segment = keys.last_segment(step.key)
         if segment == keys.GRADING:
             judged = _value(step.parent, kinds.ATTEMPT) or _value(step.parent / keys.PASSED, kinds.PASSED)
-            return attributes.of_verdict(judged.verdict if judged else None)
+            of_plan = _value(self._all.at(step.parent.key) / keys.VERDICT, kinds.VERDICT)
+            return attributes.of_verdict(judged.verdict if judged else of_plan)
         if keys.part.matches(segment):
             record = _value(step, kinds.PART)
             return attributes.of_part(keys.part.label(segment), record.outcome if record else None)
