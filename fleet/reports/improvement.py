@@ -71,7 +71,7 @@ def _conclusion(report: Json) -> Iterator[str]:
     match report["outcome"]:
         case "no_candidate" if report["candidates"][0]["passed"] == len(report["selection"]):
             yield "Not kept: the current instructions pass every selection case, so nothing else was tried."
-            yield "Add cases that the agent fails. Parked items are not enough, since they are only trained on."
+            yield "Add cases that the agent fails. Parked items are only trained on, so they are not enough."
         case "no_candidate":
             yield "Not kept: no candidate passed more selection cases than the current instructions."
         case "budget":

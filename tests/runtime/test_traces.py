@@ -12,7 +12,7 @@ from tests.support.outside import journaled, poster, until
 from tests.support.receivers import Collector, outline, spans_in
 from tests.support.schedules import schedule, tick
 from tests.support.server import HANG, Http, call
-from tests.support.team import part, plan, tagged, turns
+from tests.support.team import part, plan, scores, tagged, turns
 from tests.support.workers import NO_PROGRAM, TemporalServer, Workers, free_port
 
 KEY = "sk-9fQ2xLm7Vb4Rt8Zc1Hn6Jw3Kd5"
@@ -227,6 +227,7 @@ def test_steps_on_a_temporal_worker_are_in_the_trace(team, collector):
 
 def test_a_tick_exports_what_a_finished_run_could_not_and_a_plan_has_its_score(team, collector):
     team.plans(part("a", "writer", "Write."), rubric={"criteria": {"covers": "It covers the goal."}})
+    team.scripts["eval-grader"] = lambda seen: scores(seen, 5)
     collector.answer = Http(400)
     report = team.run().json
     assert report["status"] == "done" and "Unsent traces: 1." in team.fleet("doctor").out
@@ -241,10 +242,10 @@ def test_a_tick_exports_what_a_finished_run_could_not_and_a_plan_has_its_score(t
     assert (verdict["gen_ai.evaluation.score.label"], verdict["gen_ai.evaluation.score.value"]) == ("pass", 5)
 
 
-def test_a_scheduled_run_that_cannot_start_has_a_trace_and_its_cause_names_no_flag(team, collector):
+def test_a_scheduled_run_that_cannot_start_has_no_trace_and_its_cause_names_no_flag(team, collector):
     schedule(team, "writer/news", "approve: [psot]")
 
     report = team.fleet("schedule", "fire", "news", "--json").json
 
     assert report["error"].startswith("The schedule's approve: ")
-    assert [span.attributes["fleet.run.status"] for span in collector.spans] == ["failed"]
+    assert collector.spans == [] and "Unsent traces" not in team.fleet("doctor").out

@@ -3,13 +3,12 @@
 import asyncio
 import contextlib
 import os
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 from fleet.config.adapter import Adapter
 from fleet.parsing.source import encoding_of
-from fleet.workspace.sandbox import reaper
+from fleet.workspace.sandbox.reaper import supervised
 
 LARGEST_REPORT = 50_000_000
 
@@ -67,21 +66,26 @@ def _read(file: Path) -> tuple[str, str | None]:
 
 async def _run(adapter: Adapter, folder: Path) -> AdapterOutput:
     pipe = asyncio.subprocess.PIPE
+    reapers_end, our_end = os.pipe()
+    # The reaper ends all that the command started once this pipe closes, as it does if Fleet dies.
+    end = os.fdopen(our_end, "wb").close
     try:
         process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-I", "-S", reaper.__file__, "/bin/sh", "-c", adapter.command),
+            *supervised(["/bin/sh", "-c", adapter.command], reapers_end),
             cwd=folder,
             env=os.environ,  # Not `home.env`, which holds the keys of `.env`.
-            stdin=pipe,
+            stdin=asyncio.subprocess.DEVNULL,
             stdout=pipe,
             stderr=pipe,
+            pass_fds=[reapers_end],
             start_new_session=True,
         )
     except (OSError, ValueError) as error:
+        end()
         return AdapterOutput(exit_code=None, problem=f"the command could not be started: {error}")
-    assert process.stdin and process.stdout and process.stderr
-    # The reaper ends all that the command started once its input closes, as it does if Fleet dies.
-    end = process.stdin.close
+    finally:
+        os.close(reapers_end)
+    assert process.stdout and process.stderr
     out, err = bytearray(), bytearray()
 
     async def collect(stream: asyncio.StreamReader, kept: bytearray) -> None:

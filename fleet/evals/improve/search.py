@@ -71,7 +71,7 @@ def search(
 
 
 def most_trials(training: Sequence[Case], selection: Sequence[Case]) -> int:
-    """Return about how many trials a search takes if every rewrite becomes a candidate and none is perfect."""
+    """Estimate the trials of a search in which every rewrite becomes a candidate and none is perfect."""
     for_rewrite = 2 * min(CASES_PER_ROUND, len(training)) + len(selection)
     return len(training) + 3 * len(selection) + MOST_PROPOSALS * for_rewrite
 

@@ -18,6 +18,7 @@ from fleet.types.errors import Reason, Stop
 from fleet.types.messages import GradingRequest
 from fleet.types.outcomes import Accepted, Halt, Parked, Part, flatten
 from fleet.types.run_request import RunRequest
+from fleet.types.verdict import LOWEST_PASSING_SCORE, Verdict
 from fleet.types.work import Evidence, Task
 from fleet.workspace import PrivateCopy
 
@@ -32,7 +33,7 @@ class AgentRun:
     """What an agent did with a case's input.
 
     `shortfall` says why the status is not `done`. `declined` is true if the agent chose to park the work.
-    `objection` is the summary of a failing verdict.
+    `objection` says why a verdict failed.
     """
 
     output: str
@@ -92,7 +93,13 @@ async def _specialist(agent: Agent, case: Case, scope: Scope) -> AgentRun:
     if may_wait and verdict.passed and evidence.doubt:
         shortfall = f"it waits for a person, since {'; '.join(evidence.doubt.reasons)}"
         agent_run, facts = replace(agent_run, shortfall=shortfall), replace(facts, status="waiting")
-    return replace(agent_run, facts=facts, objection=verdict.summary)
+    return replace(agent_run, facts=facts, objection=_objection(verdict))
+
+
+def _objection(verdict: Verdict) -> str:
+    """Return a verdict's summary, and what was found for each check or criterion that fails it alone."""
+    failing = (each for each in verdict.criteria if each.score < LOWEST_PASSING_SCORE)
+    return "\n".join([verdict.summary, *(f"{each.name}: {each.justification}" for each in failing)])
 
 
 async def _orchestrator(agent: Agent, goal: str, scope: Scope) -> AgentRun:

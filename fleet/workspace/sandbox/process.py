@@ -16,6 +16,7 @@ from fleet.types.work import Command
 from fleet.workspace.sandbox.backends import SandboxBackend
 from fleet.workspace.sandbox.denials import add_denial_notes, add_refused_hosts, with_hosts
 from fleet.workspace.sandbox.policy import PathRule, SandboxPolicy
+from fleet.workspace.sandbox.reaper import supervised
 
 LONGEST_OUTPUT = 10 * 2**20
 TIMED_OUT, CANNOT_START = 124, 126
@@ -156,8 +157,7 @@ async def start_confined(
         try:
             _fill_home(Path(home), policy)
             process = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-I", "-S", str(Path(__file__).with_name("reaper.py"))),
-                *(str(reapers_end), home, *argv),
+                *supervised(argv, reapers_end, home),
                 cwd=policy.folder,
                 env=env,
                 stdin=asyncio.subprocess.PIPE if interactive else asyncio.subprocess.DEVNULL,

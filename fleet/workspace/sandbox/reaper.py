@@ -3,7 +3,8 @@
 Usage: reaper.py LIFELINE HOME COMMAND...
 
 LIFELINE is the descriptor of a pipe from Fleet. A byte on it ends the command, as on a timeout. If it closes
-without one, Fleet has died, however suddenly, and the command's temporary HOME is deleted as well.
+without one, Fleet has died, however suddenly, and the command's temporary HOME is deleted as well. HOME is
+empty for a command that has none.
 """
 
 import _thread
@@ -14,6 +15,11 @@ import signal
 import sys
 
 _SET_CHILD_SUBREAPER = 36
+
+
+def supervised(argv: list[str], lifeline: int, home: str = "") -> list[str]:
+    """Return the command line that runs `argv` under this script."""
+    return [sys.executable, "-I", "-S", __file__, str(lifeline), home, *argv]
 
 
 def _supervise(lifeline: int, home: str, argv: list[str]) -> int:
@@ -38,7 +44,7 @@ def _supervise(lifeline: int, home: str, argv: list[str]) -> int:
             os.waitpid(-1, os.WNOHANG)
             for child in _children():
                 _kill(child)
-    if heard == [b""]:
+    if home and heard == [b""]:
         import shutil
 
         shutil.rmtree(home, ignore_errors=True)
