@@ -171,4 +171,4 @@ class Dispatcher:
                 f"{self._refusal or advice}"
             )
         if quiet > QUIET_SECONDS and not outage:
-            self.say_once(f"Waiting for a worker on {self.queue}. {advice}")
+            self.say_once(f"Waiting for a worker on {self.queue}.{'' if self._refusal else ' ' + advice}")

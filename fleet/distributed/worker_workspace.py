@@ -79,7 +79,8 @@ class WorkerWorkspace:
         policy = SandboxPolicy((), self._origin, env)
         done = await run_confined(choose_sandbox("none"), policy, command, SETUP_SECONDS, True, {})
         if done.exit_code:
-            output = self._secrets.redact(done.output)[-_SHOWN_CHARACTERS:]
-            self._failure = f"its --setup command exited {done.exit_code}.\n{output}".strip()
+            output = self._secrets.redact(done.output)[-_SHOWN_CHARACTERS:].rstrip()
+            lines = f"its --setup command exited {done.exit_code}.", output, "Mend it and restart the worker."
+            self._failure = "\n".join(filter(None, lines))
         scanner = Scanner(self._origin, self._context.bounds, first.files, ())
         self._installed = frozenset((await asyncio.to_thread(scanner.listing)).borrowed)

@@ -10,7 +10,7 @@ from fleet.gate.copies import enter_attempt, needs_copy
 from fleet.gate.doubts import decide_doubt
 from fleet.gate.judge import failing_verdict, judge
 from fleet.gate.recheck import land_checked
-from fleet.gate.suite_preflight import require_suites
+from fleet.gate.suite_preflight import require_suites, require_suites_to_merge
 from fleet.loop.scope import Scope
 from fleet.store import keys, kinds
 from fleet.store.records import Attempt, Conflict
@@ -124,8 +124,11 @@ async def _land(agent: Agent, task: Task, made: Attempt, copy: PrivateCopy, scop
     # An orchestrator's changes are its parts' changes, so their commands must hold on the combined tree too.
     team = {agent.name, *(p.part.agent for p in flatten(made.parts) if isinstance(p, Accepted) and p.files)}
     message = partial(passed_message, agent.name, task.text, made, made.verdict, scope)
+    on_miss = (
+        partial(require_suites_to_merge, agent, task, copy, scope) if scope.run.remote_executor else None
+    )
     try:
-        end = await land_checked(copy, made.patch, filter(None, team), scope, message)
+        end = await land_checked(copy, made.patch, filter(None, team), scope, message, on_miss)
     except Stop as stop:
         return replace(made, halt=Halt(stop.reason, stop.detail))
     return replace(made, conflict=end.detail) if isinstance(end, Conflict) else made

@@ -1,6 +1,6 @@
 """Landing a patch, and running command checks again if the workspace changed during the attempt."""
 
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 
 from fleet.checks import Subject, command_checks
 from fleet.gate.doubts import is_approved
@@ -16,12 +16,18 @@ from fleet.workspace.committing import Message, commit_patch
 
 
 async def land_checked(
-    copy: PrivateCopy, patch: Patch, agents: Iterable[str], scope: Scope, message: Message | None = None
+    copy: PrivateCopy,
+    patch: Patch,
+    agents: Iterable[str],
+    scope: Scope,
+    message: Message | None = None,
+    on_miss: Callable[[], Awaitable[None]] | None = None,
 ) -> Landed | Conflict:
     """Land a patch. If the workspace has changed, the merged files must first pass the command checks.
 
     The checks are those of `agents`, and those of the parts that landed during the attempt. If the
-    workspace is a branch, the patch becomes a commit with this `message`.
+    workspace is a branch, the patch becomes a commit with this `message`. `on_miss` is called before a
+    failed check becomes a conflict, and raises if the fault is not the patch's.
     """
     proof = CheckedBy(scope.workspace.name, tuple(sorted(agents)))
     own = _commands(proof.agents, scope)
@@ -39,6 +45,8 @@ async def land_checked(
             finally:
                 await merged_copy.discard()
         missed = [f"{each.label}: {each.detail}" for each in results if not each.held]
+        if missed and on_miss:
+            await on_miss()
         doubts = (each.doubt for each in results if each.doubt and not is_approved(each.doubt, scope))
         return "\n".join([*missed, *(f"{TESTS_PASS}: {'; '.join(each.reasons)}." for each in doubts)]) or None
 

@@ -41,6 +41,17 @@ async def require_suites(agent: Agent, task: Task, copy: PrivateCopy, scope: Sco
         scope.emit("notice", text=scope.run.secrets.redact(warning))
 
 
+async def require_suites_to_merge(agent: Agent, task: Task, copy: PrivateCopy, scope: Scope) -> None:
+    """Raise FleetError if the tests that a worker ran cannot start here, where merged files are checked."""
+    try:
+        await _require(agent, task.text, copy, scope)
+    except FleetError as error:
+        raise FleetError(
+            f"Part {scope.part} passed on a worker, and is kept. The workspace has changed since it began, "
+            f"so this machine must run its tests on the merged files.\n{error}"
+        ) from None
+
+
 async def _require(agent: Agent, task: str, copy: PrivateCopy, scope: Scope) -> list[str]:
     warnings = []
     for command in suite_commands(agent.checks):

@@ -1,6 +1,7 @@
 """What a worker needs besides the agents: the store, the shared key, the release and the test environment."""
 
 import json
+import subprocess
 import sys
 
 import pytest
@@ -9,13 +10,18 @@ from fleet.distributed.workflows import OTHER_RELEASE, JobHeader
 from tests.support.files import write
 from tests.support.outside import until
 from tests.support.server import call
-from tests.support.team import endings, turns
+from tests.support.team import endings, part, tagged, turns
 from tests.support.workers import caller, many_parts
 
 pytestmark = pytest.mark.heavy
 
 KEY = {"FLEET_PAYLOAD_KEY": "a-made-up-key-that-is-long-enough"}
 TEST = "import rarelib, unittest\n\nclass It(unittest.TestCase):\n    def test_it(self):\n        pass\n"
+RUBRIC = {"checks": [{"tests_pass": "python -m unittest"}]}
+INSTALL = (
+    f"{sys.executable} -m venv --without-pip .venv && "
+    "for name in $(cat requirements.txt); do touch $(echo .venv/lib/*/site-packages)/$name.py; done"
+)
 
 
 def test_a_store_and_a_shared_key_keep_content_out_of_sight_and_a_misfit_is_refused(team, workers, tmp_path):
@@ -57,13 +63,8 @@ def test_a_store_and_a_shared_key_keep_content_out_of_sight_and_a_misfit_is_refu
 def test_a_worker_without_the_test_environment_says_so_and_one_with_a_setup_command_works(team, workers):
     write(team.workspace, {"requirements.txt": "rarelib\n", "test_it.py": TEST})
     script = turns([call("write_file", path="notes.txt", content="Notes.\n")], "good work")
-    team.agent(
-        "coder", script, tools=["write_file"], rubric={"checks": [{"tests_pass": "python -m unittest"}]}
-    )
-    install = (
-        f'test -z "$OTHER_TOKEN" && {sys.executable} -m venv --without-pip .venv && '
-        "for name in $(cat requirements.txt); do touch $(echo .venv/lib/*/site-packages)/$name.py; done"
-    )
+    team.agent("coder", script, tools=["write_file"], rubric=RUBRIC)
+    install = f'test -z "$OTHER_TOKEN" && {INSTALL}'
     workers.start("bare")
 
     with workers.started("run", "Take notes.", "--agent", "coder") as run:
@@ -75,3 +76,34 @@ def test_a_worker_without_the_test_environment_says_so_and_one_with_a_setup_comm
 
     assert endings(report) == {"a": "accepted"} and report["parts"][0]["files"] == ["notes.txt"]
     assert set(map(caller, team.seen("coder"))) == {"ready"}
+
+
+def test_a_setup_command_that_fails_is_quoted_and_nobody_is_told_to_start_a_worker(team, workers):
+    team.agent("coder", "good work", tools=["write_file"])
+    workers.start("one", words=["--setup", "echo No such package; exit 3"])
+
+    ran = workers.fleet("run", "Take notes.", "--agent", "coder", "--wait", "11")
+
+    assert ran.code == 2 and "exited 3.\nNo such package\nMend it and restart the worker. To go on" in ran.err
+    assert "Start one with" not in ran.err.partition("refused")[2] and team.seen("coder") == []
+
+
+def test_a_starting_command_that_cannot_run_the_tests_on_merged_files_says_so_and_keeps_the_work(
+    team, workers
+):
+    def script(seen):
+        until(lambda: len(team.seen("coder")) > 1)
+        return turns([call("write_file", path=tagged(seen, "task"), content="Notes.\n")], "good work")(seen)
+
+    write(team.workspace, {"requirements.txt": "rarelib\n", "test_it.py": TEST})
+    team.agent("coder", script, tools=["write_file"], rubric=RUBRIC)
+    team.plans(part("a", "coder", "a.txt"), part("b", "coder", "b.txt"))
+    workers.start("one", words=["--setup", INSTALL])
+
+    ran = workers.fleet("run", "Take notes.")
+
+    assert ran.code == 2 and "passed on a worker, and is kept" in ran.err
+    assert "The dependency rarelib is not installed" in ran.err
+    subprocess.run(INSTALL, shell=True, cwd=team.workspace, check=True)
+    assert endings(workers.fleet("resume").json) == {"a": "accepted", "b": "accepted"}
+    assert len(team.seen("coder")) == 4 and len(list(team.workspace.glob("?.txt"))) == 2
