@@ -55,7 +55,7 @@ class TemporalOptions:
         given = env.get("FLEET_STORE", "") if self.store is None else self.store
         if not given or re.fullmatch(r"s3://[\w.-]+(/.*)?", given):
             return given.rstrip("/")
-        if "://" in (folder := given.removeprefix("file://")):
+        if re.match(r"[\w+]{2,}:|.*://", folder := given.removeprefix("file://")):
             raise FleetError("--store takes a folder, or s3://BUCKET/PREFIX with no key in it.")
         return os.path.abspath(os.path.expanduser(folder))
 

@@ -1,11 +1,14 @@
 """The connection to Temporal, and reading a job's history through it."""
 
 import contextlib
+import re
 from collections.abc import AsyncIterator, Iterator, Mapping
 from dataclasses import dataclass
+from datetime import timedelta
 
 from temporalio.api.enums.v1 import EventType
 from temporalio.api.history.v1 import HistoryEvent
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client, WorkflowHandle
 from temporalio.converter import DataConverter
 from temporalio.envconfig import ClientConfig
@@ -17,8 +20,12 @@ from fleet.distributed.workflows import MOST_TRIES, OTHER_RELEASE, Note
 from fleet.types.errors import FleetError
 
 TIMED_OUT = (RPCStatusCode.DEADLINE_EXCEEDED, RPCStatusCode.CANCELLED)
-# Without a line for every retry of every call in an outage.
-_WORKER_LOG = LoggingConfig(filter="WARN,temporalio_client::retry=ERROR")
+# Without a line for every retry of every call in an outage, or for every task of a job that was withdrawn.
+_WORKER_LOG = LoggingConfig(
+    filter="WARN,temporalio_client::retry=ERROR,"
+    "temporalio_sdk_core::worker::workflow=ERROR,temporalio_sdk_core::worker::activities=ERROR"
+)
+_LOOKUP_TIME = timedelta(seconds=5)
 
 
 class JobEnded(Exception):
@@ -126,6 +133,25 @@ async def open_queue(
     except (RuntimeError, ValueError) as error:
         raise FleetError(
             f"Cannot reach Temporal at {address}. Start it with `temporal server start-dev`, "
-            f"or name another with --address. ({str(error)[:300]})"
+            f"or name another with --address. ({cause_of(error)})"
         ) from None
+    await _require_namespace(client, address)
     return TaskQueue(client, codec, name)
+
+
+def cause_of(error: Exception) -> str:
+    """Return the message in one of the SDK's errors, which wraps it in a dump of Rust values."""
+    found = re.search(r'(?:message|error): "([^"]+)"', str(error))
+    return found[1] if found else str(error)[:300]
+
+
+async def _require_namespace(client: Client, address: str) -> None:
+    """Later calls would report a missing namespace as they do a missing workflow, and so lose attempts."""
+    try:
+        request = DescribeNamespaceRequest(namespace=client.namespace)
+        await client.workflow_service.describe_namespace(request, timeout=_LOOKUP_TIME)
+    except RPCError as error:
+        if error.status is RPCStatusCode.NOT_FOUND:
+            raise FleetError(
+                f'Temporal at {address} has no namespace "{client.namespace}". Name another with --namespace.'
+            ) from None

@@ -12,10 +12,11 @@ from importlib.metadata import version
 from temporalio import activity
 from temporalio.client import Client
 from temporalio.converter import DataConverter
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.service import RPCError
 from temporalio.worker import Worker
 
-from fleet.distributed.queue import JobEnded, TaskQueue, unless_missing
+from fleet.distributed.queue import JobEnded, TaskQueue, cause_of, unless_missing
 from fleet.distributed.reporter import Reporter
 from fleet.distributed.requirements import WorkerRequirements
 from fleet.distributed.storage import open_store
@@ -57,7 +58,7 @@ async def run_worker(handler: "JobHandler", slots: int) -> None:
                 await asyncio.sleep(KEEP_SECONDS / 4)
                 await handler.aclose(idle_for=KEEP_SECONDS)
     except RuntimeError as error:
-        raise FleetError(f"Temporal failed on {queue}: {str(error)[:300]}") from None
+        raise FleetError(f"Temporal failed on {queue}: {cause_of(error)}") from None
 
 
 class JobHandler:
@@ -94,6 +95,10 @@ class JobHandler:
                 self.say(refusal)
             self._last_refusal = refusal
             return refusal
+        except asyncio.CancelledError:
+            self.say(f"Left {activity.info().workflow_id}")
+            # Temporal offers the job again if it is still wanted, and logs no traceback for a benign error.
+            raise ApplicationError("The worker left.", category=ApplicationErrorCategory.BENIGN) from None
         finally:
             beating.cancel()
         return ""

@@ -84,6 +84,7 @@ def test_a_file_that_holds_a_key_travels_only_encrypted(tmp_path):
     [
         (["--store", "ftp://127.0.0.1/x"], {}, "--store takes a folder, or s3://"),
         (["--store", "s3://id:made-up@bucket"], {}, "with no key in it"),
+        (["--store", "s3:/bucket"], {}, "--store takes a folder, or s3://"),
         (["--store", "here"], {}, "is in the workspace"),
         ([], {"FLEET_PAYLOAD_KEY": "short"}, "needs 32 characters"),
         ([], {"FLEET_HEARTBEAT": "soon"}, "a whole number of seconds"),

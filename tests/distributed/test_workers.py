@@ -14,7 +14,7 @@ from tests.gate import test_doubts as doubts
 from tests.support.command import run_command
 from tests.support.evals import Scored, case, give
 from tests.support.files import write
-from tests.support.outside import POST, journal_of, journaled, poster, started
+from tests.support.outside import POST, journal_of, journaled, poster, started, until
 from tests.support.server import HANG, call
 from tests.support.team import by_id, endings, part, plan, tagged, turns
 from tests.support.workers import (
@@ -266,8 +266,43 @@ def test_a_server_that_is_not_there_is_named_before_anything_starts(team):
     ran = team.run("--on", "temporal", "--address", address, env=OWN_SETTINGS)
 
     assert ran.code == 2 and f"Cannot reach Temporal at {address}" in ran.err
+    assert ran.err.endswith("(Connection refused)\n")
     assert not (team.home / "state").exists()
     assert "--queue needs --on temporal" in team.run("--queue", "other").err
+
+
+def test_a_mistyped_namespace_is_named_at_once_and_loses_no_attempt(team, workers):
+    for words in (("run", "Write.", "--on", "temporal"), ("worker",)):
+        ran = team.fleet(*words, "--namespace", "typo", env=workers.env)
+        assert ran.code == 2 and ran.err.startswith(f'Temporal at {workers.address} has no namespace "typo".')
+    assert team.server.seen == []
+
+    poster(team, turns([call("post", text="hello")], "good work"))
+    with workers.started("run", "Announce it.", "--agent", "poster", "--approve", "post"):
+        until(lambda: any(each["value"]["state"] == "started" for each in journaled(team, "handover")))
+    assert workers.fleet("resume", "--namespace", "typo").code == 2
+    workers.start("one")
+
+    assert endings(workers.fleet("resume").json) == {"a": "accepted"} and posts(workers) == ["hello"]
+
+
+def test_a_worker_logs_one_line_for_a_job_that_is_withdrawn_or_that_it_hands_on(team, workers):
+    team.agent("writer", lambda seen: HANG if caller(seen) == "one" else "good work")
+    workers.env["FLEET_HEARTBEAT"] = "6"
+    workers.start("one")
+
+    with workers.started("run", "Write.", "--agent", "writer") as run:
+        until(lambda: team.seen("writer"))
+        run.terminate()
+        until(lambda: "Left" in workers.log("one"))
+    with workers.started("resume") as run:
+        until(lambda: len(team.seen("writer")) == 2)
+        workers.processes["one"].terminate()
+        workers.start("two")
+        assert endings(json.loads(run.communicate()[0])) == {"a": "accepted"}
+
+    assert workers.processes["one"].wait() == 0
+    assert [line.split()[0] for line in workers.log("one").splitlines()[1:]] == ["Took", "Left"] * 2
 
 
 def test_without_the_flag_nothing_of_temporal_is_imported(team):
