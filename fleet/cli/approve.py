@@ -44,13 +44,12 @@ def _decide(approval_id: str, decision: Decision, home: Path | None, as_json: bo
         assert stored is not None
         emit_json(run | asdict(approval) | asdict(stored))
         return
-    next_step = (
-        f"Run {folder.id} is still going, and will take it up."
-        if running
-        else f"To go on: fleet resume {folder.id}"
-    )
-    if not running and folder.header().order.schedule:
+    if running:
+        next_step = f"Run {folder.id} is still going, and will take it up."
+    elif folder.header().order.schedule:
         next_step = f"Once every call is decided, the next tick resumes the run. Or: fleet resume {folder.id}"
+    else:
+        next_step = f"To go on: fleet resume {folder.id}"
     corrected = approval.tool == PLAN_REVIEW and (decision.reason or "").strip()
     verdict = "Approved" if decision.approved else "It will be planned again" if corrected else "Denied"
     emit(f"{approval_text(approval)}\n\n{verdict}. {next_step}")

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import signal
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,7 +10,7 @@ import click
 
 from fleet.cli.options import home_option, home_path, json_option, model_option
 from fleet.cli.output import emit, emit_json, emit_progress
-from fleet.cli.signals import INTERRUPTED
+from fleet.cli.signals import INTERRUPTED, interrupt_on_term_or_hangup
 from fleet.cli.terminal import run_in_terminal
 from fleet.config.schedules import read_schedules
 from fleet.reports.progress import progress_line
@@ -19,7 +18,7 @@ from fleet.reports.schedules import result_json, result_text, schedules_table
 from fleet.runtime.launch import Launcher
 from fleet.runtime.scheduling.listing import schedule_row
 from fleet.runtime.scheduling.runner import AgentRunner
-from fleet.runtime.scheduling.scheduler import STOP_SIGNALS, Scheduler, TickResult
+from fleet.runtime.scheduling.scheduler import Scheduler, TickResult
 from fleet.runtime.scheduling.turn import Turns
 from fleet.store.events import Event
 from fleet.types.errors import LoadError
@@ -123,10 +122,10 @@ def serve(interval: float, model: str | None, home: Path | None, as_json: bool) 
 @contextlib.contextmanager
 def _scheduler(home: Path | None, model: str | None) -> Iterator[Scheduler]:
     """Yield a scheduler whose runs stop with the block. SIGTERM and SIGHUP act as Ctrl-C does."""
-    for number in STOP_SIGNALS:
-        if signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, signal.default_int_handler)
-    with contextlib.closing(Scheduler(Launcher(home_path(home), os.environ, model), _show)) as scheduler:
+    with (
+        interrupt_on_term_or_hangup(),
+        contextlib.closing(Scheduler(Launcher(home_path(home), os.environ, model), _show)) as scheduler,
+    ):
         yield scheduler
 
 

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fleet.store.runs import RunFolder
-from fleet.store.serialization import dump
-from fleet.store.versioned import read_versioned
+from fleet.store.versioned import read_versioned, write_versioned
 from fleet.types.errors import FleetError
 
 VERSION = 1
@@ -31,7 +30,7 @@ def read_exported(folder: RunFolder) -> Exported:
 
 
 def save_exported(folder: RunFolder, exported: Exported) -> None:
-    folder.save(FILE_NAME, {"version": VERSION, **dump(Exported, exported)})
+    write_versioned(folder.path / FILE_NAME, exported, VERSION)
 
 
 def runs_to_export(state: Path) -> list[RunFolder]:

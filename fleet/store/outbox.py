@@ -1,13 +1,10 @@
 """An outbox: the notifications about one run, or about broken schedules. It never holds a target's URL."""
 
 import contextlib
-import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from fleet.store.disk import write_atomically
-from fleet.store.serialization import dump
-from fleet.store.versioned import held, read_versioned
+from fleet.store.versioned import held, read_versioned, write_versioned
 
 VERSION = 1
 FILE_NAME = "outbox.json"
@@ -60,9 +57,7 @@ class OutboxFile:
         return read_versioned(self.path, Outbox, VERSION, "a message may be sent a second time") or Outbox()
 
     def save(self, outbox: Outbox) -> None:
-        write_atomically(
-            self.path, json.dumps({"version": VERSION, **dump(Outbox, outbox)}, indent=2).encode()
-        )
+        write_versioned(self.path, outbox, VERSION)
 
     def held(self, wait_seconds: float) -> contextlib.AbstractAsyncContextManager[bool]:
         return held(self.path, wait_seconds)

@@ -1,4 +1,4 @@
-"""Reading a small state file that has a `version`, and locking it against other processes."""
+"""Reading and writing a small state file that has a `version`, and locking it against other processes."""
 
 import contextlib
 import json
@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import TypeVar
 
-from fleet.store.disk import writing
-from fleet.store.serialization import load
+from fleet.store.disk import write_atomically, writing
+from fleet.store.serialization import dump, load
 from fleet.types.errors import FleetError
 
 T = TypeVar("T")
@@ -26,6 +26,10 @@ def read_versioned(path: Path, value_type: type[T], version: int, if_deleted: st
         raise FleetError(f"{path}: cannot be read ({error.strerror}).") from None
     except (ValueError, TypeError, KeyError):
         raise FleetError(f"{path}: this file is damaged. Delete it, and {if_deleted}.") from None
+
+
+def write_versioned(path: Path, value: object, version: int) -> None:
+    write_atomically(path, json.dumps({"version": version, **dump(type(value), value)}, indent=2).encode())
 
 
 @contextlib.asynccontextmanager
